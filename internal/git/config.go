@@ -4,6 +4,7 @@ package git
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,6 +22,15 @@ const (
 // A setting is one line of a config file. Its key is as `git config --list`
 // prints it.
 type setting struct{ key, value string }
+
+// splitKey returns the parts of a key. Only the subsection can hold dots.
+func splitKey(key string) (section, subsection, name string) {
+	section, name, _ = strings.Cut(key, ".")
+	if i := strings.LastIndexByte(name, '.'); i >= 0 {
+		return section, name[:i], name[i+1:]
+	}
+	return section, "", name
+}
 
 // A configReader follows includes, and remembers every file that it tried.
 type configReader struct {
@@ -149,6 +159,20 @@ func cutValue(text string) (value, rest string) {
 		keep = len(b)
 	}
 	return string(b[:keep]), ""
+}
+
+// formatConfig is the reverse of parseConfig.
+func formatConfig(settings []setting) []byte {
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	var text []byte
+	for _, s := range settings {
+		section, subsection, name := splitKey(s.key)
+		if subsection != "" {
+			section += ` "` + quote.Replace(subsection) + `"`
+		}
+		text = fmt.Appendf(text, "[%s]\n\t%s = \"%s\"\n", section, name, quote.Replace(s.value))
+	}
+	return text
 }
 
 // last returns the value that counts for key, or "".

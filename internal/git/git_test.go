@@ -21,7 +21,7 @@ func scene(t *testing.T, script string) User {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	return User{Home: home, Getenv: func(string) string { return "" }}
+	return User{Home: home, Getenv: func(name string) string { return map[string]string{"GIT_CONFIG_SYSTEM": os.DevNull}[name] }}
 }
 
 func TestParseConfigAgreesWithGit(t *testing.T) {

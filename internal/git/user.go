@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -38,7 +39,7 @@ func (u User) settings(r *configReader) ([]setting, error) {
 }
 
 // An Identity is the part of a user's settings that decides what a commit
-// holds. It has no credentials and names no programs.
+// or a checkout holds. It has no credentials.
 type Identity struct {
 	Name, Email string
 	IgnoreFile  string // on the host; it may not exist
@@ -60,9 +61,9 @@ func (u User) Identity(gitDir string) (Identity, error) {
 		Email:      cmp.Or(last(settings, "user.email"), u.Getenv("EMAIL")),
 		IgnoreFile: absolute(cmp.Or(last(settings, "core.excludesfile"), "ignore"), u.folder(), u.Home),
 	}
-	for _, key := range []string{"init.defaultbranch", "core.autocrlf", "core.eol"} {
-		if value := last(settings, key); value != "" {
-			id.others = append(id.others, setting{key, value})
+	for _, s := range settings {
+		if passes(s.key) {
+			id.others = append(id.others, s)
 		}
 	}
 	return id, err
@@ -89,21 +90,16 @@ func (u User) readerFor(gitDir string) *configReader {
 // Config returns a file for GIT_CONFIG_SYSTEM that adds id to the real one. At
 // that level both the repository and `git config --global` can override it.
 func (id Identity) Config(ignoreFile string) []byte {
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-	var text []byte
-	for _, s := range append([]setting{
+	settings := slices.DeleteFunc([]setting{
 		{"include.path", "/etc/gitconfig"}, {"user.name", id.Name}, {"user.email", id.Email}, {"core.excludesfile", ignoreFile},
-	}, id.others...) {
-		if section, name, _ := strings.Cut(s.key, "."); s.value != "" {
-			text = fmt.Appendf(text, "[%s]\n\t%s = \"%s\"\n", section, name, quote.Replace(s.value))
-		}
-	}
+	}, func(s setting) bool { return s.value == "" })
+	settings = append(settings, id.others...)
 	for _, login := range id.Logins {
 		// Forges that take a token as the password accept this user name.
 		helper := fmt.Sprintf(`!f() { test "$1" != get || printf 'username=x-access-token\npassword=%%s\n' "$%s"; }; f`, login.Variable)
-		text = fmt.Appendf(text, "[credential \"https://%s\"]\n\thelper = \"%s\"\n", quote.Replace(login.Host), quote.Replace(helper))
+		settings = append(settings, setting{"credential.https://" + login.Host + ".helper", helper})
 	}
-	return text
+	return formatConfig(settings)
 }
 
 // matchesGitDir evaluates an includeIf condition of the kind "gitdir:PATTERN",
