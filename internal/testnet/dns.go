@@ -43,6 +43,11 @@ var zone = map[string][]netip.Addr{
 	"api.anthropic.com.": {addrAPI},
 	"api.openai.com.":    {addrAPI},
 	"chatgpt.com.":       {addrAPI}, // Codex asks it for models, and retries for seconds if it is not there
+	"gateway.test.":      {addrAPI},
+	"amazonaws.com.":     {addrAPI}, // Bedrock
+	"api.aws.":           {addrAPI}, // Bedrock's Mantle
+	"googleapis.com.":    {addrAPI}, // Vertex AI
+	"azure.com.":         {addrAPI}, // Foundry
 	"github.com.":        {addrGitHub},
 	"github.test.":       {addrGitHub},
 	"forged.test.":       {addrForged},

@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -37,8 +41,51 @@ func (n *Network) ModelAPIs() http.Handler {
 			return
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
+		if prompt, ok := promptOf(r, body); ok {
+			n.prompts.add(prompt)
+		}
+		// Gateways and cloud providers put a path of their own in front.
+		switch post := r.Method == http.MethodPost; {
+		case post && strings.HasSuffix(r.URL.Path, "/v1/messages"):
+			r.URL.Path = "/v1/messages"
+		case strings.HasSuffix(r.URL.Path, "/responses"):
+			r.URL.Path = "/v1/responses"
+		case post && modelInPath.MatchString(r.URL.Path):
+			refuse(w, errors.New("the mock does not speak this provider's protocol"))
+			return
+		}
 		mux.ServeHTTP(w, r)
 	})
+}
+
+// A Prompt is where a request for a model's turn went, and on whose account.
+type Prompt struct {
+	Host       string
+	Credential string // without its scheme; several are joined by spaces
+	Model      string
+}
+
+// modelInPath matches Bedrock's and Vertex AI's requests.
+var modelInPath = regexp.MustCompile(`/models?/(.+)(?:/invoke|/invoke-with-response-stream|:rawPredict|:streamRawPredict)$`)
+
+// promptOf leaves out a client's probes, which do not stream.
+func promptOf(r *http.Request, body []byte) (Prompt, bool) {
+	var request struct {
+		Model  string
+		Stream bool
+	}
+	if json.Unmarshal(body, &request) != nil || !request.Stream && !strings.HasSuffix(r.URL.Path, "-stream") {
+		return Prompt{}, false
+	}
+	if match := modelInPath.FindStringSubmatch(r.URL.Path); match != nil {
+		request.Model = match[1]
+	}
+	authorization := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	if scope, ok := strings.CutPrefix(authorization, "AWS4-HMAC-SHA256 Credential="); ok {
+		authorization, _, _ = strings.Cut(scope, "/") // the key's ID
+	}
+	credentials := strings.Fields(authorization + " " + r.Header.Get("X-Api-Key") + " " + r.Header.Get("Api-Key"))
+	return Prompt{r.Host, strings.Join(slices.Compact(credentials), " "), request.Model}, true
 }
 
 // fingerprint lets a client that holds a placeholder see the value behind it change.

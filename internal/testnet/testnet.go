@@ -53,6 +53,7 @@ type Network struct {
 	visits      journal[Visit]
 	calls       journal[Call]
 	transcripts journal[string]
+	prompts     journal[Prompt]
 }
 
 // Open starts the servers. Call it first thing in a process that is [Inside]:
@@ -164,12 +165,16 @@ func (n *Network) Calls() []Call { return n.calls.all() }
 // Transcripts is the rest of each [Call]: its URL, other headers and decoded body.
 func (n *Network) Transcripts() []string { return n.transcripts.all() }
 
+// Prompts is every [Call] that asked a model for its next turn.
+func (n *Network) Prompts() []Prompt { return n.prompts.all() }
+
 // Forget empties the records.
 func (n *Network) Forget() {
 	n.questions.clear()
 	n.visits.clear()
 	n.calls.clear()
 	n.transcripts.clear()
+	n.prompts.clear()
 }
 
 // journalLimit keeps a benchmark's millions of requests from filling memory.
