@@ -5,11 +5,16 @@
 package agent
 
 import (
+	"errors"
 	"net/url"
 	"path/filepath"
 	"slices"
 	"time"
 )
+
+// ErrLoginExpired is in the chain of the error for a stored login that has
+// expired. The same run can work once the user has renewed it.
+var ErrLoginExpired = errors.New("login expired")
 
 // An Agent is a coding agent that sbx knows by name.
 type Agent struct {
@@ -62,7 +67,12 @@ type Host struct {
 	// go into the sandbox as they are.
 	Conceal func(value string) (placeholder string)
 
-	Now time.Time
+	// RunHelper runs a command of the user's on the host, and returns the
+	// credential that it prints. A single argument is a line for the shell.
+	RunHelper func(args []string) (string, error)
+
+	Now     time.Time
+	Timeout time.Duration // of the run; zero is none
 }
 
 // A Credential stays outside the sandbox, which holds its placeholder.
@@ -71,7 +81,7 @@ type Credential struct {
 	Hosts             []string // where it may go, as rules spell them
 
 	// Value returns the current value. It is safe for concurrent use, and may
-	// call Host.ReadFile for as long as the run lasts.
+	// call Host.ReadFile or Host.RunHelper for as long as the run lasts.
 	Value func() (string, error)
 }
 
@@ -107,7 +117,7 @@ func (a *Agent) Prepare(host Host) (Setup, error) {
 	b := &builder{
 		host:    host,
 		offline: a.isOffline(host.Args),
-		logins:  map[string]*storedLogin{},
+		sources: map[string]func() (string, error){},
 		settled: map[string]bool{},
 		Setup: Setup{
 			Env:     map[string]string{},

@@ -19,9 +19,9 @@ import (
 type builder struct {
 	Setup
 	host    Host
-	offline bool                    // the command asks no model, so it needs no login
-	logins  map[string]*storedLogin // by the name of their credential
-	settled map[string]bool         // variables that conceal has dealt with
+	offline bool                              // the command asks no model, so it needs no login
+	sources map[string]func() (string, error) // of the credentials that can change, by name
+	settled map[string]bool                   // variables that conceal has dealt with
 }
 
 func (b *builder) noticef(format string, args ...any) {
@@ -164,7 +164,13 @@ func (b *builder) checkLogin(product string, expires time.Time, advice string) e
 	switch left := expires.Sub(b.host.Now); {
 	case expires.IsZero():
 	case left <= 0:
-		return hint.With(fmt.Errorf("the stored %s login expired %s ago", product, units.Duration(b.host.Now.Sub(expires))), advice)
+		return hint.With(fmt.Errorf("the stored %s %w %s ago", product, ErrLoginExpired, units.Duration(b.host.Now.Sub(expires))), advice)
+	case left < b.host.Timeout && b.host.Conceal != nil:
+		b.noticef("the stored %s login expires in %s, before the timeout of %s; the run follows it if it is renewed outside sbx",
+			product, units.Duration(left), units.Duration(b.host.Timeout))
+	case left < b.host.Timeout:
+		b.noticef("the stored %s login expires in %s, before the timeout of %s, and cannot be renewed inside the sandbox",
+			product, units.Duration(left), units.Duration(b.host.Timeout))
 	case left < time.Hour && b.host.Conceal != nil:
 		b.noticef("the stored %s login expires in %s; the run follows it if it is renewed outside sbx", product, units.Duration(left))
 	case left < time.Hour:

@@ -77,8 +77,8 @@ func isLocal(host string) bool {
 
 func (b *builder) addCredential(name, value, placeholder string, baseURLs []string) {
 	c := Credential{Name: name, Placeholder: placeholder, Value: func() (string, error) { return value, nil }}
-	if login, ok := b.logins[name]; ok {
-		c.Value = login.current
+	if source, ok := b.sources[name]; ok {
+		c.Value = source
 	}
 	for _, raw := range baseURLs {
 		if u := parseBaseURL(raw); u != nil {
@@ -108,7 +108,8 @@ func (b *builder) noteExposed(headers, baseURL string) {
 // A file that a sandbox can write would let it bring a stranger's credential.
 func (b *builder) follow(name, file string, stored document, token func(document) string) {
 	if !b.tainted(file) {
-		b.logins[name] = &storedLogin{read: func() ([]byte, error) { return b.read(file) }, token: token, value: token(stored)}
+		login := &storedLogin{read: func() ([]byte, error) { return b.read(file) }, token: token, value: token(stored)}
+		b.sources[name] = login.current
 	}
 }
 

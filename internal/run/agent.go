@@ -18,19 +18,23 @@ import (
 	"sbx/internal/agent"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/secret"
 	"sbx/launcher"
 )
 
 // addAgent gives a recognised agent its variables and settings, with placeholders
 // for its credentials.
-func (r *runner) addAgent() error {
+func (r *runner) addAgent(ctx context.Context) error {
 	v, env := r.view, r.env
 	if top := r.guard.layout.Enclosing; top != "" && v.rootOf(top) == "" {
 		r.Notice("the project is a part of the repository " + top + ", so git will not work; to let it, run from there")
 	}
+	helper := secret.Helper{Project: v.project, Environ: env.host, Tainted: v.steerable}
 	host := agent.Host{
 		Home: v.paths.Home, Project: v.project, Args: r.Command[1:],
-		Environ: env.host, Given: env.given, ReadFile: v.readUnlessHidden, Tainted: v.ledger.tainted, Now: time.Now(),
+		Environ: env.host, Given: env.given, ReadFile: v.readUnlessHidden, Tainted: v.ledger.tainted,
+		RunHelper: func(args []string) (string, error) { return helper.Run(ctx, args) },
+		Now:       time.Now(), Timeout: r.Profile.Timeout,
 	}
 	if !r.Profile.ExposeCredentials {
 		host.Conceal = r.keeper.conceal
@@ -73,6 +77,13 @@ func (v *view) addAgentFiles(setup agent.Setup, conceal *strings.Replacer) error
 		}
 	}
 	return nil
+}
+
+// steerable reports whether a sandbox could write a file, or a link on the way to it.
+func (v *view) steerable(path string) bool {
+	writable := func(path string) bool { return within(path, v.project) || v.ledger.covering(path) != "" }
+	t, _ := walk(path) // the user's commands get no further either
+	return writable(t.path) || slices.ContainsFunc(t.links, func(l link) bool { return writable(l.path) })
 }
 
 func (v *view) readUnlessHidden(path string) ([]byte, error) {

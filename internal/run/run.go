@@ -157,7 +157,7 @@ func (r *runner) buildView(ctx context.Context) (err error) {
 	r.view.protectSelf()
 	r.view.addTools(r.env.trusted, r.Command[0])
 	if r.agent != nil {
-		if err := r.addAgent(); err != nil {
+		if err := r.addAgent(ctx); err != nil {
 			return err
 		}
 	}

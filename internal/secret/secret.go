@@ -88,7 +88,7 @@ func (src Source) fetch(ctx context.Context, name string) (string, error) {
 	case table.File != "":
 		raw, err = src.ReadFile(src.Settings.SecretFile(table, src.Home))
 	case table.Command != nil:
-		raw, err = output(ctx, table.Command)
+		raw, err = output(ctx, table.Command, nil)
 	default:
 		if table.Env != "" {
 			name = table.Env
@@ -106,7 +106,7 @@ func (src Source) fetch(ctx context.Context, name string) (string, error) {
 }
 
 // output leaves stdin to the sandboxed command. A prompt can use the terminal.
-func output(ctx context.Context, args []string) ([]byte, error) {
+func output(ctx context.Context, args, environ []string) ([]byte, error) {
 	if len(args) == 1 {
 		args = []string{"/bin/sh", "-c", args[0]}
 	}
@@ -114,6 +114,7 @@ func output(ctx context.Context, args []string) ([]byte, error) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Dir = "/" // in the project, a sandbox's files could steer it
+	cmd.Env = environ
 	out := &limited{}
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = out, os.Stderr, time.Second
 	// An agent that the command left running may hold the pipe.
