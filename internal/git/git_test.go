@@ -103,9 +103,39 @@ func TestIdentityFollowsConditionalIncludes(t *testing.T) {
 		git config --global includeIf.gitdir:~/work/.path work.cfg; git config -f work.cfg user.email work@a.test`)
 	for dir, want := range map[string]string{"/work/a/.git": "work@a.test", "/workshop/.git": "home@a.test"} {
 		id, err := u.Identity(u.Home + dir)
-		settings := parseConfig(string(id.Config("")))
-		if last(settings, "user.name") != `A "B"` || last(settings, "user.email") != want || len(settings) != 3 || err != nil {
+		settings := parseConfig(string(id.Config("", "")))
+		if last(settings, "user.name") != `A "B"` || last(settings, "user.email") != want || len(settings) != 2 || err != nil {
 			t.Errorf("%s: got %v, %v", dir, settings, err)
+		}
+	}
+}
+
+func TestConditionsAgreeWithGit(t *testing.T) {
+	for _, condition := range []string{
+		"onbranch:topic/", "onbranch:topic", "gitdir/i:~/REPO/", "gitdir:~/REPO/",
+		"hasconfig:remote.*.url:https://a.test/**", "hasconfig:remote.*.url:https://a.test/*",
+	} {
+		u := scene(t, `git init -q -b topic/one repo; git -C repo remote add origin https://a.test/me/repo
+			git config --global user.name Out; git config -f more user.name In
+			git config --global 'includeIf.`+condition+`.path' more; git -C repo config user.name >want`)
+		want, _ := readFile(u.Home + "/want")
+		if id, err := u.Identity(u.Home + "/repo/.git"); id.Name+"\n" != want || err != nil {
+			t.Errorf("%s: got %q, %v; git says %q", condition, id.Name, err, want)
+		}
+	}
+}
+
+func TestCommandsWithCredentialsAreWithheld(t *testing.T) {
+	for command, withheld := range map[string]bool{
+		"API_TOKEN=abc tool": true, "tool --password abc": true, "tool --access-token=abc": true, "tool known": true,
+		"openssl enc -pass pass:abc": true, "openssl enc -k abc": true, "curl https://me:abc@a.test": true,
+		"git-lfs clean -- %f": false, "sed s/password=.*/password=/": false, "sort -k 2": false,
+		"openssl enc -pass env:KEY": false, "tool --token $TOKEN": false, "tool --password-file x": false,
+	} {
+		id := Identity{others: []setting{{"filter.a.clean", command}}}
+		id.WithholdCredentials(func(text string) bool { return strings.Contains(text, "known") })
+		if got := id.others[0].value != command; got != withheld {
+			t.Errorf("%s: withheld is %v", command, got)
 		}
 	}
 }

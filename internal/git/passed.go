@@ -1,17 +1,106 @@
 package git
 
-import "slices"
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
 
-// passedKeys are the user's settings that apply in a sandbox too. A star stands
-// for any subsection.
-var passedKeys = []string{
-	"init.defaultbranch", "core.autocrlf", "core.eol",
-	"filter.*.clean", "filter.*.smudge", "filter.*.process", "filter.*.required",
-}
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// passedKeys are the user's settings that apply in a sandbox too: those that
+// decide what a commit or a checkout holds. A star stands for any subsection.
+var passedKeys = strings.Fields(`
+	author.name author.email committer.name committer.email init.defaultbranch init.defaultobjectformat
+	core.autocrlf core.eol core.safecrlf core.checkroundtripencoding core.symlinks core.ignorecase
+	core.whitespace apply.whitespace apply.ignorewhitespace am.keepcr am.threeway
+	commit.cleanup core.commentchar core.commentstring i18n.commitencoding
+	merge.ff merge.log merge.default merge.renormalize merge.conflictstyle merge.*.name merge.*.driver merge.*.recursive
+	pull.ff pull.rebase rebase.autosquash rebase.autostash rebase.updaterefs rebase.rebasemerges submodule.recurse
+	filter.*.clean filter.*.smudge filter.*.process filter.*.required
+	lfs.fetchinclude lfs.fetchexclude lfs.skipdownloaderrors lfs.setlockablereadonly lfs.lockignoredfiles
+	lfs.locksverify lfs.*.locksverify lfs.allowincompletepush lfs.*.clean lfs.*.smudge lfs.*.priority`)
 
 func passes(key string) bool {
-	if section, subsection, name := splitKey(key); subsection != "" {
+	section, subsection, name := splitKey(key)
+	if subsection != "" {
 		key = section + ".*." + name
 	}
-	return slices.Contains(passedKeys, key)
+	return slices.Contains(passedKeys, key) && !strings.Contains(subsection, "@") // a URL with a login
+}
+
+// isCommand reports whether a setting that passes is one for git to run.
+func (s setting) isCommand() bool {
+	_, _, name := splitKey(s.key)
+	return slices.Contains([]string{"clean", "smudge", "process", "driver"}, name)
+}
+
+// requireFilters returns the settings that make a filter's failure git's own.
+// By default git goes on with the unfiltered content, and a filter that works
+// outside may lack its program or its key in a sandbox.
+func requireFilters(settings []setting) (required []setting) {
+	var filters []string
+	for _, s := range settings {
+		if section, name, _ := splitKey(s.key); section == "filter" && s.isCommand() && !slices.Contains(filters, name) {
+			filters = append(filters, name)
+		}
+	}
+	for _, name := range filters {
+		key := "filter." + name + "."
+		switchedOff := slices.ContainsFunc(settings, func(s setting) bool {
+			return strings.HasPrefix(s.key, key) && last(settings, s.key) == ""
+		})
+		if switchedOff {
+			continue
+		}
+		required = append(required, setting{key + "required", "true"})
+		for _, direction := range []string{"clean", "smudge"} { // a required filter needs both
+			if last(settings, key+direction) == "" {
+				required = append(required, setting{key + direction, "cat"})
+			}
+		}
+	}
+	return required
+}
+
+// inlineCredential matches the usual ways to put a credential on a command line.
+var inlineCredential = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(^|[\s;&|])(\w*(token|secret|pass|password|passphrase|key)=[^\s$]` +
+		`|--?[\w-]*(token|secret|password|passphrase|api-?key)[= ]+[^\s$-]|pass:\S)|\bopenssl\b.* -k |://[^/\s]+@|authorization:`)
+})
+
+// WithholdCredentials makes each command that spells out a credential fail.
+// isSecret knows those of the run.
+func (id *Identity) WithholdCredentials(isSecret func(text string) bool) {
+	for i, s := range id.others {
+		if s.isCommand() && (isSecret(s.value) || inlineCredential().MatchString(s.value)) {
+			id.others[i].value = "echo 'sbx: this command in your git config holds a credential, so it does not run in a sandbox' >&2; false"
+		}
+	}
+}
+
+// Programs returns the programs that the user's filters and merge drivers name
+// by an absolute path.
+func (id Identity) Programs(home string) (paths []string) {
+	expand := strings.NewReplacer(`"`, "", "'", "", `\`, "", "$HOME", home, "${HOME}", home, "~/", home+"/")
+	for _, s := range id.others {
+		if !s.isCommand() || !strings.Contains(s.value, "/") {
+			continue
+		}
+		script, err := syntax.NewParser().Parse(strings.NewReader(s.value), "")
+		if err != nil {
+			continue // the shell will say so
+		}
+		syntax.Walk(script, func(node syntax.Node) bool {
+			if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
+				word := call.Args[0]
+				if path := expand.Replace(s.value[word.Pos().Offset():word.End().Offset()]); strings.HasPrefix(path, "/") {
+					paths = append(paths, path)
+				}
+			}
+			return true
+		})
+	}
+	return paths
 }

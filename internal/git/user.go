@@ -3,11 +3,14 @@ package git
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 )
+
+const systemFile = "/etc/gitconfig"
 
 // A User is where git's settings outside any repository are.
 type User struct {
@@ -19,9 +22,16 @@ func (u User) folder() string {
 	return filepath.Join(cmp.Or(u.Getenv("XDG_CONFIG_HOME"), filepath.Join(u.Home, ".config")), "git")
 }
 
+func (u User) systemFile() string {
+	if off := u.Getenv("GIT_CONFIG_NOSYSTEM"); slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(off)) {
+		return os.DevNull
+	}
+	return cmp.Or(u.Getenv("GIT_CONFIG_SYSTEM"), systemFile)
+}
+
 // settings reads the system's and the user's files, lowest precedence first.
 func (u User) settings(r *configReader) ([]setting, error) {
-	files := []string{cmp.Or(u.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig")}
+	files := []string{u.systemFile()}
 	if global := u.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
 		files = append(files, global)
 	} else {
@@ -41,10 +51,15 @@ func (u User) settings(r *configReader) ([]setting, error) {
 // An Identity is the part of a user's settings that decides what a commit
 // or a checkout holds. It has no credentials.
 type Identity struct {
-	Name, Email string
-	IgnoreFile  string // on the host; it may not exist
-	Logins      []Login
-	others      []setting
+	Name, Email    string
+	IgnoreFile     string   // on the host; it may not exist
+	AttributesFile string   // likewise
+	LFSStorage     string   // where Git LFS keeps objects, if the user chose that
+	Files          []string // where all this was looked for
+	Logins         []Login
+
+	system string // a file to include
+	others []setting
 }
 
 // A Login has git answer a host's demand for a password with a variable.
@@ -54,44 +69,76 @@ type Login struct {
 }
 
 // Identity returns the identity that the user has in the repository at gitDir.
-func (u User) Identity(gitDir string) (Identity, error) {
-	settings, err := u.settings(u.readerFor(gitDir))
-	id := Identity{
-		Name:       last(settings, "user.name"),
-		Email:      cmp.Or(last(settings, "user.email"), u.Getenv("EMAIL")),
-		IgnoreFile: absolute(cmp.Or(last(settings, "core.excludesfile"), "ignore"), u.folder(), u.Home),
+// modules are the git folders of its submodules.
+func (u User) Identity(gitDir string, modules ...string) (Identity, error) {
+	id, settings, err := u.identity(gitDir)
+	for _, dir := range append([]string{gitDir}, modules...) {
+		own, _ := u.readerFor(dir).read(configFile(dir), 0) // git says what is wrong with it
+		settings = append(settings, own...)
 	}
-	for _, s := range settings {
-		if passes(s.key) {
-			id.others = append(id.others, s)
-		}
-	}
+	id.others = append(id.others, requireFilters(settings)...)
 	return id, err
 }
 
 // CloneIdentity is Identity for a clone, which lacks the name and address in the
 // repository's own config.
 func (u User) CloneIdentity(gitDir string) (Identity, error) {
-	id, err := u.Identity(gitDir)
+	id, settings, err := u.identity(gitDir)
 	if err != nil {
 		return id, err
 	}
 	own, err := u.readerFor(gitDir).read(filepath.Join(gitDir, "config"), 0)
 	id.Name, id.Email = cmp.Or(last(own, "user.name"), id.Name), cmp.Or(last(own, "user.email"), id.Email)
+	id.others, id.LFSStorage = append(id.others, requireFilters(settings)...), "" // a clone keeps its own objects
 	return id, err
+}
+
+// identity also returns all of the user's settings.
+func (u User) identity(gitDir string) (Identity, []setting, error) {
+	reader := u.readerFor(gitDir)
+	settings, err := u.settings(reader)
+	id := Identity{
+		Name:           last(settings, "user.name"),
+		Email:          cmp.Or(last(settings, "user.email"), u.Getenv("EMAIL")),
+		IgnoreFile:     absolute(cmp.Or(last(settings, "core.excludesfile"), "ignore"), u.folder(), u.Home),
+		AttributesFile: absolute(cmp.Or(last(settings, "core.attributesfile"), "attributes"), u.folder(), u.Home),
+		LFSStorage:     last(settings, "lfs.storage"),
+		Files:          reader.files,
+	}
+	if u.systemFile() == systemFile {
+		id.system = systemFile
+	}
+	for _, s := range settings {
+		if passes(s.key) {
+			id.others = append(id.others, s)
+		}
+	}
+	return id, settings, err
+}
+
+// configFile returns the config of gitDir, which may be a linked worktree's.
+func configFile(gitDir string) string { return commonDir(gitDir) + "/config" }
+
+func commonDir(gitDir string) string {
+	if filepath.Base(filepath.Dir(gitDir)) == "worktrees" {
+		return filepath.Dir(filepath.Dir(gitDir))
+	}
+	return gitDir
 }
 
 func (u User) readerFor(gitDir string) *configReader {
 	return &configReader{home: u.Home, applies: func(condition, dir string) bool {
-		return matchesGitDir(condition, dir, u.Home, gitDir)
+		return holds(condition, dir, u.Home, gitDir)
 	}}
 }
 
 // Config returns a file for GIT_CONFIG_SYSTEM that adds id to the real one. At
-// that level both the repository and `git config --global` can override it.
-func (id Identity) Config(ignoreFile string) []byte {
+// that level both the repository and `git config --global` can override it. The
+// arguments are where the sandbox has the user's files, or are empty.
+func (id Identity) Config(ignoreFile, attributesFile string) []byte {
 	settings := slices.DeleteFunc([]setting{
-		{"include.path", "/etc/gitconfig"}, {"user.name", id.Name}, {"user.email", id.Email}, {"core.excludesfile", ignoreFile},
+		{"include.path", id.system}, {"user.name", id.Name}, {"user.email", id.Email},
+		{"core.excludesfile", ignoreFile}, {"core.attributesfile", attributesFile}, {"lfs.storage", id.LFSStorage},
 	}, func(s setting) bool { return s.value == "" })
 	settings = append(settings, id.others...)
 	for _, login := range id.Logins {
@@ -102,22 +149,41 @@ func (id Identity) Config(ignoreFile string) []byte {
 	return formatConfig(settings)
 }
 
-// matchesGitDir evaluates an includeIf condition of the kind "gitdir:PATTERN",
-// from a file in dir. Other kinds do not match.
-func matchesGitDir(condition, dir, home, gitDir string) bool {
+// holds evaluates an includeIf condition from a file in dir.
+func holds(condition, dir, home, gitDir string) bool {
 	kind, pattern, _ := strings.Cut(condition, ":")
-	flags, ok := map[string]string{"gitdir": "", "gitdir/i": "(?i)"}[kind]
-	if !ok {
-		return false
-	}
-	if strings.HasSuffix(pattern, "/") {
+	if kind != "hasconfig" && strings.HasSuffix(pattern, "/") {
 		pattern += "**"
 	}
-	if rest, relative := strings.CutPrefix(pattern, "./"); relative {
-		pattern = dir + "/" + rest
+	switch kind {
+	case "gitdir", "gitdir/i":
+		if rest, relative := strings.CutPrefix(pattern, "./"); relative {
+			pattern = dir + "/" + rest
+		}
+		// gitDir has no symlinks, and the home may.
+		pattern = absolute(pattern, "**", cmp.Or(resolve(home, ""), home))
+		if kind == "gitdir/i" {
+			return matches(strings.ToLower(pattern), strings.ToLower(gitDir))
+		}
+		return matches(pattern, gitDir)
+	case "onbranch":
+		head, _ := readFile(gitDir + "/HEAD")
+		branch, ok := strings.CutPrefix(strings.TrimSpace(head), "ref: refs/heads/")
+		return ok && matches(pattern, branch)
+	case "hasconfig":
+		pattern, ok := strings.CutPrefix(pattern, "remote.*.url:")
+		text, _ := readFile(configFile(gitDir))
+		return ok && slices.ContainsFunc(parseConfig(text), func(s setting) bool {
+			section, _, name := splitKey(s.key)
+			return section == "remote" && name == "url" && matches(pattern, s.value)
+		})
 	}
-	pattern = absolute(pattern, "**", home)
+	return false
+}
+
+// matches reports whether text matches a pattern with git's wildcards.
+func matches(pattern, text string) bool {
 	pattern = strings.NewReplacer(`\*\*/`, `(.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`, `\?`, `[^/]`).Replace(regexp.QuoteMeta(pattern))
-	matched, _ := regexp.MatchString(flags+"^"+pattern+"$", gitDir)
+	matched, _ := regexp.MatchString("^"+pattern+"$", text)
 	return matched
 }

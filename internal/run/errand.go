@@ -42,7 +42,7 @@ func (r *runner) buildErrandView(ctx context.Context) (err error) {
 	}
 	r.view.addTools(r.env.trusted, r.Command[0])
 	r.guard = &guard{view: r.view, git: git.User{Home: r.Paths.Home, Getenv: r.env.getenv}}
-	if err := r.guard.addIdentity(r.env, nil); err != nil {
+	if err := r.guard.addIdentity(r.env, &keeper{}); err != nil {
 		return err
 	}
 	return r.enterWorkspace(ctx)

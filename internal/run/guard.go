@@ -25,6 +25,8 @@ type guard struct {
 	paths    []protect.Path
 	withheld []protect.Path   // as in survey
 	changes  []protect.Change // from before the start
+
+	gitFiles gitFiles
 }
 
 // prepare adds the project's git folder and the protections to the view.
@@ -185,26 +187,4 @@ func touches(changes []protect.Change) []audit.Touch {
 		list[i] = audit.Touch{Path: c.Path, Change: string(c.Kind), MovedTo: c.MovedTo}
 	}
 	return list
-}
-
-// addIdentity lets commits be made in the user's name.
-func (g *guard) addIdentity(env *environment, logins []git.Login) error {
-	identity, gitDir := g.git.Identity, g.layout.GitDir
-	if g.origin != nil {
-		identity, gitDir = g.git.CloneIdentity, g.origin.GitDir
-	}
-	id, err := identity(gitDir)
-	if err != nil {
-		return fmt.Errorf("cannot read your git settings: %w", err)
-	}
-	id.Name, id.Email, id.Logins = cmp.Or(id.Name, "sbx"), cmp.Or(id.Email, "sbx@localhost"), logins
-	// Without it, `git add -A` would take in what the user ignores everywhere.
-	ignoreFile := ""
-	if patterns, err := g.ledger.read(id.IgnoreFile); err == nil {
-		ignoreFile = launcher.OwnFolder + "/gitignore"
-		g.addContent(ignoreFile, patterns)
-	}
-	env.base["GIT_CONFIG_SYSTEM"] = launcher.OwnFolder + "/gitconfig"
-	g.addContent(env.base["GIT_CONFIG_SYSTEM"], id.Config(ignoreFile))
-	return nil
 }

@@ -175,7 +175,7 @@ func (r *runner) buildView(ctx context.Context) (err error) {
 		}
 		r.view.trustAuthority(r.authority.PEM(), r.env)
 	}
-	return r.guard.addIdentity(r.env, r.keeper.logins)
+	return r.guard.addIdentity(r.env, r.keeper)
 }
 
 // execute runs the sandbox under the guard, and fills in the result.

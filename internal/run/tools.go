@@ -45,8 +45,12 @@ type toolbox struct {
 	shown []string
 }
 
+func newToolbox(v *view) *toolbox {
+	return &toolbox{view: v, shown: []string{"/usr", "/etc", "/opt", "/bin", "/sbin", "/nix/store", "/gnu/store"}}
+}
+
 func (v *view) addTools(env map[string]string, command string) {
-	b := toolbox{view: v, shown: []string{"/usr", "/etc", "/opt", "/bin", "/sbin", "/nix/store", "/gnu/store"}}
+	b := newToolbox(v)
 	for _, root := range toolchainRoots {
 		b.show(filepath.Join(v.home, root))
 	}
