@@ -20,6 +20,10 @@ func messages(w http.ResponseWriter, r *http.Request) {
 		<-r.Context().Done()
 		return
 	}
+	if next.outage != "" {
+		next.outage.serve(w)
+		return
+	}
 	if next.limited {
 		limit(w, "rate_limit_error")
 		return

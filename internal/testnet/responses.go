@@ -26,6 +26,10 @@ func responses(w http.ResponseWriter, r *http.Request) {
 		c.Messages = append(c.Messages, i.message())
 	}
 	next := c.next()
+	if next.outage != "" {
+		next.outage.serve(w)
+		return
+	}
 	if next.limited {
 		limit(w, "usage_limit_reached")
 		return

@@ -25,6 +25,7 @@ type script struct {
 type turn struct {
 	failure     string
 	limited     bool
+	outage      outage
 	stall       string // a file that is told when the turn is reached
 	tool, input string // the input is JSON
 	command     string // of the shell tool
@@ -78,6 +79,10 @@ func parseTurns(prompt, prefix string) []turn {
 		case "limit":
 			if _, err := os.Stat(rest); err == nil {
 				turns = append(turns, turn{limited: true})
+			}
+		case "outage":
+			if how, err := os.ReadFile(rest); err == nil {
+				turns = append(turns, turn{outage: outage(strings.TrimSpace(string(how)))})
 			}
 		case "stall":
 			if _, err := os.Stat(rest); err == nil {
