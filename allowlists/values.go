@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/BurntSushi/toml"
+	"sbx/internal/tomlfile"
 )
 
 // decodeValues returns the value of each top-level key, as the TOML library
@@ -37,7 +37,7 @@ func decodeValues(text string, top []node) (map[string]any, error) {
 	}
 	rest.WriteString(text[done:])
 	var values map[string]any
-	if _, err := toml.Decode(rest.String(), &values); err != nil {
+	if _, err := tomlfile.Decode(rest.String(), &values); err != nil {
 		return nil, err
 	}
 	for key, items := range plain {

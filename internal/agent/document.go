@@ -10,6 +10,8 @@ import (
 
 	"github.com/BurntSushi/toml"
 	"github.com/tailscale/hujson"
+
+	"sbx/internal/tomlfile"
 )
 
 // A document is a JSON object or a TOML table in somebody else's schema. Keys
@@ -45,8 +47,10 @@ func parseCommentedJSON(text []byte) (document, error) {
 
 func parseTOML(text []byte) (document, error) {
 	doc := map[string]any{}
-	err := toml.Unmarshal(text, &doc)
-	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+	_, err := tomlfile.Decode(string(text), &doc)
+	if syntax, ok := errors.AsType[toml.ParseError](err); syntax.Message == tomlfile.TooDeep {
+		return nil, fmt.Errorf("line %d: %s", syntax.Position.Line, syntax.Message)
+	} else if ok {
 		return nil, fmt.Errorf("line %d is not valid TOML", syntax.Position.Line)
 	}
 	return doc, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/textfile"
+	"sbx/internal/tomlfile"
 )
 
 // A document walks a TOML file key by key, so that no key is dropped unseen
@@ -30,7 +32,7 @@ type entry struct {
 func (d *document) parse(text string) ([]entry, error) {
 	var top map[string]toml.Primitive
 	var err error
-	if d.meta, err = toml.Decode(text, &top); err == nil {
+	if d.meta, err = tomlfile.Decode(text, &top); err == nil {
 		return d.inOrder(top), nil
 	}
 	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
@@ -91,7 +93,11 @@ func (d *document) line(e entry) int {
 	if d.meta.PrimitiveDecode(e.value, &table) != nil || len(table) == 0 {
 		return 1
 	}
-	return d.line(d.inOrder(table)[0])
+	first := math.MaxInt
+	for key, value := range table {
+		first = min(first, d.line(entry{key, value}))
+	}
+	return first
 }
 
 type refuser struct{}

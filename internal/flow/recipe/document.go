@@ -12,6 +12,7 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/textfile"
+	"sbx/internal/tomlfile"
 )
 
 // A place is a line of a flow file.
@@ -56,7 +57,7 @@ type document struct {
 
 func parse(file, text string) (*document, error) {
 	var values map[string]any
-	if _, err := toml.Decode(text, &values); err != nil {
+	if _, err := tomlfile.Decode(text, &values); err != nil {
 		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 			err = fmt.Errorf("%s:%d: %s", file, syntax.Position.Line, syntax.Message)
 		}
