@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -31,7 +30,7 @@ type Batch struct {
 // A liveBatch is one that was started here, and has not ended.
 type liveBatch struct {
 	details Batch
-	alive   *os.File
+	alive   aliveLock
 }
 
 // StartBatch records the start of a batch, with the forks that b has. The batch

@@ -2,7 +2,9 @@ package audit
 
 import (
 	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +14,9 @@ import (
 // drops the lock when the process dies, however it dies; a process ID could be
 // reused, and means nothing in another namespace. These are open file
 // description locks, so closing one descriptor leaves the others' locks alone.
+//
+// People delete lock files, and the next command makes a new one in which nothing
+// is locked. So on Linux the same byte of the log's directory is locked as well.
 
 const (
 	lockSuffix   = "-lock"
@@ -41,8 +46,32 @@ func lockUpkeep(path string) (*os.File, error) {
 	return f, err
 }
 
-func markAlive(path string, offset int64) (*os.File, error) {
-	return lockByte(path, offset, waitForLock, unix.F_RDLCK)
+// An aliveLock shows that a run or batch is alive, until it is closed.
+type aliveLock []*os.File
+
+func (l aliveLock) Close() {
+	for _, f := range l {
+		f.Close()
+	}
+}
+
+func markAlive(path string, offset int64) (aliveLock, error) {
+	file, err := lockByte(path, offset, waitForLock, unix.F_RDLCK)
+	if err != nil {
+		return nil, err
+	}
+	if !locksDirectory {
+		return aliveLock{file}, nil
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err == nil {
+		dir, err = lockOrClose(dir, offset, waitForLock, unix.F_RDLCK)
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return aliveLock{file, dir}, nil
 }
 
 func lockByte(path string, offset int64, command int, kind int16) (*os.File, error) {
@@ -50,6 +79,10 @@ func lockByte(path string, offset int64, command int, kind int16) (*os.File, err
 	if err != nil {
 		return nil, err
 	}
+	return lockOrClose(f, offset, command, kind)
+}
+
+func lockOrClose(f *os.File, offset int64, command int, kind int16) (*os.File, error) {
 	for {
 		err := unix.FcntlFlock(f.Fd(), command, &unix.Flock_t{Type: kind, Start: offset, Len: 1})
 		if err == nil {
@@ -62,12 +95,17 @@ func lockByte(path string, offset int64, command int, kind int16) (*os.File, err
 	}
 }
 
+// isAlive is false only if the process is known to be gone.
 func isAlive(path string, offset int64) bool {
-	f, err := os.Open(path + lockSuffix)
+	return mayBeLocked(path+lockSuffix, offset) || locksDirectory && mayBeLocked(filepath.Dir(path), offset)
+}
+
+func mayBeLocked(name string, offset int64) bool {
+	f, err := os.Open(name)
 	if err != nil {
-		return false
+		return !errors.Is(err, fs.ErrNotExist)
 	}
 	defer f.Close()
 	probe := unix.Flock_t{Type: unix.F_WRLCK, Start: offset, Len: 1}
-	return unix.FcntlFlock(f.Fd(), testLock, &probe) == nil && probe.Type != unix.F_UNLCK
+	return unix.FcntlFlock(f.Fd(), testLock, &probe) != nil || probe.Type != unix.F_UNLCK
 }

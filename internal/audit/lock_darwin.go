@@ -6,3 +6,6 @@ const (
 	waitForLock = 91
 	testLock    = 92
 )
+
+// No sandbox runs on macOS, so no work depends on the second lock.
+const locksDirectory = false

@@ -7,3 +7,5 @@ const (
 	waitForLock = unix.F_OFD_SETLKW
 	testLock    = unix.F_OFD_GETLK
 )
+
+const locksDirectory = true

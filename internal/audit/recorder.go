@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"time"
 
 	"sbx/internal/hint"
@@ -38,7 +37,7 @@ type Recorder struct {
 	// db.mu guards the fields below.
 	run        int64 // its row
 	generation int
-	alive      *os.File // nil if another process started the run
+	alive      aliveLock // nil if another process started the run
 }
 
 // StartRun records the start of a run.

@@ -117,7 +117,14 @@ func (c *cleaner) cleanBatch(ctx context.Context, id audit.BatchID) error {
 	}
 	defer folder.Close()
 	// Two cleanups at once would bring the same work back twice.
-	busy := errors.Is(unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+	err = unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	busy := errors.Is(err, unix.EWOULDBLOCK)
+	if err != nil && !busy {
+		whole.Action = Kept
+		whole.Cause = hint.With(fmt.Errorf("cannot lock it, so it may be in use: %w", err), "clean again once its file system grants locks")
+		c.Told(whole)
+		return nil
+	}
 	b, err := c.Records.Batch(id)
 	if err != nil {
 		return err
