@@ -24,7 +24,7 @@ func (d *Desk) Apply(ctx context.Context, id ID, progress func(done, total int))
 			return err
 		}
 	}
-	t, err := d.takeTurn(ctx, r.Root)
+	t, err := d.takeTurn(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (d *Desk) Rollback(ctx context.Context, id ID, force bool, progress func(do
 	if err != nil {
 		return nil, err
 	}
-	t, err := d.takeTurn(ctx, r.Root)
+	t, err := d.takeTurn(ctx, r)
 	if err != nil {
 		return nil, err
 	}

@@ -76,9 +76,24 @@ func (d *Desk) tryTurn(root string) (t turn, err error) {
 	}
 }
 
-func (d *Desk) awaitTurn(ctx context.Context, root string) (turn, error) {
+// tryPlan takes the turn of a plan's root, and locks the plan's folder too. The
+// files in .locks can be deleted, and a live apply would then pass for a dead one.
+func (d *Desk) tryPlan(r Record) (turn, error) {
+	t, err := d.tryTurn(r.Root)
+	if err != nil {
+		return nil, err
+	}
+	held, err := lock(string(d.folder(r.ID)), os.O_RDONLY, unix.LOCK_EX|unix.LOCK_NB)
+	if err != nil {
+		t.end()
+		return nil, err
+	}
+	return append(t, held), nil
+}
+
+func (d *Desk) awaitTurn(ctx context.Context, r Record) (turn, error) {
 	for {
-		if t, err := d.tryTurn(root); !errors.Is(err, errTaken) {
+		if t, err := d.tryPlan(r); !errors.Is(err, errTaken) {
 			return t, err
 		}
 		select {

@@ -25,7 +25,7 @@ func (d *Desk) Recover() error {
 		if !r.State.busy() {
 			continue
 		}
-		t, err := d.tryTurn(r.Root)
+		t, err := d.tryPlan(r)
 		if err == nil {
 			err = d.recoverPlan(r.ID)
 			t.end()
@@ -48,16 +48,16 @@ func (d *Desk) Recover() error {
 	return errors.Join(draftsErr, stagesErr)
 }
 
-// takeTurn waits for the turn of a tree in which nothing is half done.
-func (d *Desk) takeTurn(ctx context.Context, root string) (turn, error) {
+// takeTurn waits for the turn of a plan, in whose tree nothing is then half done.
+func (d *Desk) takeTurn(ctx context.Context, of Record) (turn, error) {
 	for {
-		t, err := d.awaitTurn(ctx, root)
+		t, err := d.awaitTurn(ctx, of)
 		if err != nil {
 			return nil, err
 		}
 		records, err := d.List()
 		i := slices.IndexFunc(records, func(r Record) bool {
-			return r.State.busy() && (within(root, r.Root) || within(r.Root, root))
+			return r.State.busy() && (within(of.Root, r.Root) || within(r.Root, of.Root))
 		})
 		if err == nil && i < 0 {
 			return t, nil
@@ -67,7 +67,7 @@ func (d *Desk) takeTurn(ctx context.Context, root string) (turn, error) {
 			return nil, err
 		}
 		// Whoever had the turn before was killed, and its root may be wider.
-		if t, err = d.awaitTurn(ctx, records[i].Root); err != nil {
+		if t, err = d.awaitTurn(ctx, records[i]); err != nil {
 			return nil, err
 		}
 		err = d.recoverPlan(records[i].ID)

@@ -24,11 +24,7 @@ func newName() string {
 // takeTurn waits until nobody else makes, collects or clears an inbox. Closing
 // the file ends the turn.
 func takeTurn(paths config.Paths) (*os.File, error) {
-	return lockFile(filepath.Join(inboxes(paths), "turn.lock"), 0)
-}
-
-// lockFile is lock for a file that is made on demand.
-func lockFile(path string, flags int) (*os.File, error) {
+	path := filepath.Join(inboxes(paths), "turn.lock")
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
@@ -39,7 +35,7 @@ func lockFile(path string, flags int) (*os.File, error) {
 	if err := f.Close(); err != nil {
 		return nil, err
 	}
-	return lock(path, flags)
+	return lock(path, 0)
 }
 
 // lock takes an exclusive lock, which the kernel drops if we are killed.
@@ -48,6 +44,20 @@ func lock(path string, flags int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return lockOrClose(f, flags)
+}
+
+// tryLockDir is for a lock that shows a process to be alive. Unlike a file, a
+// directory in use is not deleted as stale.
+func tryLockDir(path string) (*os.File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return lockOrClose(f, unix.LOCK_NB)
+}
+
+func lockOrClose(f *os.File, flags int) (*os.File, error) {
 	for {
 		switch err := unix.Flock(int(f.Fd()), unix.LOCK_EX|flags); {
 		case err == nil:

@@ -87,7 +87,7 @@ func (f folder) origin() (desk.Origin, error) {
 type Inbox struct {
 	paths  config.Paths
 	folder folder
-	live   *os.File // the binding, locked; nil unless prepared
+	live   *os.File // the folder, locked; nil unless prepared
 }
 
 // New returns an inbox that Prepare has yet to make.
@@ -129,7 +129,7 @@ func (in *Inbox) create(p run.Project) error {
 		return err
 	}
 	in.folder = f
-	in.live, err = lock(f.binding(), unix.LOCK_NB)
+	in.live, err = tryLockDir(string(f))
 	return err
 }
 
@@ -184,7 +184,12 @@ func (c *collector) visit(paths config.Paths) error {
 		return err
 	}
 	defer turn.Close()
-	switch probe, err := lock(c.folder.binding(), unix.LOCK_NB); {
+	probe, err := tryLockDir(string(c.folder))
+	if err == nil {
+		defer probe.Close()
+		probe, err = lock(c.folder.binding(), unix.LOCK_NB) // what a run of an earlier sbx holds
+	}
+	switch {
 	case errors.Is(err, unix.EWOULDBLOCK):
 		return c.collect()
 	case errors.Is(err, fs.ErrNotExist): // half made, or half cleared

@@ -86,7 +86,10 @@ func (w *Worker) Once(ctx context.Context) error {
 
 // start makes this the only worker, until the file is closed.
 func (w *Worker) start() (*os.File, error) {
-	only, err := lockFile(w.file("lock"), unix.LOCK_NB)
+	if err := os.MkdirAll(w.file(""), 0o700); err != nil {
+		return nil, err
+	}
+	only, err := tryLockDir(w.file(""))
 	if errors.Is(err, unix.EWOULDBLOCK) {
 		return nil, hint.With(errors.New("another worker is running"), "one is enough: it serves every inbox")
 	} else if err != nil {

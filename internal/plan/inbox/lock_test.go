@@ -1,0 +1,40 @@
+package inbox
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestALiveInboxStaysWithoutItsBinding(t *testing.T) {
+	r := newRig(t, "")
+	r.put("draft.tmp", "half a plan")
+	r.must(os.Remove(r.box.folder.binding()))
+	_, _ = Collect(r.paths, r.desk) // it may complain of the binding
+	if _, err := os.Stat(r.inDrop("draft.tmp")); err != nil {
+		t.Errorf("the inbox of a live run was cleared: %v", err)
+	}
+
+	r.must(r.box.live.Close())
+	r.collect()
+	if _, err := os.Stat(string(r.box.folder)); err == nil {
+		t.Error("the inbox of a dead run was kept")
+	}
+}
+
+func TestNoDeletedFileAdmitsASecondWorker(t *testing.T) {
+	r := newRig(t, "")
+	w := &Worker{Paths: r.paths}
+	first, err := w.start()
+	r.must(err)
+	defer first.Close()
+	files, err := filepath.Glob(w.file("*"))
+	r.must(err)
+	for _, file := range files {
+		r.must(os.Remove(file))
+	}
+	if second, err := w.start(); err == nil {
+		second.Close()
+		t.Error("a second worker started")
+	}
+}
