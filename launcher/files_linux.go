@@ -90,19 +90,27 @@ func (f *fileSystem) makeRoot() (err error) {
 	if err := unix.MoveMount(f.root, "", unix.AT_FDCWD, "/dev", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 		return os.NewSyscallError("move_mount", err)
 	}
-	return f.writeFile(emptyFile, 0)
+	return f.writeFile(emptyFile, 0, false)
 }
 
 // place makes one mount, the nth.
 func (f *fileSystem) place(p placement, n int) (err error) {
 	switch {
 	case p.Anchor != "":
+		if len(p.Blanks) > 0 && p.Blanks[0].Name == "." && p.Blanks[0].Mode.IsRegular() {
+			blank := p.Blanks[0]
+			p.blankFile = filepath.Join(contentFolder, strconv.Itoa(n))
+			blank.Name = p.blankFile[1:]
+			if err := writeBlanks(f.root, []Blank{blank}); err != nil {
+				return err
+			}
+		}
 		return f.startKeeping(p)
 	case p.Kind == Link:
 		return f.makeLink(p.Path, p.Source)
 	case p.Kind == Content:
 		file := filepath.Join(contentFolder, strconv.Itoa(n))
-		if err := f.writeFile(file, p.Size); err != nil {
+		if err := f.writeFile(file, p.Size, p.Executable); err != nil {
 			return err
 		}
 		if p.tree, err = f.readOnlyCopy(file); err != nil {
@@ -162,13 +170,17 @@ func (f *fileSystem) enter(dir string) error {
 }
 
 // writeFile makes a file of the next size bytes of the contents.
-func (f *fileSystem) writeFile(path string, size int64) error {
+func (f *fileSystem) writeFile(path string, size int64, executable bool) error {
+	mode := uint32(0o444)
+	if executable {
+		mode = 0o555
+	}
 	dir, err := f.makePoint(filepath.Dir(path), true)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(dir)
-	fd, err := unix.Openat(dir, filepath.Base(path), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o444)
+	fd, err := unix.Openat(dir, filepath.Base(path), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
 	if err != nil {
 		return os.NewSyscallError("openat", err)
 	}

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -62,7 +63,7 @@ func (f *fileSystem) cover(p placement, first bool) error {
 			return err
 		}
 		if first || !isMountPoint(point) {
-			err = f.coverPoint(p.Kind, point)
+			err = f.coverPoint(p, point)
 		}
 		_ = unix.Close(point)
 		if !missing(err) {
@@ -73,23 +74,23 @@ func (f *fileSystem) cover(p placement, first bool) error {
 	return errors.New("it keeps being replaced")
 }
 
-func (f *fileSystem) coverPoint(kind MountKind, point int) (err error) {
+func (f *fileSystem) coverPoint(p placement, point int) (err error) {
 	var tree int
 	switch {
-	case kind != Hidden:
-		if tree, err = cloneOpenTree(point); err == nil && kind == Protected {
+	case p.Kind != Hidden:
+		if tree, err = cloneOpenTree(point); err == nil && p.Kind == Protected {
 			err = restrict(tree, readOnly, unix.AT_RECURSIVE)
 		}
 	case isFolder(point):
 		if tree, err = newMount("tmpfs", inert, "mode", "0755"); err != nil {
 			return err
 		}
-		if err = attachTree(tree, point); err == nil {
+		if err = cmp.Or(writeBlanks(tree, p.Blanks), attachTree(tree, point)); err == nil {
 			f.sealed = append(f.sealed, tree)
 		}
 		return err
 	default:
-		tree, err = f.readOnlyCopy(emptyFile)
+		tree, err = f.readOnlyCopy(cmp.Or(p.blankFile, emptyFile))
 	}
 	if err != nil {
 		return err

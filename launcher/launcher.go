@@ -23,6 +23,7 @@ package launcher
 
 import (
 	"errors"
+	"io/fs"
 	"net"
 	"os"
 	"syscall"
@@ -120,13 +121,26 @@ type Mount struct {
 	// Source is the host path, if that is not Path, or the target of a Link.
 	Source string
 
-	// Data is the content of a Content mount.
-	Data []byte
+	// Data is the content of a Content mount, which may be Executable.
+	Data       []byte
+	Executable bool
 
 	// Upper and Work are an Overlay's empty host folders, on one mount. Upper
 	// receives the changes, in the kernel's format with user.overlay attributes.
 	// Nothing is synced to disk, and neither folder can be mounted again.
 	Upper, Work string
+
+	// Blanks are what a Hidden mount shows in place of nothing.
+	Blanks []Blank
+}
+
+// A Blank is an empty folder, a symlink, or a file of nothing but line ends. In
+// a very large Hidden mount, the files have zero bytes instead.
+type Blank struct {
+	Name   string // a local path below the mount, or "." if that is a file
+	Mode   fs.FileMode
+	Size   int64
+	Target string
 }
 
 // A MountKind says what a Mount puts at its path.

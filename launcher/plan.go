@@ -25,7 +25,8 @@ type placement struct {
 	// Size is that of the Data, which reaches init in the parcel.
 	Size int64
 
-	tree int // init's descriptor for the source
+	tree      int    // init's descriptor for the source
+	blankFile string // where init keeps the Blank of a Hidden file
 }
 
 // A slot is a file's place in the parcel, from 1. Zero stands for no file.

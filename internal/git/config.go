@@ -161,9 +161,11 @@ func cutValue(text string) (value, rest string) {
 	return string(b[:keep]), ""
 }
 
+// quote escapes text that stands between double quotes.
+var quote = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
 // formatConfig is the reverse of parseConfig.
 func formatConfig(settings []setting) []byte {
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var text []byte
 	for _, s := range settings {
 		section, subsection, name := splitKey(s.key)

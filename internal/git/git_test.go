@@ -139,3 +139,30 @@ func TestCommandsWithCredentialsAreWithheld(t *testing.T) {
 		}
 	}
 }
+
+func TestParseIndexAgreesWithGit(t *testing.T) {
+	for _, c := range []struct {
+		format, option string
+		hashSize       int
+	}{{"sha1", "--index-version 2", 20}, {"sha1", "--skip-worktree z", 20}, {"sha256", "--index-version 4", 32}, {"sha1", "--split-index", 20}} {
+		u := scene(t, `git init -q --object-format=`+c.format+`; mkdir a; printf 123 | tee a/$(printf %0200d 1) a/b z
+			git add a z; git update-index `+c.option+`; git ls-files >want`)
+		var got string
+		for name := "index"; name != ""; {
+			data, _ := os.ReadFile(u.Home + "/.git/" + name)
+			for end := range data {
+				parseIndex(data[:end], c.hashSize) // a sandbox may have cut it anywhere
+			}
+			var entries []indexEntry
+			entries, name = parseIndex(data, c.hashSize)
+			for _, e := range entries {
+				if e.path != "" && e.size == 3 && e.skip == strings.HasSuffix(c.option, " "+e.path) {
+					got += e.path + "\n"
+				}
+			}
+		}
+		if want, _ := readFile(u.Home + "/want"); got != want {
+			t.Errorf("%s: got %q, want %q", c.option, got, want)
+		}
+	}
+}

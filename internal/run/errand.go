@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"slices"
 
 	"sbx/internal/config"
 	"sbx/internal/git"
@@ -34,6 +35,10 @@ func (r *runner) buildErrandView(ctx context.Context) (err error) {
 	if err := r.view.hideSecrets(r.Settings.SecretFiles(r.Paths.Home)); err != nil {
 		return err
 	}
+	// A checkout has only what was committed of such a file, and must not lose that.
+	r.view.mounts = slices.DeleteFunc(r.view.mounts, func(m launcher.Mount) bool {
+		return r.Origin != nil && m.Kind == launcher.Hidden && within(m.Path, r.view.project)
+	})
 	if err := r.view.hideOwnFiles(); err != nil {
 		return err
 	}

@@ -58,6 +58,9 @@ func (r *runner) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := r.guard.hideFromGit(r.env); err != nil {
+		return err
+	}
 	recorder, err := r.log.StartRun(audit.Run{
 		Name: r.Profile.Name, Project: r.projectName(), Profile: r.Profile.Profile, Mode: string(r.Profile.Mode),
 		Command: r.Command, Lists: r.currentRules().Lists(),
