@@ -68,8 +68,9 @@ type Host struct {
 	Conceal func(value string) (placeholder string)
 
 	// RunHelper runs a command of the user's on the host, and returns the
-	// credential that it prints. A single argument is a line for the shell.
-	RunHelper func(args []string) (string, error)
+	// credential that it prints. A single argument is a line for the shell. The
+	// variables, if any, are added to the host's.
+	RunHelper func(args []string, env map[string]string) (string, error)
 
 	Now     time.Time
 	Timeout time.Duration // of the run; zero is none

@@ -10,10 +10,11 @@ import (
 
 // A helper is a command in the user's settings that prints a credential.
 type helper struct {
-	setting  string        // such as "apiKeyHelper"
-	file     string        // that names it; empty for the agent's arguments
-	args     []string      // a single one is a line for the shell
-	lifetime time.Duration // of what it prints; zero is the whole run
+	setting  string            // such as "apiKeyHelper"
+	file     string            // that names it; empty for the agent's arguments
+	args     []string          // a single one is a line for the shell
+	env      map[string]string // besides the host's variables
+	lifetime time.Duration     // of what it prints; zero is the whole run
 }
 
 // runHelper runs h on the host and returns what it prints. Once the credential
@@ -24,7 +25,7 @@ func (b *builder) runHelper(name string, h helper) (string, error) {
 	if h.file != "" && b.tainted(h.file) {
 		return "", hint.With(fmt.Errorf("%s is not run: a sandbox could write %s", h.setting, h.file), advice)
 	}
-	run := func() (string, error) { return b.host.RunHelper(h.args) }
+	run := func() (string, error) { return b.host.RunHelper(h.args, h.env) }
 	value, err := run()
 	if err != nil {
 		return "", hint.With(fmt.Errorf("%s: %w", h.setting, err), "check that it works from the folder /; "+advice)

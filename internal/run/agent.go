@@ -33,7 +33,7 @@ func (r *runner) addAgent(ctx context.Context) error {
 	host := agent.Host{
 		Home: v.paths.Home, Project: v.project, Args: r.Command[1:],
 		Environ: env.host, Given: env.given, ReadFile: v.readUnlessHidden, Tainted: v.ledger.tainted,
-		RunHelper: func(args []string) (string, error) { return helper.Run(ctx, args) },
+		RunHelper: func(args []string, env map[string]string) (string, error) { return helper.Run(ctx, args, env) },
 		Now:       time.Now(), Timeout: r.Profile.Timeout,
 	}
 	if !r.Profile.ExposeCredentials {

@@ -3,6 +3,7 @@ package secret
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,8 +22,10 @@ type Helper struct {
 }
 
 // Run returns the credential that a command prints. A single argument is a line
-// for the shell.
-func (h Helper) Run(ctx context.Context, args []string) (string, error) {
+// for the shell. The command also gets the variables of more.
+func (h Helper) Run(ctx context.Context, args []string, more map[string]string) (string, error) {
+	h.Environ = maps.Collect(maps.All(h.Environ))
+	maps.Copy(h.Environ, more)
 	env := h.environment()
 	for _, word := range h.words(args) {
 		if path := h.taintedFile(word, env["PATH"]); path != "" {
