@@ -18,6 +18,7 @@ import (
 	"sbx/internal/fork/repo"
 	"sbx/internal/hint"
 	"sbx/internal/printable"
+	"sbx/internal/secret"
 	"sbx/internal/service"
 )
 
@@ -55,20 +56,22 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 
 	remote, parsed := github.ParseRemote(address)
 	remote, trusted := remote.Within(getenv("GH_HOST"))
+	token, variable := secret.GitHubToken(remote.Host, getenv)
 	switch {
-	case parsed && trusted:
+	case parsed && (trusted || token != ""):
 	case !pullRequests:
 		return p, nil // any git server will do, with git's own login
 	case parsed:
 		return nil, hint.With(fmt.Errorf("--pr cannot tell that the token is meant for the remote's host, %s", printable.Line(remote.Host)),
-			"if that is your GitHub, set GH_HOST="+printable.Word(remote.Host)+" to trust it with the token; otherwise use --push")
+			"if that is your GitHub, set GH_HOST="+printable.Word(remote.Host)+" and its token; otherwise use --push")
 	default:
 		return nil, hint.With(errors.New("--pr needs a remote on GitHub, as in https://github.com/OWNER/NAME"), "--push works with any remote")
 	}
 
-	if p.token, err = githubToken(getenv); err != nil {
+	if err := checkToken(token, variable, remote.Host); err != nil {
 		return nil, err
 	}
+	p.token = token
 	transport := &http.Transport{
 		DisableKeepAlives: true,
 		Proxy:             func(req *http.Request) (*url.URL, error) { return p.parent(req.URL) },
@@ -77,7 +80,7 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 	p.client.Waiting = func(d time.Duration) { notice(fmt.Sprintf("waiting %s for GitHub's rate limit", d)) }
 	found, err := p.client.Find(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot publish to %s: %w", remote, err)
+		return nil, fmt.Errorf("cannot publish to %s with %s: %w", remote, variable, err)
 	}
 	p.remote, p.url = found.Remote, found.GitURL()
 	if pullRequests {
@@ -103,16 +106,15 @@ func parentOf(choose func(allowlists.Target) *url.URL) func(*url.URL) (*url.URL,
 	}
 }
 
-func githubToken(getenv func(string) string) (string, error) {
-	const advice = "set GITHUB_TOKEN or GH_TOKEN; with GitHub's own client, export GITHUB_TOKEN=$(gh auth token)"
-	token := cmp.Or(strings.TrimSpace(getenv("GITHUB_TOKEN")), strings.TrimSpace(getenv("GH_TOKEN")))
+func checkToken(token, variable, host string) error {
+	advice := fmt.Sprintf("set %s; with GitHub's own client, export %[1]s=$(gh auth token --hostname %s)", variable, printable.Word(host))
 	switch {
 	case token == "":
-		return "", hint.With(errors.New("publishing to GitHub needs a token"), advice)
+		return hint.With(errors.New("publishing to GitHub needs a token"), advice)
 	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
-		return "", hint.With(errors.New("the GitHub token holds a space, a line break or another character that no token has"), advice)
+		return hint.With(errors.New("the GitHub token holds a space, a line break or another character that no token has"), advice)
 	}
-	return token, nil
+	return nil
 }
 
 func (p *publisher) checkBase(ctx context.Context) error {

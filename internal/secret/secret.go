@@ -72,10 +72,11 @@ func (src Source) Load(ctx context.Context, uses []config.SecretUse) ([]Secret, 
 
 func (src Source) usualHosts(name string) []allowlists.Pattern {
 	hosts := src.Settings.Secrets[name].Hosts
-	if hosts == nil && (name == "GITHUB_TOKEN" || name == "GH_TOKEN") {
-		for _, host := range []string{"github.com", "api.github.com", "uploads.github.com"} {
-			pattern, _ := allowlists.ParsePattern(host)
-			hosts = append(hosts, pattern)
+	if hosts == nil {
+		for _, host := range gitHubHosts(name, src.Getenv) {
+			if pattern, err := allowlists.ParsePattern(host); err == nil && !strings.Contains(host, "*") {
+				hosts = append(hosts, pattern)
+			}
 		}
 	}
 	return hosts

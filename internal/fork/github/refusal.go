@@ -55,7 +55,7 @@ func (r *refusal) isRateLimit() bool {
 func (r *refusal) advised() error {
 	switch {
 	case r.status == http.StatusUnauthorized:
-		return hint.With(r, "the token is wrong, expired or revoked; put a new one in GITHUB_TOKEN")
+		return hint.With(r, "the token is wrong, expired or revoked; put a new one in its variable")
 	case r.status == http.StatusForbidden && r.header.Get("X-GitHub-SSO") != "":
 		return hint.With(r, "authorize the token for the organization's single sign-on")
 	case r.status == http.StatusForbidden:

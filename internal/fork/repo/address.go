@@ -78,15 +78,6 @@ func (a address) withToken(token string) address {
 	return a
 }
 
-// onGitHub reports whether GITHUB_TOKEN is meant for a. With GH_HOST set it is
-// that server's token, and github.com does not get it.
-func (a address) onGitHub(ghHost string) bool {
-	if ghHost == "" {
-		ghHost = "github.com"
-	}
-	return a.scheme == "https" && strings.TrimSuffix(a.host, ":443") == strings.TrimSuffix(strings.ToLower(ghHost), ":443")
-}
-
 // inTheClear reports whether credentials would cross a network unencrypted.
 func (a address) inTheClear() bool {
 	name := (&url.URL{Host: a.host}).Hostname()

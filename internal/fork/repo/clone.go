@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -13,6 +14,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/secret"
 )
 
 // fetchedHead is the server's HEAD in a kept clone.
@@ -25,7 +27,8 @@ func (r *Repo) keepClone(ctx context.Context, paths config.Paths, where string, 
 	if err != nil {
 		return "", err
 	}
-	if token := getenv(environ, "GITHUB_TOKEN"); token != "" && a.user == "" && a.password == "" && a.onGitHub(getenv(environ, "GH_HOST")) {
+	token, variable := secret.GitHubToken(a.host, func(name string) string { return getenv(environ, name) })
+	if token != "" && a.scheme == "https" && a.user == "" && a.password == "" {
 		a = a.withToken(token)
 	}
 	dir, err := filepath.Abs(filepath.Join(paths.State, "clones", cloneName(a.url)))
@@ -39,7 +42,7 @@ func (r *Repo) keepClone(ctx context.Context, paths config.Paths, where string, 
 	listing, err := r.run(ctx, a.call("ls-remote", "--symref", "--", a.url, "HEAD", heads+"*"))
 	if err != nil {
 		return "", hint.With(fmt.Errorf("cannot read %s: %w", a.url, err),
-			"check the URL; a private repository needs GITHUB_TOKEN, a credential helper, or an ssh key that works without a prompt")
+			"check the URL; a private repository needs "+cmp.Or(variable, "a login in it")+", a credential helper, or an ssh key that works without a prompt")
 	}
 	held, err := lock(ctx, dir+".lock")
 	if err != nil {

@@ -78,9 +78,11 @@ func TestCredentialsReachOnlyTheirHostAndNoFile(t *testing.T) {
 	}))
 	defer mover.Close()
 	w.env = append(w.env, "GIT_SSL_CAINFO="+w.write(w.root, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))))
-	host, token := server.Listener.Addr().String(), "GITHUB_TOKEN="+secret
+	host, token := server.Listener.Addr().String(), "GH_ENTERPRISE_TOKEN="+secret
 
 	_, err := w.tryOpen(server.URL+"/source", token)
+	w.refused(err, "prompts disabled")
+	_, err = w.tryOpen(server.URL+"/source", "GITHUB_TOKEN="+secret, "GH_HOST="+host)
 	w.refused(err, "prompts disabled")
 	_, err = w.tryOpen(mover.URL+"/source", token, "GH_HOST="+mover.Listener.Addr().String())
 	w.refused(err, "prompts disabled")
