@@ -87,6 +87,9 @@ func showProjectFiles(c *cli.Context, project *trust.Project) {
 			text = "== " + f.Name + "\n" + strings.TrimSuffix(now, "\n") + "\n"
 		}
 		if f.Changed() && f.Pinned != nil {
+			if before == now { // the bytes differ all the same
+				before, now = string(f.Pinned), string(f.Content)
+			}
 			text += "== changes since you trusted it\n" + listedit.Diff(f.Name, before, now)
 		}
 		for line := range strings.Lines(text) {

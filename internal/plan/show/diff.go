@@ -138,30 +138,36 @@ func (b *builder) readOld(name string) ([]byte, error) {
 	return textfile.ReadOpen(f, maxFile)
 }
 
-// asText decodes UTF-16. Other data is text if it has no NUL, as for git.
-func asText(data []byte) ([]byte, error) {
+// asText takes data without a NUL for text, as git does. It decodes UTF-16 only
+// if a byte order mark declares it and nothing is lost, and returns that mark.
+func asText(data []byte) (text []byte, mark string, err error) {
 	if bytes.IndexByte(data, 0) < 0 {
-		return data, nil
+		return data, "", nil
 	}
-	if text, _, err := textfile.Decode(data); err == nil && !strings.Contains(text, "\x00") {
-		return []byte(text), nil
+	if mark = string(data[:min(2, len(data))]); mark == "\xff\xfe" || mark == "\xfe\xff" {
+		if decoded, encoding, err := textfile.Decode(data); err == nil && bytes.Equal(encoding.Encode(decoded), data) {
+			return []byte(decoded), mark, nil
+		}
 	}
-	return nil, errBinary
+	return nil, "", errBinary
 }
 
 // diff uses an anchored diff, which takes O(n log n) time on any input.
 func (d *differ) diff(before, after []byte) (lines []Line, note string, err error) {
-	old, err := asText(before)
+	old, oldMark, err := asText(before)
 	if err != nil {
 		return nil, "", err
 	}
-	text, err := asText(after)
+	text, mark, err := asText(after)
 	if err != nil {
 		return nil, "", err
 	}
 	_, hunks, differs := strings.Cut(string(diff.Diff("old", old, "new", text)), "+++ new\n")
-	if !differs && len(before) > 0 {
-		return nil, "only the encoding changes", nil
+	if mark != oldMark && len(before) > 0 {
+		if !differs {
+			return nil, "only the encoding changes", nil
+		}
+		note = "the encoding changes too"
 	}
 	kinds := map[byte]LineKind{'@': Hunk, ' ': Same, '+': Added, '-': Removed, '\\': Remark}
 	for line := range strings.Lines(hunks) {
@@ -172,7 +178,7 @@ func (d *differ) diff(before, after []byte) (lines []Line, note string, err erro
 		d.lines--
 		lines = append(lines, Line{kinds[line[0]], d.clip(inert(strings.TrimSuffix(line, "\n")))})
 	}
-	return lines, "", nil
+	return lines, note, nil
 }
 
 // inert is printable.Line, but keeps tabs: they can only move to the right.
