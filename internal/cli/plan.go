@@ -35,6 +35,8 @@ func planCommand() *cli.Command {
 			planApproveCommand(),
 			planRejectCommand(),
 			planApplyCommand(),
+			planSkipConflictsCommand(),
+			planExportCommand(),
 			planRollbackCommand(),
 			planLogCommand(),
 			planPruneCommand(),

@@ -65,6 +65,9 @@ func printPlanSummary(c *cli.Context, r desk.Review, summary show.Summary) error
 			sayf(c, "  %s", line)
 		}
 	}
+	if r.LeftOutDir != "" {
+		sayf(c, "The files that were left out are kept in %s", printable.Word(r.LeftOutDir))
+	}
 	if summary.Shortened {
 		sayf(c, "Some text is left out. To read it: sbx plan show --full %s", r.ID)
 	}

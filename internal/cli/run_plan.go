@@ -125,20 +125,24 @@ func (r *stagedRun) submit(id audit.RunID) error {
 		return r.stage.Remove()
 	}
 	record, leftOut, err := r.desk.SubmitStage(r.c.Context, r.stage, r.description, id)
-	printLeftOut(r.c, leftOut)
+	printLeftOut(r.c, leftOut, record.LeftOutDir)
 	if err != nil {
 		return err
 	}
+	announcePlan(r.c, record)
+	return nil
+}
+
+func announcePlan(c *cli.Context, record desk.Record) {
 	sum := describeTotals(record.Totals)
 	if record.Problems > 0 {
 		sum += ", " + units.Count(record.Problems, "problem")
 	}
-	notice(r.c, "plan %s: %s", record.ID, sum)
-	notice(r.c, "the project is unchanged; next: sbx plan show %s", record.ID)
-	return nil
+	notice(c, "plan %s: %s", record.ID, sum)
+	notice(c, "the project is unchanged; next: sbx plan show %s", record.ID)
 }
 
-func printLeftOut(c *cli.Context, leftOut []stage.LeftOut) {
+func printLeftOut(c *cli.Context, leftOut []stage.LeftOut, dir string) {
 	if len(leftOut) == 0 {
 		return
 	}
@@ -150,6 +154,9 @@ func printLeftOut(c *cli.Context, leftOut []stage.LeftOut) {
 	_ = t.flush()
 	if more := len(leftOut) - maxSummaryRows; more > 0 {
 		fmt.Fprintf(c.App.ErrWriter, "  and %d more\n", more)
+	}
+	if dir != "" {
+		notice(c, "the files that were left out are kept in %s", printable.Word(dir))
 	}
 }
 

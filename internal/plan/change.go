@@ -67,7 +67,7 @@ func (c *checker) removable(p place) error {
 		case n.volume != p.dir.volume:
 			return mountPoint(at)
 		case c.policy.Base != nil && n.origin != "" && !known:
-			return fault(staleHint, "%s has appeared since the plan was made", quote(n.origin))
+			return fault(StaleHint, "%s has appeared since the plan was made", quote(n.origin))
 		case inGit:
 			return c.touchable(at)
 		}

@@ -26,6 +26,10 @@ type Policy struct {
 	Protected      []string // beyond those of IsProtected
 	Blobs          string   // the folder of blobs; "" refuses them
 
+	// IsProgram, if it is not nil, tells the absolute targets that a link in a
+	// folder named bin may have, as Python's has in a virtual environment.
+	IsProgram func(target string) bool
+
 	// If Base is not nil, each of its stamps must still hold, and it must have one
 	// for all that the plan deletes or overwrites.
 	Base Base
@@ -39,6 +43,9 @@ type Report struct {
 	Base     Base
 	Totals   Totals
 	Problems Problems
+
+	// Conflicts are the paths that are no longer as the policy's Base has them.
+	Conflicts []string
 
 	// Repositories are the folders below the root that hold a .git and that a path
 	// of the plan leads into, as they are named in the real tree.
@@ -79,7 +86,7 @@ func Check(root *os.Root, p *Plan, policy Policy) Report {
 		user:      uint32(os.Geteuid()),
 		hidden:    newPathSet(policy.Hidden),
 		protected: newPathSet(policy.Protected),
-		anchored:  newPathSet(slices.DeleteFunc(slices.Clone(policy.Protected), travels)),
+		anchored:  newPathSet(slices.DeleteFunc(slices.Clone(policy.Protected), func(at string) bool { return !Anchors(at) })),
 		gitLike:   map[*node]int{},
 	}
 	var err error
@@ -110,7 +117,8 @@ func (c *checker) stopped() bool { return c.work < 0 || c.Problems.full() }
 
 func (c *checker) effect() *Effect { return &c.Effects[c.current-1] }
 
-const staleHint = "make the plan again, from the files as they are now"
+// StaleHint is the Hint of a Problem that a later edit causes.
+const StaleHint = "make the plan again, from the files as they are now"
 
 // checkBase runs while the picture is still that of the real tree.
 func (c *checker) checkBase() {
@@ -119,14 +127,15 @@ func (c *checker) checkBase() {
 			continue
 		}
 		now, err := c.stampAt(path)
-		if then := c.policy.Base[path]; err == nil && now != then {
+		if then := c.policy.Base[path]; err == nil && !c.unchanged(path, then, now) {
 			what := "has changed"
 			if !now.Exists {
 				what = "has gone"
 			} else if !then.Exists {
 				what = "has appeared"
 			}
-			err = fault(staleHint, "%s %s since the plan was made", quote(path), what)
+			c.Conflicts = append(c.Conflicts, path)
+			err = fault(StaleHint, "%s %s since the plan was made", quote(path), what)
 		}
 		c.Problems.add(0, err)
 	}

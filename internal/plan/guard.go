@@ -20,6 +20,10 @@ func isGitName(at string) bool { return fold(path.Base(at)) == ".git" }
 // is moved or deleted. Its name then protects it wherever it lands.
 func travels(at string) bool { return IsProtected(at) || isGitName(at) }
 
+// Anchors reports whether a protected path, existing or not, keeps the folders above
+// it in place. The HEAD of a work tree need not: checkGitLike covers it anywhere.
+func Anchors(at string) bool { return !travels(at) && path.Base(at) != "HEAD" }
+
 // touchable fails for a path that no operation may name.
 func (c *checker) touchable(at string) error {
 	switch {

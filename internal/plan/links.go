@@ -57,7 +57,7 @@ func (c *checker) checkLink(n *node, at string) error {
 	switch {
 	case err != nil:
 		return err
-	case end == inside, old && end == outsideByOldLink:
+	case end == inside, end == atProgram, old && end == outsideByOldLink:
 		return nil
 	case end == atHidden:
 		return fault(byHand, "the link %s would point to a path that is out of this plan's reach", quote(at))
@@ -68,12 +68,18 @@ func (c *checker) checkLink(n *node, at string) error {
 	return fault("give it a relative target that stays in the root", "the link %s would point out of the root, to %s", quote(at), quote(target))
 }
 
+// LinksProgram reports whether a link in the folder dir may lead out of the root to target.
+func (p Policy) LinksProgram(dir, target string) bool {
+	return p.IsProgram != nil && path.Base(dir) == "bin" && path.IsAbs(target) && p.IsProgram(target)
+}
+
 // An ending is where a link leads.
 type ending int
 
 const (
 	inside ending = iota // or nowhere
 	atHidden
+	atProgram // outside, but allowed by the policy
 	outside
 	outsideByOldLink // through an absolute link that was there before
 )
@@ -113,6 +119,9 @@ func (c *checker) follow(link *node, dir string) (ending, error) {
 			continue
 		}
 		target, err := c.readLink(next.node)
+		if len(names) == 0 && c.policy.LinksProgram(dir, target) {
+			return atProgram, nil
+		}
 		names = append(strings.Split(target, "/"), names...)
 		switch err := cmp.Or(err, c.spend(len(names))); {
 		case err != nil:

@@ -53,6 +53,11 @@ func gitData(names []string) bool {
 // names may hold slashes, so a git folder could begin at any level.
 func innerGitData(names []string) (data bool) {
 	for i, name := range names {
+		// A submodule may be named config or hooks: git obeys no folder of the one
+		// name, and none of the other that lies directly in .git/modules.
+		if i < len(names)-1 && (name == "config" || name == "hooks" && i == 0) {
+			continue
+		}
 		switch name {
 		case "hooks", "config", "config.worktree", "commondir", "gitdir", "alternates", "http-alternates",
 			"attributes", "grafts", "rebase-merge", "rebase-apply", "sequencer":

@@ -12,6 +12,10 @@ type Stamp struct {
 	Mode              fs.FileMode
 	Size              int64
 	Modified, Changed int64 // nanoseconds since 1970
+
+	// Content, if it is known, tells an edit from a mere change of times. Only the
+	// Base of a Policy has it.
+	Content string `json:",omitempty"`
 }
 
 // A Base is what a plan found when it was made: a stamp for each path of the

@@ -42,7 +42,7 @@ func Refresh(dir string, base plan.Base) plan.Base {
 	fresh := maps.Clone(base)
 	for path, changed := range times {
 		if stamp, ok := fresh[path]; ok {
-			stamp.Changed = changed
+			stamp.Changed = max(stamp.Changed, changed) // a dry run may have found it touched since
 			fresh[path] = stamp
 		}
 	}

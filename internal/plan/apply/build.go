@@ -96,7 +96,11 @@ func (t *transaction) build(ctx context.Context, orders []*order, blobs string) 
 		if err != nil {
 			return err
 		}
-		t.journal.Made[o.slot] = fingerprint{i.Mode, i.Size, i.Modified, sum}
+		made := fingerprint{Mode: i.Mode, Size: i.Size, Modified: i.Modified, Sum: sum}
+		if plan.IsIndex(o.Path) {
+			made.Index = e.indexSum()
+		}
+		t.journal.Made[o.slot] = made
 		t.advance()
 	}
 	return nil
@@ -233,6 +237,17 @@ type fingerprint struct {
 	Mode           fs.FileMode
 	Size, Modified int64
 	Sum            string // a file's SHA-256, or a link's target
+	Index          string // the plan.IndexSum of a git index, which git may refresh
+}
+
+// indexSum returns "" unless e is a git index.
+func (e entry) indexSum() string {
+	f, err := e.open(os.O_RDONLY)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	return plan.IndexSum(f)
 }
 
 // matches says nothing about what is in a folder.
@@ -246,6 +261,8 @@ func (p fingerprint) matches(ctx context.Context, e entry) bool {
 	case !i.Mode.IsRegular():
 		target, err := e.readlink()
 		return err == nil && target == p.Sum
+	case p.Index != "":
+		return e.indexSum() == p.Index
 	case i.Mode != p.Mode || i.Size != p.Size:
 		return false
 	}

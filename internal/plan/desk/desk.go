@@ -9,6 +9,7 @@
 //	ID/base.json    what it found when it was made
 //	ID/blobs/       the data that it writes
 //	ID/work/        the journal and backups of package apply
+//	.left-out/      what staged runs wrote and no plan may hold
 //	.drafts/        plans that are being submitted
 //	.stages/        the stand-ins that commands work on
 //	.locks/         whose turn it is
@@ -28,9 +29,10 @@ import (
 )
 
 const (
-	draftsFolder = ".drafts"
-	stagesFolder = ".stages"
-	locksFolder  = ".locks"
+	draftsFolder  = ".drafts"
+	stagesFolder  = ".stages"
+	locksFolder   = ".locks"
+	leftOutFolder = ".left-out"
 )
 
 // A Desk holds the user's plans. It is safe for concurrent use.

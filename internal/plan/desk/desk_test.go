@@ -260,3 +260,12 @@ func TestOnlyApplyingNeedsTheLog(t *testing.T) {
 	equal(t, "tree", h.tree(), oldTree)
 	equal(t, "notices", len(d.Notices()), 2)
 }
+
+func TestAStageOutlivesAPlanThatCouldNotBeRead(t *testing.T) {
+	h := newHome(t, "")
+	d := h.desk(t)
+	_, _, err := d.SubmitStage(t.Context(), h.staged(d, "work"), strings.Repeat("x", plan.MaxDescription+1), "")
+	wantError(t, err, "do not fit in a plan")
+	check(d.Recover())
+	equal(t, "operations", len(must(d.Review(must(d.List())[0].ID)).Plan.Operations), 1)
+}

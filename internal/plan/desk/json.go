@@ -59,6 +59,8 @@ type Shown struct {
 	Summary  show.Summary  `json:"summary"`
 	Problems plan.Problems `json:"problems"`
 	LeftOut  []string      `json:"left_out"`
+
+	LeftOutDir string `json:"left_out_dir"`
 }
 
 // Show compares the plan with the files that it would change. With full, it
@@ -80,5 +82,5 @@ func (r Review) ShowAlone(full bool) Shown { return r.show(nil, full) }
 
 func (r Review) show(root *os.Root, full bool) Shown {
 	summary := show.Build(show.Source{Plan: r.Plan, Blobs: r.Blobs, Full: full, Root: root, Report: r.Report})
-	return Shown{r.JSON(), summary, append(plan.Problems{}, r.Report.Problems...), append([]string{}, r.LeftOut...)}
+	return Shown{r.JSON(), summary, append(plan.Problems{}, r.Report.Problems...), append([]string{}, r.LeftOut...), r.LeftOutDir}
 }

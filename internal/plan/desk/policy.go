@@ -45,6 +45,19 @@ func (d *Desk) policy(r Record, allowed string) (plan.Policy, error) {
 	}, nil
 }
 
+// programOutside returns a test for a program beyond root that any user may read
+// and run. A link to one reveals no private file, and none of sbx's own.
+func (d *Desk) programOutside(root string) func(target string) bool {
+	// What a path in /proc or /dev leads to depends on who asks.
+	barred := append(d.ownFiles(), root, "/proc", "/dev")
+	return func(target string) bool {
+		resolved := physical(target)
+		info, err := os.Stat(resolved)
+		return err == nil && info.Mode().IsRegular() && info.Mode()&0o005 == 0o005 && target == filepath.Clean(target) &&
+			!slices.ContainsFunc(barred, func(dir string) bool { return within(dir, target) || within(dir, resolved) })
+	}
+}
+
 // ownFiles returns the paths that steer sbx or hold secrets. Where one is a
 // link, both the link and its target count.
 func (d *Desk) ownFiles() (paths []string) {

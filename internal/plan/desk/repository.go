@@ -41,16 +41,26 @@ func (d *Desk) check(root *os.Root, p *plan.Plan, policy plan.Policy) (plan.Repo
 	if len(report.Repositories) == 0 {
 		return report, nil
 	}
-	for _, name := range report.Repositories {
-		dir := filepath.Join(root.Name(), name)
+	nested, err := d.protectedIn(root.Name(), report.Repositories)
+	if err != nil {
+		return plan.Report{}, err
+	}
+	policy.Protected = append(policy.Protected, nested...)
+	return plan.Check(root, p, policy), nil
+}
+
+// protectedIn returns what the repositories below root protect, relative to root.
+func (d *Desk) protectedIn(root string, repositories []string) (protected []string, err error) {
+	for _, name := range repositories {
+		dir := filepath.Join(root, name)
 		if d.holdsHome(dir) {
 			continue // it cannot be a project
 		}
 		project, err := run.Survey(d.paths, dir)
 		if err != nil {
-			return plan.Report{}, err
+			return nil, err
 		}
-		policy.Protected = append(policy.Protected, joined(name, project.Protected)...)
+		protected = append(protected, joined(name, project.Protected)...)
 	}
-	return plan.Check(root, p, policy), nil
+	return protected, nil
 }

@@ -47,6 +47,7 @@ func (d *Desk) Review(id ID) (Review, error) {
 	if review.Report, err = d.dryRun(f, r, p, apply.Refresh(f.work(), base)); err != nil {
 		review.Report.Problems = asProblems(err)
 	}
+	adviseOn(r, review.Report.Problems)
 	return review, nil
 }
 
@@ -75,14 +76,17 @@ func (d *Desk) dryRun(f folder, r Record, p *plan.Plan, base plan.Base) (plan.Re
 		return plan.Report{}, err
 	}
 	if policy.Base = base; r.Origin.Kind == Stage {
-		policy.Blobs = f.blobs()
+		policy.Blobs, policy.IsProgram = f.blobs(), d.programOutside(r.Root)
 	}
 	report, err := d.check(root, p, policy)
 	if err != nil {
 		return plan.Report{}, err
 	}
 	if len(report.Problems) == 0 && base != nil {
-		report.Problems = latecomers(r, base, report.Base)
+		report.Conflicts = latecomers(r, base, report.Base)
+		for _, path := range report.Conflicts {
+			report.Problems = append(report.Problems, plan.Problem{Cause: fmt.Sprintf("%q has changed since the plan was made", path), Hint: plan.StaleHint})
+		}
 	}
 	report.Problems = append(report.Problems, forbidden(policy.Caps, report.Totals)...)
 	if err := apply.Room(r.Root, string(f), report.Totals); err != nil {
@@ -105,16 +109,13 @@ func forbidden(caps, t plan.Totals) (problems plan.Problems) {
 // latecomers finds the files that the plan touches, that have no stamp from when
 // it was made, and that are newer than it. A dry run that failed at first can
 // leave such gaps.
-func latecomers(r Record, then, now plan.Base) (problems plan.Problems) {
+func latecomers(r Record, then, now plan.Base) []string {
 	late := maps.Clone(now)
 	maps.DeleteFunc(late, func(path string, stamp plan.Stamp) bool {
 		_, known := then[path]
 		return known || stamp.Changed < r.Created.UnixNano()
 	})
-	for _, path := range slices.Sorted(maps.Keys(late)) {
-		problems = append(problems, plan.Problem{Cause: fmt.Sprintf("%q has changed since the plan was made", path), Hint: "make the plan again"})
-	}
-	return problems
+	return slices.Sorted(maps.Keys(late))
 }
 
 // Approve lets a valid plan be applied. Unless digest is "", it is that of the

@@ -11,6 +11,7 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/hint"
+	"sbx/internal/plan"
 	"sbx/internal/plan/stage"
 	"sbx/internal/printable"
 )
@@ -41,7 +42,8 @@ func (d *Desk) NewStage(kind stage.Kind, progress func(done, total int)) (*stage
 }
 
 // SubmitStage makes a plan of what was done in s, and removes s. After an error
-// other than ErrNoChanges the stage stays, and the next Open tries again.
+// other than ErrNoChanges the stage stays, and the next Open tries again. With
+// ErrNoChanges, the record has only its LeftOutDir.
 func (d *Desk) SubmitStage(ctx context.Context, s *stage.Stage, description string, run audit.RunID) (Record, []stage.LeftOut, error) {
 	d.mu.Lock()
 	c, ok := d.stages[s]
@@ -72,31 +74,58 @@ func (d *Desk) submitStage(ctx context.Context, c *claim, s *stage.Stage, descri
 	if err := os.Mkdir(f.blobs(), 0o700); err != nil {
 		return Record{}, nil, err
 	}
+	s.IsProgram = d.programOutside(s.Root())
+	s.Protected = func(repositories []string) ([]string, error) { return d.protectedIn(s.Root(), repositories) }
 	changes, err := s.Changes(ctx, f.blobs())
+	if err != nil {
+		return Record{}, nil, err
+	}
+	kept, err := d.keepLeftOut(c, changes.LeftOutDir)
 	if err != nil {
 		return Record{}, nil, err
 	}
 	if changes.Plan == nil || len(changes.Plan.Operations) == 0 {
 		d.dropStage(c)
-		return Record{}, changes.LeftOut, ErrNoChanges
+		return Record{LeftOutDir: kept}, changes.LeftOut, ErrNoChanges
 	}
 	project := changes.Project
 	changes.Plan.Root, changes.Plan.Description = project.Root, description
+	if _, err := plan.Parse(changes.Plan.Encode()); err != nil { // it could be stored, but never read
+		return Record{}, nil, fmt.Errorf("the changes do not fit in a plan: %s", err.Error())
+	}
 	origin := Origin{Kind: Stage, Root: project.Root, Run: run, Hidden: project.Hidden, Protected: project.Protected, Key: c.key()}
-	r, err := d.file(f, changes.Plan, Record{Origin: origin, Created: began, LeftOut: leftOutLines(changes.LeftOut)}, changes.Base)
+	r, err := d.file(f, changes.Plan, Record{Origin: origin, Created: began, LeftOut: leftOutLines(changes.LeftOut), LeftOutDir: kept}, changes.Base)
 	if err == nil {
 		d.dropStage(c)
 	}
 	return r, changes.LeftOut, err
 }
 
+// keepLeftOut moves dir, unless it is "", to where it outlasts the stage and the
+// plan, if there is one. It is the user's to delete.
+func (d *Desk) keepLeftOut(c *claim, dir string) (kept string, err error) {
+	if dir == "" {
+		return "", nil
+	}
+	kept = filepath.Join(d.dir, leftOutFolder, filepath.Base(c.dir))
+	// An earlier try at this stage may have got this far.
+	if err := errors.Join(os.RemoveAll(kept), os.MkdirAll(filepath.Dir(kept), 0o700)); err != nil {
+		return "", err
+	}
+	return kept, os.Rename(dir, kept)
+}
+
 func leftOutLines(all []stage.LeftOut) (lines []string) {
-	const most = 100
-	for _, l := range all[:min(len(all), most)] {
+	for _, l := range all {
 		lines = append(lines, printable.Word(l.Path)+": "+printable.Line(l.Why))
 	}
-	if len(all) > most {
-		lines = append(lines, fmt.Sprintf("and %d more", len(all)-most))
+	return shortened(lines)
+}
+
+func shortened(lines []string) []string {
+	const most = 100
+	if len(lines) > most {
+		return append(lines[:most], fmt.Sprintf("and %d more", len(lines)-most))
 	}
 	return lines
 }
@@ -135,6 +164,9 @@ func (d *Desk) rescue(c *claim) error {
 	}
 	for _, l := range leftOut {
 		d.noticef("left out of an interrupted staged run: %s: %s", l.Path, l.Why)
+	}
+	if r.LeftOutDir != "" {
+		d.noticef("the files that were left out are kept in %s", r.LeftOutDir)
 	}
 	return nil
 }

@@ -180,7 +180,7 @@ func unescape(s string) string {
 }
 
 func (r Record) respelled(spell func(string) string) Record {
-	for _, s := range []*string{&r.Root, &r.Description, &r.Reason, &r.Origin.Root, &r.Origin.Key} {
+	for _, s := range []*string{&r.Root, &r.Description, &r.Reason, &r.LeftOutDir, &r.Origin.Root, &r.Origin.Key} {
 		*s = spell(*s)
 	}
 	for _, list := range []*[]string{&r.Origin.Hidden, &r.Origin.Protected} {

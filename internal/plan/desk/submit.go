@@ -88,6 +88,10 @@ func (d *Desk) file(draft folder, p *plan.Plan, r Record, base plan.Base) (Recor
 	if base == nil {
 		base = report.Base
 	}
+	if root, err := openRoot(r.Root); err == nil { // the dry run has reported the error
+		base.NoteContent(root)
+		root.Close()
+	}
 	if err := draft.writeBase(base); err != nil {
 		return Record{}, err
 	}

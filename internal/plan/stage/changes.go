@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"sbx/internal/plan"
@@ -18,6 +19,10 @@ type Changes struct {
 	Base    plan.Base  // the paths concerned, as they were at staging
 	Project run.Project
 	LeftOut []LeftOut
+
+	// LeftOutDir, a folder in the stage's, has the files and links of LeftOut at
+	// their paths. It is "" if there are none.
+	LeftOutDir string
 }
 
 // A LeftOut is a change that no plan may make. Path is relative to the root.
@@ -28,7 +33,9 @@ type diff struct {
 	*content
 	before, after *node
 	protected     map[string]bool
+	policy        plan.Policy
 	leftOut       []LeftOut
+	unplanned     []*node // the files and links of leftOut
 }
 
 func (d *diff) leaveOut(path, why string) { d.leftOut = append(d.leftOut, LeftOut{path, why}) }
@@ -39,44 +46,76 @@ func (s *Stage) Changes(ctx context.Context, blobs string) (Changes, error) {
 	if s.record.Began == 0 {
 		return Changes{}, errors.New("the stage was never prepared")
 	}
-	changes, err := s.changes(ctx, blobs)
+	changes, nested, err := s.changes(ctx, blobs, s.record.Project)
+	if len(nested) > 0 && err == nil {
+		// Only a plan tells which repositories it enters, so it is made a second time.
+		project := s.record.Project
+		project.Protected = slices.Concat(project.Protected, nested)
+		if err = os.RemoveAll(blobs); err == nil {
+			changes, _, err = s.changes(ctx, blobs, project)
+		}
+	}
 	if err != nil {
 		return Changes{}, fmt.Errorf("read the changes in %s: %w", s.tree(), err)
 	}
 	return changes, nil
 }
 
-func (s *Stage) changes(ctx context.Context, blobs string) (_ Changes, err error) {
-	project := s.record.Project
+// changes also returns what nested repositories protect, if the plan runs into that.
+func (s *Stage) changes(ctx context.Context, blobs string, project run.Project) (_ Changes, nested []string, err error) {
 	d := &diff{before: s.record.Tree.clone(""), protected: setOf(project.Protected)}
 	scan := newScanner(ctx, project.Hidden)
 	scan.owned = true
 	defer func() { err = errors.Join(err, s.relock(scan.unlocked)) }()
 	if d.after, err = s.scanStage(scan); err != nil {
-		return Changes{}, err
+		return Changes{}, nil, err
 	}
 	if d.content, err = openContent(ctx, project.Root, s.tree(), blobs); err != nil {
-		return Changes{}, err
+		return Changes{}, nil, err
 	}
 	defer d.close()
 	if s.record.Kind == Overlay {
 		if err := s.scanLower(ctx, d); err != nil {
-			return Changes{}, err
+			return Changes{}, nil, err
 		}
 	}
 
+	d.policy = plan.Policy{Hidden: project.Hidden, Protected: project.Protected, Blobs: blobs, IsProgram: s.IsProgram}
+	d.embedSubmodules(s.record.Kind)
+	nameInertly(d.after)
 	d.anchor()
 	d.match()
 	d.restrict(d.after)
 	d.screen()
-	operations, base := d.order()
-	if d.err != nil {
-		return Changes{}, d.err
+	p := &plan.Plan{Root: project.Root}
+	if p.Operations, d.policy.Base = d.order(); d.err != nil {
+		return Changes{}, nil, d.err
 	}
-	p := &plan.Plan{Root: project.Root, Operations: operations}
-	d.withoutRefused(p, plan.Policy{Hidden: project.Hidden, Protected: project.Protected, Blobs: blobs, Base: base})
+	report := plan.Check(d.host, p, d.policy)
+	nested = s.nestedInTheWay(d, p, report)
+	d.withoutRefused(p, report.Problems)
 	slices.SortStableFunc(d.leftOut, func(a, b LeftOut) int { return cmp.Compare(a.Path, b.Path) })
-	return Changes{p, base, project, d.leftOut}, nil
+	changes := Changes{Plan: p, Base: d.policy.Base, Project: project, LeftOut: d.leftOut}
+	dir := filepath.Join(s.dir, leftName)
+	if len(d.unplanned) > 0 {
+		changes.LeftOutDir = dir
+	}
+	return changes, nested, errors.Join(d.saveUnplanned(dir), d.err)
+}
+
+// nestedInTheWay returns what the repositories that p enters protect, if that
+// would give p more problems than the report has.
+func (s *Stage) nestedInTheWay(d *diff, p *plan.Plan, report plan.Report) []string {
+	if s.Protected == nil || len(report.Repositories) == 0 {
+		return nil
+	}
+	nested, err := s.Protected(report.Repositories)
+	policy := d.policy
+	policy.Protected = slices.Concat(policy.Protected, nested)
+	if err != nil || slices.Equal(plan.Check(d.host, p, policy).Problems, report.Problems) {
+		return nil // the plan is kept with such an error as its problem
+	}
+	return nested
 }
 
 func (s *Stage) scanStage(scan *scanner) (*node, error) {
@@ -125,6 +164,11 @@ func (s *Stage) scanLower(ctx context.Context, d *diff) error {
 		}
 	}
 	d.discountHost(d.before, d.after, s.record.Began)
+	for name, sum := range s.record.Indexes {
+		if b := d.before.find(name); b.isFile() {
+			b.Content = sum
+		}
+	}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -67,6 +68,8 @@ func (c *content) same(before, after *node) bool {
 		return before.Target == after.Target
 	case after.settled || untouched(before, after):
 		return true
+	case plan.IsIndex(before.path) && c.sameIndex(before, after):
+		return true
 	}
 	return before.Size == after.Size && (before.Size == 0 || c.sumBefore(before) == c.sumAfter(after))
 }
@@ -109,15 +112,16 @@ func (c *content) sumAfter(n *node) string {
 }
 
 func (c *content) openAfter(n *node) (*os.File, error) {
-	f, err := c.staged.OpenFile(n.path, readFlags, 0)
+	name := cmp.Or(n.source, n.path)
+	f, err := c.staged.OpenFile(name, readFlags, 0)
 	if !errors.Is(err, fs.ErrPermission) {
 		return f, err
 	}
-	if err := c.staged.Chmod(n.path, n.Mode|0o400); err != nil {
+	if err := c.staged.Chmod(name, n.Mode|0o400); err != nil {
 		return nil, err
 	}
-	defer func() { c.fail(c.staged.Chmod(n.path, n.Mode)) }()
-	return c.staged.OpenFile(n.path, readFlags, 0)
+	defer func() { c.fail(c.staged.Chmod(name, n.Mode)) }()
+	return c.staged.OpenFile(name, readFlags, 0)
 }
 
 func (c *content) hash(r io.Reader) string {

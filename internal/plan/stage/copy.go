@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,7 +15,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/hint"
+	"sbx/internal/plan"
 )
+
+// maxHashed is the largest file that is hashed as it is copied, so that an editor
+// may save it unchanged during the run.
+const maxHashed = 256 << 10
 
 // A copier makes the copy of a tree that has been scanned.
 type copier struct {
@@ -190,7 +196,7 @@ func placeholder(to folder, n *node) error {
 }
 
 func create(dir folder, name string, mode uint32) (int, error) {
-	return unix.Openat(dir.fd, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
+	return unix.Openat(dir.fd, name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
 }
 
 // noteStaged records in n that name in dir is its copy.
@@ -289,7 +295,10 @@ func (c *copier) file(toDir, fromDir folder, n *node) error {
 	if err != nil {
 		return err
 	}
+	copied := os.NewFile(uintptr(to), n.path)
+	if err = c.pump.copy(c.ctx, to, from, now); err == nil && (n.Size <= maxHashed || plan.IsIndex(n.path)) {
+		n.Content = plan.ContentSum(n.path, io.LimitReader(copied, n.Size))
+	}
 	// The copy has another owner, whose rights a set-id bit must not lend out.
-	return errors.Join(c.pump.copy(c.ctx, to, from, now), unix.Fchmod(to, uint32(n.Mode.Perm())),
-		setModified(to, n.Modified), noteStaged(n, to, ""), unix.Close(to))
+	return errors.Join(err, unix.Fchmod(to, uint32(n.Mode.Perm())), setModified(to, n.Modified), noteStaged(n, to, ""), copied.Close())
 }

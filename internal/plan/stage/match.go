@@ -50,7 +50,7 @@ func (d *diff) movable(dir *node) []*node {
 		if n.match != nil && len(n.Children) == 0 || !d.free(n) {
 			continue
 		}
-		if n.match == nil {
+		if n.match == nil && !n.embeds {
 			nodes = append(nodes, n)
 		}
 		nodes = append(nodes, d.movable(n)...)

@@ -15,6 +15,7 @@ type node struct {
 	Size              int64
 	Modified, Changed int64
 	Target            string // of a link
+	Content           string // as in a plan.Stamp, if it was read at staging
 	Children          map[string]*node
 
 	// Why the entry is beyond a plan's reach, if it is.
@@ -30,12 +31,15 @@ type node struct {
 	used   int64 // bytes on the disk
 
 	name, path string
+	source     string // where the stage has it, if not at path
+	inertPath  string // where it is kept if it is left out
 	parent     *node
 	match      *node  // the same entry in the other tree
 	sum        string // of the content, once it has been read
 	merged     bool   // a folder of an overlay whose other entries are in neither tree
 	whiteout   bool   // an overlay's mark for a deleted entry
 	stale      bool   // the host changed it before it was first read
+	embeds     bool   // a submodule that is made anew, since a move would take its old pointer along
 	settled    bool   // stands for its match, whatever the stage holds
 }
 
@@ -62,6 +66,15 @@ func (n *node) stamp() plan.Stamp {
 		return plan.Stamp{Exists: true, Mode: n.Mode}
 	}
 	return plan.Stamp{Exists: true, Mode: n.Mode, Size: n.Size, Modified: n.Modified, Changed: n.Changed}
+}
+
+// baseStamp is stamp with what is known of the content.
+func (n *node) baseStamp() plan.Stamp {
+	stamp := n.stamp()
+	if stamp.Content = n.Content; n.isLink() && !n.stale {
+		stamp.Content = plan.LinkSum(n.Target)
+	}
+	return stamp
 }
 
 func (n *node) child(name string) *node {

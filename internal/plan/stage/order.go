@@ -78,6 +78,7 @@ func (p *planner) place(a *node) {
 // vacate frees a's name in dir, unless a can simply overwrite what is there.
 func (p *planner) vacate(dir, a *node) (overwrite bool) {
 	switch other := dir.child(a.name); {
+	case other == nil && a.isDir() && plan.InGit(dir.path): // a fetch may well make the same folder
 	case other == nil:
 		p.relyOnAbsence(dir, a.name)
 	case other.match != nil && !p.waits(other.match):
@@ -205,7 +206,7 @@ func (p *planner) chmod(b *node, mode fs.FileMode) {
 // rely notes that the plan holds only while b is as it was at staging.
 func (p *planner) rely(b *node) {
 	if !p.made[b] {
-		p.base[b.path] = b.stamp()
+		p.base[b.path] = b.baseStamp()
 	}
 }
 

@@ -14,7 +14,7 @@ func (d *diff) barred(n *node) string {
 		return ""
 	case n.Pinned != "":
 		return n.Pinned
-	case d.protected[n.path], plan.IsProtected(n.path), steersBareRepository(n),
+	case d.protected[n.path], plan.IsProtected(n.path) && !leadsToGitData(n), steersBareRepository(n),
 		!n.isDir() && isGit(n), n.isLink() && plan.InGit(n.path):
 		return whyProtected
 	}
@@ -40,10 +40,23 @@ func (d *diff) anchor() {
 	}
 	d.followMoves()
 	anchors := map[*node]bool{}
+	hold := func(n *node) {
+		for ; n != nil && !anchors[n]; n = n.parent {
+			anchors[n] = true
+		}
+	}
 	for b := range d.before.below() {
-		if b.Pinned != "" || b.merged || d.protected[b.path] && !plan.IsProtected(b.path) && !isGit(b) {
-			for n := b; n != nil && !anchors[n]; n = n.parent {
-				anchors[n] = true
+		if b.Pinned != "" || b.merged {
+			hold(b)
+		}
+	}
+	for at := range d.protected {
+		if !plan.Anchors(at) {
+			continue
+		}
+		for ; at != "."; at = path.Dir(at) {
+			if b := d.before.find(at); b.isDir() || b != nil && d.protected[at] {
+				hold(b)
 			}
 		}
 	}
@@ -64,6 +77,7 @@ func (d *diff) anchorIn(before *node, anchors map[*node]bool) {
 			d.keep(b, after, whyProtected)
 		default:
 			d.leaveOut(b.path, "the folder stays, since it holds what a plan may not touch")
+			d.setAside(nil, a)
 			after.add(b.name, &node{Mode: b.Mode})
 			pair(b, after.child(b.name))
 			d.anchorIn(b, anchors)
@@ -113,18 +127,27 @@ func (d *diff) restrict(after *node) {
 		case !plan.InGit(b.path):
 		case sameType(b, a) && d.barred(a) == "":
 			pair(b, a)
-		case isGit(b) || d.holdsBarred(b): // half a repository is of no use
+		case isGit(b) || leadsToGitData(b) || d.holdsBarred(b): // half a repository is of no use
 			d.keep(b, after, whyProtected)
 		}
 	}
 	for _, a := range after.entries() {
 		b := before.child(a.name)
-		switch why := d.barred(a); {
+		why := d.barred(a)
+		if why == "" && leadsToGitData(a) {
+			if a.match == nil {
+				why = whyProtected
+			} else {
+				a.Mode = a.match.Mode
+			}
+		}
+		switch {
 		case a.settled:
 		case why != "" && b != nil && !wanted(b):
 			d.keep(b, after, why)
 		case why != "":
 			d.leaveOut(a.path, why)
+			d.setAside(nil, a)
 			discard(a)
 		case a.isDir():
 			d.restrict(a)
@@ -134,7 +157,7 @@ func (d *diff) restrict(after *node) {
 
 func (d *diff) holdsBarred(dir *node) bool {
 	for n := range dir.below() {
-		if d.barred(n) != "" {
+		if d.barred(n) != "" || leadsToGitData(n) {
 			return true
 		}
 	}
@@ -146,6 +169,7 @@ func (d *diff) keep(b, after *node, why string) {
 	a := after.child(b.name)
 	if why != whyHidden && !d.sameTree(b, a) {
 		d.leaveOut(join(after.path, b.name), why)
+		d.setAside(b, a)
 	}
 	if a != nil {
 		discard(a)

@@ -3,6 +3,8 @@ package stage
 import (
 	"io/fs"
 	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"sbx/internal/plan"
@@ -19,8 +21,12 @@ func (d *diff) screen() {
 		} else if a.isDir() {
 			had = a.parent.Mode & fs.ModeSetgid // the kernel hands it down
 		}
+		if a.isLink() && !a.settled && (!stays(a) || !d.same(b, a)) {
+			a.Target = d.relativeTarget(a)
+		}
 		switch {
 		case a.settled:
+		case a.isLink() && d.policy.LinksProgram(a.parent.path, a.Target):
 		case a.isLink() && leadsOut(a) && (!stays(a) || !d.same(b, a)):
 			d.drop(a, "the link points out of the root")
 		case a.isLink() && leadsOut(a) && !path.IsAbs(a.Target) && destination(a) != destination(b):
@@ -33,6 +39,19 @@ func (d *diff) screen() {
 			d.leaveOut(a.path, "a plan sets no set-id or sticky bit; the rest of the change is kept")
 		}
 	}
+}
+
+// relativeTarget returns a link's target, made relative if it names a place in the
+// root by its full path.
+func (d *diff) relativeTarget(link *node) string {
+	if !strings.HasPrefix(link.Target+"/", d.host.Name()+"/") || slices.Contains(strings.Split(link.Target, "/"), "..") {
+		return link.Target
+	}
+	target, err := filepath.Rel(filepath.Join(d.host.Name(), link.parent.path), link.Target)
+	if err != nil {
+		return link.Target
+	}
+	return target
 }
 
 // stays reports whether a has the name that it had, in the same folder.
@@ -51,6 +70,7 @@ func leadsOut(link *node) bool {
 // what it replaced, stay if their places are free.
 func (d *diff) drop(a *node, why string) {
 	d.leaveOut(a.path, why)
+	d.setAside(nil, a)
 	discard(a)
 	for _, b := range []*node{a.match, a.parent.match.child(a.name)} {
 		if b != nil && b.match == nil && !b.isDir() && b.parent.match != nil && b.parent.match.child(b.name) == nil {
@@ -59,12 +79,12 @@ func (d *diff) drop(a *node, why string) {
 	}
 }
 
-// withoutRefused puts the plan to the dry run, which follows chains of links and
-// knows the user's rights, and leaves out the new files and links that it refuses.
+// withoutRefused leaves out the new files and links that the dry run refuses, which
+// follows chains of links and knows the user's rights.
 // Nothing depends on those. After a clash with the host, the plan stays whole.
-func (d *diff) withoutRefused(p *plan.Plan, policy plan.Policy) {
+func (d *diff) withoutRefused(p *plan.Plan, problems plan.Problems) {
 	refused := map[int]string{}
-	for _, problem := range plan.Check(d.host, p, policy).Problems {
+	for _, problem := range problems {
 		if problem.Operation == 0 {
 			return
 		}
@@ -74,6 +94,7 @@ func (d *diff) withoutRefused(p *plan.Plan, policy plan.Policy) {
 	for i, o := range p.Operations {
 		if why, ok := refused[i]; ok && (o.Op == plan.Write || o.Op == plan.Symlink) {
 			d.leaveOut(o.Path, why)
+			d.setAside(nil, d.after.find(o.Path))
 		} else {
 			kept = append(kept, o)
 		}

@@ -34,12 +34,19 @@ const (
 	treeName   = "tree" // the copy, or the overlay's upper folder
 	workName   = "work"
 	recordName = "record"
+	leftName   = "left-out"
 )
 
 const recordVersion = 1
 
 // A Stage is a stand-in for one project. It is a run.Workspace.
 type Stage struct {
+	// IsProgram, if it is set, is that of the plan's policy.
+	IsProgram func(target string) bool
+	// Protected, if it is set, returns what the nested repositories protect.
+	// All paths are relative to the root.
+	Protected func(repositories []string) ([]string, error)
+
 	dir      string
 	progress func(done, total int)
 	record   record
@@ -53,6 +60,8 @@ type record struct {
 	Project run.Project
 	Began   int64 // a change time that no earlier change has
 	Tree    *node // what was copied; of an overlay, the root alone
+
+	Indexes map[string]string // of an overlay: the Content of git's indexes, by path
 }
 
 // New returns a stage in the empty folder dir. If progress is not nil, it is
@@ -84,6 +93,9 @@ func Resume(dir string) (*Stage, error) {
 
 // Dir returns the stage's folder.
 func (s *Stage) Dir() string { return s.dir }
+
+// Root returns the project's folder, once the stage is prepared.
+func (s *Stage) Root() string { return s.record.Project.Root }
 
 func (s *Stage) tree() string { return filepath.Join(s.dir, treeName) }
 
@@ -119,6 +131,9 @@ func (s *Stage) prepare(ctx context.Context) (run.Layout, error) {
 			return run.Layout{}, err
 		}
 		s.record.Tree = &node{Mode: info.Mode()}
+		if s.record.Indexes, err = s.indexSums(); err != nil {
+			return run.Layout{}, err
+		}
 		work := filepath.Join(s.dir, workName)
 		// The upper folder lends its mode to the overlay's root.
 		return run.Layout{Upper: s.tree(), Work: work}, errors.Join(os.Mkdir(work, 0o700), os.Chmod(s.tree(), info.Mode()))

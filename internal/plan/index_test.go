@@ -1,0 +1,60 @@
+package plan
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"sbx/internal/testnet"
+)
+
+func TestIndexSumIgnoresOnlyWhatGitCanRebuild(t *testing.T) {
+	testnet.Program(t, "git")
+	for _, format := range []string{"sha1", "sha256"} {
+		dir := t.TempDir()
+		index := func(script string) []byte {
+			t.Helper()
+			cmd := exec.Command("sh", "-ec", script)
+			cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
+			if out, err := cmd.CombinedOutput(); err != nil {
+				t.Fatalf("%s: %v\n%s", script, err, out)
+			}
+			data, err := os.ReadFile(dir + "/.git/index")
+			must(t, err)
+			return data
+		}
+		long := strings.Repeat("l", 200) // version 4 needs two bytes to say that this is cut
+		last := index("git init -q --object-format=" + format + "; mkdir d; touch a d/b d/bc " + long + " z; git add .")
+		for _, c := range []struct {
+			script string
+			same   bool
+		}{
+			{"touch -d yesterday a; git status", true},
+			{"git write-tree", true},
+			{"git update-index --index-version 4", true},
+			{"git update-index --force-untracked-cache; git status", true},
+			{"git update-index --skip-worktree a", false},
+			{"git update-index --index-version 3", true},
+			{"git -c index.threads=2 update-index --force-write-index", true},
+			{"git update-index --assume-unchanged z", false},
+			{"git update-index --chmod=+x d/b", false},
+			{"echo 1 >d/bc; git add d/bc", false},
+			{"git mv d/bc d/bd", false},
+			{"touch n; git add -N n", false},
+			{"git add n", false},
+			{`id=$(git hash-object n); git rm -q --cached n; printf "100644 $id 2\tn\n" | git update-index --index-info`, false},
+		} {
+			now := index(c.script)
+			before, after := IndexSum(bytes.NewReader(last)), IndexSum(bytes.NewReader(now))
+			if bytes.Equal(last, now) || after == "" || (before == after) != c.same {
+				t.Errorf("%s, %s: from %q to %q", format, c.script, before, after)
+			}
+			for size := range len(now) { // no stage can crash it with a cut index
+				IndexSum(bytes.NewReader(now[:size]))
+			}
+			last = now
+		}
+	}
+}
