@@ -28,6 +28,9 @@ type orders struct {
 	Ignored    []syscall.Signal
 	Foreground bool // the command starts with the terminal
 
+	// MayClaimTerminal says that outside, the command would be in the foreground.
+	MayClaimTerminal bool
+
 	Network        bool
 	HostPorts      []uint16
 	Proxy, Publish slot

@@ -185,6 +185,9 @@ func (s *sandbox) start() error {
 	if s.Foreground && s.tty != nil {
 		attr.Sys.Foreground, attr.Sys.Ctty = true, int(s.tty.Fd())
 	}
+	if s.MayClaimTerminal {
+		restoreTerminalStops()
+	}
 	attr.Sys.Ptrace = s.Cgroup || s.Approximate.Processes > 0
 	s.pid, err = syscall.ForkExec(path, s.Args, attr)
 	if errors.Is(err, unix.ENOEXEC) { // a script without "#!", which shells run too

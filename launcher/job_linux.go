@@ -142,6 +142,18 @@ func suspend(sig unix.Signal, group bool) {
 	})
 }
 
+// restoreTerminalStops lets the calling thread's children be stopped when they
+// use the terminal, which is how they ask for it. tmux starts commands with both
+// signals ignored, and a read from the background then fails instead.
+func restoreTerminalStops() {
+	var set unix.Sigset_t
+	for _, sig := range []unix.Signal{unix.SIGTTIN, unix.SIGTTOU} {
+		swapAction(sig, action{})
+		set.Val[0] |= 1 << (sig - 1)
+	}
+	_ = unix.PthreadSigmask(unix.SIG_UNBLOCK, &set, nil)
+}
+
 // An action is the kernel's struct sigaction. The zero action is the default,
 // which package signal cannot restore.
 type action [4]uintptr

@@ -46,6 +46,7 @@ func (h *host) runWith(ctx context.Context, spec Spec, landlock int) (Exit, erro
 	if spec.StandIn {
 		r.job = newJob(spec)
 		o.Foreground, o.Ignored = r.job.holdsTerminal, r.job.ignored
+		o.MayClaimTerminal = r.job.tty != nil && r.job.inForeground()
 	}
 	err := runSteps([]step{
 		{StepFiles, r.planMounts},
