@@ -15,7 +15,7 @@ import (
 )
 
 // leaves may be imported by any package, and import only each other.
-var leaves = []string{"internal/atomicfile", "internal/hint", "internal/mountinfo", "internal/printable", "internal/textfile", "internal/tomlfile", "internal/units"}
+var leaves = []string{"internal/atomicfile", "internal/hint", "internal/mountinfo", "internal/printable", "internal/rebuildable", "internal/textfile", "internal/tomlfile", "internal/units"}
 
 // imports lists what else of ours each package may import.
 var imports = map[string][]string{
