@@ -132,7 +132,7 @@ func printDelivery(c *cli.Context, r flow.Record) {
 		sayf(c, "undo: sbx plan rollback %s", d.Plan)
 	}
 	if d.Kept != "" {
-		sayf(c, "not delivered: some work in %s", d.Kept)
+		sayf(c, "not delivered: some work in %s", strings.TrimSuffix(d.Kept+" - "+d.WhyKept, " - "))
 	} else if r.State == flow.Done && d.Branch == "" && len(d.Files) == 0 {
 		sayf(c, "it changed nothing")
 	}

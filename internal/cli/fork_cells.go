@@ -75,6 +75,8 @@ func diffSize(f audit.Fork) string {
 		return ""
 	case f.Files == 0 && f.Commits > 0: // on a side branch, or in a stash
 		return "work only in its " + units.Count(f.Commits, "commit")
+	case f.Files == 0 && f.Kept != "":
+		return "work only in its checkout"
 	case f.Files == 0:
 		return "no change"
 	}

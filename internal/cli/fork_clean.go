@@ -24,6 +24,7 @@ func forkCleanCommand() *cli.Command {
 			"Examples:\n  sbx fork clean --dry-run\n  sbx fork clean last",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Aliases: []string{"n"}, Usage: "only say what would be done", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "force", Usage: "also drop kept work that git cannot bring back, such as ignored files", DisableDefaultText: true},
 			jsonFlag(),
 		},
 		Action: cleanBatches,
@@ -56,7 +57,7 @@ func cleanBatches(c *cli.Context) error {
 		if job.Profile, err = settings.Profile(""); err != nil {
 			return err
 		}
-		return r.Clean(c.Context, fork.Cleanup{Batch: id, DryRun: c.Bool("dry-run"), Job: job, Told: tell})
+		return r.Clean(c.Context, fork.Cleanup{Batch: id, DryRun: c.Bool("dry-run"), Force: c.Bool("force"), Job: job, Told: tell})
 	})
 	switch {
 	case err != nil && (id != "" || !errors.Is(err, audit.ErrNoBatch)):

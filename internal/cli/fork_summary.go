@@ -37,7 +37,12 @@ func printBatch(c *cli.Context, b audit.Batch) error {
 	printByFork(&w, "Denied hosts", b, func(f audit.Fork) []string { return f.Denied }, hostAdviser(c))
 	printByFork(&w, "Changed paths that can run code on the host; read them before you check the branch out", b,
 		func(f audit.Fork) []string { return f.Protected }, nil)
-	printEachFork(&w, "Work that was not brought back is kept in", b, func(f audit.Fork) string { return f.Kept })
+	printEachFork(&w, "Work that was not brought back is kept in", b, func(f audit.Fork) string {
+		if why := fork.WhyKept(b, f); why != "" {
+			return f.Kept + " - " + why
+		}
+		return f.Kept
+	})
 	printEachFork(&w, "Published", b, func(f audit.Fork) string {
 		if f.Pushed && f.PullRequest == "" {
 			return "pushed " + f.Branch

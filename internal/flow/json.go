@@ -25,6 +25,7 @@ type JSON struct {
 	Files     []string    `json:"files"`
 	Protected []string    `json:"protected"`
 	Kept      string      `json:"kept"`
+	WhyKept   string      `json:"why_kept"`
 	Dir       string      `json:"dir"`
 	Created   time.Time   `json:"created"`
 	Updated   time.Time   `json:"updated"`
@@ -56,7 +57,7 @@ func (r Record) JSON() JSON {
 		ID: r.ID, Flow: r.Flow, Goal: r.Goal, Target: r.Target, State: r.State, Stage: r.Stage, Cause: r.Cause,
 		Stages: make([]stageJSON, len(r.Stages)),
 		Branch: d.Branch, Patch: d.Patch, Plan: d.Plan, Files: append([]string{}, d.Files...), Protected: append([]string{}, d.Protected...),
-		Kept: d.Kept, Dir: r.Dir, Created: r.Created, Updated: r.Updated,
+		Kept: d.Kept, WhyKept: d.WhyKept, Dir: r.Dir, Created: r.Created, Updated: r.Updated,
 	}
 	for i, s := range r.Stages {
 		out.Stages[i] = stageJSON{

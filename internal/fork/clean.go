@@ -24,6 +24,7 @@ import (
 type Cleanup struct {
 	Batch  audit.BatchID // "" for all
 	DryRun bool
+	Force  bool       // drop what cannot be committed, once the rest is on a branch
 	Job    run.Job    // the template of the sandboxes that bring work back
 	Told   func(Step) // as each is taken
 }
@@ -55,6 +56,14 @@ const (
 func Stranded(b audit.Batch, f audit.Fork) bool {
 	_, err := os.Lstat(forkFolder(b, f))
 	return !b.Alive && !errors.Is(err, fs.ErrNotExist)
+}
+
+// WhyKept names the work that f has only in its folder, if that is known.
+func WhyKept(b audit.Batch, f audit.Fork) string {
+	if f.Kept == "" {
+		return ""
+	}
+	return box.WhyKept(forkFolder(b, f))
 }
 
 func forkFolder(b audit.Batch, f audit.Fork) string {
@@ -208,12 +217,15 @@ func (c *cleaner) secure(ctx context.Context, b audit.Batch, f audit.Fork, step 
 			return err
 		}
 	}
-	if f.Kept != "" {
+	if f.Kept != "" && !c.Force {
 		cause := "some of its files could not be committed"
+		if why := WhyKept(b, f); why != "" {
+			cause = "some of its work (" + why + ") could not be committed"
+		}
 		if f.Tip != "" {
 			cause += "; the rest is on the branch " + f.Branch
 		}
-		return hint.With(errors.New(cause), byHand)
+		return hint.With(errors.New(cause), "--force drops them; or "+byHand)
 	}
 	return nil
 }

@@ -48,6 +48,7 @@ type forkJSON struct {
 	Pushed      bool             `json:"pushed"`
 	PullRequest string           `json:"pull_request"`
 	Kept        string           `json:"kept"`
+	WhyKept     string           `json:"why_kept"`
 	Error       string           `json:"error"`
 }
 
@@ -77,6 +78,7 @@ func JSON(b audit.Batch) BatchJSON {
 	}
 	for i, f := range b.Forks {
 		out.Forks[i] = newForkJSON(f)
+		out.Forks[i].WhyKept = WhyKept(b, f)
 	}
 	if total.KnownCosts > 0 {
 		out.Totals.Cost = &total.Cost

@@ -70,11 +70,14 @@ var inlineCredential = sync.OnceValue(func() *regexp.Regexp {
 		`|--?[\w-]*(token|secret|password|passphrase|api-?key)[= ]+[^\s$-]|pass:\S)|\bopenssl\b.* -k |://[^/\s]+@|authorization:`)
 })
 
+// HoldsCredential reports whether a command line seems to spell out a credential.
+func HoldsCredential(command string) bool { return inlineCredential().MatchString(command) }
+
 // WithholdCredentials makes each command that spells out a credential fail.
 // isSecret knows those of the run.
 func (id *Identity) WithholdCredentials(isSecret func(text string) bool) {
 	for i, s := range id.others {
-		if s.isCommand() && (isSecret(s.value) || inlineCredential().MatchString(s.value)) {
+		if s.isCommand() && (isSecret(s.value) || HoldsCredential(s.value)) {
 			id.others[i].value = "echo 'sbx: this command in your git config holds a credential, so it does not run in a sandbox' >&2; false"
 		}
 	}

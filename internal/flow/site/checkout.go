@@ -77,6 +77,9 @@ func (c *checkout) origin(home string) *run.Origin { return box.Origin(c.task.Re
 func (c *checkout) folders() []string {
 	r := c.task.Repo
 	folders := append([]string{r.Dir, r.GitDir}, c.task.Start.Objects...)
+	if dir := r.LFSObjects(); dir != "" {
+		folders = append(folders, dir)
+	}
 	if filepath.Base(r.GitDir) == ".git" {
 		folders = append(folders, filepath.Dir(r.GitDir)) // the main work tree, if Dir is a linked one
 	}
@@ -84,7 +87,7 @@ func (c *checkout) folders() []string {
 }
 
 func (c *checkout) layout(ctx context.Context, at string, kind launcher.MountKind) (run.Layout, error) {
-	return box.Lasting(ctx, c.task, at, kind)
+	return box.Lasting(ctx, c.job, c.task, at, kind)
 }
 
 func (c *checkout) snapshot(ctx context.Context, dir string) error {
@@ -97,6 +100,9 @@ func (c *checkout) snapshot(ctx context.Context, dir string) error {
 		if err := os.Rename(work.Pack, pack); err != nil {
 			return err
 		}
+		if err := os.Rename(repo.LFSFolder(work.Pack), repo.LFSFolder(pack)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	var got repo.Received
 	err = write(filepath.Join(dir, DiffFile), func(diff *os.File) (err error) {
@@ -106,6 +112,10 @@ func (c *checkout) snapshot(ctx context.Context, dir string) error {
 		}
 		if got.Files == 0 && got.Commits > 0 { // see deliver
 			work.Kept = box.LastingDir(c.task)
+		}
+		// The delivery names them. Here, a test's report would void an approval.
+		if got.Files > 0 && work.OnlyIgnored {
+			work.Kept = ""
 		}
 		if err == nil && work.Kept != "" {
 			_, err = fmt.Fprintf(diff, keptNote, work.Kept)
@@ -121,10 +131,14 @@ func (c *checkout) snapshot(ctx context.Context, dir string) error {
 func (c *checkout) deliver(ctx context.Context, dir string) (Delivery, error) {
 	r, start := c.task.Repo, c.task.Start
 	got, err := load[manifest](filepath.Join(dir, manifestFile))
-	if err != nil || got.Files == 0 { // commits with an empty diff are none that anyone has seen
-		return Delivery{Kept: got.Kept}, err
+	d := Delivery{Kept: got.Kept, WhyKept: box.WhyKept(c.task.Dir)}
+	if d.WhyKept != "" {
+		d.Kept = box.LastingDir(c.task)
 	}
-	d := Delivery{Patch: filepath.Join(dir, DiffFile), Protected: got.Protected, Kept: got.Kept}
+	if err != nil || got.Files == 0 { // commits with an empty diff are none that anyone has seen
+		return d, err
+	}
+	d.Patch, d.Protected = filepath.Join(dir, DiffFile), got.Protected
 	if d.Branch, err = r.Made(ctx, c.task.Branch, got.Tip); err != nil {
 		return Delivery{}, err
 	}

@@ -59,4 +59,5 @@ type Delivery struct {
 	Files     []string `json:"files"`     // full paths
 	Protected []string `json:"protected"` // changed paths that run code on the host once checked out
 	Kept      string   `json:"kept"`      // where work lies that could not be delivered
+	WhyKept   string   `json:"why_kept"`  // which work that is
 }

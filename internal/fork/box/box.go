@@ -52,9 +52,12 @@ type Outcome struct {
 	// Tip is the work, and descends from the start unless the sandbox lies. It
 	// is the start if nothing changed, and empty if nothing was brought back.
 	Tip  repo.Commit
-	Pack string // an unchecked file of objects; "" if nothing changed
+	Pack string // an unchecked file of objects; "" if nothing changed. See also repo.LFSFolder
 
 	// Kept is where work lies that could not be brought back. There may be a
 	// Pack with the rest. The task's folder must then stay.
 	Kept string
+
+	// OnlyIgnored says that all of that work is files that git ignores.
+	OnlyIgnored bool
 }

@@ -106,7 +106,7 @@ func TestWorkComesBack(t *testing.T) {
 		{"uncommitted", "echo >new; rm b; exit 3", "D b A new", ""},
 		{"same size", "echo z >a", "M a", ""},
 		{"committed", "echo >new; save mine", "A new", "mine"},
-		{"ignored", "echo 'x*' >.gitignore; touch x1 x2; git add -f x1", "A .gitignore A x1", ""},
+		{"ignored", "echo 'x*' >.gitignore; touch x1 x2.pyc; git add -f x1", "A .gitignore A x1", ""},
 		{"stale locks", "echo >new; touch .git/index.lock .git/HEAD.lock", "A new", ""},
 		{"broken index", "echo >new; echo junk >.git/index", "A new", ""},
 		{"broken config", "echo >new; save mine; echo '[' >.git/config", "A new", "mine"},
@@ -347,7 +347,7 @@ func TestErrandsGetNoSecretsOrNetwork(t *testing.T) {
 
 	var p pipes
 	job := b.job(task, folder(task.Dir).scratch())
-	job.Workspace, job.Stdout = readOnly{task}, p.into(&out)
+	job.Workspace, job.Stdout = scriptView{task, launcher.ReadOnly, nil}, p.into(&out)
 	must(run.Errand(t.Context(), job))
 	check(p.close())
 	if want := "secret,http://" + launcher.ProxyAddress + ",1\n,,0\n"; out.String() != want {

@@ -1,15 +1,17 @@
 # Commits what a command left in the current folder. It prints "TIP whole" or
-# "TIP partial" on a line, and then the pack of BASE..TIP.
+# "TIP partial" on a line, then the paths that TIP lacks with a NUL after each and
+# one more, and then the pack of BASE..TIP. It follows filters.sh and unfiltered.sh.
 #
 # Arguments: BASE, BRANCH, whether a file's times tell of every change (true or
 # false), and the folders of the repository's objects.
 #
 # The checkout is read-only, and its .git gives only refs, objects and an index.
 # All else happens in a new git folder, where no hook, setting or lock applies.
-set -euf
 base=$1 branch=$2 times_tell=$3
 shift 3
 theirs=$PWD/.git ours=$HOME/.sbx-git
+extent=whole
+left() { extent=partial && printf '%s\n' "$1" >&2; }
 
 mkdir -p "$ours/refs" "$ours/objects/info"
 echo 'ref: refs/heads/none' >"$ours/HEAD"
@@ -40,8 +42,11 @@ for file in rebase-merge/autostash rebase-apply/autostash MERGE_AUTOSTASH; do
 done
 head=$(refs 'HEAD^{commit}') || head=
 : "${head:=$base}"
+fetched=$(refs --remotes) || fetched=
+unusual=$(refs '--exclude=refs/remotes/*' '--exclude=refs/bisect/*' '--glob=refs/*') || unusual=
 
 export GIT_DIR="$ours" GIT_WORK_TREE="$PWD"
+set_up_filters
 
 # Git skips flagged files, and those whose times are unchanged. This has it read
 # the first, and all where times do not tell. A sparse checkout's missing files
@@ -67,11 +72,10 @@ if ! { [ -f "$theirs/index" ] && cp -p "$theirs/index" "$ours/index" && add 2>/d
 	git read-tree "$head"
 	add || { printf '%s\n' "$said" >&2; exit 1; }
 fi
-extent=whole
 while IFS= read -r line; do
 	case $line in
 	'' | *' alternate object '* | *objects/info/alternates*) ;;
-	*) extent=partial && printf '%s\n' "$line" >&2 ;;
+	*) left "$line" ;;
 	esac
 done <<END
 $said
@@ -85,13 +89,13 @@ while read -r _ _ _ path; do
 	\"*) ;; # quoted, so it cannot be looked at
 	*) filled "$path" || continue ;;
 	esac
-	extent=partial && printf '%s is a repository of its own\n' "$path" >&2
+	left "$path is a repository of its own"
 done <<END
 $(git -c core.quotePath=false ls-files --stage | grep -a '^160000 ')
 END
-if filled "$theirs/worktrees"; then
-	extent=partial && echo 'the checkout has further work trees' >&2
-fi
+if filled "$theirs/worktrees"; then left 'the checkout has further work trees'; fi
+if filled "$theirs/modules"; then left 'the git folder has repositories of submodules'; fi
+filter_tree
 
 # Commits on other branches, in a stash or behind a rebase become further parents.
 parents=$base
@@ -102,7 +106,29 @@ for commit in $head $others; do
 		break
 	fi
 done
+
+# A reflog also holds what was amended or rebased, so only the commits count from
+# which HEAD was moved away, unless one that comes back has the same files.
+if [ -f "$theirs/logs/HEAD" ]; then
+	unusual="$unusual $(awk -F '\t' '
+		{ split($1, f, " ") }
+		$2 ~ /^(checkout|reset): moving/ && f[1] != f[2] && f[1] ~ /^[0-9a-f]+$/ { moved[f[1]] }
+		$2 ~ /^commit \(amend\)|rebase.* \(start\)/ { delete moved[f[1]] }
+		END { for (commit in moved) print commit }' "$theirs/logs/HEAD")"
+fi
+behind=$(git rev-list --ignore-missing $unusual --not $parents $fetched "$base" --)
+if [ -n "$behind" ]; then
+	trees="$tree $(git log --format=%T $parents "^$base" -- | paste -sd' ' -)"
+	for commit in $(git merge-base --independent $behind); do
+		among "$(git rev-parse "$commit^{tree}")" "$trees" || left "$(git log -1 --format='the commit %H (%<(40,trunc)%s' "$commit" | sed 's/ *$//')), which is on no branch"
+	done
+fi
+
+[ "$parents" = "$base" ] || filter_history
 set -- $parents
+for commit; do
+	[ $# = 1 ] || [ "$commit" = "$head" ] || git log -1 --format='the commit %h (%s) comes back as a further parent, without its files' "$commit" >&2
+done
 
 has_tree() { [ "$(git rev-parse "$1^{tree}")" = "$tree" ]; }
 if [ $# = 1 ] && has_tree "$1"; then
@@ -114,6 +140,8 @@ else
 fi
 
 echo "$tip $extent"
+git ls-files -z --others --directory
+printf '\0'
 [ "$tip" = "$base" ] || exec git pack-objects --quiet --revs --delta-base-offset --stdout <<END
 $tip
 ^$base

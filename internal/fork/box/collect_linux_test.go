@@ -1,6 +1,13 @@
 package box
 
-import "testing"
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"sbx/internal/fork/repo"
+)
 
 func TestCommitsOnNoBranchComeBack(t *testing.T) {
 	b := newBench(t, nil)
@@ -25,6 +32,12 @@ func TestWorkInOtherTreesIsKept(t *testing.T) {
 		{"file in a submodule's folder", submodule + "echo >sub/x", true},
 		{"empty submodule", submodule, false},
 		{"second work tree", "git worktree add -q ~/second; echo >~/second/x", true},
+		{"repository of a submodule", "mkdir -p .git/modules/sub; git init -q --bare .git/modules/sub", true},
+		{"ignored repository", "echo inner >.gitignore; git init -q inner; cd inner; echo >x; save inner", true},
+		{"deleted branch", "git checkout -qb other; echo >x; save other; git checkout -q work; git branch -qD other", true},
+		{"reset", "echo >x; save mine; git reset -q --hard HEAD~", true},
+		{"other ref", "git update-ref refs/keep/x $(git commit-tree -m x $(git mktree </dev/null))", true},
+		{"rebased", "git checkout -qb other; echo >x; save x; git checkout -q work; echo >y; save y; git checkout -q other; git rebase -q work", false},
 		{"removed work tree", "git worktree add -q ~/second; git worktree remove ~/second", false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -33,5 +46,20 @@ func TestWorkInOtherTreesIsKept(t *testing.T) {
 				t.Errorf("%+v, want kept: %t", o, c.kept)
 			}
 		})
+	}
+}
+
+func TestAStopEndsACollectionThatHangs(t *testing.T) {
+	defer func(grace time.Duration) { collectGrace = grace }(collectGrace)
+	collectGrace = 0
+	b := newBench(t, nil)
+	b.host("git config filter.slow.clean 'sleep 600'; echo 'new filter=slow' >.git/info/attributes")
+	b.repo = must(repo.Open(t.Context(), b.template.Paths, b.top+"/app", b.environ))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	task := b.task("echo >new; echo ready")
+	task.Stdout = onWrite(stop)
+	if o, err := b.Run(ctx, task); err == nil || !strings.Contains(err.Error(), "was stopped") || o.Kept == "" {
+		t.Errorf("%+v, %v", o, err)
 	}
 }

@@ -18,6 +18,8 @@ func (f folder) home() string     { return filepath.Join(string(f), "home") }
 func (f folder) scratch() string  { return filepath.Join(string(f), "scratch") } // the collector's home
 func (f folder) pack() string     { return filepath.Join(string(f), "work.pack") }
 func (f folder) stamp() string    { return filepath.Join(string(f), "started") } // made after the checkout, before the command
+func (f folder) filters() string  { return filepath.Join(string(f), "filters") } // those that worked on the checkout
+func (f folder) kept() string     { return filepath.Join(string(f), "kept") }    // see WhyKept
 
 // timesTell reports whether every write in f moves a file's times. On tmpfs, one
 // to a mapped page that has been read does not, so neither we nor git would see it.

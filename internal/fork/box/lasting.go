@@ -13,16 +13,20 @@ import (
 // Lasting returns the layout of a checkout in t.Dir that serves one command after
 // another, and makes that checkout unless a finished one is there. Like Collect,
 // it needs the task's Repo, Start, Branch and Dir.
-func Lasting(ctx context.Context, t Task, at string, kind launcher.MountKind) (run.Layout, error) {
+func Lasting(ctx context.Context, template run.Job, t Task, at string, kind launcher.MountKind) (run.Layout, error) {
 	f := folder(t.Dir)
-	layout := run.Layout{Mounts: append(objectMounts(t.Start), launcher.Mount{Kind: kind, Path: at, Source: f.checkout()})}
+	layout := run.Layout{Mounts: append(objectMounts(t), launcher.Mount{Kind: kind, Path: at, Source: f.checkout()})}
 	if _, err := os.Lstat(f.stamp()); !os.IsNotExist(err) {
 		return layout, err
 	}
 	if err := Remove(t.Dir); err != nil {
 		return layout, err
 	}
-	if err := t.Repo.Checkout(ctx, t.Start, f.checkout(), t.Branch, objectsAt); err != nil {
+	err := t.Repo.Checkout(ctx, t.Start, f.checkout(), t.Branch, objectsAt)
+	if err == nil {
+		err = (&Local{template: template}).smudge(ctx, t)
+	}
+	if err != nil {
 		return layout, fmt.Errorf("cannot make the checkout: %w", err)
 	}
 	return layout, os.WriteFile(f.stamp(), nil, 0o600)

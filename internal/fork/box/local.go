@@ -98,6 +98,9 @@ func (l *Local) Run(ctx context.Context, t Task) (Outcome, error) {
 		return Outcome{Code: run.ExitFailed}, err
 	}
 	err := l.spares.checkout(ctx, t)
+	if err == nil {
+		err = l.smudge(ctx, t)
+	}
 	if ctx.Err() != nil {
 		return Outcome{Code: run.ExitFailed, Stopped: true}, nil //nolint:nilerr // being stopped is an outcome
 	}
@@ -144,9 +147,8 @@ func Execute(ctx context.Context, job run.Job, t Task) (Outcome, error) {
 	if p.err != nil {
 		return Outcome{Code: run.ExitFailed}, p.close()
 	}
-	lasting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	lasting, giveUp := withGrace(ctx, patience)
 	defer giveUp()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(patience, giveUp) })()
 	result, err := run.Run(lasting, job)
 	err = errors.Join(err, p.close())
 

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/fork/repo"
 	"sbx/internal/run"
 	"sbx/launcher"
 )
@@ -31,12 +30,15 @@ func (w *workspace) Prepare(context.Context, run.Project) (run.Layout, error) {
 	f := folder(w.task.Dir)
 	time.Sleep(time.Until(w.made.Add(tick))) // or the checkout would look touched
 	w.stamped = time.Now()
-	return run.Layout{Copy: f.checkout(), Mounts: objectMounts(w.task.Start), Env: w.task.Env}, os.WriteFile(f.stamp(), nil, 0o600)
+	return run.Layout{Copy: f.checkout(), Mounts: objectMounts(w.task), Env: w.task.Env}, os.WriteFile(f.stamp(), nil, 0o600)
 }
 
-func objectMounts(s repo.Start) (mounts []launcher.Mount) {
-	for i, dir := range s.Objects {
-		at := s.ObjectsPath(objectsAt, i)
+func objectMounts(t Task) (mounts []launcher.Mount) {
+	if dir := t.Repo.LFSObjects(); dir != "" { // git-lfs looks for it beside each alternate
+		mounts = append(mounts, launcher.Mount{Kind: launcher.ReadOnly, Path: objectsAt + "/lfs/objects", Source: dir})
+	}
+	for i, dir := range t.Start.Objects {
+		at := t.Start.ObjectsPath(objectsAt, i)
 		mounts = append(mounts, launcher.Mount{Kind: launcher.ReadOnly, Path: at, Source: dir})
 		// It names the others by the host's paths, of which git would complain each time.
 		if _, err := os.Lstat(dir + "/info/alternates"); err == nil {

@@ -23,20 +23,28 @@ func (r *Repo) remote(ctx context.Context) (address, error) {
 	if r.URL != "" {
 		return r.address, nil
 	}
-	out, err := r.git(ctx, "remote")
+	name, err := r.remoteName(ctx)
 	if err != nil {
 		return address{}, err
 	}
-	name := "origin"
-	if names := strings.Fields(out); len(names) == 1 {
-		name = names[0]
-	} else if !slices.Contains(names, name) {
-		return address{}, hint.With(fmt.Errorf("%q has no remote named origin", r.Dir), "add one: git remote add origin URL")
-	}
-	if out, err = r.git(ctx, "remote", "get-url", "--push", "--", name); err != nil {
+	out, err := r.git(ctx, "remote", "get-url", "--push", "--", name)
+	if err != nil {
 		return address{}, err
 	}
 	return parseAddress(out)
+}
+
+func (r *Repo) remoteName(ctx context.Context) (string, error) {
+	out, err := r.git(ctx, "remote")
+	switch names := strings.Fields(out); {
+	case err != nil:
+		return "", err
+	case len(names) == 1:
+		return names[0], nil
+	case slices.Contains(names, "origin"):
+		return "origin", nil
+	}
+	return "", hint.With(fmt.Errorf("%q has no remote named origin", r.Dir), "add one: git remote add origin URL")
 }
 
 // ErrTaken means that the remote has another branch of that name.
@@ -83,6 +91,9 @@ func (r *Repo) Push(ctx context.Context, p Push) error {
 		password, _ := p.Proxy.User.Password()
 		c.settings, c.secrets = append(c.settings, setting{forURL + "proxy", p.Proxy.String()}), append(c.secrets, p.Proxy.User.String(), password)
 		c.env = append(c.env, "no_proxy=", "NO_PROXY=")
+	}
+	if err := r.pushLFS(ctx, c, a.url, p); err != nil {
+		return err
 	}
 	_, err = r.run(ctx, c)
 	if failed, ok := errors.AsType[*gitError](err); ok && strings.Contains(failed.complaint, "(stale info)") {

@@ -68,19 +68,27 @@ func (r *Repo) CheckWritable() error {
 	return nil
 }
 
-// admit checks the objects in a folder of their own, then moves them in.
+// admit checks the objects in a folder beside pack, so that a kill leaves nothing
+// in the repository, and then has git take them in.
 func (r *Repo) admit(ctx context.Context, base Commit, pack string, tip Commit) (Received, error) {
-	objects := filepath.Join(r.GitDir, "objects")
-	quarantine, err := os.MkdirTemp(objects, "tmp_objdir-sbx-") // `git gc` removes one that a kill leaves
+	if pack == "" {
+		got, _, err := r.examine(ctx, []string{maxAllocation}, base, pack, tip)
+		return got, err
+	}
+	quarantine, err := os.MkdirTemp(filepath.Dir(pack), "objects-")
 	if err != nil {
 		return Received{}, err
 	}
 	defer func() { _ = os.RemoveAll(quarantine) }()
-	got, err := r.examine(ctx, quarantine, base, pack, tip)
-	if err != nil || got.Commits == 0 || pack == "" {
+	got, lfs, err := r.examine(ctx, r.within(quarantine), base, pack, tip)
+	if err != nil || got.Commits == 0 {
 		return got, err
 	}
-	return got, movePack(filepath.Join(quarantine, "pack"), filepath.Join(objects, "pack"))
+	if err := r.storeLFS(pack, lfs); err != nil {
+		return Received{}, err
+	}
+	// Git reads the file itself, and so finishes even if sbx is killed.
+	return got, r.indexPack(context.WithoutCancel(ctx), []string{maxAllocation}, pack)
 }
 
 // Preview checks pack and tip as Receive does, and writes their Diff from s. The
@@ -94,7 +102,7 @@ func (r *Repo) Preview(ctx context.Context, s Start, pack string, tip Commit, sc
 		return Received{}, err
 	}
 	defer func() { _ = os.RemoveAll(quarantine) }()
-	got, err := r.examine(ctx, quarantine, s.Commit, pack, tip)
+	got, _, err := r.examine(ctx, r.within(quarantine), s.Commit, pack, tip)
 	if err != nil {
 		return Received{}, err
 	}
@@ -108,23 +116,27 @@ func (r *Repo) within(quarantine string) []string {
 	return []string{"GIT_OBJECT_DIRECTORY=" + quarantine, searchPath(filepath.Join(r.GitDir, "objects")), maxAllocation}
 }
 
-// examine puts the objects in quarantine, and checks and measures them.
-func (r *Repo) examine(ctx context.Context, quarantine string, base Commit, pack string, tip Commit) (Received, error) {
+// examine puts the objects where env says, and checks and measures them. It also
+// returns the LFS objects that came with them.
+func (r *Repo) examine(ctx context.Context, env []string, base Commit, pack string, tip Commit) (Received, []pointer, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxCheckTime, fmt.Errorf("not done after %v", maxCheckTime))
 	defer cancel()
-	env := r.within(quarantine)
 	if pack != "" {
 		if err := r.indexPack(ctx, env, pack); err != nil {
-			return Received{}, err
+			return Received{}, nil, err
 		}
 	}
 	commits, err := r.walk(ctx, env, base, tip)
 	if err != nil {
-		return Received{}, err
+		return Received{}, nil, err
+	}
+	lfs, err := r.checkLFS(ctx, env, base, pack, tip)
+	if err != nil {
+		return Received{}, nil, err
 	}
 	got, err := r.measure(ctx, env, base, tip)
 	got.Commits = commits
-	return got, err
+	return got, lfs, err
 }
 
 func (r *Repo) indexPack(ctx context.Context, env []string, pack string) error {
@@ -178,26 +190,4 @@ func (r *Repo) walk(ctx context.Context, env []string, base, tip Commit) (commit
 		err = fmt.Errorf("%s is a %s, not a commit", tip, kind)
 	}
 	return commits, err
-}
-
-// movePack moves the index last: git sees a pack once that exists.
-func movePack(from, to string) error {
-	entries, err := os.ReadDir(from)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(to, 0o777); err != nil {
-		return err
-	}
-	for _, ext := range []string{".pack", ".rev", ".idx"} {
-		for _, e := range entries {
-			if filepath.Ext(e.Name()) != ext {
-				continue
-			}
-			if err := os.Rename(filepath.Join(from, e.Name()), filepath.Join(to, e.Name())); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -33,10 +33,14 @@ type Repo struct {
 	ownDir     string // holds HEAD; not GitDir in a linked worktree
 	bare       bool
 	sha256     bool
-	filters    []string // the names of those in the config
-	hooks      string   // core.hooksPath, from the top of the work tree
-	address    address  // of URL
-	remoteHead string   // URL's default branch
+	filters    map[string]filter // those in the config
+	filtersAt  sync.Map          // the Filters of each Commit
+	lfsStorage string            // lfs.storage
+	lfsURL     string            // lfs.url
+	lfsPushURL string            // lfs.pushurl
+	hooks      string            // core.hooksPath, from the top of the work tree
+	address    address           // of URL
+	remoteHead string            // URL's default branch
 
 	checkouts atomic.Int64             // those made by git
 	snapshot  atomic.Pointer[snapshot] // of the first
@@ -52,7 +56,7 @@ func Open(ctx context.Context, paths config.Paths, where string, environ []strin
 	if err != nil {
 		return nil, hint.With(err, "install git 2.31 or later")
 	}
-	r := &Repo{program: program, env: hostEnv(environ), promised: map[string]string{}}
+	r := &Repo{program: program, env: hostEnv(environ), filters: map[string]filter{}, promised: map[string]string{}}
 	if _, err := os.Stat(where); err != nil && isURL(where) {
 		if where, err = r.keepClone(ctx, paths, where, environ); err != nil {
 			return nil, err
@@ -125,7 +129,17 @@ func (r *Repo) readConfig(ctx context.Context) error {
 			// Husky names .husky/_, whose scripts run those of .husky.
 			r.hooks = strings.TrimSuffix(strings.TrimPrefix(filepath.Clean(value), r.Dir+"/"), "/_")
 		case section == "filter" && strings.Contains(rest, "."):
-			r.filters = append(r.filters, rest[:strings.LastIndexByte(rest, '.')])
+			dot := strings.LastIndexByte(rest, '.')
+			if r.filters[rest[:dot]] == nil {
+				r.filters[rest[:dot]] = filter{}
+			}
+			r.filters[rest[:dot]][rest[dot+1:]] = scoped{value, fields[0] == "local" || fields[0] == "worktree"}
+		case key == "lfs.storage":
+			r.lfsStorage = value
+		case key == "lfs.url":
+			r.lfsURL = value
+		case key == "lfs.pushurl":
+			r.lfsPushURL = value
 		case key == "extensions.partialclone", section == "remote" && strings.HasSuffix(rest, ".promisor") && value != "false":
 			return hint.With(fmt.Errorf("%q is a partial clone, and a sandbox could not fetch the objects that it lacks", r.Dir),
 				"give the repository's URL, or clone it without --filter")
@@ -141,7 +155,7 @@ func (r *Repo) Uncommitted(ctx context.Context) ([]string, error) {
 	}
 	// To look inside a submodule, git would run there, with that one's filters.
 	c := call{args: []string{"status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty"}}
-	for _, name := range r.filters {
+	for name := range r.filters {
 		key := "filter." + name
 		c.settings = append(c.settings, setting{key + ".clean", ""}, setting{key + ".process", ""}, setting{key + ".required", "false"})
 	}

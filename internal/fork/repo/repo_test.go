@@ -84,6 +84,7 @@ func TestWhatACheckoutLacksIsPointedOut(t *testing.T) {
 	_, s := w.open(w.source)
 	w.same(fmt.Sprint(s.Notices), "[]")
 	w.write(w.source, "sub/.gitattributes", "*.bin filter=lfs\n")
+	w.write(w.source, "sub/a.bin", "version https://git-lfs.github.com/spec/v1\noid sha256:"+strings.Repeat("a", 64)+"\nsize 1\n")
 	w.write(w.source, ".gitmodules", "[submodule \"m\"]\npath = m\nurl = ../m\n")
 	w.git(w.source, "add", "-A")
 	w.git(w.source, "update-index", "--add", "--cacheinfo", "160000,"+string(s.Commit)+",m")

@@ -111,17 +111,19 @@ func (r *Repo) objectFolders(ctx context.Context) ([]string, error) {
 	return dirs, nil
 }
 
-// leftOut words what a checkout of commit lacks.
+// leftOut words what a checkout of commit lacks, after it has fetched what it can.
 func (r *Repo) leftOut(ctx context.Context, commit Commit) (notices []string, err error) {
-	for _, sign := range []struct{ text, file, notice string }{
-		{"[submodule", ".gitmodules", "submodules are not checked out: their folders start empty"},
-		{"filter=lfs", ":(glob)**/.gitattributes", "Git LFS files are checked out as pointers, without their content"},
-	} {
-		if _, err := r.git(ctx, "grep", "--quiet", "--fixed-strings", "--no-textconv", "--no-recurse-submodules", "-e", sign.text, string(commit), "--", sign.file); err == nil {
-			notices = append(notices, sign.notice)
-		} else if !saidNo(err) {
-			return nil, err
-		}
+	if _, err := r.git(ctx, "grep", "--quiet", "--fixed-strings", "--no-textconv", "--no-recurse-submodules", "-e", "[submodule", string(commit), "--", ".gitmodules"); err == nil {
+		notices = append(notices, "submodules are not checked out: their folders start empty")
+	} else if !saidNo(err) {
+		return nil, err
 	}
-	return notices, nil
+	filters, err := r.Filters(ctx, commit)
+	if err != nil {
+		return nil, err
+	}
+	if filters.LFS() {
+		notices = append(notices, r.missingLFS(ctx, commit)...)
+	}
+	return append(notices, filters.notices()...), nil
 }

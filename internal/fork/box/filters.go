@@ -1,0 +1,130 @@
+package box
+
+import (
+	"context"
+	_ "embed" // for the scripts
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sbx/internal/fork/repo"
+	"sbx/internal/printable"
+	"sbx/launcher"
+)
+
+var (
+	//go:embed filters.sh
+	filtersScript string
+	//go:embed smudge.sh
+	smudgeScript string
+)
+
+// smudge gives a new checkout the user's filters, runs them in a sandbox, and
+// records those that work. The others' files stay as git stores them.
+func (l *Local) smudge(ctx context.Context, t Task) error {
+	f := folder(t.Dir)
+	filters, err := t.Repo.Filters(ctx, t.Start.Commit)
+	if err != nil {
+		return err
+	}
+	if err := configure(filepath.Join(f.checkout(), ".git"), filters); err != nil {
+		return err
+	}
+	working := filters.Usable
+	// The user's global attributes may name a filter too.
+	if len(filters.Named) > 0 || len(filters.Usable) > 1 || t.Repo.LFSObjects() != "" {
+		job := l.job(t, f.scratch())
+		job.Workspace = scriptView{t, launcher.Writable, filterEnv(filters, working)}
+		job.Command, job.Profile.Timeout = []string{"/bin/sh", "-c", filtersScript + smudgeScript, "smudge"}, 0
+		var failed []byte
+		complaint, err := runScript(ctx, job, f, func(r io.Reader) (err error) {
+			failed, err = io.ReadAll(io.LimitReader(r, maxComplaint))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for name := range strings.FieldsSeq(string(failed)) {
+			working = slices.DeleteFunc(slices.Clone(working), func(other string) bool { return other == name })
+			job.Notice(fmt.Sprintf("the git filter %s fails in a sandbox, so its files are checked out as they are stored, and changes to them are kept off the branch: %s",
+				printable.Word(name), complaint))
+		}
+	}
+	return os.WriteFile(f.filters(), []byte(strings.Join(working, " ")), 0o600)
+}
+
+// configure writes to a git folder that no sandbox has had.
+func configure(gitDir string, filters repo.Filters) error {
+	config, err := os.OpenFile(filepath.Join(gitDir, "config"), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = config.WriteString(filters.Config)
+	if err = errors.Join(err, config.Close()); err != nil || filters.Attributes == "" {
+		return err
+	}
+	return errors.Join(os.Mkdir(filepath.Join(gitDir, "info"), 0o777), os.WriteFile(filepath.Join(gitDir, "info/attributes"), []byte(filters.Attributes), 0o666))
+}
+
+// workingFilters returns those that smudge recorded, and that are still set up.
+func (f folder) workingFilters(filters repo.Filters) []string {
+	names, err := os.ReadFile(f.filters())
+	if err != nil {
+		return []string{"lfs"} // nothing was smudged, and only LFS can tell its own output
+	}
+	return slices.DeleteFunc(strings.Fields(string(names)), func(name string) bool { return !slices.Contains(filters.Usable, name) })
+}
+
+func filterEnv(filters repo.Filters, usable []string) map[string]string {
+	// The scripts put these names in a config file.
+	escape := strings.NewReplacer(`\`, "_", `"`, "_", "\n", "_").Replace
+	return map[string]string{
+		"SBX_KNOWN": escape(strings.Join(filters.Known, " ")), "SBX_USABLE": strings.Join(usable, " "), "SBX_NAMED": strconv.FormatBool(len(filters.Named) > 0),
+		"SBX_CONFIG": filters.Config, "SBX_ATTRIBUTES": filters.Attributes,
+	}
+}
+
+// gatherLFS links the LFS objects of the command and of the collector into the
+// folder beside the pack, unchecked. If the work cannot have any, it makes none.
+func (f folder) gatherLFS(expected bool) error {
+	root, err := os.OpenRoot(string(f))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	to := filepath.Base(repo.LFSFolder(f.pack()))
+	if err := root.RemoveAll(to); err != nil {
+		return err
+	}
+	if expected {
+		if err := root.Mkdir(to, 0o700); err != nil {
+			return err
+		}
+	}
+	for _, store := range []string{"scratch/.sbx-git/lfs/objects", "checkout/.git/lfs/objects"} {
+		if info, err := root.Lstat(store); err != nil || !info.IsDir() {
+			continue
+		}
+		err := fs.WalkDir(root.FS(), store, func(name string, entry fs.DirEntry, err error) error {
+			if _, notHash := hex.DecodeString(path.Base(name)); err != nil || notHash != nil || !entry.Type().IsRegular() {
+				return nil //nolint:nilerr // the host says so if it misses an object
+			}
+			if err := errors.Join(root.MkdirAll(to, 0o700), root.Link(name, path.Join(to, entry.Name()))); !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

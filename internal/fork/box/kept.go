@@ -1,0 +1,84 @@
+package box
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sbx/internal/printable"
+	"sbx/internal/rebuildable"
+)
+
+// WhyKept names the work that the last collection left in a task's folder, in one
+// printable line. It is "" if there is none, or if the collection failed.
+func WhyKept(dir string) string {
+	text, _ := os.ReadFile(folder(dir).kept())
+	return string(text)
+}
+
+// uncommittedWork names the first few of paths that are work or hold some. They
+// come from `git ls-files --others --directory`.
+func (f folder) uncommittedWork(paths []string) (string, error) {
+	const shown = 10
+	root, err := os.OpenRoot(f.checkout())
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	var work []string
+	for _, path := range paths {
+		if !holdsWork(root.FS(), strings.TrimSuffix(path, "/")) {
+			continue
+		}
+		if len(work) == shown {
+			return printable.Command(work) + " ...", nil
+		}
+		work = append(work, path)
+	}
+	return printable.Command(work), nil
+}
+
+// holdsWork takes what it cannot read for work.
+func holdsWork(fsys fs.FS, name string) bool {
+	info, err := fs.Lstat(fsys, name)
+	if err != nil {
+		return true
+	}
+	isWork := func(name string, entry fs.DirEntry) bool {
+		return !entry.IsDir() && entry.Type()&fs.ModeSocket == 0 && !rebuildable.Is(fsys, name, entry)
+	}
+	// Git lists a cache's files one by one if it tracks any file there.
+	for dir := filepath.Dir(name); dir != "."; dir = filepath.Dir(dir) {
+		if parent, err := fs.Lstat(fsys, dir); err == nil && rebuildable.Is(fsys, dir, fs.FileInfoToDirEntry(parent)) {
+			return false
+		}
+	}
+	if !info.IsDir() {
+		return isWork(name, fs.FileInfoToDirEntry(info))
+	}
+	return fs.WalkDir(fsys, name, func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil || isWork(name, entry):
+			return fs.ErrExist
+		case entry.IsDir() && rebuildable.Is(fsys, name, entry):
+			return fs.SkipDir
+		}
+		return nil
+	}) != nil
+}
+
+// removeFIFOs keeps git from waiting for a writer, as it would for one named
+// .gitignore or reached from a git folder. They hold no data, and git stores none.
+func (f folder) removeFIFOs() error {
+	return filepath.WalkDir(f.checkout(), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() != fs.ModeNamedPipe {
+			return nil //nolint:nilerr // git cannot read that folder either
+		}
+		if err = os.Remove(path); errors.Is(err, fs.ErrPermission) {
+			err = errors.Join(os.Chmod(filepath.Dir(path), 0o700), os.Remove(path))
+		}
+		return err
+	})
+}

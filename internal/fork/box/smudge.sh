@@ -1,0 +1,26 @@
+# Runs the smudge filters on a new checkout, whose files are as git stores them.
+# It prints the filters that fail, and leaves their files and switches them off.
+files=$HOME/.sbx-files
+git -c core.quotePath=false ls-files --stage >"$files.all"
+sed -n '/^100/p' "$files.all" >"$files"
+label "$files"
+
+# rewrite FILTER [OPTION...] checks its files out again, once git has forgotten their times.
+rewrite() {
+	labelled "$1" "$files" >"$files.some"
+	shift
+	[ -s "$files.some" ] || return 0
+	git update-index --index-info <"$files.some" && cut -f2 "$files.some" | git "$@" checkout-index --force --index --stdin
+}
+
+for name in $SBX_USABLE; do
+	if ! rewrite "$name" -c "filter.$name.required=true" -c lfs.transfer.maxretries=1 >&2; then
+		echo "$name"
+		rm -f .git/index.lock
+		switch_off "$name"
+		rewrite "$name"
+	fi
+done
+for name in $SBX_KNOWN; do
+	among "$name" "$SBX_USABLE" || switch_off "$name"
+done
