@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync"
 
+	"sbx/internal/agent"
 	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/turn"
 	"sbx/internal/hint"
@@ -68,6 +69,13 @@ func (d *driver) drive(ctx context.Context) (Record, error) {
 	case errors.Is(err, turn.ErrUsageLimit):
 		d.become(Interrupted, err.Error())
 		err = hint.With(fmt.Errorf("flow %s stopped in %s: %w", d.ID, d.place(), err), fmt.Sprintf("once the limit is lifted, `sbx flow resume %s` goes on", d.ID))
+	case errors.Is(err, turn.ErrUnavailable), errors.Is(err, agent.ErrLoginExpired):
+		d.become(Interrupted, err.Error())
+		next = fmt.Sprintf("then `sbx flow resume %s` goes on", d.ID)
+		if first := hint.Of(err); first != "" {
+			next = first + "; " + next
+		}
+		err = hint.With(fmt.Errorf("flow %s stopped in %s: %w", d.ID, d.place(), err), next)
 	default:
 		d.become(Failed, err.Error())
 		if first := hint.Of(err); first != "" {

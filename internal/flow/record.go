@@ -29,7 +29,7 @@ const (
 	Pending     State = "pending" // of a stage only
 	Running     State = "running"
 	Waiting     State = "waiting"     // at a gate
-	Interrupted State = "interrupted" // by a kill, a signal or a usage limit
+	Interrupted State = "interrupted" // by a kill, a signal, a usage limit, an outage or an expired login
 	Failed      State = "failed"
 	Rejected    State = "rejected"
 	Done        State = "done"

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/flow/turn"
 	"sbx/internal/notify"
 )
 
@@ -39,7 +40,10 @@ func (s *state) message() notify.Message {
 	case Failed:
 		what = "failed in " + s.place()
 	case Interrupted:
-		what = "met a usage limit in " + s.place()
+		if what = "could not use its model in "; strings.HasPrefix(s.Cause, turn.ErrUsageLimit.Error()) {
+			what = "met a usage limit in "
+		}
+		what += s.place()
 	default:
 		what = "is " + string(s.State)
 	}

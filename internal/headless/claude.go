@@ -27,6 +27,9 @@ type claudeLine struct {
 	Type, Subtype string
 	Model         string
 	Error         string // set on a retry, and on the message that the client makes of an API error
+	Status        figure `json:"api_error_status"` // of that message; none if there was no valid response
+	RetryStatus   figure `json:"error_status"`     // the same, of a retry
+	Cause         string `json:"api_error"`
 	Attempt       figure
 	Subagent      string `json:"parent_tool_use_id"`
 	Message       struct {
@@ -69,10 +72,10 @@ func (d *claudeDialect) read(data []byte, p *progress) error {
 	case line.Type == "system" && line.Subtype == "init":
 		p.emit(Other, "started with the model "+line.Model)
 	case line.Type == "system" && line.Subtype == "api_retry":
-		p.limited = line.Error == rateLimit
+		p.limited, p.unavailable = line.Error == rateLimit, line.unavailable()
 		p.emit(Error, fmt.Sprintf("the API failed (%s); retry %d", line.Error, line.Attempt.count(maxTurns)))
 	case line.Type == "assistant" && line.Error != "":
-		p.limited = line.Error == rateLimit
+		p.limited, p.unavailable = line.Error == rateLimit, line.unavailable()
 		p.emit(Error, cmp.Or(joinText(line.Message.Content), line.Error))
 	case line.Type == "assistant":
 		p.reopen()
@@ -86,6 +89,15 @@ func (d *claudeDialect) read(data []byte, p *progress) error {
 		line.conclude(p)
 	}
 	return nil
+}
+
+// unavailable is for a line with an Error.
+func (line claudeLine) unavailable() bool {
+	const highest = 999
+	if status := max(line.Status.count(highest), line.RetryStatus.count(highest)); status != 0 {
+		return mayPass(int(status))
+	}
+	return line.Error == "server_error" || line.Error == "unknown" && (line.Subtype == "api_retry" || line.Cause == "unexpected_response")
 }
 
 func (d *claudeDialect) count(line claudeLine, p *progress) {

@@ -21,7 +21,7 @@ func drive(t *testing.T, n *testnet.Network, r Request) (Result, []Event, string
 	return driveIn(t, n, t.TempDir(), r)
 }
 
-func driveIn(t *testing.T, n *testnet.Network, dir string, r Request) (Result, []Event, string) {
+func driveIn(t *testing.T, n *testnet.Network, dir string, r Request, env ...string) (Result, []Event, string) {
 	t.Helper()
 	if err := r.Check(); err != nil {
 		t.Fatal(err)
@@ -36,6 +36,7 @@ func driveIn(t *testing.T, n *testnet.Network, dir string, r Request) (Result, [
 	cmd.Dir = dir
 	cmd.Env = append(n.Env(), "PATH="+os.Getenv("PATH"), "HOME="+home, "TMPDIR="+t.TempDir(),
 		"IS_SANDBOX=1", "ANTHROPIC_API_KEY=made-up", "CODEX_API_KEY=made-up")
+	cmd.Env = append(cmd.Env, env...)
 	var stderr bytes.Buffer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(r.Stdin()), io.MultiWriter(stream, &raw), &stderr
 	cmd.WaitDelay = 10 * time.Second

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -50,10 +51,11 @@ func (d *codexDialect) read(data []byte, p *progress) error {
 	case "item.completed":
 		d.completed(line.Item, p)
 	case "error":
+		p.unavailable = mentionsOutage(line.Message) // it may be stopped while it retries
 		p.emit(Error, line.Message)
 	case "turn.failed":
 		p.conclude(Failed, cause(line.Error.Message, p.lastError))
-		p.limited = mentionsLimit(p.text)
+		p.limited, p.unavailable = mentionsLimit(p.text), mentionsOutage(p.text)
 	case "turn.completed":
 		used := tokensOf(line.Usage.Input, line.Usage.Output, line.Usage.CacheRead, line.Usage.CacheWrite)
 		p.tokens = p.tokens.atLeast(used.beyond(Tokens{Input: used.CacheRead + used.CacheWrite}))
@@ -67,6 +69,25 @@ func (d *codexDialect) read(data []byte, p *progress) error {
 func mentionsLimit(message string) bool {
 	message = strings.ToLower(message)
 	return strings.Contains(message, "usage limit") || strings.Contains(message, "rate limit") || strings.Contains(message, "429 too many requests")
+}
+
+// outageWords are Codex's for the errors that it gives without their HTTP status.
+var outageWords = []string{
+	"experiencing high demand", "is at capacity",
+	"stream disconnected", "connection failed", "error while reading the server response", "request timed out",
+	"could not be refreshed", "failed to refresh token",
+}
+
+func mentionsOutage(message string) bool {
+	message = strings.ToLower(message)
+	for _, before := range []string{"unexpected status ", "last status: "} {
+		var status int
+		_, rest, _ := strings.Cut(message, before)
+		if _, err := fmt.Sscanf(rest, "%d", &status); err == nil {
+			return mayPass(status)
+		}
+	}
+	return slices.ContainsFunc(outageWords, func(words string) bool { return strings.Contains(message, words) })
 }
 
 // objectIn returns the JSON object of an answer, around which models like to put

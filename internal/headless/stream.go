@@ -49,6 +49,10 @@ type Result struct {
 
 	Output  string // the JSON that a schema asked for; "" if none came, even from a run that finished
 	Limited bool   // it failed on a usage or rate limit, so it may work later
+
+	// Unavailable says that it failed because the API was down, out of reach or no
+	// longer took its token. That too may pass.
+	Unavailable bool
 }
 
 // maxLine bounds the memory that one agent can make a Stream hold.
@@ -76,11 +80,13 @@ type progress struct {
 	tokens    Tokens
 	lastError string
 
-	end     End // "" until the agent gives a result, and again if it then works on
-	text    string
-	cost    *USD
-	output  string
-	limited bool // the API's last word was a usage or rate limit
+	end    End // "" until the agent gives a result, and again if it then works on
+	text   string
+	cost   *USD
+	output string
+
+	// What the API's last answer was, as in Result.
+	limited, unavailable bool
 }
 
 func (p *progress) emit(kind Kind, text string) {
@@ -93,7 +99,9 @@ func (p *progress) emit(kind Kind, text string) {
 }
 
 // reopen forgets a result that later work has outdated.
-func (p *progress) reopen() { p.end, p.text, p.cost, p.limited = "", "", nil, false }
+func (p *progress) reopen() {
+	p.end, p.text, p.cost, p.limited, p.unavailable = "", "", nil, false, false
+}
 
 func (p *progress) conclude(end End, text string) {
 	p.end, p.text = end, text
@@ -154,7 +162,9 @@ func (s *Stream) Result(exitCode int) Result {
 	if r.End == Finished {
 		r.Output = s.output
 	}
-	r.Limited = s.limited && (r.End == Failed || r.End == NoResult)
+	if r.End == Failed || r.End == NoResult {
+		r.Limited, r.Unavailable = s.limited, s.unavailable
+	}
 	return r
 }
 
@@ -162,3 +172,7 @@ func (s *Stream) Result(exitCode int) Result {
 func cause(texts ...string) string {
 	return cmp.Or(cmp.Or(texts...), "the agent failed and gave no cause")
 }
+
+// mayPass reports whether a request that got an HTTP status may succeed later as it
+// is. A 401 is what an expired token gets.
+func mayPass(status int) bool { return status == 401 || status == 408 || status >= 500 }

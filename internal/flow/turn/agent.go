@@ -26,6 +26,9 @@ import (
 // ErrUsageLimit means that the model's provider wants a pause: the same turn may work later.
 var ErrUsageLimit = errors.New("the agent has reached a usage or rate limit")
 
+// ErrUnavailable means that the model's API is down, or wants a new token: that too may pass.
+var ErrUnavailable = errors.New("the agent cannot use its model for now")
+
 // A Site is where the work runs, as a [site.Site] does it.
 type Site interface {
 	Check(ctx context.Context, t site.Task) error
@@ -159,6 +162,8 @@ func (a *agent) try(ctx context.Context, prompt string) (headless.Result, error)
 		return got, outOfTurns(a.Stage)
 	case got.Limited:
 		return got, hint.With(fmt.Errorf("%w: %s", ErrUsageLimit, quoted(got.Text)), "resume the flow once the limit has been reset")
+	case got.Unavailable:
+		return got, hint.With(fmt.Errorf("%w: %s", ErrUnavailable, quoted(got.Text)), "wait until the API is back, or renew the login or key if it was refused")
 	case outcome.TimedOut:
 		return got, outOfTime(a.Stage)
 	case err != nil:
