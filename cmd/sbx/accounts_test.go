@@ -3,13 +3,17 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/creack/pty"
 
 	"sbx/internal/testnet"
 )
@@ -24,7 +28,8 @@ type account struct {
 	args  []string          // the client's, before the prompt
 	flags []string          // for sbx run
 
-	wrapped bool // a script of another name starts the client
+	terminal bool // the client is interactive, and does not get the table's args
+	wrapped  bool // a script of another name starts the client
 
 	// want is what the mock sees, outside and inside. If its Model is empty, the
 	// two only have to agree.
@@ -74,6 +79,9 @@ func (a account) compare(t *testing.T, n *testnet.Network, sbx, program string, 
 	}
 	u.write(filepath.Join(u.dir, "bin", name), fmt.Sprintf(showReadable, program))
 	u.write(filepath.Join(u.home, "project", "keys.env"), strings.Join(a.given, "\n")+"\n")
+	if u.terminal = a.terminal; a.terminal {
+		table.args = nil
+	}
 	command := slices.Concat([]string{name}, table.args, a.args, []string{"say: hello"})
 
 	// Inside comes first, since the client outside changes its files.
@@ -127,6 +135,7 @@ type accountUser struct {
 	network   *testnet.Network
 	dir, home string
 	prefix    []string // of each command
+	terminal  bool
 }
 
 func newAccountUser(t *testing.T, n *testnet.Network, a account) *accountUser {
@@ -183,9 +192,31 @@ func (u *accountUser) firstPrompt(env, command []string) (first testnet.Prompt, 
 	}
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = filepath.Join(u.home, "project"), []string{"LANG=C.UTF-8"}, time.Second
-	text, err := cmd.CombinedOutput() // a client fails where the mock refuses its provider's protocol
+	run := cmd.CombinedOutput
+	if u.terminal {
+		run = func() ([]byte, error) { return u.untilPrompt(ctx, cmd) }
+	}
+	text, err := run() // a client fails where the mock refuses its provider's protocol
 	if prompts := u.network.Prompts(); len(prompts) > 0 {
 		first = prompts[0]
 	}
 	return first, fmt.Sprintf("%s\nended with: %v", text, err)
+}
+
+// untilPrompt runs a command in a terminal, and ends it once the mock has a prompt.
+func (u *accountUser) untilPrompt(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
+	cmd.Env = append(cmd.Env, "TERM=xterm")
+	screen, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 200})
+	if err != nil {
+		return nil, err
+	}
+	defer screen.Close()
+	go func() {
+		for ctx.Err() == nil && len(u.network.Prompts()) == 0 {
+			time.Sleep(10 * time.Millisecond)
+		}
+		_ = cmd.Process.Signal(syscall.SIGTERM) // it may have ended
+	}()
+	text, _ := io.ReadAll(screen) // a terminal ends with an error
+	return text, cmd.Wait()
 }

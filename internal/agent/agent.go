@@ -43,11 +43,6 @@ func ProjectSettings() []string {
 	return []string{".claude", ".codex", ".gemini", ".cursor", ".mcp.json", ".envrc", ".vscode", ".idea", ".sbx"}
 }
 
-// KeyVariables returns the names of the variables from which agents take their keys.
-func KeyVariables() []string {
-	return slices.Concat(claudeCredentials, []string{"CODEX_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"})
-}
-
 // Host is everything that Prepare may know of the world.
 type Host struct {
 	Home, Project string
@@ -58,6 +53,9 @@ type Host struct {
 	// ReadFile is the only way to read. It is bounded, and refuses links that a
 	// sandbox may have planted. fs.ErrNotExist is normal.
 	ReadFile func(path string) ([]byte, error)
+
+	// ListDir returns the sorted names in a folder, or none. It may be nil.
+	ListDir func(path string) []string
 
 	// Tainted reports whether a sandbox may have written a file. Such a file
 	// does not choose among the host's variables. Nil means none outside Project.
@@ -72,8 +70,9 @@ type Host struct {
 	// variables, if any, are added to the host's.
 	RunHelper func(args []string, env map[string]string) (string, error)
 
-	Now     time.Time
-	Timeout time.Duration // of the run; zero is none
+	Terminal bool // a person sees the command's output
+	Now      time.Time
+	Timeout  time.Duration // of the run; zero is none
 }
 
 // A Credential stays outside the sandbox, which holds its placeholder.
@@ -86,8 +85,10 @@ type Credential struct {
 	Value func() (string, error)
 }
 
-// A Setup is what an agent needs inside. Its paths are relative to the home.
+// A Setup is what an agent needs inside. Its paths are relative to the home,
+// but for some of Files.
 type Setup struct {
+	Args    []string          // if not nil, they replace Host.Args
 	Env     map[string]string // its credential and setting variables
 	Files   map[string][]byte // read-only copies; they must not outlive the run
 	Folders map[string]string // host folders to show read-only, if they exist
@@ -115,19 +116,12 @@ type Setup struct {
 // Prepare works out the agent's Setup. A missing credential is a notice; an
 // expired login, or user settings that cannot be read, is an error.
 func (a *Agent) Prepare(host Host) (Setup, error) {
-	b := &builder{
-		host:    host,
-		offline: a.isOffline(host.Args),
-		sources: map[string]func() (string, error){},
-		settled: map[string]bool{},
-		Setup: Setup{
-			Env:     map[string]string{},
-			Files:   map[string][]byte{},
-			Folders: map[string]string{},
-			State:   map[string]func([]byte) ([]byte, error){},
-		},
-	}
+	b := newBuilder(host)
+	b.offline = a.isOffline(host.Args)
 	if err := a.prepare(b); err != nil {
+		return Setup{}, err
+	}
+	if err := b.concealGiven(); err != nil {
 		return Setup{}, err
 	}
 	if b.offline {

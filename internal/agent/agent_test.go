@@ -34,6 +34,9 @@ func prepare(name string, host Host, disk files) (Setup, error) {
 		}
 		return []byte(text), nil
 	}
+	if host.RunHelper == nil {
+		host.RunHelper = func([]string, map[string]string) (string, error) { return "made-up-helper", nil }
+	}
 	a, _ := Recognise(name)
 	return a.Prepare(host)
 }

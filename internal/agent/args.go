@@ -42,3 +42,17 @@ func lastFlagValue(args []string, names ...string) (string, bool) {
 	}
 	return values[len(values)-1], true
 }
+
+// withFlag returns args with value as the only one of a flag.
+func withFlag(args []string, name, value string) []string {
+	with, end := []string{name, value}, len(flags(args))
+	for i := 0; i < len(args); i++ {
+		switch flag, _, joined := strings.Cut(args[i], "="); {
+		case i >= end || flag != name:
+			with = append(with, args[i])
+		case !joined:
+			i++
+		}
+	}
+	return with
+}

@@ -24,6 +24,20 @@ type builder struct {
 	settled map[string]bool                   // variables that conceal has dealt with
 }
 
+func newBuilder(host Host) *builder {
+	return &builder{
+		host:    host,
+		sources: map[string]func() (string, error){},
+		settled: map[string]bool{},
+		Setup: Setup{
+			Env:     map[string]string{},
+			Files:   map[string][]byte{},
+			Folders: map[string]string{},
+			State:   map[string]func([]byte) ([]byte, error){},
+		},
+	}
+}
+
 func (b *builder) noticef(format string, args ...any) {
 	b.Notices = append(b.Notices, fmt.Sprintf(format, args...))
 }
@@ -118,6 +132,13 @@ func (b *builder) read(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return []byte(text), nil
+}
+
+func (b *builder) list(dir string) []string {
+	if b.host.ListDir == nil {
+		return nil
+	}
+	return b.host.ListDir(dir)
 }
 
 // load reads a file of the user's. One that does not exist is empty.

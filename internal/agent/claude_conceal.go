@@ -5,46 +5,73 @@ import (
 	"slices"
 )
 
-// concealClaude binds each credential to the API that the user's own settings
-// give. settings are the variables of the user's file.
-func concealClaude(b *builder, file string, settings map[string]string, overrides []claudeOverride) error {
-	if b.tainted(file) || !claudeReads(b.host.Args, "user") {
-		settings = nil
+// claudeKeys returns every variable that holds a key or token of Claude Code's.
+func claudeKeys() []string {
+	names := slices.Clone(claudeCredentials)
+	for _, p := range claudeProviders {
+		names = append(names, p.keys...)
 	}
-	sources := []map[string]string{b.host.Environ, settings, b.host.Given}
-	for _, o := range overrides {
-		if o.own {
-			sources = append(sources, o.env)
+	return slices.Compact(names)
+}
+
+// claudeURLs returns where a client with these variables sends a credential.
+func claudeURLs(name string, env map[string]string) (urls []string) {
+	if name == "ANTHROPIC_AUTH_TOKEN" || name == claudeHelperKey {
+		urls = claudeTokenURLs(env)
+	}
+	for _, p := range claudeProvidersOf(env) {
+		if slices.Contains(p.keys, name) {
+			urls = append(urls, p.baseURLs(env)...)
 		}
 	}
-	own := func(name string) string { return lastValue(name, sources...) }
-
-	region := cmp.Or(own("AWS_REGION"), "us-east-1")
-	bedrock := []string{"https://bedrock-runtime." + region + ".amazonaws.com", "https://bedrock." + region + ".amazonaws.com"}
-	if base := own("ANTHROPIC_BEDROCK_BASE_URL"); base != "" {
-		bedrock = []string{base}
+	if urls != nil {
+		return urls
 	}
-	foundry := own("ANTHROPIC_FOUNDRY_BASE_URL")
-	if resource := own("ANTHROPIC_FOUNDRY_RESOURCE"); foundry == "" && resource != "" {
-		foundry = "https://" + resource + ".services.ai.azure.com"
+	if i := slices.IndexFunc(claudeProviders, func(p claudeProvider) bool { return slices.Contains(p.keys, name) }); i >= 0 {
+		return claudeProviders[i].baseURLs(env)
 	}
+	return []string{cmp.Or(env["ANTHROPIC_BASE_URL"], claudeAPI)}
+}
 
+// claudeTokenURLs returns where ANTHROPIC_AUTH_TOKEN and the helper's key go, or
+// nil if a cloud takes its own credential instead.
+func claudeTokenURLs(env map[string]string) (urls []string) {
+	providers := claudeProvidersOf(env)
+	if len(providers) == 0 {
+		return []string{cmp.Or(env["ANTHROPIC_BASE_URL"], claudeAPI)}
+	}
+	for _, p := range providers {
+		if isTrue(env[p.skipAuth]) {
+			urls = append(urls, p.baseURLs(env)...)
+		}
+	}
+	return urls
+}
+
+// concealClaude binds each credential to the API that the user's own settings give.
+func concealClaude(b *builder, c claudeConfig) error {
 	b.noteExposed("ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_BASE_URL")
-	for _, name := range claudeCredentials {
-		if err := b.conceal(name, cmp.Or(own("ANTHROPIC_BASE_URL"), claudeAPI)); err != nil {
+	env := c.layers.own().env()
+	for _, name := range append(claudeKeys(), claudeHelperKey) {
+		if err := b.conceal(name, claudeURLs(name, env)...); err != nil {
 			return err
 		}
+		for _, l := range c.layers.own().between(claudeFlag, claudeManaged) {
+			if l.env[name] != "" && b.concealed(name) {
+				l.set(b.Env[name], "env", name)
+			}
+		}
 	}
-	return cmp.Or(b.conceal("AWS_BEARER_TOKEN_BEDROCK", bedrock...), b.conceal("ANTHROPIC_FOUNDRY_API_KEY", foundry))
+	return nil
 }
 
 // approveClaudeKey answers the question that an interactive client asks about
 // each key that is new to it, as every placeholder is. Other runs may share the
 // file, so their answers stay for a while.
 func approveClaudeKey(state document, placeholder string) {
-	const tail, kept = 20, 32 // the client knows a key by its last characters
+	const kept = 32
 	answers := state.ensure("customApiKeyResponses")
 	approved := answers.texts("approved")
-	answers["approved"] = slices.Concat(approved[max(0, len(approved)-kept):], []string{placeholder[max(0, len(placeholder)-tail):]})
+	answers["approved"] = slices.Concat(approved[max(0, len(approved)-kept):], []string{claudeKeyTail(placeholder)})
 	answers["rejected"] = answers.texts("rejected")
 }

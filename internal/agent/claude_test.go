@@ -133,7 +133,7 @@ func TestClaudeAPI(t *testing.T) {
 		"local":           {Host{}, files{project: at("project.test"), local: at("local.test")}, "https://local.test"},
 		"inline flag":     {Host{Args: []string{"--settings", at("flag.test")}}, files{local: at("local.test")}, "https://flag.test"},
 		"file flag":       {Host{Args: []string{"--settings=s.json"}}, files{"~/p/s.json": at("flag.test")}, "https://flag.test"},
-		"managed":         {Host{}, files{local: at("local.test"), claudeManagedSettings: at("corp.test")}, "https://corp.test"},
+		"managed":         {Host{}, files{local: at("local.test"), claudeManagedDir + "/managed-settings.json": at("corp.test")}, "https://corp.test"},
 		"no sources":      {Host{Args: []string{"--setting-sources", ""}}, files{user: at("user.test"), project: at("project.test")}, "https://api.anthropic.com"},
 		"broken project":  {Host{}, files{project: "{", local: refused}, "https://api.anthropic.com"},
 		"bedrock":         {Host{Environ: vars{"CLAUDE_CODE_USE_BEDROCK": "1"}}, nil, ""},

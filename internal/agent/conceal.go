@@ -81,11 +81,11 @@ func (b *builder) addCredential(name, value, placeholder string, baseURLs []stri
 		c.Value = source
 	}
 	for _, raw := range baseURLs {
-		if u := parseBaseURL(raw); u != nil {
+		if u := parseBaseURL(raw); u != nil && !slices.Contains(c.Hosts, strings.TrimSuffix(u.Host, ":443")) {
 			c.Hosts = append(c.Hosts, strings.TrimSuffix(u.Host, ":443"))
 		}
 	}
-	if c.Hosts = slices.Compact(c.Hosts); len(c.Hosts) == 0 {
+	if len(c.Hosts) == 0 {
 		b.noticef("%s will not work: your own settings do not say which host it is for", name)
 	}
 	b.Credentials = append(b.Credentials, c)

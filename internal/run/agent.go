@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/term"
+
 	"sbx/allowlists"
 	"sbx/internal/agent"
 	"sbx/internal/config"
@@ -23,23 +25,29 @@ import (
 )
 
 // addAgent gives a recognised agent its variables and settings, with placeholders
-// for its credentials.
+// for its credentials. Any command gets placeholders for the agents' keys that it is given.
 func (r *runner) addAgent(ctx context.Context) error {
 	v, env := r.view, r.env
-	if top := r.guard.layout.Enclosing; top != "" && v.rootOf(top) == "" {
-		r.Notice("the project is a part of the repository " + top + ", so git will not work; to let it, run from there")
+	prepare := agent.PrepareKeys
+	if r.agent != nil {
+		prepare = r.agent.Prepare
+		if top := r.guard.layout.Enclosing; top != "" && v.rootOf(top) == "" {
+			r.Notice("the project is a part of the repository " + top + ", so git will not work; to let it, run from there")
+		}
+	} else if r.NoAgentKeys || !r.hasAgentKey() {
+		return nil
 	}
 	helper := secret.Helper{Project: v.project, Environ: env.host, Tainted: v.steerable}
 	host := agent.Host{
 		Home: v.paths.Home, Project: v.project, Args: r.Command[1:],
-		Environ: env.host, Given: env.given, ReadFile: v.readUnlessHidden, Tainted: v.ledger.tainted,
+		Environ: env.host, Given: env.given, ReadFile: v.readUnlessHidden, ListDir: listDir, Tainted: v.ledger.tainted,
 		RunHelper: func(args []string, env map[string]string) (string, error) { return helper.Run(ctx, args, env) },
-		Now:       time.Now(), Timeout: r.Profile.Timeout,
+		Now:       time.Now(), Timeout: r.Profile.Timeout, Terminal: r.Stdout != nil && term.IsTerminal(int(r.Stdout.Fd())),
 	}
 	if !r.Profile.ExposeCredentials {
 		host.Conceal = r.keeper.conceal
 	}
-	setup, err := r.agent.Prepare(host)
+	setup, err := prepare(host)
 	if err != nil {
 		return err
 	}
@@ -49,19 +57,51 @@ func (r *runner) addAgent(ctx context.Context) error {
 	if setup.NoCredential != "" {
 		r.loggedOut = errors.New(setup.NoCredential)
 	}
-	r.api = setup.API
+	r.api, r.args = setup.API, setup.Args
+	for _, c := range setup.Credentials {
+		if !r.keeper.has(c.Placeholder) {
+			r.withhold([]string{c.Name}) // a given value would beat the placeholder
+		}
+	}
 	maps.Copy(env.base, setup.Env)
-	if err := r.keeper.addCredentials(setup.Credentials); err != nil || v.private == "" {
+	if err := r.keeper.addCredentials(setup.Credentials); err != nil {
 		return err
 	}
 	return v.addAgentFiles(setup, strings.NewReplacer(r.keeper.swaps...))
+}
+
+// hasAgentKey reports whether the command is given a key that --secret has not concealed.
+func (r *runner) hasAgentKey() bool {
+	return len(r.env.given) > 0 && slices.ContainsFunc(agent.KeyVariables(), func(name string) bool {
+		return r.env.given[name] != "" && !r.keeper.has(r.env.given[name])
+	})
+}
+
+func listDir(path string) (names []string) {
+	entries, _ := os.ReadDir(path) // the agent could not read it either
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
 }
 
 // addAgentFiles conceals secrets in the copies, as in a permission that was saved
 // with a token in it.
 func (v *view) addAgentFiles(setup agent.Setup, conceal *strings.Replacer) error {
 	for name, data := range setup.Files {
-		v.addContent(filepath.Join(v.home, name), []byte(conceal.Replace(string(data))))
+		data = []byte(conceal.Replace(string(data)))
+		if filepath.IsAbs(name) {
+			t, err := walk(name)
+			if err != nil {
+				return err
+			}
+			v.addContent(t.path, data)
+		} else if v.private != "" {
+			v.addContent(filepath.Join(v.home, name), data)
+		}
+	}
+	if v.private == "" {
+		return nil
 	}
 	for name, source := range setup.Folders {
 		if t, err := v.ledger.follow(source); err == nil && t.isDir() && v.showable(t.path) {

@@ -35,6 +35,7 @@ type runner struct {
 	keeper    *keeper
 	authority *proxy.Authority // nil without a network
 	agent     *agent.Agent     // nil for other commands
+	args      []string         // the agent's, if sbx changed them
 	api       *url.URL         // the agent's, if known
 	loggedOut error            // set if the agent has no credential
 	source    allowlists.Source
@@ -159,10 +160,8 @@ func (r *runner) buildView(ctx context.Context) (err error) {
 	}
 	r.view.protectSelf()
 	r.view.addTools(r.env.trusted, r.Command[0])
-	if r.agent != nil {
-		if err := r.addAgent(ctx); err != nil {
-			return err
-		}
+	if err := r.addAgent(ctx); err != nil {
+		return err
 	}
 	r.closeSideDoors()
 	if r.NoAgentKeys {
@@ -200,6 +199,9 @@ func (r *runner) execute(ctx context.Context, recorder *audit.Recorder) error {
 func (r *runner) launch(ctx context.Context, recorder *audit.Recorder, abort func(error)) (err error) {
 	p, spec := r.Profile, &r.sandbox.Spec
 	spec.Args, spec.Env, spec.Dir, spec.Mounts = r.Command, r.env.list(r.rules != nil, r.Notice), r.view.project, r.view.mounts
+	if r.args != nil {
+		spec.Args = append([]string{r.Command[0]}, r.args...)
+	}
 	spec.Network, spec.HostPorts, spec.Nested = r.rules != nil, p.HostPorts, p.Nested
 	spec.StandIn, spec.Timeout, spec.Started, spec.Stop = r.StandIn, p.Timeout, r.Started, r.Stop
 	link, err := r.connect(ctx, recorder)

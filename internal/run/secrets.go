@@ -94,8 +94,10 @@ func (r *runner) closeSideDoors() {
 		}
 	}
 	r.Profile.Name, r.Command = swap.Replace(r.Profile.Name), slices.Clone(r.Command)
-	for i, arg := range r.Command {
-		r.Command[i] = swap.Replace(arg)
+	for _, args := range [][]string{r.Command, r.args} {
+		for i, arg := range args {
+			args[i] = swap.Replace(arg)
+		}
 	}
 }
 

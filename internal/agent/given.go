@@ -1,0 +1,164 @@
+package agent
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// This file is for the keys that the user gives to a command other than their
+// agent. It may be a script that starts the agent, or a program that uses the
+// vendor's library. It gets no login and no other key.
+
+var (
+	codexKeys  = []string{"CODEX_API_KEY", "OPENAI_API_KEY"}
+	geminiKeys = []string{"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_ACCESS_TOKEN"}
+)
+
+// KeyVariables returns the names of the variables from which agents take their keys.
+func KeyVariables() []string { return slices.Concat(claudeKeys(), codexKeys, geminiKeys) }
+
+// PrepareKeys is Prepare for a command that is no agent. Unless Host.Given has
+// an agent's key, it reads nothing and the Setup is empty.
+func PrepareKeys(host Host) (Setup, error) {
+	b := newBuilder(host)
+	if err := b.concealGiven(); err != nil {
+		return Setup{}, err
+	}
+	return b.Setup, nil
+}
+
+// concealGiven conceals the given keys that nothing has dealt with yet.
+func (b *builder) concealGiven() error {
+	if b.host.Conceal == nil {
+		return nil
+	}
+	b.host.Args = nil // they are another program's
+	open := func(names []string) []string {
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return b.host.Given[name] == "" || b.settled[name] })
+	}
+	if names := open(claudeKeys()); len(names) > 0 {
+		if err := concealGivenClaude(b, names); err != nil {
+			return err
+		}
+	}
+	if names := open(codexKeys); len(names) > 0 {
+		if err := concealGivenCodex(b, names); err != nil {
+			return err
+		}
+	}
+	if len(open(geminiKeys)) > 0 {
+		return concealGivenGemini(b)
+	}
+	return nil
+}
+
+// passRouting passes the shell's variables that say where a key goes, unless
+// they hold a login themselves.
+func (b *builder) passRouting(names ...string) {
+	b.pass(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(b.host.Environ[name], "@") }), b.host.Environ)
+}
+
+// concealGivenClaude binds keys both to where the variables send a library, and
+// to where the user's settings send the client.
+func concealGivenClaude(b *builder, names []string) error {
+	c, err := loadClaudeConfig(b)
+	if err != nil {
+		return err
+	}
+	if err := c.addAWSRegion(b); err != nil {
+		return err
+	}
+	own := c.layers.own()
+	client, library := own.env(), own.where(func(l *claudeLayer) bool { return l.level == claudeShell || l.level == claudeGiven }).env()
+	if err := checkClaudeSwitches(client); err != nil {
+		return err
+	}
+	routing := []string{"ANTHROPIC_BASE_URL", "CLAUDE_CODE_USE_GATEWAY"}
+	for _, p := range claudeProvidersOf(client) {
+		routing = append(routing, p.routing(client)...)
+	}
+	b.passRouting(routing...)
+
+	settings := own.between(claudeUser, claudeUser).env()
+	maps.DeleteFunc(settings, func(name, value string) bool {
+		_, given := b.host.Given[name]
+		return given || !slices.Contains(routing, name) || strings.Contains(value, "@")
+	})
+	if len(settings) > 0 {
+		if b.Files[".claude/settings.json"], err = (document{"env": settings}).encodeJSON(); err != nil {
+			return err
+		}
+	}
+	for _, name := range names {
+		if err := b.conceal(name, slices.Concat(claudeURLs(name, library), claudeURLs(name, client))...); err != nil {
+			return err
+		}
+	}
+	if b.host.Terminal && b.concealed("ANTHROPIC_API_KEY") {
+		b.State[".claude.json"] = func(old []byte) ([]byte, error) {
+			state := parseState(old)
+			approveClaudeKey(state, b.Env["ANTHROPIC_API_KEY"])
+			return state.encodeJSON()
+		}
+	}
+	return nil
+}
+
+// concealGivenCodex does the same for OpenAI's libraries and Codex.
+func concealGivenCodex(b *builder, names []string) error {
+	b.passRouting("OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT")
+	file := filepath.Join(b.hostDir("CODEX_HOME", filepath.Join(b.host.Home, ".codex")), "config.toml")
+	config, err := b.load(file, parseTOML)
+	if err != nil {
+		return err
+	}
+	if b.tainted(file) {
+		config = nil
+	}
+	provider := config.at("model_providers", config.text("model_provider"))
+	for _, name := range names {
+		var urls []string
+		if name == "OPENAI_API_KEY" {
+			urls = append(urls, cmp.Or(b.Env["OPENAI_BASE_URL"], codexKeyAPI))
+		}
+		gateway := config.text("openai_base_url")
+		if provider != nil {
+			if gateway = ""; provider.text("env_key") == name || isTrue(provider.text("requires_openai_auth")) {
+				gateway = provider.text("base_url")
+			}
+		}
+		if gateway != "" || urls == nil {
+			urls = append(urls, cmp.Or(gateway, codexKeyAPI))
+		}
+		if gateway != "" {
+			routing := document{}
+			routing.take(config, "model", "model_provider", "openai_base_url")
+			if provider != nil {
+				routing.ensure("model_providers", config.text("model_provider")).take(provider,
+					"name", "base_url", "env_key", "query_params", "requires_openai_auth", "wire_api")
+			}
+			redactSettings(routing)
+			if b.Files[".codex/config.toml"], err = routing.encodeTOML(); err != nil {
+				return err
+			}
+		}
+		if err := b.conceal(name, urls...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func concealGivenGemini(b *builder) error {
+	b.passRouting("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT",
+		"GOOGLE_CLOUD_LOCATION", "GOOGLE_CLOUD_PROJECT", "GOOGLE_GENAI_USE_VERTEXAI")
+	if !isTrue(b.Env["GOOGLE_GENAI_USE_VERTEXAI"]) { // Google's libraries then take it for a Gemini key
+		if err := b.conceal("GOOGLE_API_KEY", cmp.Or(b.Env["GOOGLE_GEMINI_BASE_URL"], geminiKeyAPI), "https://aiplatform.googleapis.com"); err != nil {
+			return err
+		}
+	}
+	return concealGemini(b, "", nil)
+}
