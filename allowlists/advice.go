@@ -42,6 +42,9 @@ func (s *Set) Advise(t Target, reason Reason, list string, now time.Time) Advice
 		return advisePrivate(t, m, list)
 	case m.inspecting() != nil && (reason == ReasonServerName || reason == ReasonHostHeader):
 		return Advice{Note: "it has rules about requests, so it cannot be reached on a connection to another host"}
+	case m.allow != nil && (reason == ReasonServerName || reason == ReasonHostHeader):
+		return Advice{Note: fmt.Sprintf("%q (%s) covers it, but no rule passes HTTP or TLS that cannot be checked, "+
+			"or a name in an intercepted connection to another host; `sbx log` has the cause", m.allow.Scope(), m.allow.Origin)}
 	case m.allow != nil:
 		return Advice{Note: fmt.Sprintf("it is allowed now, by %q (%s)", m.allow.Scope(), m.allow.Origin)}
 	}

@@ -38,3 +38,12 @@ func TestAdvise(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviseDoesNotCallAnUncheckableRequestAllowed(t *testing.T) {
+	for _, reason := range []Reason{ReasonHostHeader, ReasonServerName} {
+		got := setOf(`allow = ["a.test"]`).Advise(target("a.test"), reason, "", epoch)
+		if got.Command != "" || strings.Contains(got.Note, "allowed now") || !strings.Contains(got.Note, "cannot be checked") {
+			t.Errorf("%s: got %+v", reason, got)
+		}
+	}
+}

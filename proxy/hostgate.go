@@ -113,8 +113,10 @@ func (g *hostGate) firstLine(opening bool) (string, error) {
 		}
 		line = append(line, b)
 	}
-	// It may yet end as a request line, which some origins would take.
-	return "", badHTTP("its first line is too long")
+	if !opening {
+		return "", errLongLine
+	}
+	return "", g.longLine(line)
 }
 
 // startsRequest reports whether line is a common method and more.

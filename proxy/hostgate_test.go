@@ -256,3 +256,42 @@ func TestBulkRepliesPassUnseenOnlyWhenNothingIsAsked(t *testing.T) {
 	client.say("\x00another protocol")
 	origin.expect("\x00another protocol")
 }
+
+func TestLongFirstLineOfAnotherProtocolIsCarried(t *testing.T) {
+	long := strings.Repeat("x", 100<<10)
+	for _, input := range []string{
+		long, long + "\n\x00", "SET key " + long + "\r\n", "GET " + long + "\r\n", "DELETE FROM " + long + " xHTTP/1.1\n",
+		"PUT http://" + long + "\n", strings.Repeat("\n", len(long)) + "ping\n",
+	} {
+		for _, in := range wholeAndInPieces(input) {
+			if sent, err := screened(in); sent != input || err != nil {
+				t.Errorf("%.20q: sent %d of %d bytes, with the error %v", input, len(sent), len(input), err)
+			}
+		}
+	}
+}
+
+func TestLongRequestLineNeverEnds(t *testing.T) {
+	long, wide := strings.Repeat("x", 100<<10), strings.Repeat(" ", 100<<10)
+	for _, line := range []string{
+		"GET /" + long + " HTTP/1.1", "brew /" + long + "\thttp/1.1", long + " / HTTP/1.1", "GET" + wide + "/ HTTP/1.1", "get / HTTP/1.1" + wide,
+		"GET http://b.test/" + long, "GET" + wide + "hTTp://b.test/", wide + "\nGET / HTTP/1.1", "POST http://b.test/" + long + " x HTTP/1.0",
+		request("a.test") + long,
+	} {
+		for _, in := range wholeAndInPieces(line + "\r\nHost: b.test\r\n\r\n") {
+			if sent, err := screened(in); !errors.Is(err, errBadHTTP) || len(sent) > len(line) {
+				t.Errorf("%.20q: sent %d of %d bytes, with the error %v", line, len(sent), len(line), err)
+			}
+		}
+	}
+}
+
+func TestLongFirstLineIsNotHeld(t *testing.T) {
+	s := newSandbox(t, "a.test")
+	accept := s.manual(publicIP)
+	client, origin := s.visit("a.test", 80, ""), accept()
+	for _, piece := range []string{"GET " + strings.Repeat("x", 1<<20), "more", "\n"} {
+		go client.say(piece)
+		origin.expect(piece)
+	}
+}

@@ -98,7 +98,7 @@ func (c cause) judge(now time.Time) (status, string) {
 		return settled, "the run had no network"
 	case c.reason == allowlists.ReasonSelf, c.reason == allowlists.ReasonServe, c.reason == allowlists.ReasonTooManyNames && d.Allowed():
 		return settled, rules.Advise(c.target, c.reason, "", now).Note
-	case (c.reason == allowlists.ReasonServerName || c.reason == allowlists.ReasonHostHeader) && d.Allowed() && rules.Inspects(c.target, now):
+	case (c.reason == allowlists.ReasonServerName || c.reason == allowlists.ReasonHostHeader) && d.Allowed():
 		return settled, rules.Advise(c.target, c.reason, "", now).Note
 	case d.Reason == allowlists.ReasonDenied:
 		return settled, byRule("denied", d.Rule.Pattern.String(), d.Rule.Origin)
