@@ -36,6 +36,9 @@ func (x *exchange) conceal(resp *http.Response) error {
 		return newFailure(http.StatusBadGateway, reasonSecretFailed,
 			fmt.Errorf("the response from %s cannot be checked for secrets: %w", x.flow.request.Target, err))
 	}
+	if body, ok := resp.Body.(*scrubReader); ok {
+		body.twoWay = func() bool { return !x.upload.complete() }
+	}
 	return nil
 }
 

@@ -68,10 +68,7 @@ func (v *vault) scrubResponse(resp *http.Response) error {
 		resp.Header.Del(name)
 	}
 	resp.ContentLength = -1
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{&scrubReader{scrubber: scrubber{vault: v}, from: decoded}, resp.Body}
+	resp.Body = &scrubReader{scrubber: scrubber{vault: v}, body: resp.Body, from: decoded, framed: isFramed(resp.Header.Get("Content-Type"))}
 	return nil
 }
 
@@ -112,48 +109,4 @@ func (t *trailerScrubber) Read(p []byte) (int, error) {
 		t.vault.scrubHeader(t.resp.Trailer)
 	}
 	return n, err
-}
-
-// A scrubber scrubs a stream that comes in chunks. It asks the vault anew for
-// each, since a secret may be renewed while the stream lasts.
-type scrubber struct {
-	vault     *vault
-	held, out []byte
-}
-
-// next returns what may be sent now. It is valid until the next call.
-func (s *scrubber) next(chunk []byte, more bool) []byte {
-	if len(s.held) > 0 {
-		s.held = append(s.held, chunk...)
-		chunk = s.held
-	}
-	var held []byte
-	s.out, held = s.vault.matcher().replace(s.out[:0], chunk, more)
-	s.held = append(s.held[:0], held...)
-	return s.out
-}
-
-// A scrubReader scrubs a body. If that breaks off, what was held back is lost:
-// it may be most of a secret.
-type scrubReader struct {
-	scrubber
-	from  io.Reader
-	ready []byte
-	err   error
-}
-
-func (r *scrubReader) Read(p []byte) (int, error) {
-	for len(r.ready) == 0 && len(p) > 0 {
-		if r.err != nil {
-			return 0, r.err
-		}
-		n, err := r.from.Read(p)
-		r.ready = r.next(p[:n], err != io.EOF)
-		if err != nil {
-			r.err = r.vault.scrubError(err)
-		}
-	}
-	n := copy(p, r.ready)
-	r.ready = r.ready[n:]
-	return n, nil
 }

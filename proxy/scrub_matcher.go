@@ -79,7 +79,7 @@ func (m *matcher) replace(dst, data []byte, more bool) (scrubbed, held []byte) {
 	for i := m.skip(data, 0); i < end; i = m.skip(data, i) {
 		rest, step := data[i:], 1
 		for _, s := range m.byFirst[rest[0]] {
-			if len(rest) >= len(s.text) && s.text == string(rest[:len(s.text)]) {
+			if hasPrefix(rest, s.text) {
 				dst = append(append(dst, data[copied:i]...), s.replacement...)
 				copied, step = i+len(s.text), len(s.text)
 				break
@@ -89,4 +89,32 @@ func (m *matcher) replace(dst, data []byte, more bool) (scrubbed, held []byte) {
 	}
 	end = max(end, copied)
 	return append(dst, data[copied:end]...), data[end:]
+}
+
+// minHead is how many bytes mark the start of a spelling, unless it has more in
+// common with its replacement, such as "sk-ant-api03-".
+const minHead = 4
+
+// unfinished returns where in word a spelling starts and is not completed, or the
+// word's length. It goes by the head alone, so that it tells nothing of the rest.
+func (m *matcher) unfinished(word []byte) int {
+	for i := 0; i < len(word); i++ {
+		rest, started := word[i:], false
+		for _, s := range m.byFirst[rest[0]] {
+			if hasPrefix(rest, s.text) {
+				i, started = i+len(s.text)-1, false
+				break
+			}
+			head := min(len(s.text), max(minHead, commonPrefix(s.text, s.replacement)))
+			started = started || hasPrefix(rest, s.text[:head]) && !hasPrefix(rest, s.replacement)
+		}
+		if started {
+			return i
+		}
+	}
+	return len(word)
+}
+
+func hasPrefix(data []byte, prefix string) bool {
+	return len(data) >= len(prefix) && string(data[:len(prefix)]) == prefix
 }
