@@ -55,7 +55,18 @@ func (n *network) open(o orders) error {
 	}
 	// Without capture, connections that ignore the proxy have no route at all.
 	n.noCapture = n.capture()
-	return n.add(attach.DNSPacket, packets)
+	return errors.Join(n.add(attach.DNSPacket, packets), n.serveDials())
+}
+
+// serveDials lets the proxy reach servers inside, for clients that send it their
+// requests for the sandbox itself.
+func (n *network) serveDials() error {
+	ours, theirs, err := attach.Pair()
+	if err != nil {
+		return err
+	}
+	go attach.ServeDials(ours)
+	return n.add(attach.Dial, theirs)
 }
 
 // listen adds a listener to the offer, and returns its port.

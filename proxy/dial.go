@@ -67,6 +67,9 @@ func (f *flow) dial() (*originConn, error) {
 
 // connect is dial and use, for a flow with a connection of its own.
 func (f *flow) connect() (net.Conn, error) {
+	if f.local != nil {
+		return f.local, nil
+	}
 	origin, err := f.dial()
 	if err != nil {
 		return nil, err

@@ -128,6 +128,9 @@ func (n *nameServer) answer(q dns.Question) (records []dns.RR, rcode int) {
 	if name.Local() {
 		return addressRecords(q, loopback4, loopback6), dns.RcodeSuccess
 	}
+	if ips := s.localAddresses(name); ips != nil {
+		return addressRecords(q, ips...), dns.RcodeSuccess
+	}
 	if host, ok := n.reverse(name.Host()); ok {
 		if q.Qtype == dns.TypePTR {
 			records = []dns.RR{&dns.PTR{Hdr: recordHeader(q), Ptr: host + "."}}

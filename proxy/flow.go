@@ -25,6 +25,7 @@ type flow struct {
 	strays  *strayWatch
 	client  net.Conn // only to tell whether it has hung up
 	parent  *parent  // nil if the target is dialled directly
+	local   net.Conn // to the target, if that is the sandbox itself
 	started time.Time
 	finish  func(Outcome)
 
@@ -98,6 +99,9 @@ func (f *flow) waiver() allowlists.Waiver {
 
 // review decides the flow again, with all that it has learnt so far.
 func (f *flow) review(rules *allowlists.Set, now time.Time) *denial {
+	if f.local != nil {
+		return nil
+	}
 	f.mu.Lock()
 	addresses, names := f.addresses, f.names
 	f.mu.Unlock()

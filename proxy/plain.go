@@ -74,7 +74,7 @@ func (front *front) exchange(w http.ResponseWriter, r *http.Request, c *call, cl
 
 	body.flow = f
 	x := &exchange{
-		flow: f, pool: front.pools.pick(c.secure(), multiplexed(r)), client: http.NewResponseController(w), upload: body,
+		flow: f, pool: front.pools.pick(f, multiplexed(r)), client: http.NewResponseController(w), upload: body,
 		multiplexed: multiplexed(r), guarded: s.vault.guards(s.secretsOf(f.request.Target, c.secure())),
 	}
 	out := x.outbound(r)
@@ -147,12 +147,14 @@ func (x *exchange) throughParent() bool { return x.flow.parent != nil && !x.flow
 // gotConn runs before the request is written to a connection. One from the pool
 // never passed through this flow's dial, so this is where it meets the guard.
 func (x *exchange) gotConn(info httptrace.GotConnInfo) {
+	if x.origin = info.Conn; x.flow.local != nil {
+		return
+	}
 	origin := originOf(info.Conn)
 	if err := x.flow.use(origin); err != nil {
 		x.flow.cancel(err)
 		origin.Close()
 	}
-	x.origin = info.Conn
 }
 
 // RoundTrip implements goproxy.RoundTripper. It returns failures as responses,

@@ -19,13 +19,16 @@ import (
 // passes to its dialer is parsed again: it is the flow's target or parent.
 type pools struct {
 	plain *http.Transport
+	local *http.Transport // takes the connection that a flow to the sandbox itself has
 
 	// An origin is offered HTTP/2 only for a client that speaks it.
 	http1, http2 *http.Transport
 }
 
 func newPools(server *Server) pools {
-	p := pools{newPool(), newPool(), newPool()}
+	p := pools{newPool(), newPool(), newPool(), newPool()}
+	p.local.DisableKeepAlives = true
+	p.local.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return exchangeOf(ctx).flow.local, nil }
 	p.plain.Proxy = func(r *http.Request) (*url.URL, error) { return exchangeOf(r.Context()).flow.parent.proxyURL(), nil }
 	p.plain.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
 		origin, err := exchangeOf(ctx).flow.dial()
@@ -58,9 +61,11 @@ func newPool() *http.Transport {
 	}
 }
 
-func (p pools) pick(secure, multiplexed bool) *http.Transport {
+func (p pools) pick(f *flow, multiplexed bool) *http.Transport {
 	switch {
-	case !secure:
+	case f.local != nil:
+		return p.local
+	case !f.call.secure():
 		return p.plain
 	case multiplexed:
 		return p.http2

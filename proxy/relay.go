@@ -108,7 +108,7 @@ func (r *relay) closeBoth() {
 // the client's.
 func (f *flow) inspect(up, back *pump, early []byte) (run func() error) {
 	run = func() error { return up.run(early) }
-	if f.toHostPort() {
+	if f.toHostPort() || f.local != nil {
 		return run
 	}
 	hellos := &helloGate{port: f.request.Target.Port(), check: f.checkServerName}

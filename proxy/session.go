@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sbx/allowlists"
+	"sbx/internal/attach"
 )
 
 // sweepInterval is how often everything open is decided again.
@@ -28,12 +29,13 @@ var (
 // session is a Session being served.
 type session struct {
 	Session
-	server *Server
-	front  *front
-	vault  *vault
-	lot    *lot
-	ctx    context.Context // the parent of every flow
-	work   sync.WaitGroup  // client connections, flows and the sweep
+	server  *Server
+	front   *front
+	vault   *vault
+	lot     *lot
+	sandbox *attach.Dialer  // nil if the clients are in none
+	ctx     context.Context // the parent of every flow
+	work    sync.WaitGroup  // client connections, flows and the sweep
 
 	accepting context.Context // ends when the sockets are closed
 	quota     quota
@@ -49,7 +51,7 @@ type session struct {
 func (s *Server) serve(ctx context.Context, open *sockets, config Session) error {
 	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer end(nil)
-	session := &session{Session: config, server: s, vault: newVault(config.Secrets), ctx: life, flows: make(map[*flow]struct{})}
+	session := &session{Session: config, server: s, sandbox: open.dialer, vault: newVault(config.Secrets), ctx: life, flows: make(map[*flow]struct{})}
 	session.standIns.resume(config.StandIns, config.KeepStandIn)
 	session.quota.server, session.quota.lookUps = s, make(chan struct{}, maxLookUps)
 	session.front = newFront(session)
@@ -90,10 +92,17 @@ func (s *session) rules() *allowlists.Set {
 // admit decides req and commits its row. Whoever gets the flow must end it.
 // c is nil unless req is of KindHTTP.
 func (s *session) admit(req Request, client net.Conn, c *call) (*flow, *failure) {
+	if ips := s.localAddresses(req.Target); ips != nil && req.Kind != KindTCP {
+		if server, err := s.dialLocal(req.Target, ips); err == nil {
+			return s.localFlow(req, client, server, c), nil
+		} else if !s.isHostPort(req.Target) {
+			return nil, s.refuseLocal(req, err)
+		}
+	}
 	var rules *allowlists.Set // a host port needs none
 	var remark error
-	if port := req.Target.Port(); req.Target.Local() && slices.Contains(s.HostPorts, port) {
-		req.Target, req.Time = localhost(port), s.server.now()
+	if s.isHostPort(req.Target) {
+		req.Target, req.Time = localhost(req.Target.Port()), s.server.now()
 		req.Decision = allowlists.Decision{Verdict: allowlists.Allowed, Reason: allowlists.ReasonHostPort}
 	} else {
 		rules, remark = s.decide(s.ctx, &req, client)

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -16,6 +17,7 @@ import (
 type sockets struct {
 	streams []stream
 	packets []net.PacketConn // for DNS
+	dialer  *attach.Dialer   // nil if the clients are in no sandbox
 	closed  atomic.Bool      // from then on, their errors are expected
 }
 
@@ -52,6 +54,14 @@ func (s *sockets) adopt(socket attach.Socket, hostPorts []uint16) error {
 			return fmt.Errorf("take over the sandbox's name server: %w", err)
 		}
 		s.packets = append(s.packets, conn)
+	case attach.Dial:
+		if s.dialer != nil {
+			return errors.New("the sandbox offers two dialers")
+		}
+		var err error
+		if s.dialer, err = attach.NewDialer(socket.File); err != nil {
+			return fmt.Errorf("take over the sandbox's dialer: %w", err)
+		}
 	case attach.Proxy, attach.Captured, attach.DNSStream, attach.HostPort:
 		listener, err := net.FileListener(socket.File)
 		if err != nil {
@@ -74,6 +84,9 @@ func (s *sockets) close() {
 	}
 	for _, conn := range s.packets {
 		conn.Close()
+	}
+	if s.dialer != nil {
+		s.dialer.Close()
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 // Kind says what a socket is for. A proxy refuses kinds that it does not know.
 type Kind uint8
 
-// The kinds of socket. All are on the sandbox's loopback, and an offer may have
+// The kinds of socket. All but Dial are on the sandbox's loopback. An offer may have
 // several of one kind and none of another.
 const (
 	Proxy     Kind = iota + 1 // clients speak the HTTP proxy protocol to it
@@ -29,6 +29,7 @@ const (
 	DNSPacket                 // the name server, on UDP
 	DNSStream                 // the name server, on TCP
 	HostPort                  // it stands for the same port on the host's loopback
+	Dial                      // a Unix socket, on which a Dialer asks for connections to the sandbox's own servers
 )
 
 // Socket is one socket that was opened inside a sandbox.

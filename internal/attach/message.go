@@ -27,6 +27,7 @@ const (
 	offer  verb = iota + 1 // the body has one Kind for each descriptor
 	accept                 // no body
 	refuse                 // the body is the cause
+	dial                   // the body is an address; the answer repeats it, and has the connection if there is one
 )
 
 type message struct {

@@ -1,0 +1,100 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+
+	"sbx/allowlists"
+	"sbx/internal/attach"
+	"sbx/internal/hint"
+)
+
+// This file serves requests for the sandbox itself. They come to the proxy because
+// no value of NO_PROXY names all of its addresses to every client.
+
+// hostname4 is what the sandbox's hosts file has for the machine's name.
+var hostname4 = netip.AddrFrom4([4]byte{127, 0, 1, 1})
+
+var hostname = sync.OnceValue(func() string {
+	text, _ := os.Hostname()
+	name, _ := allowlists.ParseName(text) // what is no name cannot be asked for
+	return name.Host()
+})
+
+// localAddresses returns the addresses that target has if it means the sandbox
+// itself. A session of TCP clients has no sandbox.
+func (s *session) localAddresses(target allowlists.Target) []netip.Addr {
+	ip, literal := target.Addr()
+	switch {
+	case s.sandbox == nil:
+		return nil
+	case literal && target.Local(), ip == sandbox4, ip == sandbox6:
+		return []netip.Addr{ip}
+	case target.Local(), target.Host() == "ip6-localhost":
+		return []netip.Addr{loopback4, loopback6}
+	case !literal && target.Host() == hostname():
+		return []netip.Addr{hostname4}
+	}
+	return nil
+}
+
+// isHostPort reports whether target is a loopback address or name on a host port.
+func (s *session) isHostPort(target allowlists.Target) bool {
+	return target.Local() && slices.Contains(s.HostPorts, target.Port())
+}
+
+// dialLocal connects to the sandbox's own server at one of ips.
+func (s *session) dialLocal(target allowlists.Target, ips []netip.Addr) (conn net.Conn, err error) {
+	err = attach.ErrNoServer
+	for _, ip := range ips {
+		if s.isHostPort(target) && (ip == loopback4 || ip == loopback6 || ip.IsUnspecified()) {
+			break // the listener there is the proxy's
+		}
+		if conn, err = s.sandbox.Dial(s.ctx, netip.AddrPortFrom(ip, target.Port())); err == nil {
+			break
+		}
+	}
+	return conn, err
+}
+
+// localFlow returns a flow to server. Nothing leaves the sandbox, so no rule
+// applies and there is no row, just as if the client had connected by itself.
+func (s *session) localFlow(req Request, client, server net.Conn, c *call) *flow {
+	if c != nil {
+		c.request, c.path = nil, c.rawPath
+	}
+	f := &flow{session: s, request: req, call: c, client: client, local: server, finish: func(Outcome) { server.Close() }}
+	f.ctx, f.cancel = context.WithCancelCause(s.ctx)
+	s.track(f)
+	return f
+}
+
+// refuseLocal answers a request for the sandbox itself that found no server. It
+// may have been meant for the host's loopback, which no rule opens.
+func (s *session) refuseLocal(req Request, why error) *failure {
+	asked := req.Target
+	if !asked.Local() {
+		req.Target = localhost(asked.Port())
+	}
+	req.Time = s.server.now()
+	if req.Decision = s.rules().Decide(req.Target, req.Time); req.Decision.Allowed() {
+		req.Decision = deniedFor(allowlists.ReasonPrivateAddress)
+	}
+	why = fmt.Errorf("cannot connect to %s: %w", asked, why)
+	finish, err := s.begin(req)
+	if err != nil {
+		return logFailure(err)
+	}
+	finish(Outcome{Decision: req.Decision, Status: http.StatusForbidden, Err: why})
+	if errors.Is(why, attach.ErrNoServer) {
+		why = hint.With(why, s.rules().Advise(req.Target, req.Decision.Reason, s.List, req.Time).Note)
+	}
+	return newFailure(http.StatusForbidden, reason(req.Decision.Reason), why)
+}
