@@ -29,7 +29,7 @@ func advise(rules *allowlists.Set, d audit.Denial) allowlists.Advice {
 	if d.Reason == allowlists.ReasonCredential {
 		return allowlists.Advice{Note: "a request carried a credential other than its secret; if that is yours, use --foreign-credentials"}
 	}
-	if path, err := allowlists.ParsePath(d.Path); err == nil && d.Method != "" {
+	if path, err := allowlists.ParsePath(d.Path); err == nil && d.Method != "" && d.Reason != allowlists.ReasonPrivateAddress {
 		return rules.AdviseRequest(d.Target, d.Method, path, rules.EditableList(), time.Now())
 	}
 	return rules.Advise(d.Target, d.Reason, rules.EditableList(), time.Now())
