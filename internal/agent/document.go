@@ -11,6 +11,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/tailscale/hujson"
 
+	"sbx/internal/textfile"
 	"sbx/internal/tomlfile"
 )
 
@@ -26,6 +27,9 @@ func parseJSON(text []byte) (document, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return doc, nil
 	}
+	if err := textfile.CheckJSONDepth(text); err != nil {
+		return nil, err
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	err := decoder.Decode(&doc)
@@ -39,6 +43,9 @@ func parseJSON(text []byte) (document, error) {
 }
 
 func parseCommentedJSON(text []byte) (document, error) {
+	if err := textfile.CheckJSONDepth(text); err != nil {
+		return nil, err
+	}
 	if plain, err := hujson.Standardize(append(bytes.Clone(text), '\n')); err == nil {
 		text = plain
 	}

@@ -125,3 +125,10 @@ func TestPromptFencesWhatAgentsWrote(t *testing.T) {
 		}
 	}
 }
+
+func TestDeepHandOffIsRefused(t *testing.T) {
+	for depth, want := range map[int]string{50: "", 9000: "nested too deeply"} {
+		document := `{"a":` + strings.Repeat("[", depth) + strings.Repeat("]", depth) + "}"
+		expect(t, Validate(json.RawMessage(`{"type":"object"}`), json.RawMessage(document)), want)
+	}
+}

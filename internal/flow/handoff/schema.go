@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"sbx/internal/textfile"
 )
 
 const (
@@ -66,6 +68,9 @@ func Validate(schema, document json.RawMessage) error {
 	}
 	if len(document) > maxDocument {
 		return fmt.Errorf("the hand-off is larger than %d bytes", maxDocument)
+	}
+	if err := textfile.CheckJSONDepth(document); err != nil {
+		return fmt.Errorf("the hand-off cannot be used: %w", err)
 	}
 	var value any
 	if err := json.Unmarshal(document, &value); err != nil {
