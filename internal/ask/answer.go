@@ -44,7 +44,7 @@ func (a Answer) state() audit.QuestionState {
 
 // Give answers questions that Find returned, and calls given for each that took
 // the answer. One that has ended since gets an error, and changes no list.
-func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer, given func(Question)) error {
+func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer, warn func(error), given func(Question)) error {
 	var errs []error
 	edited := map[string]bool{}
 	for _, q := range questions {
@@ -54,7 +54,7 @@ func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer, give
 			err = claim(db, q, a)
 		case edited[list]: // the new entry settles it
 		default:
-			err = giveListed(paths, db, q, a)
+			err = giveListed(paths, db, q, a, warn)
 			edited[list] = err == nil
 		}
 		if errs = append(errs, err); err == nil {
@@ -85,7 +85,7 @@ var ErrNoList = errors.New("no list to edit")
 
 // giveListed claims q as the last step of the edit, so that a broken list leaves
 // the question waiting, and a late answer leaves the list alone.
-func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer) error {
+func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer, warn func(error)) error {
 	switch {
 	case q.List == "":
 		return hint.With(fmt.Errorf("run %s has only presets in force, and so %w", q.Run, ErrNoList), "answer with --run")
@@ -98,7 +98,7 @@ func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer) error {
 		cause.Command = "sbx ask approve"
 	}
 	claimed := false
-	err := listedit.Edit(paths, q.List, cause, func(e *allowlists.Editor) error {
+	err := listedit.Edit(paths, q.List, cause, warn, func(e *allowlists.Editor) error {
 		_, err := e.Put(allowlists.Rule{Pattern: patternFor(q), Deny: !a.Approve, Expires: a.Expires})
 		if err == nil {
 			err = claim(db, q, a)
@@ -106,7 +106,7 @@ func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer) error {
 		claimed = err == nil
 		return err
 	})
-	if err != nil && claimed && !errors.Is(err, listedit.ErrUnrecorded) {
+	if err != nil && claimed {
 		return fmt.Errorf("the answer holds only for the requests that were waiting: %w", err)
 	}
 	return err

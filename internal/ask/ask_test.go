@@ -110,7 +110,7 @@ func (r *rig) answer(subject string, a Answer) error {
 	if err != nil {
 		return err
 	}
-	return Give(r.paths, r.db, found, a, func(Question) {})
+	return Give(r.paths, r.db, found, a, nil, func(Question) {})
 }
 
 func (r *rig) wantError(err error, text string) {
@@ -193,8 +193,8 @@ func TestUneditableListLeavesTheQuestionWaiting(t *testing.T) {
 	q, always := r.await(1)[0], Answer{Approve: true, Span: Listed}
 	presets, elsewhere := q, q
 	presets.List, elsewhere.Dir = "", "/elsewhere"
-	r.wantError(Give(r.paths, r.db, []Question{presets}, always, nil), "only presets")
-	r.wantError(Give(r.paths, r.db, []Question{elsewhere}, always, nil), "/elsewhere")
+	r.wantError(Give(r.paths, r.db, []Question{presets}, always, nil, nil), "only presets")
+	r.wantError(Give(r.paths, r.db, []Question{elsewhere}, always, nil, nil), "/elsewhere")
 	check(os.MkdirAll(r.paths.Lists(), 0o700))
 	check(os.WriteFile(r.listFile(), []byte("allow = ["), 0o600))
 	if r.answer("a.test", always) == nil {
@@ -220,7 +220,7 @@ func TestLateAnswersGrantNothing(t *testing.T) {
 		r.await(0)
 		for _, span := range []Span{Once, ForRun, Listed} {
 			r.wantError(r.answer("a.test", Answer{Approve: true, Span: span}), fate)
-			r.wantError(Give(r.paths, r.db, seen, Answer{Approve: true, Span: span}, nil), fate)
+			r.wantError(Give(r.paths, r.db, seen, Answer{Approve: true, Span: span}, nil, nil), fate)
 		}
 		if _, err := os.Stat(r.listFile()); err == nil {
 			t.Errorf("a question that %s made a list", fate)

@@ -59,15 +59,16 @@ func editList(c *cli.Context, change func(*allowlists.Editor) error) error {
 	}
 	list := editedList(c)
 	existed := listExists(paths, list)
-	err = listedit.Edit(paths, list, listedit.Cause{Command: commandLine(c), Why: c.String("reason")}, change)
+	err = listedit.Edit(paths, list, listedit.Cause{Command: commandLine(c), Why: c.String("reason")}, warnOn(c), change)
 	if !existed && listExists(paths, list) && slices.Contains(allowlists.Presets(), list) {
 		notice(c, "the new list %s started out by including the preset @%[1]s", list)
 	}
-	if errors.Is(err, listedit.ErrUnrecorded) {
-		printError(c.App.ErrWriter, err)
-		return nil
-	}
 	return err
+}
+
+// warnOn returns a function that prints an error which does not end the command.
+func warnOn(c *cli.Context) func(error) {
+	return func(err error) { printError(c.App.ErrWriter, err) }
 }
 
 func listExists(paths config.Paths, name string) bool {

@@ -69,10 +69,10 @@ type changeJSON struct {
 	Lines   []string  `json:"lines"`
 }
 
-func showHistory(c *cli.Context, _ config.Paths, db *audit.DB) (err error) {
+func showHistory(c *cli.Context, paths config.Paths, db *audit.DB) (err error) {
 	var changes []audit.ListChange
 	if db != nil {
-		if changes, err = db.ListChanges(); err != nil {
+		if changes, err = listedit.History(paths, db); err != nil {
 			return err
 		}
 	}
@@ -114,7 +114,7 @@ func undoChange(c *cli.Context, paths config.Paths, db *audit.DB) error {
 	if db == nil {
 		return hint.With(listedit.ErrNothingToUndo, "only changes made through sbx can be undone")
 	}
-	change, err := listedit.Undo(paths, db, editedList(c), commandLine(c))
+	change, err := listedit.Undo(paths, db, editedList(c), commandLine(c), warnOn(c))
 	if err != nil {
 		return err
 	}

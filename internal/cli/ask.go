@@ -116,7 +116,7 @@ func answerQuestions(c *cli.Context, s side) error {
 	if err != nil {
 		return err
 	}
-	return ask.Give(paths, db, questions, answer, func(q ask.Question) {
+	return ask.Give(paths, db, questions, answer, warnOn(c), func(q ask.Question) {
 		fmt.Fprintln(c.App.Writer, printable.Line(answer.Describe(q)))
 	})
 }

@@ -74,7 +74,7 @@ func importRules(c *cli.Context) error {
 		_, _, err = allowlists.Preview(paths.Lists(), editedList(c), merge)
 	} else {
 		cause := listedit.Cause{Command: "sbx allow import", Why: fmt.Sprintf("from %s (%s)", name, found.Format)}
-		err = listedit.Edit(paths, editedList(c), cause, merge)
+		err = listedit.Edit(paths, editedList(c), cause, warnOn(c), merge)
 	}
 	if err != nil {
 		return err

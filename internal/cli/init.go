@@ -60,7 +60,7 @@ func writeStarter(c *cli.Context, paths config.Paths, dir string) error {
 	list := editedList(c)
 	var added []string
 	var fresh bool
-	err = listedit.Edit(paths, list, listedit.Cause{Command: "sbx init", Why: "the project's ecosystems"}, func(e *allowlists.Editor) (err error) {
+	err = listedit.Edit(paths, list, listedit.Cause{Command: "sbx init", Why: "the project's ecosystems"}, warnOn(c), func(e *allowlists.Editor) (err error) {
 		var inForce *allowlists.Set
 		if fresh = strings.TrimSpace(e.Text()) == ""; !fresh {
 			if inForce, err = allowlists.Load(allowlists.Source{Dir: paths.Lists(), Lists: []string{list}}); err != nil {

@@ -61,7 +61,7 @@ func learn(c *cli.Context) error {
 	applied := c.Bool("apply") && len(a.Add) > 0
 	if applied {
 		cause := listedit.Cause{Command: "sbx learn --apply", Why: "learned from " + describeRuns(a.Runs)}
-		if err := listedit.Edit(paths, a.List, cause, func(e *allowlists.Editor) error { return a.Apply(e, time.Now()) }); err != nil {
+		if err := listedit.Edit(paths, a.List, cause, warnOn(c), func(e *allowlists.Editor) error { return a.Apply(e, time.Now()) }); err != nil {
 			return err
 		}
 		defer rulesAfterEdit(c)

@@ -75,7 +75,7 @@ func reviewDenied(c *cli.Context) error {
 			return err
 		}
 		defer keys.close()
-		walk := reviewWalk{c: c, keys: keys, desk: review.Desk{Paths: paths, Log: db}, page: reportPage{now: now}, ttl: ttl}
+		walk := reviewWalk{c: c, keys: keys, desk: review.Desk{Paths: paths, Log: db, Warn: warnOn(c)}, page: reportPage{now: now}, ttl: ttl}
 		if err := walk.through(r.Denied); err != nil {
 			return err
 		}

@@ -66,7 +66,7 @@ func tightenList(c *cli.Context) error {
 	applied := c.Bool("apply") && len(p.Changes) > 0
 	if applied {
 		cause := listedit.Cause{Command: "sbx tighten --apply", Why: p.Why(o.Now)}
-		if err := listedit.Edit(paths, p.List, cause, func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) }); err != nil {
+		if err := listedit.Edit(paths, p.List, cause, warnOn(c), func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) }); err != nil {
 			return err
 		}
 	}

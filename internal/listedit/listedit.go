@@ -5,6 +5,7 @@ package listedit
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -18,18 +19,16 @@ import (
 // A Cause is what led to a change.
 type Cause struct{ Command, Why string }
 
-// ErrUnrecorded marks an edit that was made although the log could not take it.
-// A broken log must not keep anybody from withdrawing a rule.
-var ErrUnrecorded = errors.New("the list is changed, but its history is not")
-
-// Edit is allowlists.Edit, with the change recorded in the log.
-func Edit(paths config.Paths, list string, cause Cause, change func(*allowlists.Editor) error) error {
-	return edit(paths, audit.ListChange{List: list, Command: cause.Command, Why: cause.Why}, change)
+// Edit is allowlists.Edit, with the change recorded in the log. A broken log must
+// not keep anybody from withdrawing a rule, so that is only told to warn.
+func Edit(paths config.Paths, list string, cause Cause, warn func(error), change func(*allowlists.Editor) error) error {
+	return edit(paths, audit.ListChange{List: list, Command: cause.Command, Why: cause.Why}, warn, change)
 }
 
-func edit(paths config.Paths, record audit.ListChange, change func(*allowlists.Editor) error) error {
+func edit(paths config.Paths, record audit.ListChange, warn func(error), change func(*allowlists.Editor) error) error {
 	record.List = strings.TrimSuffix(record.List, ".toml")
 	var db *audit.DB
+	var marker string
 	var logErr error
 	// Recording under the list's lock keeps the history in the order of the edits.
 	err := allowlists.Edit(paths.Lists(), record.List, func(e *allowlists.Editor) error {
@@ -39,7 +38,10 @@ func edit(paths config.Paths, record audit.ListChange, change func(*allowlists.E
 		}
 		record.Time, record.Before, record.After = time.Now(), []byte(before), []byte(e.Text())
 		if db, logErr = audit.Open(paths.Log()); logErr == nil {
-			record.ID, logErr = db.RecordListChange(record)
+			logErr = resolvePending(paths, db, record.List, before)
+		}
+		if logErr == nil {
+			record.ID, marker, logErr = recordPending(paths, db, record)
 		}
 		return nil
 	})
@@ -48,9 +50,14 @@ func edit(paths config.Paths, record audit.ListChange, change func(*allowlists.E
 	}
 	switch {
 	case err != nil && record.ID != 0:
-		return errors.Join(err, db.DropListChange(record.ID))
+		if dropErr := db.DropListChange(record.ID); dropErr != nil {
+			return errors.Join(err, dropErr) // the change stays pending
+		}
 	case err == nil && logErr != nil:
-		return fmt.Errorf("%w: %w", ErrUnrecorded, logErr)
+		warn(fmt.Errorf("the list is changed, but its history is not: %w", logErr))
+	}
+	if marker != "" {
+		_ = os.Remove(marker) // or the next edit does
 	}
 	return err
 }

@@ -22,7 +22,8 @@ import (
 type Desk struct {
 	Paths   config.Paths
 	Log     *audit.DB
-	Command string // what the lists' history names as the cause; "sbx review" if empty
+	Command string      // what the lists' history names as the cause; "sbx review" if empty
+	Warn    func(error) // told of a change that the history could not take
 }
 
 func (d Desk) command() string { return cmp.Or(d.Command, "sbx review") }
@@ -130,7 +131,7 @@ func (d Desk) put(e Entry, verb string, changes []change) (Outcome, error) {
 	var done []string
 	for _, c := range changes {
 		var before, after string
-		err := listedit.Edit(d.Paths, c.list, cause, func(editor *allowlists.Editor) error {
+		err := listedit.Edit(d.Paths, c.list, cause, d.Warn, func(editor *allowlists.Editor) error {
 			before = editor.Text()
 			_, err := editor.Put(c.rules...)
 			after = editor.Text()
@@ -150,7 +151,7 @@ func (d Desk) put(e Entry, verb string, changes []change) (Outcome, error) {
 }
 
 func (d Desk) revert(list, before, after string) error {
-	return listedit.Edit(d.Paths, list, listedit.Cause{Command: d.command(), Why: "taken back"}, func(editor *allowlists.Editor) error {
+	return listedit.Edit(d.Paths, list, listedit.Cause{Command: d.command(), Why: "taken back"}, d.Warn, func(editor *allowlists.Editor) error {
 		if editor.Text() != after {
 			return hint.With(fmt.Errorf("%s.toml has changed since", list), "remove the entry with `sbx allow remove` or `sbx deny remove`")
 		}

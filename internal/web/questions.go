@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"sbx/internal/ask"
@@ -41,9 +42,12 @@ func (s *Server) answerQuestion(r *http.Request, approve bool) (reply, error) {
 		return reply{}, notFound(hint.With(fmt.Errorf("%w %q", ask.ErrUnknown, id), "name it by the id that GET /api/v1/questions gives"))
 	}
 	var message string
+	var warned warnings
 	questions, err := ask.Find(s.DB, subject)
 	if err == nil {
-		err = ask.Give(s.Paths, s.DB, questions, answer, func(q ask.Question) { message = answer.Describe(q) })
+		err = ask.Give(s.Paths, s.DB, questions, answer, warned.add, func(q ask.Question) {
+			message = strings.Join(append([]string{answer.Describe(q)}, warned...), "; ")
+		})
 	}
 	switch {
 	case errors.Is(err, ask.ErrUnknown):

@@ -126,7 +126,8 @@ func (s *Server) decideReported(r *http.Request, allow bool) (reply, error) {
 	if report.Denied[i].Digest(time.Now()) != body.Digest {
 		return reply{}, conflict(hint.With(fmt.Errorf("the rule for %s is no longer the one that was shown", body.Host), "load the report again"))
 	}
-	desk := review.Desk{Paths: s.Paths, Log: s.DB}
+	var warned warnings
+	desk := review.Desk{Paths: s.Paths, Log: s.DB, Warn: warned.add}
 	var outcome review.Outcome
 	if allow {
 		desk.Command = ruleCommand + "allow"
@@ -135,7 +136,7 @@ func (s *Server) decideReported(r *http.Request, allow bool) (reply, error) {
 		desk.Command = ruleCommand + "deny"
 		outcome, err = desk.Deny(report.Denied[i])
 	}
-	return ruleEdited(outcome.Text, nil, err)
+	return ruleEdited(outcome.Text, warned, err)
 }
 
 type trafficDay struct {

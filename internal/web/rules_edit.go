@@ -47,11 +47,14 @@ func parseRuleTTL(text string) (time.Duration, error) {
 	return ttl, nil
 }
 
+// warnings collects the notices of an edit.
+type warnings []string
+
+func (w *warnings) add(err error) { *w = append(*w, err.Error()) }
+
 // ruleEdited answers an edit that ended with err.
 func ruleEdited(message string, notices []string, err error) (reply, error) {
-	if errors.Is(err, listedit.ErrUnrecorded) {
-		notices = append(notices, err.Error())
-	} else if err != nil {
+	if err != nil {
 		return reply{}, conflict(err)
 	}
 	return ok(struct {
@@ -92,11 +95,12 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 		rule.Expires = time.Now().Add(ttl + time.Second).Truncate(time.Second)
 		message += " for " + units.Duration(ttl)
 	}
-	err = listedit.Edit(s.Paths, list, listedit.Cause{Command: ruleCommand + body.Action, Why: body.Reason}, func(e *allowlists.Editor) error {
+	warned := warnings(append(notices, ruleClashes(set, rule)...))
+	err = listedit.Edit(s.Paths, list, listedit.Cause{Command: ruleCommand + body.Action, Why: body.Reason}, warned.add, func(e *allowlists.Editor) error {
 		_, err := e.Put(rule)
 		return err
 	})
-	return ruleEdited(message, append(notices, ruleClashes(set, rule)...), err)
+	return ruleEdited(message, warned, err)
 }
 
 // ruleClashes says how the rules in set bear on a new allow rule.
@@ -125,7 +129,8 @@ func (s *Server) removeRule(r *http.Request) (reply, error) {
 	}
 	list := ruleList(body.List)
 	var removed []allowlists.Rule
-	err = listedit.Edit(s.Paths, list, listedit.Cause{Command: ruleCommand + body.Action + " remove"}, func(e *allowlists.Editor) (err error) {
+	var warned warnings
+	err = listedit.Edit(s.Paths, list, listedit.Cause{Command: ruleCommand + body.Action + " remove"}, warned.add, func(e *allowlists.Editor) (err error) {
 		removed, err = e.Remove(func(rule allowlists.Rule) bool { return rule.Deny == deny && rule.Scope() == body.Rule })
 		return err
 	})
@@ -133,7 +138,7 @@ func (s *Server) removeRule(r *http.Request) (reply, error) {
 		return reply{}, notFound(hint.With(fmt.Errorf("%s.toml has no %s rule %q", list, body.Action, body.Rule),
 			"give the list, action and scope of a rule from GET /rules"))
 	}
-	return ruleEdited(fmt.Sprintf("removed %s from %s.toml", body.Rule, list), nil, err)
+	return ruleEdited(fmt.Sprintf("removed %s from %s.toml", body.Rule, list), warned, err)
 }
 
 // A ruleChange is an entry of the lists' history.
@@ -150,7 +155,7 @@ func (s *Server) showUndo(r *http.Request) (reply, error) {
 	var answer struct {
 		Change *ruleChange `json:"change"`
 	}
-	last, err := listedit.LastStanding(s.DB, ruleList(r.URL.Query().Get("list")))
+	last, err := listedit.LastStanding(s.Paths, s.DB, ruleList(r.URL.Query().Get("list")))
 	if errors.Is(err, listedit.ErrNothingToUndo) {
 		return ok(answer), nil
 	} else if err != nil {
@@ -174,7 +179,7 @@ func (s *Server) undoRules(r *http.Request) (reply, error) {
 	if body.ID == 0 {
 		return reply{}, badRequest(hint.With(errors.New("id is needed"), "GET /rules/undo gives the change to undo"))
 	}
-	last, err := listedit.LastStanding(s.DB, ruleList(body.List))
+	last, err := listedit.LastStanding(s.Paths, s.DB, ruleList(body.List))
 	switch {
 	case errors.Is(err, listedit.ErrNothingToUndo):
 		return reply{}, conflict(err)
@@ -183,5 +188,7 @@ func (s *Server) undoRules(r *http.Request) (reply, error) {
 	case last.ID != body.ID:
 		return reply{}, conflict(hint.With(fmt.Errorf("change %d is not the last in %s.toml", body.ID, last.List), "look at the last change again"))
 	}
-	return ruleEdited(fmt.Sprintf("took back the last change to %s.toml", last.List), nil, listedit.UndoChange(s.Paths, s.DB, last, ruleCommand+"undo"))
+	var warned warnings
+	err = listedit.UndoChange(s.Paths, s.DB, last, ruleCommand+"undo", warned.add)
+	return ruleEdited(fmt.Sprintf("took back the last change to %s.toml", last.List), warned, err)
 }

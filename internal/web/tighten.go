@@ -84,6 +84,7 @@ func (s *Server) applyProposal(r *http.Request) (reply, error) {
 		return reply{}, conflict(errors.New("there is nothing to tighten"))
 	}
 	cause := listedit.Cause{Command: ruleCommand + "tighten", Why: p.Why(time.Now())}
-	err = listedit.Edit(s.Paths, p.List, cause, func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) })
-	return ruleEdited(fmt.Sprintf("tightened %s.toml: %s", p.List, p.Summary()), nil, err)
+	var warned warnings
+	err = listedit.Edit(s.Paths, p.List, cause, warned.add, func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) })
+	return ruleEdited(fmt.Sprintf("tightened %s.toml: %s", p.List, p.Summary()), warned, err)
 }
