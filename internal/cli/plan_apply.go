@@ -108,6 +108,7 @@ func planPruneCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "older-than", Usage: "prune plans that ended `DURATION` ago, or 0 for all (default: keep-backups in config.toml, or 30d)"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "only list them", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "force", Usage: "also prune plans whose rollback was asked for and has not finished", DisableDefaultText: true},
 			jsonFlag(),
 		},
 		Action: prunePlans,
@@ -139,9 +140,19 @@ func prunePlans(c *cli.Context) error {
 	done := "pruned"
 	if c.Bool("dry-run") {
 		done = "would prune"
-		records, err = d.Prunable(age)
+		records, err = d.Prunable(age, c.Bool("force"))
 	} else {
-		records, err = d.Prune(c.Context, age)
+		records, err = d.Prune(c.Context, age, c.Bool("force"))
+	}
+	spared := 0
+	if !c.Bool("force") {
+		due, _ := d.Prunable(age, true) // what is wrong with the plans is in err
+		for _, r := range due {
+			if d.AwaitsRollback(r) {
+				notice(c, "the rollback of plan %s has not finished, so its backups stay; run `sbx plan rollback %[1]s`, or give it up with --force", r.ID)
+				spared++
+			}
+		}
 	}
 	if c.Bool("json") {
 		return errors.Join(err, printPlansJSON(c, records))
@@ -149,7 +160,7 @@ func prunePlans(c *cli.Context) error {
 	for _, r := range records {
 		sayf(c, "%s plan %s (%s) in %s", done, r.ID, r.State, r.Root)
 	}
-	if err == nil && len(records) == 0 {
+	if err == nil && len(records)+spared == 0 {
 		notice(c, "no plan is old enough to prune")
 	}
 	return err

@@ -68,6 +68,12 @@ func printPlanSummary(c *cli.Context, r desk.Review, summary show.Summary) error
 	if r.LeftOutDir != "" {
 		sayf(c, "The files that were left out are kept in %s", printable.Word(r.LeftOutDir))
 	}
+	if len(r.Kept) > 0 {
+		sayf(c, "Later edits that were in the way are kept here:")
+		for _, path := range r.Kept {
+			sayf(c, "  %s", path)
+		}
+	}
 	if summary.Shortened {
 		sayf(c, "Some text is left out. To read it: sbx plan show --full %s", r.ID)
 	}

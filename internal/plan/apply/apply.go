@@ -74,7 +74,7 @@ func Apply(ctx context.Context, job Job) error {
 	}
 	d.finish(&t.journal)
 
-	return t.run(ctx, Applied, job.Progress, func() error {
+	err = t.run(ctx, Applied, job.Progress, func() error {
 		if err := t.build(ctx, d.orders, job.Blobs); err != nil {
 			return err
 		}
@@ -86,6 +86,10 @@ func Apply(ctx context.Context, job Job) error {
 		}
 		return save(job.Dir, recordFile, record{t.site.Root, d.history, t.journal.Made, t.journal.Before, identify(t.root)})
 	})
+	if err == nil {
+		reserve(job.Dir)
+	}
+	return err
 }
 
 // Recover ends an Apply, Rollback or Recover that was cut short, and returns the
@@ -125,6 +129,7 @@ func DropBackups(dir string) error {
 	if err := folder.Sync(); err != nil {
 		return err
 	}
+	releaseReserve(dir)
 	return in(folder, backupFolder).removeAll()
 }
 

@@ -44,6 +44,12 @@ func (t *transaction) inOpenRoot(do func() error) error {
 
 // tidy clears up once the tree is in its final state.
 func (t *transaction) tidy() error {
+	// These backups were copied to the tree. Later edits may need their room.
+	if t.site.Apart && t.status == (status{RolledBack, committed}) {
+		if err := in(t.backups, ".").each(entry.removeAll); err != nil {
+			return err
+		}
+	}
 	if t.hold != nil {
 		if err := in(t.hold, ".").each(t.sweep); err != nil {
 			return err

@@ -80,6 +80,7 @@ func Rollback(ctx context.Context, dir string, force bool, progress func(done, t
 	d.finish(&t.journal)
 	t.journal.Made, t.journal.After = rec.Made, rec.Times
 
+	releaseReserve(dir)
 	err = t.run(ctx, RolledBack, progress, func() error {
 		if t.site.Apart {
 			if err := t.ferry(ctx, t.backups, t.hold); err != nil {
@@ -94,6 +95,9 @@ func Rollback(ctx context.Context, dir string, force bool, progress func(done, t
 		}
 		return t.build(ctx, d.orders, "")
 	})
+	if t.status == (status{Applied, idle}) {
+		reserve(dir) // for the next try
+	}
 	kept, unlisted := t.kept()
 	return kept, errors.Join(err, unlisted)
 }

@@ -21,6 +21,8 @@ const (
 	recordFile   = "apply.record"
 	restampFile  = "apply.restamp"
 	partialCopy  = "apply.partial"
+	reserveFile  = "apply.reserve"
+	requestFile  = "rollback.requested"
 	backupFolder = "backups"
 	keptFolder   = "kept"
 
@@ -131,17 +133,18 @@ func (s status) encode() []byte { return []byte{version, s.state[0], byte(s.phas
 // write overwrites the status in place, which needs no room on a full disk.
 // Three bytes lie in one sector, so they cannot be torn.
 func (s status) write(dir string) error {
-	return writeSynced(filepath.Join(dir, statusFile), 0, s.encode())
+	return writeSynced(filepath.Join(dir, statusFile), s.encode())
 }
 
 // save need not be atomic: no status refers to a file until it is whole. Gob
-// keeps names that are not UTF-8.
+// keeps names that are not UTF-8, and knows where it ends: so a file is
+// overwritten without giving up its room, which a full disk might not give back.
 func save[T any](dir, name string, value T) error {
 	buf := bytes.NewBuffer([]byte{version})
 	if err := gob.NewEncoder(buf).Encode(value); err != nil {
 		return err
 	}
-	return writeSynced(filepath.Join(dir, name), os.O_TRUNC, buf.Bytes())
+	return writeSynced(filepath.Join(dir, name), buf.Bytes())
 }
 
 func load[T any](dir, name string, value *T) error {
@@ -161,9 +164,9 @@ func unreadable(path string) error {
 		"use the sbx that applied the plan; the old files are in the folder "+backupFolder+" beside it")
 }
 
-func writeSynced(path string, flag int, data []byte) error {
+func writeSynced(path string, data []byte) error {
 	checkpoint()
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o600)
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}

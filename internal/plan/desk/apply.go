@@ -94,6 +94,7 @@ func (d *Desk) Rollback(ctx context.Context, id ID, force bool, progress func(do
 	if err != nil {
 		return nil, err
 	}
+	d.requestRollback(r)
 	t, err := d.takeTurn(ctx, r)
 	if err != nil {
 		return nil, err
@@ -113,6 +114,7 @@ func (d *Desk) Rollback(ctx context.Context, id ID, force bool, progress func(do
 			return hint.With(stateError{fmt.Errorf("plan %s cannot be rolled back: its backups were pruned", r.ID)},
 				fmt.Sprintf("`sbx plan log %s` shows what it did", r.ID))
 		}
+		d.requestRollback(*r) // it may have been applied during the wait
 		r.State = RollingBack
 		return nil
 	})

@@ -155,7 +155,7 @@ func TestTheRuleCannotBeRacedOrReset(t *testing.T) {
 	}
 	applyAll()
 	equal(t, "applied", strings.Count(h.tree(), "=new"), 2)
-	equal(t, "pruned", len(must(d.Prune(t.Context(), 0))), 2)
+	equal(t, "pruned", len(must(d.Prune(t.Context(), 0, false))), 2)
 	applyAll()
 	equal(t, "applied after pruning", strings.Count(h.tree(), "=new"), 2)
 

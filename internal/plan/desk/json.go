@@ -60,7 +60,8 @@ type Shown struct {
 	Problems plan.Problems `json:"problems"`
 	LeftOut  []string      `json:"left_out"`
 
-	LeftOutDir string `json:"left_out_dir"`
+	LeftOutDir string   `json:"left_out_dir"`
+	Kept       []string `json:"kept"`
 }
 
 // Show compares the plan with the files that it would change. With full, it
@@ -82,5 +83,8 @@ func (r Review) ShowAlone(full bool) Shown { return r.show(nil, full) }
 
 func (r Review) show(root *os.Root, full bool) Shown {
 	summary := show.Build(show.Source{Plan: r.Plan, Blobs: r.Blobs, Full: full, Root: root, Report: r.Report})
-	return Shown{r.JSON(), summary, append(plan.Problems{}, r.Report.Problems...), append([]string{}, r.LeftOut...), r.LeftOutDir}
+	return Shown{
+		r.JSON(), summary, append(plan.Problems{}, r.Report.Problems...), append([]string{}, r.LeftOut...),
+		r.LeftOutDir, append([]string{}, r.Kept...),
+	}
 }

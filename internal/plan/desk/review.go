@@ -22,6 +22,7 @@ type Review struct {
 	Plan   *plan.Plan
 	Report plan.Report // empty for a plan that can no longer be applied
 	Blobs  string
+	Kept   []string // the later edits that a rollback or a recovery took out of the tree
 }
 
 // Review makes a dry run of a plan against its tree as that is now. What is
@@ -37,6 +38,9 @@ func (d *Desk) Review(id ID) (Review, error) {
 		return Review{}, err
 	}
 	review := Review{Record: r, Plan: p, Blobs: f.blobs()}
+	if review.Kept, err = apply.Kept(f.work()); err != nil {
+		return Review{}, err
+	}
 	if !r.State.Open() {
 		return review, nil
 	}

@@ -148,7 +148,10 @@ func writeStored[T any](file string, data T) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(file, raw, 0o600)
+	if err = atomicfile.Write(file, raw, 0o600); isFull(err) && overwrite(file, raw) == nil {
+		return nil
+	}
+	return err
 }
 
 func readStored[T any](file string) (T, error) {

@@ -43,7 +43,7 @@ function planRow(plan) {
 }
 
 async function planPage(id, full, refresh) {
-  const { plan, summary, problems, left_out: leftOut, left_out_dir: leftOutDir } = await api('GET', `/plans/${encodeURIComponent(id)}?full=${full}`);
+  const { plan, summary, problems, kept, left_out: leftOut, left_out_dir: leftOutDir } = await api('GET', `/plans/${encodeURIComponent(id)}?full=${full}`);
   const lines = (texts) => h('ul', { class: 'list' }, ...texts.map((text) => h('li', {}, text)));
   const note = (label, text) => text && h('p', {}, h('span', { class: 'muted' }, label), h('br'), text);
   const page = h('div', { 'data-key': plan.id },
@@ -57,6 +57,7 @@ async function planPage(id, full, refresh) {
     }), h('p', { class: 'muted' }, 'Digest ', h('span', { class: 'mono' }, plan.digest))));
   if (problems.length) page.append(card('It cannot be applied', h('ul', { class: 'list' }, ...problems.map(problemRow))));
   if (leftOut.length) page.append(card('Changes that the plan does not hold', lines(leftOut), note('Their files are kept in', leftOutDir && h('span', { class: 'mono' }, leftOutDir))));
+  if (kept.length) page.append(card('Later edits that were in the way are kept here', lines(kept)));
   if (!isOpen(plan)) page.append(h('p', { class: 'muted' }, 'This is what the plan asked for. It is not compared with the files as they are now.'));
   for (const effect of Object.keys(effects)) {
     const changes = summary.changes.filter((change) => change.effect === effect);
