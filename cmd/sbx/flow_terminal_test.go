@@ -52,3 +52,15 @@ func TestFlowAsksAtAGateInATerminal(t *testing.T) {
 		term.send("echo code $? $(git branch --list unwanted) $(sbx flow resume --all 2>&1).\n", `code 1 \.`)
 	})
 }
+
+func TestAGateThatCronPrintedWasNotShownToAPerson(t *testing.T) {
+	testnet.Program(t, "git")
+	testnet.Program(t, "setsid")
+	inTerminal(t, func(term *terminal) {
+		term.check(os.WriteFile(term.home+"/gated.toml", []byte(gatedFlow), 0o600))
+		term.send("git init -q && git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m start; echo made $?\n", "made 0")
+		term.send("setsid -w sh -c 'sbx flow run ../gated.toml goal; sbx flow show' </dev/null >../log 2>&1; echo logged $(grep -c 'To approve' ../log)\n", "logged 1")
+		term.send("sbx flow approve last; echo code $?\n", `(?s)not been shown.*code 1`)
+		term.send("sbx flow show | cat; sbx flow approve last; echo code $?\n", `(?s)approved flow.*code 0`)
+	})
+}

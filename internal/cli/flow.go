@@ -14,7 +14,8 @@ func flowCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "flow",
 		Usage: "scout, plan, build and validate, each with only the access that its role needs",
-		Description: "A flow is a series of sandboxed stages, with gates at which you decide. Name one by its ID or as `last`.\n\n" +
+		Description: "A flow is a series of sandboxed stages, with gates at which you decide. Name one by its ID or as `last`,\n" +
+			"which is the last of the project that you are in.\n\n" +
 			"Example: sbx flow run refactor \"split parser.go, and keep the tests passing\"",
 		Subcommands: []*cli.Command{
 			flowRunCommand(), flowListCommand(), flowShowCommand(), flowApproveCommand(), flowRejectCommand(),
@@ -36,7 +37,7 @@ func flowArgument(c *cli.Context, fallback flow.ID) (flow.ID, error) {
 
 // onFlow makes an action on the flow that the argument names, which is required
 // unless there is a fallback. It settles once which flow `last` is.
-func onFlow(fallback flow.ID, act func(*cli.Context, config.Paths, flow.Record) error) cli.ActionFunc {
+func onFlow(fallback flow.ID, to intent, act func(*cli.Context, config.Paths, flow.Record) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		id, err := flowArgument(c, fallback)
 		if err != nil {
@@ -49,7 +50,7 @@ func onFlow(fallback flow.ID, act func(*cli.Context, config.Paths, flow.Record) 
 		if err != nil {
 			return err
 		}
-		r, err := flow.Get(paths, id)
+		r, err := findFlow(paths, id, to)
 		if err != nil {
 			return err
 		}
@@ -80,6 +81,16 @@ func cleanFlows(c *cli.Context) error {
 	paths, err := config.Locate()
 	if err != nil {
 		return err
+	}
+	if id == flow.Last {
+		r, err := findFlow(paths, id, toChange)
+		if err == nil && c.Bool("force") {
+			err = confirmLastFlow(c, paths, r, wasReadInstead(r))
+		}
+		if err != nil {
+			return err
+		}
+		id = r.ID
 	}
 	removed, err := flow.Clean(paths, id, c.Bool("force"))
 	for _, id := range removed {

@@ -23,7 +23,7 @@ func askAtGate(c *cli.Context, r flow.Record) (flow.Answer, error) {
 		return flow.Later, err
 	}
 	defer keys.close()
-	printGate(w, r.Gate)
+	showGate(c, w, r)
 	key, err := keys.ask(w, "[a]pprove, [r]eject or [l]ater? ", "arl")
 	answer, word := flow.Later, "later"
 	switch key {
@@ -37,6 +37,24 @@ func askAtGate(c *cli.Context, r flow.Record) (flow.Answer, error) {
 		return flow.Later, nil
 	}
 	return answer, err
+}
+
+// showGate prints the gate, which may then be approved without its digest.
+func showGate(c *cli.Context, w io.Writer, r flow.Record) {
+	printGate(w, r.Gate)
+	if err := r.NoteShown(viewer()); err != nil {
+		notice(c, "approve this gate with --digest: %v", err)
+	}
+}
+
+// viewer goes by the controlling terminal, which a pager leaves in place and cron lacks.
+func viewer() flow.Viewer {
+	tty, err := os.Open("/dev/tty")
+	if err != nil {
+		return flow.Script
+	}
+	tty.Close()
+	return flow.Person
 }
 
 // printGate puts a bar before each line of the artefact, so that none can pass
@@ -67,9 +85,10 @@ func flowApproveCommand() *cli.Command {
 		Usage:     "let a flow pass the gate at which it waits",
 		ArgsUsage: "ID",
 		Description: "Approval holds for the present artefact only. `sbx flow show` prints it, and this command with its digest.\n" +
-			"`sbx flow resume` then goes on.\n\nExample: sbx flow approve last && sbx flow resume last",
+			"Without a digest, only an artefact that was shown is approved. `sbx flow resume` then goes on.\n\n" +
+			"Example: sbx flow approve last && sbx flow resume last",
 		Flags:  []cli.Flag{&cli.StringFlag{Name: "digest", Usage: "approve only the artefact that has this `DIGEST`, of which 12 characters are enough"}, jsonFlag()},
-		Action: onFlow("", approveFlow),
+		Action: onFlow("", toChange, approveFlow),
 	}
 }
 
@@ -79,10 +98,12 @@ func approveFlow(c *cli.Context, paths config.Paths, r flow.Record) error {
 		return usagef(c, "the value of --digest is empty")
 	}
 	if digest == "" && r.Gate != nil {
-		if flow.ID(c.Args().First()) == flow.Last {
-			if err := confirmLastFlow(paths, r); err != nil {
-				return err
-			}
+		if err := confirmLastFlow(c, paths, r, awaitsAnswer); err != nil {
+			return err
+		}
+		if !r.Gate.Approved && !r.WasShown(viewer()) {
+			return hint.With(fmt.Errorf("flow %s waits at the gate of %s, which you have not been shown", r.ID, r.Gate.Stage),
+				fmt.Sprintf("read it with `sbx flow show %s`, and approve again; a script can give --digest", r.ID))
 		}
 		digest = r.Gate.Digest
 	}
@@ -92,18 +113,6 @@ func approveFlow(c *cli.Context, paths config.Paths, r flow.Record) error {
 	return printDecision(c, paths, r.ID, fmt.Sprintf("approved flow %[1]s at the gate of %[2]s; `sbx flow resume %[1]s` goes on", r.ID, r.Stage))
 }
 
-// confirmLastFlow refuses `last` where it may have come to mean a flow that the user has not read.
-func confirmLastFlow(paths config.Paths, r flow.Record) error {
-	records, err := flow.List(paths)
-	for _, other := range records {
-		if other.ID != r.ID && awaitsAnswer(other) {
-			return hint.With(fmt.Errorf("`last` is now flow %s, which may have started after you read flow %s", r.ID, other.ID),
-				"use the command that `sbx flow show` printed")
-		}
-	}
-	return err
-}
-
 func flowRejectCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "reject",
@@ -111,7 +120,10 @@ func flowRejectCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "Example: sbx flow reject last --reason \"it rewrites the public API\"",
 		Flags:       []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "keep `TEXT` as the reason"}, jsonFlag()},
-		Action: onFlow("", func(c *cli.Context, paths config.Paths, r flow.Record) error {
+		Action: onFlow("", toChange, func(c *cli.Context, paths config.Paths, r flow.Record) error {
+			if err := confirmLastFlow(c, paths, r, wasReadInstead(r)); err != nil {
+				return err
+			}
 			if err := flow.Reject(paths, r.ID, c.String("reason")); err != nil {
 				return err
 			}

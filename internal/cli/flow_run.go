@@ -141,7 +141,7 @@ func flowResumeCommand() *cli.Command {
 		Name:      "resume",
 		Usage:     "go on with a flow, repeating no finished stage",
 		ArgsUsage: "[ID]",
-		Description: "Without an ID it takes the last flow. The flags and profile of `sbx flow run` apply again, and so do its exit codes.\n\n" +
+		Description: "Without an ID it takes the project's last flow. The flags and profile of `sbx flow run` apply again, and so do its exit codes.\n\n" +
 			"Examples:\n  sbx flow resume last\n  sbx flow resume --all    # for cron: silent when there is nothing to do",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "all", Usage: "take every flow that was interrupted or approved, and ask nothing", DisableDefaultText: true},
@@ -155,7 +155,7 @@ func resumeAction(c *cli.Context) error {
 	if c.Bool("all") {
 		return resumeAll(c)
 	}
-	return onFlow(flow.Last, func(c *cli.Context, _ config.Paths, r flow.Record) error {
+	return onFlow(flow.Last, toChange, func(c *cli.Context, _ config.Paths, r flow.Record) error {
 		return untilStopped(c, func(ctx context.Context) error { return resumeFlow(ctx, c, r, attended()) })
 	})(c)
 }

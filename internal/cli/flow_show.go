@@ -62,7 +62,7 @@ func flowShowCommand() *cli.Command {
 		ArgsUsage:   "[ID]",
 		Description: "Without an ID it shows the last flow.\n\nExample: sbx flow show last | less",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action: onFlow(flow.Last, func(c *cli.Context, _ config.Paths, r flow.Record) error {
+		Action: onFlow(flow.Last, toRead, func(c *cli.Context, _ config.Paths, r flow.Record) error {
 			return printFlow(c, r, true)
 		}),
 	}
@@ -109,7 +109,7 @@ func printFlowDetails(c *cli.Context, r flow.Record) {
 	}
 	switch {
 	case awaitsAnswer(r) && r.Gate != nil:
-		printGate(c.App.Writer, r.Gate)
+		showGate(c, c.App.Writer, r)
 		fmt.Fprintln(c.App.Writer, "\nNext:")
 		printGateCommands(c.App.Writer, r)
 	case r.State == flow.Failed, r.State == flow.Interrupted, isApproved(r):

@@ -45,6 +45,13 @@ func cleanBatches(c *cli.Context) error {
 		printErr = errors.Join(printErr, printCleanStep(c, s))
 	}
 	err = withForkRecords(func(r fork.Records) error {
+		if id == audit.Last {
+			b, err := findBatch(r, id, toChange)
+			if err != nil {
+				return err
+			}
+			id = b.ID
+		}
 		settings, err := config.Load(r.Paths.File())
 		if err != nil {
 			return err

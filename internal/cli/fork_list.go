@@ -112,7 +112,7 @@ func withForkRecords(use func(fork.Records) error) error {
 // withBatch is withForkRecords for one batch, by default the last.
 func withBatch(id audit.BatchID, use func(fork.Records, audit.Batch) error) error {
 	return withForkRecords(func(r fork.Records) error {
-		b, err := r.Batch(cmp.Or(id, audit.Last))
+		b, err := findBatch(r, cmp.Or(id, audit.Last), toRead)
 		if err != nil {
 			return err
 		}

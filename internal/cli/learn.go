@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -106,6 +107,11 @@ func readLessons(c *cli.Context, scope audit.Scope) (*tighten.Lessons, error) {
 		return new(tighten.Lessons), err
 	}
 	defer db.Close()
+	if i := slices.Index(scope.Runs, audit.Last); i >= 0 && c.Bool("apply") {
+		if scope.Runs[i], err = findOwnRun(db, audit.Last, scope.Project); err != nil {
+			return nil, err
+		}
+	}
 	return tighten.ReadLessons(db, scope)
 }
 

@@ -26,7 +26,7 @@ func planCommand() *cli.Command {
 		Name:  "plan",
 		Usage: "review, apply and roll back changes to files",
 		Description: "`sbx run --stage` turns what a command changes into a plan, and leaves the files alone.\n" +
-			"Wherever an ID is taken, so is `last`.\n\nExample: sbx plan show last",
+			"Wherever an ID is taken, so is `last`: the last of the project that you are in.\n\nExample: sbx plan show last",
 		Subcommands: []*cli.Command{
 			planSubmitCommand(),
 			planListCommand(),
@@ -90,6 +90,10 @@ func planID(c *cli.Context) (desk.ID, error) {
 // onPlan makes an action on the plan that the argument names. It settles once
 // which plan `last` is.
 func onPlan(act func(*cli.Context, *desk.Desk, desk.Record) error) cli.ActionFunc {
+	return planAction(toChange, act)
+}
+
+func planAction(to intent, act func(*cli.Context, *desk.Desk, desk.Record) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		id, err := planID(c)
 		if err != nil {
@@ -100,7 +104,7 @@ func onPlan(act func(*cli.Context, *desk.Desk, desk.Record) error) cli.ActionFun
 			return err
 		}
 		defer closeDesk(c, d)
-		r, err := d.Get(id)
+		r, err := findPlan(c, d, id, to)
 		if err != nil {
 			return err
 		}

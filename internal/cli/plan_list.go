@@ -108,7 +108,13 @@ func printPlanLog(c *cli.Context) error {
 		return err
 	}
 	defer closeDesk(c, d)
-	events, applied, err := d.History(desk.ID(c.Args().First()))
+	var r desk.Record
+	if id := desk.ID(c.Args().First()); id != "" {
+		if r, err = findPlan(c, d, id, toRead); err != nil {
+			return err
+		}
+	}
+	events, applied, err := d.History(r.ID)
 	switch {
 	case err != nil:
 		return err

@@ -14,7 +14,7 @@ func planValidateCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "It exits with 1 unless the plan could be applied now.\n\nExample: sbx plan validate last",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action:      onPlan(validatePlan),
+		Action:      planAction(toRead, validatePlan),
 	}
 }
 

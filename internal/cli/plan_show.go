@@ -19,7 +19,7 @@ func planShowCommand() *cli.Command {
 			&cli.BoolFlag{Name: "full", Usage: "do not shorten long diffs", DisableDefaultText: true},
 			jsonFlag(),
 		},
-		Action: onPlan(showPlan),
+		Action: planAction(toRead, showPlan),
 	}
 }
 
@@ -36,6 +36,9 @@ func showPlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
 		err = printJSON(c.App.Writer, shown)
 	} else {
 		err = printPlanSummary(c, review, shown.Summary)
+	}
+	if err == nil {
+		_ = d.NoteShown(r.ID) // a full disk must not keep a plan from being read
 	}
 	if err == nil && len(shown.Problems) > 0 {
 		return exitCode(exitFailed)

@@ -23,7 +23,12 @@ func planSubmitCommand() *cli.Command {
 	}
 }
 
-func submitPlan(c *cli.Context) error {
+func submitPlan(c *cli.Context) (err error) {
+	defer func() {
+		if err != nil {
+			report(c.App.ErrWriter, notePlanAttempt(""))
+		}
+	}()
 	if c.NArg() != 1 {
 		return usagef(c, "name one file, or - for standard input")
 	}

@@ -60,6 +60,9 @@ func reviewDenied(c *cli.Context) error {
 		return err
 	}
 	defer db.Close()
+	if q.Run, err = findOwnRun(db, q.Run, q.Project); err != nil {
+		return err
+	}
 	q.Limit = review.Limit{Hosts: 200, PerDomain: 20}
 	r, err := review.Build(db, paths, q, now)
 	if err != nil {

@@ -36,6 +36,7 @@ Example:
    sbx run --allow @pypi -- claude -p "fix the failing tests" --dangerously-skip-permissions`,
 		Flags: profileFlags(),
 		OnUsageError: func(c *cli.Context, err error, _ bool) error {
+			noteRefusedRun(c, config.Profile{})
 			return exitError{run.ExitFailed, usageError(c, err, false)}
 		},
 		Action: runAction,
@@ -45,6 +46,7 @@ Example:
 func runAction(c *cli.Context) error {
 	job, err := newJob(c)
 	if err != nil {
+		noteRefusedRun(c, job.Profile)
 		return exitError{run.ExitFailed, err}
 	}
 	// A closed stderr must not end the run, nor replace its exit code.

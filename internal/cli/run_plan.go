@@ -23,6 +23,9 @@ import (
 
 // runForPlans runs a job with --stage or --inbox, and submits what it leaves.
 func runForPlans(c *cli.Context, job run.Job) (run.Result, error) {
+	if err := notePlanAttempt(job.Profile.Dir); err != nil {
+		return run.Result{Code: run.ExitFailed}, err
+	}
 	d, err := desk.Open(job.Paths, job.Settings)
 	if err != nil {
 		return run.Result{Code: run.ExitFailed}, err
@@ -44,6 +47,9 @@ func runForPlans(c *cli.Context, job run.Job) (run.Result, error) {
 		result.Code, result.Exit.Signal = 128+int(stop.signal), stop.signal
 	}
 	submitErr := workspace.submit(result.ID)
+	if errors.Is(submitErr, desk.ErrNoChanges) { // another run may have made a plan meanwhile
+		report(c.App.ErrWriter, notePlanAttempt(job.Profile.Dir))
+	}
 	switch {
 	case errors.Is(submitErr, desk.ErrNoChanges):
 		if err == nil {

@@ -18,7 +18,7 @@ import (
 // An ID names a flow.
 type ID string
 
-// Last stands for the flow that was started last.
+// Last stands for the flow that was started last, in any project. See also InProject.
 const Last ID = "last"
 
 // A State is how far a flow or a stage has come.
@@ -69,6 +69,8 @@ type Record struct {
 	Delivery           site.Delivery
 	Created, Updated   time.Time
 	Dir                string
+
+	overRepo bool
 }
 
 // A StageRecord sums up all tries of a stage.

@@ -72,7 +72,7 @@ func (s *state) save() error {
 // record returns a copy that stays as it is while the flow goes on.
 func (s *state) record() Record {
 	r := s.Record
-	r.Stages = slices.Clone(r.Stages)
+	r.Stages, r.overRepo = slices.Clone(r.Stages), s.Recipe.Over == recipe.Repo
 	if r.State != Waiting {
 		r.Gate = nil
 	}
@@ -168,6 +168,17 @@ func List(paths config.Paths) ([]Record, error) {
 	}
 	slices.SortFunc(records, func(a, b Record) int { return b.Created.Compare(a.Created) })
 	return records, err
+}
+
+// InProject returns the flows of the project that dir is in, newest first.
+func InProject(paths config.Paths, dir string) ([]Record, error) {
+	records, err := List(paths)
+	return config.InProject(paths, dir, records, func(r Record) string {
+		if r.overRepo { // wherever in it the flow was started
+			return paths.WorkTreeAt(r.Target)
+		}
+		return config.RealPath(r.Target)
+	}), err
 }
 
 // Get returns one flow.

@@ -12,6 +12,7 @@
 //	.left-out/      what staged runs wrote and no plan may hold
 //	.drafts/        plans that are being submitted
 //	.stages/        the stand-ins that commands work on
+//	.attempts/      when each project last asked for a plan
 //	.locks/         whose turn it is
 package desk
 
@@ -50,7 +51,7 @@ type Desk struct {
 // Open returns the desk, after it has ended what a killed sbx left half done.
 // Notices tells of that.
 func Open(paths config.Paths, settings *config.Config) (*Desk, error) {
-	d := &Desk{paths: paths, settings: settings, dir: filepath.Join(paths.State, "plans"), stages: map[*stage.Stage]*claim{}}
+	d := &Desk{paths: paths, settings: settings, dir: plansDir(paths), stages: map[*stage.Stage]*claim{}}
 	for _, folder := range []string{draftsFolder, stagesFolder, locksFolder} {
 		if err := os.MkdirAll(filepath.Join(d.dir, folder), 0o700); err != nil {
 			return nil, hint.With(fmt.Errorf("cannot keep plans: %w", err),
@@ -62,6 +63,8 @@ func Open(paths config.Paths, settings *config.Config) (*Desk, error) {
 	}
 	return d, nil
 }
+
+func plansDir(paths config.Paths) string { return filepath.Join(paths.State, "plans") }
 
 // Close ends the use of the desk. A stage that was neither submitted nor
 // removed is left for the next Open to make a plan of.

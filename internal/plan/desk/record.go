@@ -14,7 +14,8 @@ import (
 // An ID is a plan's short name, such as "m4x7qk". None is used twice.
 type ID string
 
-// Last stands for the plan that was submitted last, wherever an ID is taken.
+// Last stands for the plan that was submitted last, in any project. A user means
+// something narrower by it: see Desk.Last.
 const Last ID = "last"
 
 // A State is how far a plan has come.

@@ -150,16 +150,15 @@ func (d *Desk) Approve(id ID, digest string) error {
 }
 
 // ConfirmLast fails if r, which a person has called Last, may not be the plan that
-// they read: it came in unasked, while an earlier one was still open.
+// they read: it came in unasked, while an earlier one of its project was still open.
 func (d *Desk) ConfirmLast(r Record) error {
 	if r.Origin.Kind != Inbox && r.Origin.Kind != API || !r.State.Open() {
 		return nil
 	}
 	records, err := d.List()
 	for _, other := range slices.Backward(records) {
-		if other.ID != r.ID && other.State.Open() {
-			return hint.With(fmt.Errorf("`last` is now plan %s, which may have come in after you read plan %s", r.ID, other.ID),
-				"name the plan by the ID that `sbx plan show` printed")
+		if other.ID != r.ID && other.State.Open() && d.shareProject(r, other) {
+			return errLastMoved(r, other)
 		}
 	}
 	return err

@@ -1,0 +1,36 @@
+package flow
+
+import (
+	"os"
+	"path/filepath"
+
+	"sbx/internal/atomicfile"
+)
+
+// A Viewer is who is shown a gate. What a script prints, as under cron, no person
+// need have seen.
+type Viewer string
+
+// The viewers.
+const (
+	Person Viewer = "person"
+	Script Viewer = "script"
+)
+
+// The file holds a gate's digest. It is apart from the state, so that showing takes no lock.
+func (r Record) shownFile(to Viewer) string { return filepath.Join(r.Dir, "shown-to-"+string(to)) }
+
+// NoteShown records that the whole text of r's gate was printed.
+func (r Record) NoteShown(to Viewer) error {
+	return atomicfile.Write(r.shownFile(to), []byte(r.Gate.Digest), 0o600)
+}
+
+// WasShown reports whether the gate at which r waits was shown to v, or to a person.
+func (r Record) WasShown(v Viewer) bool {
+	for _, to := range []Viewer{v, Person} {
+		if digest, err := os.ReadFile(r.shownFile(to)); err == nil && r.Gate != nil && string(digest) == r.Gate.Digest {
+			return true
+		}
+	}
+	return false
+}
