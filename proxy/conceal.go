@@ -32,6 +32,9 @@ func (x *exchange) conceal(resp *http.Response) error {
 	if !x.guarded {
 		return nil
 	}
+	if resp.StatusCode == http.StatusUnauthorized {
+		x.flow.session.vault.refused(x.flow.request.Target)
+	}
 	if err := x.flow.session.vault.scrubResponse(resp); err != nil {
 		return newFailure(http.StatusBadGateway, reasonSecretFailed,
 			fmt.Errorf("the response from %s cannot be checked for secrets: %w", x.flow.request.Target, err))

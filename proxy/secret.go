@@ -25,6 +25,10 @@ type Secret struct {
 	// goroutines, so it must be quick. Its errors must not quote the value.
 	Value func() (string, error)
 
+	// Refused, if set, is called when one of Hosts answers 401, so that Value can
+	// have a new value for the client's next try. It must be quick too.
+	Refused func()
+
 	Foreign bool // other credentials may go to Hosts too
 }
 
@@ -108,6 +112,15 @@ func (v *vault) matcher() *matcher {
 // guards reports whether t has a secret.
 func (v *vault) guards(t allowlists.Target) bool {
 	return v != nil && slices.ContainsFunc(v.secrets, func(s Secret) bool { return s.isFor(t) })
+}
+
+// refused tells the secrets of t that it took a request as unauthorised.
+func (v *vault) refused(t allowlists.Target) {
+	for _, s := range v.secrets {
+		if s.Refused != nil && s.isFor(t) {
+			s.Refused()
+		}
+	}
 }
 
 // exclusive reports whether t has secrets, and takes no other credential.

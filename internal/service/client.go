@@ -70,10 +70,10 @@ func (c *call) wait(ctx context.Context, secrets []proxy.Secret, draining func()
 			hangUp() // or the service would go on with an old value
 		}
 	})
-	err := readResult(c.control)
+	err := readResult(c.control, secrets)
 	if errors.Is(err, errDraining) {
 		draining()
-		err = readResult(c.control)
+		err = readResult(c.control, secrets)
 	}
 	return err
 }
@@ -121,7 +121,7 @@ func introduce(ctx context.Context, control *net.UnixConn, client Client, standI
 		if err := writeHello(control, client, outer, standIns); err != nil && !isHangUp(err) {
 			return err
 		}
-		return readResult(control)
+		return readResult(control, nil)
 	})
 	if err != nil {
 		inner.Close()
@@ -131,17 +131,26 @@ func introduce(ctx context.Context, control *net.UnixConn, client Client, standI
 }
 
 // readResult returns what the service reports, or that it went without a word.
-func readResult(control *net.UnixConn) error {
-	var r result
-	switch err := readMessage(control, &r); {
-	case isHangUp(err):
-		return errGone
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return errSilent
-	case err != nil:
-		return err
+// On the way, it passes on the refusals of secrets.
+func readResult(control *net.UnixConn, secrets []proxy.Secret) error {
+	for {
+		var r result
+		switch err := readMessage(control, &r); {
+		case isHangUp(err):
+			return errGone
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return errSilent
+		case err != nil:
+			return err
+		case r.Refused == "":
+			return r.err()
+		}
+		for _, s := range secrets {
+			if s.Name == r.Refused && s.Refused != nil {
+				s.Refused()
+			}
+		}
 	}
-	return r.err()
 }
 
 func isHangUp(err error) bool {

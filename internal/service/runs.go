@@ -85,10 +85,15 @@ func (s *Service) serveRun(ctx context.Context, control *net.UnixConn) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	telling.Go(func() {
-		select {
-		case <-s.drain:
-			_ = writeMessage(control, result{Draining: true}) // the run may be gone
-		case <-ctx.Done():
+		for drain := s.drain; ; { // writes fail only if the run is gone
+			select {
+			case <-drain:
+				drain, _ = nil, writeMessage(control, result{Draining: true})
+			case name := <-client.keys.refused:
+				_ = writeMessage(control, result{Refused: name})
+			case <-ctx.Done():
+				return
+			}
 		}
 	})
 	go func() {

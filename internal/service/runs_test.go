@@ -97,7 +97,7 @@ func TestBadHellos(t *testing.T) {
 	} {
 		control := must(net.DialUnix("unix", nil, &net.UnixAddr{Name: r.paths.ProxySocket()}))
 		must(io.WriteString(control, text))
-		if err := readResult(control); err == nil || !strings.Contains(err.Error(), want) {
+		if err := readResult(control, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 		control.Close()

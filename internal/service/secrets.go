@@ -21,6 +21,7 @@ type helloSecret struct {
 	Name, Placeholder string
 	Hosts             []string
 	Foreign           bool
+	Renews            bool `json:",omitempty"` // the run wants to hear when it is refused
 }
 
 // secretValues has the value of each of a run's secrets, in their order. It is
@@ -39,7 +40,7 @@ func readValues(secrets []proxy.Secret) secretValues {
 
 func describeSecrets(secrets []proxy.Secret) (described []helloSecret) {
 	for _, s := range secrets {
-		d := helloSecret{Name: s.Name, Placeholder: s.Placeholder, Foreign: s.Foreign}
+		d := helloSecret{Name: s.Name, Placeholder: s.Placeholder, Foreign: s.Foreign, Renews: s.Refused != nil}
 		for _, host := range s.Hosts {
 			d.Hosts = append(d.Hosts, host.String())
 		}
@@ -74,13 +75,14 @@ func sendChanges(ctx context.Context, w io.Writer, secrets []proxy.Secret) error
 
 // A keyring is the service's copy of one run's secret values.
 type keyring struct {
-	size   int
-	values atomic.Pointer[secretValues]
+	size    int
+	values  atomic.Pointer[secretValues]
+	refused chan string // names that the run has yet to hear
 }
 
 // newKeyring returns a keyring, and the secrets that read their values from it.
 func newKeyring(described []helloSecret, values secretValues) (*keyring, []proxy.Secret, error) {
-	k := &keyring{size: len(described)}
+	k := &keyring{size: len(described), refused: make(chan string, len(described))}
 	var secrets []proxy.Secret
 	for i, d := range described {
 		s := proxy.Secret{Name: d.Name, Placeholder: d.Placeholder, Foreign: d.Foreign, Value: func() (string, error) {
@@ -89,6 +91,14 @@ func newKeyring(described []helloSecret, values secretValues) (*keyring, []proxy
 			}
 			return "", fmt.Errorf("the run cannot read the secret %s", d.Name)
 		}}
+		if d.Renews {
+			s.Refused = func() {
+				select {
+				case k.refused <- d.Name:
+				default: // the next refusal will get through
+				}
+			}
+		}
 		for _, host := range d.Hosts {
 			pattern, err := allowlists.ParsePattern(host)
 			if err != nil {

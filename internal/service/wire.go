@@ -34,7 +34,8 @@ type message interface{ hello | result | secretValues }
 // A result is an error on its way to the run. The zero value is success.
 type result struct {
 	Error, Hint string
-	Draining    bool `json:",omitempty"` // another result follows
+	Draining    bool   `json:",omitempty"` // another result follows
+	Refused     string `json:",omitempty"` // names a secret that Renews; another result follows
 }
 
 var errDraining = errors.New("it is stopping")
