@@ -70,6 +70,7 @@ type Host struct {
 	// variables, if any, are added to the host's.
 	RunHelper func(args []string, env map[string]string) (string, error)
 
+	Nested   bool // the agent's own sandbox can start
 	Terminal bool // a person sees the command's output
 	Now      time.Time
 	Timeout  time.Duration // of the run; zero is none
@@ -83,6 +84,9 @@ type Credential struct {
 	// Value returns the current value. It is safe for concurrent use, and may
 	// call Host.ReadFile or Host.RunHelper for as long as the run lasts.
 	Value func() (string, error)
+
+	// Refused, if set, is to be called when a host does not accept the value.
+	Refused func()
 }
 
 // A Setup is what an agent needs inside. Its paths are relative to the home,

@@ -19,15 +19,15 @@ import (
 type builder struct {
 	Setup
 	host    Host
-	offline bool                              // the command asks no model, so it needs no login
-	sources map[string]func() (string, error) // of the credentials that can change, by name
-	settled map[string]bool                   // variables that conceal has dealt with
+	offline bool                  // the command asks no model, so it needs no login
+	sources map[string]Credential // the functions of those that can change, by name
+	settled map[string]bool       // variables that conceal has dealt with
 }
 
 func newBuilder(host Host) *builder {
 	return &builder{
 		host:    host,
-		sources: map[string]func() (string, error){},
+		sources: map[string]Credential{},
 		settled: map[string]bool{},
 		Setup: Setup{
 			Env:     map[string]string{},

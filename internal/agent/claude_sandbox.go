@@ -8,7 +8,7 @@ import (
 // replaceClaudeSandbox switches off the client's own sandbox, which needs the
 // namespaces that sbx withholds, and keeps what it means for permissions.
 func replaceClaudeSandbox(b *builder, c claudeConfig) {
-	if enabled, _ := c.layers.setting("sandbox", "enabled"); !isTrue(enabled) {
+	if enabled, _ := c.layers.setting("sandbox", "enabled"); !isTrue(enabled) || b.host.Nested {
 		return
 	}
 	c.overrule(false, "sandbox", "enabled")

@@ -78,7 +78,7 @@ func isLocal(host string) bool {
 func (b *builder) addCredential(name, value, placeholder string, baseURLs []string) {
 	c := Credential{Name: name, Placeholder: placeholder, Value: func() (string, error) { return value, nil }}
 	if source, ok := b.sources[name]; ok {
-		c.Value = source
+		c.Value, c.Refused = source.Value, source.Refused
 	}
 	for _, raw := range baseURLs {
 		if u := parseBaseURL(raw); u != nil && !slices.Contains(c.Hosts, strings.TrimSuffix(u.Host, ":443")) {
@@ -109,7 +109,7 @@ func (b *builder) noteExposed(headers, baseURL string) {
 func (b *builder) follow(name, file string, stored document, token func(document) string) {
 	if !b.tainted(file) {
 		login := &storedLogin{read: func() ([]byte, error) { return b.read(file) }, token: token, value: token(stored)}
-		b.sources[name] = login.current
+		b.sources[name] = Credential{Value: login.current}
 	}
 }
 

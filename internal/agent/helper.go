@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sbx/internal/hint"
@@ -14,7 +16,7 @@ type helper struct {
 	file     string            // that names it; empty for the agent's arguments
 	args     []string          // a single one is a line for the shell
 	env      map[string]string // besides the host's variables
-	lifetime time.Duration     // of what it prints; zero is the whole run
+	lifetime time.Duration     // of what it prints; zero is until it is refused
 }
 
 // runHelper runs h on the host and returns what it prints. Once the credential
@@ -30,35 +32,42 @@ func (b *builder) runHelper(name string, h helper) (string, error) {
 	if err != nil {
 		return "", hint.With(fmt.Errorf("%s: %w", h.setting, err), "check that it works from the folder /; "+advice)
 	}
-	if h.lifetime > 0 {
-		b.sources[name] = (&helperValue{run: run, lifetime: h.lifetime, value: value, due: time.Now().Add(h.lifetime)}).current
-	}
+	v := &helperValue{run: run, lifetime: cmp.Or(h.lifetime, 365*24*time.Hour), value: value}
+	v.due = time.Now().Add(v.lifetime)
+	b.sources[name] = Credential{Value: v.current, Refused: func() { v.refused.Store(true) }}
 	return value, nil
 }
 
-// helperRetry is the longest wait before a helper that failed is run again.
+// helperRetry spaces the runs of a helper that fails or whose values are
+// refused, which a sandbox can bring about.
 const helperRetry = 10 * time.Second
 
 // A helperValue is what a helper last printed.
 type helperValue struct {
 	run      func() (string, error)
 	lifetime time.Duration
+	refused  atomic.Bool
 
 	mu    sync.Mutex
 	value string
 	due   time.Time
+	rest  time.Time // until then, a refusal has to wait
 }
 
 // current keeps the last value while the helper fails, as it may still be good.
 func (v *helperValue) current() (string, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if time.Now().After(v.due) {
-		wait := min(v.lifetime, helperRetry)
-		if value, err := v.run(); err == nil && len(value) >= minConcealed {
-			v.value, wait = value, v.lifetime
-		}
-		v.due = time.Now().Add(wait)
+	if now := time.Now(); now.After(v.rest) && v.refused.Load() {
+		v.rest = now.Add(helperRetry)
+	} else if now.Before(v.due) {
+		return v.value, nil
 	}
+	wait := min(v.lifetime, helperRetry)
+	if value, err := v.run(); err == nil && len(value) >= minConcealed {
+		v.value, wait = value, v.lifetime
+	}
+	v.due = time.Now().Add(wait)
+	v.refused.Store(false)
 	return v.value, nil
 }

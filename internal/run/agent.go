@@ -42,7 +42,9 @@ func (r *runner) addAgent(ctx context.Context) error {
 		Home: v.paths.Home, Project: v.project, Args: r.Command[1:],
 		Environ: env.host, Given: env.given, ReadFile: v.readUnlessHidden, ListDir: listDir, Tainted: v.ledger.tainted,
 		RunHelper: func(args []string, env map[string]string) (string, error) { return helper.Run(ctx, args, env) },
-		Now:       time.Now(), Timeout: r.Profile.Timeout, Terminal: r.Stdout != nil && term.IsTerminal(int(r.Stdout.Fd())),
+		Now:       time.Now(), Timeout: r.Profile.Timeout,
+		Nested:   r.Profile.Nested && os.Geteuid() != 0, // root cannot map itself in a namespace
+		Terminal: r.Stdout != nil && term.IsTerminal(int(r.Stdout.Fd())),
 	}
 	if !r.Profile.ExposeCredentials {
 		host.Conceal = r.keeper.conceal

@@ -74,6 +74,7 @@ func (k *keeper) addCredentials(credentials []agent.Credential) error {
 			}
 		}
 		k.add(c.Name, c.Placeholder, hosts, false, c.Value)
+		k.secrets[len(k.secrets)-1].Refused = c.Refused
 		k.swaps = append(k.swaps, value, c.Placeholder)
 	}
 	return nil

@@ -32,6 +32,7 @@ func (n *Network) ModelAPIs() http.Handler {
 		w.WriteHeader(http.StatusUpgradeRequired) // Codex gives up its WebSocket at once
 	})
 	mux.HandleFunc("GET /fingerprint", fingerprint)
+	mux.HandleFunc("GET /unauthorized", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		n.calls.add(Call{Path: r.URL.Path, APIKey: r.Header.Get("X-Api-Key"), Authorization: r.Header.Get("Authorization")})
 		body, err := decodedBody(r)
