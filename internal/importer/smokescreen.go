@@ -80,7 +80,7 @@ func (r *reader) readSmokescreen(text string) {
 
 func parseSmokescreen(text string) (file smokescreenFile, err error) {
 	decoder := yaml.NewDecoder(strings.NewReader(text))
-	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
+	if err := decodeYAML(decoder, &file); err != nil && !errors.Is(err, io.EOF) {
 		why := strings.NewReplacer("yaml: ", "", "unmarshal errors:\n  ", "", "importer.", "").Replace(err.Error())
 		return file, hint.With(fmt.Errorf("this is not smokescreen's YAML: %.200s", why),
 			cmp.Or(textfile.Diagnose(text), `indent with spaces, and put quotes around a wildcard: - "*.example.com"`))
@@ -90,10 +90,32 @@ func parseSmokescreen(text string) (file smokescreenFile, err error) {
 		return file, hint.With(errors.New("this is not smokescreen's YAML"), textfile.Diagnose(text))
 	}
 	var next map[string]yaml.Node
-	if err := decoder.Decode(&next); err != nil && !errors.Is(err, io.EOF) || len(next) > 0 {
+	if err := decodeYAML(decoder, &next); err != nil && !errors.Is(err, io.EOF) || len(next) > 0 {
 		return file, hint.With(errors.New("there is more than one YAML document"), "import them one by one")
 	}
 	return file, nil
+}
+
+// decodeYAML reads the next document, unless that would cost too much. The library
+// compares every two keys of a mapping, and words an error for each equal pair.
+func decodeYAML(decoder *yaml.Decoder, v any) error {
+	var document yaml.Node
+	if err := decoder.Decode(&document); err != nil {
+		return err
+	}
+	budget := maxSize
+	for open := []*yaml.Node{&document}; len(open) > 0; {
+		node := open[len(open)-1]
+		node = cmp.Or(node.Alias, node)
+		open = append(open[:len(open)-1], node.Content...)
+		if budget -= len(node.Content); node.Kind == yaml.MappingNode {
+			budget -= len(node.Content) * len(node.Content) / 2
+		}
+		if budget < 0 {
+			return fmt.Errorf("line %d: there are too many keys or aliases", node.Line)
+		}
+	}
+	return document.Decode(v)
 }
 
 // role returns the role called name, or with no name the only one.
