@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strings"
@@ -21,11 +20,13 @@ import (
 type document struct {
 	name    string
 	meta    toml.MetaData
-	project bool // it is a project's, which may say less
+	places  map[string]int // see placesOf
+	project bool           // it is a project's, which may say less
 }
 
 type entry struct {
 	key   string
+	path  toml.Key
 	value toml.Primitive
 }
 
@@ -33,7 +34,8 @@ func (d *document) parse(text string) ([]entry, error) {
 	var top map[string]toml.Primitive
 	var err error
 	if d.meta, err = tomlfile.Decode(text, &top); err == nil {
-		return d.inOrder(top), nil
+		d.places = placesOf(d.meta.Keys())
+		return d.inOrder(nil, top), nil
 	}
 	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 		err = fmt.Errorf("%s:%d: %s", d.name, syntax.Position.Line, discreet(syntax, text))
@@ -62,19 +64,31 @@ func (d *document) table(e entry, example string) ([]entry, error) {
 	if err := d.meta.PrimitiveDecode(e.value, &table); err != nil || table == nil {
 		return nil, d.errorAt(e, hint.With(fmt.Errorf("%q is not a table", e.key), "start one with the line "+example))
 	}
-	return d.inOrder(table), nil
+	return d.inOrder(e.path, table), nil
 }
 
-func (d *document) inOrder(table map[string]toml.Primitive) []entry {
-	entries, lines := []entry{}, map[string]int{}
+// inOrder returns the entries of the table at parent as the file has them.
+func (d *document) inOrder(parent toml.Key, table map[string]toml.Primitive) []entry {
+	entries, places := []entry{}, map[string]int{}
 	for key, value := range table {
-		entries = append(entries, entry{key, value})
-		lines[key] = d.line(entry{key, value})
+		path := append(slices.Clip(parent), key)
+		entries, places[key] = append(entries, entry{key, path, value}), d.places[path.String()]
 	}
 	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(lines[a.key], lines[b.key]), cmp.Compare(a.key, b.key))
+		return cmp.Or(cmp.Compare(places[a.key], places[b.key]), cmp.Compare(a.key, b.key))
 	})
 	return entries
+}
+
+// placesOf numbers keys and the tables above them by their first mention.
+func placesOf(keys []toml.Key) map[string]int {
+	places := map[string]int{}
+	for i, key := range keys {
+		for ; len(key) > 0 && places[key.String()] == 0; key = key[:len(key)-1] {
+			places[key.String()] = i + 1
+		}
+	}
+	return places
 }
 
 func (d *document) errorAt(e entry, err error) error {
@@ -93,11 +107,7 @@ func (d *document) line(e entry) int {
 	if d.meta.PrimitiveDecode(e.value, &table) != nil || len(table) == 0 {
 		return 1
 	}
-	first := math.MaxInt
-	for key, value := range table {
-		first = min(first, d.line(entry{key, value}))
-	}
-	return first
+	return d.line(d.inOrder(e.path, table)[0])
 }
 
 type refuser struct{}
