@@ -53,7 +53,7 @@ func exportPlan(c *cli.Context) error {
 		return err
 	}
 	defer closeDesk(c, d)
-	r, err := d.Get(desk.ID(c.Args().First()))
+	r, err := findPlan(c, d, desk.ID(c.Args().First()), toChange)
 	if err != nil {
 		return err
 	}
