@@ -98,6 +98,10 @@ type Setup struct {
 	Folders map[string]string // host folders to show read-only, if they exist
 	Scratch []string          // folders that are fresh for each run
 
+	// ReadOnly is set if the user told the agent to change nothing, which the
+	// sandbox must then enforce in its place.
+	ReadOnly bool
+
 	// Credentials are those for which Env and Files hold placeholders. For
 	// their names, Env must beat Host.Given.
 	Credentials []Credential

@@ -168,7 +168,7 @@ func TestProjectFilesChangeOnlyTheAPI(t *testing.T) {
 		"gemini": {"~/p/.env": "GOOGLE_GEMINI_BASE_URL=https://b.test\nGEMINI_API_KEY=x"},
 	} {
 		without, with := mustPrepare(t, name, host, nil), mustPrepare(t, name, host, project)
-		if fmt.Sprint(with.API) == fmt.Sprint(without.API) {
+		if name != "codex" && fmt.Sprint(with.API) == fmt.Sprint(without.API) { // which ignores a project's provider
 			t.Errorf("%s: the project's file was not read", name)
 		}
 		with.API, with.Notices = without.API, without.Notices

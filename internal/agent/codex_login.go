@@ -5,56 +5,109 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
+
+	"sbx/internal/hint"
 )
 
 const chatGPTLogin = "ChatGPT login" // its name as a Credential
 
 // passCodexLogin passes a key or the stored login, and returns the vendor's API
 // for it. It binds the credential to ownURL instead, if there is one.
-func passCodexLogin(b *builder, dir, ownURL string) (api string, err error) {
+func passCodexLogin(b *builder, config *codexConfig, ownURL string) (api string, err error) {
 	if b.offline {
 		return codexKeyAPI, nil
 	}
-	b.passCredential([]string{"CODEX_API_KEY"}, b.host.Environ)
-	key := cmp.Or(b.host.Given["CODEX_API_KEY"], b.host.Given["OPENAI_API_KEY"], b.Env["CODEX_API_KEY"])
+	const variable = "CODEX_API_KEY"
+	shell := lastValue(variable, b.host.Environ, b.host.Given)
+	key, headless := b.host.Given[variable], hasFlag(config.args, "exec", "e", "review")
+	if headless { // the others do not read the variable
+		key = shell
+	}
+	if err := checkCodexSelectors(b, key != ""); err != nil {
+		return "", err
+	}
 	if key == "" {
-		file := filepath.Join(dir, "auth.json")
-		stored, err := b.load(file, parseJSON)
+		file := filepath.Join(config.dir, "auth.json")
+		stored, err := loadCodexLogin(b, config, file)
 		if err != nil {
 			return "", err
 		}
 		key = storedCodexKey(stored)
 		if storedChatGPTToken(stored) != "" && (key == "" || stored.text("auth_mode") == "chatgpt") {
 			b.follow(chatGPTLogin, file, stored, storedChatGPTToken)
-			return codexChatGPTAPI, passChatGPTLogin(b, stored, cmp.Or(ownURL, codexChatGPTAPI))
+			return codexChatGPTAPI, passChatGPTLogin(b, stored, cmp.Or(ownURL, codexChatGPTAPI), config.own.text("chatgpt_base_url"))
 		}
 		if key != "" {
-			b.follow("CODEX_API_KEY", file, stored, storedCodexKey)
+			b.follow(variable, file, stored, storedCodexKey)
 		}
 	}
-	if key = cmp.Or(key, b.host.Environ["OPENAI_API_KEY"]); key == "" {
+	base := cmp.Or(ownURL, codexKeyAPI)
+	if key = cmp.Or(key, shell, openAIKeyFor(b, base)); key == "" {
 		b.lacksCredentialf("found no credential for codex: set CODEX_API_KEY, or run `codex login` outside sbx")
 		return codexKeyAPI, nil
 	}
-	b.Env["CODEX_API_KEY"] = key
-	base := cmp.Or(ownURL, codexKeyAPI)
-	if err := cmp.Or(b.conceal("OPENAI_API_KEY", base), b.conceal("CODEX_API_KEY", base)); err != nil {
+	b.Env[variable] = key
+	if key == b.host.Given["OPENAI_API_KEY"] {
+		err = b.conceal("OPENAI_API_KEY", base)
+	}
+	if err := cmp.Or(err, b.conceal(variable, base)); err != nil {
 		return "", err
 	}
-	if !hasFlag(b.host.Args, "exec", "e") { // only `codex exec` reads the variable
-		b.Files[".codex/auth.json"], err = document{"OPENAI_API_KEY": b.Env["CODEX_API_KEY"]}.encodeJSON()
+	if !headless {
+		b.Files[".codex/auth.json"], err = document{"OPENAI_API_KEY": b.Env[variable]}.encodeJSON()
 	}
 	return codexKeyAPI, err
+}
+
+// openAIKeyFor returns OPENAI_API_KEY, unless OPENAI_BASE_URL says that it is another host's.
+func openAIKeyFor(b *builder, baseURL string) string {
+	meant, used := parseBaseURL(cmp.Or(b.Env["OPENAI_BASE_URL"], baseURL)), parseBaseURL(baseURL)
+	if meant == nil || used == nil || meant.Host != used.Host {
+		return ""
+	}
+	return lastValue("OPENAI_API_KEY", b.host.Environ, b.host.Given)
+}
+
+// checkCodexSelectors refuses the variables that choose an account which sbx cannot pass.
+func checkCodexSelectors(b *builder, hasKey bool) error {
+	names := []string{"OPENAI_FEDERATION_RULE_ID", "OPENAI_IDENTITY_TOKEN_FILE"}
+	if !hasKey {
+		names = append(names, "CODEX_ACCESS_TOKEN")
+	}
+	for _, name := range names {
+		if _, given := b.host.Given[name]; !given && b.host.Environ[name] != "" {
+			return hint.With(fmt.Errorf("%s chooses Codex's account, and sbx cannot conceal that login", name),
+				fmt.Sprintf("to use a key or the stored login, add --env %s=; to let the sandbox read it, --env %[1]s", name))
+		}
+	}
+	return nil
+}
+
+// loadCodexLogin refuses a login that sbx cannot read, in whose place it would use another.
+func loadCodexLogin(b *builder, config *codexConfig, file string) (document, error) {
+	const advice = "pass CODEX_API_KEY with --env"
+	stored, err := b.load(file, parseJSON)
+	switch store, mode := config.merged.text("cli_auth_credentials_store"), stored.text("auth_mode"); {
+	case err != nil || store == "ephemeral":
+		return nil, err
+	case store == "keyring" || store == "auto" && len(stored) == 0:
+		return nil, hint.With(errors.New("sbx does not read Codex's login from the keyring"), advice+`, or log in with cli_auth_credentials_store = "file"`)
+	case !slices.Contains([]string{"", "apikey", "chatgpt", "chatgptAuthTokens"}, mode), mode == "" && stored["personal_access_token"] != nil:
+		return nil, hint.With(fmt.Errorf("sbx does not know the kind of login in %s", file), advice)
+	}
+	return stored, nil
 }
 
 func storedCodexKey(stored document) string     { return stored.text("OPENAI_API_KEY") }
 func storedChatGPTToken(stored document) string { return stored.at("tokens").text("access_token") }
 
 // passChatGPTLogin writes a login file, since Codex has no variable for one.
-func passChatGPTLogin(b *builder, stored document, baseURL string) error {
+func passChatGPTLogin(b *builder, stored document, baseURL, accountURL string) error {
 	login := document{"last_refresh": b.host.Now.UTC().Format(time.RFC3339)} // or it would try to refresh
 	login.take(stored, "auth_mode")
 	tokens := login.ensure("tokens")
@@ -74,7 +127,7 @@ func passChatGPTLogin(b *builder, stored document, baseURL string) error {
 		}
 		tokens["access_token"], tokens["id_token"] = access, id
 		// The client asks ChatGPT about the account, wherever its model is.
-		b.addCredential(chatGPTLogin, token, access, []string{baseURL, codexChatGPTAPI})
+		b.addCredential(chatGPTLogin, token, access, []string{baseURL, codexChatGPTAPI, accountURL})
 	}
 	if b.Files[".codex/auth.json"], err = login.encodeJSON(); err != nil {
 		return err

@@ -152,6 +152,17 @@ func (d document) take(other document, keys ...string) {
 	}
 }
 
+// merge lays other over d, table by table. They share no table afterwards.
+func (d document) merge(other document) {
+	for key, value := range other {
+		if table := other.at(key); table != nil {
+			d.ensure(key).merge(table)
+		} else {
+			d[key] = value
+		}
+	}
+}
+
 // switchOff sets key to false, unless the user has chosen.
 func (d document) switchOff(key string) {
 	if _, ok := d[key]; !ok {

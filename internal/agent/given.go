@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -110,13 +109,13 @@ func concealGivenClaude(b *builder, names []string) error {
 // concealGivenCodex does the same for OpenAI's libraries and Codex.
 func concealGivenCodex(b *builder, names []string) error {
 	b.passRouting("OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT")
-	file := filepath.Join(b.hostDir("CODEX_HOME", filepath.Join(b.host.Home, ".codex")), "config.toml")
-	config, err := b.load(file, parseTOML)
+	c, err := loadCodexConfig(b)
 	if err != nil {
 		return err
 	}
-	if b.tainted(file) {
-		config = nil
+	config, routing := c.own, document{}
+	if slices.Contains(names, "CODEX_API_KEY") && !b.host.Nested && codexMayWrite(c.sandboxMode(b)) {
+		routing["sandbox_mode"] = codexFullAccess // its own sandbox cannot start
 	}
 	provider := config.at("model_providers", config.text("model_provider"))
 	for _, name := range names {
@@ -134,22 +133,21 @@ func concealGivenCodex(b *builder, names []string) error {
 			urls = append(urls, cmp.Or(gateway, codexKeyAPI))
 		}
 		if gateway != "" {
-			routing := document{}
 			routing.take(config, "model", "model_provider", "openai_base_url")
 			if provider != nil {
 				routing.ensure("model_providers", config.text("model_provider")).take(provider,
 					"name", "base_url", "env_key", "query_params", "requires_openai_auth", "wire_api")
-			}
-			redactSettings(routing)
-			if b.Files[".codex/config.toml"], err = routing.encodeTOML(); err != nil {
-				return err
 			}
 		}
 		if err := b.conceal(name, urls...); err != nil {
 			return err
 		}
 	}
-	return nil
+	if len(routing) > 0 {
+		redactSettings(routing)
+		b.Files[codexUserConfig], err = routing.encodeTOML()
+	}
+	return err
 }
 
 func concealGivenGemini(b *builder) error {

@@ -59,7 +59,7 @@ func (r *runner) addAgent(ctx context.Context) error {
 	if setup.NoCredential != "" {
 		r.loggedOut = errors.New(setup.NoCredential)
 	}
-	r.api, r.args = setup.API, setup.Args
+	r.api, r.args, r.readOnly = setup.API, setup.Args, setup.ReadOnly
 	for _, c := range setup.Credentials {
 		if !r.keeper.has(c.Placeholder) {
 			r.withhold([]string{c.Name}) // a given value would beat the placeholder

@@ -36,6 +36,7 @@ type runner struct {
 	authority *proxy.Authority // nil without a network
 	agent     *agent.Agent     // nil for other commands
 	args      []string         // the agent's, if sbx changed them
+	readOnly  bool             // the agent was told to change nothing
 	api       *url.URL         // the agent's, if known
 	loggedOut error            // set if the agent has no credential
 	source    allowlists.Source
@@ -198,6 +199,9 @@ func (r *runner) execute(ctx context.Context, recorder *audit.Recorder) error {
 
 func (r *runner) launch(ctx context.Context, recorder *audit.Recorder, abort func(error)) (err error) {
 	p, spec := r.Profile, &r.sandbox.Spec
+	if r.readOnly {
+		r.view.makeReadOnly(p.Write)
+	}
 	spec.Args, spec.Env, spec.Dir, spec.Mounts = r.Command, r.env.list(r.rules != nil, r.Notice), r.view.project, r.view.mounts
 	if r.args != nil {
 		spec.Args = append([]string{r.Command[0]}, r.args...)
