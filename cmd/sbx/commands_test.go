@@ -101,7 +101,7 @@ func (s *script) needs(ts *testscript.TestScript, programs []string) {
 			return err == nil
 		}
 		switch {
-		case name == "claude" || name == "codex":
+		case name == "claude" || name == "codex" || name == "gemini":
 			ts.Setenv("PATH", filepath.Dir(testnet.Agent(s.t, name))+":"+path)
 		case name == "rustup":
 			s.linkRustup(ts)

@@ -139,7 +139,7 @@ func (s *script) setup(env *testscript.Env) error {
 	if err := os.Symlink(s.sbx, filepath.Join(bin, "sbx")); err != nil {
 		return err
 	}
-	for name, text := range map[string]string{"claude": noAgent, "codex": noAgent, "unproxied": unproxied} {
+	for name, text := range map[string]string{"claude": noAgent, "codex": noAgent, "gemini": noAgent, "unproxied": unproxied} {
 		if err := os.WriteFile(filepath.Join(bin, name), []byte(text), 0o755); err != nil {
 			return err
 		}

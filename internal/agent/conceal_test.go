@@ -65,8 +65,8 @@ func TestCredentialsStayOutsideBoundToTheUsersHost(t *testing.T) {
 		{"codex tainted", Host{Environ: codexKey, Tainted: anyFile}, files{"~/.codex/config.toml": provider + "requires_openai_auth = true"}, "api.openai.com"},
 		{"gemini variable", Host{Environ: geminiKey}, files{"~/p/.env": "GOOGLE_GEMINI_BASE_URL=https://other.test"}, "generativelanguage.googleapis.com"},
 		{"gemini tainted", Host{Environ: geminiKey, Tainted: anyFile}, files{"~/.gemini/.env": "GOOGLE_GEMINI_BASE_URL=http://other.test"}, "generativelanguage.googleapis.com"},
-		{"gemini login", Host{Environ: vars{"GOOGLE_GENAI_USE_GCA": "1"}}, files{"~/.gemini/oauth_creds.json": `{"access_token": "` + realKey + `"}`}, "cloudcode-pa.googleapis.com"},
-		{"gemini vertex", Host{Environ: vars{"GOOGLE_GENAI_USE_VERTEXAI": "1", "GOOGLE_API_KEY": realKey}}, nil, "aiplatform.googleapis.com"},
+		{"gemini login", Host{Environ: vars{"GOOGLE_GENAI_USE_GCA": "true"}}, files{"~/.gemini/oauth_creds.json": `{"access_token": "` + realKey + `"}`}, "cloudcode-pa.googleapis.com"},
+		{"gemini vertex", Host{Environ: vars{"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_API_KEY": realKey}}, nil, "aiplatform.googleapis.com"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			agent := strings.Fields(c.name)[0]
@@ -95,7 +95,7 @@ func TestStoredLoginIsFollowed(t *testing.T) {
 	} {
 		login := func(token string) string { return fmt.Sprintf(c.format, token) }
 		disk := files{c.file: login("first-token")}
-		host := concealing(Host{Environ: vars{"GOOGLE_GENAI_USE_GCA": "1"}})
+		host := concealing(Host{Environ: vars{"GOOGLE_GENAI_USE_GCA": "true"}})
 		followed := mustPrepare(t, agent, host, disk).Credentials[0]
 		host.Tainted = anyFile
 		tainted := mustPrepare(t, agent, host, disk).Credentials[0]

@@ -2,9 +2,12 @@ package agent
 
 import (
 	"cmp"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"sbx/internal/hint"
 )
 
 // The ways to sign in, as Gemini CLI's settings name them.
@@ -22,38 +25,42 @@ const (
 var geminiHarmless = []string{
 	"GEMINI_MODEL", "GEMINI_CLI_TRUST_WORKSPACE", "GOOGLE_CLOUD_LOCATION", "GOOGLE_CLOUD_PROJECT",
 	"GOOGLE_GENAI_API_VERSION", "GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI",
+	"GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_CLI_NO_RELAUNCH", "GEMINI_RESTRICTED_MODE", "GOOGLE_CLOUD_PROJECT_ID", "GOOGLE_CLOUD_QUOTA_PROJECT",
 }
 
 func prepareGemini(b *builder) error {
 	dir := filepath.Join(b.hostDir("GEMINI_CLI_HOME", b.host.Home), ".gemini")
-	settings, err := b.load(filepath.Join(dir, "settings.json"), parseCommentedJSON)
+	settings, system, err := loadGeminiSettings(b, dir)
 	if err != nil {
 		return err
 	}
-	envFile, err := b.read(filepath.Join(dir, ".env"))
+	envFile, env, err := loadGeminiEnv(b, dir)
 	if err != nil {
 		return err
 	}
-	sources := []map[string]string{parseEnvLines(envFile), b.host.Environ}
+	sources := []map[string]string{env, b.host.Environ}
 	b.pass(geminiHarmless, sources...)
-	b.pass([]string{"GEMINI_SANDBOX"}, map[string]string{"GEMINI_SANDBOX": "false"}) // its own needs Docker
+	project, _ := b.load(b.inProject(".gemini/settings.json"), parseCommentedJSON) // a sandbox may have broken it
 
-	method := geminiMethod(b, settings)
-	switch method {
-	case geminiLogin:
+	method := cmp.Or(selectedGeminiMethod(system), geminiMethod(b, settings, sources))
+	switch {
+	case method == geminiLogin:
 		err = useGoogleLogin(b, dir, sources)
-	case geminiKey:
+	case method == geminiKey:
 		err = useGeminiKey(b, sources)
-	default:
-		b.pass([]string{"GOOGLE_API_KEY", "GOOGLE_VERTEX_BASE_URL"}, sources...)
+	case method == geminiVertex:
+		err = useGeminiOnVertex(b, sources)
+	case !b.offline:
+		err = hint.With(fmt.Errorf("sbx cannot pass Gemini CLI's login of the kind %q", method), "pass GEMINI_API_KEY with --env")
 	}
+	err = cmp.Or(err, checkProjectGeminiEnv(b, env, selectedGeminiMethod(settings) != ""), replaceGeminiSandbox(b, settings, system, project))
 	if err != nil {
 		return err
 	}
-	if err := concealGemini(b, filepath.Join(dir, ".env"), sources[0]); err != nil {
+	if err := concealGemini(b, envFile, env); err != nil {
 		return err
 	}
-	if other := b.peek(b.inProject(".gemini/settings.json")).at("security", "auth").text("selectedType"); other != "" && other != method {
+	if other := selectedGeminiMethod(project); other != "" && other != method {
 		b.API = nil
 	}
 
@@ -77,32 +84,32 @@ func concealGemini(b *builder, file string, settings map[string]string) error {
 		settings = nil
 	}
 	own := func(name string) string { return lastValue(name, settings, b.host.Environ, b.host.Given) }
-	vertex := []string{"https://aiplatform.googleapis.com"}
-	if base := own("GOOGLE_VERTEX_BASE_URL"); base != "" {
-		vertex = []string{base}
-	} else if location := own("GOOGLE_CLOUD_LOCATION"); location != "" && location != "global" {
-		vertex = append(vertex, "https://"+location+"-aiplatform.googleapis.com")
-	}
 	b.noteExposed("GEMINI_CLI_CUSTOM_HEADERS", "GOOGLE_GEMINI_BASE_URL")
 	return cmp.Or(
 		b.conceal("GEMINI_API_KEY", cmp.Or(own("GOOGLE_GEMINI_BASE_URL"), geminiKeyAPI)),
 		b.conceal("GOOGLE_CLOUD_ACCESS_TOKEN", cmp.Or(own("CODE_ASSIST_ENDPOINT"), geminiLoginAPI)),
-		b.conceal("GOOGLE_API_KEY", vertex...),
+		b.conceal("GOOGLE_API_KEY", vertexKeyURLs(own("GOOGLE_VERTEX_BASE_URL"), own("GOOGLE_CLOUD_LOCATION"))...),
 	)
+}
+
+func selectedGeminiMethod(settings document) string {
+	return settings.at("security", "auth").text("selectedType")
 }
 
 // geminiMethod follows the client, in which settings beat variables, except
 // that a key given to sbx beats both.
-func geminiMethod(b *builder, settings document) string {
-	switch chosen := settings.at("security", "auth").text("selectedType"); {
+func geminiMethod(b *builder, settings document, sources []map[string]string) string {
+	switch chosen := selectedGeminiMethod(settings); {
 	case b.host.Given["GEMINI_API_KEY"] != "":
 		return geminiKey
 	case chosen != "":
 		return chosen
-	case isTrue(b.Env["GOOGLE_GENAI_USE_GCA"]):
+	case b.Env["GOOGLE_GENAI_USE_GCA"] == "true":
 		return geminiLogin
-	case isTrue(b.Env["GOOGLE_GENAI_USE_VERTEXAI"]):
+	case b.Env["GOOGLE_GENAI_USE_VERTEXAI"] == "true":
 		return geminiVertex
+	case lastValue("GEMINI_API_KEY", sources...) == "" && lastValue("GEMINI_CLI_USE_COMPUTE_ADC", sources...) == "true":
+		return "compute-default-credentials"
 	}
 	return geminiKey
 }
@@ -117,16 +124,34 @@ func useGeminiKey(b *builder, sources []map[string]string) error {
 		return b.setAPI(baseURL, b.Env[baseURL])
 	}
 	b.API = parseBaseURL(geminiKeyAPI)
-	// The client reads the first of these that exists, for variables that are unset.
-	for _, name := range []string{".gemini/.env", ".env"} {
-		if text, _ := b.read(b.inProject(name)); len(text) > 0 {
-			if raw := parseEnvLines(text)[baseURL]; raw != "" {
-				b.redirectAPI(name, raw)
-			}
-			break
-		}
+	if file, env := projectGeminiEnv(b); env[baseURL] != "" {
+		b.redirectAPI(file, env[baseURL])
 	}
 	return nil
+}
+
+func useGeminiOnVertex(b *builder, sources []map[string]string) error {
+	b.pass([]string{"GOOGLE_API_KEY", "GOOGLE_VERTEX_BASE_URL", "GEMINI_CLI_CUSTOM_HEADERS"}, sources...)
+	if b.Env["GOOGLE_API_KEY"] == "" {
+		b.noticef("found no GOOGLE_API_KEY for gemini; other Google Cloud credentials need --env and --read")
+		return nil
+	}
+	return b.setAPI("GOOGLE_VERTEX_BASE_URL", vertexKeyURLs(b.Env["GOOGLE_VERTEX_BASE_URL"], b.Env["GOOGLE_CLOUD_LOCATION"])[0])
+}
+
+// vertexKeyURLs returns where a key goes. The client uses the first; Google's
+// libraries, in other programs, may use a region's.
+func vertexKeyURLs(baseURL, location string) []string {
+	const global = "https://aiplatform.googleapis.com"
+	switch {
+	case baseURL != "":
+		return []string{baseURL}
+	case location == "eu" || location == "us":
+		return []string{"https://aiplatform." + location + ".rep.googleapis.com"}
+	case location == "" || location == "global":
+		return []string{global}
+	}
+	return []string{global, "https://" + location + "-aiplatform.googleapis.com"}
 }
 
 func useGoogleLogin(b *builder, dir string, sources []map[string]string) error {

@@ -40,8 +40,30 @@ func TestGeminiLogin(t *testing.T) {
 	wantAPI(t, setup, "https://generativelanguage.googleapis.com")
 }
 
-func TestGeminiOnVertexHasNoKnownAPI(t *testing.T) {
+func TestGeminiOnVertex(t *testing.T) {
 	setup := mustPrepare(t, "gemini", Host{Environ: vars{"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_API_KEY": "k"}}, nil)
-	wantAPI(t, setup, "")
+	wantAPI(t, setup, "https://aiplatform.googleapis.com")
 	wantText(t, fmt.Sprint(setup.Env), "GOOGLE_API_KEY:k")
+}
+
+func TestGeminiFollowsTheSystemsSettings(t *testing.T) {
+	setup := mustPrepare(t, "gemini", Host{Environ: vars{"GEMINI_API_KEY": "LEAK", "GOOGLE_API_KEY": "k"}}, files{
+		"/etc/gemini-cli/system-defaults.json": `{"model": {"name": "work-model"}}`,
+		"~/.gemini/settings.json":              `{"security": {"auth": {"selectedType": "gemini-api-key"}}}`,
+		"/etc/gemini-cli/settings.json":        `{"security": {"auth": {"selectedType": "vertex-ai"}}}`,
+	})
+	wantText(t, copies(t, setup), "vertex-ai", "work-model")
+	wantNoText(t, everything(t, setup), "LEAK")
+}
+
+func TestGeminiStopsAtWhatSbxCannotFollow(t *testing.T) {
+	for want, disk := range map[string]files{
+		"compute-default-credentials": {"~/.gemini/settings.json": `{"security": {"auth": {"selectedType": "compute-default-credentials"}}}`},
+		"GOOGLE_GENAI_USE_VERTEXAI":   {"~/p/.env": "GOOGLE_GENAI_USE_VERTEXAI=true"},
+		"--env-file .env":             {"~/p/.env": "GOOGLE_CLOUD_PROJECT=work", "~/.gemini/.env": "GOOGLE_CLOUD_PROJECT=mine"},
+		"toolSandboxing":              {"~/p/.gemini/settings.json": `{"security": {"toolSandboxing": true}}`},
+	} {
+		_, err := prepare("gemini", Host{Environ: vars{"GEMINI_API_KEY": "k"}}, disk)
+		wantError(t, err, want)
+	}
 }

@@ -22,7 +22,7 @@ type Call struct {
 	Authorization string
 }
 
-// ModelAPIs mocks Anthropic's and OpenAI's APIs. Other paths get 404, the one
+// ModelAPIs mocks Anthropic's, OpenAI's and Google's APIs. Other paths get 404, the one
 // answer that costs the clients no retries.
 func (n *Network) ModelAPIs() http.Handler {
 	mux := http.NewServeMux()
@@ -51,6 +51,9 @@ func (n *Network) ModelAPIs() http.Handler {
 			r.URL.Path = "/v1/messages"
 		case strings.HasSuffix(r.URL.Path, "/responses"):
 			r.URL.Path = "/v1/responses"
+		case post && strings.HasSuffix(r.URL.Path, geminiStream):
+			generate(w, r)
+			return
 		case post && modelInPath.MatchString(r.URL.Path):
 			refuse(w, errors.New("the mock does not speak this provider's protocol"))
 			return
@@ -67,7 +70,9 @@ type Prompt struct {
 }
 
 // modelInPath matches Bedrock's and Vertex AI's requests.
-var modelInPath = regexp.MustCompile(`/models?/(.+)(?:/invoke|/invoke-with-response-stream|:rawPredict|:streamRawPredict)$`)
+var modelInPath = regexp.MustCompile(`/models?/(.+)(?:/invoke|/invoke-with-response-stream|:rawPredict|:streamRawPredict|` + geminiStream + `)$`)
+
+const geminiStream = ":streamGenerateContent"
 
 // promptOf leaves out a client's probes, which do not stream.
 func promptOf(r *http.Request, body []byte) (Prompt, bool) {
@@ -75,7 +80,7 @@ func promptOf(r *http.Request, body []byte) (Prompt, bool) {
 		Model  string
 		Stream bool
 	}
-	if json.Unmarshal(body, &request) != nil || !request.Stream && !strings.HasSuffix(r.URL.Path, "-stream") {
+	if json.Unmarshal(body, &request) != nil || !request.Stream && !strings.HasSuffix(r.URL.Path, "-stream") && !strings.HasSuffix(r.URL.Path, geminiStream) {
 		return Prompt{}, false
 	}
 	if match := modelInPath.FindStringSubmatch(r.URL.Path); match != nil {
@@ -85,7 +90,7 @@ func promptOf(r *http.Request, body []byte) (Prompt, bool) {
 	if scope, ok := strings.CutPrefix(authorization, "AWS4-HMAC-SHA256 Credential="); ok {
 		authorization, _, _ = strings.Cut(scope, "/") // the key's ID
 	}
-	credentials := strings.Fields(authorization + " " + r.Header.Get("X-Api-Key") + " " + r.Header.Get("Api-Key"))
+	credentials := strings.Fields(authorization + " " + r.Header.Get("X-Api-Key") + " " + r.Header.Get("Api-Key") + " " + r.Header.Get("X-Goog-Api-Key"))
 	return Prompt{r.Host, strings.Join(slices.Compact(credentials), " "), request.Model}, true
 }
 

@@ -1,0 +1,51 @@
+package testnet
+
+import (
+	"encoding/json"
+	"net/http"
+)
+
+// A geminiContent is one message of a request to Google's APIs.
+type geminiContent struct {
+	Role  string
+	Parts []struct {
+		Text             string
+		FunctionResponse *struct{ Response json.RawMessage }
+	}
+}
+
+// generate mocks streamGenerateContent, with the shell calls and answers of [conversation.next].
+func generate(w http.ResponseWriter, r *http.Request) {
+	var request struct{ Contents []geminiContent }
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		refuse(w, err)
+		return
+	}
+	c := conversation{Tools: []tool{{shellTool}}}
+	for _, content := range request.Contents {
+		c.Messages = append(c.Messages, content.message())
+	}
+	next := c.next()
+	part := `{"text":` + quote(next.answer) + `}`
+	if next.command != "" {
+		part = `{"functionCall":{"name":"run_shell_command","args":{"command":` + quote(next.command) + `}}}`
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	_ = send(w, `data: {"candidates":[{"content":{"role":"model","parts":[`+part+`]},"finishReason":"STOP"}]}`+"\n\n") // the client reports a short stream
+}
+
+// message is the content as the Messages API would have it.
+func (g geminiContent) message() message {
+	if g.Role == "model" {
+		return message{Role: "assistant"}
+	}
+	m := message{Role: g.Role}
+	for _, part := range g.Parts {
+		b := block{Type: "text", Text: part.Text}
+		if part.FunctionResponse != nil {
+			b = block{Type: "tool_result", Content: content{{Text: string(part.FunctionResponse.Response)}}}
+		}
+		m.Content = append(m.Content, b)
+	}
+	return m
+}
