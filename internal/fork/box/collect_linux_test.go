@@ -2,11 +2,15 @@ package box
 
 import (
 	"context"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"sbx/internal/fork/repo"
+	"sbx/internal/run"
+	"sbx/internal/testnet"
+	"sbx/launcher"
 )
 
 func TestCommitsOnNoBranchComeBack(t *testing.T) {
@@ -62,4 +66,28 @@ func TestAStopEndsACollectionThatHangs(t *testing.T) {
 	if o, err := b.Run(ctx, task); err == nil || !strings.Contains(err.Error(), "was stopped") || o.Kept == "" {
 		t.Errorf("%+v, %v", o, err)
 	}
+}
+
+func TestLFSInAReadOnlyCheckout(t *testing.T) {
+	testnet.Program(t, "git-lfs")
+	b := newBench(t, nil)
+	b.host(`git lfs install --local; git lfs track '*.bin'; echo here >here.bin; echo gone >gone.bin; git add .git?* *.bin; git commit -qm data
+		rm $(grep -rlx gone .git/lfs/objects)`)
+	b.repo = must(repo.Open(t.Context(), b.template.Paths, b.top+"/app", b.environ))
+	task := b.task("grep -qx here here.bin; grep -q ^oid gone.bin; git status --short")
+	layout := must(Lasting(t.Context(), b.template, task, b.repo.Dir, launcher.ReadOnly))
+	check(os.WriteFile(LastingDir(task)+"/here.bin", []byte("here\n"), 0o600)) // so that git runs the filter
+
+	var out strings.Builder
+	job := b.job(task, folder(task.Dir).home())
+	job.Workspace, task.Stdout = fixedLayout(layout), &out
+	if o := must(Execute(t.Context(), job, task)); o.Code != 0 || out.Len() > 0 {
+		t.Errorf("%+v, and git's status is %q", o, &out)
+	}
+}
+
+type fixedLayout run.Layout
+
+func (l fixedLayout) Prepare(context.Context, run.Project) (run.Layout, error) {
+	return run.Layout(l), nil
 }

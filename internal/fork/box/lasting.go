@@ -16,6 +16,9 @@ import (
 func Lasting(ctx context.Context, template run.Job, t Task, at string, kind launcher.MountKind) (run.Layout, error) {
 	f := folder(t.Dir)
 	layout := run.Layout{Mounts: append(objectMounts(t), launcher.Mount{Kind: kind, Path: at, Source: f.checkout()})}
+	if kind == launcher.ReadOnly { // git-lfs needs a place to write, even for `git status`
+		layout.Env = map[string]string{"GIT_CONFIG_PARAMETERS": "'lfs.storage=/tmp/sbx-lfs'"}
+	}
 	if _, err := os.Lstat(f.stamp()); !os.IsNotExist(err) {
 		return layout, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -50,9 +51,13 @@ func (r *Repo) pushLFS(ctx context.Context, push call, url string, p Push) error
 		}
 	}
 	push.args = []string{"lfs", "push", "--", remote, string(p.Tip)}
-	push.settings = append(push.settings, setting{"lfs.allowincompletepush", "false"})
-	if p.Proxy != nil { // the data may go to another host
-		push.settings = append(push.settings, setting{"http.proxy", p.Proxy.String()})
+	push.settings = append(slices.Clone(push.settings), setting{"lfs.allowincompletepush", "false"})
+	if p.Proxy != nil { // as a setting, its password would be in git-lfs's error logs
+		push.settings = slices.DeleteFunc(push.settings, func(s setting) bool { return s.value == p.Proxy.String() })
+		push.settings = append(push.settings, setting{"http.proxy", ""}, setting{"http." + url + ".proxy", ""})
+		for _, name := range []string{"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"} {
+			push.env = append(slices.Clip(push.env), name+"="+p.Proxy.String())
+		}
 	}
 	if err := r.runLFS(ctx, p.Tip, push); err != nil {
 		return fmt.Errorf("cannot upload its Git LFS data: %w", err)
@@ -69,7 +74,12 @@ func (r *Repo) runLFS(ctx context.Context, commit Commit, c call) error {
 		return hint.With(errors.New(".lfsconfig names a server, and sbx takes one only from git's own config"),
 			"if it is the right one, set it in "+r.Dir+": git config lfs.url URL")
 	}
+	// Git-lfs tries a refused login again without end. The process group is git's own.
+	c.settings = append(c.settings, setting{"credential.helper", `!f() { test "$1" != erase || kill 0; }; f`})
 	_, err := r.run(ctx, c)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && !exit.Exited() {
+		return fmt.Errorf("the server may have refused the login: %w", err)
+	}
 	return err
 }
 
