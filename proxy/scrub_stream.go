@@ -126,7 +126,7 @@ func (r *scrubReader) take(got read) []byte {
 	if r.pending = nil; got.err != nil {
 		r.err = r.vault.scrubError(got.err)
 	}
-	return r.next(got.chunk, got.err != io.EOF)
+	return r.next(got.chunk, got.err != io.EOF) //nolint:errorlint // a wrapped EOF is a body that broke off
 }
 
 // readOrPause leaves its read pending if the origin is silent.
