@@ -47,6 +47,10 @@ type Job struct {
 	// Withheld are other variables to treat in that way.
 	Withheld []string
 
+	// OnlyAgentEnv passes, of the profile's variables, only those that the agent
+	// uses to reach its model.
+	OnlyAgentEnv bool
+
 	// Group, if set, holds what the job shares with others of its profile.
 	Group *Group
 

@@ -94,6 +94,9 @@ func (r *runner) closeSideDoors() {
 			variables[name] = swap.Replace(value)
 		}
 	}
+	if r.OnlyAgentEnv {
+		r.keepAgentEnv()
+	}
 	r.Profile.Name, r.Command = swap.Replace(r.Profile.Name), slices.Clone(r.Command)
 	for _, args := range [][]string{r.Command, r.args} {
 		for i, arg := range args {

@@ -28,6 +28,9 @@ func (s *Site) connect(ctx context.Context, t Task, job *run.Job) error {
 	if err != nil {
 		return err
 	}
+	if err := s.checkModels(ctx, t); err != nil {
+		return err
+	}
 	var users []allowlists.Rule
 	if given.Mode != config.Off && (api != nil && !api.Local || len(rules)+len(t.Lists) > 0) {
 		set, err := allowlists.Load(given.Source(job.Paths))
@@ -83,6 +86,28 @@ func (s *Site) findAPI(ctx context.Context, t Task) (api *run.API, err error) {
 			local+"; or, if the data may go there, add --data-may-leave")
 	}
 	return api, nil
+}
+
+// checkModels refuses a model that a local server would run elsewhere.
+func (s *Site) checkModels(ctx context.Context, t Task) error {
+	if !t.isAgent() || s.options.Over != recipe.DataRoom || s.options.DataMayLeave {
+		return nil
+	}
+	job := s.confine(t)
+	job.Notice = func(string) {}
+	models, err := run.FindModels(ctx, job)
+	if i := slices.IndexFunc(models, isCloudModel); i >= 0 {
+		return hint.With(fmt.Errorf("the data would leave this machine: %s is set to use the cloud model %q", t.Command[0], models[i]),
+			"name a local model in its place; or, if the data may go there, add --data-may-leave")
+	}
+	return err
+}
+
+// isCloudModel goes by Ollama's names, such as glm-4.6:cloud and gpt-oss:120b-cloud.
+func isCloudModel(name string) bool {
+	name, _, _ = strings.Cut(strings.ToLower(name), "[") // Claude Code's, for the size of the context
+	name = strings.TrimSuffix(strings.TrimSpace(name), ":latest")
+	return strings.HasSuffix(name, "-cloud") || strings.HasSuffix(name, ":cloud")
 }
 
 // ruleFor allows just the API. It may have a private address if a rule of the user's says so.

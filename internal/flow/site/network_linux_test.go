@@ -88,13 +88,13 @@ func TestADataRoomHasNoEgress(t *testing.T) {
 
 func TestWhoGetsKeysAndVariables(t *testing.T) {
 	const script = "for name in ANTHROPIC_API_KEY GIVEN TOKEN; do can $name printenv $name; done"
-	for over, want := range map[recipe.Workspace]string{recipe.Repo: "GIVEN TOKEN", recipe.DataRoom: "GIVEN"} {
+	for over, want := range map[recipe.Workspace]string{recipe.Repo: "GIVEN TOKEN", recipe.DataRoom: ""} {
 		b := newBench(t, over)
 		b.setAPI(fmt.Sprint("http://127.0.0.1:", b.listen()))
 		b.Job.Environ = append(b.Job.Environ, "TOKEN=made-up-token-of-the-user")
 		b.Job.Profile.Env = []string{"GIVEN=1", "ANTHROPIC_API_KEY"}
 		b.Job.Profile.Secrets = []config.SecretUse{{Name: "TOKEN", Host: must(parseRules([]string{"a.test"}))[0].Pattern}}
-		b.want(agentIn(over), script, "ANTHROPIC_API_KEY "+want)
+		b.want(agentIn(over), script, strings.TrimSpace("ANTHROPIC_API_KEY "+want))
 		b.want(Task{Workspace: over, Writes: true}, script, want)
 		b.want(Task{Workspace: recipe.Lab, Writes: true}, script, "")
 	}

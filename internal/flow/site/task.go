@@ -78,6 +78,9 @@ func (s *Site) confine(t Task) run.Job {
 	if t.Workspace == recipe.Lab {
 		p.Env, p.EnvFiles, p.ProjectEnv = nil, nil, nil
 	}
+	if s.options.Over == recipe.DataRoom {
+		job.OnlyAgentEnv, p.ProjectEnv = true, nil
+	}
 	sealed := t.Workspace == recipe.Lab || s.options.Over == recipe.DataRoom
 	p.Secrets = nil
 	for _, use := range s.options.Job.Profile.Secrets {

@@ -8,15 +8,16 @@ import (
 	"sbx/internal/flow/recipe"
 )
 
-func TestADroppedSecretDoesNotComeAsAVariable(t *testing.T) {
+func TestADataRoomGetsNoVariablesAndNoFileOfThem(t *testing.T) {
 	b := newBench(t, recipe.DataRoom)
 	b.host("echo FILED=made-up-value-in-a-file >vars")
+	const script = `echo $PLAIN $GIVEN $FILED $PROJECTS; can file grep made-up vars`
+	b.want(Task{Workspace: recipe.DataRoom}, script, "file")
 	p := &b.Job.Profile
-	p.Env, p.EnvFiles = []string{"GIVEN=made-up-value-in-a-flag", "PLAIN=plain"}, []string{"vars"}
-	const script = `echo $PLAIN $GIVEN $FILED; can file grep made-up vars`
-	b.want(Task{Workspace: recipe.DataRoom}, script, "plain made-up-value-in-a-flag made-up-value-in-a-file file")
+	p.Env, p.EnvFiles, p.ProjectEnv = []string{"GIVEN=made-up-value-in-a-flag", "PLAIN=plain"}, []string{"vars"}, []string{"PROJECTS=x"}
+	b.want(Task{Workspace: recipe.DataRoom}, script, "")
 	p.Secrets = []config.SecretUse{{Name: "GIVEN"}, {Name: "FILED"}}
-	b.want(Task{Workspace: recipe.DataRoom}, script, "plain")
+	b.want(Task{Workspace: recipe.DataRoom}, script, "")
 }
 
 func TestWorkThatIsOnlyInAStashIsKept(t *testing.T) {
