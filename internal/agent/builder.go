@@ -62,14 +62,6 @@ func (b *builder) tainted(file string) bool {
 	return err == nil && filepath.IsLocal(rel) || b.host.Tainted != nil && b.host.Tainted(file)
 }
 
-// hostVariablesFor returns the host's variables that a file may draw on.
-func (b *builder) hostVariablesFor(file string) map[string]string {
-	if b.tainted(file) {
-		return nil
-	}
-	return b.host.Environ
-}
-
 // inProject resolves a path as the agent would, from its working directory.
 func (b *builder) inProject(path string) string {
 	if filepath.IsAbs(path) {
