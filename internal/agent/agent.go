@@ -57,6 +57,10 @@ type Host struct {
 	// ListDir returns the sorted names in a folder, or none. It may be nil.
 	ListDir func(path string) []string
 
+	// KeepAccount lets the user's settings choose the provider and credential even
+	// if Args keep the agent from reading them, as those of a flow's stage do.
+	KeepAccount bool
+
 	// Tainted reports whether a sandbox may have written a file. Such a file
 	// does not choose among the host's variables. Nil means none outside Project.
 	Tainted func(path string) bool

@@ -110,6 +110,8 @@ func loadClaudeConfig(b *builder) (c claudeConfig, err error) {
 	add(claudeUser, stateFile, stateFile, document{"env": c.state["env"]})
 	if claudeReads(b.host.Args, "user") {
 		add(claudeUser, settingsFile, settingsFile, c.settings)
+	} else if b.host.KeepAccount {
+		add(claudeUser, settingsFile, settingsFile, document{"env": c.settings["env"], "apiKeyHelper": c.settings["apiKeyHelper"]})
 	}
 	add(claudeGiven, "--env", "", nil).env = b.host.Given
 	if claudeReads(b.host.Args, "project") {

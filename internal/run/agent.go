@@ -39,7 +39,7 @@ func (r *runner) addAgent(ctx context.Context) error {
 	}
 	helper := secret.Helper{Project: v.project, Environ: env.host, Tainted: v.steerable}
 	host := agent.Host{
-		Home: v.paths.Home, Project: v.project, Args: r.Command[1:],
+		Home: v.paths.Home, Project: v.project, Args: r.Command[1:], KeepAccount: r.Origin != nil,
 		Environ: env.host, Given: env.given, ReadFile: v.readUnlessHidden, ListDir: listDir, Tainted: v.ledger.tainted,
 		RunHelper: func(args []string, env map[string]string) (string, error) { return helper.Run(ctx, args, env) },
 		Now:       time.Now(), Timeout: r.Profile.Timeout,
