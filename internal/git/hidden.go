@@ -37,7 +37,8 @@ type WorkTree struct {
 	entries []indexEntry
 
 	attributes, ignore []byte // for the paths that are hidden in it
-	tracks, overridden bool
+	overridden         bool
+	pathspecs          []string // those of them that hold tracked files
 }
 
 // Files reads the files that a sandbox is about to see, and follows no symlink.
@@ -128,7 +129,12 @@ func (w *WorkTree) Hide(path string, shown []string) (tracked []Tracked, err err
 	if len(tracked) == 0 && len(shown) == 0 {
 		w.ignore = fmt.Appendf(w.ignore, "/%s\n", strings.ReplaceAll(escapePattern(name), "\n", "?"))
 	}
-	w.tracks = w.tracks || len(tracked) > 0
+	if len(tracked) > 0 {
+		w.pathspecs = append(w.pathspecs, shellQuote(":(literal)"+name))
+		for _, dir := range shown {
+			w.pathspecs = append(w.pathspecs, shellQuote(":(literal,exclude)"+strings.TrimPrefix(dir, w.Dir+"/")))
+		}
+	}
 	for dir := path; len(tracked) > 0 && dir != w.Dir; {
 		dir = filepath.Dir(dir)
 		w.overridden = w.overridden || w.namesFilter(dir+"/.gitattributes")
@@ -178,12 +184,14 @@ func (w *WorkTree) Config(configFile, attributesFile, ignoreFile string) (settin
 
 // Wrapper returns a script to be "git" in dir, which is first on PATH, or nil if
 // the trees need none. `reset --hard` and its kin replace every file whose inode
-// or times are not those in the index, unless that was refreshed first.
+// or times are not those in the index, unless that was refreshed first. And a
+// checkout cannot add a file to a hidden folder, which then looks deleted.
 func Wrapper(dir string, trees []*WorkTree) []byte {
-	var refresh string
+	var refresh, missing string
 	for _, w := range trees {
-		if w.tracks {
-			refresh += "git -C '" + strings.ReplaceAll(w.Dir, "'", `'\''`) + "' update-index -q --unmerged --refresh; "
+		if len(w.pathspecs) > 0 {
+			refresh += "git -C " + shellQuote(w.Dir) + " update-index -q --unmerged --refresh; "
+			missing += "git -C " + shellQuote(w.Dir) + " ls-files --deleted -- " + strings.Join(w.pathspecs, " ") + "; "
 		}
 	}
 	if refresh == "" {
@@ -194,12 +202,24 @@ rest=:$PATH:
 rest=${rest%%%%:%[1]s:*}:${rest#*:%[1]s:}
 rest=${rest#:}
 PATH=${rest%%:}
+apart() { unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_LITERAL_PATHSPECS; exec </dev/null 2>/dev/null; }
+case " $* " in
+*" add "* | *" commit "* | *" stash "*)
+	missing=$(apart; %[3]s)
+	if [ -n "$missing" ]; then
+		echo "sbx: git could not write these files to a hidden folder, and would record them as deleted:" >&2
+		printf '%%s\n' "$missing" "sbx: hint: check out a commit without them, or start a new run" >&2
+		exit 1
+	fi
+esac
 case " $* " in
 *" reset "* | *" checkout "* | *" restore "* | *" switch "* | *" --abort "* | *" --skip "*)
-	(unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; %[2]s) </dev/null >/dev/null 2>&1
+	(apart; %[2]s) >/dev/null
 esac
 exec git "$@"
-`, dir, refresh)
+`, dir, refresh, missing)
 }
+
+func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 var escapePattern = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `).Replace
