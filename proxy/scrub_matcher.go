@@ -91,9 +91,14 @@ func (m *matcher) replace(dst, data []byte, more bool) (scrubbed, held []byte) {
 	return append(dst, data[copied:end]...), data[end:]
 }
 
-// minHead is how many bytes mark the start of a spelling, unless it has more in
-// common with its replacement, such as "sk-ant-api03-".
-const minHead = 4
+// headSize is how many bytes mark the start of a spelling.
+const headSize = 4
+
+// head returns the start of s that a client can find out: little of a short
+// value, and all of a published prefix such as "sk-ant-api03-".
+func (s spelling) head() string {
+	return s.text[:max(min(headSize, len(s.text)/4), commonPrefix(s.text, s.replacement))]
+}
 
 // unfinished returns where in word a spelling starts and is not completed, or the
 // word's length. It goes by the head alone, so that it tells nothing of the rest.
@@ -105,8 +110,7 @@ func (m *matcher) unfinished(word []byte) int {
 				i, started = i+len(s.text)-1, false
 				break
 			}
-			head := min(len(s.text), max(minHead, commonPrefix(s.text, s.replacement)))
-			started = started || hasPrefix(rest, s.text[:head]) && !hasPrefix(rest, s.replacement)
+			started = started || hasPrefix(rest, s.head()) && !hasPrefix(rest, s.replacement)
 		}
 		if started {
 			return i

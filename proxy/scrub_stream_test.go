@@ -58,7 +58,7 @@ func TestTwoWayWebSocketFlows(t *testing.T) {
 }
 
 func TestScrubIsNotFooledByFalseFraming(t *testing.T) {
-	for cut := minHead; cut < len(realKey); cut++ {
+	for cut := headSize; cut < len(realKey); cut++ {
 		body := io.NopCloser(strings.NewReader(grpcMessage(realKey[:cut]) + realKey[cut:]))
 		resp := &http.Response{Header: http.Header{"Content-Type": {"application/grpc"}}, Body: body}
 		must(0, vaultWith(realKey).scrubResponse(resp))
@@ -83,6 +83,16 @@ func TestScrubAtAPauseTreatsARightGuessLikeAWrongOne(t *testing.T) {
 	for _, word := range []string{"task-1", "sk-pro", kind + "placeholder"} {
 		if got := atPause(word); got != word {
 			t.Errorf("%q gives %q", word, got)
+		}
+	}
+}
+
+func TestScrubAtAPauseTellsLittleOfAShortValue(t *testing.T) {
+	v := &vault{spellings: spellingsOf("hunter22", "placeholder")}
+	for word, want := range map[string]string{"hun": "", "huX": "", "hXn": "hXn"} {
+		s := scrubber{vault: v}
+		if got := string(s.next([]byte(word), true)) + string(s.pause()); got != want {
+			t.Errorf("%q gives %q, want %q", word, got, want)
 		}
 	}
 }
