@@ -153,10 +153,10 @@ func TestParseIndexAgreesWithGit(t *testing.T) {
 			for end := range data {
 				parseIndex(data[:end], c.hashSize) // a sandbox may have cut it anywhere
 			}
-			var entries []indexEntry
-			entries, name = parseIndex(data, c.hashSize)
-			for _, e := range entries {
-				if e.path != "" && e.size == 3 && e.skip == strings.HasSuffix(c.option, " "+e.path) {
+			ix, _ := parseIndex(data, c.hashSize)
+			name = ix.shared
+			for _, e := range ix.entries {
+				if e.path != "" && e.size == 3 && (e.flags&flagSkipWorkTree != 0) == strings.HasSuffix(c.option, " "+e.path) {
 					got += e.path + "\n"
 				}
 			}

@@ -79,9 +79,8 @@ func OpenWorkTree(files Files, dir, gitDir string) (*WorkTree, error) {
 		if err != nil && !absent(err) {
 			return nil, err
 		}
-		var entries []indexEntry
-		entries, name = parseIndex(data, w.hash.Size())
-		w.entries = append(w.entries, entries...)
+		ix, _ := parseIndex(data, w.hash.Size()) // git commits nothing from a damaged one
+		w.entries, name = append(w.entries, ix.entries...), ix.shared
 	}
 	return w, nil
 }
@@ -109,7 +108,7 @@ func (w *WorkTree) Hide(path string, shown []string) (tracked []Tracked, err err
 	}
 	for _, e := range w.entries {
 		rest, ok := strings.CutPrefix(e.path, name)
-		if !ok || rest != "" && rest[0] != '/' || e.skip || !fs.ValidPath(strings.ToValidUTF8(e.path, "?")) {
+		if !ok || rest != "" && rest[0] != '/' || e.flags&flagSkipWorkTree != 0 || !fs.ValidPath(strings.ToValidUTF8(e.path, "?")) {
 			continue
 		}
 		if slices.ContainsFunc(shown, func(dir string) bool { return strings.HasPrefix(path+rest+"/", dir+"/") }) {

@@ -2,9 +2,23 @@ package git
 
 import (
 	"bytes"
+	"crypto/sha1"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
+	"io"
 )
+
+// maxIndexSize is that of an index of about a million files.
+const maxIndexSize = 128 << 20
+
+// An index is a file in the format of gitformat-index(5), versions 2 to 4.
+type index struct {
+	entries    []indexEntry
+	extensions []indexExtension
+	shared     string // for a split index, the name of the other file
+}
 
 // An indexEntry is what the index knows of a path in the work tree.
 type indexEntry struct {
@@ -12,8 +26,10 @@ type indexEntry struct {
 	mode   uint32
 	size   uint32 // of the file when git last looked
 	object string
-	skip   bool // git does not look at the work tree
+	flags  uint32 // the merge stage and the like, with the extended flags in the upper half
 }
+
+type indexExtension struct{ signature, body string }
 
 // The types in an entry's mode.
 const (
@@ -22,61 +38,129 @@ const (
 	modeSymlink = 0o120000
 )
 
-// parseIndex reads versions 2 to 4 of gitformat-index(5), as far as data is
-// sound. For a split index it also returns the name of the shared one.
-func parseIndex(data []byte, hashSize int) (entries []indexEntry, shared string) {
-	const headerSize, modeAt, sizeAt, objectAt = 12, 24, 36, 40
-	const extended, skipWorkTree = 0x4000, 0x4000
-	order := binary.BigEndian
-	if len(data) < headerSize || string(data[:4]) != "DIRC" {
-		return nil, ""
+// The bits of an entry's flags.
+const (
+	flagNameLength   = 0x0fff
+	flagExtended     = 0x4000
+	flagSkipWorkTree = 0x4000 << 16
+)
+
+// IndexSum returns a hash of what an index says is staged, or "" if r holds no
+// index. It leaves out stat data and caches, which `git status` rewrites.
+func IndexSum(r io.Reader) string {
+	data, err := io.ReadAll(io.LimitReader(r, maxIndexSize+1))
+	if err != nil || len(data) > maxIndexSize {
+		return ""
 	}
-	version, count, rest := order.Uint32(data[4:]), order.Uint32(data[8:]), data[headerSize:]
-	previous := ""
-	for range count {
-		at := objectAt + hashSize + 2
-		if len(rest) < at+2 {
-			return entries, ""
+	// The file does not say which hash its repository uses.
+	for _, hashSize := range []int{sha1.Size, sha256.Size} {
+		if ix, ok := parseIndex(data, hashSize); ok {
+			return ix.sum()
 		}
-		e := indexEntry{mode: order.Uint32(rest[modeAt:]), size: order.Uint32(rest[sizeAt:]), object: string(rest[objectAt : at-2])}
-		if order.Uint16(rest[at-2:])&extended != 0 {
-			e.skip = order.Uint16(rest[at:])&skipWorkTree != 0
-			at += 2
-		}
-		if version == 4 { // a path starts with a part of the one before
-			drop, n := offsetVarint(rest[at:])
-			if drop < 0 || drop > len(previous) {
-				return entries, ""
-			}
-			e.path, at = previous[:len(previous)-drop], at+n
-		}
-		length := bytes.IndexByte(rest[at:], 0)
-		if length < 0 {
-			return entries, ""
-		}
-		e.path += string(rest[at : at+length])
-		if at += length + 1; version != 4 {
-			at = (at + 7) &^ 7
-		}
-		entries, previous, rest = append(entries, e), e.path, rest[min(at, len(rest)):]
 	}
-	for len(rest) >= 8+hashSize {
-		if string(rest[:4]) == "link" {
-			return entries, "sharedindex." + hex.EncodeToString(rest[8:8+hashSize])
-		}
-		rest = rest[min(8+int64(order.Uint32(rest[4:])), int64(len(rest))):]
-	}
-	return entries, ""
+	return ""
 }
 
-// offsetVarint decodes the number that data starts with, which takes n bytes. It
-// is negative if there is none.
-func offsetVarint(data []byte) (value, n int) {
-	for i, b := range data[:min(len(data), 4)] {
-		if value = value<<7 | int(b&0x7f); b&0x80 == 0 {
-			return value, i + 1
-		}
-		value++
+func (ix index) sum() string {
+	h := sha256.New()
+	for _, e := range ix.entries {
+		fmt.Fprintf(h, "%o %x %x %s\x00", e.mode, e.object, e.flags, e.path)
 	}
-	return -1, 0
+	for _, x := range ix.extensions {
+		switch x.signature {
+		case "TREE", "UNTR", "FSMN", "EOIE", "IEOT": // caches
+		default:
+			fmt.Fprintf(h, "%s %d %s", x.signature, len(x.body), x.body)
+		}
+	}
+	return fmt.Sprintf("index %x", h.Sum(nil))
+}
+
+// parseIndex reads data as far as it is well formed, and reports whether all was.
+func parseIndex(data []byte, hashSize int) (ix index, ok bool) {
+	const headerSize = 12
+	if len(data) < headerSize+hashSize || string(data[:4]) != "DIRC" {
+		return ix, false
+	}
+	r := &indexReader{rest: data[4 : len(data)-hashSize], hashSize: hashSize}
+	r.version = r.uint32()
+	r.failed = r.version < 2 || r.version > 4
+	var e indexEntry
+	for range r.uint32() {
+		if e = r.entry(e.path); r.failed {
+			return ix, false
+		}
+		ix.entries = append(ix.entries, e)
+	}
+	for len(r.rest) > 0 {
+		signature, size := string(r.take(4)), r.uint32()
+		if r.failed || int64(size) > int64(len(r.rest)) {
+			return ix, false
+		}
+		body := r.take(int(size))
+		ix.extensions = append(ix.extensions, indexExtension{signature, string(body)})
+		if signature == "link" && len(body) >= hashSize {
+			ix.shared = "sharedindex." + hex.EncodeToString(body[:hashSize])
+		}
+	}
+	return ix, !r.failed
+}
+
+type indexReader struct {
+	rest     []byte
+	version  uint32
+	hashSize int
+	failed   bool
+}
+
+// take returns the next n bytes, or fails and returns zeros.
+func (r *indexReader) take(n int) (field []byte) {
+	if n > len(r.rest) {
+		r.failed = true
+		return make([]byte, n)
+	}
+	field, r.rest = r.rest[:n], r.rest[n:]
+	return field
+}
+
+func (r *indexReader) uint16() uint32 { return uint32(binary.BigEndian.Uint16(r.take(2))) }
+func (r *indexReader) uint32() uint32 { return binary.BigEndian.Uint32(r.take(4)) }
+
+// varint reads a length in git's own encoding, which is not that of encoding/binary.
+func (r *indexReader) varint() int {
+	for n := 0; ; n++ {
+		b := r.take(1)[0]
+		if n = n<<7 | int(b&0x7f); b&0x80 == 0 || n > flagNameLength {
+			return n
+		}
+	}
+}
+
+// entry reads the entry after the one with the path previous.
+func (r *indexReader) entry(previous string) (e indexEntry) {
+	start := len(r.rest)
+	r.take(24) // times, device and inode
+	e.mode = r.uint32()
+	r.take(8) // user and group
+	e.size = r.uint32()
+	e.object = string(r.take(r.hashSize))
+	flags := r.uint16()
+	if e.flags = flags &^ (flagNameLength | flagExtended); flags&flagExtended != 0 {
+		e.flags |= r.uint16() << 16
+	}
+	kept := 0
+	if r.version == 4 { // a path starts with a part of the one before
+		kept = len(previous) - r.varint()
+	}
+	// This refuses a path too long for Linux, and so bounds what version 4 expands to.
+	end := bytes.IndexByte(r.rest, 0)
+	if kept < 0 || end < 0 || kept+end != int(flags&flagNameLength) {
+		r.failed = true
+		return e
+	}
+	e.path = previous[:kept] + string(r.take(end + 1)[:end])
+	if r.version < 4 {
+		r.take((len(r.rest) - start) & 7) // padding to a multiple of 8
+	}
+	return e
 }

@@ -8,17 +8,23 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"syscall"
+
+	"sbx/internal/git"
 )
 
 // maxNoted is how many bytes NoteContent reads, since a plan may move terabytes.
 const maxNoted = 256 << 20
 
+// IsIndex reports whether name is where a repository, submodule or work tree keeps its index.
+func IsIndex(name string) bool { return path.Base(name) == "index" && InGit(name) }
+
 // ContentSum returns the Content of a Stamp for the file name, or "" if r fails.
 func ContentSum(name string, r io.Reader) string {
 	if IsIndex(name) {
-		return IndexSum(r)
+		return git.IndexSum(r)
 	}
 	h := sha256.New()
 	if _, err := io.Copy(h, r); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/git"
 	"sbx/internal/plan"
 )
 
@@ -237,7 +238,7 @@ type fingerprint struct {
 	Mode           fs.FileMode
 	Size, Modified int64
 	Sum            string // a file's SHA-256, or a link's target
-	Index          string // the plan.IndexSum of a git index, which git may refresh
+	Index          string // the git.IndexSum of a git index, which git may refresh
 }
 
 // indexSum returns "" unless e is a git index.
@@ -247,7 +248,7 @@ func (e entry) indexSum() string {
 		return ""
 	}
 	defer f.Close()
-	return plan.IndexSum(f)
+	return git.IndexSum(f)
 }
 
 // matches says nothing about what is in a folder.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/git"
 	"sbx/internal/plan"
 )
 
@@ -43,7 +44,7 @@ func (c *content) sameIndex(before, after *node) bool {
 		return false
 	}
 	defer f.Close()
-	return before.Content != "" && before.Content == plan.IndexSum(f)
+	return before.Content != "" && before.Content == git.IndexSum(f)
 }
 
 // leadsToGitData reports whether n is a folder such as .git/modules/lib, which no

@@ -1,4 +1,4 @@
-package plan
+package git
 
 import (
 	"bytes"
@@ -22,7 +22,9 @@ func TestIndexSumIgnoresOnlyWhatGitCanRebuild(t *testing.T) {
 				t.Fatalf("%s: %v\n%s", script, err, out)
 			}
 			data, err := os.ReadFile(dir + "/.git/index")
-			must(t, err)
+			if err != nil {
+				t.Fatal(err)
+			}
 			return data
 		}
 		long := strings.Repeat("l", 200) // version 4 needs two bytes to say that this is cut
