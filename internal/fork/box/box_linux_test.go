@@ -197,7 +197,7 @@ func TestOtherKindsOfRepository(t *testing.T) {
 
 func TestHiddenFilesStay(t *testing.T) {
 	b := newBench(t, func(p *config.Profile) { p.Hide = []string{"b"} })
-	task := b.task("test ! -s b; echo >new; save mine")
+	task := b.task("test -z \"$(cat b)\"; echo >new; save mine")
 	b.wantChanges(b.receive(task, must(b.Run(t.Context(), task))), "A new")
 }
 
