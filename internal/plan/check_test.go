@@ -121,6 +121,9 @@ func TestCheck(t *testing.T) {
 		{"move b later", ""},
 		{"write bare/hooks/update", "bare git repository"},
 		{"write .git/refs/n/commondir; write .git/refs/n/HEAD", "bare git repository"},
+		{"move bare .git/modules/a/refs/heads/n", "bare git repository"},
+		{"mkdir n; copy bare n/n; move n .git/modules/a/refs/heads", "bare git repository"},
+		{"write n/config; mkdir n/refs; mkdir n/objects; move n .git/modules/a/refs/tags; write .git/modules/a/refs/tags/HEAD", "bare git repository"},
 		{"write n/config; write n/HEAD; mkdir n/refs; mkdir n/objects", "bare git repository"},
 
 		{"delete private/other", ""},
@@ -150,13 +153,16 @@ func TestCheck(t *testing.T) {
 
 func TestIsProtected(t *testing.T) {
 	protected := append(agent.ProjectSettings(), "a/.ENVRC", ".vſcode/x", ".idea./x", ".g\u200cit/config", "GIT~1/hooks/x", ".git/commondir",
-		".git/info/attributes", ".git/rebase-merge/git-rebase-todo", ".git/modules/refs/config", ".git/modules/a/logs/hooks/x", ".git/refs/.git")
+		".git/info/attributes", ".git/rebase-merge/git-rebase-todo", ".git/modules/refs/config", ".git/modules/a/logs/hooks/x", ".git/refs/.git",
+		".git/modules/a/hooks/commit-msg", ".git/modules/a/hooks/config", ".git/modules/a/hooks/hooks/update", ".git/modules/hooks/hooks/update",
+		".git/modules/refs/heads/config", ".git/modules/a/info/attributes", ".git/modules/a/refs/heads/objects/info/alternates")
 	for _, path := range protected {
 		if !IsProtected(path) {
 			t.Errorf("%q is not protected", path)
 		}
 	}
-	for _, path := range []string{".gitignore", "hooks/config", ".git/index", ".git/ORIG_HEAD", ".git/COMMIT_EDITMSG", ".git/modules/a/b/objects/ab/cd"} {
+	for _, path := range []string{".gitignore", "hooks/config", ".git/index", ".git/ORIG_HEAD", ".git/COMMIT_EDITMSG", ".git/modules/a/b/objects/ab/cd",
+		".git/modules/a/hooks/MERGE_MSG", ".git/modules/a/refs/heads/fix/config", ".git/modules/a/logs/refs/tags/hooks/1", ".git/modules/attributes/HEAD"} {
 		if IsProtected(path) {
 			t.Errorf("%q is protected", path)
 		}

@@ -70,6 +70,9 @@ func (c *checker) mayArrive(n *node, at string) error {
 		if !n.mode.IsDir() && !n.mode.IsRegular() {
 			return fault(byHand, "%s would be a link or special file in a git folder", quote(at))
 		}
+		if n.mode.IsDir() {
+			c.gitLike[n] = c.current
+		}
 		return c.touchable(at)
 	})
 }

@@ -45,26 +45,32 @@ func gitData(names []string) bool {
 	case "head", "index", "packed-refs", "shallow", "description", "auto_merge", "merge_mode", "merge_rr", "gc.log":
 		return rest == ""
 	}
-	return rest == "" && (strings.HasSuffix(first, "_head") || strings.HasSuffix(first, "msg") ||
-		strings.HasPrefix(first, "sharedindex."))
+	return rest == "" && (strings.HasSuffix(first, "_head") || strings.HasSuffix(first, "_msg") ||
+		strings.HasSuffix(first, "_editmsg") || strings.HasPrefix(first, "sharedindex."))
 }
 
 // innerGitData is gitData below the folder of submodules or work trees. Their
 // names may hold slashes, so a git folder could begin at any level.
 func innerGitData(names []string) (data bool) {
+	inRefName := false // checkGitLike keeps these from making up a git folder
 	for i, name := range names {
-		// A submodule may be named config or hooks: git obeys no folder of the one
-		// name, and none of the other that lies directly in .git/modules.
-		if i < len(names)-1 && (name == "config" || name == "hooks" && i == 0) {
-			continue
-		}
 		switch name {
-		case "hooks", "config", "config.worktree", "commondir", "gitdir", "alternates", "http-alternates",
-			"attributes", "grafts", "rebase-merge", "rebase-apply", "sequencer":
+		case "config": // git obeys no folder of this name
+			if i == len(names)-1 && !inRefName {
+				return false
+			}
+		case "hooks": // it may be a submodule's git folder, since no data is named like a hook
+			data = inRefName
+		case "alternates", "http-alternates", "attributes", "grafts":
+			if i > 0 && names[i-1] == "info" {
+				return false
+			}
+		case "config.worktree", "commondir", "gitdir", "rebase-merge", "rebase-apply", "sequencer":
 			return false
 		case "modules", "worktrees":
 		default:
 			data = data || i > 0 && gitData(names[i:min(i+3, len(names))])
+			inRefName = inRefName || i > 1 && names[i-1] == "refs" && (name == "heads" || name == "tags")
 		}
 	}
 	return data
