@@ -50,10 +50,7 @@ func (d *Desk) Export(id ID, dir string) error {
 			if err := exportOne(root, o, f.blobs()); err != nil {
 				return err
 			}
-			if gitDir, _, ok := strings.Cut(o.Path, "/refs/"); ok && plan.InGit(gitDir) && path.Base(gitDir) != "logs" {
-				gitDirs[gitDir] = true
-			}
-			if gitDir, _, ok := strings.Cut(o.Path, "/objects/"); ok && plan.InGit(gitDir) && path.Base(gitDir) != "lfs" {
+			if gitDir, ok := gitDirOf(o.Path); ok {
 				gitDirs[gitDir] = true
 			}
 		}
@@ -62,6 +59,18 @@ func (d *Desk) Export(id ID, dir string) error {
 		err = errors.Join(err, makeFetchable(root, gitDir, r.Root))
 	}
 	return err
+}
+
+// gitDirOf returns the git folder of which name is a ref or an object. Only the
+// first match counts, since a branch may be named objects/x.
+func gitDirOf(name string) (dir string, ok bool) {
+	for part := range strings.SplitSeq(name, "/") {
+		if plan.InGit(dir) && (part == "refs" || part == "objects") {
+			return dir, path.Base(dir) != "logs" && path.Base(dir) != "lfs" && plan.IsProtected(dir+"/config")
+		}
+		dir = path.Join(dir, part)
+	}
+	return "", false
 }
 
 func exportOne(root *os.Root, o plan.Operation, blobs string) error {
