@@ -147,18 +147,20 @@ func TestParseIndexAgreesWithGit(t *testing.T) {
 	}{{"sha1", "--index-version 2", 20}, {"sha1", "--skip-worktree z", 20}, {"sha256", "--index-version 4", 32}, {"sha1", "--split-index", 20}} {
 		u := scene(t, `git init -q --object-format=`+c.format+`; mkdir a; printf 123 | tee a/$(printf %0200d 1) a/b z
 			git add a z; git update-index `+c.option+`; git ls-files >want`)
+		read := func(name string) ([]byte, error) { return os.ReadFile(u.Home + "/.git/" + name) }
+		data, _ := read("index")
+		for end := range data {
+			parseIndex(data[:end], c.hashSize) // a sandbox may have cut it anywhere
+		}
+		ix, _ := parseIndex(data, c.hashSize)
+		ix, err := ix.unsplit(c.hashSize, read)
+		if err != nil {
+			t.Fatal(err)
+		}
 		var got string
-		for name := "index"; name != ""; {
-			data, _ := os.ReadFile(u.Home + "/.git/" + name)
-			for end := range data {
-				parseIndex(data[:end], c.hashSize) // a sandbox may have cut it anywhere
-			}
-			ix, _ := parseIndex(data, c.hashSize)
-			name = ix.shared
-			for _, e := range ix.entries {
-				if e.path != "" && e.size == 3 && (e.flags&flagSkipWorkTree != 0) == strings.HasSuffix(c.option, " "+e.path) {
-					got += e.path + "\n"
-				}
+		for _, e := range ix.entries {
+			if e.size == 3 && (e.flags&flagSkipWorkTree != 0) == strings.HasSuffix(c.option, " "+e.path) {
+				got += e.path + "\n"
 			}
 		}
 		if want, _ := readFile(u.Home + "/want"); got != want {

@@ -74,14 +74,16 @@ func OpenWorkTree(files Files, dir, gitDir string) (*WorkTree, error) {
 		w.hash = crypto.SHA256
 	}
 	w.overridden = last(settings, "core.attributesfile") != "" || w.namesFilter(w.InfoDir()+"/attributes")
-	for name, i := "index", 0; name != "" && i < 2; i++ {
-		data, err := files.ReadFile(gitDir + "/" + name)
-		if err != nil && !absent(err) {
-			return nil, err
-		}
-		ix, _ := parseIndex(data, w.hash.Size()) // git commits nothing from a damaged one
-		w.entries, name = append(w.entries, ix.entries...), ix.shared
+	read := func(name string) ([]byte, error) { return files.ReadFile(gitDir + "/" + name) }
+	data, err := read("index")
+	if err != nil && !absent(err) {
+		return nil, err
 	}
+	ix, _ := parseIndex(data, w.hash.Size()) // git commits nothing from a damaged one
+	if ix, err = ix.unsplit(w.hash.Size(), read); err != nil {
+		return nil, err
+	}
+	w.entries = ix.entries
 	return w, nil
 }
 
@@ -142,13 +144,17 @@ func (w *WorkTree) Hide(path string, shown []string) (tracked []Tracked, err err
 }
 
 func (w *WorkTree) describe(e indexEntry, name string) (Tracked, error) {
+	path := w.Dir + "/" + e.path
+	if e.flags&flagIntentToAdd != 0 { // the index has no content for the filter to answer with
+		return Tracked{}, hint.With(fmt.Errorf("the hidden %s is marked by `git add -N`, so a commit inside would add it empty", printable.Word(path)),
+			"take the mark back with `git rm --cached`, or add the file with `git add`")
+	}
 	switch e.mode & modeType {
 	case modeFile:
 		return Tracked{Name: name, Mode: fs.FileMode(e.mode & 0o555), Size: int64(e.size)}, nil
 	case modeSymlink:
 		// Links have no filter. A target comes in only if git has it already. A
 		// stage's copy lacks the link, which the real tree has.
-		path := w.Dir + "/" + e.path
 		for _, readlink := range []func(string) (string, error){w.files.Readlink, os.Readlink} {
 			target, _ := readlink(path)
 			sum := w.hash.New()

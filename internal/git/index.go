@@ -5,19 +5,17 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"io"
 )
 
-// maxIndexSize is that of an index of about a million files.
-const maxIndexSize = 128 << 20
+// MaxIndexSize is that of an index of about a million files.
+const MaxIndexSize = 128 << 20
 
 // An index is a file in the format of gitformat-index(5), versions 2 to 4.
 type index struct {
 	entries    []indexEntry
 	extensions []indexExtension
-	shared     string // for a split index, the name of the other file
 }
 
 // An indexEntry is what the index knows of a path in the work tree.
@@ -41,20 +39,27 @@ const (
 // The bits of an entry's flags.
 const (
 	flagNameLength   = 0x0fff
+	flagStage        = 0x3000
 	flagExtended     = 0x4000
+	flagIntentToAdd  = 0x2000 << 16
 	flagSkipWorkTree = 0x4000 << 16
 )
 
 // IndexSum returns a hash of what an index says is staged, or "" if r holds no
 // index. It leaves out stat data and caches, which `git status` rewrites.
-func IndexSum(r io.Reader) string {
-	data, err := io.ReadAll(io.LimitReader(r, maxIndexSize+1))
-	if err != nil || len(data) > maxIndexSize {
+// readShared reads a file in the index's folder. Without it, a split index has
+// another hash after a refresh.
+func IndexSum(r io.Reader, readShared func(name string) ([]byte, error)) string {
+	data, err := io.ReadAll(io.LimitReader(r, MaxIndexSize+1))
+	if err != nil || len(data) > MaxIndexSize {
 		return ""
 	}
 	// The file does not say which hash its repository uses.
 	for _, hashSize := range []int{sha1.Size, sha256.Size} {
 		if ix, ok := parseIndex(data, hashSize); ok {
+			if readShared != nil {
+				ix, _ = ix.unsplit(hashSize, readShared) // else it is hashed as it is
+			}
 			return ix.sum()
 		}
 	}
@@ -97,11 +102,7 @@ func parseIndex(data []byte, hashSize int) (ix index, ok bool) {
 		if r.failed || int64(size) > int64(len(r.rest)) {
 			return ix, false
 		}
-		body := r.take(int(size))
-		ix.extensions = append(ix.extensions, indexExtension{signature, string(body)})
-		if signature == "link" && len(body) >= hashSize {
-			ix.shared = "sharedindex." + hex.EncodeToString(body[:hashSize])
-		}
+		ix.extensions = append(ix.extensions, indexExtension{signature, string(r.take(int(size)))})
 	}
 	return ix, !r.failed
 }

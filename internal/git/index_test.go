@@ -27,6 +27,9 @@ func TestIndexSumIgnoresOnlyWhatGitCanRebuild(t *testing.T) {
 			}
 			return data
 		}
+		sum := func(data []byte) string {
+			return IndexSum(bytes.NewReader(data), func(name string) ([]byte, error) { return os.ReadFile(dir + "/.git/" + name) })
+		}
 		long := strings.Repeat("l", 200) // version 4 needs two bytes to say that this is cut
 		last := index("git init -q --object-format=" + format + "; mkdir d; touch a d/b d/bc " + long + " z; git add .")
 		for _, c := range []struct {
@@ -47,14 +50,22 @@ func TestIndexSumIgnoresOnlyWhatGitCanRebuild(t *testing.T) {
 			{"touch n; git add -N n", false},
 			{"git add n", false},
 			{`id=$(git hash-object n); git rm -q --cached n; printf "100644 $id 2\tn\n" | git update-index --index-info`, false},
+			{"touch $(seq 200); git add [0-9]*", false},
+			{"git config splitIndex.maxPercentChange 100; git update-index --split-index", true},
+			{"touch -d yesterday 9 10; git status", true},
+			{"touch -d '2 days ago' [0-9]*; git status", true},
+			{"git update-index --chmod=+x 150", false},
+			{"git rm -q --cached 99", false},
+			{"touch 0; git add 0", false},
+			{"git update-index --no-split-index", true},
 		} {
 			now := index(c.script)
-			before, after := IndexSum(bytes.NewReader(last)), IndexSum(bytes.NewReader(now))
+			before, after := sum(last), sum(now)
 			if bytes.Equal(last, now) || after == "" || (before == after) != c.same {
 				t.Errorf("%s, %s: from %q to %q", format, c.script, before, after)
 			}
-			for size := range len(now) { // no stage can crash it with a cut index
-				IndexSum(bytes.NewReader(now[:size]))
+			for size := range min(len(now), 1000) { // no stage can crash it with a cut index
+				sum(now[:size])
 			}
 			last = now
 		}

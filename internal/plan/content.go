@@ -10,22 +10,42 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"syscall"
 
 	"sbx/internal/git"
+	"sbx/internal/textfile"
 )
 
-// maxNoted is how many bytes NoteContent reads, since a plan may move terabytes.
-const maxNoted = 256 << 20
+// MaxNoted is how many bytes are read to note content, since a tree may hold terabytes.
+const MaxNoted = 256 << 20
 
 // IsIndex reports whether name is where a repository, submodule or work tree keeps its index.
-func IsIndex(name string) bool { return path.Base(name) == "index" && InGit(name) }
+func IsIndex(name string) bool {
+	return path.Base(name) == "index" && InGit(name) || IsSharedIndex(name)
+}
 
-// ContentSum returns the Content of a Stamp for the file name, or "" if r fails.
-func ContentSum(name string, r io.Reader) string {
-	if IsIndex(name) {
-		return git.IndexSum(r)
-	}
+// IsSharedIndex reports whether name is the part of a split index that git touches
+// whenever it reads the index.
+func IsSharedIndex(name string) bool {
+	return strings.HasPrefix(path.Base(name), git.SharedIndexPrefix) && InGit(name)
+}
+
+// IndexSum returns the Content of a Stamp for the index that is at name in root,
+// and that r reads.
+func IndexSum(root *os.Root, name string, r io.Reader) string {
+	return git.IndexSum(r, func(shared string) ([]byte, error) {
+		f, err := root.OpenFile(path.Join(path.Dir(name), shared), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		return textfile.ReadOpen(f, git.MaxIndexSize)
+	})
+}
+
+// ContentSum returns the Content of a Stamp for any other file, or "" if r fails.
+func ContentSum(r io.Reader) string {
 	h := sha256.New()
 	if _, err := io.Copy(h, r); err != nil {
 		return ""
@@ -36,7 +56,7 @@ func ContentSum(name string, r io.Reader) string {
 // NoteContent fills in the Content of the stamps that still hold in root, the
 // smallest files first. Any other file conflicts as soon as its times change.
 func (b Base) NoteContent(root *os.Root) {
-	left := int64(maxNoted)
+	left := int64(MaxNoted)
 	for _, name := range slices.SortedFunc(maps.Keys(b), func(x, y string) int { return cmp.Compare(b[x].Size, b[y].Size) }) {
 		if stamp := b[name]; stamp.Exists && stamp.Content == "" && (stamp.Size <= left || IsIndex(name)) {
 			left -= stamp.Size
@@ -62,7 +82,11 @@ func ContentAt(root *os.Root, name string, stamp Stamp) (sum string) {
 	case stamp.Mode.IsRegular():
 		if f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
 			defer f.Close()
-			sum = ContentSum(name, io.LimitReader(f, stamp.Size))
+			if r := io.LimitReader(f, stamp.Size); IsIndex(name) {
+				sum = IndexSum(root, name, r)
+			} else {
+				sum = ContentSum(r)
+			}
 		}
 	}
 	if sum == "" || !holds() {

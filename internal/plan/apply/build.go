@@ -248,7 +248,7 @@ func (e entry) indexSum() string {
 		return ""
 	}
 	defer f.Close()
-	return git.IndexSum(f)
+	return git.IndexSum(f, nil)
 }
 
 // matches says nothing about what is in a folder.

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -19,7 +21,7 @@ import (
 )
 
 // maxHashed is the largest file that is hashed as it is copied, so that an editor
-// may save it unchanged during the run.
+// may save it unchanged during the run. noteRest sees to the others.
 const maxHashed = 256 << 10
 
 // A copier makes the copy of a tree that has been scanned.
@@ -75,8 +77,40 @@ func (s *Stage) copyProject(ctx context.Context) error {
 			}
 		}
 	}
+	if err := s.noteRest(ctx, tree); err != nil {
+		return err
+	}
 	s.progress(c.total, c.total)
 	return finishFolders(to.fd, tree)
+}
+
+// noteRest hashes the copies of git's indexes, and of the smallest of the other
+// files that have no Content yet. The rest of .git is large, and no editor saves it.
+func (s *Stage) noteRest(ctx context.Context, tree *node) error {
+	root, err := os.OpenRoot(s.tree())
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	var rest []*node
+	for n := range tree.below() {
+		switch {
+		case !n.isFile() || n.Content != "" || n.Pinned != "":
+		case plan.IsIndex(n.path):
+			n.Content = contentOf(root, n.path)
+		case !plan.InGit(n.path):
+			rest = append(rest, n)
+		}
+	}
+	slices.SortStableFunc(rest, func(a, b *node) int { return cmp.Compare(a.Size, b.Size) })
+	left := int64(plan.MaxNoted)
+	for _, n := range rest {
+		if left -= n.Size; left < 0 || ctx.Err() != nil {
+			break
+		}
+		n.Content = contentOf(root, n.path)
+	}
+	return ctx.Err()
 }
 
 // checkRoom refuses a tree that will not fit, before any of it is copied.
@@ -296,8 +330,8 @@ func (c *copier) file(toDir, fromDir folder, n *node) error {
 		return err
 	}
 	copied := os.NewFile(uintptr(to), n.path)
-	if err = c.pump.copy(c.ctx, to, from, now); err == nil && (n.Size <= maxHashed || plan.IsIndex(n.path)) {
-		n.Content = plan.ContentSum(n.path, io.LimitReader(copied, n.Size))
+	if err = c.pump.copy(c.ctx, to, from, now); err == nil && n.Size <= maxHashed && !plan.IsIndex(n.path) {
+		n.Content = plan.ContentSum(io.LimitReader(copied, n.Size))
 	}
 	// The copy has another owner, whose rights a set-id bit must not lend out.
 	return errors.Join(err, unix.Fchmod(to, uint32(n.Mode.Perm())), setModified(to, n.Modified), noteStaged(n, to, ""), copied.Close())

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/git"
 	"sbx/internal/plan"
 )
 
@@ -24,13 +23,36 @@ func (s *Stage) indexSums() (map[string]string, error) {
 	sums := map[string]string{}
 	for _, protected := range s.record.Project.Protected {
 		// Each git folder has this name protected, whether it exists or not.
-		if name := path.Dir(protected) + "/index"; path.Base(protected) == "commondir" && plan.IsIndex(name) {
-			if info, err := root.Lstat(name); err == nil {
-				sums[name] = plan.ContentAt(root, name, plan.StampOf(info))
+		if path.Base(protected) != "commondir" {
+			continue
+		}
+		entries, _ := os.ReadDir(filepath.Join(root.Name(), path.Dir(protected))) // without a sum, a refresh is a conflict
+		for _, entry := range entries {
+			if name := path.Join(path.Dir(protected), entry.Name()); plan.IsIndex(name) {
+				sums[name] = contentOf(root, name)
 			}
 		}
 	}
 	return sums, nil
+}
+
+// contentOf returns the Content of a stamp for name as it is now, or "".
+func contentOf(root *os.Root, name string) string {
+	info, err := root.Lstat(name)
+	if err != nil {
+		return ""
+	}
+	return plan.ContentAt(root, name, plan.StampOf(info))
+}
+
+// relyOnShared notes that the staged index a needs the shared indexes that git
+// read in the stage, since git on the host deletes those that it no longer uses.
+func (p *planner) relyOnShared(a *node) {
+	for _, shared := range a.parent.Children {
+		if b := shared.match; b != nil && plan.IsSharedIndex(shared.path) && !shared.settled && !untouched(b, shared) {
+			p.rely(b)
+		}
+	}
 }
 
 // sameIndex reports whether the command at most refreshed a git index.
@@ -44,7 +66,7 @@ func (c *content) sameIndex(before, after *node) bool {
 		return false
 	}
 	defer f.Close()
-	return before.Content != "" && before.Content == git.IndexSum(f)
+	return before.Content != "" && before.Content == plan.IndexSum(c.staged, cmp.Or(after.source, after.path), f)
 }
 
 // leadsToGitData reports whether n is a folder such as .git/modules/lib, which no

@@ -70,6 +70,9 @@ func (p *planner) place(a *node) {
 	}
 	if b != nil && !a.isDir() && !p.same(b, a) {
 		p.rely(b)
+		if plan.IsIndex(a.path) {
+			p.relyOnShared(a)
+		}
 		p.create(dir, a, true)
 	}
 	p.placed[a] = true

@@ -125,6 +125,8 @@ func (d *diff) restrict(after *node) {
 		case d.barred(b) != "":
 			d.keep(b, after, d.barred(b))
 		case !plan.InGit(b.path):
+		case a == nil && plan.IsSharedIndex(b.path): // the host's index may stay, and need it
+			settle(b, after)
 		case sameType(b, a) && d.barred(a) == "":
 			pair(b, a)
 		case isGit(b) || leadsToGitData(b) || d.holdsBarred(b): // half a repository is of no use
