@@ -24,12 +24,13 @@ type keeper struct {
 // loadSecrets fetches the secrets that the profile names.
 func (r *runner) loadSecrets(ctx context.Context) error {
 	r.keeper = &keeper{foreign: r.Profile.ForeignCredentials}
-	source := secret.Source{Settings: r.Settings, Home: r.Paths.Home, ReadFile: r.view.ledger.read, Getenv: func(name string) string {
+	getenv := func(name string) string {
 		if value, ok := r.env.given[name]; ok {
 			return value
 		}
 		return r.env.host[name]
-	}}
+	}
+	source := secret.Source{Settings: r.Settings, Home: r.Paths.Home, ReadFile: r.view.ledger.read, Getenv: getenv, Helper: r.helper()}
 	secrets, err := source.Load(ctx, r.Profile.Secrets)
 	for _, s := range secrets {
 		r.keeper.add(s.Name, s.Placeholder, s.Hosts, s.Foreign, func() (string, error) { return s.Value, nil })
@@ -40,6 +41,10 @@ func (r *runner) loadSecrets(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+func (r *runner) helper() secret.Helper {
+	return secret.Helper{Project: r.view.project, Environ: r.env.host, Tainted: r.view.steerable}
 }
 
 func (k *keeper) add(name, placeholder string, hosts []allowlists.Pattern, foreign bool, value func() (string, error)) {

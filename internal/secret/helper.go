@@ -12,9 +12,8 @@ import (
 	"sbx/internal/textfile"
 )
 
-// A Helper runs the commands that an agent's settings name for its credential.
-// They were written for the agent, and not with a sandbox in mind, so it refuses
-// one that names a file which a sandbox could write.
+// A Helper runs the user's commands that print a credential. It refuses one that
+// names a file which a sandbox could write.
 type Helper struct {
 	Project string
 	Environ map[string]string
@@ -43,24 +42,34 @@ func (h Helper) Run(ctx context.Context, args []string, more map[string]string) 
 	if err != nil {
 		return "", err
 	}
-	value := strings.TrimSpace(string(raw))
-	return value, check(value)
+	text, _, err := textfile.Decode(raw)
+	if err != nil {
+		return "", err
+	}
+	value := strings.TrimSpace(text)
+	return value, checkLine(value)
 }
 
-// environment takes a sandbox's folders, such as an active venv in the project,
-// out of PATH, PYTHONPATH and their like.
+// accountVariables start the names of those that lead a tool to its logins.
+var accountVariables = []string{"AWS_", "AZURE_", "CLOUDSDK_", "GH_", "GNUPGHOME", "GOOGLE_", "KUBECONFIG", "OP_", "PASSWORD_STORE_", "VAULT_"}
+
+// environment leaves out what leads to a sandbox's files, such as an active venv
+// in the project, BASH_ENV or NODE_OPTIONS. PATH and its like keep their other folders.
 func (h Helper) environment() map[string]string {
+	tainted := func(path string) bool { return filepath.IsAbs(path) && h.Tainted(path) }
 	env := map[string]string{}
 	for name, value := range h.Environ {
-		if strings.HasSuffix(name, "PATH") && value != "" {
-			value = strings.Join(slices.DeleteFunc(filepath.SplitList(value), func(dir string) bool {
-				return filepath.IsAbs(dir) && h.Tainted(dir)
-			}), ":")
-			if value == "" {
-				continue
+		switch list := filepath.SplitList(value); {
+		case name == "HOME", // programs would find it anyway
+			!slices.ContainsFunc(list, tainted) && !slices.ContainsFunc(h.words([]string{value}), tainted):
+			env[name] = value
+		case slices.ContainsFunc(accountVariables, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
+			env[name] = "/nonexistent" // if it were unset, the tool would use another account
+		case strings.HasSuffix(name, "PATH"):
+			if list = slices.DeleteFunc(list, tainted); len(list) > 0 {
+				env[name] = strings.Join(list, ":")
 			}
 		}
-		env[name] = value
 	}
 	return env
 }

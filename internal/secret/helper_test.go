@@ -27,7 +27,11 @@ func TestHelperRunsNothingOfASandbox(t *testing.T) {
 	}
 	h := Helper{
 		Project: project,
-		Environ: map[string]string{"HOME": home, "PATH": project + "/bin:" + home + "/bin:/usr/bin:/bin"},
+		Environ: map[string]string{
+			"HOME": home, "PATH": project + "/bin:" + home + "/bin:/usr/bin:/bin",
+			"BASH_ENV": project + "/bin/key", "NODE_OPTIONS": `--require "` + project + `/a.js"`, "AWS_CONFIG_FILE": project + "/aws",
+			"GH_CONFIG_DIR": home,
+		},
 		Tainted: func(path string) bool {
 			return strings.HasPrefix(path, project) || strings.HasPrefix(path, home+"/venv")
 		},
@@ -41,6 +45,10 @@ func TestHelperRunsNothingOfASandbox(t *testing.T) {
 		{[]string{"key", "argument"}, "own-key"},
 		{[]string{"~/bin/key 2>/dev/null"}, "own-key"},
 		{[]string{"echo $TEAM-key"}, "work-key"},
+		{[]string{"echo dummy"}, "dummy<nil>"},
+		{[]string{"echo found $(env | grep -c project)"}, "found 0"},
+		{[]string{"printenv AWS_CONFIG_FILE"}, "/nonexistent"},
+		{[]string{"printenv GH_CONFIG_DIR"}, home},
 		{[]string{"bin/key"}, refused},
 		{[]string{`sh ~/my\ project/bin/key`}, refused},
 		{[]string{`"$HOME/my project/bin/key"`}, refused},

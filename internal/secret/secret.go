@@ -41,6 +41,7 @@ type Source struct {
 	Home     string
 	Getenv   func(string) string
 	ReadFile func(path string) ([]byte, error)
+	Helper   Helper
 }
 
 // Load returns the secrets that uses name, or why one of them cannot be had.
@@ -83,13 +84,20 @@ func (src Source) usualHosts(name string) []allowlists.Pattern {
 }
 
 func (src Source) fetch(ctx context.Context, name string) (string, error) {
-	var raw []byte
-	var err error
 	switch table := src.Settings.Secrets[name]; {
 	case table.File != "":
-		raw, err = src.ReadFile(src.Settings.SecretFile(table, src.Home))
+		raw, err := src.ReadFile(src.Settings.SecretFile(table, src.Home))
+		if err != nil {
+			return "", hint.With(err, "check [secret."+name+"] in config.toml")
+		}
+		text, _, err := textfile.Decode(raw)
+		return strings.TrimSpace(text), err
 	case table.Command != nil:
-		raw, err = output(ctx, table.Command, nil)
+		value, err := src.Helper.Run(ctx, table.Command, nil)
+		if err != nil && hint.Of(err) == "" {
+			err = hint.With(err, "check [secret."+name+"] in config.toml; its command must work without the folders that sandboxes write")
+		}
+		return value, err
 	default:
 		if table.Env != "" {
 			name = table.Env
@@ -99,11 +107,6 @@ func (src Source) fetch(ctx context.Context, name string) (string, error) {
 		}
 		return "", hint.With(fmt.Errorf("the variable %s is empty or not set", name), "export it, or put it in a file for --env-file")
 	}
-	if err != nil {
-		return "", hint.With(err, "check [secret."+name+"] in config.toml")
-	}
-	text, _, err := textfile.Decode(raw)
-	return strings.TrimSpace(text), err
 }
 
 // output leaves stdin to the sandboxed command. A prompt can use the terminal.
@@ -135,6 +138,13 @@ func (l *limited) Write(p []byte) (int, error) {
 }
 
 func check(value string) error {
+	if err := checkLine(value); err != nil || minLength <= len(value) && len(value) <= maxLength {
+		return err
+	}
+	return hint.With(fmt.Errorf("its value is not %d to %d bytes long", minLength, maxLength), "pass a value that is no secret with --env")
+}
+
+func checkLine(value string) error {
 	switch {
 	case value == "":
 		return hint.With(errors.New("its value is empty"), "check its file or command")
@@ -142,8 +152,6 @@ func check(value string) error {
 		return hint.With(errors.New("its value has a line break"), "a header holds one line; from a command that prints more, take it with `| head -n 1`")
 	case strings.ContainsFunc(value, unicode.IsControl):
 		return hint.With(errors.New("its value has a control character"), "copy it again, as plain text")
-	case len(value) < minLength || len(value) > maxLength:
-		return hint.With(fmt.Errorf("its value is not %d to %d bytes long", minLength, maxLength), "pass a value that is no secret with --env")
 	}
 	return nil
 }

@@ -29,7 +29,8 @@ func load(t *testing.T, uses, tables string) ([]Secret, error) {
 	}
 	profile, _ := settings.Profile("")
 	env := map[string]string{"A": "s3cret-a", "GITHUB_TOKEN": "ghp_s3cret", "TWO": "s3cret\nmore", "SHORT": "s3c"}
-	return Source{settings, dir, func(name string) string { return env[name] }, os.ReadFile}.Load(t.Context(), profile.Secrets)
+	helper := Helper{Tainted: func(path string) bool { return path == "/project/key" }}
+	return Source{settings, dir, func(name string) string { return env[name] }, os.ReadFile, helper}.Load(t.Context(), profile.Secrets)
 }
 
 func TestSources(t *testing.T) {
@@ -56,6 +57,7 @@ func TestErrorsNameTheSecretAndNotItsValue(t *testing.T) {
 		{`"A=s3cret_value"`, "", "A: what should be the secret's host is none"},
 		{`"A=*.com"`, "", "too broad"},
 		{`"B=a.test"`, "[secret.B]\nfile = 'gone'", "the secret B: open"},
+		{`"B=a.test"`, "[secret.B]\ncommand = '/project/key'", "which a sandbox could write"},
 		{`"B=a.test"`, "[secret.B]\ncommand = 'true'", "the secret B: its value is empty"},
 		{`"B=a.test"`, "[secret.B]\ncommand = 'echo s3cret; exit 1'", "the secret B: its command failed"},
 		{`"B=a.test"`, "[secret.B]\ncommand = 'yes s3cret'", "the secret B: its command failed"},
