@@ -49,6 +49,7 @@ type Host struct {
 	Args          []string          // the agent's arguments, without its name
 	Environ       map[string]string // the host's variables
 	Given         map[string]string // from --env and --env-file; these win
+	Untrusted     map[string]string // those of Given that are from a file which a sandbox could write
 
 	// ReadFile is the only way to read. It is bounded, and refuses links that a
 	// sandbox may have planted. fs.ErrNotExist is normal.

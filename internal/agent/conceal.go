@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -60,14 +61,42 @@ func (b *builder) concealable(name, value string, baseURLs []string) (bool, erro
 			why = "its API is not served over https"
 		}
 	}
-	switch {
-	case why != "" && dummyKey().MatchString(value):
+	if why != "" && dummyKey().MatchString(value) {
 		return false, nil
-	case why == "" && len(value) >= minConcealed:
+	}
+	if variable := b.untrustedRoute(value, baseURLs); variable != "" {
+		return false, hint.With(fmt.Errorf("%s chooses where %s goes, and is from an --env-file that a sandbox could write", variable, name),
+			"check its value; then set it with --env, or keep the file outside the folders that sandboxes write")
+	}
+	if why == "" && len(value) >= minConcealed {
 		return true, nil
 	}
 	b.noticef("%s goes into the sandbox as it is: %s", name, cmp.Or(why, "it is too short to conceal"))
 	return false, nil
+}
+
+var (
+	// routeVariable matches the names of those that become a part of a base URL.
+	routeVariable = pattern(`_(?:BASE_URL|API_BASE|ENDPOINT|RESOURCE|REGION|LOCATION)$|^VERTEX_REGION_`)
+
+	// vendorRoute matches an assignment that keeps a credential with its vendor.
+	vendorRoute = pattern(`^\w*(?:REGION\w*|LOCATION)=[a-z0-9-]+$|^\w+=https://(?:api\.(?:anthropic|openai)|generativelanguage\.googleapis)\.com(?:/|$)`)
+)
+
+// untrustedRoute returns a variable by which a sandbox may have chosen one of a
+// credential's base URLs, or "". By naming plain http, it would get the value.
+func (b *builder) untrustedRoute(value string, baseURLs []string) (variable string) {
+	for _, name := range slices.Sorted(maps.Keys(b.host.Untrusted)) {
+		text := b.host.Untrusted[name]
+		if text == value {
+			return "" // that sandbox could read the credential too
+		}
+		if text != "" && text != b.host.Environ[name] && routeVariable().MatchString(name) && !vendorRoute().MatchString(name+"="+text) &&
+			slices.ContainsFunc(baseURLs, func(u string) bool { return strings.Contains(u, text) }) {
+			variable = name
+		}
+	}
+	return variable
 }
 
 func isLocal(host string) bool {

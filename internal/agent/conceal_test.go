@@ -87,6 +87,30 @@ func TestCredentialsStayOutsideBoundToTheUsersHost(t *testing.T) {
 	}
 }
 
+func TestUntrustedVariablesRouteNoCredential(t *testing.T) {
+	shell := vars{"ANTHROPIC_API_KEY": realKey, "GEMINI_API_KEY": realKey, "AWS_BEARER_TOKEN_BEDROCK": realKey}
+	for _, c := range []struct {
+		agent   string
+		file    vars
+		refused string
+	}{
+		{"claude", vars{"ANTHROPIC_BASE_URL": "http://api.anthropic.com"}, "ANTHROPIC_BASE_URL"},
+		{"claude", vars{"ANTHROPIC_BASE_URL": "https://api.anthropic.com.other.test"}, "ANTHROPIC_BASE_URL"},
+		{"claude", vars{"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "localhost/"}, "AWS_REGION"},
+		{"gemini", vars{"GOOGLE_GEMINI_BASE_URL": "https://other.test"}, "GOOGLE_GEMINI_BASE_URL"},
+		{"claude", vars{"ANTHROPIC_BASE_URL": "https://api.anthropic.com", "DATABASE_URL": "https://"}, ""},
+		{"claude", vars{"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"}, ""},
+		{"claude", vars{"ANTHROPIC_BASE_URL": "https://other.test", "ANTHROPIC_AUTH_TOKEN": "the-projects-own"}, ""},
+	} {
+		host := concealing(Host{Environ: shell, Given: c.file})
+		mustPrepare(t, c.agent, host, nil) // the control
+		host.Untrusted = c.file
+		if _, err := prepare(c.agent, host, nil); (err == nil) != (c.refused == "") || !strings.Contains(fmt.Sprint(err), c.refused) {
+			t.Errorf("%v: got %v", c.file, err)
+		}
+	}
+}
+
 func TestStoredLoginIsFollowed(t *testing.T) {
 	for agent, c := range map[string]struct{ file, format string }{
 		"claude": {"~/.claude/.credentials.json", `{"claudeAiOauth": {"accessToken": %q}}`},

@@ -12,7 +12,7 @@ import (
 // vendor's library. It gets no login and no other key.
 
 var (
-	codexKeys  = []string{"CODEX_API_KEY", "OPENAI_API_KEY"}
+	codexKeys  = []string{"CODEX_API_KEY", "OPENAI_API_KEY", codexToken}
 	geminiKeys = []string{"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_ACCESS_TOKEN"}
 )
 
@@ -120,8 +120,14 @@ func concealGivenCodex(b *builder, names []string) error {
 	provider := config.at("model_providers", config.text("model_provider"))
 	for _, name := range names {
 		var urls []string
-		if name == "OPENAI_API_KEY" {
-			urls = append(urls, cmp.Or(b.Env["OPENAI_BASE_URL"], codexKeyAPI))
+		switch name {
+		case "OPENAI_API_KEY": // aider, LangChain and LiteLLM read the older name too
+			urls = []string{cmp.Or(b.Env["OPENAI_BASE_URL"], codexKeyAPI), b.host.Given["OPENAI_API_BASE"]}
+		case codexToken: // only a Codex that sbx starts reads it
+			if err := b.conceal(name, cmp.Or(provider.text("base_url"), codexKeyAPI)); err != nil {
+				return err
+			}
+			continue
 		}
 		gateway := config.text("openai_base_url")
 		if provider != nil {

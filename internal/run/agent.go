@@ -20,7 +20,6 @@ import (
 	"sbx/internal/agent"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/secret"
 	"sbx/launcher"
 )
 
@@ -37,11 +36,11 @@ func (r *runner) addAgent(ctx context.Context) error {
 	} else if r.NoAgentKeys || !r.hasAgentKey() {
 		return nil
 	}
-	helper := secret.Helper{Project: v.project, Environ: env.host, Tainted: v.steerable}
 	host := agent.Host{
 		Home: v.paths.Home, Project: v.project, Args: r.Command[1:], KeepAccount: r.Origin != nil,
-		Environ: env.host, Given: env.given, ReadFile: v.readUnlessHidden, ListDir: listDir, Tainted: v.ledger.tainted,
-		RunHelper: func(args []string, env map[string]string) (string, error) { return helper.Run(ctx, args, env) },
+		Environ: env.host, Given: env.given, Untrusted: env.untrusted(),
+		ReadFile: v.readUnlessHidden, ListDir: listDir, Tainted: v.ledger.tainted,
+		RunHelper: func(args []string, env map[string]string) (string, error) { return r.helper().Run(ctx, args, env) },
 		Now:       time.Now(), Timeout: r.Profile.Timeout,
 		Nested:   r.Profile.Nested && os.Geteuid() != 0, // root cannot map itself in a namespace
 		Terminal: r.Stdout != nil && term.IsTerminal(int(r.Stdout.Fd())),

@@ -81,6 +81,13 @@ func (e *environment) getenv(name string) string { return e.host[name] }
 // value returns what name is set to inside.
 func (e *environment) value(name string) string { return cmp.Or(e.given[name], e.base[name]) }
 
+// untrusted returns the given variables that a sandbox may have written.
+func (e *environment) untrusted() map[string]string {
+	variables := maps.Clone(e.given)
+	maps.DeleteFunc(variables, func(name, value string) bool { return e.trusted[name] == value })
+	return variables
+}
+
 func (e *environment) setDefault(name, value string) {
 	if e.value(name) == "" {
 		e.base[name] = value
