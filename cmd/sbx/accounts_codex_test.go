@@ -33,6 +33,14 @@ var codexAccounts = []account{
 		secrets: []string{"made-up-personal"},
 	},
 	{
+		name: "organisation in a header",
+		files: map[string]string{
+			".codex/config.toml": codexWork + "env_key = 'WORK_KEY'\nhttp_headers = { OpenAI-Organization = 'org-MadeUpMadeUpMadeUpMadeUp' }",
+		},
+		env:  []string{"WORK_KEY=made-up-work"},
+		want: atWork,
+	},
+	{
 		name: "auth command",
 		files: map[string]string{
 			".codex/config.toml": codexWork + "auth = { command = './print-token', cwd = '$HOME/tools' }",

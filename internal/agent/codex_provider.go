@@ -173,6 +173,9 @@ var (
 	// keyHeader matches the usual ones of the headers in which the proxy replaces a placeholder.
 	keyHeader    = pattern(`(?i)^(?:(?:cf-aig-|x-)?authorization|(?:x-)?api-?key|ocp-apim-subscription-key)$`)
 	secretHeader = pattern(`(?i)auth|[a-z0-9]{24}`)
+
+	// accountHeader matches those whose long values name an account, and open none.
+	accountHeader = pattern(`(?i)^(?:openai-(?:organization|project)|chatgpt-account-id)$`)
 )
 
 // passHeaders keeps the provider's headers, which may hold its key or choose an account.
@@ -202,7 +205,7 @@ func (p *codexProvider) passHeaders(b *builder) error {
 func (p *codexProvider) concealHeader(b *builder, header, name, value string) (string, error) {
 	line := header + ": " + value
 	switch {
-	case b.host.Conceal == nil || b.settled[name]:
+	case b.host.Conceal == nil || b.settled[name] || accountHeader().MatchString(header):
 		return value, nil
 	case keyHeader().MatchString(header):
 		token, bound := value[strings.LastIndex(value, " ")+1:], []string{cmp.Or(p.ownURL, codexKeyAPI)}
