@@ -58,6 +58,9 @@ func (s *session) screen(rules *allowlists.Set, req *Request, c *call) *denial {
 			c.path, c.inspected, req.Path = path, true, clip(path, maxLoggedPath)
 		}
 		if denied != nil {
+			if denied.asked != nil { // advice from the log must be about the method that a rule lacks
+				req.Method = clip(denied.asked.method, maxLoggedMethod)
+			}
 			return denied
 		}
 		if c.webSocket {

@@ -35,7 +35,8 @@ type Request struct {
 	Decision allowlists.Decision
 
 	// Method and Path are set for KindHTTP. They are printable and bounded,
-	// and Path has no query string.
+	// and Path has no query string. If a request rule refused a method that the
+	// request counts as, such as a WebSocket's POST, Method is that one.
 	Method, Path string
 
 	// Stray names a secret whose placeholder is in the header or URL, though
