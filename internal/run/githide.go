@@ -56,9 +56,15 @@ func (g *guard) hideFromGit(env *environment) error {
 		}
 	}
 	const bin = launcher.OwnFolder + "/git/bin"
+	const restorePath = "if shopt -q login_shell && [[ :$PATH: != *:" + bin + ":* ]]; then PATH=" + bin + ":$PATH; fi\n"
 	if wrapper := git.Wrapper(bin, trees); wrapper != nil {
 		g.mounts = append(g.mounts, launcher.Mount{Kind: launcher.Content, Path: bin + "/git", Data: wrapper, Executable: true})
 		env.given["PATH"] = bin + ":" + env.value("PATH")
+		// Agents run commands with `bash -lc`, in which /etc/profile may reset PATH.
+		if env.value("BASH_ENV") == "" {
+			env.given["BASH_ENV"] = launcher.OwnFolder + "/git/bash_env"
+			g.addContent(env.given["BASH_ENV"], []byte(restorePath))
+		}
 	}
 	return nil
 }
