@@ -17,8 +17,8 @@ import (
 	"sbx/internal/textfile"
 )
 
-// MaxNoted is how many bytes are read to note content, since a tree may hold terabytes.
-const MaxNoted = 256 << 20
+// maxNoted is how many bytes NoteContent reads, since a plan may move terabytes.
+const maxNoted = 256 << 20
 
 // IsIndex reports whether name is where a repository, submodule or work tree keeps its index.
 func IsIndex(name string) bool {
@@ -56,7 +56,7 @@ func ContentSum(r io.Reader) string {
 // NoteContent fills in the Content of the stamps that still hold in root, the
 // smallest files first. Any other file conflicts as soon as its times change.
 func (b Base) NoteContent(root *os.Root) {
-	left := int64(MaxNoted)
+	left := int64(maxNoted)
 	for _, name := range slices.SortedFunc(maps.Keys(b), func(x, y string) int { return cmp.Compare(b[x].Size, b[y].Size) }) {
 		if stamp := b[name]; stamp.Exists && stamp.Content == "" && (stamp.Size <= left || IsIndex(name)) {
 			left -= stamp.Size

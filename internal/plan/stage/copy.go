@@ -103,7 +103,7 @@ func (s *Stage) noteRest(ctx context.Context, tree *node) error {
 		}
 	}
 	slices.SortStableFunc(rest, func(a, b *node) int { return cmp.Compare(a.Size, b.Size) })
-	left := int64(plan.MaxNoted)
+	left := int64(64 << 20) // every staged run waits for this
 	for _, n := range rest {
 		if left -= n.Size; left < 0 || ctx.Err() != nil {
 			break
