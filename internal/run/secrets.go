@@ -30,7 +30,9 @@ func (r *runner) loadSecrets(ctx context.Context) error {
 		}
 		return r.env.host[name]
 	}
-	source := secret.Source{Settings: r.Settings, Home: r.Paths.Home, ReadFile: r.view.ledger.read, Getenv: getenv, Helper: r.helper()}
+	source := secret.Source{
+		Settings: r.Settings, Home: r.Paths.Home, ReadFile: r.view.ledger.read, Getenv: getenv, Helper: r.helper(), Untrusted: r.env.untrusted(),
+	}
 	secrets, err := source.Load(ctx, r.Profile.Secrets)
 	for _, s := range secrets {
 		r.keeper.add(s.Name, s.Placeholder, s.Hosts, s.Foreign, func() (string, error) { return s.Value, nil })

@@ -3,6 +3,7 @@
 package secret
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -42,6 +43,9 @@ type Source struct {
 	Getenv   func(string) string
 	ReadFile func(path string) ([]byte, error)
 	Helper   Helper
+
+	// Untrusted are the variables that are from a file which a sandbox could write.
+	Untrusted map[string]string
 }
 
 // Load returns the secrets that uses name, or why one of them cannot be had.
@@ -53,6 +57,10 @@ func (src Source) Load(ctx context.Context, uses []config.SecretUse) ([]Secret, 
 			if hosts = src.usualHosts(use.Name); hosts == nil {
 				return nil, hint.With(fmt.Errorf("the secret %s has no host", use.Name),
 					fmt.Sprintf("write --secret %s=HOST, or hosts = [\"HOST\"] below [secret.%[1]s] in config.toml", use.Name))
+			}
+			if src.untrustedHost(use.Name) {
+				return nil, hint.With(fmt.Errorf("GH_HOST chooses where %s goes, and is from an --env-file that a sandbox could write", use.Name),
+					fmt.Sprintf("check its value; then set it with --env, or write --secret %s=HOST", use.Name))
 			}
 		}
 		if i := slices.IndexFunc(secrets, func(s Secret) bool { return s.Name == use.Name }); i >= 0 {
@@ -81,6 +89,14 @@ func (src Source) usualHosts(name string) []allowlists.Pattern {
 		}
 	}
 	return hosts
+}
+
+// untrustedHost reports whether a sandbox may have chosen the usual host of a
+// GitHub token that it could not read as well.
+func (src Source) untrustedHost(name string) bool {
+	table := src.Settings.Secrets[name]
+	readable := table.File == "" && table.Command == nil && src.Untrusted[cmp.Or(table.Env, name)] != ""
+	return src.Untrusted["GH_HOST"] != "" && table.Hosts == nil && gitHubOf(name, src.Getenv) != githubCom && !readable
 }
 
 func (src Source) fetch(ctx context.Context, name string) (string, error) {

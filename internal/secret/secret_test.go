@@ -30,7 +30,7 @@ func load(t *testing.T, uses, tables string) ([]Secret, error) {
 	profile, _ := settings.Profile("")
 	env := map[string]string{"A": "s3cret-a", "GITHUB_TOKEN": "ghp_s3cret", "TWO": "s3cret\nmore", "SHORT": "s3c"}
 	helper := Helper{Tainted: func(path string) bool { return path == "/project/key" }}
-	return Source{settings, dir, func(name string) string { return env[name] }, os.ReadFile, helper}.Load(t.Context(), profile.Secrets)
+	return Source{settings, dir, func(name string) string { return env[name] }, os.ReadFile, helper, nil}.Load(t.Context(), profile.Secrets)
 }
 
 func TestSources(t *testing.T) {
