@@ -62,6 +62,11 @@ func concealClaude(b *builder, c claudeConfig) error {
 			}
 		}
 	}
+	for _, l := range c.layers.between(claudeUser, claudeUser) {
+		if !l.own && l.env["ANTHROPIC_BASE_URL"] != "" {
+			b.noteUnboundAPI(l.file, "set ANTHROPIC_BASE_URL with --env")
+		}
+	}
 	return nil
 }
 

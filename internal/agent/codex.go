@@ -20,6 +20,9 @@ func prepareCodex(b *builder) error {
 	if err := provider.use(b); err != nil {
 		return err
 	}
+	if config.tainted != "" {
+		b.noteUnboundAPI(config.tainted, "give codex the base URL with -c")
+	}
 	// Keys that were given, and that the provider does not use. Codex ignores
 	// OPENAI_BASE_URL, but a program that reads OPENAI_API_KEY follows it.
 	err = cmp.Or(b.conceal("CODEX_API_KEY", codexKeyAPI), b.conceal("OPENAI_API_KEY", cmp.Or(b.Env["OPENAI_BASE_URL"], codexKeyAPI)))

@@ -77,7 +77,7 @@ func (b *builder) concealable(name, value string, baseURLs []string) (bool, erro
 
 var (
 	// routeVariable matches the names of those that become a part of a base URL.
-	routeVariable = pattern(`_(?:BASE_URL|API_BASE|ENDPOINT|RESOURCE|REGION|LOCATION)$|^VERTEX_REGION_`)
+	routeVariable = pattern(`^(?:ANTHROPIC|AWS|CLOUD_ML|CODE_ASSIST|GOOGLE|OPENAI)_\w*(?:BASE_URL|API_BASE|ENDPOINT|RESOURCE|REGION|LOCATION)$|^VERTEX_REGION_`)
 
 	// vendorRoute matches an assignment that keeps a credential with its vendor.
 	vendorRoute = pattern(`^\w*(?:REGION\w*|LOCATION)=[a-z0-9-]+$|^\w+=https://(?:api\.(?:anthropic|openai)|generativelanguage\.googleapis)\.com(?:/|$)`)
@@ -118,6 +118,18 @@ func (b *builder) addCredential(name, value, placeholder string, baseURLs []stri
 		b.noticef("%s will not work: your own settings do not say which host it is for", name)
 	}
 	b.Credentials = append(b.Credentials, c)
+}
+
+// noteUnboundAPI tells the user if the API, which a tainted file of theirs named,
+// will get only placeholders. Their settings may be a link into a project.
+func (b *builder) noteUnboundAPI(file, advice string) {
+	if b.API == nil || len(b.Credentials) == 0 {
+		return
+	}
+	host := strings.TrimSuffix(b.API.Host, ":443")
+	if !slices.ContainsFunc(b.Credentials, func(c Credential) bool { return slices.Contains(c.Hosts, host) }) {
+		b.noticef("%s gets no credential, since a sandbox could write %s; %s", host, file, advice)
+	}
 }
 
 // noteExposed tells of variables that may hold a credential among other things.

@@ -98,7 +98,7 @@ func TestUntrustedVariablesRouteNoCredential(t *testing.T) {
 		{"claude", vars{"ANTHROPIC_BASE_URL": "https://api.anthropic.com.other.test"}, "ANTHROPIC_BASE_URL"},
 		{"claude", vars{"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "localhost/"}, "AWS_REGION"},
 		{"gemini", vars{"GOOGLE_GEMINI_BASE_URL": "https://other.test"}, "GOOGLE_GEMINI_BASE_URL"},
-		{"claude", vars{"ANTHROPIC_BASE_URL": "https://api.anthropic.com", "DATABASE_URL": "https://"}, ""},
+		{"claude", vars{"ANTHROPIC_BASE_URL": "https://api.anthropic.com", "VITE_API_BASE_URL": "/api"}, ""},
 		{"claude", vars{"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"}, ""},
 		{"claude", vars{"ANTHROPIC_BASE_URL": "https://other.test", "ANTHROPIC_AUTH_TOKEN": "the-projects-own"}, ""},
 	} {
@@ -108,6 +108,20 @@ func TestUntrustedVariablesRouteNoCredential(t *testing.T) {
 		if _, err := prepare(c.agent, host, nil); (err == nil) != (c.refused == "") || !strings.Contains(fmt.Sprint(err), c.refused) {
 			t.Errorf("%v: got %v", c.file, err)
 		}
+	}
+}
+
+func TestAGatewayWithoutTheCredentialIsNamed(t *testing.T) {
+	disk := files{
+		"~/.claude/settings.json": `{"env": {"ANTHROPIC_BASE_URL": "https://g.test"}}`,
+		"~/.codex/config.toml":    "openai_base_url = 'https://g.test'",
+	}
+	for _, agent := range []string{"claude", "codex"} {
+		host := concealing(Host{Environ: vars{"ANTHROPIC_API_KEY": realKey, "CODEX_API_KEY": realKey}, Tainted: anyFile})
+		wantText(t, fmt.Sprint(mustPrepare(t, agent, host, disk).Notices), "g.test gets no credential")
+
+		host.Given, host.Args = vars{"ANTHROPIC_BASE_URL": "https://g.test"}, []string{"-c", "openai_base_url=https://g.test"}
+		wantNoText(t, fmt.Sprint(mustPrepare(t, agent, host, disk).Notices), "g.test")
 	}
 }
 
