@@ -247,7 +247,7 @@ func (c *cleaner) bringBack(ctx context.Context, source *repo.Repo, b audit.Batc
 		return err
 	}
 	if f.Kept = out.Kept; out.Pack != "" {
-		got, err := source.Receive(ctx, start, out.Pack, out.Tip, f.Branch)
+		got, err := source.Receive(ctx, start, out.Pack, out.Tip, step.Path, f.Branch)
 		if err != nil {
 			return err
 		}

@@ -173,7 +173,7 @@ func (f *fork) receive(ctx context.Context, o box.Outcome) error {
 		}
 		return nil
 	}
-	got, err := f.batch.repo.Receive(ctx, f.batch.start, o.Pack, o.Tip, f.row.Branch)
+	got, err := f.batch.repo.Receive(ctx, f.batch.start, o.Pack, o.Tip, f.dir, f.row.Branch)
 	if err != nil {
 		f.save(func(row *audit.Fork) { row.Kept = cmp.Or(row.Kept, f.dir) })
 		f.log.Note("kept", f.row.Kept)

@@ -143,7 +143,7 @@ func (c *checkout) deliver(ctx context.Context, dir string) (Delivery, error) {
 		return Delivery{}, err
 	}
 	if d.Branch == "" {
-		made, err := r.Receive(ctx, start, filepath.Join(dir, packFile), got.Tip, c.task.Branch)
+		made, err := r.Receive(ctx, start, filepath.Join(dir, packFile), got.Tip, c.task.Dir, c.task.Branch)
 		if err != nil {
 			return Delivery{}, err
 		}

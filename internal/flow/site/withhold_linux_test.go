@@ -1,8 +1,10 @@
 package site
 
 import (
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"sbx/internal/config"
 	"sbx/internal/flow/recipe"
@@ -37,4 +39,17 @@ func TestTheDiffTellsOfCommitsThatItDoesNotShow(t *testing.T) {
 		t.Errorf("the diff is %s", diff)
 	}
 	b.host("git apply --check " + b.deliver(dir).Patch)
+}
+
+// What a killed delivery left there would void the approval of the snapshot.
+func TestADeliveryWritesNothingInTheSnapshot(t *testing.T) {
+	b := newBench(t, recipe.Repo)
+	b.want(Task{Workspace: recipe.Repo, Writes: true}, "echo new >a", "")
+	dir, _ := b.snapshot()
+	past := time.Unix(1e9, 0)
+	check(os.Chtimes(dir, past, past))
+	b.equal("the branch", b.deliver(dir).Branch, "work")
+	if !must(os.Stat(dir)).ModTime().Equal(past) {
+		t.Error("an entry was made or removed in the snapshot")
+	}
 }

@@ -86,7 +86,7 @@ func (b *bench) task(script string) Task {
 // receive returns the branch that an outcome becomes.
 func (b *bench) receive(t Task, o Outcome) string {
 	b.Helper()
-	got, err := b.repo.Receive(b.Context(), t.Start, o.Pack, o.Tip, t.Branch)
+	got, err := b.repo.Receive(b.Context(), t.Start, o.Pack, o.Tip, t.Dir, t.Branch)
 	if err != nil {
 		b.Fatalf("%+v: %v", o, err)
 	}

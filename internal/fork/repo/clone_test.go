@@ -20,7 +20,7 @@ func TestAFetchNeverTouchesAResult(t *testing.T) {
 	r, s := w.open("file://" + w.source)
 	dir := w.checkout(r, s)
 	tip := w.commit(dir, "mine", "")
-	_, err := r.Receive(t.Context(), s, w.pack(dir, s, tip), tip, "result")
+	_, err := r.Receive(t.Context(), s, w.pack(dir, s, tip), tip, t.TempDir(), "result")
 	w.must(err)
 	newer := w.commit(w.source, "theirs", "")
 	w.git(w.source, "branch", "result")

@@ -39,15 +39,15 @@ type Received struct {
 // Receive creates a branch at tip: the one named, or the next free one. The
 // file pack holds the objects that s lacks, or is "" if there are none. Neither
 // it nor tip is trusted, and nothing enters the repository until both have
-// passed every check. Tip need not descend from s.
-func (r *Repo) Receive(ctx context.Context, s Start, pack string, tip Commit, branch string) (Received, error) {
+// passed every check, in the folder scratch. Tip need not descend from s.
+func (r *Repo) Receive(ctx context.Context, s Start, pack string, tip Commit, scratch, branch string) (Received, error) {
 	if err := errors.Join(r.checkCommits(s.Commit, tip), checkRef(branch)); err != nil {
 		return Received{}, err
 	}
 	var got Received
 	var err error
 	if tip != s.Commit {
-		if got, err = r.admit(ctx, s.Commit, pack, tip); err != nil {
+		if got, err = r.admit(ctx, s.Commit, pack, tip, scratch); err != nil {
 			return Received{}, fmt.Errorf("the work was not taken into the repository: %w", err)
 		}
 	}
@@ -68,14 +68,14 @@ func (r *Repo) CheckWritable() error {
 	return nil
 }
 
-// admit checks the objects in a folder beside pack, so that a kill leaves nothing
+// admit checks the objects below scratch, so that a kill leaves nothing
 // in the repository, and then has git take them in.
-func (r *Repo) admit(ctx context.Context, base Commit, pack string, tip Commit) (Received, error) {
+func (r *Repo) admit(ctx context.Context, base Commit, pack string, tip Commit, scratch string) (Received, error) {
 	if pack == "" {
 		got, _, err := r.examine(ctx, []string{maxAllocation}, base, pack, tip)
 		return got, err
 	}
-	quarantine, err := os.MkdirTemp(filepath.Dir(pack), "objects-")
+	quarantine, err := os.MkdirTemp(scratch, "objects-")
 	if err != nil {
 		return Received{}, err
 	}

@@ -61,11 +61,11 @@ func TestHostileWorkLeavesNoTrace(t *testing.T) {
 		{good, "--all", "not the name"},
 		{good, Commit(strings.Repeat("0", 40)), "not the name"},
 	} {
-		_, err := r.Receive(t.Context(), s, c.pack, c.tip, "result")
+		_, err := r.Receive(t.Context(), s, c.pack, c.tip, t.TempDir(), "result")
 		w.refused(err, c.cause)
 		w.same(w.listing(w.source), before)
 	}
-	_, err = r.Receive(t.Context(), s, good, tip, "result")
+	_, err = r.Receive(t.Context(), s, good, tip, t.TempDir(), "result")
 	w.must(err)
 }
 
@@ -82,7 +82,7 @@ func TestRewrittenHistoryIsTaken(t *testing.T) {
 		if i == 1 { // no history in common
 			tip = Commit(w.git(dir, "commit-tree", "-m", "root", "HEAD^{tree}"))
 		}
-		got, err := r.Receive(t.Context(), s, w.pack(dir, s, tip), tip, "main")
+		got, err := r.Receive(t.Context(), s, w.pack(dir, s, tip), tip, t.TempDir(), "main")
 		w.must(err)
 		w.same(fmt.Sprint(got.Branch, " ", got.Commits), fmt.Sprint("main-", i+1, " ", c.commits))
 		has, err := r.Has(t.Context(), got.Branch, tip)
@@ -102,7 +102,7 @@ func TestProtectedPathsAreNamed(t *testing.T) {
 	w.write(dir, "tab\tbinary", "\x00")
 	w.write(dir, ".husky/pre-commit", "x\n")
 	tip := w.commit(dir, "sub/.vscode/tasks.json", "{}\n")
-	got, err := r.Receive(t.Context(), s, w.pack(dir, s, tip), tip, "result")
+	got, err := r.Receive(t.Context(), s, w.pack(dir, s, tip), tip, t.TempDir(), "result")
 	w.must(err)
 	w.same(fmt.Sprint(got.Files, got.Added, got.Protected), "4 2 [.envrc .husky/pre-commit sub/.vscode/tasks.json]")
 }
@@ -121,7 +121,7 @@ func TestReceiversNeverShareABranch(t *testing.T) {
 			if i >= 10 {
 				pack, tip = "", s.Commit
 			}
-			if _, err := r.Receive(t.Context(), s, pack, tip, name); err != nil {
+			if _, err := r.Receive(t.Context(), s, pack, tip, t.TempDir(), name); err != nil {
 				t.Error(err)
 			}
 		})
@@ -144,7 +144,7 @@ func TestFreeNames(t *testing.T) {
 		w.same(strings.Join(got, " "), want)
 	}
 	w.git(w.source, "branch", "fix-1")
-	got, err := r.Receive(t.Context(), s, "", s.Commit, "fix-1")
+	got, err := r.Receive(t.Context(), s, "", s.Commit, t.TempDir(), "fix-1")
 	w.must(err)
 	w.same(got.Branch, "fix-4") // fix-3 is promised
 

@@ -42,7 +42,7 @@ func TestEveryKindOfRepositoryTakesWorkBack(t *testing.T) {
 			w.same(w.git(dir, "status", "--short", "--branch"), "## team/work")
 			w.same(w.git(dir, "log", "-1", "--format=%s"), "sub/b")
 			tip := w.commit(dir, "a", "1\n2\n")
-			got, err := r.Receive(t.Context(), s, w.pack(dir, s, tip), tip, "result")
+			got, err := r.Receive(t.Context(), s, w.pack(dir, s, tip), tip, t.TempDir(), "result")
 			w.must(err)
 			w.same(fmt.Sprint(got), fmt.Sprint(Received{"result", tip, 1, 1, 2, 1, nil}))
 			w.same(w.git(r.Dir, "show", "result:a"), "1\n2")
@@ -123,7 +123,7 @@ func TestPlantedProgramsNeverRun(t *testing.T) {
 	plain.env = append([]string{"GIT_CONFIG_GLOBAL=/dev/null"}, w.env...)
 	plain.write(dir, ".git/config", "[user]\nname = A\nemail = a@example.com\n")
 	tip := plain.commit(dir, "a", "new\n")
-	_, err = r.Receive(t.Context(), s, plain.pack(dir, s, tip), tip, "result")
+	_, err = r.Receive(t.Context(), s, plain.pack(dir, s, tip), tip, t.TempDir(), "result")
 	w.must(err)
 	var patch strings.Builder
 	w.must(r.Diff(t.Context(), s.Commit, tip, &patch))
