@@ -11,6 +11,7 @@ import (
 
 	"sbx/internal/agent"
 	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/site"
 	"sbx/internal/flow/turn"
 	"sbx/internal/hint"
 	"sbx/internal/run"
@@ -162,6 +163,10 @@ func (d *driver) deliver(ctx context.Context) error {
 		}
 	}
 	delivery, err := d.crew.deliver(ctx, d.snapshotDir())
+	if errors.Is(err, site.ErrOutdated) {
+		d.Frozen = false
+		return d.deliver(ctx)
+	}
 	d.Delivery = delivery
 	return err
 }

@@ -38,6 +38,10 @@ type manifest struct {
 	Kept string // the checkout, if it holds more than the snapshot
 }
 
+// filteredFile is missing if an earlier release took the snapshot, and so passed over
+// filters, LFS data and ignored files. In the snapshot, it would void approvals.
+func (c *checkout) filteredFile() string { return filepath.Join(filepath.Dir(c.task.Dir), "filtered") }
+
 func openCheckout(ctx context.Context, o Options) (*checkout, error) {
 	branch := cmp.Or(o.Branch, "sbx-flow")
 	if err := repo.CheckBranchName(branch); err != nil {
@@ -125,29 +129,48 @@ func (c *checkout) snapshot(ctx context.Context, dir string) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the work: %w", err)
 	}
+	if err := os.WriteFile(c.filteredFile(), nil, 0o600); err != nil {
+		return err
+	}
 	return save(filepath.Join(dir, manifestFile), manifest{got, work.Kept})
 }
 
 func (c *checkout) deliver(ctx context.Context, dir string) (Delivery, error) {
 	r, start := c.task.Repo, c.task.Start
 	got, err := load[manifest](filepath.Join(dir, manifestFile))
+	pack := filepath.Join(dir, packFile)
+	if _, earlier := os.Lstat(c.filteredFile()); err == nil && earlier != nil {
+		pack, err = c.collectAgain(ctx, got.Tip)
+	}
+	if err != nil {
+		return Delivery{}, err
+	}
 	d := Delivery{Kept: got.Kept, WhyKept: box.WhyKept(c.task.Dir)}
 	if d.WhyKept != "" {
 		d.Kept = box.LastingDir(c.task)
 	}
-	if err != nil || got.Files == 0 { // commits with an empty diff are none that anyone has seen
-		return d, err
+	if got.Files == 0 { // commits with an empty diff are none that anyone has seen
+		return d, nil
 	}
 	d.Patch, d.Protected = filepath.Join(dir, DiffFile), got.Protected
 	if d.Branch, err = r.Made(ctx, c.task.Branch, got.Tip); err != nil {
 		return Delivery{}, err
 	}
 	if d.Branch == "" {
-		made, err := r.Receive(ctx, start, filepath.Join(dir, packFile), got.Tip, c.task.Dir, c.task.Branch)
+		made, err := r.Receive(ctx, start, pack, got.Tip, c.task.Dir, c.task.Branch)
 		if err != nil {
 			return Delivery{}, err
 		}
 		d.Branch = made.Branch
 	}
 	return d, nil
+}
+
+// collectAgain returns a new pack of tip, unless the work now makes another commit.
+func (c *checkout) collectAgain(ctx context.Context, tip repo.Commit) (pack string, err error) {
+	work, err := box.Collect(ctx, c.job, c.task)
+	if err == nil && work.Tip != tip {
+		err = ErrOutdated
+	}
+	return work.Pack, err
 }

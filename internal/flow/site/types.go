@@ -3,6 +3,7 @@
 package site
 
 import (
+	"errors"
 	"io"
 	"time"
 
@@ -19,6 +20,9 @@ const (
 	// DiffFile is the part of a snapshot that is for people and validators to read.
 	DiffFile = "changes.diff"
 )
+
+// ErrOutdated means that a snapshot must be taken again before it can be delivered.
+var ErrOutdated = errors.New("the snapshot is outdated")
 
 // Options say what a flow works on.
 type Options struct {
