@@ -23,7 +23,7 @@ const (
 	historyNote = "\nThis is the sum of %d commits. The branch will also hold what one added and a later one removed: read `git log -p` before you push it.\n"
 
 	// keptNote ends it likewise.
-	keptNote = "\nSome work will not be delivered, such as a nested repository, a stash or a side branch. It stays in %s.\n"
+	keptNote = "\nSome work will not be delivered (%s). It stays in %s.\n"
 )
 
 // A checkout is the subject of a flow over a repository.
@@ -122,7 +122,7 @@ func (c *checkout) snapshot(ctx context.Context, dir string) error {
 			work.Kept = ""
 		}
 		if err == nil && work.Kept != "" {
-			_, err = fmt.Fprintf(diff, keptNote, work.Kept)
+			_, err = fmt.Fprintf(diff, keptNote, cmp.Or(box.WhyKept(c.task.Dir), "a stash or a side branch"), work.Kept)
 		}
 		return err
 	})
