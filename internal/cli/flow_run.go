@@ -56,6 +56,8 @@ Examples:
 }
 
 func startFlow(c *cli.Context) error {
+	var made flow.ID
+	defer func() { noteFlowStart(c, made) }()
 	order, err := newFlowOrder(c)
 	if err != nil {
 		return err
@@ -63,6 +65,7 @@ func startFlow(c *cli.Context) error {
 	return untilStopped(c, func(ctx context.Context) error {
 		noticeWeakenings(c, order.Job.Profile)
 		r, err := flow.Start(ctx, order, flowWatcher(c, attended()))
+		made = r.ID
 		return concludeFlow(c, r, err)
 	})
 }

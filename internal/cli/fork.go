@@ -49,6 +49,8 @@ func forkAction(c *cli.Context) error {
 	if !c.Args().Present() && c.NumFlags() == 0 {
 		return chooseCommand(c)
 	}
+	var batch audit.Batch
+	defer func() { noteBatchStart(c, batch.ID) }()
 	order, err := newOrder(c)
 	if err != nil {
 		return err
@@ -69,7 +71,7 @@ func forkAction(c *cli.Context) error {
 	noticeWeakenings(c, order.Job.Profile)
 
 	ctx, release := stopForksOnSignal(c, editor)
-	batch, err := runBatch(ctx, order, view, editor)
+	batch, err = runBatch(ctx, order, view, editor)
 	editor.wait()
 	view.close()
 	if batch.ID != "" {

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -78,6 +81,52 @@ func noteRefusedRun(c *cli.Context, p config.Profile) {
 	}
 }
 
+// supersededFile marks the folder of a project's last flow or batch once a later
+// start there has failed, or was for another project. `last` would have meant that one.
+const supersededFile = "superseded"
+
+func supersede(dir string) error {
+	if err := os.WriteFile(filepath.Join(dir, supersededFile), nil, 0o600); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return hint.With(fmt.Errorf("cannot record that `last` has moved on: %w", err), "use IDs until that is mended")
+	}
+	return nil
+}
+
+func checkNotSuperseded(kind, id, dir string) error {
+	if _, err := os.Lstat(filepath.Join(dir, supersededFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return hint.With(fmt.Errorf("%s %s is not `last`: a later start here failed, or was for another project", kind, id), "if you mean it, name it by its ID")
+}
+
+// noteFlowStart follows each `flow run`, which made the flow id or none.
+func noteFlowStart(c *cli.Context, id flow.ID) {
+	paths, err := config.Locate()
+	if err != nil {
+		return // the start has said so
+	}
+	own, _ := flow.InProject(paths, ".") // findFlow fails on the same error
+	if len(own) > 0 && !slices.ContainsFunc(own, func(r flow.Record) bool { return r.ID == id }) {
+		if err := supersede(own[0].Dir); err != nil {
+			printError(c.App.ErrWriter, err)
+		}
+	}
+}
+
+// noteBatchStart is noteFlowStart for `fork`.
+func noteBatchStart(c *cli.Context, id audit.BatchID) {
+	_ = withForkRecords(func(r fork.Records) error { // findBatch fails on the same errors
+		batches, err := r.Batches()
+		own := config.InProject(r.Paths, ".", batches, func(b audit.Batch) string { return b.Repo })
+		if len(own) > 0 && !slices.ContainsFunc(own, func(b audit.Batch) bool { return b.ID == id }) {
+			if err := supersede(own[len(own)-1].Dir); err != nil {
+				printError(c.App.ErrWriter, err)
+			}
+		}
+		return err
+	})
+}
+
 func findFlow(paths config.Paths, id flow.ID, to intent) (flow.Record, error) {
 	r, err := flow.Get(paths, id)
 	if err != nil || id != flow.Last {
@@ -86,6 +135,8 @@ func findFlow(paths config.Paths, id flow.ID, to intent) (flow.Record, error) {
 	switch own, err := flow.InProject(paths, "."); {
 	case err != nil:
 		return r, err
+	case len(own) > 0 && to == toChange:
+		return own[0], checkNotSuperseded("flow", string(own[0].ID), own[0].Dir)
 	case len(own) > 0:
 		return own[0], nil
 	case to == toChange:
@@ -129,7 +180,10 @@ func findBatch(r fork.Records, id audit.BatchID, to intent) (audit.Batch, error)
 	last := batches[len(batches)-1]
 	for _, b := range slices.Backward(batches) {
 		if len(own) > 0 && b.ID == own[len(own)-1].ID {
-			return b, nil
+			if to == toChange {
+				err = checkNotSuperseded("batch", string(b.ID), b.Dir)
+			}
+			return b, err
 		} else if len(own) > 0 && b.URL != "" {
 			last = b
 			break
