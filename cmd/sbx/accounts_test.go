@@ -60,6 +60,9 @@ func TestAccounts(t *testing.T) {
 	for client, table := range accountTables {
 		for _, a := range table.accounts {
 			t.Run(client+"/"+a.name, func(t *testing.T) {
+				if client == "gemini" { // it takes seconds to start
+					testnet.Slow(t)
+				}
 				t.Parallel()
 				program := testnet.Agent(t, client)
 				testnet.Run(t, func(n *testnet.Network) { a.compare(t, n, sbx, program, table) })

@@ -237,9 +237,8 @@ func TestFaultsThatOnlyTheProbeFinds(t *testing.T) {
 }
 
 func TestFaultOfABuildWithoutCgo(t *testing.T) {
-	if _, err := exec.LookPath("go"); testing.Short() || err != nil {
-		t.Skip("this builds sbx again, which takes time and the go command")
-	}
+	testnet.Slow(t)
+	testnet.Program(t, "go")
 	t.Parallel()
 	p := patient{T: t, sbx: filepath.Join(t.TempDir(), "sbx"), home: t.TempDir()}
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", p.sbx, ".")

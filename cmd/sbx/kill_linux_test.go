@@ -173,7 +173,7 @@ func (v victim) audit(n *testnet.Network) map[string]audit.Summary {
 func TestKilledAtRandomMoments(t *testing.T) {
 	asVictim(t, func(v victim, n *testnet.Network) {
 		kills := 100
-		if testnet.Race() {
+		if testing.Short() || testnet.Race() {
 			kills = 12
 		}
 		v.finish("first")

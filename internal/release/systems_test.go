@@ -7,11 +7,14 @@ import (
 	"testing"
 
 	"golang.org/x/tools/go/packages"
+
+	"sbx/internal/testnet"
 )
 
 // TestCompilesElsewhere checks types from source, which takes a tenth of the
 // time of a build or `go vet` for another system.
 func TestCompilesElsewhere(t *testing.T) {
+	testnet.Slow(t)
 	for _, system := range []string{"darwin", "linux"} {
 		t.Run(system+"/arm64", func(t *testing.T) {
 			loaded, err := packages.Load(&packages.Config{

@@ -77,6 +77,14 @@ func Lacks(t testing.TB, reason string) {
 	t.Skip(reason)
 }
 
+// Slow skips a test under -short. .ci/run has a step that runs it.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("slow")
+	}
+}
+
 // Program finds a program on PATH, or calls [Lacks].
 func Program(t testing.TB, name string) string {
 	t.Helper()
