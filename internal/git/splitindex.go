@@ -46,7 +46,7 @@ func (ix index) unsplit(hashSize int, readShared func(name string) ([]byte, erro
 			kept = append(kept, e)
 		}
 	}
-	whole.entries = append(kept, own...)
+	whole.entries = slices.Concat(kept, own)
 	slices.SortStableFunc(whole.entries, func(a, b indexEntry) int {
 		return cmp.Or(strings.Compare(a.path, b.path), cmp.Compare(a.flags&flagStage, b.flags&flagStage))
 	})
