@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // Advice is what a person can do about a refusal.

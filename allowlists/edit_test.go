@@ -13,7 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 type operation func(*Editor) error

@@ -11,8 +11,8 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
-	"sbx/internal/units"
+	"sbx/internal/text/textfile"
+	"sbx/internal/text/units"
 )
 
 // The keys of a list, and of a rule that is written as a table.

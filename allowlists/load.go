@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 // DefaultList names the list that applies when no other is named. It need not

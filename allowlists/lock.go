@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/atomicfile"
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 const lockPatience = time.Minute
@@ -38,7 +38,7 @@ func lockList(list string) (*lock, error) {
 	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
 		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 		if err == nil {
-			atomicfile.RemoveLeftovers(list)
+			statefile.RemoveLeftovers(list)
 			return &lock{list, f}, nil
 		}
 		if !errors.Is(err, unix.EWOULDBLOCK) || time.Since(start) > lockPatience {
@@ -56,7 +56,7 @@ func (l *lock) replace(raw []byte) error {
 	if _, err := l.file.WriteAt(content[:], announcedAt); err != nil {
 		return err
 	}
-	err := atomicfile.Write(l.list, raw, 0o600)
+	err := statefile.Write(l.list, raw, 0o600)
 	if err == nil {
 		confirmed := confirmation(content, stampOf(l.list))
 		_, err = l.file.WriteAt(confirmed[:], confirmedAt)

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
-	"sbx/internal/units"
+	"sbx/internal/text/textfile"
+	"sbx/internal/text/units"
 )
 
 // Edit calls change on the list called name in dir, which need not exist, and

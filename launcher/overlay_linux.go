@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/mountinfo"
+	"sbx/internal/fstree/mountinfo"
 )
 
 // checkOverlays names what the kernel would answer with a bare EINVAL, or would

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // probes are what a shell cannot try. The test binary runs one, on either side

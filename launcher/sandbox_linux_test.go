@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // eachWall runs test with Landlock and without, so that neither wall hides a

@@ -14,7 +14,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // reasonHeader marks a reply as the proxy's own. It is removed from origins'.

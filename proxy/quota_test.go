@@ -13,7 +13,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 func (p *peer) wantExplanation(status int, reason, want string) {

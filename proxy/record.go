@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // Recorder is the log. It is called from many goroutines at once.

@@ -1,6 +1,6 @@
 package main
 
-import "sbx/internal/testnet"
+import "sbx/internal/dev/testnet"
 
 func init() {
 	accountTables["claude"] = accountTable{

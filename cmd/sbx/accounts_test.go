@@ -15,7 +15,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // An account is one way to set up an agent's client. $HOME in its texts is the

@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // browserPatience is for one step on a starved machine.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 type command = func(ts *testscript.TestScript, negated bool, args []string)

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"testing"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // TestCompletionInShells presses Tab in each shell, under another name for sbx.

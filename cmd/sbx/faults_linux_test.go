@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/dev/testnet"
 	"sbx/internal/doctor"
-	"sbx/internal/testnet"
 	"sbx/launcher"
 )
 

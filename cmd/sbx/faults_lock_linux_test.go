@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 func TestNothingIsCleanedWithoutAnAnswerOnItsLock(t *testing.T) {

@@ -21,8 +21,8 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
-	"sbx/internal/service"
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
+	"sbx/internal/gateway"
 	"sbx/proxy"
 )
 
@@ -140,7 +140,7 @@ func TestFloodLeavesNothingBehind(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		served := make(chan error, 1)
-		session := service.NewSession(config.Paths{}, db, recorder, func() *allowlists.Set { return set }, service.Client{})
+		session := gateway.NewSession(config.Paths{}, db, recorder, func() *allowlists.Set { return set }, gateway.Client{})
 		go func() { served <- new(proxy.Server).Serve(ctx, listener, session) }()
 
 		client := floodClient{listener.Addr().String(), origin.Listener.Addr().String(), new(atomic.Int64)}

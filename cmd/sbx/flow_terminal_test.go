@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 const gatedFlow = `over = "repo"

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // TestHundredForks has more time than the other scripts, since its 200

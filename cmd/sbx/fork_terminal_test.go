@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 func TestForksInATerminalKeepTheirWorkAfterInterrupts(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"sbx/internal/audit"
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // A victim is a user whose runs get killed.

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // deny has a real run ask for hosts, none of which is allowed.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // nobody runs the servers that refuse to run as root.

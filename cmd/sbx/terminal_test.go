@@ -11,7 +11,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // A terminal has an interactive bash in it, at which a test types.

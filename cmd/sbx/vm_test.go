@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // TestVM runs sbx on Debian's kernel, in an emulated machine in the closed network.

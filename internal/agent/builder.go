@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
-	"sbx/internal/units"
+	"sbx/internal/text/textfile"
+	"sbx/internal/text/units"
 )
 
 // A builder fills a Setup, with the steps that the agents have in common.

@@ -11,7 +11,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/tailscale/hujson"
 
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 	"sbx/internal/tomlfile"
 )
 

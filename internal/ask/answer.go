@@ -10,7 +10,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/listedit"
+	"sbx/internal/rules"
 )
 
 // A Span says how long an answer holds.
@@ -93,12 +93,12 @@ func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer, warn fun
 		return hint.With(fmt.Errorf("run %s has its lists in %s, not in %s", q.Run, q.Dir, paths.Lists()),
 			"answer with --run, or with the run's HOME, SBX_HOME and XDG_CONFIG_HOME")
 	}
-	cause := listedit.Cause{Command: "sbx ask deny", Why: fmt.Sprintf("run %s asked for %s", q.Run, q.Target)}
+	cause := rules.Cause{Command: "sbx ask deny", Why: fmt.Sprintf("run %s asked for %s", q.Run, q.Target)}
 	if a.Approve {
 		cause.Command = "sbx ask approve"
 	}
 	claimed := false
-	err := listedit.Edit(paths, q.List, cause, warn, func(e *allowlists.Editor) error {
+	err := rules.Edit(paths, q.List, cause, warn, func(e *allowlists.Editor) error {
 		_, err := e.Put(allowlists.Rule{Pattern: patternFor(q), Deny: !a.Approve, Expires: a.Expires})
 		if err == nil {
 			err = claim(db, q, a)

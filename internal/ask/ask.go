@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"sbx/internal/audit"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // A Question stands for the requests that one run has waiting for one target.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"sbx/internal/audit"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // QuestionJSON is a question as the commands and the API give it.

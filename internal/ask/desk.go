@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"sbx/allowlists"
-	"sbx/internal/advice"
 	"sbx/internal/audit"
+	"sbx/internal/rules/advice"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 const seeList = "`sbx ask list` shows what is waiting"

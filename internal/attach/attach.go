@@ -15,7 +15,7 @@ import (
 	"runtime"
 	"syscall"
 
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // Kind says what a socket is for. A proxy refuses kinds that it does not know.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // A clock that jumps ahead makes every row look old, and cannot be told from a

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // Retention limits the rows of single requests. A zero field sets no limit.

@@ -10,8 +10,8 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/agent"
-	"sbx/internal/review"
-	"sbx/internal/units"
+	"sbx/internal/report"
+	"sbx/internal/text/units"
 )
 
 func allowCommand() *cli.Command {
@@ -68,7 +68,7 @@ func listRules(c *cli.Context) error {
 	live := slices.DeleteFunc(set.Rules(), func(r allowlists.Rule) bool { return r.Expired(now) })
 	if c.Bool("json") {
 		for _, r := range live {
-			if err := printJSON(c.App.Writer, review.NewRule(&r)); err != nil {
+			if err := printJSON(c.App.Writer, report.NewRule(&r)); err != nil {
 				return err
 			}
 		}

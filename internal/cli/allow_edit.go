@@ -14,9 +14,9 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/listedit"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/rules"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // A side is the half of a list that `sbx allow` or `sbx deny` edits.
@@ -59,7 +59,7 @@ func editList(c *cli.Context, change func(*allowlists.Editor) error) error {
 	}
 	list := editedList(c)
 	existed := listExists(paths, list)
-	err = listedit.Edit(paths, list, listedit.Cause{Command: commandLine(c), Why: c.String("reason")}, warnOn(c), change)
+	err = rules.Edit(paths, list, rules.Cause{Command: commandLine(c), Why: c.String("reason")}, warnOn(c), change)
 	if !existed && listExists(paths, list) && slices.Contains(allowlists.Presets(), list) {
 		notice(c, "the new list %s started out by including the preset @%[1]s", list)
 	}

@@ -12,8 +12,8 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/listedit"
-	"sbx/internal/printable"
+	"sbx/internal/rules"
+	"sbx/internal/text/printable"
 )
 
 // maxChangedLines keeps an import from filling the screen; --json has them all.
@@ -72,7 +72,7 @@ type changeJSON struct {
 func showHistory(c *cli.Context, paths config.Paths, db *audit.DB) (err error) {
 	var changes []audit.ListChange
 	if db != nil {
-		if changes, err = listedit.History(paths, db); err != nil {
+		if changes, err = rules.History(paths, db); err != nil {
 			return err
 		}
 	}
@@ -84,7 +84,7 @@ func showHistory(c *cli.Context, paths config.Paths, db *audit.DB) (err error) {
 		if change, err = db.ListChange(change.ID); err != nil {
 			return err
 		}
-		lines := append([]string{}, listedit.ChangedLines(change)...)
+		lines := append([]string{}, rules.ChangedLines(change)...)
 		if c.Bool("json") {
 			err = printJSON(c.App.Writer, changeJSON{change.ID, change.Time.UTC(), change.List, change.Command, change.Why, change.Undoes, lines})
 		} else {
@@ -112,14 +112,14 @@ func printChange(c *cli.Context, head string, lines []string) error {
 
 func undoChange(c *cli.Context, paths config.Paths, db *audit.DB) error {
 	if db == nil {
-		return hint.With(listedit.ErrNothingToUndo, "only changes made through sbx can be undone")
+		return hint.With(rules.ErrNothingToUndo, "only changes made through sbx can be undone")
 	}
-	change, err := listedit.Undo(paths, db, editedList(c), commandLine(c), warnOn(c))
+	change, err := rules.Undo(paths, db, editedList(c), commandLine(c), warnOn(c))
 	if err != nil {
 		return err
 	}
 	change.Before, change.After = change.After, change.Before
-	return printChange(c, fmt.Sprintf("undid `%s` in %s.toml", change.Command, change.List), listedit.ChangedLines(change))
+	return printChange(c, fmt.Sprintf("undid `%s` in %s.toml", change.Command, change.List), rules.ChangedLines(change))
 }
 
 // commandLine is the command as the history shows it: what it did is in the

@@ -9,7 +9,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 const removalHelp = "--methods and --paths name one entry of a host. Without them the entry for every\n" +

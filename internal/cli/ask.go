@@ -14,8 +14,8 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 func askCommand() *cli.Command {

@@ -10,10 +10,10 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/printable"
-	"sbx/internal/review"
+	"sbx/internal/report"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 	"sbx/internal/trust"
-	"sbx/internal/units"
 )
 
 func checkCommand() *cli.Command {
@@ -38,11 +38,11 @@ type checkJSON struct {
 	Path    string             `json:"path,omitempty"`
 	Verdict allowlists.Verdict `json:"verdict"`
 	Reason  allowlists.Reason  `json:"reason"`
-	Rule    *review.Rule       `json:"rule,omitempty"`
+	Rule    *report.Rule       `json:"rule,omitempty"`
 	Command string             `json:"command,omitempty"`
 	Note    string             `json:"note,omitempty"`
 	Preset  string             `json:"preset,omitempty"`
-	Limits  []*review.Rule     `json:"limits,omitempty"`
+	Limits  []*report.Rule     `json:"limits,omitempty"`
 }
 
 func checkHost(c *cli.Context) error {
@@ -82,11 +82,11 @@ func checkHost(c *cli.Context) error {
 func newCheckJSON(k checked) checkJSON {
 	j := checkJSON{
 		Host: k.target.Host(), Port: k.target.Port(), Method: k.method, Path: k.path,
-		Verdict: k.decision.Verdict, Reason: k.decision.Reason, Rule: review.NewRule(k.decision.Rule),
+		Verdict: k.decision.Verdict, Reason: k.decision.Reason, Rule: report.NewRule(k.decision.Rule),
 		Command: k.advice.Command, Note: k.advice.Note, Preset: k.advice.Preset,
 	}
 	for _, r := range k.limits {
-		j.Limits = append(j.Limits, review.NewRule(&r))
+		j.Limits = append(j.Limits, report.NewRule(&r))
 	}
 	return j
 }

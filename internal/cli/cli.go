@@ -47,7 +47,7 @@ Usage: sbx COMMAND [FLAG...] [ARGUMENT...]
 func Main(args []string, stdout, stderr io.Writer) int {
 	app := App()
 	app.Writer, app.ErrWriter = stdout, stderr
-	return report(stderr, app.Run(flagsFirst(app.Commands, args)))
+	return reportError(stderr, app.Run(flagsFirst(app.Commands, args)))
 }
 
 // App returns the tree of commands, from which the manual page is also made.
@@ -96,7 +96,7 @@ func chooseCommand(c *cli.Context) error {
 	return exitCode(exitUsage)
 }
 
-// release is set by the linker in the builds of internal/release.
+// release is set by the linker in the builds of internal/dev/release.
 var release string
 
 func version() string {

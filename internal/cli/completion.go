@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // Each script hands the words so far to the program that was typed, and gets a

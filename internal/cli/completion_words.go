@@ -13,7 +13,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/flow"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 	"sbx/internal/importer"
 )
 
@@ -124,7 +124,7 @@ func (at *cursor) offers(word string) (offers []string) {
 		return at.flowIDs()
 	case "flow run", "flow check":
 		if !at.operands {
-			return recipe.Names(at.paths)
+			return spec.Names(at.paths)
 		}
 	case "allow import", "run", "init", "fork":
 		return []string{wantFiles}

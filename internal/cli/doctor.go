@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/doctor"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 func doctorCommand() *cli.Command {

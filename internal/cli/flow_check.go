@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/config"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 )
 
 func flowCheckCommand() *cli.Command {
@@ -23,13 +23,13 @@ func flowCheckCommand() *cli.Command {
 }
 
 type flowAccessJSON struct {
-	Flow        string           `json:"flow"`
-	File        string           `json:"file"`
-	Description string           `json:"description"`
-	Over        recipe.Workspace `json:"over"`
-	Allowed     []string         `json:"allowed_commands"`
-	Denied      []string         `json:"denied_commands"`
-	Stages      []recipe.Access  `json:"stages"`
+	Flow        string         `json:"flow"`
+	File        string         `json:"file"`
+	Description string         `json:"description"`
+	Over        spec.Workspace `json:"over"`
+	Allowed     []string       `json:"allowed_commands"`
+	Denied      []string       `json:"denied_commands"`
+	Stages      []spec.Access  `json:"stages"`
 }
 
 func checkFlowFile(c *cli.Context) error {
@@ -38,10 +38,10 @@ func checkFlowFile(c *cli.Context) error {
 		return err
 	}
 	if c.NArg() != 1 {
-		return usagef(c, "give one flow: %s or a file", strings.Join(recipe.Names(paths), ", "))
+		return usagef(c, "give one flow: %s or a file", strings.Join(spec.Names(paths), ", "))
 	}
-	f, file, err := recipe.Load(paths, c.Args().First())
-	if faults, ok := errors.AsType[recipe.Faults](err); ok {
+	f, file, err := spec.Load(paths, c.Args().First())
+	if faults, ok := errors.AsType[spec.Faults](err); ok {
 		for _, fault := range faults {
 			printError(c.App.ErrWriter, fault)
 		}
@@ -58,7 +58,7 @@ func checkFlowFile(c *cli.Context) error {
 	return printFlowAccess(c, f)
 }
 
-func printFlowAccess(c *cli.Context, f *recipe.Flow) error {
+func printFlowAccess(c *cli.Context, f *spec.Flow) error {
 	words := func(items []string, none string) string { return cmp.Or(strings.Join(items, ", "), none) }
 	sayf(c, "%s: %s", f.Name, cmp.Or(f.Description, "a flow over a "+string(f.Over)))
 	sayf(c, "")
@@ -76,7 +76,7 @@ func printFlowAccess(c *cli.Context, f *recipe.Flow) error {
 	sayf(c, "")
 	t = newTable(c.App.Writer)
 	for _, s := range f.Stages {
-		if s.Role == recipe.Command {
+		if s.Role == spec.Command {
 			t.row(s.Name+" runs:", s.Command)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // askAtGate shows the whole artefact, and takes only a key typed after that.

@@ -184,7 +184,7 @@ func resumeAll(c *cli.Context) error {
 	}
 	records, listErr := flow.List(paths)
 	return untilStopped(c, func(ctx context.Context) error {
-		code := report(c.App.ErrWriter, listErr)
+		code := reportError(c.App.ErrWriter, listErr)
 		for _, r := range slices.Backward(records) {
 			if due := r.State == flow.Interrupted || isApproved(r); !due || ctx.Err() != nil {
 				continue
@@ -193,7 +193,7 @@ func resumeAll(c *cli.Context) error {
 			if errors.Is(err, flow.ErrRunning) { // another cron job took it first
 				continue
 			}
-			if got := report(c.App.ErrWriter, err); got != 0 && code != exitFailed {
+			if got := reportError(c.App.ErrWriter, err); got != 0 && code != exitFailed {
 				code = got
 			}
 		}

@@ -96,7 +96,7 @@ func untilStopped(c *cli.Context, work func(context.Context) error) error {
 	if !stopped {
 		return err
 	}
-	report(c.App.ErrWriter, err)
+	reportError(c.App.ErrWriter, err)
 	if sig == syscall.SIGINT && startedFromShell() {
 		dieOfInterrupt()
 	}

@@ -10,7 +10,7 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/run"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 func describeBase(b audit.Batch) string {

@@ -10,8 +10,8 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/fork"
-	"sbx/internal/printable"
 	"sbx/internal/run"
+	"sbx/internal/text/printable"
 )
 
 func forkCleanCommand() *cli.Command {

@@ -12,7 +12,7 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/fork"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 func forkDiffCommand() *cli.Command {

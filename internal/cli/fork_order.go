@@ -10,9 +10,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/config"
 	"sbx/internal/fork"
-	"sbx/internal/headless"
 	"sbx/internal/trust"
 )
 

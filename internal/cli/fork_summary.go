@@ -16,9 +16,9 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/fork"
-	"sbx/internal/printable"
 	"sbx/internal/run"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // printBatch prints how a batch went, as text or JSON.

@@ -11,8 +11,8 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/fork"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // A forkTable is a batch as it runs.

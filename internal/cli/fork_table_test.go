@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"sbx/internal/audit"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 func TestForkTableFitsAnyScreen(t *testing.T) {

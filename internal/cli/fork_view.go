@@ -17,8 +17,8 @@ import (
 	"golang.org/x/term"
 
 	"sbx/internal/audit"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/importer"
-	"sbx/internal/listedit"
-	"sbx/internal/units"
+	"sbx/internal/rules"
+	"sbx/internal/text/units"
 )
 
 func importCommand() *cli.Command {
@@ -73,8 +73,8 @@ func importRules(c *cli.Context) error {
 	if c.Bool("dry-run") {
 		_, _, err = allowlists.Preview(paths.Lists(), editedList(c), merge)
 	} else {
-		cause := listedit.Cause{Command: "sbx allow import", Why: fmt.Sprintf("from %s (%s)", name, found.Format)}
-		err = listedit.Edit(paths, editedList(c), cause, warnOn(c), merge)
+		cause := rules.Cause{Command: "sbx allow import", Why: fmt.Sprintf("from %s (%s)", name, found.Format)}
+		err = rules.Edit(paths, editedList(c), cause, warnOn(c), merge)
 	}
 	if err != nil {
 		return err

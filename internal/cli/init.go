@@ -12,10 +12,10 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/listedit"
-	"sbx/internal/printable"
-	"sbx/internal/starter"
-	"sbx/internal/units"
+	"sbx/internal/rules"
+	"sbx/internal/scaffold"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 func initCommand() *cli.Command {
@@ -53,21 +53,21 @@ func initAction(c *cli.Context) error {
 }
 
 func writeStarter(c *cli.Context, paths config.Paths, dir string) error {
-	needs, err := starter.Survey(dir)
+	needs, err := scaffold.Survey(dir)
 	if err != nil {
 		return err
 	}
 	list := editedList(c)
 	var added []string
 	var fresh bool
-	err = listedit.Edit(paths, list, listedit.Cause{Command: "sbx init", Why: "the project's ecosystems"}, warnOn(c), func(e *allowlists.Editor) (err error) {
+	err = rules.Edit(paths, list, rules.Cause{Command: "sbx init", Why: "the project's ecosystems"}, warnOn(c), func(e *allowlists.Editor) (err error) {
 		var inForce *allowlists.Set
 		if fresh = strings.TrimSpace(e.Text()) == ""; !fresh {
 			if inForce, err = allowlists.Load(allowlists.Source{Dir: paths.Lists(), Lists: []string{list}}); err != nil {
 				return err
 			}
 		}
-		added, err = starter.Write(e, needs, inForce)
+		added, err = scaffold.Write(e, needs, inForce)
 		return err
 	})
 	if err != nil {
@@ -88,7 +88,7 @@ func writeStarter(c *cli.Context, paths config.Paths, dir string) error {
 	return nil
 }
 
-func describeNeeds(c *cli.Context, needs []starter.Need, added []string) (lines []string) {
+func describeNeeds(c *cli.Context, needs []scaffold.Need, added []string) (lines []string) {
 	for _, n := range needs {
 		line := fmt.Sprintf("  @%s, for %s", n.Preset, n.Evidence)
 		if !slices.Contains(added, n.Preset) {
@@ -121,11 +121,11 @@ func firstRun(c *cli.Context, dir string) []string {
 }
 
 func printCron(c *cli.Context, paths config.Paths, dir string) error {
-	job := starter.Job{
+	job := scaffold.Job{
 		Paths: paths, Program: os.Args[0], Dir: dir,
 		Schedule: c.String("schedule"), Timeout: c.String("timeout"), Command: c.Args().Slice(),
 	}
-	if err := starter.CheckSchedule(job.Schedule); err != nil {
+	if err := scaffold.CheckSchedule(job.Schedule); err != nil {
 		return usagef(c, "--schedule: %w", err)
 	}
 	if _, err := units.ParseDuration(job.Timeout); err != nil {
@@ -137,7 +137,7 @@ func printCron(c *cli.Context, paths config.Paths, dir string) error {
 			return err
 		}
 	}
-	line, notes, err := starter.Cron(job)
+	line, notes, err := scaffold.Cron(job)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 	"sbx/internal/flow"
 	"sbx/internal/fork"
 	"sbx/internal/hint"
-	"sbx/internal/plan/desk"
+	"sbx/internal/plan/store"
 )
 
 // An intent is what a command does with what `last` stands for. Both mean the last
@@ -35,8 +35,8 @@ func errOtherProject(kind, id, project, show string) error {
 		fmt.Sprintf("if you mean it, name it by its ID; `sbx %s %s` shows it", show, id))
 }
 
-func findPlan(c *cli.Context, d *desk.Desk, id desk.ID, to intent) (desk.Record, error) {
-	if id != desk.Last {
+func findPlan(c *cli.Context, d *store.Desk, id store.ID, to intent) (store.Record, error) {
+	if id != store.Last {
 		return d.Get(id)
 	}
 	r, own, err := d.Last(".")
@@ -55,7 +55,7 @@ func findPlan(c *cli.Context, d *desk.Desk, id desk.ID, to intent) (desk.Record,
 func notePlanAttempt(project string) error {
 	paths, err := config.Locate()
 	if err == nil {
-		err = desk.NoteAttempt(paths, ".", paths.Expand(cmp.Or(project, ".")))
+		err = store.NoteAttempt(paths, ".", paths.Expand(cmp.Or(project, ".")))
 	}
 	if err != nil {
 		return hint.With(fmt.Errorf("cannot record that `last` has moved on: %w", err), "name plans by their IDs until that is mended")

@@ -13,10 +13,10 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
-	"sbx/internal/listedit"
-	"sbx/internal/printable"
+	"sbx/internal/rules"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 	"sbx/internal/tighten"
-	"sbx/internal/units"
 )
 
 const learnWindow = "7d"
@@ -61,8 +61,8 @@ func learn(c *cli.Context) error {
 	a := tighten.Learn(list, lessons, lessons.Bounds(paths), now)
 	applied := c.Bool("apply") && len(a.Add) > 0
 	if applied {
-		cause := listedit.Cause{Command: "sbx learn --apply", Why: "learned from " + describeRuns(a.Runs)}
-		if err := listedit.Edit(paths, a.List, cause, warnOn(c), func(e *allowlists.Editor) error { return a.Apply(e, time.Now()) }); err != nil {
+		cause := rules.Cause{Command: "sbx learn --apply", Why: "learned from " + describeRuns(a.Runs)}
+		if err := rules.Edit(paths, a.List, cause, warnOn(c), func(e *allowlists.Editor) error { return a.Apply(e, time.Now()) }); err != nil {
 			return err
 		}
 		defer rulesAfterEdit(c)

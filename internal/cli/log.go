@@ -17,8 +17,8 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // followBacklog is how far back --follow starts, unless it is told.

@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // The exit codes of every command but `sbx run`.
@@ -56,8 +56,8 @@ func usageError(c *cli.Context, err error, _ bool) error {
 	return usagef(c, "%s", text)
 }
 
-// report prints err with its hint, and returns the exit code for it.
-func report(w io.Writer, err error) int {
+// reportError prints err with its hint, and returns the exit code for it.
+func reportError(w io.Writer, err error) int {
 	if err == nil {
 		return 0
 	}

@@ -13,9 +13,9 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/plan"
-	"sbx/internal/plan/desk"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/plan/store"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // exitWaiting is the exit code of a command that waits at a gate.
@@ -55,45 +55,45 @@ func loadSettings() (config.Paths, *config.Config, error) {
 }
 
 // openDesk opens the desk, and says what that recovered.
-func openDesk(c *cli.Context) (*desk.Desk, error) {
+func openDesk(c *cli.Context) (*store.Desk, error) {
 	paths, settings, err := loadSettings()
 	if err != nil {
 		return nil, err
 	}
-	d, err := desk.Open(paths, settings)
+	d, err := store.Open(paths, settings)
 	if err == nil {
 		printNotices(c, d)
 	}
 	return d, err
 }
 
-func closeDesk(c *cli.Context, d *desk.Desk) {
+func closeDesk(c *cli.Context, d *store.Desk) {
 	printNotices(c, d)
 	if err := d.Close(); err != nil {
 		notice(c, "%v", err)
 	}
 }
 
-func printNotices(c *cli.Context, d *desk.Desk) {
+func printNotices(c *cli.Context, d *store.Desk) {
 	for _, text := range d.Notices() {
 		notice(c, "%s", text)
 	}
 }
 
-func planID(c *cli.Context) (desk.ID, error) {
+func planID(c *cli.Context) (store.ID, error) {
 	if c.NArg() != 1 {
 		return "", usagef(c, "name one plan, by its ID or as `last`")
 	}
-	return desk.ID(c.Args().First()), nil
+	return store.ID(c.Args().First()), nil
 }
 
 // onPlan makes an action on the plan that the argument names. It settles once
 // which plan `last` is.
-func onPlan(act func(*cli.Context, *desk.Desk, desk.Record) error) cli.ActionFunc {
+func onPlan(act func(*cli.Context, *store.Desk, store.Record) error) cli.ActionFunc {
 	return planAction(toChange, act)
 }
 
-func planAction(to intent, act func(*cli.Context, *desk.Desk, desk.Record) error) cli.ActionFunc {
+func planAction(to intent, act func(*cli.Context, *store.Desk, store.Record) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		id, err := planID(c)
 		if err != nil {

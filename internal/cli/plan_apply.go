@@ -9,9 +9,9 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/plan/apply"
-	"sbx/internal/plan/desk"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/plan/store"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 func planApplyCommand() *cli.Command {
@@ -28,7 +28,7 @@ func planApplyCommand() *cli.Command {
 	}
 }
 
-func applyPlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
+func applyPlan(c *cli.Context, d *store.Desk, r store.Record) error {
 	if c.IsSet("digest") && !c.Bool("yes") {
 		return usagef(c, "--digest goes with --yes")
 	}
@@ -36,7 +36,7 @@ func applyPlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
 	defer stop()
 	if c.Bool("yes") {
 		// A plan in the wrong state gets Apply's words for that.
-		if err := approvePlan(c, d, r); err != nil && (r.State.Open() || !errors.Is(err, desk.ErrState)) {
+		if err := approvePlan(c, d, r); err != nil && (r.State.Open() || !errors.Is(err, store.ErrState)) {
 			return err
 		}
 	}
@@ -44,7 +44,7 @@ func applyPlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
 	err := d.Apply(ctx, r.ID, progress)
 	erase()
 	switch {
-	case errors.Is(err, desk.ErrNotApproved):
+	case errors.Is(err, store.ErrNotApproved):
 		return exitError{exitWaiting, err}
 	case err != nil:
 		return explainStop(err, d, r, "apply")
@@ -55,9 +55,9 @@ func applyPlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
 }
 
 // explainStop words the error of work that a signal ended cleanly.
-func explainStop(err error, d *desk.Desk, r desk.Record, command string) error {
+func explainStop(err error, d *store.Desk, r store.Record, command string) error {
 	now, getErr := d.Get(r.ID)
-	if !errors.Is(err, context.Canceled) || getErr != nil || now.State == desk.Applying || now.State == desk.RollingBack {
+	if !errors.Is(err, context.Canceled) || getErr != nil || now.State == store.Applying || now.State == store.RollingBack {
 		return err
 	}
 	return hint.With(errors.New("interrupted, and nothing was changed"), fmt.Sprintf("`sbx plan %s %s` starts again", command, r.ID))
@@ -76,7 +76,7 @@ func planRollbackCommand() *cli.Command {
 	}
 }
 
-func rollBackPlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
+func rollBackPlan(c *cli.Context, d *store.Desk, r store.Record) error {
 	ctx, stop := untilSignal(c)
 	defer stop()
 	progress, erase := planProgress(c, "rolling back")
@@ -136,7 +136,7 @@ func prunePlans(c *cli.Context) error {
 		return err
 	}
 	defer closeDesk(c, d)
-	var records []desk.Record
+	var records []store.Record
 	done := "pruned"
 	if c.Bool("dry-run") {
 		done = "would prune"

@@ -4,9 +4,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/plan"
-	"sbx/internal/plan/desk"
 	"sbx/internal/plan/stage"
-	"sbx/internal/printable"
+	"sbx/internal/plan/store"
+	"sbx/internal/text/printable"
 )
 
 func planSkipConflictsCommand() *cli.Command {
@@ -16,7 +16,7 @@ func planSkipConflictsCommand() *cli.Command {
 		ArgsUsage: "ID",
 		Description: "It prints the new plan's ID, and changes no file. The changes in one .git are kept or skipped together.\n\n" +
 			"Example: sbx plan skip-conflicts last",
-		Action: onPlan(func(c *cli.Context, d *desk.Desk, r desk.Record) error {
+		Action: onPlan(func(c *cli.Context, d *store.Desk, r store.Record) error {
 			rest, skipped, err := d.SkipConflicts(r.ID)
 			if err != nil {
 				return err
@@ -53,7 +53,7 @@ func exportPlan(c *cli.Context) error {
 		return err
 	}
 	defer closeDesk(c, d)
-	r, err := findPlan(c, d, desk.ID(c.Args().First()), toChange)
+	r, err := findPlan(c, d, store.ID(c.Args().First()), toChange)
 	if err != nil {
 		return err
 	}

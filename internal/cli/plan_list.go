@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
-	"sbx/internal/plan/desk"
+	"sbx/internal/plan/store"
 )
 
 // descriptionWidth keeps a long description from burying the list.
@@ -24,7 +24,7 @@ func planListCommand() *cli.Command {
 	}
 }
 
-func printPlansJSON(c *cli.Context, records []desk.Record) error {
+func printPlansJSON(c *cli.Context, records []store.Record) error {
 	for _, r := range records {
 		if err := printJSON(c.App.Writer, r.JSON()); err != nil {
 			return err
@@ -55,7 +55,7 @@ func listPlans(c *cli.Context) error {
 	t := newTable(c.App.Writer, "ID", "STATE", "MADE", "FROM", "OPERATIONS", "ROOT", "DESCRIPTION")
 	for _, r := range records {
 		state, description := string(r.State), r.Description
-		if r.State == desk.Unreadable {
+		if r.State == store.Unreadable {
 			t.row(string(r.ID), state, "-", "-", "-", "-", r.Reason)
 			continue
 		}
@@ -108,8 +108,8 @@ func printPlanLog(c *cli.Context) error {
 		return err
 	}
 	defer closeDesk(c, d)
-	var r desk.Record
-	if id := desk.ID(c.Args().First()); id != "" {
+	var r store.Record
+	if id := store.ID(c.Args().First()); id != "" {
 		if r, err = findPlan(c, d, id, toRead); err != nil {
 			return err
 		}

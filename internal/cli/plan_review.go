@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
-	"sbx/internal/plan/desk"
-	"sbx/internal/units"
+	"sbx/internal/plan/store"
+	"sbx/internal/text/units"
 )
 
 func planValidateCommand() *cli.Command {
@@ -18,7 +18,7 @@ func planValidateCommand() *cli.Command {
 	}
 }
 
-func validatePlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
+func validatePlan(c *cli.Context, d *store.Desk, r store.Record) error {
 	review, err := d.Validate(r.ID)
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func planApproveCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "Approval holds for the plan's present content only.\n\nExample: sbx plan approve m4x7qk",
 		Flags:       []cli.Flag{digestFlag()},
-		Action: onPlan(func(c *cli.Context, d *desk.Desk, r desk.Record) error {
+		Action: onPlan(func(c *cli.Context, d *store.Desk, r store.Record) error {
 			if err := approvePlan(c, d, r); err != nil {
 				return err
 			}
@@ -65,11 +65,11 @@ func planApproveCommand() *cli.Command {
 	}
 }
 
-func approvePlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
+func approvePlan(c *cli.Context, d *store.Desk, r store.Record) error {
 	if c.IsSet("digest") && c.String("digest") == "" { // such as an unset variable
 		return usagef(c, "the value of --digest is empty")
 	}
-	if desk.ID(c.Args().First()) == desk.Last && !c.IsSet("digest") {
+	if store.ID(c.Args().First()) == store.Last && !c.IsSet("digest") {
 		if err := d.ConfirmLast(r); err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func planRejectCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "Example: sbx plan reject last --reason \"it deletes the originals\"",
 		Flags:       []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "keep `TEXT` as the reason"}},
-		Action: onPlan(func(c *cli.Context, d *desk.Desk, r desk.Record) error {
+		Action: onPlan(func(c *cli.Context, d *store.Desk, r store.Record) error {
 			if err := d.Reject(r.ID, c.String("reason")); err != nil {
 				return err
 			}

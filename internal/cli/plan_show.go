@@ -3,10 +3,10 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
-	"sbx/internal/plan/desk"
 	"sbx/internal/plan/show"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/plan/store"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 func planShowCommand() *cli.Command {
@@ -23,7 +23,7 @@ func planShowCommand() *cli.Command {
 	}
 }
 
-func showPlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
+func showPlan(c *cli.Context, d *store.Desk, r store.Record) error {
 	review, err := d.Review(r.ID)
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func showPlan(c *cli.Context, d *desk.Desk, r desk.Record) error {
 	return err
 }
 
-func printPlanSummary(c *cli.Context, r desk.Review, summary show.Summary) error {
+func printPlanSummary(c *cli.Context, r store.Review, summary show.Summary) error {
 	sayf(c, "Plan    %s (%s)", r.ID, r.State)
 	sayf(c, "Folder  %s", printable.Word(r.Root))
 	sayf(c, "Digest  %s", r.Digest)
@@ -89,7 +89,7 @@ func printPlanSummary(c *cli.Context, r desk.Review, summary show.Summary) error
 		sayf(c, "Nothing has been changed yet.")
 		sayf(c, "To carry it out: sbx plan apply --yes %s", r.ID)
 		sayf(c, "To refuse it:    sbx plan reject %s", r.ID)
-	case r.State == desk.Applied && !r.Pruned:
+	case r.State == store.Applied && !r.Pruned:
 		sayf(c, "To take it back: sbx plan rollback %s", r.ID)
 	}
 	return nil

@@ -8,8 +8,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/plan"
-	"sbx/internal/plan/desk"
-	"sbx/internal/units"
+	"sbx/internal/plan/store"
+	"sbx/internal/text/units"
 )
 
 func planSubmitCommand() *cli.Command {
@@ -26,7 +26,7 @@ func planSubmitCommand() *cli.Command {
 func submitPlan(c *cli.Context) (err error) {
 	defer func() {
 		if err != nil {
-			report(c.App.ErrWriter, notePlanAttempt(""))
+			reportError(c.App.ErrWriter, notePlanAttempt(""))
 		}
 	}()
 	if c.NArg() != 1 {
@@ -50,7 +50,7 @@ func submitPlan(c *cli.Context) (err error) {
 		return err
 	}
 	defer closeDesk(c, d)
-	r, err := d.Submit(from, desk.Origin{Kind: desk.Host, Root: dir})
+	r, err := d.Submit(from, store.Origin{Kind: store.Host, Root: dir})
 	if problems, ok := errors.AsType[plan.Problems](err); ok {
 		notice(c, "the plan is refused, with %s", units.Count(len(problems), "problem"))
 		printProblems(c.App.ErrWriter, problems)

@@ -13,9 +13,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/config"
-	"sbx/internal/printable"
-	"sbx/internal/service"
-	"sbx/internal/units"
+	"sbx/internal/gateway"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 func proxyCommand() *cli.Command {
@@ -57,7 +57,7 @@ func serveProxy(c *cli.Context) error {
 	defer signal.Stop(stops)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader may want only the first lines
 
-	s, err := service.Open(c.Context, options)
+	s, err := gateway.Open(c.Context, options)
 	if err != nil {
 		return err
 	}
@@ -90,8 +90,8 @@ func serveProxy(c *cli.Context) error {
 	return <-served
 }
 
-func serviceOptions(c *cli.Context) (o service.Options, err error) {
-	o = service.Options{
+func serviceOptions(c *cli.Context) (o gateway.Options, err error) {
+	o = gateway.Options{
 		Getenv: os.Getenv, Command: os.Args,
 		Notice: func(text string) { notice(c, "%s", text) },
 		Warn:   func(err error) { printError(c.App.ErrWriter, err) },

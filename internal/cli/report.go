@@ -14,8 +14,8 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/notify"
-	"sbx/internal/review"
-	"sbx/internal/units"
+	"sbx/internal/report"
+	"sbx/internal/text/units"
 )
 
 // reportPeriod is what a report covers unless it is told.
@@ -46,7 +46,7 @@ func reportScopeFlags() []cli.Flag {
 	}
 }
 
-func reportQuery(c *cli.Context, paths config.Paths, now time.Time) (q review.Query, err error) {
+func reportQuery(c *cli.Context, paths config.Paths, now time.Time) (q report.Query, err error) {
 	if c.Args().Present() {
 		return q, usagef(c, "unexpected argument %q; to choose, use --run or --project", c.Args().First())
 	}
@@ -76,10 +76,10 @@ func reportQuery(c *cli.Context, paths config.Paths, now time.Time) (q review.Qu
 }
 
 // reportPrinter returns the printer of the chosen format, and how much it shows.
-func reportPrinter(c *cli.Context, now time.Time) (func(io.Writer, *review.Report) error, review.Limit, error) {
-	page, limit := reportPage{now: now, rows: 8}, review.Limit{Hosts: 20, PerDomain: 5}
+func reportPrinter(c *cli.Context, now time.Time) (func(io.Writer, *report.Report) error, report.Limit, error) {
+	page, limit := reportPage{now: now, rows: 8}, report.Limit{Hosts: 20, PerDomain: 5}
 	if c.Bool("all") {
-		page.rows, limit = 0, review.Limit{}
+		page.rows, limit = 0, report.Limit{}
 	}
 	format := c.String("format")
 	if c.Bool("json") {
@@ -93,9 +93,9 @@ func reportPrinter(c *cli.Context, now time.Time) (func(io.Writer, *review.Repor
 	case "markdown", "md":
 		return page.printMarkdown, limit, nil
 	case "csv":
-		return printReportCSV, review.Limit{}, nil
+		return printReportCSV, report.Limit{}, nil
 	case "json":
-		return func(w io.Writer, r *review.Report) error { return printJSON(w, r) }, review.Limit{}, nil
+		return func(w io.Writer, r *report.Report) error { return printJSON(w, r) }, report.Limit{}, nil
 	}
 	return nil, limit, usagef(c, "--format: %q is not text, markdown, csv or json", format)
 }
@@ -133,15 +133,15 @@ func showReport(c *cli.Context) error {
 	return notify.Send(c.Context, paths, settings, os.Getenv, r.Message())
 }
 
-func buildReport(c *cli.Context, paths config.Paths, q review.Query, now time.Time) (*review.Report, error) {
+func buildReport(c *cli.Context, paths config.Paths, q report.Query, now time.Time) (*report.Report, error) {
 	if _, err := os.Stat(paths.Log()); errors.Is(err, os.ErrNotExist) && c.Bool("quiet") {
-		return review.Empty(q), nil
+		return report.Empty(q), nil
 	}
 	db, err := openLog(c, false)
 	if db == nil {
-		return review.Empty(q), err
+		return report.Empty(q), err
 	}
 	defer db.Close()
 	defer suspendWhileIdle(db)()
-	return review.Build(db, paths, q, now)
+	return report.Build(db, paths, q, now)
 }

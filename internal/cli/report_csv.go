@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"sbx/internal/audit"
-	"sbx/internal/printable"
-	"sbx/internal/review"
+	"sbx/internal/report"
+	"sbx/internal/text/printable"
 )
 
 // A csvRow is one item of a report. Its section is the name of the JSON field.
@@ -21,7 +21,7 @@ type csvRow struct {
 	runs, command, advice, path, expiresAt string
 }
 
-func printReportCSV(w io.Writer, r *review.Report) error {
+func printReportCSV(w io.Writer, r *report.Report) error {
 	out := csv.NewWriter(w)
 	write := func(row csvRow) {
 		cells := []string{
@@ -36,7 +36,7 @@ func printReportCSV(w io.Writer, r *review.Report) error {
 	write(csvRow{"host", "port", "count", "first", "last", "section", "domain", "ports", "new", "trend", "runs", "command", "advice", "path", "expires"})
 	for _, section := range []struct {
 		name    string
-		entries []review.Entry
+		entries []report.Entry
 	}{{"denied", r.Denied}, {"allowed_since", r.AllowedSince}, {"settled", r.Settled}, {"dismissed", r.Dismissed}} {
 		for _, e := range section.entries {
 			write(entryRow(section.name, e))
@@ -74,14 +74,14 @@ func printReportCSV(w io.Writer, r *review.Report) error {
 	return out.Error()
 }
 
-func tallyRow(section, host string, port uint16, t review.Tally) csvRow {
+func tallyRow(section, host string, port uint16, t report.Tally) csvRow {
 	return csvRow{
 		section: section, host: host, port: strconv.Itoa(int(port)), count: strconv.Itoa(t.Count),
 		first: t.First.Format(time.RFC3339), last: t.Last.Format(time.RFC3339), runs: allRuns(t.Runs),
 	}
 }
 
-func entryRow(section string, e review.Entry) csvRow {
+func entryRow(section string, e report.Entry) csvRow {
 	row := csvRow{
 		section: section, host: e.Host, port: strconv.Itoa(int(e.Port)), count: strconv.Itoa(e.Count),
 		first: e.First.Format(time.RFC3339), last: e.Last.Format(time.RFC3339), domain: e.Domain,

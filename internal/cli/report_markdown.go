@@ -7,17 +7,17 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/internal/printable"
-	"sbx/internal/review"
-	"sbx/internal/units"
+	"sbx/internal/report"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
-func (p reportPage) printMarkdown(w io.Writer, r *review.Report) error {
+func (p reportPage) printMarkdown(w io.Writer, r *report.Report) error {
 	fmt.Fprintf(w, "# sbx report\n\n%s\n", markdownText(p.headline(r)))
 	printMarkdownSections(w, p.warnings(r))
 	fmt.Fprintf(w, "\n## %s\n", decisionsTitle(r))
 	if len(r.Denied) > 0 {
-		fmt.Fprintf(w, "\n| Domain | Host | Times | First | Last | %d days | Runs | Advice | To allow it |\n", review.TrendDays)
+		fmt.Fprintf(w, "\n| Domain | Host | Times | First | Last | %d days | Runs | Advice | To allow it |\n", report.TrendDays)
 		fmt.Fprintln(w, "|---|---|--:|---|---|---|---|---|---|")
 	}
 	for i, e := range r.Denied {

@@ -10,9 +10,9 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
-	"sbx/internal/printable"
-	"sbx/internal/review"
-	"sbx/internal/units"
+	"sbx/internal/report"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // A reportPage words a report for people, whatever the format.
@@ -39,7 +39,7 @@ func (p reportPage) section(title, command string, n int, row func(i int) []stri
 	return s
 }
 
-func (p reportPage) headline(r *review.Report) string {
+func (p reportPage) headline(r *report.Report) string {
 	subject := units.Count(r.Runs, "run")
 	if r.Run != "" {
 		subject = "Run " + string(r.Run)
@@ -58,7 +58,7 @@ func (p reportPage) headline(r *review.Report) string {
 }
 
 // warnings returns the sections that come before the denied hosts.
-func (p reportPage) warnings(r *review.Report) []reportSection {
+func (p reportPage) warnings(r *report.Report) []reportSection {
 	return []reportSection{
 		p.section("Placeholders sent to other hosts; no secret went with them, but something tried", "", len(r.Strays), func(i int) []string {
 			s := r.Strays[i]
@@ -76,8 +76,8 @@ func (p reportPage) warnings(r *review.Report) []reportSection {
 }
 
 // remarks returns the sections that come after the denied hosts.
-func (p reportPage) remarks(r *review.Report) []reportSection {
-	hosts := func(title, command string, entries []review.Entry) reportSection {
+func (p reportPage) remarks(r *report.Report) []reportSection {
+	hosts := func(title, command string, entries []report.Entry) reportSection {
 		return p.section(title, command, len(entries), func(i int) []string {
 			e := entries[i]
 			return []string{hostAndPorts(e), units.Count(e.Count, "time"), strings.Join(e.Notes, "; ")}
@@ -112,7 +112,7 @@ func (p reportPage) remarks(r *review.Report) []reportSection {
 }
 
 // spendWords never passes off an unknown cost as none.
-func spendWords(s review.Spend) string {
+func spendWords(s report.Spend) string {
 	unknown := units.Count(s.Unknown, "run") + " of unknown cost"
 	if s.USD == nil {
 		return unknown
@@ -128,7 +128,7 @@ func spendWords(s review.Spend) string {
 	return known + ", and " + unknown
 }
 
-func strayTarget(s review.Stray) string {
+func strayTarget(s report.Stray) string {
 	if s.Host == "" {
 		return "other hosts"
 	}
@@ -146,16 +146,16 @@ func refusedFor(reason allowlists.Reason) string {
 	}
 }
 
-func sampleRequest(f review.Refusal) string { return strings.TrimSpace(f.Method + " " + f.Path) }
+func sampleRequest(f report.Refusal) string { return strings.TrimSpace(f.Method + " " + f.Path) }
 
-func learnCommandFor(r *review.Report) string {
+func learnCommandFor(r *report.Report) string {
 	if r.Run != "" {
 		return "sbx learn --run " + printable.Word(string(r.Run))
 	}
 	return "sbx learn"
 }
 
-func decisionsTitle(r *review.Report) string {
+func decisionsTitle(r *report.Report) string {
 	switch n := r.Undecided(); n {
 	case 0:
 		return "No denied host needs a decision"
@@ -167,7 +167,7 @@ func decisionsTitle(r *review.Report) string {
 }
 
 // omissions says what the list of denied hosts lacks.
-func omissions(r *review.Report) (lines []string) {
+func omissions(r *report.Report) (lines []string) {
 	if n := r.Omitted.Hosts; n > 0 {
 		lines = append(lines, units.Count(n, "host")+" left out; --all shows them")
 	}
@@ -178,7 +178,7 @@ func omissions(r *review.Report) (lines []string) {
 }
 
 // adviceOn returns what there is to say about a host, cautions apart.
-func adviceOn(e review.Entry) []string {
+func adviceOn(e report.Entry) []string {
 	var notes []string
 	if e.Telemetry {
 		notes = append(notes, "known telemetry, safe to leave denied")
@@ -189,21 +189,21 @@ func adviceOn(e review.Entry) []string {
 	return append(notes, e.Notes...)
 }
 
-func cautionsOn(e review.Entry) (lines []string) {
+func cautionsOn(e report.Entry) (lines []string) {
 	for _, caution := range e.Cautions {
 		lines = append(lines, "be careful: "+caution.Reason)
 	}
 	return lines
 }
 
-func touchChange(t review.Touch) string {
+func touchChange(t report.Touch) string {
 	if t.MovedTo != "" {
 		return "set aside as " + shortened(t.MovedTo, 100)
 	}
 	return t.Change
 }
 
-func usualUpload(u review.Upload) string {
+func usualUpload(u report.Upload) string {
 	if u.Usual == 0 {
 		return "nothing in the week before"
 	}
@@ -230,7 +230,7 @@ func shortened(text string, width int) string {
 	return string(runes[:width/3]) + "…" + string(runes[len(runes)-(width-width/3-1):])
 }
 
-func hostAndPorts(e review.Entry) string { return withPorts(shortened(e.Host, hostWidth), e.Ports) }
+func hostAndPorts(e report.Entry) string { return withPorts(shortened(e.Host, hostWidth), e.Ports) }
 
 func withPorts(host string, ports []uint16) string {
 	switch {
@@ -264,12 +264,12 @@ func firstFew[S ~string](items []S, most int, separator string) string {
 }
 
 // sparkline draws a trend with a bar a day, and a dot for none.
-func sparkline(trend []review.DayCount) string {
+func sparkline(trend []report.DayCount) string {
 	if len(trend) == 0 {
 		return ""
 	}
 	bars := []rune("·▁▂▃▄▅▆▇")
-	top := max(1, slices.MaxFunc(trend, func(a, b review.DayCount) int { return a.Count - b.Count }).Count)
+	top := max(1, slices.MaxFunc(trend, func(a, b report.DayCount) int { return a.Count - b.Count }).Count)
 	var line []rune
 	for _, day := range trend {
 		line = append(line, bars[(day.Count*(len(bars)-1)+top-1)/top])

@@ -7,16 +7,16 @@ import (
 	"time"
 
 	"sbx/internal/audit"
-	"sbx/internal/review"
+	"sbx/internal/report"
 )
 
 func TestReportKeepsAnAgentsTextInert(t *testing.T) {
 	const hostile = "=cmd()\x1b[2J\n# x `|<img src=x>[a](b);@y"
-	r := review.Empty(review.Query{Project: hostile})
-	r.Protected = []review.Touch{{Run: "k3f9", Project: hostile, Path: hostile, Change: "set-aside", MovedTo: hostile}}
-	r.Denied = []review.Entry{{Host: hostile, Domain: hostile, Notes: []string{hostile}, Command: hostile, Siblings: 1}}
-	r.Refused = []review.Refusal{{Host: hostile, Method: hostile, Path: hostile, Note: hostile}}
-	r.Strays = []review.Stray{{Secret: "STRAYED", Host: hostile}}
+	r := report.Empty(report.Query{Project: hostile})
+	r.Protected = []report.Touch{{Run: "k3f9", Project: hostile, Path: hostile, Change: "set-aside", MovedTo: hostile}}
+	r.Denied = []report.Entry{{Host: hostile, Domain: hostile, Notes: []string{hostile}, Command: hostile, Siblings: 1}}
+	r.Refused = []report.Refusal{{Host: hostile, Method: hostile, Path: hostile, Note: hostile}}
+	r.Strays = []report.Stray{{Secret: "STRAYED", Host: hostile}}
 	page := reportPage{now: time.Now()}
 	var text, markdown, sheet strings.Builder
 	for _, err := range []error{page.printText(&text, r), page.printMarkdown(&markdown, r), printReportCSV(&sheet, r)} {

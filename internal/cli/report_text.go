@@ -6,12 +6,12 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/internal/printable"
-	"sbx/internal/review"
-	"sbx/internal/units"
+	"sbx/internal/report"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
-func (p reportPage) printText(w io.Writer, r *review.Report) error {
+func (p reportPage) printText(w io.Writer, r *report.Report) error {
 	fmt.Fprintln(w, printable.Line(p.headline(r)))
 	if err := printSections(w, p.warnings(r)); err != nil {
 		return err
@@ -31,7 +31,7 @@ func (p reportPage) printText(w io.Writer, r *review.Report) error {
 }
 
 // printDenied gives each host a row of a table, and its advice on lines below.
-func (p reportPage) printDenied(w io.Writer, entries []review.Entry) error {
+func (p reportPage) printDenied(w io.Writer, entries []report.Entry) error {
 	// A domain gets a heading only if it has several hosts.
 	grouped := func(i int) (starts, within bool) {
 		before := i > 0 && entries[i-1].Domain == entries[i].Domain
@@ -45,7 +45,7 @@ func (p reportPage) printDenied(w io.Writer, entries []review.Entry) error {
 		return "  "
 	}
 	var aligned strings.Builder
-	t := newTable(&aligned, "  HOST", "TIMES", "FIRST", "LAST", fmt.Sprintf("%d DAYS", review.TrendDays), "RUNS")
+	t := newTable(&aligned, "  HOST", "TIMES", "FIRST", "LAST", fmt.Sprintf("%d DAYS", report.TrendDays), "RUNS")
 	for i, e := range entries {
 		name := indent(i) + hostAndPorts(e)
 		if e.New {
@@ -76,7 +76,7 @@ func (p reportPage) printDenied(w io.Writer, entries []review.Entry) error {
 }
 
 // pasteableAdvice can be pasted whole: what is not the command is a comment.
-func pasteableAdvice(e review.Entry) string {
+func pasteableAdvice(e report.Entry) string {
 	notes := strings.Join(adviceOn(e), "; ")
 	if e.Command == "" || notes == "" {
 		return e.Command + notes

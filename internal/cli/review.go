@@ -15,9 +15,9 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
-	"sbx/internal/review"
-	"sbx/internal/units"
+	"sbx/internal/report"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 func reviewCommand() *cli.Command {
@@ -63,8 +63,8 @@ func reviewDenied(c *cli.Context) error {
 	if q.Run, err = findOwnRun(db, q.Run, q.Project); err != nil {
 		return err
 	}
-	q.Limit = review.Limit{Hosts: 200, PerDomain: 20}
-	r, err := review.Build(db, paths, q, now)
+	q.Limit = report.Limit{Hosts: 200, PerDomain: 20}
+	r, err := report.Build(db, paths, q, now)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func reviewDenied(c *cli.Context) error {
 			return err
 		}
 		defer keys.close()
-		walk := reviewWalk{c: c, keys: keys, desk: review.Desk{Paths: paths, Log: db, Warn: warnOn(c)}, page: reportPage{now: now}, ttl: ttl}
+		walk := reviewWalk{c: c, keys: keys, desk: report.Desk{Paths: paths, Log: db, Warn: warnOn(c)}, page: reportPage{now: now}, ttl: ttl}
 		if err := walk.through(r.Denied); err != nil {
 			return err
 		}
@@ -102,13 +102,13 @@ func reviewDenied(c *cli.Context) error {
 type reviewWalk struct {
 	c    *cli.Context
 	keys *keyboard
-	desk review.Desk
+	desk report.Desk
 	page reportPage
 	ttl  time.Duration
 }
 
-func (w reviewWalk) through(entries []review.Entry) error {
-	var done []review.Outcome // one for each entry so far
+func (w reviewWalk) through(entries []report.Entry) error {
+	var done []report.Outcome // one for each entry so far
 	for {
 		at := len(done)
 		if at == len(entries) {
@@ -123,7 +123,7 @@ func (w reviewWalk) through(entries []review.Entry) error {
 		} else if err != nil {
 			return err
 		}
-		var outcome review.Outcome
+		var outcome report.Outcome
 		if key != 'u' {
 			outcome, err = w.decide(entries[at], key)
 		} else {
@@ -143,7 +143,7 @@ func (w reviewWalk) through(entries []review.Entry) error {
 	}
 }
 
-func (w reviewWalk) decide(e review.Entry, key byte) (review.Outcome, error) {
+func (w reviewWalk) decide(e report.Entry, key byte) (report.Outcome, error) {
 	switch key {
 	case 'a':
 		return w.desk.Allow(e, 0)
@@ -154,11 +154,11 @@ func (w reviewWalk) decide(e review.Entry, key byte) (review.Outcome, error) {
 	case 'x':
 		return w.desk.Dismiss(e)
 	}
-	return review.Outcome{Text: "skipped", Undo: func() error { return nil }}, nil
+	return report.Outcome{Text: "skipped", Undo: func() error { return nil }}, nil
 }
 
 // question returns the text that asks about an entry, and the keys that answer it.
-func (w reviewWalk) question(entries []review.Entry, at int) (text, choices string) {
+func (w reviewWalk) question(entries []report.Entry, at int) (text, choices string) {
 	e := entries[at]
 	title := fmt.Sprintf("%d/%d  %s", at+1, len(entries), withPorts(e.Host, e.Ports))
 	if e.New {

@@ -13,12 +13,12 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/plan/desk"
 	"sbx/internal/plan/inbox"
 	"sbx/internal/plan/stage"
-	"sbx/internal/printable"
+	"sbx/internal/plan/store"
 	"sbx/internal/run"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // runForPlans runs a job with --stage or --inbox, and submits what it leaves.
@@ -26,7 +26,7 @@ func runForPlans(c *cli.Context, job run.Job) (run.Result, error) {
 	if err := notePlanAttempt(job.Profile.Dir); err != nil {
 		return run.Result{Code: run.ExitFailed}, err
 	}
-	d, err := desk.Open(job.Paths, job.Settings)
+	d, err := store.Open(job.Paths, job.Settings)
 	if err != nil {
 		return run.Result{Code: run.ExitFailed}, err
 	}
@@ -47,11 +47,11 @@ func runForPlans(c *cli.Context, job run.Job) (run.Result, error) {
 		result.Code, result.Exit.Signal = 128+int(stop.signal), stop.signal
 	}
 	submitErr := workspace.submit(result.ID)
-	if errors.Is(submitErr, desk.ErrNoChanges) { // another run may have made a plan meanwhile
-		report(c.App.ErrWriter, notePlanAttempt(job.Profile.Dir))
+	if errors.Is(submitErr, store.ErrNoChanges) { // another run may have made a plan meanwhile
+		reportError(c.App.ErrWriter, notePlanAttempt(job.Profile.Dir))
 	}
 	switch {
-	case errors.Is(submitErr, desk.ErrNoChanges):
+	case errors.Is(submitErr, store.ErrNoChanges):
 		if err == nil {
 			notice(c, "nothing changed that a plan can hold, so there is none")
 		}
@@ -86,7 +86,7 @@ func describeRun(job run.Job) string {
 
 type inboxRun struct {
 	c    *cli.Context
-	desk *desk.Desk
+	desk *store.Desk
 	*inbox.Inbox
 }
 
@@ -104,7 +104,7 @@ func (r inboxRun) submit(id audit.RunID) error {
 // A stagedRun makes its stage only once the run is known to be sound.
 type stagedRun struct {
 	c           *cli.Context
-	desk        *desk.Desk
+	desk        *store.Desk
 	kind        stage.Kind
 	description string
 
@@ -139,7 +139,7 @@ func (r *stagedRun) submit(id audit.RunID) error {
 	return nil
 }
 
-func announcePlan(c *cli.Context, record desk.Record) {
+func announcePlan(c *cli.Context, record store.Record) {
 	sum := describeTotals(record.Totals)
 	if record.Problems > 0 {
 		sum += ", " + units.Count(record.Problems, "problem")

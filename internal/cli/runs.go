@@ -7,8 +7,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 func runsCommand() *cli.Command {

@@ -15,9 +15,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
-	"sbx/internal/beacon"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/serveaddr"
 	"sbx/internal/web"
 	"sbx/internal/web/access"
 )
@@ -32,7 +32,7 @@ Examples:
    sbx serve
    sbx serve --url https://box.example.ts.net`,
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "listen", Value: fmt.Sprintf("127.0.0.1:%d", beacon.DefaultPort), Usage: "listen at `ADDR`"},
+			&cli.StringFlag{Name: "listen", Value: fmt.Sprintf("127.0.0.1:%d", serveaddr.DefaultPort), Usage: "listen at `ADDR`"},
 			&cli.StringFlag{Name: "url", Usage: "go by the address `URL`, in links and behind a proxy"},
 			&cli.StringFlag{Name: "tls-cert", Usage: "serve HTTPS with the PEM certificate in `FILE`"},
 			&cli.StringFlag{Name: "tls-key", Usage: "read that certificate's key from `FILE`"},

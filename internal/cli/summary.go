@@ -9,9 +9,9 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/printable"
 	"sbx/internal/run"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 	"sbx/launcher"
 )
 

@@ -10,10 +10,10 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/listedit"
-	"sbx/internal/printable"
+	"sbx/internal/rules"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 	"sbx/internal/tighten"
-	"sbx/internal/units"
 )
 
 func tightenCommand() *cli.Command {
@@ -65,8 +65,8 @@ func tightenList(c *cli.Context) error {
 	}
 	applied := c.Bool("apply") && len(p.Changes) > 0
 	if applied {
-		cause := listedit.Cause{Command: "sbx tighten --apply", Why: p.Why(o.Now)}
-		if err := listedit.Edit(paths, p.List, cause, warnOn(c), func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) }); err != nil {
+		cause := rules.Cause{Command: "sbx tighten --apply", Why: p.Why(o.Now)}
+		if err := rules.Edit(paths, p.List, cause, warnOn(c), func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) }); err != nil {
 			return err
 		}
 	}

@@ -13,9 +13,9 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/listedit"
-	"sbx/internal/printable"
-	"sbx/internal/textfile"
+	"sbx/internal/rules"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/textfile"
 	"sbx/internal/trust"
 )
 
@@ -90,7 +90,7 @@ func showProjectFiles(c *cli.Context, project *trust.Project) {
 			if before == now { // the bytes differ all the same
 				before, now = string(f.Pinned), string(f.Content)
 			}
-			text += "== changes since you trusted it\n" + listedit.Diff(f.Name, before, now)
+			text += "== changes since you trusted it\n" + rules.Diff(f.Name, before, now)
 		}
 		for line := range strings.Lines(text) {
 			fmt.Fprintln(c.App.Writer, printable.Line(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")))

@@ -15,7 +15,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 const maxFileSize = 1 << 20

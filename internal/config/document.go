@@ -11,7 +11,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 	"sbx/internal/tomlfile"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 // ParseEnvFile reads lines of NAME=VALUE, with the comments, quotes and

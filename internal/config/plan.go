@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // Plan is the table [plan]: what plans may do, and where.

@@ -10,7 +10,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // Default names the profile and the list that apply when no other is named.

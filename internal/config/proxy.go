@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // DefaultDrain is how long open connections get when `sbx proxy` is stopped.

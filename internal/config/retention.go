@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // Log is the table [log]: how long the rows of single requests are kept.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // A Publication shows a port inside on a port of the host's loopback.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // appArmorFix lifts Ubuntu's restriction on user namespaces for sbx alone. A

@@ -13,7 +13,7 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // maxCopy bounds the log that is copied to be tried.

@@ -11,7 +11,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/service"
+	"sbx/internal/gateway"
 )
 
 // checkSettings checks the user's own files, and returns the default profile,
@@ -83,7 +83,7 @@ func checkLists(paths config.Paths, profile config.Profile) []Check {
 // checkParent reads the settings only. Trying them would send traffic.
 func checkParent(settings *config.Config, profile config.Profile) Check {
 	const name = "parent proxy"
-	server, err := service.NewServer(settings, os.Getenv)
+	server, err := gateway.NewServer(settings, os.Getenv)
 	if err != nil {
 		return problem(name, failedIf(profile.Mode != config.Off), err)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // checkSystem names the platform. A kernel that looks too old is only a warning:

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 	"sbx/internal/flow/turn"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // build walks the plan, and saves its place after each step.
@@ -33,8 +33,8 @@ func (d *driver) build(ctx context.Context) error {
 // plan is that of the nearest planner, unless another builder has carried it
 // out. Without one, the goal is a single edit.
 func (s *state) plan() (handoff.Plan, error) {
-	for i := s.At - 1; i >= 0 && s.Stages[i].Role != recipe.Builder; i-- {
-		if s.Stages[i].Role == recipe.Planner {
+	for i := s.At - 1; i >= 0 && s.Stages[i].Role != spec.Builder; i-- {
+		if s.Stages[i].Role == spec.Planner {
 			return s.checkedPlan(s.Progress[i].Output)
 		}
 	}

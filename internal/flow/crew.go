@@ -6,17 +6,17 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
+	"sbx/internal/flow/spec"
 	"sbx/internal/flow/turn"
 	"sbx/internal/run"
 )
 
 // A crew does all that takes a sandbox. The rest of the package only decides.
 type crew struct {
-	check    func(context.Context, recipe.Stage) error
+	check    func(context.Context, spec.Stage) error
 	agent    func(context.Context, turn.Request) (turn.Result, error)
-	command  func(ctx context.Context, stage recipe.Stage, step handoff.Step, dir string) (handoff.Entry, audit.RunID, error)
+	command  func(ctx context.Context, stage spec.Stage, step handoff.Step, dir string) (handoff.Entry, audit.RunID, error)
 	snapshot func(ctx context.Context, dir string) error
 	deliver  func(ctx context.Context, dir string) (site.Delivery, error)
 	dismiss  func()
@@ -36,14 +36,14 @@ func hire(ctx context.Context, job run.Job, s *state) (crew, error) {
 		return crew{}, errors.Join(err, db.Close())
 	}
 	return crew{
-		check: func(ctx context.Context, stage recipe.Stage) error {
+		check: func(ctx context.Context, stage spec.Stage) error {
 			return turn.Check(ctx, place, stage, s.Recipe.Rules)
 		},
 		agent: func(ctx context.Context, r turn.Request) (turn.Result, error) {
 			return turn.Agent(ctx, place, db, r)
 		},
-		command: func(ctx context.Context, stage recipe.Stage, step handoff.Step, dir string) (handoff.Entry, audit.RunID, error) {
-			return turn.Command(ctx, place, db, stage, recipe.Workspace(step.Sandbox), step.ID, step.Command, dir)
+		command: func(ctx context.Context, stage spec.Stage, step handoff.Step, dir string) (handoff.Entry, audit.RunID, error) {
+			return turn.Command(ctx, place, db, stage, spec.Workspace(step.Sandbox), step.ID, step.Command, dir)
 		},
 		snapshot: place.Snapshot,
 		deliver:  place.Deliver,

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 )
 
 // A page is the text of a gate.
@@ -20,9 +20,9 @@ func (p *page) line(format string, args ...any) {
 	p.WriteString(strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "\n     | ") + "\n")
 }
 
-func describeOutput(role recipe.Role, output json.RawMessage) string {
+func describeOutput(role spec.Role, output json.RawMessage) string {
 	var plan handoff.Plan
-	if role == recipe.Planner && json.Unmarshal(output, &plan) == nil {
+	if role == spec.Planner && json.Unmarshal(output, &plan) == nil {
 		var p page
 		p.plan(plan)
 		return p.String()
@@ -47,7 +47,7 @@ func (s *state) describeWork(diff []byte) string {
 	var p page
 	for i, stage := range s.Stages {
 		var verdict handoff.Verdict
-		if stage.Role == recipe.Validator && json.Unmarshal(s.Progress[i].Output, &verdict) == nil {
+		if stage.Role == spec.Validator && json.Unmarshal(s.Progress[i].Output, &verdict) == nil {
 			p.verdict(stage.Name, verdict)
 		}
 	}
@@ -100,7 +100,7 @@ func (p *page) commands(log handoff.Log) {
 		p.line("Commands that sbx ran:")
 	}
 	for _, entry := range log {
-		if entry.Sandbox == string(recipe.Lab) { // where the work is not
+		if entry.Sandbox == string(spec.Lab) { // where the work is not
 			entry.Command = "(in the lab) " + entry.Command
 		}
 		if entry.TimedOut {

@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"sbx/internal/agent"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
+	"sbx/internal/flow/spec"
 	"sbx/internal/flow/turn"
 	"sbx/internal/hint"
 	"sbx/internal/run"
@@ -206,7 +206,7 @@ func (d *driver) say(doing string) {
 	}
 }
 
-func (s *state) stage() recipe.Stage { return s.Recipe.Stages[s.At] }
+func (s *state) stage() spec.Stage   { return s.Recipe.Stages[s.At] }
 func (s *state) row() *StageRecord   { return &s.Stages[s.At] }
 func (s *state) progress() *progress { return &s.Progress[s.At] }
 
@@ -217,4 +217,4 @@ func (s *state) place() string {
 	return "stage " + s.stage().Name
 }
 
-func writes(stage recipe.Stage) bool { return stage.Writes || stage.Role == recipe.Builder }
+func writes(stage spec.Stage) bool { return stage.Writes || stage.Role == spec.Builder }

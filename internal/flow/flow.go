@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
+	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
 	"sbx/internal/run"
 )
@@ -84,7 +84,7 @@ func newState(o Order) (*state, error) {
 		return nil, hint.With(errors.New("the goal is empty"), "say in a sentence or two what the flow is to achieve")
 	}
 	paths := o.Job.Paths
-	f, _, err := recipe.Load(paths, o.Flow)
+	f, _, err := spec.Load(paths, o.Flow)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func newState(o Order) (*state, error) {
 		Progress: make([]progress, len(f.Stages)),
 	}
 	for i, stage := range f.Stages {
-		if stage.Model == "" && stage.Role != recipe.Command {
+		if stage.Model == "" && stage.Role != spec.Command {
 			s.Recipe.Stages[i].Model = o.Model
 		}
 		s.Stages = append(s.Stages, StageRecord{Name: stage.Name, Role: stage.Role, State: Pending})

@@ -11,13 +11,13 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
+	"sbx/internal/flow/spec"
 	"sbx/internal/flow/turn"
-	"sbx/internal/headless"
 	"sbx/internal/hint"
 	"sbx/internal/run"
 )
@@ -81,11 +81,11 @@ func (b *bench) agent(_ context.Context, r turn.Request) (turn.Result, error) {
 		return result, err
 	}
 	switch r.Stage.Role {
-	case recipe.Scout:
+	case spec.Scout:
 		result.Output = json.RawMessage(`{"summary":"a <small> repository"}`)
-	case recipe.Planner:
+	case spec.Planner:
 		result.Output, err = json.Marshal(b.plan)
-	case recipe.Validator:
+	case spec.Validator:
 		result.Output, err = json.Marshal(handoff.Verdict{Pass: pop(&b.verdicts, true), Revisions: []string{"name it better"}, Summary: "looked"})
 	default:
 		b.edits++
@@ -98,9 +98,9 @@ func (b *bench) agent(_ context.Context, r turn.Request) (turn.Result, error) {
 
 func (b *bench) hire(context.Context, run.Job, *state) (crew, error) {
 	return crew{
-		check: func(_ context.Context, s recipe.Stage) error { return b.before("check " + s.Name) },
+		check: func(_ context.Context, s spec.Stage) error { return b.before("check " + s.Name) },
 		agent: b.agent,
-		command: func(_ context.Context, _ recipe.Stage, step handoff.Step, _ string) (handoff.Entry, audit.RunID, error) {
+		command: func(_ context.Context, _ spec.Stage, step handoff.Step, _ string) (handoff.Entry, audit.RunID, error) {
 			exit := 0
 			if queue := b.exits[step.Command]; queue != nil {
 				exit = pop(&queue, 0)

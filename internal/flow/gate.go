@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"sbx/internal/config"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
+	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
 )
 
@@ -25,7 +25,7 @@ const shortestDigest = 12
 // stageGate shows a stage's hand-off, and the work once there can be any.
 func (d *driver) stageGate(ctx context.Context) error {
 	stage := d.stage()
-	if stage.Role != recipe.Scout && stage.Role != recipe.Planner {
+	if stage.Role != spec.Scout && stage.Role != spec.Planner {
 		return d.workGate(ctx, "")
 	}
 	text := describeOutput(stage.Role, d.progress().Output)

@@ -3,8 +3,8 @@ package flow
 import (
 	"time"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
-	"sbx/internal/headless"
 )
 
 // JSON is a flow as the commands and the API give it. It leaves out the stored

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"time"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
-	"sbx/internal/headless"
+	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
 	"sbx/internal/run"
 )
@@ -76,7 +76,7 @@ type Record struct {
 // A StageRecord sums up all tries of a stage.
 type StageRecord struct {
 	Name     string
-	Role     recipe.Role
+	Role     spec.Role
 	State    State
 	Try      int    // from 1; a retry, a revision or a resume begins another
 	Dir      string // the files of the latest try

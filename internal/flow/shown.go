@@ -4,7 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"sbx/internal/atomicfile"
+	"sbx/internal/statefile"
 )
 
 // A Viewer is who is shown a gate. What a script prints, as under cron, no person
@@ -22,7 +22,7 @@ func (r Record) shownFile(to Viewer) string { return filepath.Join(r.Dir, "shown
 
 // NoteShown records that the whole text of r's gate was printed.
 func (r Record) NoteShown(to Viewer) error {
-	return atomicfile.Write(r.shownFile(to), []byte(r.Gate.Digest), 0o600)
+	return statefile.Write(r.shownFile(to), []byte(r.Gate.Digest), 0o600)
 }
 
 // WasShown reports whether the gate at which r waits was shown to v, or to a person.

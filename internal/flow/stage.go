@@ -11,26 +11,26 @@ import (
 	"time"
 
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
+	"sbx/internal/flow/spec"
 	"sbx/internal/flow/turn"
 )
 
 // work does what the current stage is for.
 func (d *driver) work(ctx context.Context) error {
 	switch stage := d.stage(); stage.Role {
-	case recipe.Scout:
+	case spec.Scout:
 		return d.finish(d.consult(ctx, "", nil))
-	case recipe.Planner:
+	case spec.Planner:
 		return d.finish(d.consult(ctx, "", func(output json.RawMessage) error {
 			_, err := d.checkedPlan(output)
 			return err
 		}))
-	case recipe.Builder:
+	case spec.Builder:
 		return d.finish(d.build(ctx))
-	case recipe.Validator:
+	case spec.Validator:
 		return d.validate(ctx)
-	case recipe.Command:
+	case spec.Command:
 		entry, err := d.execute(ctx, handoff.Step{ID: stage.Name, Sandbox: string(stage.Workspace), Command: stage.Command}, d.row().Dir)
 		if err == nil && failed(entry) {
 			err = errors.New(outcome(entry))

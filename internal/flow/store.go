@@ -14,11 +14,11 @@ import (
 	"syscall"
 	"time"
 
-	"sbx/internal/atomicfile"
 	"sbx/internal/config"
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 const (
@@ -32,7 +32,7 @@ type state struct {
 	Version int
 	Record
 
-	Recipe       recipe.Flow // a copy: a later edit of the file changes no flow under way
+	Recipe       spec.Flow // a copy: a later edit of the file changes no flow under way
 	Branch       string
 	DataMayLeave bool
 
@@ -72,7 +72,7 @@ func (s *state) save() error {
 // record returns a copy that stays as it is while the flow goes on.
 func (s *state) record() Record {
 	r := s.Record
-	r.Stages, r.overRepo = slices.Clone(r.Stages), s.Recipe.Over == recipe.Repo
+	r.Stages, r.overRepo = slices.Clone(r.Stages), s.Recipe.Over == spec.Repo
 	if r.State != Waiting {
 		r.Gate = nil
 	}
@@ -98,7 +98,7 @@ func writeJSON[T any](path string, value T) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	return atomicfile.Write(path, text.Bytes(), 0o600)
+	return statefile.Write(path, text.Bytes(), 0o600)
 }
 
 // load reads the flow in dir. If no other process drives it, one that was left
@@ -222,6 +222,6 @@ func take(paths config.Paths, id ID) (s *state, release func(), err error) {
 		release()
 		return nil, nil, err
 	}
-	atomicfile.RemoveLeftovers(filepath.Join(dir, stateFile))
+	statefile.RemoveLeftovers(filepath.Join(dir, stateFile))
 	return s, release, nil
 }

@@ -11,9 +11,9 @@ import (
 	"slices"
 
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
-	"sbx/internal/units"
+	"sbx/internal/flow/spec"
+	"sbx/internal/text/units"
 )
 
 const logFile = "log.json"
@@ -41,7 +41,7 @@ func (d *driver) validate(ctx context.Context) error {
 		return d.finish(nil)
 	}
 	builder := d.At
-	for builder >= 0 && d.Stages[builder].Role != recipe.Builder {
+	for builder >= 0 && d.Stages[builder].Role != spec.Builder {
 		builder--
 	}
 	if builder < 0 {

@@ -14,12 +14,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"sbx/internal/agent/headless"
+	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
 	"sbx/internal/fork/box"
-	"sbx/internal/headless"
 	"sbx/internal/notify"
-	"sbx/internal/units"
-	"sbx/internal/worklog"
+	"sbx/internal/text/units"
 )
 
 // A Watcher follows a batch. Its functions are optional, and are called one at a time.

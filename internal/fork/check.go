@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
 	"sbx/internal/fork/box"
-	"sbx/internal/fork/repo"
-	"sbx/internal/headless"
+	"sbx/internal/repo"
 	"sbx/internal/run"
 )
 

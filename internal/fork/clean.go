@@ -14,8 +14,8 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/fork/box"
-	"sbx/internal/fork/repo"
 	"sbx/internal/hint"
+	"sbx/internal/repo"
 	"sbx/internal/run"
 )
 

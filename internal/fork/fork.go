@@ -11,12 +11,12 @@ import (
 	"sync"
 	"time"
 
+	"sbx/internal/agent/headless"
+	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
 	"sbx/internal/fork/box"
-	"sbx/internal/headless"
-	"sbx/internal/printable"
-	"sbx/internal/units"
-	"sbx/internal/worklog"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // A fork is one agent or command of a running batch.

@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/headless"
+	"sbx/internal/agent/headless"
 	"sbx/internal/hint"
 	"sbx/internal/run"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 const (

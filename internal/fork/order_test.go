@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/config"
-	"sbx/internal/headless"
 )
 
 func TestFanOut(t *testing.T) {

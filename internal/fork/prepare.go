@@ -11,12 +11,12 @@ import (
 	"strings"
 	"time"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
 	"sbx/internal/fork/box"
-	"sbx/internal/fork/repo"
-	"sbx/internal/headless"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/repo"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // A Batch is an order that has passed its checks. It can be run once.

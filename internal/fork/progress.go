@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/agent/headless"
+	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
-	"sbx/internal/headless"
 	"sbx/internal/hint"
-	"sbx/internal/worklog"
 )
 
 // What a sandbox says can fill only so much of a record.

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"unicode"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/config"
-	"sbx/internal/headless"
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
-	"sbx/internal/units"
+	"sbx/internal/text/textfile"
+	"sbx/internal/text/units"
 )
 
 // readPrompt returns the text of the file that given names, or else given.

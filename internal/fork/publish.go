@@ -15,11 +15,11 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/fork/github"
-	"sbx/internal/fork/repo"
+	"sbx/internal/gateway"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/repo"
 	"sbx/internal/secret"
-	"sbx/internal/service"
+	"sbx/internal/text/printable"
 )
 
 // workflows is the folder whose files GitHub runs as soon as they are pushed.
@@ -48,7 +48,7 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 	if err != nil {
 		return nil, err
 	}
-	server, err := service.NewServer(settings, getenv)
+	server, err := gateway.NewServer(settings, getenv)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@ package fork
 import (
 	"math"
 
-	"sbx/internal/headless"
+	"sbx/internal/agent/headless"
 )
 
 // micros are millionths of a dollar, which add up without rounding.

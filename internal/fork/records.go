@@ -8,9 +8,9 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/config"
-	"sbx/internal/fork/repo"
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/repo"
+	"sbx/internal/text/units"
 )
 
 // Dir returns the folder of a batch. It holds logs/, and a folder N for each

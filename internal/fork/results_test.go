@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
 	"sbx/internal/fork/box"
-	"sbx/internal/headless"
 )
 
 func TestJudge(t *testing.T) {

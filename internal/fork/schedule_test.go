@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"sbx/internal/headless"
+	"sbx/internal/agent/headless"
 )
 
 // A spender stands in for a fork, on synctest's clock.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 const (

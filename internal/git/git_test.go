@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 // scene runs a script in a new home, and returns the home's user.

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // A sandbox must not commit the emptiness of a hidden file. The index has a flag

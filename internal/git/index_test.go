@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 func TestIndexSumIgnoresOnlyWhatGitCanRebuild(t *testing.T) {

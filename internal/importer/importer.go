@@ -14,8 +14,8 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
-	"sbx/internal/units"
+	"sbx/internal/text/textfile"
+	"sbx/internal/text/units"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 type smokescreenFile struct {

@@ -17,7 +17,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/service"
+	"sbx/internal/gateway"
 )
 
 type sender struct {
@@ -91,7 +91,7 @@ func (s sender) post(req *http.Request) error {
 
 // parent returns the company's proxy, as the sandboxes' requests would use it.
 func (s sender) parent(req *http.Request) (*url.URL, error) {
-	server, err := service.NewServer(s.settings, s.getenv)
+	server, err := gateway.NewServer(s.settings, s.getenv)
 	if err != nil || server.Parent == nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 	"sbx/internal/ask"
 	"sbx/internal/audit"
 	"sbx/internal/config"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 const (

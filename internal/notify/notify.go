@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"sbx/internal/beacon"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/serveaddr"
 )
 
 // An Event is what a message is about.
@@ -70,7 +70,7 @@ func Send(ctx context.Context, paths config.Paths, settings *config.Config, gete
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	s := sender{settings, getenv, m, beacon.Link(paths, m.Page)}
+	s := sender{settings, getenv, m, serveaddr.Link(paths, m.Page)}
 	channels := []struct {
 		name string
 		set  bool

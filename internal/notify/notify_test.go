@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/internal/beacon"
 	"sbx/internal/config"
+	"sbx/internal/serveaddr"
 )
 
 func settings(t *testing.T, text string) *config.Config {
@@ -96,7 +96,7 @@ func TestAFailureStopsNoOtherChannelAndQuotesNoSecret(t *testing.T) {
 
 func TestEveryChannelGetsTheLink(t *testing.T) {
 	paths, out := config.Paths{State: t.TempDir()}, filepath.Join(t.TempDir(), "out")
-	withdraw, err := beacon.Announce(paths, netip.MustParseAddrPort("127.0.0.1:7000"), &url.URL{Scheme: "https", Host: "box.test"})
+	withdraw, err := serveaddr.Announce(paths, netip.MustParseAddrPort("127.0.0.1:7000"), &url.URL{Scheme: "https", Host: "box.test"})
 	if err != nil {
 		t.Fatal(err)
 	}

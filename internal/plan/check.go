@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // Totals measure a plan. As caps, a zero means no limit.

@@ -14,7 +14,7 @@ import (
 	"syscall"
 
 	"sbx/internal/git"
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 // maxNoted is how many bytes NoteContent reads, since a plan may move terabytes.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"sbx/internal/textfile"
-	"sbx/internal/units"
+	"sbx/internal/text/textfile"
+	"sbx/internal/text/units"
 )
 
 // The limits of the format.

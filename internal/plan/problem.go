@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // maxProblems bounds what a hostile plan can make sbx collect and print.

@@ -9,7 +9,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/notify"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // startChores starts what goes on beside a run and can never fail it. The

@@ -7,7 +7,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
-	"sbx/internal/service"
+	"sbx/internal/gateway"
 	"sbx/proxy"
 )
 
@@ -37,7 +37,7 @@ func NewGroup(template Job) (*Group, error) {
 	return &Group{
 		log: log, warn: template.Warn, stopPruning: startPruning(log, template), watchers: map[string]*allowlists.Watcher{},
 		server: sync.OnceValues(func() (*proxy.Server, error) {
-			return service.NewServer(template.Settings, func(name string) string { return host[name] })
+			return gateway.NewServer(template.Settings, func(name string) string { return host[name] })
 		}),
 	}, nil
 }

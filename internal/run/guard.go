@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"sbx/internal/atomicfile"
 	"sbx/internal/audit"
 	"sbx/internal/git"
 	"sbx/internal/protect"
+	"sbx/internal/statefile"
 	"sbx/launcher"
 )
 
@@ -64,7 +64,7 @@ func (g *guard) prepare(log *audit.DB) (err error) {
 	if !slices.Equal(found.repositories, g.known) {
 		g.known = found.repositories
 		data, err := json.Marshal(g.known)
-		if err = cmp.Or(err, atomicfile.Write(g.memory(), data, 0o600)); err != nil {
+		if err = cmp.Or(err, statefile.Write(g.memory(), data, 0o600)); err != nil {
 			return err
 		}
 	}

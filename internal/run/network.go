@@ -10,10 +10,10 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
-	"sbx/internal/beacon"
 	"sbx/internal/config"
+	"sbx/internal/gateway"
 	"sbx/internal/hint"
-	"sbx/internal/service"
+	"sbx/internal/serveaddr"
 	"sbx/launcher"
 	"sbx/proxy"
 )
@@ -54,8 +54,8 @@ func (r *runner) currentRules() *allowlists.Set {
 }
 
 // connect returns the run's link to a proxy, or nil if it needs none.
-func (r *runner) connect(ctx context.Context, recorder *audit.Recorder) (*service.Link, error) {
-	client := service.Client{
+func (r *runner) connect(ctx context.Context, recorder *audit.Recorder) (*gateway.Link, error) {
+	client := gateway.Client{
 		Run: recorder.ID(), Log: r.Paths.Log(), Source: r.source,
 		Mode: r.Profile.Mode, AskTimeout: r.Profile.AskTimeout, HostPorts: r.Profile.HostPorts,
 		Authority: r.authority, Secrets: r.keeper.secrets,
@@ -64,22 +64,22 @@ func (r *runner) connect(ctx context.Context, recorder *audit.Recorder) (*servic
 	case r.rules == nil && len(client.HostPorts) == 0:
 		return nil, nil
 	case r.view.proxy != "":
-		events := service.Events{Notice: r.Notice, Warn: r.Warn}
+		events := gateway.Events{Notice: r.Notice, Warn: r.Warn}
 		if r.rules != nil {
 			events.Ready = r.rules.Err
 		}
-		return service.Connect(ctx, r.view.proxy, client, events)
+		return gateway.Connect(ctx, r.view.proxy, client, events)
 	}
 	server, err := r.server()
 	if err != nil {
 		return nil, err
 	}
-	session := service.NewSession(r.Paths, r.log, recorder, r.currentRules, client)
+	session := gateway.NewSession(r.Paths, r.log, recorder, r.currentRules, client)
 	session.Warn = r.Warn
 	if r.Denied != nil {
 		session.Log = denialTap{session.Log, recorder, r.Denied}
 	}
-	return service.Embed(ctx, server, session)
+	return gateway.Embed(ctx, server, session)
 }
 
 func (r *runner) server() (*proxy.Server, error) {
@@ -89,7 +89,7 @@ func (r *runner) server() (*proxy.Server, error) {
 	case r.Group != nil:
 		return r.Group.server()
 	}
-	return service.NewServer(r.Settings, r.env.getenv)
+	return gateway.NewServer(r.Settings, r.env.getenv)
 }
 
 // A denialTap tells of the refusals that pass through it to the log.
@@ -116,7 +116,7 @@ func (d denialTap) Flush() error { return d.recorder.Flush() }
 
 // checkPorts keeps --host-port and --publish away from `sbx serve`.
 func (r *runner) checkPorts() error {
-	wall := beacon.NewWall(r.Paths)
+	wall := serveaddr.NewWall(r.Paths)
 	for _, port := range r.Profile.HostPorts {
 		if err := wall.CheckHostPort(port); err != nil {
 			return fmt.Errorf("--host-port: %w", err)

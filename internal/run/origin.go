@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fstree/mountinfo"
 	"sbx/internal/hint"
-	"sbx/internal/mountinfo"
 	"sbx/launcher"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 	"sbx/launcher"
 )
 

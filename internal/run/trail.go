@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 // A trail is where a path leads, and the symlinks on the way there.

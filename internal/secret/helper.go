@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 // A Helper runs the user's commands that print a credential. It refuses one that

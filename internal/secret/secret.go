@@ -18,7 +18,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/net/publicsuffix"
 
 	"sbx/allowlists"
-	"sbx/internal/advice"
+	"sbx/internal/rules/advice"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"sbx/allowlists"
-	"sbx/internal/advice"
 	"sbx/internal/audit"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/rules/advice"
+	"sbx/internal/text/printable"
 )
 
 // Why a host is held back. The kinds of [advice.Caution] are causes too.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"sbx/allowlists"
-	"sbx/internal/advice"
+	"sbx/internal/rules/advice"
 )
 
 // Past these, what a rule matched so far says little about what it will next.

@@ -8,7 +8,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // Propose reads the list called name in dir and its history, and tightens it.

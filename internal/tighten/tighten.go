@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"sbx/allowlists"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // A Cause is a short, stable word for why an entry goes, stays or is held back.

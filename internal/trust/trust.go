@@ -16,11 +16,11 @@ import (
 	"syscall"
 
 	"sbx/allowlists"
-	"sbx/internal/atomicfile"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
-	"sbx/internal/textfile"
+	"sbx/internal/statefile"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/textfile"
 )
 
 const (
@@ -149,7 +149,7 @@ func Revoke(paths config.Paths, dir string) (was bool, err error) {
 func (p *Project) save(dir string) (err error) {
 	for _, f := range p.Files {
 		if f.Content != nil {
-			err = errors.Join(err, atomicfile.Write(pinOf(dir, f.Name), f.Content, 0o600))
+			err = errors.Join(err, statefile.Write(pinOf(dir, f.Name), f.Content, 0o600))
 		} else {
 			err = errors.Join(err, os.RemoveAll(pinOf(dir, f.Name)))
 		}

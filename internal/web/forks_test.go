@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"sbx/internal/audit"
+	"sbx/internal/dev/testnet"
 	"sbx/internal/fork"
-	"sbx/internal/testnet"
 )
 
 // forkedBatch records three forks: a small one, one past every limit, and one without a result.

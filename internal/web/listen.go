@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"sbx/internal/beacon"
 	"sbx/internal/hint"
+	"sbx/internal/serveaddr"
 )
 
 const (
@@ -63,7 +63,7 @@ func (s *Server) Listen(addr netip.AddrPort, cert *tls.Certificate) (_ Listener,
 	if err != nil {
 		return Listener{}, nil, errors.Join(err, tcp.Close())
 	}
-	withdraw, err := beacon.Announce(s.Paths, bound, s.URL)
+	withdraw, err := serveaddr.Announce(s.Paths, bound, s.URL)
 	if err != nil {
 		return Listener{}, nil, errors.Join(err, tcp.Close())
 	}
@@ -71,7 +71,7 @@ func (s *Server) Listen(addr netip.AddrPort, cert *tls.Certificate) (_ Listener,
 		_ = tcp.Close() // Serve has usually closed it
 		withdraw()
 	}
-	if err := beacon.TurnAway(tcp); err != nil {
+	if err := serveaddr.TurnAway(tcp); err != nil {
 		release()
 		return Listener{}, nil, err
 	}

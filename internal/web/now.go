@@ -9,7 +9,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/fork"
-	"sbx/internal/plan/desk"
+	"sbx/internal/plan/store"
 	"sbx/internal/web/access"
 )
 
@@ -40,7 +40,7 @@ type nowJSON struct {
 }
 
 type nowPlan struct {
-	desk.RecordJSON
+	store.RecordJSON
 	ProblemCount int `json:"problem_count"` // at submission
 }
 
@@ -67,7 +67,7 @@ func (s *Server) now(*http.Request) (reply, error) {
 	older := max(0, len(plans)-nowPlans)
 	return ok(nowJSON{
 		Questions: listOf(questions, ask.JSON),
-		Plans:     listOf(plans[older:], func(r desk.Record) nowPlan { return nowPlan{r.JSON(), r.Problems} }),
+		Plans:     listOf(plans[older:], func(r store.Record) nowPlan { return nowPlan{r.JSON(), r.Problems} }),
 		MorePlans: older,
 		Flows:     listOf(flows, flow.Record.JSON),
 		Forks:     listOf(batches, fork.JSON),
@@ -77,12 +77,12 @@ func (s *Server) now(*http.Request) (reply, error) {
 }
 
 // openPlans returns the plans that could still be applied, oldest first.
-func (s *Server) openPlans() (open []desk.Record, warnings []string) {
+func (s *Server) openPlans() (open []store.Record, warnings []string) {
 	settings, err := config.Load(s.Paths.File()) // as they are now, since opening the desk may finish a plan
 	if err != nil {
 		return nil, []string{err.Error()}
 	}
-	d, err := desk.Open(s.Paths, settings)
+	d, err := store.Open(s.Paths, settings)
 	if err != nil {
 		return nil, []string{err.Error()}
 	}
@@ -91,7 +91,7 @@ func (s *Server) openPlans() (open []desk.Record, warnings []string) {
 	if err != nil {
 		return nil, []string{err.Error()}
 	}
-	return slices.DeleteFunc(records, func(r desk.Record) bool { return !r.State.Open() }), d.Notices()
+	return slices.DeleteFunc(records, func(r store.Record) bool { return !r.State.Open() }), d.Notices()
 }
 
 // listOf converts items. It never returns nil, which JSON would show as null.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"sbx/internal/audit"
-	"sbx/internal/plan/desk"
+	"sbx/internal/plan/store"
 	"sbx/internal/web/access"
 )
 
@@ -52,7 +52,7 @@ func TestNowShowsWorkOnlyWhileItLasts(t *testing.T) {
 
 func TestNowShowsTheNewestOpenPlans(t *testing.T) {
 	r := newRig(t)
-	d, err := desk.Open(r.Server.Paths, r.Server.Settings)
+	d, err := store.Open(r.Server.Paths, r.Server.Settings)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,10 +61,10 @@ func TestNowShowsTheNewestOpenPlans(t *testing.T) {
 	if err := os.Mkdir(root, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	plans := make([]desk.Record, nowPlans+2)
+	plans := make([]store.Record, nowPlans+2)
 	for i := range plans {
 		text := fmt.Sprintf(`{"root":%q,"description":"File it","operations":[{"op":"move","path":"missing","to":"f%d"}]}`, root, i)
-		if plans[i], err = d.Submit(strings.NewReader(text), desk.Origin{Kind: desk.Host, Root: root}); err != nil {
+		if plans[i], err = d.Submit(strings.NewReader(text), store.Origin{Kind: store.Host, Root: root}); err != nil {
 			t.Fatal(err)
 		}
 	}

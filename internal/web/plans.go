@@ -17,9 +17,9 @@ import (
 	"sbx/internal/notify"
 	"sbx/internal/plan"
 	"sbx/internal/plan/apply"
-	"sbx/internal/plan/desk"
-	"sbx/internal/printable"
-	"sbx/internal/units"
+	"sbx/internal/plan/store"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 	"sbx/internal/web/access"
 )
 
@@ -43,13 +43,13 @@ func (s *Server) planRoutes() []route {
 
 // atDesk opens the desk for one request, as a command would: with the settings
 // as they are now, so that a root which was withdrawn is closed at once.
-func (s *Server) atDesk(act func(*http.Request, *desk.Desk) (reply, error)) func(*http.Request) (reply, error) {
+func (s *Server) atDesk(act func(*http.Request, *store.Desk) (reply, error)) func(*http.Request) (reply, error) {
 	return func(r *http.Request) (reply, error) {
 		settings, err := config.Load(s.Paths.File())
 		if err != nil {
 			return reply{}, deskFailure(r, err)
 		}
-		d, err := desk.Open(s.Paths, settings)
+		d, err := store.Open(s.Paths, settings)
 		if err != nil {
 			return reply{}, deskFailure(r, err)
 		}
@@ -77,13 +77,13 @@ func deskFailure(r *http.Request, err error) error {
 
 // onPlan finds the plan that the path names. `last` is none, since it may change
 // between two requests. A submit-only token finds only plans from the API.
-func (s *Server) onPlan(act func(*http.Request, *desk.Desk, desk.Record) (reply, error)) func(*http.Request) (reply, error) {
-	return s.atDesk(func(r *http.Request, d *desk.Desk) (reply, error) {
-		id := desk.ID(r.PathValue("id"))
+func (s *Server) onPlan(act func(*http.Request, *store.Desk, store.Record) (reply, error)) func(*http.Request) (reply, error) {
+	return s.atDesk(func(r *http.Request, d *store.Desk) (reply, error) {
+		id := store.ID(r.PathValue("id"))
 		record, err := d.Get(id)
-		hidden := scopeOf(r) != access.Full && (err != nil || record.Origin.Kind != desk.API)
-		if hidden || id == desk.Last {
-			return reply{}, hint.With(fmt.Errorf("%w %q", desk.ErrNoPlan, id), "name a plan by the ID that it got at submission")
+		hidden := scopeOf(r) != access.Full && (err != nil || record.Origin.Kind != store.API)
+		if hidden || id == store.Last {
+			return reply{}, hint.With(fmt.Errorf("%w %q", store.ErrNoPlan, id), "name a plan by the ID that it got at submission")
 		} else if err != nil {
 			return reply{}, err
 		}
@@ -115,11 +115,11 @@ func planFailure(err error) (reply, error) {
 		}}, nil
 	}
 	switch {
-	case errors.Is(err, desk.ErrNoPlan):
+	case errors.Is(err, store.ErrNoPlan):
 		err = notFound(err)
-	case errors.Is(err, desk.ErrState):
+	case errors.Is(err, store.ErrState):
 		err = conflict(err)
-	case errors.Is(err, desk.ErrFull):
+	case errors.Is(err, store.ErrFull):
 		err = statusError{err, http.StatusTooManyRequests}
 	}
 	return reply{}, err
@@ -133,22 +133,22 @@ func refusePlan(status int, problems plan.Problems) reply {
 	return reply{status: status, body: refusal}
 }
 
-func listPlans(r *http.Request, d *desk.Desk) (reply, error) {
+func listPlans(r *http.Request, d *store.Desk) (reply, error) {
 	records, err := d.List()
 	if err != nil {
 		return reply{}, err
 	}
-	if before := desk.ID(r.URL.Query().Get("before")); before != "" {
-		end := slices.IndexFunc(records, func(record desk.Record) bool { return record.ID == before })
+	if before := store.ID(r.URL.Query().Get("before")); before != "" {
+		end := slices.IndexFunc(records, func(record store.Record) bool { return record.ID == before })
 		if end < 0 {
-			return reply{}, badRequest(hint.With(fmt.Errorf("before: %w %q", desk.ErrNoPlan, before), "give the `next` of the last page"))
+			return reply{}, badRequest(hint.With(fmt.Errorf("before: %w %q", store.ErrNoPlan, before), "give the `next` of the last page"))
 		}
 		records = records[:end]
 	}
 	page := struct {
-		Plans []desk.RecordJSON `json:"plans"`
-		Next  desk.ID           `json:"next"`
-	}{Plans: []desk.RecordJSON{}}
+		Plans []store.RecordJSON `json:"plans"`
+		Next  store.ID           `json:"next"`
+	}{Plans: []store.RecordJSON{}}
 	if older := len(records) - plansPerPage; older > 0 {
 		records, page.Next = records[older:], records[older].ID
 	}
@@ -158,12 +158,12 @@ func listPlans(r *http.Request, d *desk.Desk) (reply, error) {
 	return ok(page), nil
 }
 
-func (s *Server) submitPlan(r *http.Request, d *desk.Desk) (reply, error) {
+func (s *Server) submitPlan(r *http.Request, d *store.Desk) (reply, error) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return reply{}, badRequest(fmt.Errorf("reading the plan: %w", err))
 	}
-	record, err := d.Submit(bytes.NewReader(body), desk.Origin{Kind: desk.API})
+	record, err := d.Submit(bytes.NewReader(body), store.Origin{Kind: store.API})
 	if problems, is := errors.AsType[plan.Problems](err); is {
 		return refusePlan(http.StatusBadRequest, problems), nil
 	} else if err != nil {
@@ -178,20 +178,20 @@ func (s *Server) submitPlan(r *http.Request, d *desk.Desk) (reply, error) {
 	}
 	verdict, err := review.Verdict()
 	if err != nil { // a worker or a person has been quicker
-		verdict = desk.Verdict{RecordJSON: review.JSON(), Valid: record.Problems == 0, Problems: plan.Problems{}}
+		verdict = store.Verdict{RecordJSON: review.JSON(), Valid: record.Problems == 0, Problems: plan.Problems{}}
 	}
 	return reply{status: http.StatusCreated, body: verdict}, nil
 }
 
 // announcePlan tells the user of a new plan, unless an earlier one from the API
 // is pending: an agent must not be able to keep a phone ringing.
-func (s *Server) announcePlan(ctx context.Context, d *desk.Desk, record desk.Record) error {
+func (s *Server) announcePlan(ctx context.Context, d *store.Desk, record store.Record) error {
 	if !notify.Wanted(s.Settings, notify.Plan) {
 		return nil
 	}
 	records, err := d.List()
-	earlier := func(other desk.Record) bool {
-		return other.Origin.Kind == desk.API && other.State == desk.Pending && other.Number < record.Number
+	earlier := func(other store.Record) bool {
+		return other.Origin.Kind == store.API && other.State == store.Pending && other.Number < record.Number
 	}
 	if err != nil || slices.ContainsFunc(records, earlier) {
 		return err
@@ -204,7 +204,7 @@ func (s *Server) announcePlan(ctx context.Context, d *desk.Desk, record desk.Rec
 	})
 }
 
-func showPlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, error) {
+func showPlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
 	given := cmp.Or(r.URL.Query().Get("full"), "false")
 	full, err := strconv.ParseBool(given)
 	if err != nil {
@@ -221,7 +221,7 @@ func showPlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, error) 
 	return ok(shown), err
 }
 
-func validatePlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, error) {
+func validatePlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
 	validate := d.Validate
 	if scopeOf(r) != access.Full {
 		validate = d.Review // with no event, or it could fill the log

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"sbx/internal/hint"
-	"sbx/internal/plan/desk"
+	"sbx/internal/plan/store"
 )
 
 // A planSeen binds a decision to the content that the person was shown.
@@ -16,7 +16,7 @@ type planSeen struct {
 }
 
 // read decodes the request into body, which is or embeds seen, and checks the digest.
-func (seen *planSeen) read(r *http.Request, body any, record desk.Record) error {
+func (seen *planSeen) read(r *http.Request, body any, record store.Record) error {
 	if err := decode(r, body); err != nil {
 		return err
 	}
@@ -30,12 +30,12 @@ func (seen *planSeen) read(r *http.Request, body any, record desk.Record) error 
 	return conflict(hint.With(fmt.Errorf("plan %s does not have that digest", record.ID), advice))
 }
 
-func planNow(d *desk.Desk, id desk.ID) (reply, error) {
+func planNow(d *store.Desk, id store.ID) (reply, error) {
 	record, err := d.Get(id)
 	return ok(record.JSON()), err
 }
 
-func approvePlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, error) {
+func approvePlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
 	var body planSeen
 	if err := body.read(r, &body, record); err != nil {
 		return reply{}, err
@@ -46,7 +46,7 @@ func approvePlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, erro
 	return planNow(d, record.ID)
 }
 
-func rejectPlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, error) {
+func rejectPlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
 	var body struct {
 		planSeen
 		Reason string `json:"reason"`
@@ -62,13 +62,13 @@ func rejectPlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, error
 
 // applyPlan is `sbx plan apply --yes`. Like a rollback, it outlives its request:
 // a phone that loses its signal has not changed its mind.
-func applyPlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, error) {
+func applyPlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
 	var body planSeen
 	if err := body.read(r, &body, record); err != nil {
 		return reply{}, err
 	}
 	// A plan in the wrong state gets Apply's words for that.
-	if err := d.Approve(record.ID, body.Digest); err != nil && (record.State.Open() || !errors.Is(err, desk.ErrState)) {
+	if err := d.Approve(record.ID, body.Digest); err != nil && (record.State.Open() || !errors.Is(err, store.ErrState)) {
 		return reply{}, err
 	}
 	if err := d.Apply(context.WithoutCancel(r.Context()), record.ID, nil); err != nil {
@@ -77,7 +77,7 @@ func applyPlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, error)
 	return planNow(d, record.ID)
 }
 
-func rollBackPlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, error) {
+func rollBackPlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
 	var body struct {
 		planSeen
 		Force bool `json:"force"`
@@ -91,7 +91,7 @@ func rollBackPlan(r *http.Request, d *desk.Desk, record desk.Record) (reply, err
 	}
 	record, err = d.Get(record.ID)
 	return ok(struct {
-		desk.RecordJSON
+		store.RecordJSON
 		Kept []string `json:"kept"`
 	}{record.JSON(), append([]string{}, kept...)}), err
 }

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"sbx/internal/config"
-	"sbx/internal/plan/desk"
+	"sbx/internal/plan/store"
 	"sbx/internal/web/access"
 )
 
@@ -70,7 +70,7 @@ func (r planRig) expect(call, body string, status int, text string) string {
 // submit returns the plan's path, and a body with its digest.
 func (r planRig) submit(text string) (path, seen string) {
 	r.t.Helper()
-	var v desk.Verdict
+	var v store.Verdict
 	r.check(json.Unmarshal([]byte(r.expect("POST /plans", text, http.StatusCreated, `"origin":"api"`)), &v))
 	return "/plans/" + string(v.ID), fmt.Sprintf(`{"digest": %q}`, v.Digest)
 }
@@ -181,10 +181,10 @@ func TestBadPlansAreRefused(t *testing.T) {
 
 func TestASubmitOnlyTokenOnlyProposes(t *testing.T) {
 	r := newPlanRig(t)
-	d, err := desk.Open(r.Server.Paths, r.Server.Settings)
+	d, err := store.Open(r.Server.Paths, r.Server.Settings)
 	r.check(err)
 	defer d.Close()
-	local, err := d.Submit(strings.NewReader(planRewrite), desk.Origin{Kind: desk.Host, Root: filepath.Dir(r.notes)})
+	local, err := d.Submit(strings.NewReader(planRewrite), store.Origin{Kind: store.Host, Root: filepath.Dir(r.notes)})
 	r.check(err)
 	localPath := "/plans/" + string(local.ID)
 

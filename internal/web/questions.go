@@ -10,7 +10,7 @@ import (
 
 	"sbx/internal/ask"
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 	"sbx/internal/web/access"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/hint"
-	"sbx/internal/review"
-	"sbx/internal/units"
+	"sbx/internal/report"
+	"sbx/internal/text/units"
 	"sbx/internal/web/access"
 )
 
@@ -37,17 +37,17 @@ func (s *Server) reportRoutes() []route {
 // A reportEntry is a denied host with the digest that a decision on it must quote.
 // Without it, an agent could try more ports before the tap, and be given them too.
 type reportEntry struct {
-	review.Entry
+	report.Entry
 	Digest string `json:"digest"`
 }
 
-func (s *Server) buildReport(since string, limit review.Limit) (*review.Report, error) {
+func (s *Server) buildReport(since string, limit report.Limit) (*report.Report, error) {
 	now := time.Now()
 	start, err := units.ParseSince(cmp.Or(since, "24h"), now)
 	if err != nil {
 		return nil, badRequest(fmt.Errorf("since: %w", err))
 	}
-	return review.Build(s.DB, s.Paths, review.Query{Since: start, Limit: limit}, now)
+	return report.Build(s.DB, s.Paths, report.Query{Since: start, Limit: limit}, now)
 }
 
 func (s *Server) showReport(r *http.Request) (reply, error) {
@@ -56,8 +56,8 @@ func (s *Server) showReport(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	built, ready, err := s.rules.reports.get(version+since, func() (*review.Report, error) {
-		return s.buildReport(since, review.Limit{Hosts: reportRows, PerDomain: reportPerDomain})
+	built, ready, err := s.rules.reports.get(version+since, func() (*report.Report, error) {
+		return s.buildReport(since, report.Limit{Hosts: reportRows, PerDomain: reportPerDomain})
 	})
 	if ready {
 		s.rules.reports.forget() // whoever follows a notification must see its denial
@@ -65,27 +65,27 @@ func (s *Server) showReport(r *http.Request) (reply, error) {
 	if !ready || err != nil {
 		return notReady(), err
 	}
-	report := *built // another request may have it too
-	denied := make([]reportEntry, len(report.Denied))
-	for i, e := range report.Denied {
+	shown := *built // another request may have it too
+	denied := make([]reportEntry, len(shown.Denied))
+	for i, e := range shown.Denied {
 		denied[i] = reportEntry{e, e.Digest(time.Now())}
 	}
 	more := map[string]int{}
-	cutReported(&report.AllowedSince, "allowed_since", more)
-	cutReported(&report.Settled, "settled", more)
-	cutReported(&report.Dismissed, "dismissed", more)
-	cutReported(&report.Refused, "refused", more)
-	cutReported(&report.Strays, "strays", more)
-	cutReported(&report.Learned, "learned", more)
-	cutReported(&report.Expiring, "expiring", more)
-	cutReported(&report.Uploads, "uploads", more)
-	cutReported(&report.Protected, "protected", more)
+	cutReported(&shown.AllowedSince, "allowed_since", more)
+	cutReported(&shown.Settled, "settled", more)
+	cutReported(&shown.Dismissed, "dismissed", more)
+	cutReported(&shown.Refused, "refused", more)
+	cutReported(&shown.Strays, "strays", more)
+	cutReported(&shown.Learned, "learned", more)
+	cutReported(&shown.Expiring, "expiring", more)
+	cutReported(&shown.Uploads, "uploads", more)
+	cutReported(&shown.Protected, "protected", more)
 	return ok(struct {
 		Ready bool `json:"ready"`
-		review.Report
+		report.Report
 		Denied []reportEntry  `json:"denied"`
 		More   map[string]int `json:"more"`
-	}{true, report, denied, more}), nil
+	}{true, shown, denied, more}), nil
 }
 
 // cutReported shortens a list to reportRows, and notes in more how much went.
@@ -115,26 +115,26 @@ func (s *Server) decideReported(r *http.Request, allow bool) (reply, error) {
 		return reply{}, badRequest(hint.With(errors.New("a denial from the report takes no ttl"), "POST /rules adds a deny rule that expires"))
 	}
 	// A host that was shown may have been pushed past the limit by now.
-	report, err := s.buildReport(body.Since, review.Limit{})
+	built, err := s.buildReport(body.Since, report.Limit{})
 	if err != nil {
 		return reply{}, err
 	}
-	i := slices.IndexFunc(report.Denied, func(e review.Entry) bool { return e.Host == body.Host })
+	i := slices.IndexFunc(built.Denied, func(e report.Entry) bool { return e.Host == body.Host })
 	if i < 0 {
 		return reply{}, notFound(hint.With(fmt.Errorf("%q is not waiting for a decision", body.Host), "it may have been decided; load the report again"))
 	}
-	if report.Denied[i].Digest(time.Now()) != body.Digest {
+	if built.Denied[i].Digest(time.Now()) != body.Digest {
 		return reply{}, conflict(hint.With(fmt.Errorf("the rule for %s is no longer the one that was shown", body.Host), "load the report again"))
 	}
 	var warned warnings
-	desk := review.Desk{Paths: s.Paths, Log: s.DB, Warn: warned.add}
-	var outcome review.Outcome
+	desk := report.Desk{Paths: s.Paths, Log: s.DB, Warn: warned.add}
+	var outcome report.Outcome
 	if allow {
 		desk.Command = ruleCommand + "allow"
-		outcome, err = desk.Allow(report.Denied[i], ttl)
+		outcome, err = desk.Allow(built.Denied[i], ttl)
 	} else {
 		desk.Command = ruleCommand + "deny"
-		outcome, err = desk.Deny(report.Denied[i])
+		outcome, err = desk.Deny(built.Denied[i])
 	}
 	return ruleEdited(outcome.Text, warned, err)
 }

@@ -15,7 +15,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
-	"sbx/internal/review"
+	"sbx/internal/report"
 	"sbx/internal/tighten"
 	"sbx/internal/web/access"
 )
@@ -27,7 +27,7 @@ const (
 
 // ruleCaches keep what is slow to work out about the allowlists.
 type ruleCaches struct {
-	reports   slow[*review.Report]
+	reports   slow[*report.Report]
 	books     slow[*ruleBook]
 	proposals slow[*tighten.Proposal]
 }
@@ -53,7 +53,7 @@ type ruleBook struct {
 }
 
 type ruleRow struct {
-	*review.Rule
+	*report.Rule
 	Scope    string    `json:"scope"`
 	Expired  bool      `json:"expired,omitempty"`
 	Requests int       `json:"requests"`
@@ -157,5 +157,5 @@ func (b *ruleBook) matches(i int, word string) bool {
 func (b *ruleBook) row(i int) ruleRow {
 	rule := &b.rules[i]
 	use := b.uses[audit.RuleName{List: rule.Origin.List, Pattern: rule.Pattern.String(), Requests: rule.Requests, Deny: rule.Deny}]
-	return ruleRow{review.NewRule(rule), b.scopes[i], rule.Expired(time.Now()), use.Count, use.Last.UTC()}
+	return ruleRow{report.NewRule(rule), b.scopes[i], rule.Expired(time.Now()), use.Count, use.Last.UTC()}
 }

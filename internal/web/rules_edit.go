@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"sbx/allowlists"
-	"sbx/internal/advice"
 	"sbx/internal/hint"
-	"sbx/internal/listedit"
-	"sbx/internal/units"
+	"sbx/internal/rules"
+	"sbx/internal/rules/advice"
+	"sbx/internal/text/units"
 )
 
 const (
@@ -96,7 +96,7 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 		message += " for " + units.Duration(ttl)
 	}
 	warned := warnings(append(notices, ruleClashes(set, rule)...))
-	err = listedit.Edit(s.Paths, list, listedit.Cause{Command: ruleCommand + body.Action, Why: body.Reason}, warned.add, func(e *allowlists.Editor) error {
+	err = rules.Edit(s.Paths, list, rules.Cause{Command: ruleCommand + body.Action, Why: body.Reason}, warned.add, func(e *allowlists.Editor) error {
 		_, err := e.Put(rule)
 		return err
 	})
@@ -130,7 +130,7 @@ func (s *Server) removeRule(r *http.Request) (reply, error) {
 	list := ruleList(body.List)
 	var removed []allowlists.Rule
 	var warned warnings
-	err = listedit.Edit(s.Paths, list, listedit.Cause{Command: ruleCommand + body.Action + " remove"}, warned.add, func(e *allowlists.Editor) (err error) {
+	err = rules.Edit(s.Paths, list, rules.Cause{Command: ruleCommand + body.Action + " remove"}, warned.add, func(e *allowlists.Editor) (err error) {
 		removed, err = e.Remove(func(rule allowlists.Rule) bool { return rule.Deny == deny && rule.Scope() == body.Rule })
 		return err
 	})
@@ -155,15 +155,15 @@ func (s *Server) showUndo(r *http.Request) (reply, error) {
 	var answer struct {
 		Change *ruleChange `json:"change"`
 	}
-	last, err := listedit.LastStanding(s.Paths, s.DB, ruleList(r.URL.Query().Get("list")))
-	if errors.Is(err, listedit.ErrNothingToUndo) {
+	last, err := rules.LastStanding(s.Paths, s.DB, ruleList(r.URL.Query().Get("list")))
+	if errors.Is(err, rules.ErrNothingToUndo) {
 		return ok(answer), nil
 	} else if err != nil {
 		return reply{}, err
 	}
 	answer.Change = &ruleChange{ID: last.ID, Time: last.Time.UTC(), List: last.List, Command: last.Command, Why: last.Why}
 	if max(len(last.Before), len(last.After)) <= maxUndoText {
-		answer.Change.Lines = listedit.ChangedLines(last)
+		answer.Change.Lines = rules.ChangedLines(last)
 	}
 	return ok(answer), nil
 }
@@ -179,9 +179,9 @@ func (s *Server) undoRules(r *http.Request) (reply, error) {
 	if body.ID == 0 {
 		return reply{}, badRequest(hint.With(errors.New("id is needed"), "GET /rules/undo gives the change to undo"))
 	}
-	last, err := listedit.LastStanding(s.Paths, s.DB, ruleList(body.List))
+	last, err := rules.LastStanding(s.Paths, s.DB, ruleList(body.List))
 	switch {
-	case errors.Is(err, listedit.ErrNothingToUndo):
+	case errors.Is(err, rules.ErrNothingToUndo):
 		return reply{}, conflict(err)
 	case err != nil:
 		return reply{}, err
@@ -189,6 +189,6 @@ func (s *Server) undoRules(r *http.Request) (reply, error) {
 		return reply{}, conflict(hint.With(fmt.Errorf("change %d is not the last in %s.toml", body.ID, last.List), "look at the last change again"))
 	}
 	var warned warnings
-	err = listedit.UndoChange(s.Paths, s.DB, last, ruleCommand+"undo", warned.add)
+	err = rules.UndoChange(s.Paths, s.DB, last, ruleCommand+"undo", warned.add)
 	return ruleEdited(fmt.Sprintf("took back the last change to %s.toml", last.List), warned, err)
 }

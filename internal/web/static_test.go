@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 func TestThePageSpellsOutWhatDrawsNothing(t *testing.T) {

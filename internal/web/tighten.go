@@ -9,9 +9,9 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
-	"sbx/internal/listedit"
+	"sbx/internal/rules"
+	"sbx/internal/text/units"
 	"sbx/internal/tighten"
-	"sbx/internal/units"
 )
 
 const (
@@ -83,8 +83,8 @@ func (s *Server) applyProposal(r *http.Request) (reply, error) {
 	case len(p.Changes) == 0:
 		return reply{}, conflict(errors.New("there is nothing to tighten"))
 	}
-	cause := listedit.Cause{Command: ruleCommand + "tighten", Why: p.Why(time.Now())}
+	cause := rules.Cause{Command: ruleCommand + "tighten", Why: p.Why(time.Now())}
 	var warned warnings
-	err = listedit.Edit(s.Paths, p.List, cause, warned.add, func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) })
+	err = rules.Edit(s.Paths, p.List, cause, warned.add, func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) })
 	return ruleEdited(fmt.Sprintf("tightened %s.toml: %s", p.List, p.Summary()), warned, err)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"sbx/internal/textfile"
+	"sbx/internal/text/textfile"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"sbx/internal/config"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/dev/testnet"
+	"sbx/internal/flow/spec"
 	"sbx/internal/run"
-	"sbx/internal/testnet"
 	"sbx/launcher"
 )
 
@@ -39,7 +39,7 @@ type bench struct {
 	top string
 }
 
-func newBench(t *testing.T, over recipe.Workspace) *bench {
+func newBench(t *testing.T, over spec.Workspace) *bench {
 	git := testnet.Program(t, "git")
 	top := must(filepath.EvalSymlinks(t.TempDir()))
 	t.Cleanup(func() { check(Remove(top)) })
@@ -53,7 +53,7 @@ func newBench(t *testing.T, over recipe.Workspace) *bench {
 		Environ: []string{"HOME=" + paths.Home, "TOP=" + top, "ANTHROPIC_API_KEY=made-up-key-of-the-agent", "PATH=" + top + "/bin:" + top + "/app/sub:" + filepath.Dir(git) + ":/usr/bin:/bin"},
 	}}, top}
 	b.host("echo a >a; echo b >sub/b")
-	if over == recipe.Repo {
+	if over == spec.Repo {
 		b.host("git init -qb main; git config user.name Ada; git config user.email ada@example.com; echo ignored >.gitignore; git add .; git commit -qm first")
 	}
 	return b

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 
 	"sbx/internal/fork/box"
-	"sbx/internal/fork/repo"
+	"sbx/internal/repo"
 	"sbx/internal/run"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 	"sbx/launcher"
 )
 

@@ -18,7 +18,7 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/plan"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 const (

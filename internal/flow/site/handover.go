@@ -10,8 +10,8 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/plan"
-	"sbx/internal/plan/desk"
-	"sbx/internal/printable"
+	"sbx/internal/plan/store"
+	"sbx/internal/text/printable"
 )
 
 // deliver goes through the desk, so that it happens wholly or not at all, and
@@ -27,7 +27,7 @@ func (r *room) deliver(ctx context.Context, dir string) (_ Delivery, err error) 
 		p.Operations = append(p.Operations, plan.Operation{Op: plan.Write, Path: o.Path, Blob: o.Blob, Overwrite: o.Overwrites})
 		delivery.Files = append(delivery.Files, filepath.Join(p.Root, o.Path))
 	}
-	d, err := desk.Open(r.job.Paths, r.job.Settings)
+	d, err := store.Open(r.job.Paths, r.job.Settings)
 	if err != nil {
 		return Delivery{}, err
 	}
@@ -41,7 +41,7 @@ func (r *room) deliver(ctx context.Context, dir string) (_ Delivery, err error) 
 	if err != nil {
 		return Delivery{}, err
 	}
-	if delivery.Plan = string(record.ID); record.State == desk.Applied || record.State == desk.RolledBack {
+	if delivery.Plan = string(record.ID); record.State == store.Applied || record.State == store.RolledBack {
 		return delivery, nil
 	}
 	if err = r.checkUnedited(outputs); err == nil {
@@ -69,11 +69,11 @@ func (r *room) checkUnedited(outputs []output) error {
 
 // submit returns the plan of an earlier delivery of the snapshot in dir, or if
 // all those were rejected a new one.
-func (r *room) submit(d *desk.Desk, p *plan.Plan, dir string) (desk.Record, error) {
+func (r *room) submit(d *store.Desk, p *plan.Plan, dir string) (store.Record, error) {
 	key := fmt.Sprintf("flow %x", sha256.Sum256(append(p.Encode(), dir...)))
 	for {
 		record, err := d.SubmitWork(p, os.DirFS(filepath.Join(dir, blobsName)), r.project, key)
-		if err != nil || record.State != desk.Rejected {
+		if err != nil || record.State != store.Rejected {
 			return record, err
 		}
 		key = "flow after " + string(record.ID)

@@ -9,7 +9,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
 	"sbx/internal/run"
 )
@@ -17,7 +17,7 @@ import (
 // connect gives job the network that t may have.
 func (s *Site) connect(ctx context.Context, t Task, job *run.Job) error {
 	p, given := &job.Profile, s.options.Job.Profile
-	if t.Workspace == recipe.Lab || s.options.Over == recipe.DataRoom {
+	if t.Workspace == spec.Lab || s.options.Over == spec.DataRoom {
 		t.Allow, t.Lists = nil, nil
 	}
 	rules, err := parseRules(t.Allow)
@@ -46,7 +46,7 @@ func (s *Site) connect(ctx context.Context, t Task, job *run.Job) error {
 			rules = append(rules, rule)
 		}
 	}
-	if t.Workspace == recipe.Repo && (t.Writes || !t.isAgent()) {
+	if t.Workspace == spec.Repo && (t.Writes || !t.isAgent()) {
 		p.Lists, p.Rules = slices.Concat(given.Source(job.Paths).Lists, t.Lists), slices.Concat(given.Rules, rules)
 		return nil
 	}
@@ -71,10 +71,10 @@ func (s *Site) findAPI(ctx context.Context, t Task) (api *run.API, err error) {
 	if !t.isAgent() {
 		return api, nil
 	}
-	t.Workspace, t.Writes = recipe.None, false
+	t.Workspace, t.Writes = spec.None, false
 	job := s.confine(t)
 	job.Notice = func(string) {}
-	if api, err = run.FindAPI(ctx, job); err != nil || s.options.Over != recipe.DataRoom {
+	if api, err = run.FindAPI(ctx, job); err != nil || s.options.Over != spec.DataRoom {
 		return api, err
 	}
 	const local = "point the agent at a model on this machine, and name its port with --host-port"
@@ -90,7 +90,7 @@ func (s *Site) findAPI(ctx context.Context, t Task) (api *run.API, err error) {
 
 // checkModels refuses a model that a local server would run elsewhere.
 func (s *Site) checkModels(ctx context.Context, t Task) error {
-	if !t.isAgent() || s.options.Over != recipe.DataRoom || s.options.DataMayLeave {
+	if !t.isAgent() || s.options.Over != spec.DataRoom || s.options.DataMayLeave {
 		return nil
 	}
 	job := s.confine(t)

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"sbx/internal/config"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/dev/testnet"
+	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
-	"sbx/internal/testnet"
 )
 
 // listen opens a port of the host, and gives it to the profile.
@@ -25,7 +25,7 @@ func (b *bench) listen() int {
 
 // connected returns a bench whose profile allows much, the URL of its local
 // model, and a script that prints what it reaches.
-func connected(t *testing.T, over recipe.Workspace) (b *bench, model, script string) {
+func connected(t *testing.T, over spec.Workspace) (b *bench, model, script string) {
 	testnet.Program(t, "curl")
 	b = newBench(t, over)
 	b.Job.Profile.Mode, b.Job.Profile.Rules = config.Learn, must(parseRules([]string{"a.test"}))
@@ -36,20 +36,20 @@ func connected(t *testing.T, over recipe.Workspace) (b *bench, model, script str
 
 func (b *bench) setAPI(url string) { b.Job.Environ = append(b.Job.Environ, "ANTHROPIC_BASE_URL="+url) }
 
-func agentIn(w recipe.Workspace) Task { return Task{Workspace: w, Command: []string{"claude"}} }
+func agentIn(w spec.Workspace) Task { return Task{Workspace: w, Command: []string{"claude"}} }
 
 func TestNetworkOverARepository(t *testing.T) {
 	testnet.Run(t, func(*testnet.Network) {
-		b, model, script := connected(t, recipe.Repo)
+		b, model, script := connected(t, spec.Repo)
 		b.setAPI(model)
-		b.want(Task{Workspace: recipe.Repo, Writes: true}, script, "model port a b api.b")
-		b.want(Task{Workspace: recipe.Lab, Writes: true, Allow: []string{"a.test"}}, script, "")
-		scout := agentIn(recipe.Repo)
+		b.want(Task{Workspace: spec.Repo, Writes: true}, script, "model port a b api.b")
+		b.want(Task{Workspace: spec.Lab, Writes: true, Allow: []string{"a.test"}}, script, "")
+		scout := agentIn(spec.Repo)
 		b.want(scout, script, "model")
 		scout.Allow = []string{"b.test"}
 		b.want(scout, script, "model b")
 		b.setAPI("http://api.b.test")
-		b.want(agentIn(recipe.None), script, "api.b")
+		b.want(agentIn(spec.None), script, "api.b")
 
 		b.Job.Profile.Rules = must(parseRules([]string{"b.test"}))
 		b.Job.Profile.Rules[0].Deny = true
@@ -59,17 +59,17 @@ func TestNetworkOverARepository(t *testing.T) {
 
 func TestADataRoomHasNoEgress(t *testing.T) {
 	testnet.Run(t, func(*testnet.Network) {
-		b, model, script := connected(t, recipe.DataRoom)
-		builder := agentIn(recipe.DataRoom)
+		b, model, script := connected(t, spec.DataRoom)
+		builder := agentIn(spec.DataRoom)
 		builder.Writes, builder.Allow = true, []string{"b.test"}
-		command := Task{Workspace: recipe.DataRoom, Writes: true, Allow: builder.Allow}
+		command := Task{Workspace: spec.DataRoom, Writes: true, Allow: builder.Allow}
 		b.setAPI(model)
 		check(b.open().Check(t.Context(), builder))
 		b.want(builder, script, "model")
 		b.want(command, script, "")
 
 		b.setAPI("http://api.b.test")
-		for _, task := range []Task{builder, agentIn(recipe.None)} {
+		for _, task := range []Task{builder, agentIn(spec.None)} {
 			_, runErr := b.open().Run(t.Context(), task)
 			if err := b.open().Check(t.Context(), task); runErr == nil || !strings.Contains(hint.Of(err), "--data-may-leave") {
 				t.Errorf("a remote model in %s: %v, %v", task.Workspace, err, runErr)
@@ -88,7 +88,7 @@ func TestADataRoomHasNoEgress(t *testing.T) {
 
 func TestWhoGetsKeysAndVariables(t *testing.T) {
 	const script = "for name in ANTHROPIC_API_KEY GIVEN TOKEN; do can $name printenv $name; done"
-	for over, want := range map[recipe.Workspace]string{recipe.Repo: "GIVEN TOKEN", recipe.DataRoom: ""} {
+	for over, want := range map[spec.Workspace]string{spec.Repo: "GIVEN TOKEN", spec.DataRoom: ""} {
 		b := newBench(t, over)
 		b.setAPI(fmt.Sprint("http://127.0.0.1:", b.listen()))
 		b.Job.Environ = append(b.Job.Environ, "TOKEN=made-up-token-of-the-user")
@@ -96,6 +96,6 @@ func TestWhoGetsKeysAndVariables(t *testing.T) {
 		b.Job.Profile.Secrets = []config.SecretUse{{Name: "TOKEN", Host: must(parseRules([]string{"a.test"}))[0].Pattern}}
 		b.want(agentIn(over), script, strings.TrimSpace("ANTHROPIC_API_KEY "+want))
 		b.want(Task{Workspace: over, Writes: true}, script, want)
-		b.want(Task{Workspace: recipe.Lab, Writes: true}, script, "")
+		b.want(Task{Workspace: spec.Lab, Writes: true}, script, "")
 	}
 }

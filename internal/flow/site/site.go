@@ -9,11 +9,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"sbx/internal/atomicfile"
 	"sbx/internal/config"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 	"sbx/internal/fork/box"
 	"sbx/internal/run"
+	"sbx/internal/statefile"
 	"sbx/launcher"
 )
 
@@ -60,9 +60,9 @@ func Open(ctx context.Context, o Options) (_ *Site, err error) {
 	o.Target = cmp.Or(o.Target, ".")
 	s := &Site{options: o}
 	switch o.Over {
-	case recipe.Repo:
+	case spec.Repo:
 		s.subject, err = openCheckout(ctx, o)
-	case recipe.DataRoom:
+	case spec.DataRoom:
 		s.subject, err = openRoom(o)
 	default:
 		err = fmt.Errorf("a flow cannot be over %q", o.Over)
@@ -116,7 +116,7 @@ func save[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, data, 0o600)
+	return statefile.Write(path, data, 0o600)
 }
 
 func load[T any](path string) (value T, err error) {

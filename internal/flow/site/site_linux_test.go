@@ -4,36 +4,36 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/internal/flow/recipe"
-	"sbx/internal/plan/desk"
+	"sbx/internal/flow/spec"
+	"sbx/internal/plan/store"
 )
 
 func TestOnlyAWriterWrites(t *testing.T) {
-	b := newBench(t, recipe.Repo)
+	b := newBench(t, spec.Repo)
 	b.Job.Profile.Write = []string{b.top + "/beside"}
 	const script = "can read cat a; can log git log; can write touch new; can git touch .git/x; can beside touch $TOP/beside/x; can inputs touch " + InputsPath + "/x; cat " + InputsPath + "/b"
-	b.want(Task{Workspace: recipe.Repo, Inputs: b.top + "/app/sub"}, script, "read log b")
-	b.want(Task{Workspace: recipe.Repo, Inputs: b.top + "/app/sub", Writes: true}, script, "read log write git beside b")
+	b.want(Task{Workspace: spec.Repo, Inputs: b.top + "/app/sub"}, script, "read log b")
+	b.want(Task{Workspace: spec.Repo, Inputs: b.top + "/app/sub", Writes: true}, script, "read log write git beside b")
 	b.equal("the user's tree", b.host("git status --porcelain"), "")
 }
 
 func TestNoneAndLabSeeNothingOfTheSubject(t *testing.T) {
-	for _, over := range []recipe.Workspace{recipe.Repo, recipe.DataRoom} {
+	for _, over := range []spec.Workspace{spec.Repo, spec.DataRoom} {
 		b := newBench(t, over)
 		const script = "can here cat a; can a cat $TOP/app/a; can b cat $TOP/app/sub/b; can beside ls $TOP/beside; can write touch x"
 		for _, read := range [][]string{{b.top + "/beside"}, {b.top + "/beside", "a", b.top + "/app/sub"}, {b.top}} {
 			b.Job.Profile.Read = read
 			b.want(Task{Workspace: over}, script, "here a b beside")
-			b.want(Task{Workspace: recipe.None, Writes: true}, script+"; ls -A; can objects ls /sbx/objects; can git ls $TOP/app/.git", "beside")
-			b.want(Task{Workspace: recipe.Lab, Writes: true}, script, "beside write")
+			b.want(Task{Workspace: spec.None, Writes: true}, script+"; ls -A; can objects ls /sbx/objects; can git ls $TOP/app/.git", "beside")
+			b.want(Task{Workspace: spec.Lab, Writes: true}, script, "beside write")
 		}
-		b.want(Task{Workspace: recipe.Lab}, "ls", "x")
+		b.want(Task{Workspace: spec.Lab}, "ls", "x")
 	}
 }
 
 func TestTheBranchIsTheSnapshot(t *testing.T) {
-	b := newBench(t, recipe.Repo)
-	builder := Task{Workspace: recipe.Repo, Writes: true}
+	b := newBench(t, spec.Repo)
+	builder := Task{Workspace: spec.Repo, Writes: true}
 	if dir, diff := b.snapshot(); diff != "" || b.deliver(dir).Branch != "" {
 		t.Errorf("no work made a diff or a branch: %s", diff)
 	}
@@ -60,29 +60,29 @@ func TestTheBranchIsTheSnapshot(t *testing.T) {
 
 func TestOnlyANamedBranchIsTheStart(t *testing.T) {
 	for branch, want := range map[string]string{"": "main", "sbx-flow": "first"} {
-		b := newBench(t, recipe.Repo)
+		b := newBench(t, spec.Repo)
 		b.Branch = branch
 		b.host("git branch sbx-flow; git commit -q --allow-empty -m main")
-		b.want(Task{Workspace: recipe.Repo}, "git log -1 --format=%s", want)
+		b.want(Task{Workspace: spec.Repo}, "git log -1 --format=%s", want)
 	}
 }
 
 func TestADataRoomTakesOnlyOutputs(t *testing.T) {
 	for _, prepare := range []string{":", "mkdir outputs; echo old >outputs/old"} {
-		b := newBench(t, recipe.DataRoom)
+		b := newBench(t, spec.DataRoom)
 		b.host("echo private >hidden; echo private >sub/hidden; ln -s a link; echo '[' >config;" + prepare)
 		before := b.host("find . | sort")
-		b.want(Task{Workspace: recipe.DataRoom}, "cat hidden sub/hidden; can outputs touch outputs/x", "private private")
+		b.want(Task{Workspace: spec.DataRoom}, "cat hidden sub/hidden; can outputs touch outputs/x", "private private")
 		b.Job.Profile.Hide, b.Job.Profile.Write = []string{"hidden", "sub/hidden"}, []string{b.top + "/beside"}
-		b.want(Task{Workspace: recipe.DataRoom, Writes: true}, `cat a link sub/b hidden sub/hidden; ls outputs
+		b.want(Task{Workspace: spec.DataRoom, Writes: true}, `cat a link sub/b hidden sub/hidden; ls outputs
 			can top touch x; can file touch a; can sub touch sub/x; can beside touch $TOP/beside/x; can outputs touch outputs/x`, "a a b outputs")
 		b.equal("the user's folder", b.host("find . | sort"), before)
 	}
 }
 
 func TestOutputsArriveThroughAPlan(t *testing.T) {
-	b := newBench(t, recipe.DataRoom)
-	builder := Task{Workspace: recipe.DataRoom, Writes: true}
+	b := newBench(t, spec.DataRoom)
+	builder := Task{Workspace: spec.DataRoom, Writes: true}
 	b.host("echo private >$TOP/beside/key")
 	b.want(builder, `cd outputs; mkdir -p deep/er .claude; echo one >report; echo two >deep/er/x; touch .claude/settings.json
 		ln -s $TOP/beside/key link; ln -s $TOP/beside folder; mkfifo pipe; chmod 0 deep/er/x deep`, "")
@@ -106,16 +106,16 @@ func TestOutputsArriveThroughAPlan(t *testing.T) {
 	}
 	second := b.deliver(dir)
 	b.equal("the report", b.host("cat outputs/report"), "late")
-	d := must(desk.Open(b.Job.Paths, b.Job.Settings))
+	d := must(store.Open(b.Job.Paths, b.Job.Settings))
 	defer d.Close()
-	must(d.Rollback(t.Context(), desk.ID(second.Plan), false, nil))
+	must(d.Rollback(t.Context(), store.ID(second.Plan), false, nil))
 	b.equal("the report after a rollback", b.host("cat outputs/report"), "one")
 }
 
 func TestAnEditAfterTheSnapshotIsNotOverwritten(t *testing.T) {
-	b := newBench(t, recipe.DataRoom)
+	b := newBench(t, spec.DataRoom)
 	b.host("mkdir outputs; echo old >outputs/report")
-	b.want(Task{Workspace: recipe.DataRoom, Writes: true}, "echo new >outputs/report", "")
+	b.want(Task{Workspace: spec.DataRoom, Writes: true}, "echo new >outputs/report", "")
 	dir, _ := b.snapshot()
 	b.host("echo mine >>outputs/report")
 	if _, err := b.open().Deliver(t.Context(), dir); err == nil {
@@ -127,9 +127,9 @@ func TestAnEditAfterTheSnapshotIsNotOverwritten(t *testing.T) {
 }
 
 func TestTainted(t *testing.T) {
-	b := newBench(t, recipe.Repo)
+	b := newBench(t, spec.Repo)
 	b.Job.Profile.Write = []string{b.top + "/beside"}
-	b.want(Task{Workspace: recipe.Repo, Writes: true}, "touch $TOP/beside/flow.toml", "")
+	b.want(Task{Workspace: spec.Repo, Writes: true}, "touch $TOP/beside/flow.toml", "")
 	if !Tainted(b.Job.Paths, b.top+"/beside/flow.toml") || Tainted(b.Job.Paths, b.top+"/bin/claude") {
 		t.Error("only what a sandbox could write is tainted")
 	}

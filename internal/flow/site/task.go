@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"sbx/internal/agent"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 	"sbx/internal/fork/box"
 	"sbx/internal/hint"
 	"sbx/internal/run"
@@ -48,9 +48,9 @@ func (s *Site) job(ctx context.Context, t Task) (run.Job, error) {
 	switch over := s.options.Over; {
 	case len(t.Command) == 0:
 		return run.Job{}, errors.New("there is no command to run")
-	case !slices.Contains([]recipe.Workspace{over, recipe.Lab, recipe.None}, t.Workspace):
+	case !slices.Contains([]spec.Workspace{over, spec.Lab, spec.None}, t.Workspace):
 		return run.Job{}, fmt.Errorf("a flow over a %s has no workspace %q", over, t.Workspace)
-	case t.Workspace == recipe.Lab && t.isAgent():
+	case t.Workspace == spec.Lab && t.isAgent():
 		return run.Job{}, hint.With(errors.New("an agent cannot work in the lab, which has no way to a model"), "use the lab for commands")
 	}
 	if err := box.Remove(s.home()); err != nil {
@@ -72,16 +72,16 @@ func (s *Site) confine(t Task) run.Job {
 	if !t.Writes {
 		p.Devices = nil
 	}
-	if !t.Writes || t.Workspace != recipe.Repo {
+	if !t.Writes || t.Workspace != spec.Repo {
 		p.Write = nil
 	}
-	if t.Workspace == recipe.Lab {
+	if t.Workspace == spec.Lab {
 		p.Env, p.EnvFiles, p.ProjectEnv = nil, nil, nil
 	}
-	if s.options.Over == recipe.DataRoom {
+	if s.options.Over == spec.DataRoom {
 		job.OnlyAgentEnv, p.ProjectEnv = true, nil
 	}
-	sealed := t.Workspace == recipe.Lab || s.options.Over == recipe.DataRoom
+	sealed := t.Workspace == spec.Lab || s.options.Over == spec.DataRoom
 	p.Secrets = nil
 	for _, use := range s.options.Job.Profile.Secrets {
 		if isKey := slices.Contains(agent.KeyVariables(), use.Name); isKey && t.isAgent() || !isKey && !sealed {
@@ -120,7 +120,7 @@ type workspace struct {
 // Prepare implements run.Workspace.
 func (w workspace) Prepare(ctx context.Context, p run.Project) (layout run.Layout, err error) {
 	kind := launcher.ReadOnly
-	if w.task.Writes && w.task.Workspace != recipe.None {
+	if w.task.Writes && w.task.Workspace != spec.None {
 		kind = launcher.Writable
 	}
 	if o := w.site.options; w.task.Workspace == o.Over {

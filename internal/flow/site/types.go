@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"sbx/internal/audit"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 	"sbx/internal/run"
 	"sbx/launcher"
 )
@@ -28,7 +28,7 @@ var ErrOutdated = errors.New("the snapshot is outdated")
 type Options struct {
 	Job    run.Job // the paths, settings, profile and variables of every task
 	Dir    string  // the site's own folder in the flow's
-	Over   recipe.Workspace
+	Over   spec.Workspace
 	Target string // a repository, or the data room's folder
 	Branch string // for the work on a repository
 
@@ -38,8 +38,8 @@ type Options struct {
 
 // A Task is a command, and what it may use.
 type Task struct {
-	Name      string           // for the log
-	Workspace recipe.Workspace // None is an empty folder
+	Name      string         // for the log
+	Workspace spec.Workspace // None is an empty folder
 	Writes    bool
 
 	// Command counts as an agent, and gets its key, only if its first word names one.

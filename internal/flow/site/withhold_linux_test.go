@@ -7,24 +7,24 @@ import (
 	"time"
 
 	"sbx/internal/config"
-	"sbx/internal/flow/recipe"
+	"sbx/internal/flow/spec"
 )
 
 func TestADataRoomGetsNoVariablesAndNoFileOfThem(t *testing.T) {
-	b := newBench(t, recipe.DataRoom)
+	b := newBench(t, spec.DataRoom)
 	b.host("echo FILED=made-up-value-in-a-file >vars")
 	const script = `echo $PLAIN $GIVEN $FILED $PROJECTS; can file grep made-up vars`
-	b.want(Task{Workspace: recipe.DataRoom}, script, "file")
+	b.want(Task{Workspace: spec.DataRoom}, script, "file")
 	p := &b.Job.Profile
 	p.Env, p.EnvFiles, p.ProjectEnv = []string{"GIVEN=made-up-value-in-a-flag", "PLAIN=plain"}, []string{"vars"}, []string{"PROJECTS=x"}
-	b.want(Task{Workspace: recipe.DataRoom}, script, "")
+	b.want(Task{Workspace: spec.DataRoom}, script, "")
 	p.Secrets = []config.SecretUse{{Name: "GIVEN"}, {Name: "FILED"}}
-	b.want(Task{Workspace: recipe.DataRoom}, script, "")
+	b.want(Task{Workspace: spec.DataRoom}, script, "")
 }
 
 func TestWorkThatIsOnlyInAStashIsKept(t *testing.T) {
-	b := newBench(t, recipe.Repo)
-	b.want(Task{Workspace: recipe.Repo, Writes: true}, "echo new >a; git stash -q", "")
+	b := newBench(t, spec.Repo)
+	b.want(Task{Workspace: spec.Repo, Writes: true}, "echo new >a; git stash -q", "")
 	dir, diff := b.snapshot()
 	if d := b.deliver(dir); d.Branch != "" || d.Kept == "" || !strings.Contains(diff, d.Kept) {
 		t.Errorf("%+v, with the diff %s", d, diff)
@@ -32,8 +32,8 @@ func TestWorkThatIsOnlyInAStashIsKept(t *testing.T) {
 }
 
 func TestTheDiffTellsOfCommitsThatItDoesNotShow(t *testing.T) {
-	b := newBench(t, recipe.Repo)
-	b.want(Task{Workspace: recipe.Repo, Writes: true}, "echo x >passing; git add .; git commit -qm one; git rm -q passing; echo new >a; git commit -qam two", "")
+	b := newBench(t, spec.Repo)
+	b.want(Task{Workspace: spec.Repo, Writes: true}, "echo x >passing; git add .; git commit -qm one; git rm -q passing; echo new >a; git commit -qam two", "")
 	dir, diff := b.snapshot()
 	if !strings.Contains(diff, "sum of 2 commits") {
 		t.Errorf("the diff is %s", diff)
@@ -43,8 +43,8 @@ func TestTheDiffTellsOfCommitsThatItDoesNotShow(t *testing.T) {
 
 // What a killed delivery left there would void the approval of the snapshot.
 func TestADeliveryWritesNothingInTheSnapshot(t *testing.T) {
-	b := newBench(t, recipe.Repo)
-	b.want(Task{Workspace: recipe.Repo, Writes: true}, "echo new >a", "")
+	b := newBench(t, spec.Repo)
+	b.want(Task{Workspace: spec.Repo, Writes: true}, "echo new >a", "")
 	dir, _ := b.snapshot()
 	past := time.Unix(1e9, 0)
 	check(os.Chtimes(dir, past, past))

@@ -11,16 +11,16 @@ import (
 	"io"
 	"time"
 
+	"sbx/internal/agent/headless"
+	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
 	"sbx/internal/flow/policy"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
+	"sbx/internal/flow/spec"
 	"sbx/internal/fork/box"
-	"sbx/internal/headless"
 	"sbx/internal/hint"
-	"sbx/internal/printable"
-	"sbx/internal/units"
-	"sbx/internal/worklog"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // ErrUsageLimit means that the model's provider wants a pause: the same turn may work later.
@@ -37,7 +37,7 @@ type Site interface {
 
 // A Request is an agent's work in one stage.
 type Request struct {
-	Stage   recipe.Stage
+	Stage   spec.Stage
 	Rules   policy.Rules
 	Prompt  string // "Try: N" as its second or last line numbers the first try
 	Inputs  string // optional: a folder for the agent to read
@@ -59,8 +59,8 @@ type Result struct {
 }
 
 // Check finds what would keep the stage from starting. It runs nothing.
-func Check(ctx context.Context, s Site, stage recipe.Stage, rules policy.Rules) error {
-	if stage.Role == recipe.Command {
+func Check(ctx context.Context, s Site, stage spec.Stage, rules policy.Rules) error {
+	if stage.Role == spec.Command {
 		return s.Check(ctx, commandTask(stage, stage.Workspace, stage.Command))
 	}
 	request := agentRequest(stage, rules, "check")
@@ -193,7 +193,7 @@ func (a *agent) count(run audit.RunID, got headless.Result) {
 	}
 }
 
-func agentRequest(stage recipe.Stage, rules policy.Rules, prompt string) headless.Request {
+func agentRequest(stage spec.Stage, rules policy.Rules, prompt string) headless.Request {
 	allowed, denied := rules.ToolRules()
 	return headless.Request{
 		Agent: stage.Agent, Prompt: prompt, Model: stage.Model, MaxTurns: stage.MaxTurns, Budget: stage.Budget,
@@ -201,7 +201,7 @@ func agentRequest(stage recipe.Stage, rules policy.Rules, prompt string) headles
 	}
 }
 
-func task(stage recipe.Stage, command []string) site.Task {
+func task(stage spec.Stage, command []string) site.Task {
 	return site.Task{
 		Name: stage.Name, Workspace: stage.Workspace, Writes: stage.Writes, Command: command,
 		Allow: stage.Allow, Lists: stage.Lists, Timeout: stage.Timeout,

@@ -9,8 +9,8 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
+	"sbx/internal/flow/spec"
 	"sbx/internal/run"
 )
 
@@ -19,7 +19,7 @@ const maxOutput = 16 << 10
 
 // Command runs a shell line, and adds to the records in dir. A line that fails
 // or runs out of time is no error: the entry says so.
-func Command(ctx context.Context, s Site, db *audit.DB, stage recipe.Stage, workspace recipe.Workspace, step, line, dir string) (_ handoff.Entry, _ audit.RunID, err error) {
+func Command(ctx context.Context, s Site, db *audit.DB, stage spec.Stage, workspace spec.Workspace, step, line, dir string) (_ handoff.Entry, _ audit.RunID, err error) {
 	entry := handoff.Entry{Step: step, Command: line, Exit: -1}
 	records, err := openRecords(db, dir, nil)
 	if err != nil {
@@ -49,7 +49,7 @@ func Command(ctx context.Context, s Site, db *audit.DB, stage recipe.Stage, work
 	return entry, outcome.Run, nil
 }
 
-func commandTask(stage recipe.Stage, workspace recipe.Workspace, line string) site.Task {
+func commandTask(stage spec.Stage, workspace spec.Workspace, line string) site.Task {
 	stage.Workspace = workspace
 	return task(stage, []string{"/bin/sh", "-c", line})
 }

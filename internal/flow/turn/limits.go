@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"sbx/internal/flow/recipe"
-	"sbx/internal/headless"
+	"sbx/internal/agent/headless"
+	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // An allowance is what a try may use. A limit that the stage lacks is zero.
@@ -46,15 +46,15 @@ func (a *agent) exhausted() error {
 	return nil
 }
 
-func outOfTime(s recipe.Stage) error {
+func outOfTime(s spec.Stage) error {
 	return overLimit("it ran for longer than "+units.Duration(s.Timeout), "timeout")
 }
 
-func outOfTurns(s recipe.Stage) error {
+func outOfTurns(s spec.Stage) error {
 	return overLimit("it used up its "+units.Count(s.MaxTurns, "turn"), "max_turns")
 }
 
-func outOfBudget(s recipe.Stage) error {
+func outOfBudget(s spec.Stage) error {
 	return overLimit(fmt.Sprintf("it used up its budget of $%v", s.Budget), "budget")
 }
 

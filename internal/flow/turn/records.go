@@ -10,12 +10,12 @@ import (
 	"path/filepath"
 	"sync"
 
+	"sbx/internal/agent/headless"
+	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
 	"sbx/internal/flow/site"
 	"sbx/internal/fork/box"
-	"sbx/internal/headless"
-	"sbx/internal/printable"
-	"sbx/internal/worklog"
+	"sbx/internal/text/printable"
 )
 
 // The files of a turn's folder. Its prompts are prompt.txt, prompt-2.txt and so on.

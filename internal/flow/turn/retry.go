@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"sbx/internal/agent/headless"
+	"sbx/internal/agent/worklog"
 	"sbx/internal/flow/handoff"
-	"sbx/internal/headless"
-	"sbx/internal/printable"
-	"sbx/internal/worklog"
+	"sbx/internal/text/printable"
 )
 
 // How much of a refusal, and of what was refused, the next try is shown.

@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
-	"sbx/internal/flow/recipe"
 	"sbx/internal/flow/site"
+	"sbx/internal/flow/spec"
 	"sbx/internal/fork/box"
-	"sbx/internal/headless"
 	"sbx/internal/run"
 )
 
@@ -66,9 +66,9 @@ func answer(output string) string {
 	return `{"type":"result","subtype":"success","num_turns":2,"total_cost_usd":0.25,"structured_output":` + output + "}\n"
 }
 
-func scout() recipe.Stage {
-	return recipe.Stage{
-		Name: "scout", Role: recipe.Scout, Agent: headless.Claude,
+func scout() spec.Stage {
+	return spec.Stage{
+		Name: "scout", Role: spec.Scout, Agent: headless.Claude,
 		Schema: json.RawMessage(`{"type":"object","properties":{"n":{"type":"integer"}},"required":["n"]}`),
 	}
 }
@@ -142,11 +142,11 @@ func TestCommandKeepsTheEndAndTheTrueCode(t *testing.T) {
 	for want, outcome := range map[int]box.Outcome{3: {Code: 3}, run.ExitTimeout: {TimedOut: true}} {
 		s := newReplay(t, strings.Repeat("é", maxOutput)+"FAILED\n")
 		s.outcome = outcome
-		got, id, err := Command(t.Context(), s, s.db, scout(), recipe.Lab, "test", "make test", t.TempDir())
+		got, id, err := Command(t.Context(), s, s.db, scout(), spec.Lab, "test", "make test", t.TempDir())
 		if err != nil || id == "" || got.Exit != want || len(got.Output) > maxOutput+100 || !strings.HasSuffix(got.Output, "FAILED\n") {
 			t.Errorf("got code %d and %d bytes, %v; want code %d", got.Exit, len(got.Output), err, want)
 		}
-		if task := s.tasks[0]; task.Workspace != recipe.Lab || !slices.Equal(task.Command, []string{"/bin/sh", "-c", "make test"}) {
+		if task := s.tasks[0]; task.Workspace != spec.Lab || !slices.Equal(task.Command, []string{"/bin/sh", "-c", "make test"}) {
 			t.Errorf("the task is %+v", task)
 		}
 	}

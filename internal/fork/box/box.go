@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"sbx/internal/audit"
-	"sbx/internal/fork/repo"
+	"sbx/internal/repo"
 	"sbx/internal/run"
 )
 

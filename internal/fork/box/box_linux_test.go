@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"sbx/internal/config"
-	"sbx/internal/fork/repo"
+	"sbx/internal/dev/testnet"
+	"sbx/internal/repo"
 	"sbx/internal/run"
-	"sbx/internal/testnet"
 	"sbx/launcher"
 )
 

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"sbx/internal/fork/repo"
-	"sbx/internal/printable"
+	"sbx/internal/repo"
 	"sbx/internal/run"
+	"sbx/internal/text/printable"
 	"sbx/launcher"
 )
 

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"sbx/internal/fork/repo"
+	"sbx/internal/dev/testnet"
+	"sbx/internal/repo"
 	"sbx/internal/run"
-	"sbx/internal/testnet"
 	"sbx/launcher"
 )
 

@@ -15,8 +15,8 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/internal/fork/repo"
-	"sbx/internal/printable"
+	"sbx/internal/repo"
+	"sbx/internal/text/printable"
 	"sbx/launcher"
 )
 

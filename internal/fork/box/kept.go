@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"sbx/internal/printable"
-	"sbx/internal/rebuildable"
+	"sbx/internal/fstree/rebuildable"
+	"sbx/internal/text/printable"
 )
 
 // WhyKept names the work that the last collection left in a task's folder, in one

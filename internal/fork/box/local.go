@@ -12,8 +12,8 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/fork/repo"
 	"sbx/internal/hint"
+	"sbx/internal/repo"
 	"sbx/internal/run"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"sbx/internal/fork/repo"
+	"sbx/internal/repo"
 )
 
 // maxSpares is enough for the tasks that end at one moment.

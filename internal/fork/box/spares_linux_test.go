@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 func TestOnlyAnUntouchedCheckoutIsPassedOn(t *testing.T) {

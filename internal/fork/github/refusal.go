@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 const maxQuote = 400

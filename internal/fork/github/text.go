@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // In characters. GitHub takes 256 in a title and 65,536 in a body.

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/dev/testnet"
 	"sbx/internal/plan"
-	"sbx/internal/testnet"
 )
 
 // share gives path a list by which one named user has these rights, and

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"sbx/internal/dev/testnet"
 	"sbx/internal/plan"
-	"sbx/internal/testnet"
 )
 
 // A tester is the part of testing.TB that a child process can have too.

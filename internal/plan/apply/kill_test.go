@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 const victimFlag = "-victim"

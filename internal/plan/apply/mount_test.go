@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/dev/testnet"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
-	"sbx/internal/testnet"
 )
 
 const mountsVariable = "SBX_TEST_APPLY_MOUNTS"

@@ -11,7 +11,7 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/plan"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // Rough sizes of what is not file data.

@@ -14,8 +14,8 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/plan"
-	"sbx/internal/plan/desk"
-	"sbx/internal/units"
+	"sbx/internal/plan/store"
+	"sbx/internal/text/units"
 )
 
 // The limits of one inbox.
@@ -37,12 +37,12 @@ var errNotRegular = errors.New("it is not a regular file")
 // submits it again and gets the same plan.
 type collector struct {
 	folder folder
-	submit func(io.Reader, desk.Origin) (desk.Record, error)
+	submit func(io.Reader, store.Origin) (store.Record, error)
 	aside  string // the folder for what is refused
 	run    audit.RunID
 	ended  bool // nothing writes to the drop any more
 
-	origin desk.Origin
+	origin store.Origin
 	fresh  []Result // of this pass
 }
 

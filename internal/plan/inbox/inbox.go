@@ -22,13 +22,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/atomicfile"
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
-	"sbx/internal/plan/desk"
+	"sbx/internal/plan/store"
 	"sbx/internal/run"
+	"sbx/internal/statefile"
 	"sbx/launcher"
 )
 
@@ -72,15 +72,15 @@ func convert[To, From string | []byte](names []From) []To {
 }
 
 // origin returns what the inbox vouches for.
-func (f folder) origin() (desk.Origin, error) {
+func (f folder) origin() (store.Origin, error) {
 	var b binding
 	if err := load(f.binding(), &b); err != nil {
-		return desk.Origin{}, err
+		return store.Origin{}, err
 	}
 	if b.Format != format || len(b.Root) == 0 {
-		return desk.Origin{}, fmt.Errorf("%s is damaged, or from a newer sbx", f.binding())
+		return store.Origin{}, fmt.Errorf("%s is damaged, or from a newer sbx", f.binding())
 	}
-	return desk.Origin{Kind: desk.Inbox, Root: string(b.Root), Hidden: convert[string](b.Hidden), Protected: convert[string](b.Protected)}, nil
+	return store.Origin{Kind: store.Inbox, Root: string(b.Root), Hidden: convert[string](b.Hidden), Protected: convert[string](b.Protected)}, nil
 }
 
 // An Inbox is the workspace of one run.
@@ -136,7 +136,7 @@ func (in *Inbox) create(p run.Project) error {
 // Finish collects what the ended run has left, and clears the inbox away. It
 // returns the results of all the run's files, also of those that a worker took.
 // After an error, the rest is left for the worker.
-func (in *Inbox) Finish(d *desk.Desk, id audit.RunID) ([]Result, error) {
+func (in *Inbox) Finish(d *store.Desk, id audit.RunID) ([]Result, error) {
 	if in.live == nil {
 		return nil, nil
 	}
@@ -157,7 +157,7 @@ func (in *Inbox) Finish(d *desk.Desk, id audit.RunID) ([]Result, error) {
 
 // Collect submits the plans that are ready in every inbox, and clears away the
 // inboxes of runs that are over. One that fails does not hold up the others.
-func Collect(paths config.Paths, d *desk.Desk) ([]Result, error) {
+func Collect(paths config.Paths, d *store.Desk) ([]Result, error) {
 	entries, err := os.ReadDir(inboxes(paths))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -211,7 +211,7 @@ func save[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, data, 0o600)
+	return statefile.Write(path, data, 0o600)
 }
 
 func load[T any](path string, value *T) error {

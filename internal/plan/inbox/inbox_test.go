@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"sbx/internal/config"
-	"sbx/internal/plan/desk"
+	"sbx/internal/plan/store"
 	"sbx/internal/run"
 )
 
@@ -23,7 +23,7 @@ type rig struct {
 	*testing.T
 	paths    config.Paths
 	settings *config.Config
-	desk     *desk.Desk
+	desk     *store.Desk
 	root     string
 	box      *Inbox
 }
@@ -52,8 +52,8 @@ func (r *rig) must(err error) {
 	}
 }
 
-func (r *rig) openDesk() *desk.Desk {
-	d, err := desk.Open(r.paths, r.settings)
+func (r *rig) openDesk() *store.Desk {
+	d, err := store.Open(r.paths, r.settings)
 	r.must(err)
 	r.Cleanup(func() { _ = d.Close() })
 	return d
@@ -84,7 +84,7 @@ func (r *rig) finish() []Result {
 	return results
 }
 
-func (r *rig) plans(want int) []desk.Record {
+func (r *rig) plans(want int) []store.Record {
 	r.Helper()
 	records, err := r.desk.List()
 	r.must(err)
@@ -166,12 +166,12 @@ func TestAKilledCollectorSubmitsOnce(t *testing.T) {
 		r := newRig(t, "")
 		r.put("p.json", mkdirPlan("a"))
 		killed := errors.New("killed")
-		c := collector{folder: r.box.folder, submit: func(data io.Reader, o desk.Origin) (desk.Record, error) {
+		c := collector{folder: r.box.folder, submit: func(data io.Reader, o store.Origin) (store.Record, error) {
 			if submitted {
 				_, err := r.desk.Submit(data, o)
 				r.must(err)
 			}
-			return desk.Record{}, killed
+			return store.Record{}, killed
 		}}
 		if err := c.collect(); !errors.Is(err, killed) {
 			t.Fatal(err)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"sbx/internal/notify"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 // news holds only counts, so that no word of an agent's leaves in a message.

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"sbx/internal/atomicfile"
 	"sbx/internal/plan"
-	"sbx/internal/plan/desk"
-	"sbx/internal/printable"
+	"sbx/internal/plan/store"
+	"sbx/internal/statefile"
+	"sbx/internal/text/printable"
 )
 
 const reasonSuffix = ".reason.txt"
@@ -20,7 +20,7 @@ const reasonSuffix = ".reason.txt"
 // parts of the reasons.
 type Result struct {
 	Name       string   `json:"name"`
-	Plan       desk.ID  `json:"plan,omitempty"`        // "" if the file was set aside
+	Plan       store.ID `json:"plan,omitempty"`        // "" if the file was set aside
 	Reasons    []string `json:"reasons,omitempty"`     // why it was
 	ReasonFile string   `json:"reason_file,omitempty"` // where they are kept, beside the file
 }
@@ -70,13 +70,13 @@ func (c *collector) record(place string, r Result) error {
 		if err := os.MkdirAll(c.aside, 0o700); err != nil {
 			return err
 		}
-		if err := atomicfile.Write(r.ReasonFile, r.text(), 0o600); err != nil {
+		if err := statefile.Write(r.ReasonFile, r.text(), 0o600); err != nil {
 			return err
 		}
 	}
 	if isPlanName(r.Name) {
 		// A reply is a courtesy: a name too long for one must not hold up the inbox.
-		_ = atomicfile.Write(filepath.Join(c.folder.replies(), strings.TrimSuffix(r.Name, filepath.Ext(r.Name))+".txt"), r.text(), 0o600)
+		_ = statefile.Write(filepath.Join(c.folder.replies(), strings.TrimSuffix(r.Name, filepath.Ext(r.Name))+".txt"), r.text(), 0o600)
 	}
 	stored := r
 	if strings.ToValidUTF8(r.Name, "") != r.Name {

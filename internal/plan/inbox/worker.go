@@ -15,7 +15,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
-	"sbx/internal/plan/desk"
+	"sbx/internal/plan/store"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 type Worker struct {
 	Paths    config.Paths
 	Settings *config.Config
-	Desk     *desk.Desk
+	Desk     *store.Desk
 	Say      func(line string) // gets each piece of news; the text may hold anything
 
 	now       func() time.Time // nil means time.Now
@@ -40,12 +40,12 @@ type Worker struct {
 // memory is what a worker passes on to the next. Whether a plan is applied is
 // not among it: only the desk knows that.
 type memory struct {
-	Format   int               `json:"format"`
-	Seen     map[desk.ID]bool  `json:"seen"`     // waiting plans that were validated and told of
-	Attempts map[desk.ID]tries `json:"attempts"` // of plans that are not done with
-	Recent   []time.Time       `json:"recent"`   // the starts of the last minute's applies
-	News     news              `json:"news"`     // not sent yet
-	Notified time.Time         `json:"notified"`
+	Format   int                `json:"format"`
+	Seen     map[store.ID]bool  `json:"seen"`     // waiting plans that were validated and told of
+	Attempts map[store.ID]tries `json:"attempts"` // of plans that are not done with
+	Recent   []time.Time        `json:"recent"`   // the starts of the last minute's applies
+	News     news               `json:"news"`     // not sent yet
+	Notified time.Time          `json:"notified"`
 }
 
 type tries struct {
@@ -98,7 +98,7 @@ func (w *Worker) start() (*os.File, error) {
 	if w.now == nil {
 		w.now = time.Now
 	}
-	w.memory = memory{Format: format, Seen: map[desk.ID]bool{}, Attempts: map[desk.ID]tries{}}
+	w.memory = memory{Format: format, Seen: map[store.ID]bool{}, Attempts: map[store.ID]tries{}}
 	err = load(w.file("memory.json"), &w.memory)
 	if err == nil && (w.memory.Format != format || w.memory.Seen == nil || w.memory.Attempts == nil) {
 		err = fmt.Errorf("%s is damaged, or from a newer sbx", w.file("memory.json"))
@@ -175,13 +175,13 @@ func (w *Worker) serve(ctx context.Context) error {
 
 // concerns reports whether there may be work in r. A plan that failed in a
 // person's hands is left to them.
-func (w *Worker) concerns(r desk.Record) bool {
+func (w *Worker) concerns(r store.Record) bool {
 	switch r.State {
-	case desk.Approved:
+	case store.Approved:
 		return true
-	case desk.Pending:
-		return r.Origin.Kind == desk.Inbox
-	case desk.Failed, desk.Applying:
+	case store.Pending:
+		return r.Origin.Kind == store.Inbox
+	case store.Failed, store.Applying:
 		return w.memory.Attempts[r.ID].Count > 0
 	}
 	return false
@@ -193,8 +193,8 @@ func (w *Worker) hasAllowance() bool {
 }
 
 // advance does the next thing for r, and reports whether r waits for a retry.
-func (w *Worker) advance(ctx context.Context, r desk.Record) (waits bool, err error) {
-	if r.State == desk.Pending && w.memory.Attempts[r.ID].Count == 0 {
+func (w *Worker) advance(ctx context.Context, r store.Record) (waits bool, err error) {
+	if r.State == store.Pending && w.memory.Attempts[r.ID].Count == 0 {
 		if w.memory.Seen[r.ID] {
 			return false, nil
 		}
@@ -204,7 +204,7 @@ func (w *Worker) advance(ctx context.Context, r desk.Record) (waits bool, err er
 	}
 	tried := w.memory.Attempts[r.ID]
 	switch {
-	case r.State == desk.Approved && r.Attempts == 0 && r.Updated.After(tried.Last): // approved anew
+	case r.State == store.Approved && r.Attempts == 0 && r.Updated.After(tried.Last): // approved anew
 		tried = tries{}
 	case tried.Count >= maxAttempts:
 		return false, nil
@@ -215,7 +215,7 @@ func (w *Worker) advance(ctx context.Context, r desk.Record) (waits bool, err er
 }
 
 // validate reports whether a new plan is sound, and tells of it if it is not.
-func (w *Worker) validate(id desk.ID) bool {
+func (w *Worker) validate(id store.ID) bool {
 	review, err := w.Desk.Validate(id)
 	if err == nil && len(review.Report.Problems) > 0 {
 		err = review.Report.Problems
@@ -230,7 +230,7 @@ func (w *Worker) validate(id desk.ID) bool {
 
 // attempt counts itself first, so that a plan that kills the worker is not
 // tried for ever.
-func (w *Worker) attempt(ctx context.Context, id desk.ID, tried tries) (waits bool, err error) {
+func (w *Worker) attempt(ctx context.Context, id store.ID, tried tries) (waits bool, err error) {
 	m := &w.memory
 	m.Attempts[id], m.Recent = tried, append(m.Recent, tried.Last)
 	if err := w.remember(); err != nil {
@@ -241,12 +241,12 @@ func (w *Worker) attempt(ctx context.Context, id desk.ID, tried tries) (waits bo
 	case err == nil:
 		m.News.Applied++
 		w.sayf("applied plan %s; `sbx plan rollback %[1]s` undoes it", id)
-	case errors.Is(err, desk.ErrNotApproved):
+	case errors.Is(err, store.ErrNotApproved):
 		delete(m.Attempts, id)
 		m.Seen[id], m.Recent = true, m.Recent[:len(m.Recent)-1]
 		m.News.Waiting++
 		w.sayf("plan %s waits for approval", id)
-	case errors.Is(err, desk.ErrState): // somebody else has dealt with it
+	case errors.Is(err, store.ErrState): // somebody else has dealt with it
 	case ctx.Err() != nil:
 		m.Attempts[id] = tries{Count: max(tried.Count-1, 1)}
 	case tried.Count == maxAttempts:

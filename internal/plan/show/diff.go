@@ -14,9 +14,9 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"sbx/internal/plan"
-	"sbx/internal/printable"
-	"sbx/internal/textfile"
-	"sbx/internal/units"
+	"sbx/internal/text/printable"
+	"sbx/internal/text/textfile"
+	"sbx/internal/text/units"
 )
 
 // The limits on text. A full summary keeps only the first.

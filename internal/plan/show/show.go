@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"sbx/internal/plan"
-	"sbx/internal/printable"
+	"sbx/internal/text/printable"
 )
 
 // A Name is a path, with any bytes in it.

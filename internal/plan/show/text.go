@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"sbx/internal/plan"
-	"sbx/internal/units"
+	"sbx/internal/text/units"
 )
 
 func effects() []Effect { return []Effect{Deleted, Overwritten, Moved, Created, Permissions} }

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/internal/testnet"
+	"sbx/internal/dev/testnet"
 )
 
 const sample = `mkdir -p d/sub e secret/keys lib/.git/hooks lib/.vscode .git/hooks tools

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/dev/testnet"
 	"sbx/internal/plan"
 	"sbx/internal/plan/apply"
 	"sbx/internal/run"
-	"sbx/internal/testnet"
 )
 
 // A trial is a project with a stage of one kind.

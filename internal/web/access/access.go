@@ -20,9 +20,9 @@ import (
 	"strings"
 	"time"
 
-	"sbx/internal/atomicfile"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 // How long a login code and a session last. A token lasts until it is revoked.
@@ -159,7 +159,7 @@ func (s Store) issue(c Credential) (string, error) {
 		return "", err
 	}
 	secret := "sbx_" + rand.Text()
-	if err := atomicfile.Write(s.file(hashOf(secret)), append(data, '\n'), 0o600); err != nil {
+	if err := statefile.Write(s.file(hashOf(secret)), append(data, '\n'), 0o600); err != nil {
 		return "", err
 	}
 	return secret, nil

@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"sbx/internal/atomicfile"
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 // SetAddress records the page's address for login links, until forget is called.
@@ -15,7 +15,7 @@ func (s Store) SetAddress(address string) (forget func(), err error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return nil, err
 	}
-	if err := atomicfile.Write(s.addressFile(), []byte(address), 0o600); err != nil {
+	if err := statefile.Write(s.addressFile(), []byte(address), 0o600); err != nil {
 		return nil, err
 	}
 	return func() {

@@ -1,0 +1,34 @@
+package gateway
+
+import (
+	"sbx/internal/audit"
+	"sbx/proxy"
+)
+
+// requestLog lets the proxy write to the log, neither knowing the other.
+type requestLog struct{ recorder *audit.Recorder }
+
+func (l requestLog) Begin(r proxy.Request) (func(proxy.Outcome), error) {
+	finish, err := l.recorder.Begin(audit.Request{
+		Time: r.Time, Kind: audit.Kind(r.Kind), Target: r.Target, Decision: r.Decision, Method: r.Method, Path: r.Path, Stray: r.Stray,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return func(o proxy.Outcome) {
+		finish(audit.Outcome{
+			Decision: o.Decision, Address: o.Address, Status: o.Status, BytesUp: o.BytesUp, BytesDown: o.BytesDown,
+			Duration: o.Duration, Err: o.Err, Stray: o.Stray,
+		})
+	}, nil
+}
+
+// flush commits the ends of requests, for which the proxy does not wait.
+func flush(log proxy.Recorder) error {
+	if l, ok := log.(interface{ Flush() error }); ok {
+		return l.Flush()
+	}
+	return nil
+}
+
+func (l requestLog) Flush() error { return l.recorder.Flush() }

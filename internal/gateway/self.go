@@ -1,0 +1,58 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"sbx/internal/hint"
+)
+
+// endpoints are the addresses at which the service listens.
+type endpoints []netip.AddrPort
+
+// contain reports whether a connection to addr might arrive at the service.
+func (e endpoints) contain(addr netip.AddrPort) bool {
+	ip := plain(addr.Addr())
+	return slices.ContainsFunc(e, func(own netip.AddrPort) bool {
+		switch {
+		case own.Port() != addr.Port():
+			return false
+		case ip.IsUnspecified(): // a dial to it goes to this host
+			return true
+		case own.Addr().IsUnspecified():
+			return ip.IsLoopback() || isLocal(ip)
+		}
+		return ip == plain(own.Addr())
+	})
+}
+
+// plain gives an address its one spelling.
+func plain(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
+
+// avoid fails if a parent is the service itself. The proxy would refuse each
+// such dial anyway; this says so once, and at the start.
+func (p parents) avoid(ctx context.Context, own endpoints) error {
+	if p.secure == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	for _, parent := range []*url.URL{p.secure, p.plain} {
+		i := slices.IndexFunc(own, func(addr netip.AddrPort) bool { return strconv.Itoa(int(addr.Port())) == parent.Port() })
+		if i < 0 {
+			continue
+		}
+		ips, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", parent.Hostname()) // it may resolve later
+		if slices.ContainsFunc(ips, func(ip netip.Addr) bool { return own.contain(netip.AddrPortFrom(ip, own[i].Port())) }) {
+			return hint.With(fmt.Errorf("the parent proxy %s is this proxy itself", parent.Host),
+				"name the real one with url below [parent] in config.toml; "+ignoreVariables)
+		}
+	}
+	return nil
+}

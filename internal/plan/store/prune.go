@@ -1,0 +1,88 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"sbx/internal/audit"
+	"sbx/internal/plan/apply"
+)
+
+// Prunable returns the plans that ended at least age ago and still have their
+// backups and blobs. A plan that may yet be applied is never among them, and one
+// that AwaitsRollback only by force.
+func (d *Desk) Prunable(age time.Duration, force bool) (due []Record, err error) {
+	records, err := d.List()
+	for _, r := range records {
+		if d.prunable(r, age, force) && (!r.Pruned || d.folder(r.ID).halfPruned()) {
+			due = append(due, r)
+		}
+	}
+	return due, err
+}
+
+func (d *Desk) prunable(r Record, age time.Duration, force bool) bool {
+	ended := r.State == Applied || r.State == RolledBack || r.State == Rejected
+	return ended && (r.Pruned || time.Since(r.Updated) >= age) && (force || !d.AwaitsRollback(r))
+}
+
+// halfPruned relies on the base being the last thing that pruning removes.
+func (f folder) halfPruned() bool {
+	_, err := os.Stat(f.base())
+	return err == nil
+}
+
+// Prune drops the backups and blobs of the Prunable plans, and returns those. The
+// record, the plan and what a forced rollback kept all stay. Nothing else prunes.
+func (d *Desk) Prune(ctx context.Context, age time.Duration, force bool) (pruned []Record, err error) {
+	due, err := d.Prunable(age, force)
+	for _, r := range due {
+		if ctx.Err() != nil {
+			return pruned, errors.Join(err, ctx.Err())
+		}
+		if done, failure := d.prune(r.ID, age, force); failure == nil {
+			pruned = append(pruned, done)
+		} else if !errors.Is(failure, ErrState) {
+			err = errors.Join(err, fmt.Errorf("cannot prune plan %s: %w", r.ID, failure))
+		}
+	}
+	return pruned, err
+}
+
+func (d *Desk) prune(id ID, age time.Duration, force bool) (Record, error) {
+	f := d.folder(id)
+	mark := func(r *Record) error {
+		if !d.prunable(*r, age, force) {
+			return ErrState // a rollback was first
+		}
+		r.Pruned = true // from now on no rollback begins
+		return nil
+	}
+	drop := func() error {
+		if err := apply.DropBackups(f.work()); err != nil {
+			return err
+		}
+		return os.RemoveAll(f.blobs())
+	}
+	r, err := d.update(id, mark)
+	switch {
+	case err == nil:
+		err = drop()
+	case isFull(err):
+		// The record needs the room, so the slow part has to be done under its lock.
+		r, err = d.update(id, func(r *Record) error {
+			if err := mark(r); err != nil {
+				return err
+			}
+			return drop()
+		})
+	}
+	if err != nil {
+		return r, err
+	}
+	d.note(r, audit.PlanPruned, "")
+	return r, os.RemoveAll(f.base())
+}

@@ -1,0 +1,46 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"sbx/internal/hint"
+	"sbx/internal/text/units"
+)
+
+// What the open plans from the API may take up together. Whoever submits them
+// needs no other right to this machine's disk.
+const (
+	maxAPIPlans = 100
+	maxAPIBytes = 64 << 20
+)
+
+// ErrFull is the error of Submit for a plan from the API when too many wait.
+var ErrFull = errors.New("too many plans from the API are waiting")
+
+// admit fails unless there is room for draft beside the open plans from the API.
+func (d *Desk) admit(draft folder, records []Record) error {
+	count, size := 1, draft.size()
+	for _, r := range records {
+		if r.Origin.Kind == API && r.State.Open() {
+			count++
+			size += d.folder(r.ID).size()
+		}
+	}
+	if count > maxAPIPlans || size > maxAPIBytes {
+		return hint.With(fmt.Errorf("%w: the limit is %d plans and %s", ErrFull, maxAPIPlans, units.Bytes(maxAPIBytes)),
+			"submit it again once some have been applied or rejected")
+	}
+	return nil
+}
+
+// size counts the files that a submission makes.
+func (f folder) size() (n int64) {
+	for _, file := range []string{f.plan(), f.base(), f.record()} {
+		if info, err := os.Stat(file); err == nil {
+			n += info.Size()
+		}
+	}
+	return n
+}

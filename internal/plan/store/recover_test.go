@@ -1,0 +1,149 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"sbx/internal/plan"
+)
+
+const childVariable = "SBX_DESK_TEST_CHILD"
+
+// A child does what its arguments say, and is killed as soon as the file a is gone or back.
+func TestMain(m *testing.M) {
+	h := home(os.Getenv(childVariable))
+	if h == "" {
+		os.Exit(m.Run())
+	}
+	d, had := h.open(), h.hasA()
+	die := func(int, int) {
+		if h.hasA() != had {
+			check(syscall.Kill(os.Getpid(), syscall.SIGKILL))
+			select {}
+		}
+	}
+	if os.Args[1] == "apply" {
+		check(d.Apply(context.Background(), ID(os.Args[2]), die))
+	} else {
+		must(d.Rollback(context.Background(), ID(os.Args[2]), false, die))
+	}
+}
+
+func (h home) hasA() bool {
+	_, err := os.Stat(h.file("a"))
+	return err == nil
+}
+
+func (h home) kill(t *testing.T, work string, id ID) {
+	t.Helper()
+	child := exec.Command(must(os.Executable()), work, string(id))
+	child.Env = append(os.Environ(), childVariable+"="+string(h))
+	output, err := child.CombinedOutput()
+	if err == nil || !strings.Contains(err.Error(), "killed") {
+		t.Fatalf("the child was not killed: %v\n%s", err, output)
+	}
+}
+
+const newTree = "c=old a, d=old b"
+
+func (h home) twoMoves(d *Desk) ID {
+	return approved(d, h.file(""), plan.Operation{Op: plan.Move, Path: "a", To: "c"}, plan.Operation{Op: plan.Move, Path: "inner/b", To: "d"})
+}
+
+func wantNotice(t *testing.T, d *Desk, text string) {
+	t.Helper()
+	if notices := d.Notices(); len(notices) != 1 || !strings.Contains(notices[0], text) {
+		t.Errorf("got the notices %q, want one with %q", notices, text)
+	}
+}
+
+func TestOpenRecoversAfterAKill(t *testing.T) {
+	h := newHome(t, "")
+	id := h.twoMoves(h.desk(t))
+	h.kill(t, "apply", id)
+	d := h.desk(t)
+	wantNotice(t, d, "recovered the interrupted apply of plan "+string(id))
+	equal(t, "tree", h.tree(), oldTree)
+	equal(t, "state", must(d.Get(id)).State, Approved)
+
+	check(d.Apply(t.Context(), id, nil))
+	h.kill(t, "rollback", id)
+	d = h.desk(t)
+	wantNotice(t, d, "recovered the interrupted rollback")
+	equal(t, "tree", h.tree(), newTree)
+	must(d.Rollback(t.Context(), id, false, nil))
+	equal(t, "tree", h.tree(), oldTree)
+}
+
+func TestATurnBeginsWithRecovery(t *testing.T) {
+	h := newHome(t, "")
+	d := h.desk(t)
+	inner := approved(d, h.file("inner"), create("e"))
+	h.kill(t, "apply", h.twoMoves(d))
+	check(d.Apply(t.Context(), inner, nil))
+	wantNotice(t, d, "recovered")
+	equal(t, "tree", h.tree(), oldTree+", inner/e=new")
+}
+
+func TestLiveWorkIsLeftAloneAndHoldsItsTree(t *testing.T) {
+	h := newHome(t, "")
+	d := h.desk(t)
+	id, met := h.twoMoves(d), false
+	check(d.Apply(t.Context(), id, func(int, int) {
+		if h.hasA() || met {
+			return
+		}
+		met = true
+		other := h.desk(t)
+		equal(t, "notices", len(other.Notices()), 0)
+		equal(t, "state", must(other.Get(id)).State, Applying)
+		equal(t, "rejection refused", errors.Is(other.Reject(id, ""), ErrState), true)
+		for root, taken := range map[string]bool{h.file(""): true, h.file("inner"): true, string(h): true, h.file("") + "2": false} {
+			turn, err := other.tryTurn(root)
+			equal(t, root, errors.Is(err, errTaken), taken)
+			turn.end()
+		}
+	}))
+	equal(t, "met half-way", met, true)
+	equal(t, "tree", h.tree(), newTree)
+}
+
+func TestCancellingLeavesTheOldTree(t *testing.T) {
+	h := newHome(t, "")
+	d := h.desk(t)
+	id := h.twoMoves(d)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	err := d.Apply(ctx, id, func(int, int) {
+		if !h.hasA() {
+			cancel()
+		}
+	})
+	wantError(t, err, "canceled")
+	equal(t, "tree", h.tree(), oldTree)
+	check(d.Apply(t.Context(), id, nil))
+	equal(t, "tree", h.tree(), newTree)
+}
+
+func TestAnAbandonedStageBecomesAPlan(t *testing.T) {
+	h := newHome(t, "")
+	first := h.open()
+	h.staged(first, "new a")
+	must(first.NewStage("copy", nil)) // no command ran in this one
+	equal(t, "plans while it is live", len(must(h.desk(t).List())), 0)
+	check(first.Close())
+
+	d := h.desk(t)
+	wantNotice(t, d, "recovered an interrupted staged run")
+	equal(t, "plans", len(must(h.desk(t).List())), 1)
+	equal(t, "stages left", len(must(os.ReadDir(filepath.Join(d.dir, stagesFolder)))), 0)
+	check(d.Approve(Last, ""))
+	check(d.Apply(t.Context(), Last, nil))
+	equal(t, "tree", h.tree(), "a=new a, inner/b=old b")
+}

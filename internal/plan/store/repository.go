@@ -1,0 +1,66 @@
+package store
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sbx/internal/plan"
+	"sbx/internal/run"
+)
+
+func exists(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
+}
+
+// inBareHooks reports whether path is, or lies in, the hooks of a bare repository.
+func inBareHooks(path string) bool {
+	for dir := filepath.Dir(path); dir != path; path, dir = dir, filepath.Dir(dir) {
+		if strings.EqualFold(filepath.Base(path), "hooks") && exists(dir, "HEAD") && exists(dir, "objects") && exists(dir, "refs") {
+			return true
+		}
+	}
+	return false
+}
+
+// repositoriesBetween returns the work trees above root and below allowed.
+func repositoriesBetween(allowed, root string) (dirs []string) {
+	for dir := filepath.Dir(root); dir != allowed && dir != "/" && within(allowed, dir); dir = filepath.Dir(dir) {
+		if exists(dir, ".git") {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// check is plan.Check, but also protects what the nested repositories that the
+// plan enters take commands from. A survey of the root does not look for those.
+func (d *Desk) check(root *os.Root, p *plan.Plan, policy plan.Policy) (plan.Report, error) {
+	report := plan.Check(root, p, policy)
+	if len(report.Repositories) == 0 {
+		return report, nil
+	}
+	nested, err := d.protectedIn(root.Name(), report.Repositories)
+	if err != nil {
+		return plan.Report{}, err
+	}
+	policy.Protected = append(policy.Protected, nested...)
+	return plan.Check(root, p, policy), nil
+}
+
+// protectedIn returns what the repositories below root protect, relative to root.
+func (d *Desk) protectedIn(root string, repositories []string) (protected []string, err error) {
+	for _, name := range repositories {
+		dir := filepath.Join(root, name)
+		if d.holdsHome(dir) {
+			continue // it cannot be a project
+		}
+		project, err := run.Survey(d.paths, dir)
+		if err != nil {
+			return nil, err
+		}
+		protected = append(protected, joined(name, project.Protected)...)
+	}
+	return protected, nil
+}

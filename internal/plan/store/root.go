@@ -1,0 +1,164 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/hint"
+	"sbx/internal/plan"
+)
+
+const maxLinks = 40
+
+// below returns path relative to dir, if it is dir or lies in it.
+func below(dir, path string) (string, bool) {
+	rel, err := filepath.Rel(dir, path)
+	return rel, err == nil && filepath.IsLocal(rel)
+}
+
+func within(dir, path string) bool {
+	_, ok := below(dir, path)
+	return ok
+}
+
+// physical follows every link in path, as far as path exists.
+func physical(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(physical(parent), filepath.Base(path))
+	}
+	return path
+}
+
+func (d *Desk) holdsHome(dir string) bool { return within(dir, physical(d.paths.Home)) }
+
+// resolve follows only the links that no sandbox can have planted: those in a
+// folder that cannot be a project, or that is another user's and read-only.
+func (d *Desk) resolve(path string) (string, error) {
+	done, rest := "/", path
+	for links := 0; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		next := filepath.Join(done, name)
+		target, err := os.Readlink(next)
+		if err != nil {
+			done = next // not a link; whoever opens it finds what else is wrong
+			continue
+		}
+		if links++; links > maxLinks || !d.holdsHome(done) && mayWrite(done) {
+			return "", hint.With(fmt.Errorf("the root %s leads through the link %s, which a sandbox could have made", path, next),
+				"name the folder by its real path")
+		}
+		if rest = target + "/" + rest; filepath.IsAbs(target) {
+			done = "/"
+		}
+	}
+	return done, nil
+}
+
+func mayWrite(dir string) bool {
+	var stat unix.Stat_t
+	return unix.Stat(dir, &stat) != nil || int(stat.Uid) == os.Getuid() || unix.Access(dir, unix.W_OK) == nil
+}
+
+// locate returns the real path of the root that a plan names, and of the folder
+// that its origin vouches for.
+func (d *Desk) locate(named string, o Origin) (root, vouched string, err error) {
+	if vouched = o.Root; o.Root != "" && !o.sandboxed() {
+		vouched = physical(o.Root) // the user stands there, by whatever way
+	}
+	root = d.paths.Expand(named)
+	if !filepath.IsAbs(root) {
+		if vouched == "" {
+			return "", "", hint.With(fmt.Errorf("the root %q is not a full path", named), `start it with "/" or "~/"`)
+		}
+		root = filepath.Join(vouched, root)
+	} else if rel, ok := below(o.Root, root); ok {
+		root = filepath.Join(vouched, rel)
+	}
+	if root = filepath.Clean(root); o.sandboxed() && root != vouched {
+		return root, vouched, nil // allow refuses it, with no hint at what is there
+	}
+	if o.Root == "" && !d.listed(root) {
+		return "", "", notListed(root) // likewise
+	}
+	root, err = d.resolve(root)
+	return root, vouched, err
+}
+
+// allow returns the folder by which the user has allowed root.
+func (d *Desk) allow(root string, o Origin) (string, error) {
+	if o.sandboxed() {
+		if root != o.Root {
+			return "", hint.With(fmt.Errorf("the root %s is not allowed: this %s is bound to %s", root, o.Kind, o.Root), `write "root": "."`)
+		}
+		return root, nil
+	}
+	var unusable error
+	for _, listed := range d.settings.Plan.Roots {
+		dir, err := d.resolve(d.paths.Expand(listed))
+		if err == nil && within(dir, root) {
+			return dir, nil
+		} else if err != nil && within(physical(d.paths.Expand(listed)), root) {
+			unusable = fmt.Errorf("%s: %w", d.paths.File(), err)
+		}
+	}
+	if o.Root == "" {
+		return "", cmp.Or(unusable, notListed(root))
+	}
+	why := "it is not in the working directory, or among the roots in the settings"
+	if o.Root != "" && within(o.Root, root) {
+		if !d.holdsHome(o.Root) { // where cron starts
+			return o.Root, nil
+		}
+		why = "your home folder, or one above it, does not count as a working directory"
+	}
+	return "", cmp.Or(unusable, hint.With(fmt.Errorf("the root %s is not allowed: %s", root, why),
+		"submit the plan from the folder that it is for, or add that to `roots` below [plan] in "+d.paths.File()))
+}
+
+// listed reports whether the name root lies in one of the settings' roots, as
+// that is written or by its real path.
+func (d *Desk) listed(root string) bool {
+	return slices.ContainsFunc(d.settings.Plan.Roots, func(dir string) bool {
+		dir = d.paths.Expand(dir)
+		return within(dir, root) || within(physical(dir), root)
+	})
+}
+
+func notListed(root string) error {
+	return hint.With(fmt.Errorf("the root %s is not allowed: it is not among the roots in the settings", root),
+		"add it to `roots` below [plan] in config.toml, on the machine that runs sbx serve")
+}
+
+// openRoot opens a real path, and fails if a link has come into it since.
+func openRoot(path string) (*os.Root, error) {
+	root, err := os.OpenRoot(path)
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("cannot open the root %s: %w", path, cause.Err)
+	} else if err != nil {
+		return nil, err
+	}
+	opened, openedErr := root.Stat(".")
+	named, namedErr := os.Lstat(path)
+	if openedErr != nil || namedErr != nil || !os.SameFile(opened, named) || physical(path) != path {
+		root.Close()
+		return nil, hint.With(fmt.Errorf("the root %s now leads through a link", path), "put the folder back, or make the plan again")
+	}
+	return root, nil
+}
+
+// asProblems makes err a fault of the plan as a whole.
+func asProblems(err error) plan.Problems {
+	return plan.Problems{{Cause: err.Error(), Hint: hint.Of(err)}}
+}

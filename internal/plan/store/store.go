@@ -1,0 +1,204 @@
+package store
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"sbx/internal/hint"
+	"sbx/internal/plan"
+	"sbx/internal/statefile"
+)
+
+const (
+	formatVersion = 1
+
+	idLetters = "23456789abcdefghjkmnpqrstuvwxyz"
+	idLength  = 6
+)
+
+// A folder holds one plan.
+type folder string
+
+func (d *Desk) folder(id ID) folder { return folder(filepath.Join(d.dir, string(id))) }
+
+func (f folder) record() string { return filepath.Join(string(f), "record.json") }
+func (f folder) plan() string   { return filepath.Join(string(f), "plan.json") }
+func (f folder) base() string   { return filepath.Join(string(f), "base.json") }
+func (f folder) blobs() string  { return filepath.Join(string(f), "blobs") }
+func (f folder) work() string   { return filepath.Join(string(f), "work") }
+
+func (id ID) valid() bool { return len(id) == idLength && strings.Trim(string(id), idLetters) == "" }
+
+// List returns every plan, oldest first.
+func (d *Desk) List() ([]Record, error) {
+	entries, err := os.ReadDir(d.dir)
+	if err != nil {
+		return nil, err
+	}
+	var records []Record
+	for _, e := range entries {
+		if id := ID(e.Name()); id.valid() {
+			r, err := d.folder(id).readRecord()
+			if err != nil {
+				r = Record{ID: id, State: Unreadable, Reason: err.Error()}
+			}
+			records = append(records, r)
+		}
+	}
+	slices.SortStableFunc(records, func(a, b Record) int { return cmp.Compare(a.Number, b.Number) })
+	return records, nil
+}
+
+// ErrNoPlan is the error for an ID that no plan has.
+var ErrNoPlan = errors.New("there is no plan")
+
+// Get returns one plan's record.
+func (d *Desk) Get(id ID) (Record, error) {
+	if id == Last {
+		return d.last()
+	}
+	if _, err := os.Stat(string(d.folder(id))); !id.valid() || errors.Is(err, os.ErrNotExist) {
+		return Record{}, hint.With(fmt.Errorf("%w %q", ErrNoPlan, id), "`sbx plan list` lists them")
+	}
+	return d.folder(id).readRecord()
+}
+
+func (d *Desk) last() (Record, error) {
+	records, err := d.List()
+	switch {
+	case err != nil:
+		return Record{}, err
+	case len(records) == 0:
+		return Record{}, hint.With(errors.New("there is no plan yet"), "make one with `sbx run --stage -- COMMAND` or `sbx plan submit FILE`")
+	case records[0].State == Unreadable: // it may be the last one
+		return Record{}, hint.With(fmt.Errorf("cannot tell which plan is the last: %s", records[0].Reason), "name the plan by its ID")
+	}
+	return records[len(records)-1], nil
+}
+
+// update changes a record, unless change fails. No other is changed meanwhile.
+func (d *Desk) update(id ID, change func(*Record) error) (r Record, err error) {
+	err = d.exclusively(func() error {
+		if r, err = d.Get(id); err != nil {
+			return err
+		}
+		if err := change(&r); err != nil {
+			return err
+		}
+		r.Updated = time.Now()
+		return d.folder(r.ID).writeRecord(r)
+	})
+	return r, err
+}
+
+func (f folder) writeRecord(r Record) error { return writeStored(f.record(), r.respelled(escape)) }
+
+func (f folder) readRecord() (Record, error) {
+	r, err := readStored[Record](f.record())
+	if err == nil && string(r.ID) != filepath.Base(string(f)) {
+		err = fmt.Errorf("%s is damaged: it is not this plan's record", f.record())
+	}
+	return r.respelled(unescape), err
+}
+
+func (f folder) writeBase(base plan.Base) error {
+	return writeStored(f.base(), respelledBase(base, escape))
+}
+
+func (f folder) readBase() (plan.Base, error) {
+	base, err := readStored[plan.Base](f.base())
+	return respelledBase(base, unescape), err
+}
+
+// readPlan returns the plan only if it still has the content that r describes.
+func (f folder) readPlan(r Record) (*plan.Plan, error) {
+	raw, err := os.ReadFile(f.plan())
+	if err != nil {
+		return nil, err
+	}
+	if digestOf(raw) != r.Digest {
+		return nil, hint.With(fmt.Errorf("plan %s has been changed since it was submitted", r.ID),
+			"approval holds for the content as it was; submit the changed plan as a new one")
+	}
+	return plan.Parse(raw)
+}
+
+func digestOf(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:])
+}
+
+type stored[T any] struct {
+	Version int `json:"version"`
+	Data    T   `json:"data"`
+}
+
+func writeStored[T any](file string, data T) error {
+	raw, err := json.Marshal(stored[T]{formatVersion, data})
+	if err != nil {
+		return err
+	}
+	if err = statefile.Write(file, raw, 0o600); isFull(err) && overwrite(file, raw) == nil {
+		return nil
+	}
+	return err
+}
+
+func readStored[T any](file string) (T, error) {
+	var s stored[T]
+	raw, err := os.ReadFile(file)
+	if err != nil {
+		return s.Data, err
+	}
+	err = json.Unmarshal(raw, &s)
+	if s.Version > formatVersion {
+		err = hint.With(fmt.Errorf("%s has format %d, from a newer sbx", file, s.Version), "upgrade sbx")
+	} else if err != nil {
+		err = fmt.Errorf("%s is damaged: %w", file, err)
+	}
+	return s.Data, err
+}
+
+// escape spells s as Go does, since JSON would lose bytes that are not UTF-8.
+func escape(s string) string {
+	quoted := strconv.Quote(s)
+	return quoted[1 : len(quoted)-1]
+}
+
+func unescape(s string) string {
+	if plain, err := strconv.Unquote(`"` + s + `"`); err == nil {
+		return plain
+	}
+	return s
+}
+
+func (r Record) respelled(spell func(string) string) Record {
+	for _, s := range []*string{&r.Root, &r.Description, &r.Reason, &r.LeftOutDir, &r.Origin.Root, &r.Origin.Key} {
+		*s = spell(*s)
+	}
+	for _, list := range []*[]string{&r.Origin.Hidden, &r.Origin.Protected} {
+		*list = slices.Clone(*list)
+		for i, s := range *list {
+			(*list)[i] = spell(s)
+		}
+	}
+	return r
+}
+
+func respelledBase(base plan.Base, spell func(string) string) plan.Base {
+	spelled := make(plan.Base, len(base))
+	for path, stamp := range base {
+		spelled[spell(path)] = stamp
+	}
+	return spelled
+}

@@ -1,0 +1,173 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"sbx/internal/audit"
+	"sbx/internal/plan"
+	"sbx/internal/run"
+	"sbx/internal/statefile"
+)
+
+// Submit takes a copy of a plan and keeps it. A plan that is malformed, or whose
+// root is not allowed, is refused with plan.Problems. One that only fails the
+// dry run is kept, so that it can be looked at.
+func (d *Desk) Submit(from io.Reader, o Origin) (Record, error) {
+	if first, found, err := d.findKey(o.Key); found || err != nil {
+		return first, err
+	}
+	r, err := d.submit(from, o)
+	if _, ok := errors.AsType[plan.Problems](err); ok && o.Kind != API { // whose caller could fill the log
+		d.note(Record{Root: o.Root, Origin: o}, audit.PlanRefused, err.Error())
+	}
+	return r, err
+}
+
+func (d *Desk) submit(from io.Reader, o Origin) (Record, error) {
+	raw, err := io.ReadAll(io.LimitReader(from, plan.MaxSize+1)) // Parse refuses one that long
+	if err != nil {
+		return Record{}, fmt.Errorf("cannot read the plan: %w", err)
+	}
+	p, err := plan.Parse(raw)
+	if err != nil {
+		return Record{}, err
+	}
+	if p.Root, o.Root, err = d.locate(p.Root, o); err != nil {
+		return Record{}, asProblems(err)
+	}
+	draft, err := d.newClaim(draftsFolder)
+	if err != nil {
+		return Record{}, err
+	}
+	defer draft.discard()
+	return d.file(folder(draft.dir), p, Record{Origin: o, Created: time.Now()}, nil)
+}
+
+// SubmitWork keeps a plan that sbx itself has made of a sandbox's work on project,
+// with a copy of its blobs. A second call with the same key returns the first's record.
+func (d *Desk) SubmitWork(p *plan.Plan, blobs fs.FS, project run.Project, key string) (Record, error) {
+	if first, found, err := d.findKey(key); found || err != nil {
+		return first, err
+	}
+	draft, err := d.newClaim(draftsFolder)
+	if err != nil {
+		return Record{}, err
+	}
+	defer draft.discard()
+	f := folder(draft.dir)
+	if err := os.CopyFS(f.blobs(), blobs); err != nil {
+		return Record{}, err
+	}
+	origin := Origin{Kind: Stage, Root: project.Root, Hidden: project.Hidden, Protected: project.Protected, Key: key}
+	return d.file(f, p, Record{Origin: origin, Created: time.Now()}, nil)
+}
+
+// file completes r and gives the plan in draft its ID. A nil base is taken now.
+func (d *Desk) file(draft folder, p *plan.Plan, r Record, base plan.Base) (Record, error) {
+	content := p.Encode()
+	if err := statefile.Write(draft.plan(), content, 0o600); err != nil {
+		return Record{}, err
+	}
+	r.State, r.Root, r.Description, r.Digest = Pending, p.Root, p.Description, digestOf(content)
+	report, err := d.dryRun(draft, r, p, base)
+	if err != nil {
+		if r.Origin.Kind != Stage { // whose work is kept whatever has become of its root
+			return Record{}, asProblems(err)
+		}
+		report.Problems = asProblems(err)
+	}
+	r.Totals, r.Problems = report.Totals, len(report.Problems)
+	r.Totals.Operations = len(p.Operations) // even without a dry run
+	if base == nil {
+		base = report.Base
+	}
+	if root, err := openRoot(r.Root); err == nil { // the dry run has reported the error
+		base.NoteContent(root)
+		root.Close()
+	}
+	if err := draft.writeBase(base); err != nil {
+		return Record{}, err
+	}
+	var isNew bool
+	err = d.exclusively(func() (err error) {
+		r, isNew, err = d.publish(draft, r)
+		return err
+	})
+	if isNew {
+		d.note(r, audit.PlanSubmitted, "from "+string(r.Origin.Kind))
+	}
+	return r, err
+}
+
+// publish moves the draft into place, so a plan exists whole or not at all.
+func (d *Desk) publish(draft folder, r Record) (_ Record, isNew bool, err error) {
+	records, err := d.List()
+	if err != nil {
+		return Record{}, false, err
+	}
+	if first, found := withKey(records, r.Origin.Key); found {
+		return first, false, nil
+	}
+	if len(records) > 0 {
+		r.Number = records[len(records)-1].Number
+	}
+	r.Number, r.Updated = r.Number+1, time.Now()
+	for r.ID == "" || slices.ContainsFunc(records, func(other Record) bool { return other.ID == r.ID }) {
+		r.ID = ID(randomName())
+	}
+	if err := draft.writeRecord(r); err != nil {
+		return Record{}, false, err
+	}
+	if r.Origin.Kind == API {
+		if err := d.admit(draft, records); err != nil {
+			return Record{}, false, err
+		}
+	}
+	if err := os.Rename(string(draft), string(d.folder(r.ID))); err != nil {
+		return Record{}, false, err
+	}
+	return r, true, syncFolder(d.dir)
+}
+
+func (d *Desk) findKey(key string) (r Record, found bool, err error) {
+	if key == "" {
+		return Record{}, false, nil
+	}
+	records, err := d.List()
+	r, found = withKey(records, key)
+	return r, found, err
+}
+
+func withKey(records []Record, key string) (Record, bool) {
+	for _, r := range records {
+		if key != "" && r.Origin.Key == key {
+			return r, true
+		}
+	}
+	return Record{}, false
+}
+
+func randomName() string {
+	name := make([]byte, idLength)
+	rand.Read(name)
+	for i, b := range name {
+		name[i] = idLetters[int(b)%len(idLetters)]
+	}
+	return string(name)
+}
+
+func syncFolder(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}

@@ -1,0 +1,148 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"sbx/allowlists"
+	"sbx/internal/audit"
+	"sbx/internal/config"
+)
+
+// A Query says what to report on. The zero Query takes the whole log.
+type Query struct {
+	Since   time.Time
+	Project string // absolute, and free of symlinks
+	Run     audit.RunID
+	Limit   Limit
+}
+
+// A Limit bounds the hosts that are listed for a decision. Zero is no bound.
+type Limit struct{ Hosts, PerDomain int }
+
+// A builder sums up the log as it streams by.
+type builder struct {
+	*Report
+	db       *audit.DB
+	now      time.Time
+	policies *policies
+	denials  denials
+	refusals refusals
+	sent     traffic
+	learned  map[string]int
+}
+
+// Build reports on q. It judges each request by the rules that its run would
+// have at the time now.
+func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, error) {
+	scope := audit.Scope{Since: q.Since, Project: q.Project, Pooled: true}
+	if q.Run != "" {
+		scope.Runs = []audit.RunID{q.Run}
+	}
+	runs, err := db.RunsIn(scope)
+	if err != nil {
+		return nil, err
+	}
+	b := &builder{
+		Report: Empty(q), db: db, now: now, policies: newPolicies(paths, runs, now),
+		denials: newDenials(), sent: traffic{}, learned: map[string]int{},
+	}
+	b.Runs = len(runs)
+	if q.Run != "" && len(runs) == 1 {
+		b.Run, scope.Runs[0] = runs[0].ID, runs[0].ID // which is last may change meanwhile
+		if b.Since.Before(runs[0].Start) {
+			b.Since = runs[0].Start.Truncate(time.Millisecond)
+		}
+	}
+	if err := b.read(scope); err != nil {
+		return nil, err
+	}
+	if err := b.readSpend(scope); err != nil {
+		return nil, err
+	}
+	if err := b.sortDenials(q.Limit); err != nil {
+		return nil, err
+	}
+	if b.Uploads, err = b.sent.unusual(db, scope); err != nil {
+		return nil, err
+	}
+	for _, host := range heaviestFirst(b.learned) {
+		b.Learned = append(b.Learned, Learned{host, b.learned[host]})
+	}
+	for _, run := range slices.Backward(runs) {
+		for _, t := range run.Touches {
+			b.Protected = append(b.Protected, Touch{run.ID, run.Project, t.Path, t.Change, t.MovedTo})
+		}
+	}
+	if q.Run == "" && q.Project == "" {
+		b.policies.of("") // a grant expires whether anything ran or not
+	}
+	b.Expiring = b.policies.expiring(now)
+	b.Notices = append(b.Notices, b.policies.notices...)
+	return b.Report, nil
+}
+
+func (b *builder) read(scope audit.Scope) error {
+	strays, err := b.db.Strays(scope)
+	if err != nil {
+		return err
+	}
+	samples, err := b.db.Refusals(scope)
+	if err != nil {
+		return err
+	}
+	b.refusals = newRefusals(samples, b.policies)
+	err = b.db.Uses(scope, b.add)
+	b.Strays, b.Refused = sumStrays(strays), b.refusals.open()
+	return err
+}
+
+func (b *builder) readSpend(scope audit.Scope) error {
+	days, err := b.db.SpendIn(scope)
+	for _, day := range slices.Backward(days) {
+		s := Spend{Day: day.Day.Format(time.DateOnly), Runs: day.Runs, Unknown: day.Unknown}
+		if day.Unknown < day.Runs {
+			s.USD = &day.USD
+		}
+		b.Spend = append(b.Spend, s)
+	}
+	return err
+}
+
+// addDenial reports false for one that has no name, or for which there is no room.
+func (b *builder) addDenial(u audit.Use) bool {
+	p := b.policies.of(u.Run)
+	if !aboutRequest(u.Reason) {
+		return b.denials.add(u, p, func(c cause) (status, string) { return c.judge(b.now) })
+	}
+	sum := b.refusals.add(u, p, b.now)
+	return sum != nil && (sum.status == undecided || b.denials.add(u, p, func(cause) (status, string) { return sum.status, sum.Note }))
+}
+
+func (b *builder) add(u audit.Use) {
+	switch u.Verdict {
+	case allowlists.Denied:
+		b.Requests.Denied += u.Count
+		if !b.addDenial(u) {
+			b.Omitted.Requests += u.Count
+		}
+		return
+	case allowlists.Learned:
+		b.Requests.Learned += u.Count
+		if b.policies.of(u.Run).rules.Decide(u.Target, b.now).Unsettled() {
+			b.learned[u.Target.Host()] += u.Count
+		}
+	default:
+		b.Requests.Allowed += u.Count
+	}
+	b.sent.add(u)
+}
+
+// heaviestFirst returns the keys of weights, with ties in their own order.
+func heaviestFirst[K, W cmp.Ordered](weights map[K]W) []K {
+	return slices.SortedFunc(maps.Keys(weights), func(a, b K) int {
+		return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a, b))
+	})
+}

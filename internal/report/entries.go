@@ -1,0 +1,154 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"golang.org/x/net/publicsuffix"
+
+	"sbx/internal/audit"
+	"sbx/internal/rules/advice"
+)
+
+// TrendDays is how many days a trend covers, today included.
+const TrendDays = 7
+
+// sortDenials puts each denied host in its list, and explains those that need a decision.
+func (b *builder) sortDenials(limit Limit) error {
+	dismissed, err := b.db.Dismissed()
+	if err != nil {
+		return err
+	}
+	for name, host := range b.denials.hosts {
+		switch e, state := host.entry(name); {
+		case state == allowedSince:
+			b.AllowedSince = append(b.AllowedSince, e)
+		case state == settled:
+			b.Settled = append(b.Settled, e)
+		case dismissed[name]:
+			b.Dismissed = append(b.Dismissed, e)
+		default:
+			e.Telemetry = advice.Telemetry(name)
+			b.Denied = append(b.Denied, e)
+		}
+	}
+	for _, entries := range [][]Entry{b.Denied, b.AllowedSince, b.Settled, b.Dismissed} {
+		groupByDomain(entries)
+	}
+	all := len(b.Denied)
+	b.Denied = limit.cut(b.Denied)
+	b.Omitted.Hosts = all - len(b.Denied)
+	return b.explain(b.Denied)
+}
+
+// entry returns the host's entry, and the most pressing status of its denials.
+func (h *deniedHost) entry(name string) (Entry, status) {
+	slices.SortFunc(h.askings, func(a, b *asking) int { return cmp.Or(cmp.Compare(a.status, b.status), busiestFirst(a, b)) })
+	lead := h.askings[0]
+	e := Entry{
+		Host: name, Port: lead.target.Port(), Ports: []uint16{}, Domain: name,
+		First: h.first.UTC(), Last: h.last.UTC(), Runs: heaviestFirst(h.runs), Notes: []string{},
+	}
+	if _, bare := lead.target.Addr(); !bare {
+		if domain, err := publicsuffix.EffectiveTLDPlusOne(name); err == nil {
+			e.Domain = domain
+		}
+	}
+	for _, a := range h.askings {
+		e.Count += a.count
+		if port := a.target.Port(); port != 0 {
+			e.Port, e.Ports = cmp.Or(e.Port, port), append(e.Ports, port)
+		}
+		switch {
+		case a.status == undecided:
+			e.open = append(e.open, a)
+		case a.status == lead.status:
+			e.addNote(a.note)
+		case a.target.Port() != 0:
+			e.addNote(a.target.String() + ": " + a.note)
+		}
+	}
+	slices.Sort(e.Ports)
+	e.Ports = slices.Compact(e.Ports)
+	return e, lead.status
+}
+
+// addNote keeps a few: a scan of ports could give thousands.
+func (e *Entry) addNote(note string) {
+	if note != "" && len(e.Notes) < 4 && !slices.Contains(e.Notes, note) {
+		e.Notes = append(e.Notes, note)
+	}
+}
+
+// groupByDomain puts the busiest domain first, and the busiest host first in
+// it. Telemetry carries no weight, since it is safe to leave denied.
+func groupByDomain(entries []Entry) {
+	weight := func(e *Entry) int {
+		if e.Telemetry {
+			return 0
+		}
+		return e.Count
+	}
+	domains := map[string]int{}
+	for i := range entries {
+		domains[entries[i].Domain] += weight(&entries[i])
+	}
+	slices.SortFunc(entries, func(a, b Entry) int {
+		if a.Domain != b.Domain {
+			return cmp.Or(cmp.Compare(domains[b.Domain], domains[a.Domain]), cmp.Compare(a.Domain, b.Domain))
+		}
+		return cmp.Or(cmp.Compare(weight(&b), weight(&a)), cmp.Compare(a.Host, b.Host))
+	})
+}
+
+// cut keeps the first hosts of each domain, so that a flood below one domain
+// does not push the others out.
+func (l Limit) cut(entries []Entry) []Entry {
+	kept := entries[:0]
+	inDomain := 0
+	for _, e := range entries {
+		if len(kept) == 0 || kept[len(kept)-1].Domain != e.Domain {
+			inDomain = 0
+		}
+		switch full := l.Hosts > 0 && len(kept) == l.Hosts || l.PerDomain > 0 && inDomain == l.PerDomain; {
+		case !full:
+			kept = append(kept, e)
+			inDomain++
+		case inDomain > 0:
+			kept[len(kept)-1].Siblings++
+		}
+	}
+	return kept
+}
+
+// explain adds history and advice, which cost too much for hosts that are not shown.
+func (b *builder) explain(entries []Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	hosts := make([]string, len(entries))
+	for i, e := range entries {
+		hosts[i] = e.Host
+	}
+	seen, err := b.db.FirstSeen(hosts)
+	if err != nil {
+		return err
+	}
+	start := audit.Day(b.now).AddDate(0, 0, 1-TrendDays)
+	trends, err := b.db.DeniedByDay(hosts, start)
+	if err != nil {
+		return err
+	}
+	for i := range entries {
+		e := &entries[i]
+		first, known := seen[e.Host]
+		e.New = !known || !first.Before(b.Since.Truncate(time.Millisecond))
+		for n := range TrendDays {
+			day := start.AddDate(0, 0, n)
+			e.Trend = append(e.Trend, DayCount{day.Format(time.DateOnly), trends[e.Host][day]})
+		}
+		e.advise(b.now)
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"sbx/allowlists"
+	"sbx/internal/rules/advice"
+	"sbx/internal/text/printable"
+)
+
+// maxPorts is how many ports a remedy names before it takes them all.
+const maxPorts = 12
+
+// An addition is what one `sbx allow add` would put in one list.
+type addition struct {
+	list     string
+	limits   advice.Limits       // those in force beside the list
+	requests allowlists.Requests // the limits of the grant that it amends or renews
+	private  bool
+	until    time.Time // the end of the grant that it amends, if that has one
+	patterns []string
+}
+
+// advise fills in what a person can do about the entry's open denials.
+func (e *Entry) advise(now time.Time) {
+	lead := e.open[0]
+	e.Cautions = advice.Cautions(lead.target, lead.policy.rules)
+	for _, a := range e.open[:min(len(e.open), maxPorts)] {
+		if a.target.Port() == 0 && a != lead {
+			continue
+		}
+		given := a.advice(now)
+		e.addNote(given.Note)
+		if a.policy.unread && given.Command != "" && !strings.Contains(given.Note, "--list") {
+			e.addNote("only presets are in force, so the run also needs --list " + allowlists.DefaultList)
+		}
+		if e.Preset == "" {
+			e.Preset = given.Preset
+		}
+	}
+	var commands []string
+	for _, add := range e.additions(now) {
+		flags := add.requests.Flags()
+		if add.private {
+			flags = append(flags, "--private")
+		}
+		if !add.until.IsZero() {
+			flags = append(flags, "--until", add.until.UTC().Format(time.RFC3339))
+		}
+		if strings.HasSuffix(add.patterns[0], ":*") {
+			e.addNote(fmt.Sprintf("it was tried on %d ports, and the command opens every port", len(e.Ports)))
+		}
+		if lifted := add.lifts(); lifted != nil { // never dropped, as other notes may be
+			e.Notes = append(e.Notes, fmt.Sprintf("be careful: the command allows every request, which lifts the limits of %q (%s)", lifted.Scope(), lifted.Origin))
+		}
+		commands = append(commands, addCommand(add.list, add.patterns, flags...))
+	}
+	e.Command = strings.Join(commands, " && ")
+}
+
+func (a *asking) private() bool { return a.reason == allowlists.ReasonPrivateAddress }
+
+func (a *asking) advice(now time.Time) allowlists.Advice {
+	reason := a.reason
+	if a.private() && a.guarded.IsValid() && !a.target.Local() && !opensWithPrivate(a) {
+		return allowlists.Advice{Note: fmt.Sprintf("it resolves to %s, a link-local or cloud metadata address, which --private does not open", a.guarded)}
+	} else if reason == allowlists.ReasonTooManyNames {
+		reason = allowlists.ReasonUnlisted // as it is now
+	}
+	return a.policy.rules.Advise(a.target, reason, a.policy.list, now)
+}
+
+func opensWithPrivate(a *asking) bool {
+	trial := allowlists.NewSet([]allowlists.Rule{{Pattern: a.target.Pattern(), Private: true}})
+	return trial.DecideAddress(a.target, a.guarded, true, time.Time{}).Allowed()
+}
+
+// additions returns the least that would let all the open denials pass.
+func (e *Entry) additions(now time.Time) []addition {
+	var adds []addition
+	for _, a := range e.open {
+		sameList := func(add addition) bool { return add.list == a.policy.list }
+		// A rule for any port allows the look-up, and connections come first.
+		if a.target.Port() == 0 && slices.ContainsFunc(adds, sameList) || a.advice(now).Command == "" {
+			continue
+		}
+		want := addition{list: a.policy.list, limits: a.policy.limits, private: a.private()}
+		if d := a.policy.rules.Decide(a.target, now); d.Allowed() {
+			want.until, want.requests = d.Rule.Expires, d.Rule.Requests
+		} else if d.Reason == allowlists.ReasonExpired {
+			want.requests = d.Rule.Requests
+		}
+		i := slices.IndexFunc(adds, func(add addition) bool {
+			return sameList(add) && add.private == want.private && add.requests == want.requests && add.until.Equal(want.until)
+		})
+		if i < 0 {
+			i, adds = len(adds), append(adds, want)
+		}
+		adds[i].cover(a.target)
+	}
+	return adds
+}
+
+func (add *addition) cover(t allowlists.Target) {
+	pattern := t.Pattern().String()
+	if add.requests.IsZero() && t.Port() != 0 && add.limits.LiftedBy(t.Pattern()) != nil { // on the other web port
+		pattern = t.Exactly().String()
+	}
+	switch {
+	case len(add.patterns) == 1 && strings.HasSuffix(add.patterns[0], ":*"), slices.Contains(add.patterns, pattern):
+	case len(add.patterns) == maxPorts:
+		add.patterns = []string{strings.TrimSuffix(t.WithPort(1).String(), "1") + "*"}
+	default:
+		add.patterns = append(add.patterns, pattern)
+	}
+}
+
+// lifts returns a rule whose methods and paths would no longer hold, or nil.
+func (add *addition) lifts() *allowlists.Rule {
+	for _, text := range add.patterns {
+		if p, err := allowlists.ParsePattern(text); err == nil && add.requests.IsZero() {
+			if lifted := add.limits.LiftedBy(p); lifted != nil {
+				return lifted
+			}
+		}
+	}
+	return nil
+}
+
+// addCommand writes an `sbx allow add` line in which no rule can pass for a flag.
+func addCommand(list string, rules []string, flags ...string) string {
+	if list != allowlists.DefaultList {
+		flags = append(flags, "--list", list)
+	}
+	args := slices.Concat(rules, flags)
+	if strings.HasPrefix(rules[0], "-") {
+		args = slices.Concat(flags, []string{"--"}, rules)
+	}
+	return "sbx allow add " + printable.Command(args)
+}

@@ -1,0 +1,271 @@
+package report
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"sbx/allowlists"
+	"sbx/internal/audit"
+	"sbx/internal/config"
+)
+
+const day = 24 * time.Hour
+
+// A rig has a real log and real lists.
+type rig struct {
+	testing.TB
+	Desk
+	now time.Time
+}
+
+func newRig(t testing.TB) rig {
+	home := t.TempDir()
+	r := rig{TB: t, now: time.Now()}
+	r.Paths = config.Paths{Home: home, Config: home + "/config", State: home + "/state"}
+	r.check(os.MkdirAll(r.Paths.Lists(), 0o700))
+	var err error
+	r.Desk.Log, err = audit.Open(r.Paths.Log())
+	r.check(err)
+	t.Cleanup(func() { r.Desk.Log.Close() })
+	return r
+}
+
+func (r rig) check(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r rig) list(name, text string) {
+	r.check(os.WriteFile(filepath.Join(r.Paths.Lists(), name+".toml"), []byte(text), 0o600))
+}
+
+// A request is a look-up if its target has no port, and is unlisted by default.
+type request struct {
+	target  string
+	verdict allowlists.Verdict
+	reason  allowlists.Reason
+	rule    *allowlists.Rule
+	address string
+	up      int64
+
+	method, path, stray string
+}
+
+func denied(targets ...string) (requests []request) {
+	for _, target := range targets {
+		requests = append(requests, request{target: target})
+	}
+	return requests
+}
+
+func (r rig) run(ago time.Duration, list string, requests ...request) audit.RunID {
+	r.Helper()
+	at := r.now.Add(-ago)
+	recorder, err := r.Desk.Log.StartRun(audit.Run{Project: r.Paths.Home + "/" + list, Mode: "enforce", Lists: []string{list}, Start: at})
+	r.check(err)
+	for _, q := range requests {
+		target, err := allowlists.ParseTarget(q.target, 0)
+		if !strings.Contains(q.target, ":") {
+			target, err = allowlists.ParseName(q.target)
+		}
+		r.check(err)
+		d := allowlists.Decision{Verdict: q.verdict, Reason: q.reason, Rule: q.rule}
+		if d.Verdict == "" {
+			d.Verdict = allowlists.Denied
+		}
+		if d.Reason == "" {
+			d.Reason = allowlists.ReasonUnlisted
+		}
+		finish, err := recorder.Begin(audit.Request{Time: at, Kind: "connect", Target: target, Decision: d, Method: q.method, Path: q.path, Stray: q.stray})
+		r.check(err)
+		address, _ := netip.ParseAddr(q.address)
+		finish(audit.Outcome{Address: address, BytesUp: q.up})
+	}
+	r.check(recorder.End(0))
+	return recorder.ID()
+}
+
+func (r rig) report(q Query) *Report {
+	r.Helper()
+	if q.Run == "" {
+		q.Since = r.now.Add(-day)
+	}
+	report, err := Build(r.Desk.Log, r.Paths, q, r.now)
+	r.check(err)
+	return report
+}
+
+func (r rig) want(entries []Entry, want ...string) {
+	r.Helper()
+	var got []string
+	for _, e := range entries {
+		got = append(got, strings.TrimSpace(fmt.Sprintf("%s %d %v x%d %s", e.Host, e.Port, e.Ports, e.Count, e.Command)))
+	}
+	if !slices.Equal(got, want) {
+		r.Errorf("got\n  %s\nwant\n  %s", strings.Join(got, "\n  "), strings.Join(want, "\n  "))
+	}
+}
+
+func TestOneEntryForEachHostByDomain(t *testing.T) {
+	r := newRig(t)
+	old := r.run(3*day, "default", denied("x.a.test:443", "gone.test:443")...)
+	r.run(time.Hour, "default", denied("x.a.test", "x.a.test:22", "x.a.test:22", "x.a.test:443", "y.a.test", "b.test", "b.test:22", "[2001:db8::1]:22")...)
+	r.run(time.Hour, "default", denied(slices.Repeat([]string{"telemetry.nextjs.org:443"}, 9)...)...)
+	got := r.report(Query{})
+	r.want(got.Denied,
+		"x.a.test 22 [22 443] x4 sbx allow add x.a.test:22 x.a.test",
+		"y.a.test 0 [] x1 sbx allow add y.a.test",
+		"b.test 22 [22] x2 sbx allow add b.test:22",
+		"2001:db8::1 22 [22] x1 sbx allow add '[2001:db8::1]:22'",
+		"telemetry.nextjs.org 443 [443] x9 sbx allow add telemetry.nextjs.org")
+	if x, y := got.Denied[0], got.Denied[1]; x.New || !y.New || x.Trend[3].Count != 1 || len(x.Runs) != 1 {
+		t.Errorf("history: %+v, %+v", x, y)
+	}
+	if whole := r.report(Query{Run: old}); len(whole.Denied) != 2 || !whole.Denied[0].New {
+		t.Errorf("an old run: %+v", whole)
+	}
+}
+
+func TestEachRunIsJudgedByItsOwnLists(t *testing.T) {
+	r := newRig(t)
+	r.list("default", `allow = ["a.test", "b.test"]`+"\n"+`deny = ["c.test"]`)
+	r.list("work", "")
+	r.list("broken", "allow = [")
+	r.run(time.Hour, "default", denied("a.test:443", "b.test:443", "c.test:443", "d.test:443")...)
+	r.run(time.Hour, "work", denied("b.test:443", "d.test:443")...)
+	r.run(time.Hour, "broken", denied("e.test:443")...)
+	got := r.report(Query{})
+	r.want(got.Denied,
+		"b.test 443 [443] x2 sbx allow add b.test --list work",
+		"d.test 443 [443] x2 sbx allow add d.test && sbx allow add d.test --list work",
+		"e.test 443 [443] x1 sbx allow add e.test --list broken")
+	r.want(got.AllowedSince, "a.test 443 [443] x1")
+	r.want(got.Settled, "c.test 443 [443] x1")
+	if len(got.Notices) != 1 || !strings.Contains(got.Notices[0], "broken.toml") {
+		t.Errorf("notices: %q", got.Notices)
+	}
+	if one := r.report(Query{Project: r.Paths.Home + "/work"}); one.Requests.Denied != 2 {
+		t.Errorf("one project: %+v", one.Requests)
+	}
+}
+
+func TestGuardedAddresses(t *testing.T) {
+	r := newRig(t)
+	r.list("default", `allow = ["*.a.test"]`+"\n"+`deny = ["203.0.113.0/24"]`)
+	byRange, _, err := allowlists.ParseRule("203.0.113.0/24", true, allowlists.Origin{List: "default"})
+	r.check(err)
+	r.run(time.Hour, "default",
+		request{target: "wiki.a.test:443", reason: allowlists.ReasonPrivateAddress, address: "10.99.0.10"},
+		request{target: "link.a.test:443", reason: allowlists.ReasonPrivateAddress, address: "fe80::1"},
+		request{target: "range.a.test:443", reason: allowlists.ReasonDenied, rule: &byRange, address: "203.0.113.10"})
+	got := r.report(Query{})
+	r.want(got.Denied, "link.a.test 443 [443] x1", "wiki.a.test 443 [443] x1 sbx allow add wiki.a.test --private")
+	r.want(got.Settled, "range.a.test 443 [443] x1")
+	_, err = r.Allow(got.Denied[1], 0)
+	r.check(err)
+	r.want(r.report(Query{}).AllowedSince, "wiki.a.test 443 [443] x1")
+}
+
+func TestFloodsAreBounded(t *testing.T) {
+	r := newRig(t)
+	requests := denied("real.test:443")
+	for i := range 40 {
+		requests = append(requests, denied(fmt.Sprintf("n%02d.flood.test", i), fmt.Sprintf("scan.test:%d", 1000+i))...)
+	}
+	r.run(time.Hour, "default", requests...)
+	got := r.report(Query{Limit: Limit{Hosts: 4, PerDomain: 2}})
+	if len(got.Denied) != 4 || got.Omitted.Hosts != 38 || got.Denied[1].Siblings != 38 || got.Denied[3].Host != "real.test" {
+		t.Fatalf("%+v", got)
+	}
+	if scan := got.Denied[2]; len(scan.Ports) != 40 || scan.Command != "sbx allow add 'scan.test:*'" {
+		t.Errorf("%+v", scan)
+	}
+}
+
+func TestUploadsAreComparedWithTheHostsOwnDays(t *testing.T) {
+	r := newRig(t)
+	up := func(host string, mib int64) request {
+		return request{target: host + ":443", verdict: allowlists.Allowed, reason: allowlists.ReasonListed, up: mib << 20}
+	}
+	r.run(3*day, "default", up("busy.test", 100), up("calm.test", 1))
+	r.run(time.Hour, "default", up("busy.test", 300), up("calm.test", 15), up("calm.test", 15), up("small.test", 9), up("new.test", 11))
+	got := r.report(Query{}).Uploads
+	if len(got) != 2 || got[0].Host != "calm.test" || got[0].Bytes != 30<<20 || got[0].Usual != 1<<20 || got[1].Host != "new.test" {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestWhatIsNoteworthy(t *testing.T) {
+	r := newRig(t)
+	grant := func(host string, left time.Duration) string {
+		return fmt.Sprintf("{ host = %q, expires = %s },", host, r.now.Add(left).UTC().Format(time.RFC3339))
+	}
+	r.list("default", `allow = ["covered.test",`+grant("late.test", 9*day)+grant("over.test", -day)+"]")
+	r.run(3*day, "default", denied("telemetry.nextjs.org:443")...)
+	r.run(time.Hour, "default", append(denied("telemetry.nextjs.org:443", "hidden.test:443"), request{target: "covered.test:443", verdict: allowlists.Learned})...)
+	r.check(r.Desk.Log.Dismiss("hidden.test"))
+	if got := r.report(Query{}); got.Noteworthy() || len(got.Dismissed) != 1 {
+		t.Errorf("%+v", got)
+	}
+	r.list("default", "allow = ["+grant("soon.test", time.Hour)+"]")
+	got := r.report(Query{})
+	if !got.Noteworthy() || len(got.Learned) != 1 || len(got.Expiring) != 1 || got.Expiring[0].Command != "sbx allow add soon.test --ttl 7d" {
+		t.Errorf("%+v", got)
+	}
+	if m := got.Message(); strings.Contains(m.Title+m.Text, "nextjs") || !strings.Contains(m.Text, "1 grant") || len(m.Hosts) != 1 {
+		t.Errorf("%+v", m)
+	}
+}
+
+func TestDenyingOnePortSparesTheOthers(t *testing.T) {
+	r := newRig(t)
+	const before = "allow = [\"a.test\"] # mine\n"
+	r.list("default", before)
+	r.run(time.Hour, "default", denied("a.test:22")...)
+	outcome, err := r.Deny(r.report(Query{}).Denied[0])
+	r.check(err)
+	if outcome.Text != "denied a.test:22 in default.toml" {
+		t.Error(outcome.Text)
+	}
+	r.want(r.report(Query{}).Settled, "a.test 22 [22] x1")
+	r.check(outcome.Undo())
+	if text, _ := os.ReadFile(r.Paths.Lists() + "/default.toml"); string(text) != before {
+		t.Errorf("after undo: %q", text)
+	}
+	if outcome.Undo() == nil {
+		t.Error("an undo overwrote a later change")
+	}
+}
+
+func TestARuleCannotPassForAFlag(t *testing.T) {
+	if got := addCommand("my list", []string{"--private"}); got != "sbx allow add --list 'my list' -- --private" {
+		t.Error(got)
+	}
+}
+
+// BenchmarkDailyReport has the totals of 90 days of 20 runs with 55 hosts each.
+// A report reads totals, so the number of requests behind each does not matter.
+func BenchmarkDailyReport(b *testing.B) {
+	r := newRig(b)
+	for n := 90 * 20; n > 0; n-- {
+		var requests []request
+		for i := range 50 {
+			requests = append(requests, request{target: fmt.Sprintf("h%d.a.test:443", i), verdict: allowlists.Allowed, up: 1 << 20})
+		}
+		for i := range 5 {
+			requests = append(requests, denied(fmt.Sprintf("d%d.test:443", (n*5+i)%200))...)
+		}
+		r.run(time.Duration(n)*day/20, "default", requests...)
+	}
+	for b.Loop() {
+		r.report(Query{Limit: Limit{Hosts: 20, PerDomain: 5}})
+	}
+}

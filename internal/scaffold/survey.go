@@ -1,0 +1,149 @@
+// Package scaffold gets a user going: a first allowlist for a project, and a
+// crontab line that runs an agent in it.
+package scaffold
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"sbx/internal/git"
+	"sbx/internal/hint"
+	"sbx/internal/text/textfile"
+)
+
+// A sandbox may have filled the project, so the search is bounded.
+const (
+	maxDepth         = 2
+	maxFolders       = 2000
+	maxFolderEntries = 5000
+	maxGitConfigSize = 1 << 20
+)
+
+// A Need is a preset that a project calls for. Its files choose among the
+// presets named here, and never name a host.
+type Need struct {
+	Preset   string // without "@"
+	Evidence string // a path in the project, as found there
+	SSH      string // for a remote over SSH, the rule that the preset lacks
+}
+
+// Survey looks at the names of a project's files, and at its git remotes. It
+// runs nothing, and follows no link out of dir.
+func Survey(dir string) ([]Need, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, hint.With(err, "name the project's folder with --dir")
+	}
+	defer root.Close()
+	var needs []Need
+	for _, n := range append(manifests(root), forges(root)...) {
+		if !slices.ContainsFunc(needs, func(had Need) bool { return had.Preset == n.Preset }) {
+			needs = append(needs, n)
+		}
+	}
+	return needs, nil
+}
+
+// manifests goes level by level, so that the shallowest evidence comes first.
+func manifests(root *os.Root) (needs []Need) {
+	folders := []string{"."}
+	for i := 0; i < len(folders); i++ {
+		for _, e := range entries(root, folders[i]) {
+			name := path.Join(folders[i], e.Name())
+			if e.IsDir() {
+				if strings.Count(name, "/") < maxDepth && len(folders) < maxFolders && !foreign(e.Name()) {
+					folders = append(folders, name)
+				}
+			} else if preset := presetFor(e.Name()); preset != "" {
+				if info, err := root.Stat(name); err == nil && info.Mode().IsRegular() {
+					needs = append(needs, Need{Preset: preset, Evidence: name})
+				}
+			}
+		}
+	}
+	return needs
+}
+
+// entries returns what it can read of a folder, sorted.
+func entries(root *os.Root, folder string) []os.DirEntry {
+	f, err := root.OpenFile(folder, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	found, _ := f.ReadDir(maxFolderEntries)
+	slices.SortFunc(found, func(a, b os.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return found
+}
+
+// foreign reports whether a folder holds other people's manifests, or copies.
+func foreign(name string) bool {
+	return strings.HasPrefix(name, ".") || slices.Contains([]string{
+		"node_modules", "vendor", "third_party", "venv", "site-packages", "target", "dist", "testdata", "fixtures",
+	}, name)
+}
+
+func presetFor(file string) string {
+	switch file {
+	case "package.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock":
+		return "npm"
+	case "pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "uv.lock", "poetry.lock":
+		return "pypi"
+	case "go.mod", "go.work":
+		return "go"
+	case "Cargo.toml":
+		return "cargo"
+	case "pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts", "build.sbt":
+		return "maven"
+	case "Gemfile":
+		return "rubygems"
+	case "environment.yml", "environment.yaml", "pixi.toml":
+		return "conda"
+	}
+	switch extension := path.Ext(file); {
+	case strings.HasPrefix(file, "requirements") && (extension == ".txt" || extension == ".in"):
+		return "pypi"
+	case extension == ".gemspec":
+		return "rubygems"
+	}
+	return ""
+}
+
+func forges(root *os.Root) (needs []Need) {
+	const config = ".git/config"
+	f, err := root.OpenFile(config, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	text, _ := textfile.ReadOpen(f, maxGitConfigSize) // one that cannot be read names no forge
+	for _, url := range git.RemoteURLs(string(text)) {
+		host, ssh := remoteHost(url)
+		if host != "github.com" && host != "gitlab.com" {
+			continue
+		}
+		need := Need{Preset: strings.TrimSuffix(host, ".com"), Evidence: config}
+		if ssh {
+			need.SSH = host + ":22"
+		}
+		needs = append(needs, need)
+	}
+	return needs
+}
+
+// remoteHost reads SCHEME://[USER@]HOST[:PORT]/PATH and [USER@]HOST:PATH.
+func remoteHost(url string) (host string, ssh bool) {
+	scheme, rest, isURL := strings.Cut(url, "://")
+	if !isURL {
+		scheme, rest = "ssh", url
+	}
+	authority, _, _ := strings.Cut(rest, "/")
+	host, _, hasColon := strings.Cut(authority[strings.LastIndexByte(authority, '@')+1:], ":")
+	if !isURL && !hasColon {
+		return "", false // a local path
+	}
+	return strings.ToLower(host), strings.Contains(scheme, "ssh")
+}

@@ -1,0 +1,84 @@
+// Package statefile replaces a file so that a reader, or a crash, finds
+// either all of the old content or all of the new.
+package statefile
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Write replaces the file at path. A symlink stays in place and its target is
+// replaced. An existing file keeps its mode; a new one gets perm.
+func Write(path string, data []byte, perm fs.FileMode) error {
+	path, err := follow(path)
+	if err != nil {
+		return err
+	}
+	if old, err := os.Stat(path); err == nil {
+		perm = old.Mode().Perm()
+	}
+	dir := filepath.Dir(path)
+	tmp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*.tmp")
+	if err != nil {
+		return err
+	}
+	_, err = tmp.Write(data)
+	if err = errors.Join(err, tmp.Chmod(perm), tmp.Sync(), tmp.Close()); err == nil {
+		err = os.Rename(tmp.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(tmp.Name()))
+	}
+	syncFolder(dir)
+	return nil
+}
+
+// RemoveLeftovers removes what a killed Write of path left beside it, as far as
+// it can. The caller must know that no such Write is under way.
+func RemoveLeftovers(path string) {
+	path, err := follow(path)
+	if err != nil {
+		return
+	}
+	dir, name := filepath.Split(path)
+	entries, _ := os.ReadDir(dir + ".")
+	for _, entry := range entries {
+		rest, ours := strings.CutPrefix(entry.Name(), "."+name+".")
+		if ours && strings.TrimLeft(rest, "0123456789") == ".tmp" {
+			_ = os.Remove(dir + entry.Name())
+		}
+	}
+}
+
+// follow resolves path even if the last link's target does not exist yet.
+func follow(path string) (string, error) {
+	for range 40 {
+		dir, name := filepath.Split(path)
+		dir, err := filepath.EvalSymlinks(dir + ".")
+		if err != nil {
+			return "", err
+		}
+		path = filepath.Join(dir, name)
+		target, err := os.Readlink(path)
+		if err != nil {
+			return path, nil //nolint:nilerr // not a link, so this is the file
+		}
+		if path = target; !filepath.IsAbs(target) {
+			path = dir + "/" + target
+		}
+	}
+	return "", &fs.PathError{Op: "write", Path: path, Err: syscall.ELOOP}
+}
+
+// syncFolder makes the rename durable. Some file systems cannot, and the file
+// has been replaced all the same.
+func syncFolder(dir string) {
+	if f, err := os.Open(dir); err == nil {
+		_ = f.Sync()
+		_ = f.Close()
+	}
+}
