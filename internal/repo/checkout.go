@@ -41,26 +41,6 @@ func (r *Repo) Checkout(ctx context.Context, s Start, dir, branch, objectsAt str
 	return r.furnish(s, dir, branch, objectsAt, func() error { return r.writeTree(ctx, s, dir) })
 }
 
-// Intact reports whether it is certain that each file of s has its content in the
-// checkout dir. It does not look for other files, or at modes and links.
-func (r *Repo) Intact(s Start, dir string) bool {
-	snap := r.snapshotOf(s)
-	return snap != nil && snap.matches(dir)
-}
-
-// Renew is Checkout for a dir that has the files already. It must be Intact, and
-// otherwise just as Checkout made it.
-func (r *Repo) Renew(s Start, dir, branch, objectsAt string) error {
-	snap := r.snapshotOf(s)
-	if snap == nil {
-		return fmt.Errorf("%s is not a checkout of %s", dir, s.Commit)
-	}
-	if err := errors.Join(checkRef(branch), os.RemoveAll(filepath.Join(dir, ".git"))); err != nil {
-		return err
-	}
-	return r.furnish(s, dir, branch, objectsAt, func() error { return errors.Join(snap.touchFolders(dir), snap.index.settle(dir)) })
-}
-
 func (r *Repo) snapshotOf(s Start) *snapshot {
 	if snap := r.snapshot.Load(); snap != nil && snap.commit == s.Commit {
 		return snap

@@ -6,9 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 func TestACheckoutIsNotHashedAgainYetEditsShow(t *testing.T) {
@@ -56,24 +53,6 @@ func TestCheckoutsShareNothing(t *testing.T) {
 
 	s.Commit = w.commit(w.source, "later", "")
 	w.same(w.git(w.checkout(r, s), "ls-files"), "a\nlater\nsub/b")
-}
-
-func TestARenewedCheckoutShowsNothingOfItsPast(t *testing.T) {
-	w := newWorld(t)
-	r, s := w.open(w.source)
-	dir, listed := w.checkout(r, s), time.Unix(1e9, 0)
-	w.must(os.Chtimes(dir+"/sub", listed, time.Time{}))
-	w.must(r.Renew(s, dir, "next", ""))
-	var stat unix.Stat_t
-	if w.must(unix.Stat(dir+"/sub", &stat)); stat.Atim.Nano() == listed.UnixNano() {
-		t.Error("a folder still tells when it was listed")
-	}
-	if !r.Intact(s, dir) {
-		t.Error("it is not intact")
-	}
-	if w.write(dir, "sub/b", "TWO\n"); r.Intact(s, dir) {
-		t.Error("it is intact with other content")
-	}
 }
 
 func TestACheckoutNamesOnlyPathsInsideTheSandbox(t *testing.T) {

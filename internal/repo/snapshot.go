@@ -1,12 +1,10 @@
 package repo
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -84,42 +82,6 @@ func (s *snapshot) write(ctx context.Context, dir string) error {
 		}
 	}
 	return s.index.settle(dir)
-}
-
-// matches reports whether the regular files have their content in dir.
-func (s *snapshot) matches(dir string) bool {
-	root, err := os.Open(dir)
-	if err != nil {
-		return false
-	}
-	defer root.Close()
-	var found []byte
-	for _, f := range s.files {
-		if !f.mode.IsRegular() {
-			continue
-		}
-		fd, err := unix.Openat(int(root.Fd()), f.path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return false
-		}
-		found = slices.Grow(found[:0], len(f.data)+1)[:len(f.data)+1]
-		n, err := unix.Read(fd, found)
-		if _ = unix.Close(fd); err != nil || !bytes.Equal(found[:n], f.data) {
-			return false
-		}
-	}
-	return true
-}
-
-// touchFolders leaves no trace of which folders of dir were listed, and when.
-func (s *snapshot) touchFolders(dir string) error {
-	err := unix.Utimes(dir, nil)
-	for _, f := range s.files {
-		if f.mode.IsDir() {
-			err = errors.Join(err, unix.Utimes(dir+"/"+f.path, nil))
-		}
-	}
-	return err
 }
 
 // create avoids package os, which offers every new file to the poller.

@@ -91,3 +91,16 @@ type fixedLayout run.Layout
 func (l fixedLayout) Prepare(context.Context, run.Project) (run.Layout, error) {
 	return run.Layout(l), nil
 }
+
+// On tmpfs, a write to a mapped page that has been read changes no timestamp.
+func TestAWriteThroughMmapComesBack(t *testing.T) {
+	testnet.Program(t, "python3")
+	for _, state := range []string{"/var/tmp", "/dev/shm"} {
+		t.Run(state, func(t *testing.T) {
+			t.Setenv("TMPDIR", state)
+			b := newBench(t, nil)
+			task := b.task(`python3 -c 'import mmap; f = open("a", "r+b"); m = mmap.mmap(f.fileno(), 0); m[0] += 1'`)
+			b.wantChanges(b.receive(task, must(b.Run(t.Context(), task))), "M a")
+		})
+	}
+}

@@ -29,7 +29,6 @@ const (
 // Local is the Backend of this machine's namespaces.
 type Local struct {
 	template run.Job
-	spares   spares
 }
 
 // NewLocal returns a backend whose tasks have the paths, settings, profile and
@@ -49,7 +48,7 @@ func NewLocal(job run.Job) (_ *Local, err error) {
 }
 
 // Close must not be called while a task runs.
-func (l *Local) Close() error { return errors.Join(l.spares.remove(), l.template.Group.Close()) }
+func (l *Local) Close() error { return l.template.Group.Close() }
 
 // Check returns what would keep command from working on r: the sandbox flags,
 // the program, or an agent's credentials and API host. It starts nothing.
@@ -97,7 +96,7 @@ func (l *Local) Run(ctx context.Context, t Task) (Outcome, error) {
 	if err := os.MkdirAll(t.Dir, 0o700); err != nil {
 		return Outcome{Code: run.ExitFailed}, err
 	}
-	err := l.spares.checkout(ctx, t)
+	err := t.Repo.Checkout(ctx, t.Start, folder(t.Dir).checkout(), t.Branch, objectsAt)
 	if err == nil {
 		err = l.smudge(ctx, t)
 	}
@@ -107,14 +106,8 @@ func (l *Local) Run(ctx context.Context, t Task) (Outcome, error) {
 	if err != nil {
 		return Outcome{Code: run.ExitFailed}, fmt.Errorf("cannot make the checkout: %w", err)
 	}
-	w := &workspace{task: t, made: time.Now()}
-	outcome, err := l.execute(ctx, t, w)
-	switch {
-	case t.Discard || outcome.Run == "":
-	case w.untouched():
-		outcome.Tip = t.Start.Commit
-		l.spares.offer(t)
-	default:
+	outcome, err := l.execute(ctx, t, &workspace{task: t})
+	if !t.Discard && outcome.Run != "" {
 		err = errors.Join(err, l.collect(ctx, t, &outcome))
 	}
 	return outcome, err
