@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"sbx/internal/fstree/rebuildable"
+	"sbx/internal/fstree"
 	"sbx/internal/text/printable"
 )
 
@@ -47,11 +47,11 @@ func holdsWork(fsys fs.FS, name string) bool {
 		return true
 	}
 	isWork := func(name string, entry fs.DirEntry) bool {
-		return !entry.IsDir() && entry.Type()&fs.ModeSocket == 0 && !rebuildable.Is(fsys, name, entry)
+		return !entry.IsDir() && entry.Type()&fs.ModeSocket == 0 && !fstree.Rebuildable(fsys, name, entry)
 	}
 	// Git lists a cache's files one by one if it tracks any file there.
 	for dir := filepath.Dir(name); dir != "."; dir = filepath.Dir(dir) {
-		if parent, err := fs.Lstat(fsys, dir); err == nil && rebuildable.Is(fsys, dir, fs.FileInfoToDirEntry(parent)) {
+		if parent, err := fs.Lstat(fsys, dir); err == nil && fstree.Rebuildable(fsys, dir, fs.FileInfoToDirEntry(parent)) {
 			return false
 		}
 	}
@@ -62,7 +62,7 @@ func holdsWork(fsys fs.FS, name string) bool {
 		switch {
 		case err != nil || isWork(name, entry):
 			return fs.ErrExist
-		case entry.IsDir() && rebuildable.Is(fsys, name, entry):
+		case entry.IsDir() && fstree.Rebuildable(fsys, name, entry):
 			return fs.SkipDir
 		}
 		return nil

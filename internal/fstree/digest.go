@@ -1,0 +1,49 @@
+package fstree
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// ReadFlags opens a file of an untrusted tree. It follows no link, and does not
+// block if a pipe has been put in the file's place.
+const ReadFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
+
+// Digest returns a SHA-256 sum, in hex, of the names, types and contents of all
+// that is in dir. Digests are stored, so the hashed text must not change.
+func Digest(dir string) (string, error) {
+	all := sha256.New()
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		var content string
+		switch entry.Type() {
+		case 0:
+			content, err = digestFile(path)
+		case fs.ModeSymlink:
+			content, err = os.Readlink(path)
+		}
+		_, _ = fmt.Fprintf(all, "%q %s %q\n", path[len(dir):], entry.Type(), content)
+		return err
+	})
+	return hex.EncodeToString(all.Sum(nil)), err
+}
+
+func digestFile(path string) (string, error) {
+	f, err := os.OpenFile(path, ReadFlags, 0)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, f)
+	return string(sum.Sum(nil)), err
+}
