@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // ObjectsPath is where a checkout expects s.Objects[i]: at objectsAt/i, or if
@@ -38,23 +39,11 @@ func (r *Repo) Checkout(ctx context.Context, s Start, dir, branch, objectsAt str
 	} else if len(entries) > 0 {
 		return fmt.Errorf("cannot check out into %q, which is not empty", dir)
 	}
-	return r.furnish(s, dir, branch, objectsAt, func() error { return r.writeTree(ctx, s, dir) })
-}
-
-func (r *Repo) snapshotOf(s Start) *snapshot {
-	if snap := r.snapshot.Load(); snap != nil && snap.commit == s.Commit {
-		return snap
-	}
-	return nil
-}
-
-// furnish makes dir a repository, whose files and index come from fill.
-func (r *Repo) furnish(s Start, dir, branch, objectsAt string, fill func() error) error {
 	gitDir := filepath.Join(dir, ".git")
 	if err := r.writeGitDir(s, gitDir, branch); err != nil {
 		return err
 	}
-	if err := fill(); err != nil {
+	if err := r.writeTree(ctx, s, dir); err != nil {
 		return err
 	}
 	// This comes last, because the paths may mean something else on the host.
@@ -96,29 +85,22 @@ func (r *Repo) writeGitDir(s Start, gitDir, branch string) error {
 	return nil
 }
 
-// writeTree writes the files and the index.
+// writeTree has git write the files and the index, with none of the user's settings.
 func (r *Repo) writeTree(ctx context.Context, s Start, dir string) error {
-	if snap := r.snapshotOf(s); snap != nil {
-		return snap.write(ctx, dir)
+	gitDir := filepath.Join(dir, ".git")
+	env := []string{
+		"GIT_DIR=" + gitDir, searchPath(s.Objects...),
+		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1", "HOME=/dev/null", "XDG_CONFIG_HOME=/dev/null",
 	}
-	_, err := r.run(ctx, call{
-		args: []string{"read-tree", "--reset", "-u", string(s.Commit)},
-		dir:  dir,
-		env: []string{
-			"GIT_DIR=" + filepath.Join(dir, ".git"), searchPath(s.Objects...),
-			"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1", "HOME=/dev/null", "XDG_CONFIG_HOME=/dev/null",
-		},
-		settings: []setting{{"index.version", "2"}},
-	})
-	if err != nil {
+	if _, err := r.run(ctx, call{dir: dir, env: env, args: []string{"read-tree", "--reset", "-u", string(s.Commit)}}); err != nil {
 		return err
 	}
-	ix, err := readIndex(dir, r.hashSize())
-	if err != nil {
+	// Git hashes again each file that is from the same second as the index. One that
+	// was committed against its attributes, such as a text file with CRLF, then looks
+	// changed, and would be committed as work. An index from a later second prevents that.
+	if _, err := r.run(ctx, call{dir: dir, env: env, args: []string{"diff-files", "--quiet"}}); !saidNo(err) {
 		return err
 	}
-	if r.checkouts.Add(1) == 1 {
-		r.snapshot.Store(takeSnapshot(dir, s.Commit, ix))
-	}
-	return ix.settle(dir)
+	time.Sleep(1100 * time.Millisecond) // the kernel's clock for files lags by a tick
+	return os.Chtimes(filepath.Join(gitDir, "index"), time.Time{}, time.Now())
 }

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"sbx/internal/config"
 	"sbx/internal/hint"
@@ -41,9 +40,6 @@ type Repo struct {
 	hooks      string            // core.hooksPath, from the top of the work tree
 	address    address           // of URL
 	remoteHead string            // URL's default branch
-
-	checkouts atomic.Int64             // those made by git
-	snapshot  atomic.Pointer[snapshot] // of the first
 
 	mu       sync.Mutex
 	promised map[string]string // the names that FreeNames gave out, and what each was made from
