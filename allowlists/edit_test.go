@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
 	"sbx/internal/text/textfile"
@@ -145,7 +147,7 @@ func FuzzEdit(f *testing.F) {
 		f.Add(c.before)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if _, _, err := textfile.Decode([]byte(text)); err != nil || strings.HasPrefix(text, "\uFEFF") {
+		if _, err := textfile.Decode([]byte(text)); err != nil || strings.HasPrefix(text, "\uFEFF") {
 			return
 		}
 		e, err := editorOf(text)
@@ -160,16 +162,14 @@ func FuzzEdit(f *testing.F) {
 	})
 }
 
-func TestEditKeepsEncodingLinkAndMode(t *testing.T) {
+func TestEditWritesUTF8AndKeepsLineEndsLinkAndMode(t *testing.T) {
 	t.Parallel()
-	for _, start := range []string{"\xef\xbb\xbf", "\xff\xfe"} {
-		_, encoding, err := textfile.Decode([]byte(start))
-		check(t, err)
+	for _, saved := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
 		dir, dotfile := t.TempDir(), filepath.Join(t.TempDir(), "list")
-		save(t, dotfile, string(encoding.Encode("# é\r\nallow = ['a']\r\n")))
+		save(t, dotfile, must(saved.NewEncoder().String("# é\r\nallow = ['a']\r\n")))
 		check(t, errors.Join(os.Chmod(dotfile, 0o640), os.Symlink(dotfile, listPath(dir, "default"))))
 		check(t, put(dir, "default", allow("n")))
-		if got, want := must(os.ReadFile(dotfile)), encoding.Encode("# é\r\nallow = ['a', \"n\"]\r\n"); !slices.Equal(got, want) {
+		if got, want := string(must(os.ReadFile(dotfile))), "# é\r\nallow = ['a', \"n\"]\r\n"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		if must(os.Readlink(listPath(dir, "default"))) != dotfile || must(os.Stat(dotfile)).Mode() != 0o640 {

@@ -232,7 +232,7 @@ func readFile(path string) ([]byte, error) {
 }
 
 func decodeList(raw []byte, origin Origin) (*list, error) {
-	text, _, err := textfile.Decode(raw)
+	text, err := textfile.Decode(raw)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.Base(origin.File), err)
 	}

@@ -12,8 +12,7 @@ func NewEditor(dir, name string, raw []byte) (*Editor, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, _, err := newEditor(raw, true, origin)
-	return e, err
+	return newEditor(raw, true, origin)
 }
 
 // Includes returns what the list itself includes, with "@" before each preset.

@@ -31,7 +31,7 @@ func Edit(dir, name string, change func(*Editor) error) error {
 	if err != nil {
 		return err
 	}
-	e, encoding, err := newEditor(old.raw, old.err == nil, origin)
+	e, err := newEditor(old.raw, old.err == nil, origin)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func Edit(dir, name string, change func(*Editor) error) error {
 	if err := change(e); err != nil || e.text == before {
 		return err
 	}
-	raw := encoding.Encode(e.text)
+	raw := []byte(e.text)
 	if len(raw) > maxFileSize {
 		return hint.With(fmt.Errorf("%s would be larger than the limit of %s", origin.File, units.Bytes(maxFileSize)), "split it into several lists")
 	}
@@ -60,7 +60,7 @@ func Preview(dir, name string, change func(*Editor) error) (before, after string
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", "", err
 	}
-	e, _, err := newEditor(raw, err == nil, origin)
+	e, err := newEditor(raw, err == nil, origin)
 	if err != nil {
 		return "", "", err
 	}
@@ -79,16 +79,16 @@ func editableOrigin(dir, name string) (Origin, error) {
 	return listOrigin(dir, name)
 }
 
-func newEditor(raw []byte, exists bool, origin Origin) (*Editor, textfile.Encoding, error) {
-	text, encoding, err := textfile.Decode(raw)
+func newEditor(raw []byte, exists bool, origin Origin) (*Editor, error) {
+	text, err := textfile.Decode(raw)
 	if err != nil {
-		return nil, encoding, fmt.Errorf("%s: %w", filepath.Base(origin.File), err)
+		return nil, fmt.Errorf("%s: %w", filepath.Base(origin.File), err)
 	}
 	if !exists && isPreset(origin.List) { // the name meant the preset until now
 		text = fmt.Sprintf("%s = [%s]\n", keyInclude, quote("@"+origin.List))
 	}
 	l, err := parseList(text, origin)
-	return &Editor{text, l}, encoding, err
+	return &Editor{text, l}, err
 }
 
 // awaitSettled waits out a save by another program. To sign half of one as

@@ -119,7 +119,7 @@ func (b *builder) read(path string) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	text, _, err := textfile.Decode(raw)
+	text, err := textfile.Decode(raw)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -80,8 +80,8 @@ func trustProject(c *cli.Context) error {
 // showProjectFiles prints each file whole, and then how it has changed.
 func showProjectFiles(c *cli.Context, project *trust.Project) {
 	for _, f := range project.Files {
-		now, _, _ := textfile.Decode(f.Content) // Check has read it
-		before, _, _ := textfile.Decode(f.Pinned)
+		now, _ := textfile.Decode(f.Content) // Check has read it
+		before, _ := textfile.Decode(f.Pinned)
 		text := ""
 		if f.Content != nil {
 			text = "== " + f.Name + "\n" + strings.TrimSuffix(now, "\n") + "\n"

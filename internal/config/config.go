@@ -190,7 +190,7 @@ func readText(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, _, err := textfile.Decode(raw)
+	text, err := textfile.Decode(raw)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", file, err)
 	}

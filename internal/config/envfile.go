@@ -14,7 +14,7 @@ import (
 // error, so a file never draws on the host's variables. No error quotes the
 // file, which holds secrets.
 func ParseEnvFile(name string, raw []byte) (map[string]string, error) {
-	text, _, err := textfile.Decode(raw)
+	text, err := textfile.Decode(raw)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

@@ -51,7 +51,7 @@ func readPromptFile(path string, info fs.FileInfo) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, _, err := textfile.Decode(raw)
+	text, err := textfile.Decode(raw)
 	if err != nil {
 		return "", err
 	}

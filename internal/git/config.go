@@ -93,7 +93,7 @@ func absolute(path, dir, home string) string {
 // parseConfig reads git's config syntax. It skips what it cannot read, where
 // git would stop, so it finds at least the settings that git does.
 func parseConfig(text string) []setting {
-	text = strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n")
+	text = strings.ReplaceAll(string(textfile.ToUTF8([]byte(text))), "\r\n", "\n")
 	var settings []setting
 	for section := ""; ; {
 		switch text = strings.TrimLeft(text, " \t\r\n"); {

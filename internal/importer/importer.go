@@ -115,7 +115,8 @@ func (r *reader) decode(in io.Reader) (string, error) {
 	if r.budget -= len(raw); r.budget < 0 {
 		return "", hint.With(fmt.Errorf("the input is larger than the limit of %s", units.Bytes(maxSize)), "import it in parts")
 	}
-	text, _, err := textfile.Decode(raw)
+	text, err := textfile.Decode(raw)
+	// U+200B and U+FEFF are spaces of no width, which come along from web pages and joined files.
 	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u200b", "", "\uFEFF", "").Replace(text)
 	lines := strings.Split(strings.TrimSuffix(text, "\x1a"), "\n")
 	for i, line := range lines {

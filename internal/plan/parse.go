@@ -69,7 +69,7 @@ func wellFormed(raw []byte) (value, error) {
 	if len(raw) > MaxSize {
 		return "", fault("split it into several plans", "the plan is larger than the limit of %s", units.Bytes(MaxSize))
 	}
-	text, _, err := textfile.Decode(raw)
+	text, err := textfile.Decode(raw)
 	if err != nil {
 		return "", err
 	}

@@ -42,7 +42,7 @@ func (h Helper) Run(ctx context.Context, args []string, more map[string]string) 
 	if err != nil {
 		return "", err
 	}
-	text, _, err := textfile.Decode(raw)
+	text, err := textfile.Decode(raw)
 	if err != nil {
 		return "", err
 	}

@@ -106,7 +106,7 @@ func (src Source) fetch(ctx context.Context, name string) (string, error) {
 		if err != nil {
 			return "", hint.With(err, "check [secret."+name+"] in config.toml")
 		}
-		text, _, err := textfile.Decode(raw)
+		text, err := textfile.Decode(raw)
 		return strings.TrimSpace(text), err
 	case table.Command != nil:
 		value, err := src.Helper.Run(ctx, table.Command, nil)

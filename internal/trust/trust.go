@@ -176,7 +176,7 @@ func (p *Project) addTo(profile *config.Profile, dir string) error {
 		}
 		profile.Rules, profile.Notices = slices.Concat(profile.Rules, rules), slices.Concat(profile.Notices, set.Notices())
 	}
-	text, _, err := textfile.Decode(settings.Content)
+	text, err := textfile.Decode(settings.Content)
 	if err != nil {
 		return fmt.Errorf("%s: %w", settings.Name, err)
 	}

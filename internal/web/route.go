@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sbx/internal/hint"
+	"sbx/internal/text/textfile"
 	"sbx/internal/web/access"
 )
 
@@ -83,7 +84,7 @@ func decode(r *http.Request, v any) error {
 	if err != nil {
 		return badRequest(fmt.Errorf("reading the body: %w", err))
 	}
-	d := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	d := json.NewDecoder(bytes.NewReader(textfile.ToUTF8(data)))
 	d.DisallowUnknownFields()
 	if err := d.Decode(v); err != nil && !errors.Is(err, io.EOF) {
 		return badRequest(hint.With(fmt.Errorf("the body is not what this route takes: %w", err), "send one JSON object in UTF-8, as in docs/api.md"))

@@ -15,6 +15,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/plan"
 	"sbx/internal/plan/store"
+	"sbx/internal/text/textfile"
 	"sbx/internal/text/units"
 )
 
@@ -116,7 +117,7 @@ func (c *collector) ready(entry fs.DirEntry) bool {
 	}
 	data, err := read(filepath.Join(c.folder.drop(), entry.Name()), maxSize)
 	if err == nil {
-		err = json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff")))).Decode(new(json.RawMessage))
+		err = json.NewDecoder(bytes.NewReader(textfile.ToUTF8(data))).Decode(new(json.RawMessage))
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return false

@@ -144,12 +144,12 @@ func asText(data []byte) (text []byte, mark string, err error) {
 	if bytes.IndexByte(data, 0) < 0 {
 		return data, "", nil
 	}
-	if mark = string(data[:min(2, len(data))]); mark == "\xff\xfe" || mark == "\xfe\xff" {
-		if decoded, encoding, err := textfile.Decode(data); err == nil && bytes.Equal(encoding.Encode(decoded), data) {
-			return []byte(decoded), mark, nil
-		}
+	// With a NUL in it, only marked UTF-16 decodes. U+FFFD is what bad UTF-16 turns into.
+	decoded, err := textfile.Decode(data)
+	if err != nil || strings.Contains(decoded, "\uFFFD") {
+		return nil, "", errBinary
 	}
-	return nil, "", errBinary
+	return []byte(decoded), string(data[:2]), nil
 }
 
 // diff uses an anchored diff, which takes O(n log n) time on any input.

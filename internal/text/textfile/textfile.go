@@ -3,15 +3,15 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"syscall"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"sbx/internal/hint"
 	"sbx/internal/text/units"
@@ -50,74 +50,31 @@ func ReadOpen(f *os.File, limit int64) ([]byte, error) {
 	return data.Bytes(), nil
 }
 
-// An Encoding is the way that a file was saved. The zero value is plain UTF-8.
-type Encoding struct {
-	mark  bool                   // it starts with a byte order mark
-	utf16 binary.AppendByteOrder // nil for UTF-8
+// ToUTF8 drops the byte order mark from raw, and converts from UTF-16 if the mark
+// says so. It checks nothing: bytes without a mark come back as they are.
+func ToUTF8(raw []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw) // bad UTF-16 becomes U+FFFD, never an error
+	return text
 }
 
-const mark = "\uFEFF"
-
-// Decode returns raw as UTF-8 without a byte order mark. Line ends are kept.
-func Decode(raw []byte) (string, Encoding, error) {
-	var enc Encoding
-	text := string(raw)
-	if order := byteOrder(raw); order != nil {
-		if len(raw)%2 != 0 {
-			return "", enc, hint.With(errors.New("the file is UTF-16 that was cut short"), "save it again as UTF-8")
-		}
-		codes := make([]uint16, len(raw)/2)
-		for i := range codes {
-			codes[i] = order.Uint16(raw[2*i:])
-		}
-		text, enc.utf16 = string(utf16.Decode(codes)), order
+// Decode is [ToUTF8] for bytes that must be text. Line ends are kept.
+func Decode(raw []byte) (string, error) {
+	text := string(ToUTF8(raw))
+	if before, _, found := strings.Cut(text, "\x00"); found {
+		err := fmt.Errorf("line %d is not UTF-8 text: it has a NUL byte, as UTF-16 without a byte order mark does", 1+strings.Count(before, "\n"))
+		return "", hint.With(err, "save the file as UTF-8")
 	}
-	text, enc.mark = strings.CutPrefix(text, mark)
-	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
-		return "", enc, hint.With(fmt.Errorf("line %d is not UTF-8 text", firstBadLine(text)), "save the file as UTF-8")
+	if !utf8.ValidString(text) {
+		return "", hint.With(fmt.Errorf("line %d is not UTF-8 text", firstInvalidLine(text)), "save the file as UTF-8")
 	}
-	return text, enc, nil
+	return text, nil
 }
 
-// Encode is the reverse of Decode.
-func (e Encoding) Encode(text string) []byte {
-	if e.mark {
-		text = mark + text
-	}
-	if e.utf16 == nil {
-		return []byte(text)
-	}
-	var raw []byte
-	for _, code := range utf16.Encode([]rune(text)) {
-		raw = e.utf16.AppendUint16(raw, code)
-	}
-	return raw
-}
-
-type order interface {
-	binary.ByteOrder
-	binary.AppendByteOrder
-}
-
-// byteOrder recognises UTF-16 by its mark, or by the zero half of a first
-// character in ASCII.
-func byteOrder(raw []byte) order {
-	switch {
-	case len(raw) < 2:
-		return nil
-	case raw[0] == 0xff && raw[1] == 0xfe, raw[0] != 0 && raw[1] == 0:
-		return binary.LittleEndian
-	case raw[0] == 0xfe && raw[1] == 0xff, raw[0] == 0 && raw[1] != 0:
-		return binary.BigEndian
-	}
-	return nil
-}
-
-func firstBadLine(text string) int {
+func firstInvalidLine(text string) int {
 	n := 0
 	for line := range strings.Lines(text) {
 		n++
-		if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+		if !utf8.ValidString(line) {
 			break
 		}
 	}

@@ -6,29 +6,38 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"sbx/internal/hint"
 )
 
-func TestDecodeAndEncodeAgain(t *testing.T) {
+func TestDecode(t *testing.T) {
 	for name, raw := range map[string]string{
-		"plain":           "aé\r\n",
-		"mark":            "\xef\xbb\xbfaé\r\n",
-		"little-endian":   "\xff\xfea\x00\xe9\x00\r\x00\n\x00",
-		"big-endian":      "\xfe\xff\x00a\x00\xe9\x00\r\x00\n",
-		"UTF-16, no mark": "a\x00\xe9\x00\r\x00\n\x00",
+		"plain":         "aé\r\n",
+		"mark":          "\xef\xbb\xbfaé\r\n",
+		"little-endian": "\xff\xfea\x00\xe9\x00\r\x00\n\x00",
+		"big-endian":    "\xfe\xff\x00a\x00\xe9\x00\r\x00\n",
 	} {
-		text, enc, err := Decode([]byte(raw))
-		if text != "aé\r\n" || err != nil {
+		if text, err := Decode([]byte(raw)); text != "aé\r\n" || err != nil {
 			t.Errorf("%s: got %q, %v", name, text, err)
 		}
-		if again := string(enc.Encode(text)); again != raw {
-			t.Errorf("%s: encoded as %q, want %q", name, again, raw)
+	}
+	for _, raw := range []string{"", "a", "ab"} { // shorter than a mark
+		if text, err := Decode([]byte(raw)); text != raw || err != nil {
+			t.Errorf("%q: got %q, %v", raw, text, err)
 		}
 	}
 }
 
-func TestDecodeNamesTheBadLine(t *testing.T) {
-	if _, _, err := Decode([]byte("ok\ncaf\xe9\n")); err == nil || !strings.Contains(err.Error(), "line 2") {
-		t.Errorf("got %v, want an error for line 2", err)
+func TestDecodeNamesTheLineAndTheCause(t *testing.T) {
+	for raw, want := range map[string]string{
+		"ok\ncaf\xe9\n":             "line 2 is not UTF-8 text",
+		"\xef\xbb\xbfok\ncaf\xe9\n": "line 2 is not UTF-8 text",
+		"a\x00\xe9\x00\n\x00":       "UTF-16 without a byte order mark",
+		"\x00a\x00\xe9\x00\n":       "UTF-16 without a byte order mark",
+	} {
+		if _, err := Decode([]byte(raw)); err == nil || !strings.Contains(err.Error(), want) || hint.Of(err) == "" {
+			t.Errorf("%q: got %v, want %q and a hint", raw, err, want)
+		}
 	}
 }
 
