@@ -28,7 +28,7 @@ type stream struct {
 
 // takeSockets receives an offer and, if all of it can be served, accepts it.
 func takeSockets(conn *net.UnixConn, hostPorts []uint16) (*sockets, error) {
-	offered, err := attach.Receive(conn)
+	offered, err := attach.ReceiveOffer(conn)
 	taken := new(sockets)
 	for _, socket := range offered {
 		if err == nil {

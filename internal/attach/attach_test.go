@@ -55,7 +55,7 @@ func closesOnExec(c syscall.Conn) bool {
 func TestHandOver(t *testing.T) {
 	sandbox, proxy := pair(t)
 	addr, result := offerListener(t, sandbox)
-	sockets := must(Receive(proxy))
+	sockets := must(ReceiveOffer(proxy))
 	if len(sockets) != 1 || sockets[0].Kind != Proxy {
 		t.Fatalf("received %v", sockets)
 	}
@@ -78,9 +78,9 @@ func TestHandOver(t *testing.T) {
 func TestRefusalIsBoundedAndInert(t *testing.T) {
 	sandbox, proxy := pair(t)
 	_, result := offerListener(t, sandbox)
-	must(Receive(proxy))[0].File.Close()
+	must(ReceiveOffer(proxy))[0].File.Close()
 	must(0, Answer(proxy, errors.New("no\x1b room"+strings.Repeat(".", 1<<20))))
-	if err := <-result; err == nil || !strings.Contains(err.Error(), `no\x1b room`) || len(err.Error()) > 2*maxBody {
+	if err := <-result; err == nil || !strings.Contains(err.Error(), `no\x1b room`) || len(err.Error()) > 2*maxRefusal {
 		t.Errorf("Offer = %.100v", err)
 	}
 }
@@ -88,7 +88,7 @@ func TestRefusalIsBoundedAndInert(t *testing.T) {
 func TestSilenceIsNoAcceptance(t *testing.T) {
 	sandbox, proxy := pair(t)
 	_, result := offerListener(t, sandbox)
-	must(Receive(proxy))[0].File.Close()
+	must(ReceiveOffer(proxy))[0].File.Close()
 	proxy.Close()
 	if err := <-result; err == nil || !strings.Contains(err.Error(), "without an answer") {
 		t.Errorf("Offer = %v", err)
@@ -98,25 +98,25 @@ func TestSilenceIsNoAcceptance(t *testing.T) {
 func TestCloseBeforeOfferIsEOF(t *testing.T) {
 	sandbox, proxy := pair(t)
 	sandbox.Close()
-	if _, err := Receive(proxy); !errors.Is(err, io.EOF) {
-		t.Errorf("Receive = %v", err)
+	if _, err := ReceiveOffer(proxy); !errors.Is(err, io.EOF) {
+		t.Errorf("ReceiveOffer = %v", err)
 	}
 }
 
 func TestBadOfferKeepsNoDescriptor(t *testing.T) {
-	good := message{offer, []byte{byte(Proxy)}}.encode()
+	good := encode([]byte{byte(Proxy)})
 	for want, test := range map[string]struct {
 		raw   []byte
 		files int
 	}{
-		"not sbx":                  {[]byte("GET / HTTP/1.1\r\n"), 1},
-		"version 2":                {[]byte(magic + "\x02\x01\x00\x01\x01"), 1},
-		"over the limit":           {[]byte(magic + "\x01\x01\xff\xff"), 1},
-		"unexpected EOF":           {good[:headerSize], 1},
-		"unexpected message":       {message{verb: accept}.encode(), 1},
-		"carries 0":                {good, 0},
-		"carries 2":                {good, 2},
-		"descriptors were dropped": {good, maxSockets + 10},
+		"not sbx":        {[]byte("GET / HTTP/1.1\r\n"), 1},
+		"version 2":      {[]byte(magic + "\x02\x00\x00\x00\x01\x01"), 1},
+		"over the limit": {[]byte(magic + "\x03\xff\xff\xff\xff"), 1},
+		"unexpected EOF": {good[:headerSize], 1},
+		"names 0":        {encode(nil), 1},
+		"carries 0":      {good, 0},
+		"carries 2":      {good, 2},
+		"carries 129":    {encode(make([]byte, maxSockets+1)), maxSockets + 1},
 	} {
 		t.Run(want, func(t *testing.T) {
 			sandbox, proxy := pair(t)
@@ -130,8 +130,8 @@ func TestBadOfferKeepsNoDescriptor(t *testing.T) {
 			_, _, err = sandbox.WriteMsgUnix(test.raw, rights, nil)
 			must(0, errors.Join(err, w.Close(), sandbox.CloseWrite()))
 
-			if _, err := Receive(proxy); err == nil || errors.Is(err, io.EOF) || !strings.Contains(err.Error(), want) {
-				t.Errorf("Receive = %v", err)
+			if _, err := ReceiveOffer(proxy); err == nil || errors.Is(err, io.EOF) || !strings.Contains(err.Error(), want) {
+				t.Errorf("ReceiveOffer = %v", err)
 			}
 			// The pipe ends only once every copy of its other end is closed.
 			must(0, r.SetDeadline(time.Now().Add(5*time.Second)))
@@ -142,19 +142,46 @@ func TestBadOfferKeepsNoDescriptor(t *testing.T) {
 	}
 }
 
+func TestTooManyDescriptorsAreAnError(t *testing.T) {
+	sender, receiver := pair(t)
+	message := encode([]byte("x"))
+	rights := must(unixRights(slices.Repeat([]syscall.Conn{os.Stdin}, MaxFiles/2+1)))
+	for _, part := range [][]byte{message[:headerSize], message[headerSize:]} {
+		_, _, err := sender.WriteMsgUnix(part, rights, nil)
+		must(0, err)
+	}
+	if _, files, err := Receive(receiver); err == nil || len(files) > 0 || !strings.Contains(err.Error(), "descriptors were dropped") {
+		t.Errorf("Receive = %d files, %v", len(files), err)
+	}
+}
+
+func TestLargestMessageArrivesWhole(t *testing.T) {
+	sender, receiver := pair(t)
+	if _, ok := errors.AsType[SizeError](Send(sender, make([]byte, MaxBody+1))); !ok {
+		t.Error("a body over the limit was not refused")
+	}
+	want, sent := bytes.Repeat([]byte("ab"), MaxBody/2), make(chan error)
+	go func() { sent <- Send(sender, want, os.Stdin) }()
+	body, files, err := Receive(receiver)
+	defer CloseAll(files)
+	if err := errors.Join(err, <-sent); err != nil || !bytes.Equal(body, want) || len(files) != 1 {
+		t.Errorf("%d bytes and %d files, %v", len(body), len(files), err)
+	}
+}
+
 func FuzzDecode(f *testing.F) {
-	f.Add(message{offer, []byte{1, 2}}.encode())
-	f.Add(message{verb: accept}.encode())
-	f.Add(append(message{refuse, []byte("no")}.encode(), "more"...))
-	f.Add([]byte(magic + "\x01\x01\xff\xff"))
+	f.Add(encode([]byte{1, 2}))
+	f.Add(encode(nil))
+	f.Add(append(encode([]byte("no")), "more"...))
+	f.Add([]byte(magic + "\x03\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		r := bytes.NewReader(raw)
-		m, err := decode(r)
+		body, err := decode(r)
 		if errors.Is(err, io.EOF) != (len(raw) == 0) {
 			t.Fatalf("decode of %d bytes: %v", len(raw), err)
 		}
-		if err == nil && (len(m.body) > maxBody || !bytes.Equal(m.encode(), raw[:len(raw)-r.Len()])) {
-			t.Fatalf("%q decodes as %v", raw, m)
+		if err == nil && (len(body) > MaxBody || !bytes.Equal(encode(body), raw[:len(raw)-r.Len()])) {
+			t.Fatalf("%q decodes as %v", raw, body)
 		}
 	})
 }

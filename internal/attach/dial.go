@@ -20,22 +20,21 @@ var ErrNoServer = errors.New("nothing in the sandbox listens there")
 
 // A Dialer is the proxy's end of a socket of the kind [Dial]. The sandbox makes
 // each connection in its own network, so none can lead to the proxy's host.
+//
+// A request is an address. The answer repeats it, and carries the connection if
+// there is one.
 type Dialer struct {
 	conn *net.UnixConn
-	turn chan struct{} // one question at a time
+	busy chan struct{} // holds a value while a request waits for its answer
 }
 
 // NewDialer makes a Dialer from a copy of file.
 func NewDialer(file *os.File) (*Dialer, error) {
-	conn, err := net.FileConn(file)
+	conn, err := UnixConn(file)
 	if err != nil {
 		return nil, err
 	}
-	local, ok := conn.(*net.UnixConn)
-	if !ok {
-		return nil, errors.Join(errors.New("it is not a Unix socket"), conn.Close())
-	}
-	return &Dialer{local, make(chan struct{}, 1)}, nil
+	return &Dialer{conn, make(chan struct{}, 1)}, nil
 }
 
 // Close also ends a Dial that is under way.
@@ -44,20 +43,20 @@ func (d *Dialer) Close() error { return d.conn.Close() }
 // Dial returns a TCP connection to addr in the sandbox.
 func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	select {
-	case d.turn <- struct{}{}:
-		defer func() { <-d.turn }()
+	case d.busy <- struct{}{}:
+		defer func() { <-d.busy }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if err := errors.Join(d.conn.SetDeadline(time.Now().Add(answerTimeout)), send(d.conn, dial, []byte(addr.String()), nil)); err != nil {
+	if err := errors.Join(d.conn.SetDeadline(time.Now().Add(answerTimeout)), Send(d.conn, []byte(addr.String()))); err != nil {
 		return nil, err
 	}
-	answer, files, err := receive(d.conn)
-	for err == nil && string(answer.body) != addr.String() { // to a question that was given up
-		closeAll(files)
-		answer, files, err = receive(d.conn)
+	answer, files, err := Receive(d.conn)
+	for err == nil && string(answer) != addr.String() { // answers a request that timed out
+		CloseAll(files)
+		answer, files, err = Receive(d.conn)
 	}
-	defer closeAll(files)
+	defer CloseAll(files)
 	switch {
 	case err != nil:
 		return nil, err
@@ -71,8 +70,8 @@ func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error
 func ServeDials(conn *net.UnixConn) {
 	defer conn.Close()
 	for {
-		question, files, err := receive(conn)
-		if closeAll(files); err != nil || question.verb != dial || answerDial(conn, question.body) != nil {
+		request, files, err := Receive(conn)
+		if CloseAll(files); err != nil || answerDial(conn, request) != nil {
 			return
 		}
 	}
@@ -81,13 +80,8 @@ func ServeDials(conn *net.UnixConn) {
 func answerDial(conn *net.UnixConn, addr []byte) error {
 	server, err := net.DialTimeout("tcp", string(addr), dialTimeout)
 	if err != nil {
-		return send(conn, dial, addr, nil)
+		return Send(conn, addr)
 	}
 	defer server.Close()
-	raw, err := server.(*net.TCPConn).SyscallConn()
-	if err != nil {
-		return err
-	}
-	controlErr := raw.Control(func(fd uintptr) { err = send(conn, dial, addr, []int{int(fd)}) })
-	return errors.Join(controlErr, err)
+	return Send(conn, addr, server.(*net.TCPConn))
 }

@@ -7,88 +7,130 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"syscall"
 
-	"sbx/internal/hint"
+	"sbx/internal/text/units"
 )
 
-// A message is the magic, one byte each of version and verb, a big-endian
-// 16-bit length and the body. Descriptors ride on its first byte.
+// A message is the magic, a byte of version, a big-endian 32-bit length and the
+// body. Descriptors travel with its first byte. The version stands for all the
+// protocols that use these messages, and rises when one of them changes.
 const (
-	magic      = "sbx\x00"
-	version    = 1
-	headerSize = len(magic) + 4
-	maxBody    = 4096
+	magic      = "sbxp"
+	version    = 3
+	headerSize = len(magic) + 5
 )
 
-type verb uint8
-
+// The limits of one message.
 const (
-	offer  verb = iota + 1 // the body has one Kind for each descriptor
-	accept                 // no body
-	refuse                 // the body is the cause
-	dial                   // the body is an address; the answer repeats it, and has the connection if there is one
+	MaxBody  = 1 << 20
+	MaxFiles = 253 // as many as Linux passes at once
 )
 
-type message struct {
-	verb verb
-	body []byte
+// ErrNotSbx means that the other side sent something other than a message.
+var ErrNotSbx = errors.New("the other side is not sbx")
+
+// A VersionError means that the other side is another release of sbx.
+type VersionError struct{ Theirs byte }
+
+func (e VersionError) Error() string {
+	return fmt.Sprintf("one side speaks protocol version %d, and the other %d", e.Theirs, version)
 }
 
-func (m message) encode() []byte {
-	b := append([]byte(magic), version, byte(m.verb))
-	b = binary.BigEndian.AppendUint16(b, uint16(len(m.body)))
-	return append(b, m.body...)
+// A SizeError means that a body is larger than [MaxBody].
+type SizeError struct{ Size int64 }
+
+func (e SizeError) Error() string {
+	return fmt.Sprintf("a message of %s is over the limit of %s", units.Bytes(e.Size), units.Bytes(MaxBody))
 }
 
-// decode reads one message and nothing after it. The error is io.EOF only if
-// there was no byte at all.
-func decode(r io.Reader) (message, error) {
-	var header [headerSize]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return message{}, err
+// Send sends one message, with copies of the descriptors of files, which are
+// open files or connections. The caller still owns them.
+func Send(conn *net.UnixConn, body []byte, files ...syscall.Conn) error {
+	if len(body) > MaxBody {
+		return SizeError{int64(len(body))}
 	}
-	fields := header[len(magic):]
-	size := binary.BigEndian.Uint16(fields[2:])
-	switch {
-	case string(header[:len(magic)]) != magic:
-		return message{}, errors.New("the other side is not sbx")
-	case fields[0] != version:
-		return message{}, hint.With(
-			fmt.Errorf("the other side speaks protocol version %d, and this one %d", fields[0], version),
-			"use the same release of sbx for the proxy and the sandbox")
-	case size > maxBody:
-		return message{}, fmt.Errorf("a message of %d bytes is over the limit of %d", size, maxBody)
+	defer runtime.KeepAlive(files)
+	rights, err := unixRights(files)
+	if err != nil {
+		return err
 	}
-	m := message{verb(fields[1]), make([]byte, size)}
-	_, err := io.ReadFull(r, m.body)
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	return m, err
-}
-
-func send(conn *net.UnixConn, v verb, body []byte, fds []int) error {
-	var rights []byte
-	if len(fds) > 0 {
-		rights = syscall.UnixRights(fds...)
-	}
-	b := message{v, body}.encode()
-	n, _, err := conn.WriteMsgUnix(b, rights, nil)
-	if err == nil && n < len(b) {
-		_, err = conn.Write(b[n:])
+	message := encode(body)
+	n, _, err := conn.WriteMsgUnix(message, rights, nil)
+	if err == nil && n < len(message) {
+		_, err = conn.Write(message[n:])
 	}
 	return err
 }
 
-// receive returns the descriptors that arrived even when it fails.
-func receive(conn *net.UnixConn) (message, []*os.File, error) {
+// Receive reads one message and nothing after it. The caller owns the files, of
+// which there are none after an error. The error is [io.EOF] only if the other
+// side closed without sending anything.
+func Receive(conn *net.UnixConn) (body []byte, files []*os.File, err error) {
 	r := rightsReader{conn: conn}
-	m, err := decode(&r)
+	body, err = decode(&r)
 	if err == nil && r.dropped {
-		err = fmt.Errorf("descriptors were dropped: more than %d were sent, or this process has too many open", maxSockets)
+		err = fmt.Errorf("descriptors were dropped: more than %d were sent, or this process has too many open", MaxFiles)
 	}
-	return m, r.files, err
+	if err != nil {
+		CloseAll(r.files)
+		return nil, nil, err
+	}
+	return body, r.files, nil
+}
+
+// CloseAll closes files, such as those that [Receive] returned.
+func CloseAll(files []*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}
+
+func encode(body []byte) []byte {
+	header := binary.BigEndian.AppendUint32(append([]byte(magic), version), uint32(len(body)))
+	return append(header, body...)
+}
+
+func decode(r io.Reader) ([]byte, error) {
+	var header [headerSize]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return nil, err
+	}
+	theirs, size := header[len(magic)], binary.BigEndian.Uint32(header[len(magic)+1:])
+	switch {
+	case string(header[:len(magic)]) != magic:
+		return nil, ErrNotSbx
+	case theirs != version:
+		return nil, VersionError{theirs}
+	case size > MaxBody:
+		return nil, SizeError{int64(size)}
+	}
+	body := make([]byte, size)
+	_, err := io.ReadFull(r, body)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return body, err
+}
+
+// unixRights returns the control message that carries files.
+func unixRights(files []syscall.Conn) ([]byte, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	fds := make([]int, len(files))
+	for i, file := range files {
+		// File.Fd would make a socket blocking, for the receiver's copy too.
+		raw, err := file.SyscallConn()
+		if err != nil {
+			return nil, err
+		}
+		if err := raw.Control(func(fd uintptr) { fds[i] = int(fd) }); err != nil {
+			return nil, err
+		}
+	}
+	return syscall.UnixRights(fds...), nil
 }
 
 // rightsReader reads a connection and keeps the descriptors that come along.
@@ -99,7 +141,7 @@ type rightsReader struct {
 }
 
 func (r *rightsReader) Read(p []byte) (int, error) {
-	control := make([]byte, syscall.CmsgSpace(4*maxSockets))
+	control := make([]byte, syscall.CmsgSpace(4*MaxFiles))
 	// ReadMsgUnix marks what it receives close-on-exec.
 	n, controlSize, flags, _, err := r.conn.ReadMsgUnix(p, control)
 	if errors.Is(err, io.EOF) {
@@ -115,19 +157,13 @@ func (r *rightsReader) Read(p []byte) (int, error) {
 	for _, m := range messages {
 		fds, _ := syscall.ParseUnixRights(&m) // other kinds carry no descriptor
 		for _, fd := range fds {
-			if len(r.files) == maxSockets {
+			if len(r.files) == MaxFiles {
 				r.dropped = true
 				syscall.Close(fd)
 				continue
 			}
-			r.files = append(r.files, os.NewFile(uintptr(fd), "attached socket"))
+			r.files = append(r.files, os.NewFile(uintptr(fd), "received file"))
 		}
 	}
 	return n, nil
-}
-
-func closeAll(files []*os.File) {
-	for _, file := range files {
-		file.Close()
-	}
 }

@@ -88,7 +88,7 @@ func (e Events) orSilent() Events {
 
 func (t *tether) serve(ctx context.Context, sandbox *net.UnixConn, c *call) (err error) {
 	defer context.AfterFunc(ctx, func() { sandbox.Close() })()
-	if t.sockets, err = attach.Receive(sandbox); err == nil {
+	if t.sockets, err = attach.ReceiveOffer(sandbox); err == nil {
 		err = c.offer(ctx, t.sockets)
 	}
 	if !errors.Is(err, io.EOF) {
