@@ -1,0 +1,72 @@
+package statefile
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+type counter struct {
+	Version int `json:"version"`
+	Count   int `json:"count"`
+}
+
+func TestNewID(t *testing.T) {
+	if id := NewID(5); !regexp.MustCompile(`^([a-z][2-9]){2}[a-z]$`).MatchString(id) {
+		t.Errorf("NewID(5) = %q", id)
+	}
+}
+
+func TestDir(t *testing.T) {
+	d := Dir[counter]{Path: filepath.Join(t.TempDir(), "records"), Version: 1, Name: "record.json"}
+	if ids, err := d.List(); ids != nil || err != nil {
+		t.Errorf("before the first record: %v, %v", ids, err)
+	}
+	id, err := d.New(6)
+	if err = errors.Join(err, d.Put(id, counter{Version: 1}), os.Mkdir(filepath.Join(d.Path, ".drafts"), 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	var updates sync.WaitGroup
+	for range 8 {
+		updates.Go(func() {
+			if _, err := d.Update(id, func(c *counter) error { c.Count++; return nil }); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	updates.Wait()
+	if c, err := d.Get(id); c.Count != 8 || err != nil {
+		t.Errorf("after 8 updates: %v, %v", c, err)
+	}
+	if ids, err := d.List(); !slices.Equal(ids, []string{id}) || err != nil {
+		t.Errorf("List() = %v, %v", ids, err)
+	}
+	for _, id := range []string{"", "other", "../records/" + id, "a\x00", strings.Repeat("a", 300)} {
+		if _, err := d.Get(id); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("Get(%q): %v", id, err)
+		}
+	}
+}
+
+func TestUnreadableRecords(t *testing.T) {
+	d := Dir[counter]{Path: t.TempDir(), Version: 1}
+	if err := errors.Join(
+		Write(d.File("newer"), []byte(`{"Version": 2, "count": "many"}`), 0o600),
+		Write(d.File("cut"), []byte(`{"version": 1,`), 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+	_, err := d.Get("newer")
+	if newer, ok := errors.AsType[*NewerError](err); !ok || newer.Version != 2 {
+		t.Errorf("a newer record: %v", err)
+	}
+	if _, err := d.Get("cut"); !errors.Is(err, ErrDamaged) {
+		t.Errorf("a damaged record: %v", err)
+	}
+}
