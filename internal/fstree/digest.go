@@ -8,13 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"golang.org/x/sys/unix"
 )
-
-// ReadFlags opens a file of an untrusted tree. It follows no link, and does not
-// block if a pipe has been put in the file's place.
-const ReadFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
 
 // Digest returns a SHA-256 sum, in hex, of the names, types and contents of all
 // that is in dir. Digests are stored, so the hashed text must not change.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"sbx/internal/fstree"
 	"sbx/internal/plan"
 	"sbx/internal/run"
 )
@@ -63,22 +64,25 @@ func (s *Stage) Changes(ctx context.Context, blobs string) (Changes, error) {
 
 // changes also returns what nested repositories protect, if the plan runs into that.
 func (s *Stage) changes(ctx context.Context, blobs string, project run.Project) (_ Changes, nested []string, err error) {
-	d := &diff{before: s.record.Tree.clone(""), protected: setOf(project.Protected)}
-	scan := newScanner(ctx, project.Hidden)
-	scan.owned = true
-	defer func() { err = errors.Join(err, s.relock(scan.unlocked)) }()
-	if d.after, err = s.scanStage(scan); err != nil {
+	d := &diff{protected: setOf(project.Protected)}
+	scanner := fstree.Scanner{Hidden: project.Hidden, Owned: true}
+	defer func() { err = errors.Join(err, scanner.RestoreModes()) }()
+	staged, err := scanner.Scan(ctx, s.tree())
+	if err != nil {
+		return Changes{}, nil, withScanHint(err)
+	}
+	if s.record.Kind == Overlay {
+		err = s.readOverlay(ctx, d, staged)
+	} else {
+		d.before, d.after = s.record.Tree.clone(""), nodeOf(staged)
+	}
+	if err != nil {
 		return Changes{}, nil, err
 	}
 	if d.content, err = openContent(ctx, project.Root, s.tree(), blobs); err != nil {
 		return Changes{}, nil, err
 	}
 	defer d.close()
-	if s.record.Kind == Overlay {
-		if err := s.scanLower(ctx, d); err != nil {
-			return Changes{}, nil, err
-		}
-	}
 
 	d.policy = plan.Policy{Hidden: project.Hidden, Protected: project.Protected, Blobs: blobs, IsProgram: s.IsProgram}
 	d.embedSubmodules(s.record.Kind)
@@ -118,46 +122,17 @@ func (s *Stage) nestedInTheWay(d *diff, p *plan.Plan, report plan.Report) []stri
 	return nested
 }
 
-func (s *Stage) scanStage(scan *scanner) (*node, error) {
-	tree, err := statAt(cwd, s.tree())
+// readOverlay gives d its two trees. Only the upper layer tells which parts of the
+// project matter, so they are read after the run, and change times must tell what
+// the host did meanwhile.
+func (s *Stage) readOverlay(ctx context.Context, d *diff, upper *fstree.Entry) error {
+	scanner := fstree.Scanner{Hidden: s.record.Project.Hidden}
+	lower, err := scanner.ScanLower(ctx, s.record.Project.Root, upper)
 	if err != nil {
-		return nil, err
+		return withScanHint(err)
 	}
-	if err := scan.unlock(cwd, s.tree(), tree); err != nil {
-		return nil, err
-	}
-	top, err := openFolder(cwd, s.tree())
-	if err != nil {
-		return nil, err
-	}
-	defer top.Close()
-	return tree, scan.fill(top, tree)
-}
-
-// relock gives folders back the modes that the command left, inner ones first.
-func (s *Stage) relock(folders []lock) error {
-	root, err := os.OpenRoot(s.dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for _, n := range slices.Backward(folders) {
-		err = errors.Join(err, root.Chmod(treeName+"/"+n.path, n.mode))
-	}
-	return err
-}
-
-// scanLower reads the tree before an overlay's changes. Only now is it known
-// which parts matter, so change times must tell what the host did meanwhile.
-func (s *Stage) scanLower(ctx context.Context, d *diff) error {
-	top, err := openTop(s.record.Project.Root)
-	if err != nil {
-		return err
-	}
-	defer top.Close()
-	if err := newScanner(ctx, s.record.Project.Hidden).lower(top, d.before, d.after); err != nil {
-		return err
-	}
+	d.before, d.after = nodeOf(lower), nodeOf(upper)
+	d.before.Mode = s.record.Tree.Mode
 	for a := range d.after.below() {
 		if a.whiteout {
 			delete(a.parent.Children, a.name)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"sbx/internal/dev/testnet"
+	"sbx/internal/fstree"
 )
 
 const sample = `mkdir -p d/sub e secret/keys lib/.git/hooks lib/.vscode .git/hooks tools
@@ -66,9 +67,9 @@ func TestPlans(t *testing.T) {
 func TestReusedInodeIsNoMove(t *testing.T) {
 	x := sampleTrial(t, Copy)
 	x.staged("echo eno >n; touch -r a n; rm a")
-	n, err := statAt(cwd, x.layout.Copy+"/n")
+	n, err := fstree.Lstat(x.layout.Copy + "/n")
 	must(t, err)
-	x.stage.record.Tree.child("a").Staged.Inode = n.id.Inode // no file system promises to reuse one
+	x.stage.record.Tree.child("a").Staged.Inode = n.ID.Inode // no file system promises to reuse one
 	must(t, x.stage.save())
 	if got := summary(x.changes()); got != "write n; delete a" {
 		t.Errorf("the plan is %s", got)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
 )
@@ -22,7 +23,6 @@ type content struct {
 	host, staged *os.Root
 	blobs        string
 	room         int64 // bytes that blobs may still take, holes included
-	pump         pump
 	buffer       []byte
 	err          error
 }
@@ -33,7 +33,7 @@ func openContent(ctx context.Context, host, staged, blobs string) (*content, err
 	if err != nil {
 		return nil, err
 	}
-	if c.room, err = freeSpace(blobs); err != nil {
+	if c.room, err = fstree.FreeSpace(blobs); err != nil {
 		return nil, err
 	}
 	if c.host, err = os.OpenRoot(host); err != nil {
@@ -81,14 +81,14 @@ func (c *content) sumBefore(n *node) string {
 		return n.sum
 	}
 	n.sum = "unknown: " + n.path
-	f, err := c.host.OpenFile(n.path, readFlags, 0)
+	f, err := c.host.OpenFile(n.path, fstree.ReadFlags, 0)
 	if err != nil {
 		return n.sum
 	}
 	defer f.Close()
 	asStaged := func() bool {
-		now, err := statAt(int(f.Fd()), "")
-		return err == nil && now.stamp() == n.stamp()
+		now, err := fstree.Fstat(f)
+		return err == nil && nodeOfInfo(now).stamp() == n.stamp()
 	}
 	if asStaged() {
 		if sum := c.hash(f); asStaged() {
@@ -113,7 +113,7 @@ func (c *content) sumAfter(n *node) string {
 
 func (c *content) openAfter(n *node) (*os.File, error) {
 	name := cmp.Or(n.source, n.path)
-	f, err := c.staged.OpenFile(name, readFlags, 0)
+	f, err := c.staged.OpenFile(name, fstree.ReadFlags, 0)
 	if !errors.Is(err, fs.ErrPermission) {
 		return f, err
 	}
@@ -121,7 +121,7 @@ func (c *content) openAfter(n *node) (*os.File, error) {
 		return nil, err
 	}
 	defer func() { c.fail(c.staged.Chmod(name, n.Mode)) }()
-	return c.staged.OpenFile(name, readFlags, 0)
+	return c.staged.OpenFile(name, fstree.ReadFlags, 0)
 }
 
 func (c *content) hash(r io.Reader) string {
@@ -161,7 +161,7 @@ func (c *content) copyToBlob(n *node) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	c.fail(c.pump.copy(c.ctx, int(to.Fd()), int(from.Fd()), n))
+	c.fail(fstree.CopyFile(c.ctx, to, from))
 	sum := c.hash(io.NewSectionReader(to, 0, n.Size))
 	if err := errors.Join(c.err, to.Close()); err != nil {
 		return "", errors.Join(err, os.Remove(to.Name()))

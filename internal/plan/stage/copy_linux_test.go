@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/run"
 )
@@ -39,8 +40,8 @@ func TestWhatIsNotCopiedIsNotDeleted(t *testing.T) {
 }
 
 func TestRoomIsCheckedFirst(t *testing.T) {
-	s, tree := New(Copy, t.TempDir(), nil), &node{}
-	tree.add("large", &node{used: 1 << 60})
+	s := New(Copy, t.TempDir(), nil)
+	tree := &fstree.Entry{Children: []*fstree.Entry{{Info: fstree.Info{Used: 1 << 60}}}}
 	if err := s.checkRoom(tree); !strings.Contains(hint.Of(err), "--stage=overlay") {
 		t.Errorf("got %v", err)
 	}
@@ -56,11 +57,11 @@ func BenchmarkCopy(b *testing.B) {
 			must(b, os.WriteFile(fmt.Sprint(folder, "/", j), data, 0o644))
 		}
 	}
-	top, err := openTop(dir)
+	top, err := os.Open(dir)
 	must(b, err)
 	defer top.Close()
 	timed := func(f func() error) float64 {
-		must(b, unix.Syncfs(top.fd))
+		must(b, unix.Syncfs(int(top.Fd())))
 		start := time.Now()
 		must(b, f())
 		return time.Since(start).Seconds()

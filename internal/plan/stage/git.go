@@ -129,7 +129,8 @@ func (d *diff) head(n *node) string {
 		return ""
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, maxPath))
+	const enough = 4000
+	text, err := io.ReadAll(io.LimitReader(f, enough))
 	d.fail(err)
 	return string(text)
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"path"
+
+	"sbx/internal/fstree"
 )
 
 // setAside notes what a holds that differs from b, which may be nil. It must be
@@ -77,5 +79,5 @@ func (d *diff) saveOne(root *os.Root, n *node) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(d.pump.copy(d.ctx, int(to.Fd()), int(from.Fd()), n), to.Close())
+	return errors.Join(fstree.CopyFile(d.ctx, to, from), to.Close())
 }

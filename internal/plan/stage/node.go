@@ -9,7 +9,8 @@ import (
 	"sbx/internal/plan"
 )
 
-// A node is an entry of a tree. Its exported fields are stored in the record.
+// A node is an entry of a tree. Its exported fields are stored in the record, so
+// their names are frozen.
 type node struct {
 	Mode              fs.FileMode
 	Size              int64
@@ -25,10 +26,8 @@ type node struct {
 	Staged        identity
 	StagedChanged int64
 
-	id     identity
-	device uint64
-	links  uint32
-	used   int64 // bytes on the disk
+	id   identity
+	used int64 // bytes on the disk
 
 	name, path string
 	source     string // where the stage has it, if not at path
@@ -43,8 +42,7 @@ type node struct {
 	settled    bool   // stands for its match, whatever the stage holds
 }
 
-// An identity tells files apart. An inode number alone does not, since it is
-// given out again. Born is 0 where the file system does not keep it.
+// An identity is a [fstree.ID] as the record stores it. Its field names are frozen.
 type identity struct {
 	Inode uint64
 	Born  int64

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"sbx/internal/fstree"
 	"sbx/internal/plan"
 )
 
@@ -230,7 +231,7 @@ func (p *planner) relyOnAll(b *node) {
 	for _, child := range b.Children {
 		p.relyOnAll(child)
 	}
-	dir, err := p.host.OpenFile(b.path, readFlags, 0)
+	dir, err := p.host.OpenFile(b.path, fstree.ReadFlags, 0)
 	if err != nil {
 		return // then its own stamp no longer holds
 	}

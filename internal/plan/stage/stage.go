@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"sbx/internal/fstree"
 	"sbx/internal/run"
 )
 
@@ -53,7 +54,8 @@ type Stage struct {
 }
 
 // A record is what a stage knows from before the command ran. It is stored as
-// a gob, which keeps every byte of a name.
+// a gob, which keeps every byte of a name. Its field names are frozen, since gob
+// silently drops a field that was renamed.
 type record struct {
 	Version int
 	Kind    Kind
@@ -149,7 +151,7 @@ func nextTick(dir string) (int64, error) {
 		if err := os.Chmod(dir, 0o700); err != nil {
 			return 0, err
 		}
-		n, err := statAt(cwd, dir)
+		n, err := fstree.Lstat(dir)
 		switch {
 		case err != nil:
 			return 0, err
@@ -183,48 +185,5 @@ func (s *Stage) Remove() error {
 	if err := os.Remove(filepath.Join(s.dir, recordName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if os.RemoveAll(s.dir) == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(s.dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return errors.Join(empty(root), os.Remove(s.dir))
-}
-
-// empty removes all that is in root. It lifts each inner folder to the top, so
-// that no depth can use up descriptors or the stack.
-func empty(root *os.Root) error {
-	queue := []string{"."}
-	for i := 0; i < len(queue); i++ {
-		dir, err := root.Open(queue[i])
-		if err != nil {
-			return err
-		}
-		entries, err := dir.ReadDir(-1)
-		if err := errors.Join(err, dir.Close()); err != nil {
-			return err
-		}
-		for _, e := range entries {
-			name := filepath.Join(queue[i], e.Name())
-			if e.IsDir() {
-				lifted := fmt.Sprintf("gone-%d-%d", time.Now().UnixNano(), len(queue))
-				queue = append(queue, lifted)
-				err = errors.Join(root.Chmod(name, 0o700), root.Rename(name, lifted))
-			} else {
-				err = root.Remove(name)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	for _, name := range queue[1:] {
-		if err := root.Remove(name); err != nil {
-			return err
-		}
-	}
-	return nil
+	return fstree.Remove(s.dir)
 }

@@ -1,52 +1,38 @@
-package stage
+package fstree
 
 import (
 	"errors"
-	"io/fs"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// statAt describes name in the folder dir, or dir itself if name is "".
-func statAt(dir int, name string) (*node, error) {
+// statAt describes name in the directory dir, or dir itself if name is "".
+func statAt(dir int, name string) (Info, error) {
 	var st unix.Statx_t
 	err := unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &st)
 	if err != nil {
-		return nil, err
+		return Info{}, err
 	}
 	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
-	n := &node{
-		Mode: fileMode(uint32(st.Mode)), Size: int64(st.Size), Modified: nanos(st.Mtime), Changed: nanos(st.Ctime),
-		id: identity{Inode: st.Ino}, device: unix.Mkdev(st.Dev_major, st.Dev_minor), links: st.Nlink, used: int64(st.Blocks) * 512,
-		whiteout: st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev_major == 0 && st.Rdev_minor == 0,
+	info := Info{
+		Mode:     FileMode(uint32(st.Mode)),
+		Links:    st.Nlink,
+		Size:     int64(st.Size),
+		Used:     int64(st.Blocks) * 512,
+		Modified: nanos(st.Mtime),
+		Changed:  nanos(st.Ctime),
+		ID:       ID{Inode: st.Ino},
+		Device:   unix.Mkdev(st.Dev_major, st.Dev_minor),
+		Whiteout: st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev_major == 0 && st.Rdev_minor == 0,
 	}
 	if st.Mask&unix.STATX_BTIME != 0 {
-		n.id.Born = nanos(st.Btime)
+		info.ID.Born = nanos(st.Btime)
 	}
-	return n, nil
+	return info, nil
 }
 
-func fileMode(raw uint32) fs.FileMode {
-	mode := fs.FileMode(raw).Perm()
-	switch raw & unix.S_IFMT {
-	case unix.S_IFREG:
-	case unix.S_IFDIR:
-		mode |= fs.ModeDir
-	case unix.S_IFLNK:
-		mode |= fs.ModeSymlink
-	default:
-		mode |= fs.ModeIrregular
-	}
-	for _, bit := range specialBits {
-		if raw&bit.raw != 0 {
-			mode |= bit.mode
-		}
-	}
-	return mode
-}
-
-// setModified dates the open file fd. x/sys has no futimens.
+// setModified sets the modification time of the open file fd. x/sys has no futimens.
 func setModified(fd int, nanos int64) error {
 	times := modifiedAt(nanos)
 	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(fd), 0, uintptr(unsafe.Pointer(&times[0])), 0, 0, 0); errno != 0 {
@@ -67,7 +53,7 @@ func copyInKernel(to, from int, offset int64, size int) (int, error) {
 	return unix.CopyFileRange(from, &in, to, &out, size, 0)
 }
 
-// isOpaque reports whether an overlay's upper folder hides the lower one.
+// isOpaque reports whether an overlay's upper directory hides the lower one.
 func isOpaque(dir int) (bool, error) {
 	var value [16]byte
 	n, err := unix.Fgetxattr(dir, "user.overlay.opaque", value[:])

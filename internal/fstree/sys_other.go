@@ -1,6 +1,6 @@
 //go:build !linux
 
-package stage
+package fstree
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func statAt(int, string) (*node, error)                  { return nil, errors.ErrUnsupported }
+func statAt(int, string) (Info, error)                   { return Info{}, errors.ErrUnsupported }
 func setModified(int, int64) error                       { return errors.ErrUnsupported }
 func modifiedAt(int64) []unix.Timespec                   { return nil }
 func reflink(_, _ int) error                             { return errors.ErrUnsupported }
