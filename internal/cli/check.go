@@ -13,7 +13,6 @@ import (
 	"sbx/internal/report"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
-	"sbx/internal/trust"
 )
 
 func checkCommand() *cli.Command {
@@ -157,16 +156,12 @@ func profileSource(name string, lists []string) (allowlists.Source, error) {
 	if err != nil {
 		return allowlists.Source{}, err
 	}
-	settings, err := config.Load(paths.File())
+	settings, err := config.Resolve(paths, config.Selection{Flags: config.Flags{}.With("profile", name)})
 	if err != nil {
 		return allowlists.Source{}, err
 	}
-	profile, _ := settings.Profile(name) // the project may have it
-	if profile, err = trust.Apply(paths, profile.Dir, profile); err != nil {
-		return allowlists.Source{}, err
-	}
 	if len(lists) > 0 {
-		profile.Lists = lists
+		settings.Profile.Lists = lists
 	}
-	return profile.Source(paths), nil
+	return settings.Profile.Source(paths), nil
 }

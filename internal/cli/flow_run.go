@@ -15,7 +15,6 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/run"
-	"sbx/internal/trust"
 )
 
 // notForFlows are the flags of `sbx run` that a flow's file settles for each stage.
@@ -79,18 +78,18 @@ func newFlowOrder(c *cli.Context) (o flow.Order, err error) {
 		Flow: c.Args().Get(0), Goal: c.Args().Get(1),
 		Branch: c.String("branch"), Model: c.String("model"), DataMayLeave: c.Bool("data-may-leave"),
 	}
-	paths, settings, err := loadSettings()
+	paths, err := config.Locate()
 	if err != nil {
 		return o, err
 	}
 	if o.Flags, err = givenProfileFlags(c, paths); err != nil {
 		return o, err
 	}
-	profile, err := profileWith(settings, o.Flags)
+	settings, err := config.Resolve(paths, config.Selection{Flags: o.Flags})
 	if err != nil {
 		return o, err
 	}
-	if o.Target, err = filepath.Abs(paths.Expand(cmp.Or(profile.Dir, "."))); err != nil {
+	if o.Target, err = filepath.Abs(paths.Expand(cmp.Or(settings.Profile.Dir, "."))); err != nil {
 		return o, err
 	}
 	o.Job, err = flowJob(c, o.Target, o.Flags)
@@ -128,14 +127,11 @@ func flowJob(c *cli.Context, target string, flags []string) (job run.Job, err er
 		Warn:    func(err error) { printError(c.App.ErrWriter, err) },
 		Started: printStatusOnce(c),
 	}
-	if job.Paths, job.Settings, err = loadSettings(); err != nil {
+	if job.Paths, err = config.Locate(); err != nil {
 		return job, err
 	}
-	if job.Profile, err = profileWith(job.Settings, flags); err != nil {
-		return job, err
-	}
-	job.Profile.Dir = ""
-	job.Profile, err = trust.Apply(job.Paths, target, job.Profile)
+	settings, err := config.Resolve(job.Paths, config.Selection{Flags: flags, Project: target})
+	job.Settings, job.Profile = settings.Config, settings.Profile
 	return job, err
 }
 

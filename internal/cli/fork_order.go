@@ -13,7 +13,6 @@ import (
 	"sbx/internal/agent/headless"
 	"sbx/internal/config"
 	"sbx/internal/fork"
-	"sbx/internal/trust"
 )
 
 // notForForks are the flags of `sbx run` that need one project, or one sandbox.
@@ -80,10 +79,12 @@ func newOrder(c *cli.Context) (fork.Order, error) {
 		return o, err
 	}
 	o.Job.Environ = os.Environ()
-	if o.Job.Paths, o.Job.Settings, err = loadSettings(); err != nil {
+	paths, err := config.Locate()
+	if err != nil {
 		return o, err
 	}
-	o.Job.Profile, err = forkProfile(c, o.Job.Paths, o.Job.Settings, o.Repo)
+	settings, err := forkSettings(c, paths, o.Repo)
+	o.Job.Paths, o.Job.Settings, o.Job.Profile = settings.Paths, settings.Config, settings.Profile
 	return o, err
 }
 
@@ -142,16 +143,9 @@ func readDollars(c *cli.Context, flag string, amount *headless.USD) error {
 	return nil
 }
 
-// forkProfile takes a project's settings from repo, never from the working
+// forkSettings takes a project's settings from repo, never from the working
 // directory. A URL has none.
-func forkProfile(c *cli.Context, paths config.Paths, settings *config.Config, repo string) (config.Profile, error) {
-	profile, err := flaggedProfile(c, paths, settings)
-	if err != nil {
-		return profile, err
-	}
-	profile.Dir = ""
-	if _, err := os.Stat(paths.Expand(repo)); err == nil {
-		return trust.Apply(paths, repo, profile)
-	}
-	return profile, profile.Undefined
+func forkSettings(c *cli.Context, paths config.Paths, repo string) (config.Settings, error) {
+	_, err := os.Stat(paths.Expand(repo))
+	return resolveSettings(c, paths, config.Selection{Project: repo, NoProject: err != nil})
 }

@@ -16,7 +16,6 @@ import (
 	"sbx/internal/rules"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/textfile"
-	"sbx/internal/trust"
 )
 
 func trustCommand() *cli.Command {
@@ -30,30 +29,26 @@ func trustCommand() *cli.Command {
 			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "accept without asking", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "revoke", Usage: "ignore the project's files again", DisableDefaultText: true},
 		},
-		Action: trustProject,
+		Action: withPaths(trustProject),
 	}
 }
 
-func trustProject(c *cli.Context) error {
+func trustProject(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "there is an argument too many: %q; --dir names a project", c.Args().First())
 	}
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
 	if c.Bool("revoke") {
-		was, err := trust.Revoke(paths, c.String("dir"))
+		was, err := config.RevokeTrust(paths, c.String("dir"))
 		if err == nil {
 			fmt.Fprintln(c.App.Writer, map[bool]string{true: "the project's files are ignored from now on", false: "the project was not trusted"}[was])
 		}
 		return err
 	}
-	project, err := trust.Open(paths, c.String("dir"))
+	project, err := config.OpenProject(paths, c.String("dir"))
 	if err != nil {
 		return err
 	}
-	if changed := slices.ContainsFunc(project.Files, trust.File.Changed); !changed && project.Trusted {
+	if changed := slices.ContainsFunc(project.Files, config.ProjectFile.Changed); !changed && project.Trusted {
 		fmt.Fprintln(c.App.Writer, "nothing has changed since you trusted the project")
 		return nil
 	} else if !changed {
@@ -78,7 +73,7 @@ func trustProject(c *cli.Context) error {
 }
 
 // showProjectFiles prints each file whole, and then how it has changed.
-func showProjectFiles(c *cli.Context, project *trust.Project) {
+func showProjectFiles(c *cli.Context, project *config.Project) {
 	for _, f := range project.Files {
 		now, _ := textfile.Decode(f.Content) // Check has read it
 		before, _ := textfile.Decode(f.Pinned)

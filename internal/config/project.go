@@ -11,19 +11,16 @@ import (
 	"sbx/internal/hint"
 )
 
-// ProjectFile is where a project keeps its settings.
-const ProjectFile = ".sbx/config.toml"
-
 // projectOptions are the options that a project may set. The others name things
 // on the host, or would lift a protection.
 var projectOptions = []string{
 	"allow", "deny", "mode", "ask-timeout", "read", "hide", "env", "name", "timeout", "fail-on-deny", "memory", "pids", "cpus",
 }
 
-// ParseProject reads a project's settings: profiles, with fewer options.
-func ParseProject(text string) (*Config, error) {
-	c := &Config{file: ProjectFile, profiles: map[string]Profile{}}
-	doc := document{name: ProjectFile, project: true}
+// parseProject reads a project's settings: profiles, with fewer options.
+func parseProject(text string) (*Config, error) {
+	c := &Config{file: projectConfigFile, profiles: map[string]Profile{}}
+	doc := document{name: projectConfigFile, project: true}
 	top, err := doc.parse(text)
 	for _, e := range top {
 		if e.key != "profile" {
@@ -50,9 +47,9 @@ func checkForProject(o Option, value string) error {
 	return hint.With(err, "put that in your own config.toml, or give it as a flag")
 }
 
-// AddProject adds to p the project's profile of the same name, and its default
+// addProject adds to p the project's profile of the same name, and its default
 // one. What the user has set stays as it is.
-func (p *Profile) AddProject(project *Config) {
+func (p *Profile) addProject(project *Config) {
 	for _, name := range slices.Compact([]string{p.Profile, Default}) {
 		q, ok := project.profiles[name]
 		if !ok {

@@ -12,7 +12,6 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/rules/advice"
-	"sbx/internal/trust"
 )
 
 // expiryWarning is long enough for a daily report to warn twice.
@@ -89,7 +88,7 @@ func (p *policies) source(run audit.Run) allowlists.Source {
 	}
 	if run.Project != "" {
 		var err error
-		if profile, err = trust.Apply(p.paths, run.Project, profile); !errors.Is(err, profile.Undefined) {
+		if profile, err = profile.WithProject(p.paths, run.Project); !errors.Is(err, profile.Undefined) {
 			p.note("the rules of "+run.Project, err)
 		}
 	}

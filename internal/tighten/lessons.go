@@ -6,7 +6,6 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
-	"sbx/internal/trust"
 )
 
 // Lessons sums up what passed without a rule in some runs.
@@ -117,7 +116,7 @@ func ownRules(paths config.Paths, settings *config.Config, run audit.Run) []allo
 		profile, _ = settings.Profile(run.Profile)
 	}
 	if run.Project != "" {
-		profile, _ = trust.Apply(paths, run.Project, profile)
+		profile, _ = profile.WithProject(paths, run.Project)
 	}
 	return profile.Source(paths).Rules
 }

@@ -1,7 +1,4 @@
-// Package trust lets a project carry rules and settings, which count only once
-// the user has seen and pinned them. Runs use the pinned copies, so nothing that
-// is written in the project later can take effect.
-package trust
+package config
 
 import (
 	"bytes"
@@ -16,49 +13,51 @@ import (
 	"syscall"
 
 	"sbx/allowlists"
-	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/statefile"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/textfile"
 )
 
+// The files in which a project carries its own rules and settings.
 const (
-	listFile    = ".sbx/allowlist.toml"
-	maxFileSize = 1 << 20
+	projectListFile   = ".sbx/allowlist.toml"
+	projectConfigFile = ".sbx/config.toml"
 )
 
-// A File is one of a project's files, as it is and as it was pinned. Nil content
+// A ProjectFile is one of a project's files, as it is and as it was pinned. Nil content
 // means that there is none.
-type File struct {
+type ProjectFile struct {
 	Name            string
 	Content, Pinned []byte
 }
 
 // Changed reports whether the file differs from its pin.
-func (f File) Changed() bool {
+func (f ProjectFile) Changed() bool {
 	return !bytes.Equal(f.Content, f.Pinned) || (f.Content == nil) != (f.Pinned == nil)
 }
 
-// A Project is a folder's files at one moment.
+// A Project holds the rules and settings that a directory carries. They count only
+// once the user has seen and pinned them. Runs use the pinned copies, so nothing
+// that is written in the project later can take effect.
 type Project struct {
 	Dir     string
-	Files   []File
+	Files   []ProjectFile
 	Trusted bool // something was pinned, if only that there are no files
 
 	pins string
 }
 
-// Open reads the files of the project in dir, and their pins.
-func Open(paths config.Paths, dir string) (*Project, error) {
-	p, err := locate(paths, dir)
+// OpenProject reads the files of the project in dir, and their pins.
+func OpenProject(paths Paths, dir string) (*Project, error) {
+	p, err := locateProject(paths, dir)
 	if err != nil {
 		return nil, err
 	}
 	return p, p.read()
 }
 
-func locate(paths config.Paths, dir string) (*Project, error) {
+func locateProject(paths Paths, dir string) (*Project, error) {
 	dir, err := filepath.Abs(paths.Expand(dir))
 	if err != nil {
 		return nil, err
@@ -80,8 +79,8 @@ func (p *Project) read() error {
 		return err
 	}
 	defer root.Close()
-	for _, name := range []string{listFile, config.ProjectFile} {
-		f := File{Name: name}
+	for _, name := range []string{projectListFile, projectConfigFile} {
+		f := ProjectFile{Name: name}
 		if f.Content, err = readIn(root, name); err != nil {
 			return hint.With(fmt.Errorf("cannot read %s: %w", name, err), "it must be a file in the project, not a link out of it")
 		}
@@ -108,7 +107,7 @@ func readIn(root *os.Root, name string) ([]byte, error) {
 // pinOf names a file's copy. Only the list ends in .toml, so that it cannot
 // include the other.
 func pinOf(dir, name string) string {
-	if name == listFile {
+	if name == projectListFile {
 		return filepath.Join(dir, "allowlist.toml")
 	}
 	return filepath.Join(dir, "settings")
@@ -116,8 +115,8 @@ func pinOf(dir, name string) string {
 
 // Check returns what the files would add to the default profile, or the first
 // mistake in them.
-func (p *Project) Check() (config.Profile, error) {
-	profile := config.Profile{Profile: config.Default}
+func (p *Project) Check() (Profile, error) {
+	profile := Profile{Profile: Default}
 	scratch, err := os.MkdirTemp("", "sbx-trust-")
 	if err != nil {
 		return profile, err
@@ -129,7 +128,7 @@ func (p *Project) Check() (config.Profile, error) {
 	return profile, p.addTo(&profile, scratch)
 }
 
-// Pin trusts the files as Open read them.
+// Pin trusts the files as OpenProject read them.
 func (p *Project) Pin() error {
 	if err := os.MkdirAll(p.pins, 0o700); err != nil {
 		return err
@@ -137,9 +136,9 @@ func (p *Project) Pin() error {
 	return p.save(p.pins)
 }
 
-// Revoke makes the project's files count for nothing again.
-func Revoke(paths config.Paths, dir string) (was bool, err error) {
-	p, err := locate(paths, dir)
+// RevokeTrust makes the project's files count for nothing again.
+func RevokeTrust(paths Paths, dir string) (was bool, err error) {
+	p, err := locateProject(paths, dir)
 	if err != nil {
 		return false, err
 	}
@@ -158,7 +157,7 @@ func (p *Project) save(dir string) (err error) {
 }
 
 // addTo adds the files to profile. dir holds copies of them.
-func (p *Project) addTo(profile *config.Profile, dir string) error {
+func (p *Project) addTo(profile *Profile, dir string) error {
 	list, settings := p.Files[0], p.Files[1]
 	if list.Content != nil {
 		set, err := allowlists.Load(allowlists.Source{Dir: dir, Lists: []string{"allowlist"}, Partial: true})
@@ -171,7 +170,7 @@ func (p *Project) addTo(profile *config.Profile, dir string) error {
 		rules := set.Rules()
 		for i, r := range rules {
 			if r.Origin.File != "" {
-				rules[i].Origin.List, rules[i].Origin.File = ".sbx", filepath.Join(p.Dir, listFile)
+				rules[i].Origin.List, rules[i].Origin.File = ".sbx", filepath.Join(p.Dir, projectListFile)
 			}
 		}
 		profile.Rules, profile.Notices = slices.Concat(profile.Rules, rules), slices.Concat(profile.Notices, set.Notices())
@@ -180,37 +179,37 @@ func (p *Project) addTo(profile *config.Profile, dir string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", settings.Name, err)
 	}
-	parsed, err := config.ParseProject(text)
+	parsed, err := parseProject(text)
 	if err == nil {
-		profile.AddProject(parsed)
+		profile.addProject(parsed)
 	}
 	return err
 }
 
-// Apply returns profile with what the project in dir adds to it. Files that were
+// WithProject returns p with what the project in dir adds to it. Files that were
 // never trusted add only a notice. Ones that have changed since are an error.
-func Apply(paths config.Paths, dir string, profile config.Profile) (config.Profile, error) {
-	p, err := locate(paths, dir)
+func (p Profile) WithProject(paths Paths, dir string) (Profile, error) {
+	project, err := locateProject(paths, dir)
 	if err != nil {
-		return profile, err
+		return p, err
 	}
-	advice := "sbx trust --dir " + printable.Word(p.Dir)
-	if !p.Trusted {
-		for _, name := range []string{listFile, config.ProjectFile} {
-			if _, err := os.Lstat(filepath.Join(p.Dir, name)); err == nil {
-				profile.Notices = append(slices.Clone(profile.Notices), name+" is ignored until you run: "+advice)
+	advice := "sbx trust --dir " + printable.Word(project.Dir)
+	if !project.Trusted {
+		for _, name := range []string{projectListFile, projectConfigFile} {
+			if _, err := os.Lstat(filepath.Join(project.Dir, name)); err == nil {
+				p.Notices = append(slices.Clone(p.Notices), name+" is ignored until you run: "+advice)
 			}
 		}
-		return profile, profile.Undefined
+		return p, p.Undefined
 	}
-	if err := p.read(); err != nil {
-		return profile, err
+	if err := project.read(); err != nil {
+		return p, err
 	}
-	if i := slices.IndexFunc(p.Files, File.Changed); i >= 0 {
-		return profile, hint.With(fmt.Errorf("%s has changed since you trusted it", p.Files[i].Name), "see the change, and accept it or not, with: "+advice)
+	if i := slices.IndexFunc(project.Files, ProjectFile.Changed); i >= 0 {
+		return p, hint.With(fmt.Errorf("%s has changed since you trusted it", project.Files[i].Name), "see the change, and accept it or not, with: "+advice)
 	}
-	if err := p.addTo(&profile, p.pins); err != nil {
-		return profile, err
+	if err := project.addTo(&p, project.pins); err != nil {
+		return p, err
 	}
-	return profile, profile.Undefined
+	return p, p.Undefined
 }
