@@ -28,12 +28,16 @@ const (
 	maxCheckTime  = 10 * time.Minute
 )
 
-// Received describes a new branch, and how it differs from its start.
+// Received describes a new branch, and how it differs from its start. Flows
+// store it as JSON, so the tags must not change.
 type Received struct {
-	Branch                         string
-	Tip                            Commit
-	Commits, Files, Added, Removed int
-	Protected                      []string // changed paths that run code on the host once checked out
+	Branch    string   `json:"Branch"`
+	Tip       Commit   `json:"Tip"`
+	Commits   int      `json:"Commits"`
+	Files     int      `json:"Files"`
+	Added     int      `json:"Added"`
+	Removed   int      `json:"Removed"`
+	Protected []string `json:"Protected"` // changed paths that run code on the host once checked out
 }
 
 // Receive creates a branch at tip: the one named, or the next free one. The

@@ -14,13 +14,14 @@ import (
 )
 
 // A Start is the commit from which work begins, and what a checkout of it needs.
+// Flows store it as JSON, so the tags must not change.
 type Start struct {
-	Commit  Commit
-	Branch  string   // the one it was read from; "" for a detached HEAD
-	Existed bool     // the branch that was asked for exists
-	Objects []string // folders to share read-only; see ObjectsPath
-	Shallow []Commit // where the history is cut off
-	Notices []string // what the user should know before work begins
+	Commit  Commit   `json:"Commit"`
+	Branch  string   `json:"Branch"`  // the one it was read from; "" for a detached HEAD
+	Existed bool     `json:"Existed"` // the branch that was asked for exists
+	Objects []string `json:"Objects"` // directories to share read-only; see ObjectsPath
+	Shallow []Commit `json:"Shallow"` // where the history is cut off
+	Notices []string `json:"Notices"` // what the user should know before work begins
 }
 
 // Start returns the tip of branch, here or else at origin. If there is no such
