@@ -55,7 +55,7 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 	p := &publisher{repo: r, origin: address, url: address, parent: parentOf(server.Parent)}
 
 	remote, parsed := github.ParseRemote(address)
-	remote, trusted := remote.Within(getenv("GH_HOST"))
+	remote, trusted := remote.OnHost(getenv("GH_HOST"))
 	token, variable := secret.GitHubToken(remote.Host, getenv)
 	switch {
 	case parsed && (trusted || token != ""):

@@ -15,7 +15,7 @@ import (
 // for a token, as in https://TOKEN@github.com/.
 const minToken = 24
 
-// An address is a repository's URL, taken apart from its credentials.
+// An address is a repository's URL, with its credentials held separately.
 type address struct {
 	url            string
 	scheme, host   string // host has the port
@@ -28,7 +28,7 @@ func isURL(where string) bool {
 	return found && !strings.Contains(before, "/")
 }
 
-// parseAddress never quotes where, which may hold a password.
+// parseAddress keeps where out of its errors, since it may hold a password.
 func parseAddress(where string) (address, error) {
 	bad := hint.With(errors.New("the repository's URL is not one that sbx can use"),
 		"write https://HOST/PATH, ssh://HOST/PATH, USER@HOST:PATH or file:///PATH, with special characters in a password percent-encoded")
@@ -78,18 +78,18 @@ func (a address) withToken(token string) address {
 	return a
 }
 
-// inTheClear reports whether credentials would cross a network unencrypted.
-func (a address) inTheClear() bool {
+// isCleartext reports whether credentials would cross a network unencrypted.
+func (a address) isCleartext() bool {
 	name := (&url.URL{Host: a.host}).Hostname()
 	ip, _ := netip.ParseAddr(name)
 	return a.scheme == "http" && name != "localhost" && !ip.IsLoopback()
 }
 
-// call returns a command that logs in at a. The credentials are in its
+// command returns a git command that logs in at a. The credentials are in its
 // environment only. Unlike a header, a credential helper is bound to its host,
 // so a redirect does not take them along.
-func (a address) call(args ...string) call {
-	c := call{args: args}
+func (a address) command(args ...string) command {
+	c := command{args: args}
 	if a.user == "" && a.password == "" || !strings.HasPrefix(a.scheme, "http") {
 		return c
 	}

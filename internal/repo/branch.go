@@ -19,7 +19,7 @@ const (
 	originHeads = "refs/remotes/origin/"
 
 	maxBranchName = 200 // leaves room in a file's name for a number and ".lock"
-	maxAttempts   = 200 // each one lost is a name that another process won
+	maxAttempts   = 200 // an attempt fails if another process takes the name first
 )
 
 // CheckBranchName applies git's rules, and refuses what a terminal cannot show.
@@ -33,24 +33,24 @@ func CheckBranchName(name string) error {
 // checkRef has no limit of length, since a number may have been added.
 func checkRef(name string) error {
 	badPart := func(part string) bool { return part == "" || part[0] == '.' || strings.HasSuffix(part, ".lock") }
-	var fault string
+	var problem string
 	switch {
 	case name == "":
-		fault = "is empty"
+		problem = "is empty"
 	case name == "HEAD", name == "@", strings.HasPrefix(name, "refs/"):
-		fault = "means something else to git"
+		problem = "means something else to git"
 	case !utf8.ValidString(name), strings.ContainsFunc(name, func(c rune) bool { return !unicode.IsPrint(c) }):
-		fault = "has a character that cannot be shown"
+		problem = "has a character that cannot be shown"
 	case strings.ContainsAny(name, ` ~^:?*[\`), strings.Contains(name, ".."), strings.Contains(name, "@{"):
-		fault = `has a space or one of ~ ^ : ? * [ \ .. @{`
+		problem = `has a space or one of ~ ^ : ? * [ \ .. @{`
 	case name[0] == '-', strings.HasSuffix(name, "."):
-		fault = "starts with a dash or ends with a dot"
+		problem = "starts with a dash or ends with a dot"
 	case slices.ContainsFunc(strings.Split(name, "/"), badPart):
-		fault = `has a part that is empty, starts with a dot or ends with ".lock"`
+		problem = `has a part that is empty, starts with a dot or ends with ".lock"`
 	default:
 		return nil
 	}
-	return hint.With(fmt.Errorf("the branch name %q %s", name, fault), `write a name such as "fix-login" or "team/fix-login"`)
+	return hint.With(fmt.Errorf("the branch name %q %s", name, problem), `write a name such as "fix-login" or "team/fix-login"`)
 }
 
 // A branchSet holds the tip of each branch.
@@ -111,7 +111,7 @@ func (r *Repo) FreeNames(ctx context.Context, name string, n int) ([]string, err
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, free := range names {
-		r.promised[free] = name
+		r.reserved[free] = name
 	}
 	return names, nil
 }
@@ -121,45 +121,45 @@ func (r *Repo) create(ctx context.Context, branch string, tip Commit) (string, e
 	name := branch
 	for attempt := 1; ; attempt++ {
 		// With "" as the old value git checks, under its lock, that there is none.
-		_, refusal := r.run(ctx, call{
+		_, updateErr := r.run(ctx, command{
 			args:     []string{"update-ref", "--no-deref", "-m", "sbx: result", heads + name, string(tip), ""},
 			settings: []setting{{"core.filesRefLockTimeout", "2000"}},
 		})
-		if refusal == nil {
+		if updateErr == nil {
 			return name, nil
 		}
 		set, err := r.branches(ctx)
 		if err != nil {
-			return "", refusal
+			return "", updateErr
 		}
-		// A lock that stays, or a folder that another branch is about to fill,
+		// A lock that stays, or a directory that another branch is about to fill,
 		// is a taken name too, but a full disk is not.
-		taken := set.free(name, 1)[0] != name || strings.Contains(refusal.Error(), "File exists") || strings.Contains(refusal.Error(), "non-empty directory")
+		taken := set.free(name, 1)[0] != name || strings.Contains(updateErr.Error(), "File exists") || strings.Contains(updateErr.Error(), "non-empty directory")
 		if !taken || attempt == maxAttempts {
-			return "", refusal
+			return "", updateErr
 		}
-		name = r.substitute(set, branch, name)
+		name = r.nextFreeName(set, branch, name)
 	}
 }
 
-// substitute picks a name for branch, other than the one that just failed and
-// those that are promised to other results.
-func (r *Repo) substitute(set branchSet, branch, failed string) string {
+// nextFreeName picks a name for branch, other than the one that just failed and
+// those that are reserved for other results.
+func (r *Repo) nextFreeName(set branchSet, branch, failed string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	stem, ok := r.promised[branch]
+	base, ok := r.reserved[branch]
 	if !ok {
-		stem = branch
+		base = branch
 	}
-	for name := range r.promised {
+	for name := range r.reserved {
 		set[name] = ""
 	}
 	set[branch], set[failed] = "", ""
-	name := set.free(stem, 1)[0]
-	if stem != branch && name == stem { // its siblings have numbers
-		name = set.free(stem, 2)[0]
+	name := set.free(base, 1)[0]
+	if base != branch && name == base { // its siblings have numbers
+		name = set.free(base, 2)[0]
 	}
-	r.promised[name] = stem
+	r.reserved[name] = base
 	return name
 }
 
@@ -188,7 +188,7 @@ func (r *Repo) Has(ctx context.Context, branch string, tip Commit) (bool, error)
 		{"rev-parse", "--quiet", "--verify", string(tip) + "^{commit}"},
 		{"merge-base", "--is-ancestor", string(tip), heads + branch},
 	} {
-		if _, err := r.git(ctx, args...); saidNo(err) {
+		if _, err := r.git(ctx, args...); isExit1(err) {
 			return false, nil
 		} else if err != nil {
 			return false, err

@@ -46,7 +46,7 @@ func (r *Repo) Checkout(ctx context.Context, s Start, dir, branch, objectsAt str
 	if err := r.writeTree(ctx, s, dir); err != nil {
 		return err
 	}
-	// This comes last, because the paths may mean something else on the host.
+	// This comes last, because the paths are those inside the sandbox.
 	var alternates strings.Builder
 	for i := range s.Objects {
 		alternates.WriteString(quote(s.ObjectsPath(objectsAt, i)) + "\n")
@@ -89,16 +89,16 @@ func (r *Repo) writeGitDir(s Start, gitDir, branch string) error {
 func (r *Repo) writeTree(ctx context.Context, s Start, dir string) error {
 	gitDir := filepath.Join(dir, ".git")
 	env := []string{
-		"GIT_DIR=" + gitDir, searchPath(s.Objects...),
+		"GIT_DIR=" + gitDir, alternatesEnv(s.Objects...),
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1", "HOME=/dev/null", "XDG_CONFIG_HOME=/dev/null",
 	}
-	if _, err := r.run(ctx, call{dir: dir, env: env, args: []string{"read-tree", "--reset", "-u", string(s.Commit)}}); err != nil {
+	if _, err := r.run(ctx, command{dir: dir, env: env, args: []string{"read-tree", "--reset", "-u", string(s.Commit)}}); err != nil {
 		return err
 	}
 	// Git hashes again each file that is from the same second as the index. One that
 	// was committed against its attributes, such as a text file with CRLF, then looks
 	// changed, and would be committed as work. An index from a later second prevents that.
-	if _, err := r.run(ctx, call{dir: dir, env: env, args: []string{"diff-files", "--quiet"}}); !saidNo(err) {
+	if _, err := r.run(ctx, command{dir: dir, env: env, args: []string{"diff-files", "--quiet"}}); !isExit1(err) {
 		return err
 	}
 	time.Sleep(1100 * time.Millisecond) // the kernel's clock for files lags by a tick

@@ -10,7 +10,7 @@ import (
 func TestOnlyEditsShowInANewCheckout(t *testing.T) {
 	for name, committed := range map[string]string{"LF": "line\n", "CRLF against its attributes": "line\r\n"} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newFixture(t)
 			w.must(os.Symlink("../nowhere", filepath.Join(w.source, "sub/link")))
 			w.write(w.source, "x.bat", committed)
 			w.commit(w.source, "c", "six\n")
@@ -33,7 +33,7 @@ func TestOnlyEditsShowInANewCheckout(t *testing.T) {
 }
 
 func TestACheckoutNamesOnlyPathsInsideTheSandbox(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	r, s := w.open(w.source)
 	dir := t.TempDir()
 	w.must(r.Checkout(t.Context(), s, dir, "work", "/inside"))

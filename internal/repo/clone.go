@@ -20,9 +20,9 @@ import (
 // fetchedHead is the server's HEAD in a kept clone.
 const fetchedHead = "refs/sbx/head"
 
-// keepClone makes or updates the bare clone of a URL, and returns its folder.
+// updateClone makes or updates the bare clone of a URL, and returns its directory.
 // The server's branches are kept as origin's, so no fetch touches a result.
-func (r *Repo) keepClone(ctx context.Context, paths config.Paths, where string, environ []string) (string, error) {
+func (r *Repo) updateClone(ctx context.Context, paths config.Paths, where string, environ []string) (string, error) {
 	a, err := parseAddress(where)
 	if err != nil {
 		return "", err
@@ -35,11 +35,11 @@ func (r *Repo) keepClone(ctx context.Context, paths config.Paths, where string, 
 	if err != nil {
 		return "", err
 	}
-	r.URL, r.address, r.Dir, r.ownDir = a.url, a, filepath.Dir(dir), dir
+	r.URL, r.address, r.Dir, r.headDir = a.url, a, filepath.Dir(dir), dir
 	if err := os.MkdirAll(r.Dir, 0o700); err != nil {
 		return "", err
 	}
-	listing, err := r.run(ctx, a.call("ls-remote", "--symref", "--", a.url, "HEAD", heads+"*"))
+	listing, err := r.run(ctx, a.command("ls-remote", "--symref", "--", a.url, "HEAD", heads+"*"))
 	if err != nil {
 		return "", hint.With(fmt.Errorf("cannot read %s: %w", a.url, err),
 			"check the URL; a private repository needs "+cmp.Or(variable, "a login in it")+", a credential helper, or an ssh key that works without a prompt")
@@ -74,14 +74,14 @@ func (r *Repo) fetch(ctx context.Context, listing string) error {
 	if format == "" {
 		return hint.With(fmt.Errorf("%s has no commit to start from", r.URL), "push a first commit")
 	}
-	steps := []call{
+	steps := []command{
 		{args: []string{"init", "--quiet", "--bare", "--template=", "--object-format=" + format}},
 		{args: []string{"config", "remote.origin.url", r.URL}},
 		{args: []string{"config", "remote.origin.fetch", branches}},
-		r.address.call(append([]string{"fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--update-shallow", "origin"}, refspecs...)...),
+		r.address.command(append([]string{"fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--update-shallow", "origin"}, refspecs...)...),
 	}
 	if len(refspecs) == 1 { // the server has no HEAD, or has lost it
-		steps = append(steps, call{args: []string{"update-ref", "-d", fetchedHead}})
+		steps = append(steps, command{args: []string{"update-ref", "-d", fetchedHead}})
 	}
 	for _, step := range steps {
 		if _, err := r.run(ctx, step); err != nil {

@@ -16,7 +16,7 @@ import (
 )
 
 func TestAFetchNeverTouchesAResult(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	r, s := w.open("file://" + w.source)
 	dir := w.checkout(r, s)
 	tip := w.commit(dir, "mine", "")
@@ -59,7 +59,7 @@ func TestParseAddress(t *testing.T) {
 }
 
 func TestCredentialsReachOnlyTheirHostAndNoFile(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.git(w.root, "config", "--global", "credential.helper", "store")
 	backend := &cgi.Handler{Path: testnet.Program(t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + w.root, "GIT_HTTP_EXPORT_ALL=1"}}
 	const secret = "a-made-up-token-of-some-length"

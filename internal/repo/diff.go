@@ -31,13 +31,13 @@ func (r *Repo) compare(ctx context.Context, from, to Commit, w io.Writer, format
 	if err := r.checkCommits(from, to); err != nil {
 		return err
 	}
-	_, err := r.run(ctx, call{args: diffArgs(from, to, format...), env: []string{maxAllocation}, stdout: w})
+	_, err := r.run(ctx, command{args: diffArgs(from, to, format...), env: []string{maxAllocation}, stdout: w})
 	return err
 }
 
-// measure counts the files and lines that differ, and picks out protected paths.
-func (r *Repo) measure(ctx context.Context, env []string, from, to Commit) (Received, error) {
-	out, err := r.run(ctx, call{args: diffArgs(from, to, "--numstat", "-z"), env: env})
+// diffStats counts the files and lines that differ, and picks out protected paths.
+func (r *Repo) diffStats(ctx context.Context, env []string, from, to Commit) (Received, error) {
+	out, err := r.run(ctx, command{args: diffArgs(from, to, "--numstat", "-z"), env: env})
 	next := func(end string) (field string) {
 		field, out, _ = strings.Cut(out, end)
 		return field

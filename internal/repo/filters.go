@@ -22,7 +22,7 @@ type Filters struct {
 	Usable []string // those that a sandbox has commands for
 	Known  []string // both, and all others that the user has set up
 
-	// Config and Attributes are for the checkout's git folder. The user's
+	// Config and Attributes are for the checkout's git directory. The user's
 	// global settings reach a sandbox in another way.
 	Config, Attributes string
 }
@@ -30,7 +30,7 @@ type Filters struct {
 // LFS reports whether the attributes name Git LFS.
 func (f Filters) LFS() bool { return slices.Contains(f.Named, "lfs") }
 
-// lfsConfig holds however LFS was installed, and even with --skip-smudge.
+// lfsConfig turns LFS on however it was installed, even with --skip-smudge.
 const lfsConfig = `[filter "lfs"]
 	clean = git-lfs clean -- %f
 	smudge = git-lfs smudge -- %f
@@ -41,9 +41,9 @@ const lfsConfig = `[filter "lfs"]
 
 var filterAttribute = regexp.MustCompile(`(?m)^[ \t]*[^#\s].*[ \t]filter=(\S+).*$`)
 
-// Filters returns those for a checkout of commit.
+// Filters returns the filters for a checkout of commit.
 func (r *Repo) Filters(ctx context.Context, commit Commit) (Filters, error) {
-	if known, ok := r.filtersAt.Load(commit); ok {
+	if known, ok := r.filterCache.Load(commit); ok {
 		return known.(Filters), nil
 	}
 	if err := r.checkCommits(commit); err != nil {
@@ -51,10 +51,10 @@ func (r *Repo) Filters(ctx context.Context, commit Commit) (Filters, error) {
 	}
 	committed, err := r.git(ctx, "grep", "-h", "--text", "--no-color", "--no-line-number", "--no-column", "--no-textconv", "--no-recurse-submodules",
 		"--fixed-strings", "-e", "filter=", string(commit), "--", ":(top,glob)**/.gitattributes")
-	if err != nil && !saidNo(err) {
+	if err != nil && !isExit1(err) {
 		return Filters{}, err
 	}
-	f := Filters{Attributes: r.ownFilterAttributes()}
+	f := Filters{Attributes: r.localFilterAttributes()}
 	for _, match := range filterAttribute.FindAllStringSubmatch(f.Attributes+committed, -1) {
 		f.Named = append(f.Named, match[1])
 	}
@@ -69,13 +69,13 @@ func (r *Repo) Filters(ctx context.Context, commit Commit) (Filters, error) {
 		}
 	}
 	f.Known = slices.Concat(f.Named, slices.Sorted(maps.Keys(r.filters)), []string{"lfs", "git-crypt"})
-	r.filtersAt.Store(commit, f)
+	r.filterCache.Store(commit, f)
 	return f, nil
 }
 
-// ownFilterAttributes returns the lines of info/attributes that name a filter. A
+// localFilterAttributes returns the lines of info/attributes that name a filter. A
 // sandbox may have written that file, so nothing else of it is passed on.
-func (r *Repo) ownFilterAttributes() string {
+func (r *Repo) localFilterAttributes() string {
 	root, err := os.OpenRoot(r.GitDir)
 	if err != nil {
 		return ""
@@ -86,7 +86,7 @@ func (r *Repo) ownFilterAttributes() string {
 		return "" // as git does
 	}
 	defer file.Close()
-	text := &bounded{limit: maxOutput}
+	text := &limitedBuffer{limit: maxOutput}
 	_, _ = file.WriteTo(text)
 	return strings.Join(append(filterAttribute.FindAllString(text.data.String(), -1), ""), "\n")
 }
@@ -105,11 +105,11 @@ func openRegular(root *os.Root, name string) (*os.File, error) {
 }
 
 // A filter holds the settings of one filter by their last name, such as "clean".
-type filter map[string]scoped
+type filter map[string]filterSetting
 
-type scoped struct {
+type filterSetting struct {
 	value string
-	own   bool // from the repository's config
+	local bool // from the repository's config
 }
 
 // usable is false for git-crypt, whose key would open every secret in the history,
@@ -123,7 +123,7 @@ func (f filter) usable(name string) bool {
 func (f filter) config(name string) (text string) {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
 	for _, key := range []string{"clean", "smudge", "process"} {
-		if f[key].own {
+		if f[key].local {
 			text += fmt.Sprintf("\t%s = \"%s\"\n", key, escape(f[key].value))
 		}
 	}

@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	maxOutput    = 64 << 20
-	maxComplaint = 4 << 10
+	maxOutput = 64 << 20
+	maxStderr = 4 << 10
 )
 
 // A setting is a line of git's config, given for one command.
 type setting struct{ key, value string }
 
-// A call is one run of git.
-type call struct {
+// A command is one git process.
+type command struct {
 	args     []string
 	dir      string // where git starts, to find a repository by itself; "": the Repo
 	env      []string
@@ -51,8 +51,8 @@ func hostEnv(environ []string) []string {
 		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never")
 }
 
-// inert turns off the programs and the upkeep that git would start by itself.
-func inert() []setting {
+// safeSettings turns off the hooks and the maintenance that git would start by itself.
+func safeSettings() []setting {
 	return []setting{
 		{"core.hooksPath", "/dev/null"}, {"core.fsmonitor", ""}, {"core.alternateRefsCommand", "true"},
 		{"gc.auto", "0"}, {"maintenance.auto", "false"}, {"core.quotePath", "false"},
@@ -61,17 +61,17 @@ func inert() []setting {
 
 // git runs a plain command in the repository.
 func (r *Repo) git(ctx context.Context, args ...string) (string, error) {
-	return r.run(ctx, call{args: args})
+	return r.run(ctx, command{args: args})
 }
 
 // run returns the command's output without its last newline.
-func (r *Repo) run(ctx context.Context, c call) (string, error) {
+func (r *Repo) run(ctx context.Context, c command) (string, error) {
 	cmd := exec.CommandContext(ctx, r.program, c.args...)
 	cmd.Dir, cmd.Env = c.dir, slices.Clone(r.env)
 	if c.dir == "" {
-		cmd.Dir, cmd.Env = r.Dir, append(cmd.Env, "GIT_DIR="+r.ownDir)
+		cmd.Dir, cmd.Env = r.Dir, append(cmd.Env, "GIT_DIR="+r.headDir)
 	}
-	settings := append(inert(), c.settings...)
+	settings := append(safeSettings(), c.settings...)
 	cmd.Env = append(append(cmd.Env, c.env...), fmt.Sprint("GIT_CONFIG_COUNT=", len(settings)))
 	for i, s := range settings {
 		cmd.Env = append(cmd.Env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, s.key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, s.value))
@@ -81,8 +81,8 @@ func (r *Repo) run(ctx context.Context, c call) (string, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second
-	out, complaint := &bounded{limit: maxOutput}, &bounded{limit: maxComplaint, drain: true}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.stdin, c.stdout, complaint
+	out, stderr := &limitedBuffer{limit: maxOutput}, &limitedBuffer{limit: maxStderr, truncate: true}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.stdin, c.stdout, stderr
 	if c.stdout == nil {
 		cmd.Stdout = out
 	}
@@ -94,7 +94,7 @@ func (r *Repo) run(ctx context.Context, c call) (string, error) {
 	case out.full:
 		return "", fmt.Errorf("git %s: more than %d MiB of output", c.args[0], maxOutput>>20)
 	default:
-		return "", &gitError{c.args[0], oneLine(complaint.data.String(), c.secrets), err}
+		return "", &gitError{c.args[0], oneLine(stderr.data.String(), c.secrets), err}
 	}
 }
 
@@ -115,43 +115,43 @@ func oneLine(text string, secrets []string) string {
 }
 
 type gitError struct {
-	command, complaint string
+	subcommand, stderr string
 	cause              error
 }
 
 func (e *gitError) Unwrap() error { return e.cause }
 
 func (e *gitError) Error() string {
-	if e.complaint == "" {
-		return "git " + e.command + ": " + e.cause.Error()
+	if e.stderr == "" {
+		return "git " + e.subcommand + ": " + e.cause.Error()
 	}
-	return "git " + e.command + ": " + e.complaint
+	return "git " + e.subcommand + ": " + e.stderr
 }
 
-// saidNo reports whether git exited with 1, its answer for "there is none".
-func saidNo(err error) bool {
+// isExit1 reports whether git exited with 1, which is how a query answers "no".
+func isExit1(err error) bool {
 	var exit *exec.ExitError
 	return errors.As(err, &exit) && exit.ExitCode() == 1
 }
 
-// A bounded buffer fails past its limit, or with drain drops the rest.
-type bounded struct {
-	data        bytes.Buffer
-	limit       int
-	drain, full bool
+// A limitedBuffer fails past its limit, or with truncate drops the rest.
+type limitedBuffer struct {
+	data           bytes.Buffer
+	limit          int
+	truncate, full bool
 }
 
-func (b *bounded) Write(p []byte) (int, error) {
+func (b *limitedBuffer) Write(p []byte) (int, error) {
 	n, _ := b.data.Write(p[:min(len(p), b.limit-b.data.Len())])
-	if b.full = n < len(p); b.full && !b.drain {
+	if b.full = n < len(p); b.full && !b.truncate {
 		return n, io.ErrShortWrite
 	}
 	return len(p), nil
 }
 
-// searchPath joins folders for GIT_ALTERNATE_OBJECT_DIRECTORIES, where a colon
+// alternatesEnv joins directories for GIT_ALTERNATE_OBJECT_DIRECTORIES, where a colon
 // in a name needs quotes.
-func searchPath(dirs ...string) string {
+func alternatesEnv(dirs ...string) string {
 	quoted := make([]string, len(dirs))
 	for i, dir := range dirs {
 		quoted[i] = quote(dir)

@@ -20,13 +20,13 @@ import (
 	"sbx/internal/hint"
 )
 
-// LFSFolder returns the folder beside pack that holds the work's Git LFS objects,
+// LFSFolder returns the directory beside pack that holds the work's Git LFS objects,
 // each named by its hash. It exists only if the work may have LFS files.
 func LFSFolder(pack string) string { return pack + ".lfs" }
 
-// lfsStore returns the folder in which Git LFS keeps the repository's data. It
+// lfsStore returns the directory in which Git LFS keeps the repository's data. It
 // may not exist. An earlier sandbox could have put a symlink there, so only
-// the user's setting can lead out of the git folder.
+// the user's setting can lead out of the git directory.
 func (r *Repo) lfsStore() (string, error) {
 	dir := cmp.Or(r.lfsStorage, "lfs")
 	if !filepath.IsAbs(dir) {
@@ -44,7 +44,7 @@ func (r *Repo) lfsStore() (string, error) {
 	return dir, nil
 }
 
-// LFSObjects returns the folder of LFS objects to share read-only, or "".
+// LFSObjects returns the directory of LFS objects to share read-only, or "".
 func (r *Repo) LFSObjects() string {
 	dir, err := r.lfsStore()
 	objects := filepath.Join(dir, "objects")
@@ -67,14 +67,14 @@ const maxPointer = 1024
 // pointerBlob matches a pointer in the output of `git cat-file --batch`.
 var pointerBlob = regexp.MustCompile(`(?m)^([0-9a-f]+) blob \d+\n\s*version \S+\s+(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\s+size (\d{1,18})\s`)
 
-// pointers finds those in the commits that revisions select, at any path.
+// pointers finds the LFS pointers in the commits that revisions select, at any path.
 func (r *Repo) pointers(ctx context.Context, env []string, revisions ...string) (found []pointer, err error) {
 	small := fmt.Sprint("--filter=blob:limit=", maxPointer)
-	names, err := r.run(ctx, call{env: env, args: slices.Concat([]string{"rev-list", "--objects", "--no-object-names", small}, revisions, []string{"--"})})
+	names, err := r.run(ctx, command{env: env, args: slices.Concat([]string{"rev-list", "--objects", "--no-object-names", small}, revisions, []string{"--"})})
 	if err != nil || names == "" {
 		return nil, err
 	}
-	types, err := r.run(ctx, call{env: env, stdin: strings.NewReader(names), args: []string{"cat-file", "--buffer", "--batch-check=%(objecttype) %(objectname)"}})
+	types, err := r.run(ctx, command{env: env, stdin: strings.NewReader(names), args: []string{"cat-file", "--buffer", "--batch-check=%(objecttype) %(objectname)"}})
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (r *Repo) pointers(ctx context.Context, env []string, revisions ...string) 
 		}
 	}
 	for some := range slices.Chunk(blobs, maxOutput/maxPointer/2) {
-		out, err := r.run(ctx, call{env: env, stdin: strings.NewReader(strings.Join(some, "\n")), args: []string{"cat-file", "--buffer", "--batch"}})
+		out, err := r.run(ctx, command{env: env, stdin: strings.NewReader(strings.Join(some, "\n")), args: []string{"cat-file", "--buffer", "--batch"}})
 		if err != nil {
 			return nil, err
 		}
@@ -99,8 +99,9 @@ func (r *Repo) pointers(ctx context.Context, env []string, revisions ...string) 
 }
 
 // checkLFS fails unless every new pointer has its data, in the repository or
-// beside pack. It returns those of the second kind, and drops all else there.
-func (r *Repo) checkLFS(ctx context.Context, env []string, base Commit, pack string, tip Commit) (came []pointer, err error) {
+// beside pack. It returns the pointers whose data is beside pack, and deletes
+// the other files there.
+func (r *Repo) checkLFS(ctx context.Context, env []string, base Commit, pack string, tip Commit) (received []pointer, err error) {
 	root, err := os.OpenRoot(LFSFolder(pack))
 	if pack == "" || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -116,7 +117,7 @@ func (r *Repo) checkLFS(ctx context.Context, env []string, base Commit, pack str
 	for _, p := range pointers {
 		err := p.copy(io.Discard, root)
 		if err == nil {
-			came, needed[p.oid] = append(came, p), true
+			received, needed[p.oid] = append(received, p), true
 		}
 		if err == nil || r.storesLFS(p) {
 			continue
@@ -132,7 +133,7 @@ func (r *Repo) checkLFS(ctx context.Context, env []string, base Commit, pack str
 			err = errors.Join(err, root.Remove(entry.Name()))
 		}
 	}
-	return came, err
+	return received, err
 }
 
 func (r *Repo) storesLFS(p pointer) bool {
@@ -141,7 +142,7 @@ func (r *Repo) storesLFS(p pointer) bool {
 	return err == nil && statErr == nil && info.Size() == p.size
 }
 
-// copy writes p's object from a folder, and checks its size and hash.
+// copy writes p's object from a directory, and checks its size and hash.
 func (p pointer) copy(to io.Writer, from *os.Root) error {
 	file, err := openRegular(from, p.oid)
 	if err != nil {

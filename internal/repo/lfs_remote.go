@@ -19,7 +19,7 @@ import (
 func (r *Repo) missingLFS(ctx context.Context, commit Commit) []string {
 	_, err := r.lfsStore()
 	if err == nil && r.URL != "" {
-		err = r.runLFS(ctx, commit, r.address.call("lfs", "fetch", "origin", string(commit)))
+		err = r.runLFS(ctx, commit, r.address.command("lfs", "fetch", "origin", string(commit)))
 	}
 	var pointers []pointer
 	if err == nil {
@@ -35,7 +35,7 @@ func (r *Repo) missingLFS(ctx context.Context, commit Commit) []string {
 }
 
 // pushLFS does the work of git-lfs's pre-push hook, with the login of push.
-func (r *Repo) pushLFS(ctx context.Context, push call, url string, p Push) error {
+func (r *Repo) pushLFS(ctx context.Context, push command, url string, p Push) error {
 	if filters, err := r.Filters(ctx, p.Tip); err != nil || !filters.LFS() && r.LFSObjects() == "" {
 		return err
 	} else if !filters.LFS() { // an earlier commit may have used it
@@ -67,7 +67,7 @@ func (r *Repo) pushLFS(ctx context.Context, push call, url string, p Push) error
 
 // runLFS runs git-lfs, unless a .lfsconfig would choose its server: a sandbox may
 // have written that file.
-func (r *Repo) runLFS(ctx context.Context, commit Commit, c call) error {
+func (r *Repo) runLFS(ctx context.Context, commit Commit, c command) error {
 	if r.lfsURL != "" {
 		c.settings = append(c.settings, setting{"lfs.pushurl", cmp.Or(r.lfsPushURL, r.lfsURL)})
 	} else if r.namesLFSServer(ctx, commit) {

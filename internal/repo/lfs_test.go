@@ -19,7 +19,7 @@ import (
 // The server knows nothing of git, so each push ends in an error.
 func TestLFSUploadUsesTheTokenAndLogsNoSecret(t *testing.T) {
 	testnet.Program(t, "git-lfs")
-	w := newWorld(t)
+	w := newFixture(t)
 	w.git(w.source, "lfs", "install", "--local")
 	w.git(w.source, "lfs", "track", "*.bin")
 	w.git(w.source, "config", "lfs.transfer.maxretries", "1")

@@ -56,8 +56,8 @@ type Push struct {
 	Tip         Commit
 	Proxy       *url.URL // nil: as git is set up
 
-	// The caller answers for Token belonging to that server. With "", or over
-	// ssh, the user's own credentials serve. It is in no argument, file or error.
+	// The caller must check that Token is meant for that server. With "", or over
+	// ssh, git uses the user's own credentials. It is in no argument, file or error.
 	Token string
 }
 
@@ -74,14 +74,14 @@ func (r *Repo) Push(ctx context.Context, p Push) error {
 		}
 	case strings.ContainsFunc(p.Token, unicode.IsControl):
 		return hint.With(errors.New("the token has a line break or another control character"), "copy it again")
-	case a.inTheClear():
+	case a.isCleartext():
 		return hint.With(fmt.Errorf("%s is not encrypted, so it gets no token", a.url), "use an https URL")
 	default:
 		a = a.withToken(p.Token)
 	}
 	// A lease with no value holds only while there is no such branch.
 	ref := heads + p.Branch
-	c := a.call("push", "--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no",
+	c := a.command("push", "--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no",
 		"--force-with-lease="+ref+":", "--", a.url, string(p.Tip)+":"+ref)
 	forURL := "http." + a.url + "." // outranks the user's settings for the host
 	if p.Token != "" {
@@ -96,7 +96,7 @@ func (r *Repo) Push(ctx context.Context, p Push) error {
 		return err
 	}
 	_, err = r.run(ctx, c)
-	if failed, ok := errors.AsType[*gitError](err); ok && strings.Contains(failed.complaint, "(stale info)") {
+	if failed, ok := errors.AsType[*gitError](err); ok && strings.Contains(failed.stderr, "(stale info)") {
 		return ErrTaken
 	}
 	return err

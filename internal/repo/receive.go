@@ -21,7 +21,7 @@ import (
 // MaxPack is the size in bytes of the largest pack that Receive takes.
 const MaxPack = 1 << 30
 
-// A small pack can unfold into a huge object or an endless tree.
+// A small pack can expand into a huge object or an endless tree.
 const (
 	maxObjects    = 1_000_000
 	maxAllocation = "GIT_ALLOC_LIMIT=1g"
@@ -43,7 +43,7 @@ type Received struct {
 // Receive creates a branch at tip: the one named, or the next free one. The
 // file pack holds the objects that s lacks, or is "" if there are none. Neither
 // it nor tip is trusted, and nothing enters the repository until both have
-// passed every check, in the folder scratch. Tip need not descend from s.
+// passed every check, in the directory scratch. Tip need not descend from s.
 func (r *Repo) Receive(ctx context.Context, s Start, pack string, tip Commit, scratch, branch string) (Received, error) {
 	if err := errors.Join(r.checkCommits(s.Commit, tip), checkRef(branch)); err != nil {
 		return Received{}, err
@@ -51,7 +51,7 @@ func (r *Repo) Receive(ctx context.Context, s Start, pack string, tip Commit, sc
 	var got Received
 	var err error
 	if tip != s.Commit {
-		if got, err = r.admit(ctx, s.Commit, pack, tip, scratch); err != nil {
+		if got, err = r.importPack(ctx, s.Commit, pack, tip, scratch); err != nil {
 			return Received{}, fmt.Errorf("the work was not taken into the repository: %w", err)
 		}
 	}
@@ -72,11 +72,11 @@ func (r *Repo) CheckWritable() error {
 	return nil
 }
 
-// admit checks the objects below scratch, so that a kill leaves nothing
-// in the repository, and then has git take them in.
-func (r *Repo) admit(ctx context.Context, base Commit, pack string, tip Commit, scratch string) (Received, error) {
+// importPack verifies the objects in a quarantine below scratch, so that a kill
+// leaves nothing in the repository, and then adds them to it.
+func (r *Repo) importPack(ctx context.Context, base Commit, pack string, tip Commit, scratch string) (Received, error) {
 	if pack == "" {
-		got, _, err := r.examine(ctx, []string{maxAllocation}, base, pack, tip)
+		got, _, err := r.verify(ctx, []string{maxAllocation}, base, pack, tip)
 		return got, err
 	}
 	quarantine, err := os.MkdirTemp(scratch, "objects-")
@@ -84,7 +84,7 @@ func (r *Repo) admit(ctx context.Context, base Commit, pack string, tip Commit, 
 		return Received{}, err
 	}
 	defer func() { _ = os.RemoveAll(quarantine) }()
-	got, lfs, err := r.examine(ctx, r.within(quarantine), base, pack, tip)
+	got, lfs, err := r.verify(ctx, r.quarantineEnv(quarantine), base, pack, tip)
 	if err != nil || got.Commits == 0 {
 		return got, err
 	}
@@ -96,7 +96,7 @@ func (r *Repo) admit(ctx context.Context, base Commit, pack string, tip Commit, 
 }
 
 // Preview checks pack and tip as Receive does, and writes their Diff from s. The
-// objects get no further than a passing folder in scratch.
+// objects go only to a temporary directory in scratch.
 func (r *Repo) Preview(ctx context.Context, s Start, pack string, tip Commit, scratch string, diff io.Writer) (Received, error) {
 	if err := r.checkCommits(s.Commit, tip); err != nil || tip == s.Commit {
 		return Received{Tip: tip}, err
@@ -106,23 +106,23 @@ func (r *Repo) Preview(ctx context.Context, s Start, pack string, tip Commit, sc
 		return Received{}, err
 	}
 	defer func() { _ = os.RemoveAll(quarantine) }()
-	got, _, err := r.examine(ctx, r.within(quarantine), s.Commit, pack, tip)
+	got, _, err := r.verify(ctx, r.quarantineEnv(quarantine), s.Commit, pack, tip)
 	if err != nil {
 		return Received{}, err
 	}
 	got.Tip = tip
-	_, err = r.run(ctx, call{args: diffArgs(s.Commit, tip, "--patch", "--binary"), env: r.within(quarantine), stdout: diff})
+	_, err = r.run(ctx, command{args: diffArgs(s.Commit, tip, "--patch", "--binary"), env: r.quarantineEnv(quarantine), stdout: diff})
 	return got, err
 }
 
-// within returns the variables with which git writes objects only to quarantine.
-func (r *Repo) within(quarantine string) []string {
-	return []string{"GIT_OBJECT_DIRECTORY=" + quarantine, searchPath(filepath.Join(r.GitDir, "objects")), maxAllocation}
+// quarantineEnv returns the variables with which git writes objects only to quarantine.
+func (r *Repo) quarantineEnv(quarantine string) []string {
+	return []string{"GIT_OBJECT_DIRECTORY=" + quarantine, alternatesEnv(filepath.Join(r.GitDir, "objects")), maxAllocation}
 }
 
-// examine puts the objects where env says, and checks and measures them. It also
+// verify puts the objects where env says, checks them and counts the changes. It also
 // returns the LFS objects that came with them.
-func (r *Repo) examine(ctx context.Context, env []string, base Commit, pack string, tip Commit) (Received, []pointer, error) {
+func (r *Repo) verify(ctx context.Context, env []string, base Commit, pack string, tip Commit) (Received, []pointer, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxCheckTime, fmt.Errorf("not done after %v", maxCheckTime))
 	defer cancel()
 	if pack != "" {
@@ -130,7 +130,7 @@ func (r *Repo) examine(ctx context.Context, env []string, base Commit, pack stri
 			return Received{}, nil, err
 		}
 	}
-	commits, err := r.walk(ctx, env, base, tip)
+	commits, err := r.checkConnected(ctx, env, base, tip)
 	if err != nil {
 		return Received{}, nil, err
 	}
@@ -138,7 +138,7 @@ func (r *Repo) examine(ctx context.Context, env []string, base Commit, pack stri
 	if err != nil {
 		return Received{}, nil, err
 	}
-	got, err := r.measure(ctx, env, base, tip)
+	got, err := r.diffStats(ctx, env, base, tip)
 	got.Commits = commits
 	return got, lfs, err
 }
@@ -166,16 +166,16 @@ func (r *Repo) indexPack(ctx context.Context, env []string, pack string) error {
 	if binary.BigEndian.Uint32(header[8:]) > maxObjects {
 		return fmt.Errorf("the pack claims more than %d objects", maxObjects)
 	}
-	_, err = r.run(ctx, call{env: env, stdin: f, args: []string{
+	_, err = r.run(ctx, command{env: env, stdin: f, args: []string{
 		"index-pack", "--stdin", "--strict", "--fix-thin", "--threads=1", "--max-input-size=" + strconv.Itoa(MaxPack),
 	}})
 	return err
 }
 
-// walk checks that tip is a commit and that all it refers to is there. It
+// checkConnected checks that tip is a commit and that all it refers to is there. It
 // counts the commits that base lacks.
-func (r *Repo) walk(ctx context.Context, env []string, base, tip Commit) (commits int, err error) {
-	out, err := r.run(ctx, call{env: env, args: []string{"rev-list", "--objects", string(tip), "^" + string(base), "--"}})
+func (r *Repo) checkConnected(ctx context.Context, env []string, base, tip Commit) (commits int, err error) {
+	out, err := r.run(ctx, command{env: env, args: []string{"rev-list", "--objects", string(tip), "^" + string(base), "--"}})
 	if err != nil {
 		return 0, err
 	}
@@ -189,7 +189,7 @@ func (r *Repo) walk(ctx context.Context, env []string, base, tip Commit) (commit
 	if strings.HasPrefix(out+"\n", string(tip)+"\n") {
 		return commits, nil
 	}
-	kind, err := r.run(ctx, call{env: env, args: []string{"cat-file", "-t", string(tip)}})
+	kind, err := r.run(ctx, command{env: env, args: []string{"cat-file", "-t", string(tip)}})
 	if err == nil && kind != "commit" {
 		err = fmt.Errorf("%s is a %s, not a commit", tip, kind)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func TestHostileWorkLeavesNoTrace(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	r, s := w.open(w.source)
 	dir := w.checkout(r, s)
 	tip := w.commit(dir, "new", "text\n")
@@ -70,7 +70,7 @@ func TestHostileWorkLeavesNoTrace(t *testing.T) {
 }
 
 func TestRewrittenHistoryIsTaken(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	r, s := w.open(w.source)
 	dir := w.checkout(r, s)
 	for i, c := range []struct {
@@ -94,7 +94,7 @@ func TestRewrittenHistoryIsTaken(t *testing.T) {
 }
 
 func TestProtectedPathsAreNamed(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.git(w.source, "config", "core.hooksPath", ".husky/_")
 	r, s := w.open(w.source)
 	dir := w.checkout(r, s)
@@ -108,7 +108,7 @@ func TestProtectedPathsAreNamed(t *testing.T) {
 }
 
 func TestReceiversNeverShareABranch(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	one, s := w.open(w.source)
 	other, _ := w.open(w.source) // as a second sbx would
 	dir := w.checkout(one, s)
@@ -133,7 +133,7 @@ func TestReceiversNeverShareABranch(t *testing.T) {
 }
 
 func TestFreeNames(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	for _, ref := range []string{"heads/fix-2", "heads/team/a", "remotes/origin/theirs"} {
 		w.git(w.source, "update-ref", "refs/"+ref, "HEAD~")
 	}
@@ -153,7 +153,7 @@ func TestFreeNames(t *testing.T) {
 }
 
 func TestCheckBranchName(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	for _, name := range []string{"a", "a/b.c", "é", "a@b", "a-", "$(x);'"} {
 		w.must(CheckBranchName(name))
 		w.git(w.source, "check-ref-format", "--branch", name)

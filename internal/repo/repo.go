@@ -1,6 +1,9 @@
-// Package repo is the host's git. It makes checkouts for sandboxes, and turns
+// Package repo runs git on the host. It makes checkouts for sandboxes, and turns
 // the objects that come back into branches. It prints nothing, and never runs
-// git in a checkout once a sandbox has had it.
+// git in a checkout that a sandbox has used.
+//
+// The usual order is [Open], [Repo.Start], [Repo.Checkout] and [Repo.Receive].
+// Every git process starts in git.go.
 package repo
 
 import (
@@ -20,29 +23,29 @@ import (
 // A Commit is a commit's full name, in lower-case hexadecimal.
 type Commit string
 
-// A Repo is the user's repository, or sbx's kept clone of a URL. Its methods
-// may be called at the same time.
+// A Repo is the user's repository, or the clone that sbx keeps of a URL. It is
+// safe for concurrent use.
 type Repo struct {
 	Dir    string // the top of the work tree; GitDir if there is none
-	GitDir string // the folder with the objects and branches
+	GitDir string // the directory with the objects and branches
 	URL    string // without credentials; "" for a path
 
-	program    string
-	env        []string
-	ownDir     string // holds HEAD; not GitDir in a linked worktree
-	bare       bool
-	sha256     bool
-	filters    map[string]filter // those in the config
-	filtersAt  sync.Map          // the Filters of each Commit
-	lfsStorage string            // lfs.storage
-	lfsURL     string            // lfs.url
-	lfsPushURL string            // lfs.pushurl
-	hooks      string            // core.hooksPath, from the top of the work tree
-	address    address           // of URL
-	remoteHead string            // URL's default branch
+	program     string
+	env         []string
+	headDir     string // holds HEAD; not GitDir in a linked worktree
+	bare        bool
+	sha256      bool
+	filters     map[string]filter // those in the config
+	filterCache sync.Map          // the Filters of each Commit
+	lfsStorage  string            // lfs.storage
+	lfsURL      string            // lfs.url
+	lfsPushURL  string            // lfs.pushurl
+	hooks       string            // core.hooksPath, from the top of the work tree
+	address     address           // of URL
+	remoteHead  string            // URL's default branch
 
 	mu       sync.Mutex
-	promised map[string]string // the names that FreeNames gave out, and what each was made from
+	reserved map[string]string // each name that FreeNames returned, to the name that was asked for
 }
 
 // Open finds the repository at a path. For a URL it makes the kept clone, or
@@ -52,9 +55,9 @@ func Open(ctx context.Context, paths config.Paths, where string, environ []strin
 	if err != nil {
 		return nil, hint.With(err, "install git 2.31 or later")
 	}
-	r := &Repo{program: program, env: hostEnv(environ), filters: map[string]filter{}, promised: map[string]string{}}
+	r := &Repo{program: program, env: hostEnv(environ), filters: map[string]filter{}, reserved: map[string]string{}}
 	if _, err := os.Stat(where); err != nil && isURL(where) {
-		if where, err = r.keepClone(ctx, paths, where, environ); err != nil {
+		if where, err = r.updateClone(ctx, paths, where, environ); err != nil {
 			return nil, err
 		}
 	}
@@ -83,7 +86,7 @@ func (r *Repo) find(ctx context.Context, paths config.Paths, where string) error
 			return hint.With(fmt.Errorf("%q was written by a sandbox, so git must not run there", where), "name the repository that holds the "+kind+"'s branch")
 		}
 	}
-	out, err := r.run(ctx, call{dir: dir, args: []string{
+	out, err := r.run(ctx, command{dir: dir, args: []string{
 		"rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--show-object-format", "--is-inside-work-tree",
 	}})
 	if err != nil {
@@ -95,9 +98,9 @@ func (r *Repo) find(ctx context.Context, paths config.Paths, where string) error
 	} else if len(lines) != 4 {
 		return hint.With(fmt.Errorf("the path of %q has a line break", where), "rename the folder")
 	}
-	r.ownDir, r.GitDir, r.sha256, r.bare = lines[0], lines[1], lines[2] == "sha256", lines[3] != "true"
+	r.headDir, r.GitDir, r.sha256, r.bare = lines[0], lines[1], lines[2] == "sha256", lines[3] != "true"
 	if r.Dir = r.GitDir; !r.bare {
-		r.Dir, err = r.run(ctx, call{dir: dir, args: []string{"rev-parse", "--show-toplevel"}})
+		r.Dir, err = r.run(ctx, command{dir: dir, args: []string{"rev-parse", "--show-toplevel"}})
 	}
 	return err
 }
@@ -110,8 +113,8 @@ func realPath(path string) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
-// readConfig notes the filters and hooks, and refuses a partial clone before git could
-// try to fetch what it lacks.
+// readConfig reads the filters and hooks. It refuses a partial clone before git
+// can try to fetch the missing objects.
 func (r *Repo) readConfig(ctx context.Context) error {
 	out, err := r.git(ctx, "config", "--list", "--show-scope", "-z")
 	if err != nil {
@@ -120,7 +123,7 @@ func (r *Repo) readConfig(ctx context.Context) error {
 	for fields := strings.Split(out, "\x00"); len(fields) >= 2; fields = fields[2:] {
 		key, value, _ := strings.Cut(fields[1], "\n")
 		switch section, rest, _ := strings.Cut(key, "."); {
-		case fields[0] == "command": // our own
+		case fields[0] == "command": // set by run
 		case key == "core.hookspath":
 			// Husky names .husky/_, whose scripts run those of .husky.
 			r.hooks = strings.TrimSuffix(strings.TrimPrefix(filepath.Clean(value), r.Dir+"/"), "/_")
@@ -129,7 +132,7 @@ func (r *Repo) readConfig(ctx context.Context) error {
 			if r.filters[rest[:dot]] == nil {
 				r.filters[rest[:dot]] = filter{}
 			}
-			r.filters[rest[:dot]][rest[dot+1:]] = scoped{value, fields[0] == "local" || fields[0] == "worktree"}
+			r.filters[rest[:dot]][rest[dot+1:]] = filterSetting{value, fields[0] == "local" || fields[0] == "worktree"}
 		case key == "lfs.storage":
 			r.lfsStorage = value
 		case key == "lfs.url":
@@ -150,7 +153,7 @@ func (r *Repo) Uncommitted(ctx context.Context) ([]string, error) {
 		return nil, nil
 	}
 	// To look inside a submodule, git would run there, with that one's filters.
-	c := call{args: []string{"status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty"}}
+	c := command{args: []string{"status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty"}}
 	for name := range r.filters {
 		key := "filter." + name
 		c.settings = append(c.settings, setting{key + ".clean", ""}, setting{key + ".process", ""}, setting{key + ".required", "false"})

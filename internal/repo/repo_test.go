@@ -12,20 +12,20 @@ import (
 )
 
 func TestEveryKindOfRepositoryTakesWorkBack(t *testing.T) {
-	clone := func(flags ...string) func(*world) string {
-		return func(w *world) string {
+	clone := func(flags ...string) func(*fixture) string {
+		return func(w *fixture) string {
 			w.git(w.root, append([]string{"clone", "file://" + w.source, "a: clone"}, flags...)...)
 			return filepath.Join(w.root, "a: clone")
 		}
 	}
-	for name, prepare := range map[string]func(*world) string{
-		"folder":     func(w *world) string { return filepath.Join(w.source, "sub") },
-		"sha256":     func(w *world) string { return w.source },
-		"sha256 URL": func(w *world) string { return "file://" + w.source },
+	for name, prepare := range map[string]func(*fixture) string{
+		"folder":     func(w *fixture) string { return filepath.Join(w.source, "sub") },
+		"sha256":     func(w *fixture) string { return w.source },
+		"sha256 URL": func(w *fixture) string { return "file://" + w.source },
 		"bare":       clone("--bare"),
 		"shallow":    clone("--depth=1"),
 		"alternates": clone("--reference=source"),
-		"worktree": func(w *world) string {
+		"worktree": func(w *fixture) string {
 			w.git(w.source, "worktree", "add", "../linked")
 			w.commit(w.source, "later", "")
 			return filepath.Join(w.root, "linked")
@@ -36,7 +36,7 @@ func TestEveryKindOfRepositoryTakesWorkBack(t *testing.T) {
 			if strings.HasPrefix(name, "sha256") {
 				format = "sha256"
 			}
-			w := newWorld(t, "--object-format="+format)
+			w := newFixture(t, "--object-format="+format)
 			r, s := w.open(prepare(w), "GIT_DIR=/nowhere", "GIT_INDEX_FILE=/nowhere/index", "GIT_OBJECT_DIRECTORY=/nowhere")
 			dir := w.checkout(r, s)
 			w.same(w.git(dir, "status", "--short", "--branch"), "## team/work")
@@ -54,7 +54,7 @@ func TestEveryKindOfRepositoryTakesWorkBack(t *testing.T) {
 }
 
 func TestUnusableRepositoriesAreNamed(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.git(w.source, "config", "uploadpack.allowFilter", "true")
 	w.git(w.root, "clone", "--filter=blob:none", "--bare", "file://"+w.source, "partial")
 	w.git(w.root, "init", "empty")
@@ -80,7 +80,7 @@ func TestUnusableRepositoriesAreNamed(t *testing.T) {
 }
 
 func TestWhatACheckoutLacksIsPointedOut(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	_, s := w.open(w.source)
 	w.same(fmt.Sprint(s.Notices), "[]")
 	w.write(w.source, "sub/.gitattributes", "*.bin filter=lfs\n")
@@ -101,7 +101,7 @@ func TestWhatACheckoutLacksIsPointedOut(t *testing.T) {
 }
 
 func TestPlantedProgramsNeverRun(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.commit(w.source, ".gitattributes", "a filter=x diff=x\n")
 	ran := filepath.Join(w.root, "ran")
 	w.must(os.Mkdir(ran, 0o755))
@@ -142,7 +142,7 @@ func TestPlantedProgramsNeverRun(t *testing.T) {
 }
 
 func TestGitEndsWithItsContext(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	r, _ := w.open(w.source)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -151,7 +151,7 @@ func TestGitEndsWithItsContext(t *testing.T) {
 		_, _ = output.Read(make([]byte, 64))
 		cancel()
 	}()
-	_, err := r.run(ctx, call{args: []string{"hang"}, settings: []setting{{"alias.hang", "!printf x; exec sleep 3600"}}, stdout: stdout})
+	_, err := r.run(ctx, command{args: []string{"hang"}, settings: []setting{{"alias.hang", "!printf x; exec sleep 3600"}}, stdout: stdout})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}

@@ -31,7 +31,7 @@ func (r *Repo) Start(ctx context.Context, branch string) (Start, error) {
 	if err != nil {
 		return Start{}, err
 	}
-	if s.Objects, err = r.objectFolders(ctx); err != nil {
+	if s.Objects, err = r.objectDirs(ctx); err != nil {
 		return Start{}, err
 	}
 	for _, dir := range s.Objects {
@@ -49,8 +49,8 @@ func (r *Repo) Start(ctx context.Context, branch string) (Start, error) {
 	if r.checkCommits(s.Shallow...) != nil {
 		return Start{}, fmt.Errorf("%q is damaged", filepath.Join(r.GitDir, "shallow"))
 	}
-	lacks, err := r.leftOut(ctx, s.Commit)
-	s.Notices = append(s.Notices, lacks...)
+	notices, err := r.checkoutNotices(ctx, s.Commit)
+	s.Notices = append(s.Notices, notices...)
 	return s, err
 }
 
@@ -67,26 +67,26 @@ func (r *Repo) startingPoint(ctx context.Context, branch string) (Start, error) 
 	head, name := fetchedHead, r.remoteHead
 	if r.URL == "" {
 		ref, err := r.git(ctx, "symbolic-ref", "--quiet", "HEAD")
-		if err != nil && !saidNo(err) {
+		if err != nil && !isExit1(err) {
 			return Start{}, err
 		}
 		head, name = "HEAD", strings.TrimPrefix(ref, heads)
 	}
 	tip, err := r.git(ctx, "rev-parse", "--quiet", "--verify", head+"^{commit}")
-	if saidNo(err) && r.bare { // perhaps a kept clone, opened by its path
+	if isExit1(err) && r.bare { // perhaps a kept clone, opened by its path
 		name = ""
 		tip, err = r.git(ctx, "rev-parse", "--quiet", "--verify", fetchedHead+"^{commit}")
 	}
-	if saidNo(err) {
+	if isExit1(err) {
 		err = hint.With(errors.New("the repository has no commit at HEAD to start from"), "make a first commit, or name a branch that has one")
 	}
 	return Start{Commit: Commit(tip), Branch: name}, err
 }
 
-// objectFolders lists the repository's own and its alternates. They become
-// mounts, and an earlier sandbox could write .git/objects, so a folder that is
+// objectDirs lists the repository's object store and its alternates. They become
+// mounts, and an earlier sandbox could write .git/objects, so a directory that is
 // not some repository's object store is refused.
-func (r *Repo) objectFolders(ctx context.Context) ([]string, error) {
+func (r *Repo) objectDirs(ctx context.Context) ([]string, error) {
 	out, err := r.git(ctx, "count-objects", "--verbose")
 	if err != nil {
 		return nil, err
@@ -112,11 +112,12 @@ func (r *Repo) objectFolders(ctx context.Context) ([]string, error) {
 	return dirs, nil
 }
 
-// leftOut words what a checkout of commit lacks, after it has fetched what it can.
-func (r *Repo) leftOut(ctx context.Context, commit Commit) (notices []string, err error) {
+// checkoutNotices tells the user what a checkout of commit will lack. It first
+// fetches the LFS data that it can.
+func (r *Repo) checkoutNotices(ctx context.Context, commit Commit) (notices []string, err error) {
 	if _, err := r.git(ctx, "grep", "--quiet", "--fixed-strings", "--no-textconv", "--no-recurse-submodules", "-e", "[submodule", string(commit), "--", ".gitmodules"); err == nil {
 		notices = append(notices, "submodules are not checked out: their folders start empty")
-	} else if !saidNo(err) {
+	} else if !isExit1(err) {
 		return nil, err
 	}
 	filters, err := r.Filters(ctx, commit)

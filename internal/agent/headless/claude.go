@@ -14,8 +14,8 @@ const maxCounted = 1024
 // rateLimit is Claude Code's name for a rate limit, and for a subscription's usage limit.
 const rateLimit = "rate_limit"
 
-// claudeDialect reads Claude Code's --output-format stream-json.
-type claudeDialect struct {
+// claudeParser reads Claude Code's --output-format stream-json.
+type claudeParser struct {
 	// Each block of a message comes on its own line, and repeats the usage.
 	counted map[messageKey]Tokens
 }
@@ -27,25 +27,25 @@ type claudeLine struct {
 	Type, Subtype string
 	Model         string
 	Error         string // set on a retry, and on the message that the client makes of an API error
-	Status        figure `json:"api_error_status"` // of that message; none if there was no valid response
-	RetryStatus   figure `json:"error_status"`     // the same, of a retry
+	Status        number `json:"api_error_status"` // of that message; none if there was no valid response
+	RetryStatus   number `json:"error_status"`     // the same, of a retry
 	Cause         string `json:"api_error"`
-	Attempt       figure
+	Attempt       number
 	Subagent      string `json:"parent_tool_use_id"`
 	Message       struct {
 		ID      string
-		Content list[claudeBlock]
+		Content boundedList[claudeBlock]
 		Usage   claudeUsage
 	}
 
 	IsError    bool `json:"is_error"`
 	Result     string
 	Output     json.RawMessage `json:"structured_output"`
-	Errors     list[string]
-	Turns      figure `json:"num_turns"`
-	Cost       figure `json:"total_cost_usd"`
+	Errors     boundedList[string]
+	Turns      number `json:"num_turns"`
+	Cost       number `json:"total_cost_usd"`
 	Usage      claudeUsage
-	ModelUsage map[string]struct{ InputTokens, OutputTokens, CacheReadInputTokens, CacheCreationInputTokens figure }
+	ModelUsage map[string]struct{ InputTokens, OutputTokens, CacheReadInputTokens, CacheCreationInputTokens number }
 }
 
 type claudeBlock struct {
@@ -55,15 +55,15 @@ type claudeBlock struct {
 }
 
 type claudeUsage struct {
-	Input      figure `json:"input_tokens"`
-	Output     figure `json:"output_tokens"`
-	CacheRead  figure `json:"cache_read_input_tokens"`
-	CacheWrite figure `json:"cache_creation_input_tokens"`
+	Input      number `json:"input_tokens"`
+	Output     number `json:"output_tokens"`
+	CacheRead  number `json:"cache_read_input_tokens"`
+	CacheWrite number `json:"cache_creation_input_tokens"`
 }
 
 func (u claudeUsage) tokens() Tokens { return tokensOf(u.Input, u.Output, u.CacheRead, u.CacheWrite) }
 
-func (d *claudeDialect) read(data []byte, p *progress) error {
+func (d *claudeParser) read(data []byte, p *state) error {
 	line, err := decode[claudeLine](data)
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (d *claudeDialect) read(data []byte, p *progress) error {
 		p.limited, p.unavailable = line.Error == rateLimit, line.unavailable()
 		p.emit(Error, cmp.Or(joinText(line.Message.Content), line.Error))
 	case line.Type == "assistant":
-		p.reopen()
+		p.clearResult()
 		d.count(line, p)
 		fallthrough
 	case line.Type == "user":
@@ -86,7 +86,7 @@ func (d *claudeDialect) read(data []byte, p *progress) error {
 			block.report(line.Type, p)
 		}
 	case line.Type == "result":
-		line.conclude(p)
+		line.finish(p)
 	}
 	return nil
 }
@@ -95,12 +95,12 @@ func (d *claudeDialect) read(data []byte, p *progress) error {
 func (line claudeLine) unavailable() bool {
 	const highest = 999
 	if status := max(line.Status.count(highest), line.RetryStatus.count(highest)); status != 0 {
-		return mayPass(int(status))
+		return isTransient(int(status))
 	}
 	return line.Error == "server_error" || line.Error == "unknown" && (line.Subtype == "api_retry" || line.Cause == "unexpected_response")
 }
 
-func (d *claudeDialect) count(line claudeLine, p *progress) {
+func (d *claudeParser) count(line claudeLine, p *state) {
 	key := messageKey(sha256.Sum256([]byte(line.Message.ID)))
 	before, seen := d.counted[key]
 	if !seen && line.Subagent == "" {
@@ -109,12 +109,12 @@ func (d *claudeDialect) count(line claudeLine, p *progress) {
 	if len(d.counted) >= maxCounted {
 		clear(d.counted)
 	}
-	now := line.Message.Usage.tokens().atLeast(before)
+	now := line.Message.Usage.tokens().max(before)
 	d.counted[key] = now
-	p.tokens = p.tokens.plus(now.beyond(before))
+	p.tokens = p.tokens.plus(now.minus(before))
 }
 
-func (b claudeBlock) report(role string, p *progress) {
+func (b claudeBlock) report(role string, p *state) {
 	switch {
 	case b.Type == "text" && role == "assistant":
 		p.emit(Message, b.Text)
@@ -141,7 +141,7 @@ func (b claudeBlock) input() string {
 
 // output takes both forms of a tool's result: a string, or a list of blocks.
 func (b claudeBlock) output() string {
-	if blocks, err := decode[list[claudeBlock]](b.Content); err == nil && len(blocks) > 0 {
+	if blocks, err := decode[boundedList[claudeBlock]](b.Content); err == nil && len(blocks) > 0 {
 		return joinText(blocks)
 	}
 	text, _ := decode[string](b.Content) // anything else has no text
@@ -156,14 +156,14 @@ func joinText(blocks []claudeBlock) string {
 	return strings.Join(texts, "\n")
 }
 
-// conclude reads a result. A background task brings a second, which replaces it.
-func (line claudeLine) conclude(p *progress) {
+// finish reads a result. A background task brings a second, which replaces it.
+func (line claudeLine) finish(p *state) {
 	// usage lacks subagents, and the last call if that broke the budget.
 	var total Tokens
 	for _, u := range line.ModelUsage {
 		total = total.plus(tokensOf(u.InputTokens, u.OutputTokens, u.CacheReadInputTokens, u.CacheCreationInputTokens))
 	}
-	p.tokens = p.tokens.atLeast(total).atLeast(line.Usage.tokens())
+	p.tokens = p.tokens.max(total).max(line.Usage.tokens())
 
 	p.cost = line.Cost.cost()
 	if p.cost != nil && *p.cost == 0 && p.tokens != (Tokens{}) {
@@ -172,19 +172,19 @@ func (line claudeLine) conclude(p *progress) {
 
 	switch errs := strings.Join(line.Errors, "; "); {
 	case line.Subtype == "error_max_turns":
-		p.conclude(OutOfTurns, cmp.Or(errs, "the agent ran out of turns"))
+		p.finish(OutOfTurns, cmp.Or(errs, "the agent ran out of turns"))
 	case line.Subtype == "error_max_budget_usd":
-		p.conclude(OutOfBudget, cmp.Or(errs, "the agent ran out of budget"))
+		p.finish(OutOfBudget, cmp.Or(errs, "the agent ran out of budget"))
 	case line.Subtype == "error_max_structured_output_retries":
-		p.conclude(OffSchema, cmp.Or(errs, "the agent's output did not fit the schema"))
+		p.finish(OffSchema, cmp.Or(errs, "the agent's output did not fit the schema"))
 	case line.IsError || line.Subtype != "success": // an API error has the subtype "success"
-		p.conclude(Failed, cause(line.Result, errs, p.lastError))
+		p.finish(Failed, firstCause(line.Result, errs, p.lastError))
 	default:
-		// num_turns is only a stand-in: it can count a turn that was never taken.
+		// num_turns is only a fallback: it can count a turn that was never taken.
 		p.turns = cmp.Or(p.turns, int(line.Turns.count(maxTurns)))
 		if len(line.Output) > 0 && string(line.Output) != "null" {
 			p.output = string(line.Output)
 		}
-		p.conclude(Finished, line.Result)
+		p.finish(Finished, line.Result)
 	}
 }

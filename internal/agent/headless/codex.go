@@ -8,12 +8,12 @@ import (
 	"strings"
 )
 
-// codexDialect reads the output of codex exec --json. What Codex calls a turn
+// codexParser reads the output of codex exec --json. What Codex calls a turn
 // is the whole task, and it does not mark the model's replies. So here a turn
 // is a tool call with the messages that lead up to it, or the final answer.
-type codexDialect struct {
-	speaking bool // a message has begun this turn
-	answer   string
+type codexParser struct {
+	inMessage bool // a message has begun this turn
+	answer    string
 }
 
 type codexLine struct {
@@ -21,10 +21,10 @@ type codexLine struct {
 	Error         struct{ Message string }
 	Item          codexItem
 	Usage         struct {
-		Input      figure `json:"input_tokens"` // with the cached ones
-		Output     figure `json:"output_tokens"`
-		CacheRead  figure `json:"cached_input_tokens"`
-		CacheWrite figure `json:"cache_write_input_tokens"`
+		Input      number `json:"input_tokens"` // with the cached ones
+		Output     number `json:"output_tokens"`
+		CacheRead  number `json:"cached_input_tokens"`
+		CacheWrite number `json:"cache_write_input_tokens"`
 	}
 }
 
@@ -35,17 +35,17 @@ type codexItem struct {
 	ExitCode                     int    `json:"exit_code"`
 	Arguments, Result            json.RawMessage
 	Error                        struct{ Message string }
-	Changes                      list[struct{ Kind, Path string }]
+	Changes                      boundedList[struct{ Kind, Path string }]
 }
 
-func (d *codexDialect) read(data []byte, p *progress) error {
+func (d *codexParser) read(data []byte, p *state) error {
 	line, err := decode[codexLine](data)
 	if err != nil {
 		return err
 	}
 	switch line.Type {
 	case "turn.started":
-		p.reopen()
+		p.clearResult()
 	case "item.started":
 		d.started(line.Item, p)
 	case "item.completed":
@@ -54,13 +54,13 @@ func (d *codexDialect) read(data []byte, p *progress) error {
 		p.unavailable = mentionsOutage(line.Message) // it may be stopped while it retries
 		p.emit(Error, line.Message)
 	case "turn.failed":
-		p.conclude(Failed, cause(line.Error.Message, p.lastError))
+		p.finish(Failed, firstCause(line.Error.Message, p.lastError))
 		p.limited, p.unavailable = mentionsLimit(p.text), mentionsOutage(p.text)
 	case "turn.completed":
 		used := tokensOf(line.Usage.Input, line.Usage.Output, line.Usage.CacheRead, line.Usage.CacheWrite)
-		p.tokens = p.tokens.atLeast(used.beyond(Tokens{Input: used.CacheRead + used.CacheWrite}))
-		p.output = objectIn(d.answer)
-		p.conclude(Finished, d.answer)
+		p.tokens = p.tokens.max(used.minus(Tokens{Input: used.CacheRead + used.CacheWrite}))
+		p.output = extractObject(d.answer)
+		p.finish(Finished, d.answer)
 	}
 	return nil
 }
@@ -84,15 +84,15 @@ func mentionsOutage(message string) bool {
 		var status int
 		_, rest, _ := strings.Cut(message, before)
 		if _, err := fmt.Sscanf(rest, "%d", &status); err == nil {
-			return mayPass(status)
+			return isTransient(status)
 		}
 	}
 	return slices.ContainsFunc(outageWords, func(words string) bool { return strings.Contains(message, words) })
 }
 
-// objectIn returns the JSON object of an answer, around which models like to put
+// extractObject returns the JSON object of an answer, around which models like to put
 // a fence or a sentence. It is "" if there is none.
-func objectIn(answer string) string {
+func extractObject(answer string) string {
 	start, end := strings.Index(answer, "{"), strings.LastIndex(answer, "}")+1
 	if start < 0 || end <= start || !json.Valid([]byte(answer[start:end])) {
 		return ""
@@ -102,22 +102,22 @@ func objectIn(answer string) string {
 
 // started reports the calls that take time. The others are told once complete,
 // since only then are they sure to be described.
-func (d *codexDialect) started(item codexItem, p *progress) {
+func (d *codexParser) started(item codexItem, p *state) {
 	switch item.Type {
 	case "command_execution":
-		d.act(ToolCall, "shell: "+item.Command, p)
+		d.emitTurn(ToolCall, "shell: "+item.Command, p)
 	case "mcp_tool_call":
-		d.act(ToolCall, fmt.Sprintf("%s.%s: %s", item.Server, item.Tool, item.Arguments), p)
+		d.emitTurn(ToolCall, fmt.Sprintf("%s.%s: %s", item.Server, item.Tool, item.Arguments), p)
 	case "collab_tool_call":
-		d.act(ToolCall, item.Tool, p)
+		d.emitTurn(ToolCall, item.Tool, p)
 	}
 }
 
-func (d *codexDialect) completed(item codexItem, p *progress) {
+func (d *codexParser) completed(item codexItem, p *state) {
 	switch item.Type {
 	case "agent_message":
 		d.answer = item.Text
-		d.act(Message, item.Text, p)
+		d.emitTurn(Message, item.Text, p)
 	case "reasoning":
 		p.emit(Other, "thinking: "+item.Text)
 	case "error": // a warning, after which it goes on
@@ -130,23 +130,23 @@ func (d *codexDialect) completed(item codexItem, p *progress) {
 	case "mcp_tool_call":
 		p.emit(ToolResult, cmp.Or(item.Error.Message, string(item.Result)))
 	case "web_search":
-		d.act(ToolCall, "search: "+item.Query, p)
+		d.emitTurn(ToolCall, "search: "+item.Query, p)
 	case "file_change":
 		changes := make([]string, len(item.Changes))
 		for i, change := range item.Changes {
 			changes[i] = change.Kind + " " + change.Path
 		}
-		d.act(ToolCall, "edit: "+strings.Join(changes, ", "), p)
+		d.emitTurn(ToolCall, "edit: "+strings.Join(changes, ", "), p)
 		p.emit(ToolResult, item.Status)
 	}
 }
 
-// act reports something that the model did, and counts the turn that it begins.
-func (d *codexDialect) act(kind Kind, text string, p *progress) {
-	p.reopen()
-	if !d.speaking {
+// emitTurn reports something that the model did, and counts the turn that it begins.
+func (d *codexParser) emitTurn(kind Kind, text string, p *state) {
+	p.clearResult()
+	if !d.inMessage {
 		p.turns++
 	}
-	d.speaking = kind == Message
+	d.inMessage = kind == Message
 	p.emit(kind, text)
 }

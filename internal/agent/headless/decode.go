@@ -16,12 +16,12 @@ func decode[T any](data []byte) (T, error) {
 	return v, err
 }
 
-// A list keeps the first items of an array. A line of "[0,0,0,..." would
+// A boundedList keeps the first items of an array. A line of "[0,0,0,..." would
 // otherwise take sixty times its size in memory.
-type list[T any] []T
+type boundedList[T any] []T
 
 // UnmarshalJSON reads anything but an array as an empty list.
-func (l *list[T]) UnmarshalJSON(data []byte) error {
+func (l *boundedList[T]) UnmarshalJSON(data []byte) error {
 	items, _ := decode[[256]*T](data)
 	*l = nil
 	for _, item := range items {

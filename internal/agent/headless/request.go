@@ -1,9 +1,9 @@
-// Package headless drives a coding agent that has no person at it: it words
-// the command line, and reads the agent's output as events and a result. It
-// starts no process and prints nothing.
+// Package headless describes a coding agent that runs unattended. A [Request]
+// builds its command line, and a [Stream] parses its output into events and a
+// [Result]. The package starts no process and prints nothing.
 //
-// Whatever runs in a sandbox can write to the agent's output. Figures are
-// therefore the agent's claims, checked only for sense, and texts are not yet
+// Whatever runs in a sandbox can write to the agent's output. Numbers are
+// therefore the agent's claims, checked only for their range, and texts are not yet
 // safe for a terminal.
 package headless
 
@@ -43,8 +43,8 @@ func (a Agent) LimitsTurns() bool { return a == Claude }
 // USD is an amount in US dollars.
 type USD float64
 
-// plausible is false for NaN too.
-func (u USD) plausible() bool { return u >= 0 && u <= maxCost }
+// valid is false for NaN too.
+func (u USD) valid() bool { return u >= 0 && u <= maxCost }
 
 // MaxPrompt is the size of the longest prompt, in bytes.
 const MaxPrompt = 1 << 20
@@ -83,7 +83,7 @@ func (r Request) Check() error {
 	switch {
 	case r.MaxTurns < 0:
 		return hint.With(fmt.Errorf("%d is not a number of turns", r.MaxTurns), "give 1 or more")
-	case !r.Budget.plausible():
+	case !r.Budget.valid():
 		return hint.With(fmt.Errorf("%v is not a budget", r.Budget), fmt.Sprintf("give US dollars, up to %v", maxCost))
 	case len(r.Schema) > maxSchema:
 		return hint.With(fmt.Errorf("the schema is longer than %d KiB", maxSchema>>10), "shorten its descriptions")

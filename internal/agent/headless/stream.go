@@ -36,10 +36,10 @@ const (
 	OutOfTurns  End = "out of turns"
 	OutOfBudget End = "out of budget"
 	OffSchema   End = "off schema" // the client gave up on output that fits
-	NoResult    End = "no result"  // the agent was killed, or never got going
+	NoResult    End = "no result"  // the agent was killed, or never started
 )
 
-// A Result is what a run came to.
+// A Result is the outcome of a run.
 type Result struct {
 	End    End
 	Text   string // the answer, or the cause
@@ -51,7 +51,7 @@ type Result struct {
 	Limited bool   // it failed on a usage or rate limit, so it may work later
 
 	// Unavailable says that it failed because the API was down, out of reach or no
-	// longer took its token. That too may pass.
+	// longer took its token. That too may be temporary.
 	Unavailable bool
 }
 
@@ -60,22 +60,22 @@ const maxLine = 2 << 20
 
 // A Stream reads an agent's stdout. It is not safe for concurrent use.
 type Stream struct {
-	progress
-	dialect dialect
+	state
+	parser parser
 
-	line     []byte // the start of one that has not ended
-	overlong bool   // the rest of this line is dropped
+	line    []byte // the start of one that has not ended
+	tooLong bool   // the rest of this line is dropped
 }
 
-// A dialect is one agent's way to report, with a JSON object on each line.
-type dialect interface {
+// A parser reads one agent's output, which has a JSON object on each line.
+type parser interface {
 	// read fails if the line is not such an object.
-	read(line []byte, p *progress) error
+	read(line []byte, p *state) error
 }
 
-// progress is what is known of a run, whichever the agent.
-type progress struct {
-	each      func(Event)
+// state is what is known of a run, whichever the agent.
+type state struct {
+	onEvent   func(Event)
 	turns     int
 	tokens    Tokens
 	lastError string
@@ -89,32 +89,32 @@ type progress struct {
 	limited, unavailable bool
 }
 
-func (p *progress) emit(kind Kind, text string) {
+func (p *state) emit(kind Kind, text string) {
 	if kind == Error {
 		p.lastError = text
 	}
-	if p.each != nil {
-		p.each(Event{kind, text, p.turns, p.tokens})
+	if p.onEvent != nil {
+		p.onEvent(Event{kind, text, p.turns, p.tokens})
 	}
 }
 
-// reopen forgets a result that later work has outdated.
-func (p *progress) reopen() {
+// clearResult forgets a result that later work has outdated.
+func (p *state) clearResult() {
 	p.end, p.text, p.cost, p.limited, p.unavailable = "", "", nil, false, false
 }
 
-func (p *progress) conclude(end End, text string) {
+func (p *state) finish(end End, text string) {
 	p.end, p.text = end, text
 	if end != Finished && text != p.lastError {
 		p.emit(Error, text)
 	}
 }
 
-// NewStream returns a Stream that calls each, unless it is nil, from Write and Result.
-func NewStream(a Agent, each func(Event)) *Stream {
-	s := &Stream{progress: progress{each: each}, dialect: &claudeDialect{counted: map[messageKey]Tokens{}}}
+// NewStream returns a Stream that calls onEvent, unless it is nil, from Write and Result.
+func NewStream(a Agent, onEvent func(Event)) *Stream {
+	s := &Stream{state: state{onEvent: onEvent}, parser: &claudeParser{counted: map[messageKey]Tokens{}}}
 	if a == Codex {
-		s.dialect = &codexDialect{}
+		s.parser = &codexParser{}
 	}
 	return s
 }
@@ -123,7 +123,7 @@ func NewStream(a Agent, each func(Event)) *Stream {
 func (s *Stream) Write(data []byte) (int, error) {
 	for piece := range bytes.Lines(data) {
 		piece, ended := bytes.CutSuffix(piece, []byte("\n"))
-		if s.overlong = s.overlong || len(s.line)+len(piece) > maxLine; s.overlong {
+		if s.tooLong = s.tooLong || len(s.line)+len(piece) > maxLine; s.tooLong {
 			s.line = nil
 		} else {
 			s.line = append(s.line, piece...)
@@ -137,12 +137,12 @@ func (s *Stream) Write(data []byte) (int, error) {
 
 func (s *Stream) endLine() {
 	switch line := bytes.TrimSpace(s.line); {
-	case s.overlong:
+	case s.tooLong:
 		s.emit(Other, fmt.Sprintf("a line of more than %d MiB was skipped", maxLine>>20))
-	case len(line) > 0 && s.dialect.read(line, &s.progress) != nil:
+	case len(line) > 0 && s.parser.read(line, &s.state) != nil:
 		s.emit(Other, string(line))
 	}
-	s.line, s.overlong = nil, false
+	s.line, s.tooLong = nil, false
 }
 
 // Result ends the stream. A run has finished only if the agent and its exit
@@ -168,11 +168,11 @@ func (s *Stream) Result(exitCode int) Result {
 	return r
 }
 
-// cause is the first text that is not empty.
-func cause(texts ...string) string {
+// firstCause is the first text that is not empty.
+func firstCause(texts ...string) string {
 	return cmp.Or(cmp.Or(texts...), "the agent failed and gave no cause")
 }
 
-// mayPass reports whether a request that got an HTTP status may succeed later as it
+// isTransient reports whether a request that got an HTTP status may succeed later as it
 // is. A 401 is what an expired token gets.
-func mayPass(status int) bool { return status == 401 || status == 408 || status >= 500 }
+func isTransient(status int) bool { return status == 401 || status == 408 || status >= 500 }

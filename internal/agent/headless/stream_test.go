@@ -63,11 +63,11 @@ func TestEndings(t *testing.T) {
 }
 
 func TestSenselessFiguresAreUnknown(t *testing.T) {
-	for _, figure := range []string{"-1", "1e30", "1e999", "null", `"NaN"`, `"5"`, "[1]", "0"} {
+	for _, number := range []string{"-1", "1e30", "1e999", "null", `"NaN"`, `"5"`, "[1]", "0"} {
 		result := strings.ReplaceAll(`{"type":"result","subtype":"success","result":"ok","num_turns":X,"total_cost_usd":X,`+
-			`"usage":{"output_tokens":X},"modelUsage":{"m":{"inputTokens":X}}}`, "X", figure)
+			`"usage":{"output_tokens":X},"modelUsage":{"m":{"inputTokens":X}}}`, "X", number)
 		if got, _ := read(Claude, said+result, 64, 0); got != (Result{End: Finished, Text: "ok", Turns: 1, Tokens: Tokens{10, 1, 0, 0}}) {
-			t.Errorf("%s: got %+v", figure, got)
+			t.Errorf("%s: got %+v", number, got)
 		}
 	}
 }
@@ -121,7 +121,7 @@ func FuzzStream(f *testing.F) {
 			}
 			n := got.Tokens
 			if min(n.Input, n.Output, n.CacheRead, n.CacheWrite, int64(got.Turns)) < 0 || max(n.Input, n.Output, n.CacheRead, n.CacheWrite) > maxTokens ||
-				got.Cost != nil && !got.Cost.plausible() || got.End == "" || got.End == Finished && code != 0 {
+				got.Cost != nil && !got.Cost.valid() || got.End == "" || got.End == Finished && code != 0 {
 				t.Errorf("%s: %+v makes no sense after exit code %d", a, got, code)
 			}
 		}

@@ -19,7 +19,7 @@ func TestEntriesAreInert(t *testing.T) {
 func TestAFullLogStillGetsItsEnd(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a.log")
 	log := New(path, path+".raw", func(err error) { t.Error(err) })
-	log.text.room = 100
+	log.text.remaining = 100
 	for range 50 {
 		log.Add("output", "flood")
 	}

@@ -27,23 +27,23 @@ type Client struct {
 	token  string
 	http   http.Client
 
-	mu   sync.Mutex
-	pace pace
+	mu      sync.Mutex
+	limiter limiter
 }
 
 // NewClient returns a client that sends token to remote's API and nowhere else.
 func NewClient(remote Remote, token string, transport http.RoundTripper) *Client {
 	return &Client{
-		remote: remote,
-		token:  token,
-		http:   http.Client{Transport: transport, CheckRedirect: stayOnHost, Timeout: requestTimeout},
-		pace:   pace{now: time.Now, sleep: sleep, patience: patience},
+		remote:  remote,
+		token:   token,
+		http:    http.Client{Transport: transport, CheckRedirect: checkRedirect, Timeout: requestTimeout},
+		limiter: limiter{now: time.Now, sleep: sleep, waitBudget: maxTotalWait},
 	}
 }
 
-// stayOnHost follows a renamed repository. net/http by itself would take the
+// checkRedirect follows a renamed repository. net/http by itself would take the
 // token to a subdomain or to plain HTTP, and turn a POST into a GET.
-func stayOnHost(next *http.Request, via []*http.Request) error {
+func checkRedirect(next *http.Request, via []*http.Request) error {
 	first := via[0]
 	if next.URL.Scheme != "https" || next.URL.Host != first.URL.Host || next.Method != first.Method || len(via) > maxRedirects {
 		return http.ErrUseLastResponse
@@ -51,37 +51,37 @@ func stayOnHost(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// call returns the reply to a request, which it repeats only after a rate
+// request returns the reply to a request, which it repeats only after a rate
 // limit: after any other failure a write may have taken effect.
-func call[Reply any](ctx context.Context, c *Client, method, url string, body []byte) (reply Reply, err error) {
+func request[Reply any](ctx context.Context, c *Client, method, url string, body []byte) (reply Reply, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	write := method != http.MethodGet
 	for attempt := 0; ; attempt++ {
-		if err := c.pace.await(ctx, write, c.Waiting); err != nil {
+		if err := c.limiter.await(ctx, write, c.Waiting); err != nil {
 			return reply, err
 		}
 		resp, data, err := c.send(ctx, method, url, body)
 		if write {
-			c.pace.wrote()
+			c.limiter.wrote()
 		}
 		if err != nil {
 			return reply, err
 		}
 		if resp.status/100 == 2 {
-			c.pace.note(resp.header)
+			c.limiter.observe(resp.header)
 			if json.Unmarshal(data, &reply) != nil {
 				return reply, fmt.Errorf("%s does not answer as GitHub's API does", c.remote.Host)
 			}
 			return reply, nil
 		}
-		refusal := c.refusal(resp, data)
-		if !refusal.isRateLimit() {
-			return reply, refusal.advised()
+		failure := c.newAPIError(resp, data)
+		if !failure.isRateLimit() {
+			return reply, failure.withHint()
 		}
-		c.pace.backOff(resp.header, attempt)
+		c.limiter.backOff(resp.header, attempt)
 		if attempt == maxRetries {
-			return reply, refusal
+			return reply, failure
 		}
 	}
 }
@@ -107,12 +107,12 @@ func (c *Client) send(ctx context.Context, method, url string, body []byte) (res
 	resp, err := c.http.Do(req)
 	if err != nil {
 		// Not wrapped, since it may quote a URL or a header of the server's choice.
-		return response{}, nil, errors.New("cannot reach GitHub: " + c.quote(err.Error()))
+		return response{}, nil, errors.New("cannot reach GitHub: " + c.sanitize(err.Error()))
 	}
 	defer resp.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
 	if err != nil {
-		return response{}, nil, errors.New("cannot read GitHub's reply: " + c.quote(err.Error()))
+		return response{}, nil, errors.New("cannot read GitHub's reply: " + c.sanitize(err.Error()))
 	}
 	return response{resp.StatusCode, resp.Header}, data, nil
 }

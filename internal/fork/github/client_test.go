@@ -46,8 +46,8 @@ func scripted(replies ...reply) (*Client, *script) {
 	s := &script{replies: replies}
 	c := NewClient(Remote{publicHost, "me", "hello"}, testToken, s)
 	now := time.Unix(1000, 0)
-	c.pace.now = func() time.Time { return now }
-	c.pace.sleep = func(_ context.Context, d time.Duration) error {
+	c.limiter.now = func() time.Time { return now }
+	c.limiter.sleep = func(_ context.Context, d time.Duration) error {
 		now, s.waits = now.Add(d), append(s.waits, d)
 		return nil
 	}
@@ -94,7 +94,7 @@ func TestWaitEndsWithItsContext(t *testing.T) {
 	client, _ := scripted(reply{status: 429})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	client.pace.sleep, client.Waiting = sleep, func(time.Duration) { cancel() }
+	client.limiter.sleep, client.Waiting = sleep, func(time.Duration) { cancel() }
 	if _, err := client.Open(ctx, PullRequest{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}

@@ -26,7 +26,7 @@ func (c *Client) Find(ctx context.Context) (Repository, error) {
 		Archived      bool
 		Permissions   struct{ Pull, Push bool }
 	}
-	found, err := call[repository](ctx, c, http.MethodGet, c.remote.api(), nil)
+	found, err := request[repository](ctx, c, http.MethodGet, c.remote.api(), nil)
 	if err != nil {
 		return Repository{}, err
 	}
@@ -46,9 +46,9 @@ func (c *Client) Find(ctx context.Context) (Repository, error) {
 
 // HasBranch reports whether the repository has a branch of that name.
 func (c *Client) HasBranch(ctx context.Context, name string) (bool, error) {
-	_, err := call[struct{}](ctx, c, http.MethodGet, c.remote.api()+"/git/ref/heads/"+escapeRef(name), nil)
-	_, missing := refusedWith(err, http.StatusNotFound)
-	_, empty := refusedWith(err, http.StatusConflict)
+	_, err := request[struct{}](ctx, c, http.MethodGet, c.remote.api()+"/git/ref/heads/"+escapeRef(name), nil)
+	_, missing := hasStatus(err, http.StatusNotFound)
+	_, empty := hasStatus(err, http.StatusConflict)
 	if missing || empty {
 		return false, nil
 	}
@@ -65,7 +65,7 @@ type PullRequest struct {
 	Draft bool   `json:"draft"`
 }
 
-type openPull struct {
+type pullReply struct {
 	Page string `json:"html_url"`
 }
 
@@ -77,15 +77,15 @@ func (c *Client) Open(ctx context.Context, pr PullRequest) (page string, err err
 		return "", err
 	}
 	pulls := c.remote.api() + "/pulls"
-	opened, err := call[openPull](ctx, c, http.MethodPost, pulls, body)
-	if r, ok := refusedWith(err, http.StatusUnprocessableEntity); ok && r.says("already exists") {
+	opened, err := request[pullReply](ctx, c, http.MethodPost, pulls, body)
+	if r, ok := hasStatus(err, http.StatusUnprocessableEntity); ok && r.mentions("already exists") {
 		query := url.Values{"head": {c.remote.Owner + ":" + pr.Head}, "base": {pr.Base}, "state": {"open"}}
-		if open, _ := call[[]openPull](ctx, c, http.MethodGet, pulls+"?"+query.Encode(), nil); len(open) > 0 {
+		if open, _ := request[[]pullReply](ctx, c, http.MethodGet, pulls+"?"+query.Encode(), nil); len(open) > 0 {
 			opened, err = open[0], nil
 		}
 	}
 	if err == nil && opened.Page == "" {
 		err = errors.New("GitHub's reply names no pull request")
 	}
-	return c.quote(opened.Page), err
+	return c.sanitize(opened.Page), err
 }

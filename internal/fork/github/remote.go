@@ -61,10 +61,10 @@ func canonicalHost(host string) string {
 	return host
 }
 
-// Within reports whether r is on the host that the user named, by default
-// github.com, and returns it with that host's port. A remote's URL alone earns
+// OnHost reports whether r is on the host that the user named, by default
+// github.com, and returns it with that host's port. A remote's URL alone gets
 // no token: a sandbox may have written it.
-func (r Remote) Within(named string) (_ Remote, ok bool) {
+func (r Remote) OnHost(named string) (_ Remote, ok bool) {
 	named = canonicalHost(strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(named), "https://"), "/"))
 	named = cmp.Or(named, publicHost)
 	if name, _, _ := strings.Cut(named, ":"); r.Host == name {

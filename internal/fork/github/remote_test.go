@@ -31,7 +31,7 @@ func TestRemotes(t *testing.T) {
 	} {
 		var api string
 		remote, parsed := ParseRemote(c.remote)
-		if remote, trusted := remote.Within(c.named); parsed && trusted {
+		if remote, trusted := remote.OnHost(c.named); parsed && trusted {
 			api = remote.api()
 		}
 		if api != c.api {

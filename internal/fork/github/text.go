@@ -17,18 +17,18 @@ const (
 // Title returns the first line of text, with nothing in it that GitHub acts on.
 func Title(text string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	return shorten(defuse(strings.TrimSpace(strings.TrimLeft(line, "#"))), maxTitle)
+	return truncate(escapeTriggers(strings.TrimSpace(strings.TrimLeft(line, "#"))), maxTitle)
 }
 
 // Block returns Markdown that shows text as it is: no image loads, and no link,
 // mention or closing keyword works.
 func Block(text string) string {
 	var lines []string
-	for line := range strings.Lines(shorten(strings.TrimSpace(text), maxBlock)) {
+	for line := range strings.Lines(truncate(strings.TrimSpace(text), maxBlock)) {
 		// Unlike a fence, an indent has no end that the text could supply.
-		lines = append(lines, "    "+defuse(strings.TrimRight(line, "\r\n")))
+		lines = append(lines, "    "+escapeTriggers(strings.TrimRight(line, "\r\n")))
 	}
-	return "\n" + shorten(strings.Join(lines, "\n"), maxBlock) + "\n\n"
+	return "\n" + truncate(strings.Join(lines, "\n"), maxBlock) + "\n\n"
 }
 
 // triggers matches the start of a mention or of a reference to an issue.
@@ -36,9 +36,9 @@ var triggers = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)@\b|#\d|\bgh-\d|/(issues|pull)/\d`)
 })
 
-// defuse puts a space into each trigger. Markdown is not enough: bots read the
+// escapeTriggers puts a space into each trigger. Markdown is not enough: bots read the
 // raw text, and a squash merge can make it a commit message.
-func defuse(line string) string {
+func escapeTriggers(line string) string {
 	line = printable.Line(strings.ReplaceAll(line, "\t", "    "))
 	return triggers().ReplaceAllStringFunc(line, func(trigger string) string {
 		if trigger == "@" {
@@ -49,8 +49,8 @@ func defuse(line string) string {
 	})
 }
 
-// shorten cuts text to limit characters, and marks the cut.
-func shorten(text string, limit int) string {
+// truncate cuts text to limit characters, and marks the cut.
+func truncate(text string, limit int) string {
 	for i := range text {
 		if limit--; limit < 0 {
 			return text[:i] + "…"

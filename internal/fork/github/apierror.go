@@ -12,15 +12,15 @@ import (
 	"sbx/internal/text/printable"
 )
 
-const maxQuote = 400
+const maxMessage = 400
 
-// A refusal is a reply other than success.
-type refusal struct {
+// An apiError is a reply other than success.
+type apiError struct {
 	response
 	message string
 }
 
-func (c *Client) refusal(resp response, body []byte) *refusal {
+func (c *Client) newAPIError(resp response, body []byte) *apiError {
 	var reply struct {
 		Message string
 		Errors  []json.RawMessage // objects, or on some routes strings
@@ -34,25 +34,27 @@ func (c *Client) refusal(resp response, body []byte) *refusal {
 		}
 		parts = append(parts, cmp.Or(detail.Message, detail.Field+" is "+detail.Code))
 	}
-	return &refusal{resp, c.quote(strings.Join(parts, ": "))}
+	return &apiError{resp, c.sanitize(strings.Join(parts, ": "))}
 }
 
-// quote makes a server's words fit to show.
-func (c *Client) quote(text string) string {
-	return printable.Line(shorten(strings.ReplaceAll(text, c.token, "[token]"), maxQuote))
+// sanitize makes a server's text short and printable, and takes the token out.
+func (c *Client) sanitize(text string) string {
+	return printable.Line(truncate(strings.ReplaceAll(text, c.token, "[token]"), maxMessage))
 }
 
-func (r *refusal) Error() string { return fmt.Sprintf("GitHub answered %d: %s", r.status, r.message) }
+func (r *apiError) Error() string { return fmt.Sprintf("GitHub answered %d: %s", r.status, r.message) }
 
-func (r *refusal) says(words string) bool { return strings.Contains(strings.ToLower(r.message), words) }
+func (r *apiError) mentions(words string) bool {
+	return strings.Contains(strings.ToLower(r.message), words)
+}
 
 // isRateLimit tells a limit from a lack of rights, which is 403 too.
-func (r *refusal) isRateLimit() bool {
+func (r *apiError) isRateLimit() bool {
 	return r.status == http.StatusTooManyRequests ||
-		r.status == http.StatusForbidden && (exhausted(r.header) || r.header.Get("Retry-After") != "" || r.says("rate limit"))
+		r.status == http.StatusForbidden && (exhausted(r.header) || r.header.Get("Retry-After") != "" || r.mentions("rate limit"))
 }
 
-func (r *refusal) advised() error {
+func (r *apiError) withHint() error {
 	switch {
 	case r.status == http.StatusUnauthorized:
 		return hint.With(r, "the token is wrong, expired or revoked; put a new one in its variable")
@@ -68,8 +70,8 @@ func (r *refusal) advised() error {
 	return r
 }
 
-// refusedWith returns the refusal in err if it has that status.
-func refusedWith(err error, status int) (*refusal, bool) {
-	r, ok := errors.AsType[*refusal](err)
+// hasStatus returns the apiError in err if it has that status.
+func hasStatus(err error, status int) (*apiError, bool) {
+	r, ok := errors.AsType[*apiError](err)
 	return r, ok && r.status == status
 }

@@ -12,18 +12,18 @@ import (
 	"sbx/internal/dev/testnet"
 )
 
-// A world is a user with a home and a repository of two commits.
-type world struct {
+// A fixture is a user with a home and a repository of two commits.
+type fixture struct {
 	testing.TB
 	root, source string
 	env          []string
 }
 
-func newWorld(t testing.TB, initFlags ...string) *world {
+func newFixture(t testing.TB, initFlags ...string) *fixture {
 	t.Helper()
 	testnet.Program(t, "git")
 	root, err := filepath.EvalSymlinks(t.TempDir())
-	w := &world{TB: t, root: root, source: filepath.Join(root, "source"), env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + root, "GIT_CONFIG_NOSYSTEM=1"}}
+	w := &fixture{TB: t, root: root, source: filepath.Join(root, "source"), env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + root, "GIT_CONFIG_NOSYSTEM=1"}}
 	w.must(err)
 	w.write(root, ".gitconfig", "[user]\nname = U\nemail = u@example.com\n[maintenance]\nauto = false\n")
 	w.git(root, append([]string{"init", "-b", "main", "source"}, initFlags...)...)
@@ -32,21 +32,21 @@ func newWorld(t testing.TB, initFlags ...string) *world {
 	return w
 }
 
-func (w *world) must(err error) {
+func (w *fixture) must(err error) {
 	w.Helper()
 	if err != nil {
 		w.Fatal(err)
 	}
 }
 
-func (w *world) refused(err error, cause string) {
+func (w *fixture) refused(err error, cause string) {
 	w.Helper()
 	if err == nil || !strings.Contains(err.Error(), cause) {
 		w.Errorf("got error %v, want one with %q", err, cause)
 	}
 }
 
-func (w *world) same(got, want string) {
+func (w *fixture) same(got, want string) {
 	w.Helper()
 	if got != want {
 		w.Errorf("got %q, want %q", got, want)
@@ -54,7 +54,7 @@ func (w *world) same(got, want string) {
 }
 
 // write makes every file executable, so that it can be a hook.
-func (w *world) write(dir, name, text string) string {
+func (w *fixture) write(dir, name, text string) string {
 	w.Helper()
 	path := filepath.Join(dir, name)
 	w.must(os.MkdirAll(filepath.Dir(path), 0o755))
@@ -62,7 +62,7 @@ func (w *world) write(dir, name, text string) string {
 	return path
 }
 
-func (w *world) pipe(dir, stdin string, args ...string) string {
+func (w *fixture) pipe(dir, stdin string, args ...string) string {
 	w.Helper()
 	var stderr strings.Builder
 	cmd := exec.Command("git", args...)
@@ -74,12 +74,12 @@ func (w *world) pipe(dir, stdin string, args ...string) string {
 	return string(out)
 }
 
-func (w *world) git(dir string, args ...string) string {
+func (w *fixture) git(dir string, args ...string) string {
 	w.Helper()
 	return strings.TrimSpace(w.pipe(dir, "", args...))
 }
 
-func (w *world) commit(dir, name, text string) Commit {
+func (w *fixture) commit(dir, name, text string) Commit {
 	w.Helper()
 	w.write(dir, name, text)
 	w.git(dir, "add", "-A")
@@ -87,11 +87,11 @@ func (w *world) commit(dir, name, text string) Commit {
 	return Commit(w.git(dir, "rev-parse", "HEAD"))
 }
 
-func (w *world) tryOpen(where string, env ...string) (*Repo, error) {
+func (w *fixture) tryOpen(where string, env ...string) (*Repo, error) {
 	return Open(w.Context(), config.Paths{State: filepath.Join(w.root, "state")}, where, append(env, w.env...))
 }
 
-func (w *world) open(where string, env ...string) (*Repo, Start) {
+func (w *fixture) open(where string, env ...string) (*Repo, Start) {
 	w.Helper()
 	r, err := w.tryOpen(where, env...)
 	w.must(err)
@@ -100,7 +100,7 @@ func (w *world) open(where string, env ...string) (*Repo, Start) {
 	return r, s
 }
 
-func (w *world) checkout(r *Repo, s Start) string {
+func (w *fixture) checkout(r *Repo, s Start) string {
 	w.Helper()
 	dir := w.TempDir()
 	w.must(r.Checkout(w.Context(), s, dir, "team/work", ""))
@@ -108,13 +108,13 @@ func (w *world) checkout(r *Repo, s Start) string {
 }
 
 // pack returns the file that a sandbox would hand back.
-func (w *world) pack(dir string, s Start, tip Commit) string {
+func (w *fixture) pack(dir string, s Start, tip Commit) string {
 	w.Helper()
 	return w.write(w.TempDir(), "pack", w.pipe(dir, string(tip+"\n^"+s.Commit+"\n"), "pack-objects", "--revs", "--stdout"))
 }
 
 // listing names everything below dir.
-func (w *world) listing(dir string) string {
+func (w *fixture) listing(dir string) string {
 	var names []string
 	w.must(filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		names = append(names, strings.TrimPrefix(path, dir))
