@@ -11,6 +11,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/agent"
 	"sbx/internal/report"
+	"sbx/internal/term"
 	"sbx/internal/text/units"
 )
 
@@ -87,7 +88,7 @@ func listRules(c *cli.Context) error {
 }
 
 func printRules(c *cli.Context, rules []allowlists.Rule, now time.Time) error {
-	t := newTable(c.App.Writer, "ACTION", "RULE", "ORIGIN", "EXPIRES", "NOTE")
+	t := term.NewTable(c.App.Writer, "ACTION", "RULE", "ORIGIN", "EXPIRES", "NOTE")
 	for _, r := range rules {
 		expires, note := "never", r.Reason
 		if !r.Expires.IsZero() {
@@ -99,9 +100,9 @@ func printRules(c *cli.Context, rules []allowlists.Rule, now time.Time) error {
 		if r.Pinned {
 			note = strings.TrimSuffix("pinned; "+note, "; ")
 		}
-		t.row(sideOf(&r).name, r.Scope(), r.Origin.String(), expires, note)
+		t.Row(sideOf(&r).name, r.Scope(), r.Origin.String(), expires, note)
 	}
-	return t.flush()
+	return t.Flush()
 }
 
 func agentPresets() (names []string) {

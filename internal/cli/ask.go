@@ -14,6 +14,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -80,13 +81,13 @@ func listQuestions(c *cli.Context) error {
 		notice(c, "no question is waiting; runs with `--mode ask` ask them")
 		return nil
 	}
-	t := newTable(c.App.Writer, "ID", "RUN", "HOST", "LEFT", "REQUESTS", "BE CAREFUL")
+	t := term.NewTable(c.App.Writer, "ID", "RUN", "HOST", "LEFT", "REQUESTS", "BE CAREFUL")
 	for _, q := range waiting {
 		left := max(time.Until(q.Deadline), time.Second).Truncate(time.Second)
-		t.row(strconv.FormatInt(q.ID, 10), string(q.Run), q.Target.String(), units.Duration(left),
+		t.Row(strconv.FormatInt(q.ID, 10), string(q.Run), q.Target.String(), units.Duration(left),
 			strconv.Itoa(q.Requests), strings.Join(q.Cautions, "; "))
 	}
-	return t.flush()
+	return t.Flush()
 }
 
 func answerQuestions(c *cli.Context, s side) error {

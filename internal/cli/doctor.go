@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/doctor"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 )
 
@@ -36,7 +36,7 @@ func doctorAction(c *cli.Context) error {
 	if c.Bool("probe") {
 		return doctor.Probe(os.Stdin, c.App.Writer)
 	}
-	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := term.CancelOnSignal(c.Context, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	report := doctor.Examine(ctx, []string{"doctor", "--probe"})
 	err := context.Cause(ctx)

@@ -9,6 +9,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow/spec"
+	"sbx/internal/term"
 )
 
 func flowCheckCommand() *cli.Command {
@@ -62,25 +63,25 @@ func printFlowAccess(c *cli.Context, f *spec.Flow) error {
 	words := func(items []string, none string) string { return cmp.Or(strings.Join(items, ", "), none) }
 	sayf(c, "%s: %s", f.Name, cmp.Or(f.Description, "a flow over a "+string(f.Over)))
 	sayf(c, "")
-	t := newTable(c.App.Writer, "STAGE", "ROLE", "READS", "WRITES", "REACHES", "TOOLS", "GATE")
+	t := term.NewTable(c.App.Writer, "STAGE", "ROLE", "READS", "WRITES", "REACHES", "TOOLS", "GATE")
 	for _, a := range f.Access() {
 		gate := "-"
 		if a.Gate {
 			gate = "yes"
 		}
-		t.row(a.Stage, string(a.Role), words(a.Reads, "-"), words(a.Writes, "-"), words(a.Reaches, "-"), words(a.Tools, "-"), gate)
+		t.Row(a.Stage, string(a.Role), words(a.Reads, "-"), words(a.Writes, "-"), words(a.Reaches, "-"), words(a.Tools, "-"), gate)
 	}
-	if err := t.flush(); err != nil {
+	if err := t.Flush(); err != nil {
 		return err
 	}
 	sayf(c, "")
-	t = newTable(c.App.Writer)
+	t = term.NewTable(c.App.Writer)
 	for _, s := range f.Stages {
 		if s.Role == spec.Command {
-			t.row(s.Name+" runs:", s.Command)
+			t.Row(s.Name+" runs:", s.Command)
 		}
 	}
-	t.row("allowed commands:", words(f.Rules.Allowed, "all that are not denied"))
-	t.row("denied commands:", words(f.Rules.Denied, "none"))
-	return t.flush()
+	t.Row("allowed commands:", words(f.Rules.Allowed, "all that are not denied"))
+	t.Row("denied commands:", words(f.Rules.Denied, "none"))
+	return t.Flush()
 }

@@ -12,19 +12,20 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/hint"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 )
 
 // askAtGate shows the whole artefact, and takes only a key typed after that.
 func askAtGate(c *cli.Context, r flow.Record) (flow.Answer, error) {
 	w := c.App.ErrWriter
-	keys, err := openKeyboard(os.Stdin)
+	keys, err := term.OpenKeyboard(os.Stdin)
 	if err != nil {
 		return flow.Later, err
 	}
-	defer keys.close()
+	defer keys.Close()
 	showGate(c, w, r)
-	key, err := keys.ask(w, "[a]pprove, [r]eject or [l]ater? ", "arl")
+	key, err := keys.Ask(w, "[a]pprove, [r]eject or [l]ater? ", "arl")
 	answer, word := flow.Later, "later"
 	switch key {
 	case 'a':

@@ -12,6 +12,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow"
+	"sbx/internal/term"
 )
 
 func flowListCommand() *cli.Command {
@@ -48,11 +49,11 @@ func listFlows(c *cli.Context) error {
 		}
 		return err
 	}
-	t := newTable(c.App.Writer, "ID", "START", "FLOW", "STATE", "STAGE", "COST", "OVER", "GOAL")
+	t := term.NewTable(c.App.Writer, "ID", "START", "FLOW", "STATE", "STAGE", "COST", "OVER", "GOAL")
 	for _, r := range records {
-		t.row(string(r.ID), r.Created.Local().Format(time.DateTime), r.Flow, flowState(r), cmp.Or(r.Stage, "-"), flowCost(r.Stages...), r.Target, oneLine(r.Goal, 50))
+		t.Row(string(r.ID), r.Created.Local().Format(time.DateTime), r.Flow, flowState(r), cmp.Or(r.Stage, "-"), flowCost(r.Stages...), r.Target, oneLine(r.Goal, 50))
 	}
-	return errors.Join(err, t.flush())
+	return errors.Join(err, t.Flush())
 }
 
 func flowShowCommand() *cli.Command {
@@ -79,16 +80,16 @@ func printFlow(c *cli.Context, r flow.Record, whole bool) error {
 	if whole {
 		sayf(c, "goal: %s", strings.Join(strings.Fields(r.Goal), " "))
 	}
-	t := newTable(w, "STAGE", "STATE", "TRY", "TIME", "COST", "RUNS", "FOLDER")
+	t := term.NewTable(w, "STAGE", "STATE", "TRY", "TIME", "COST", "RUNS", "FOLDER")
 	for _, s := range r.Stages {
 		runs := make([]string, len(s.Runs))
 		for i, id := range s.Runs {
 			runs[i] = string(id)
 		}
-		t.row(s.Name, string(s.State), cmp.Or(unlessZero(s.Try), "-"), cmp.Or(forkTime(s.Duration), "-"),
+		t.Row(s.Name, string(s.State), cmp.Or(unlessZero(s.Try), "-"), cmp.Or(forkTime(s.Duration), "-"),
 			flowCost(s), cmp.Or(strings.Join(runs, ","), "-"), cmp.Or(s.Dir, "-"))
 	}
-	if err := t.flush(); err != nil {
+	if err := t.Flush(); err != nil {
 		return err
 	}
 	if whole {

@@ -14,11 +14,12 @@ import (
 
 	"sbx/internal/doctor"
 	"sbx/internal/flow"
+	"sbx/internal/term"
 	"sbx/launcher"
 )
 
 // attended reports whether a person can be shown a gate, and answer.
-func attended() bool { return hasTerminalModes(os.Stdin) && hasTerminalModes(os.Stderr) }
+func attended() bool { return term.IsTerminal(os.Stdin) && term.IsTerminal(os.Stderr) }
 
 // flowWatcher prints a line on stderr for each thing that a flow does.
 func flowWatcher(c *cli.Context, ask bool) flow.Watcher {

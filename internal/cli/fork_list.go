@@ -15,6 +15,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/fork"
+	"sbx/internal/term"
 )
 
 func forkSubcommands() []*cli.Command {
@@ -54,11 +55,11 @@ func listBatches(c *cli.Context) error {
 		}
 		return nil
 	}
-	t := newTable(c.App.Writer, "ID", "START", "FORKS", "COST", "REPO", "PROMPT")
+	t := term.NewTable(c.App.Writer, "ID", "START", "FORKS", "COST", "REPO", "PROMPT")
 	for _, b := range batches {
-		t.row(string(b.ID), b.Started.Format(time.DateTime), countStatuses(b.Forks), batchCost(fork.Totals(b)), cmp.Or(b.URL, b.Repo), firstPrompt(b))
+		t.Row(string(b.ID), b.Started.Format(time.DateTime), countStatuses(b.Forks), batchCost(fork.Totals(b)), cmp.Or(b.URL, b.Repo), firstPrompt(b))
 	}
-	if err := t.flush(); err != nil {
+	if err := t.Flush(); err != nil {
 		return err
 	}
 	for _, b := range batches {

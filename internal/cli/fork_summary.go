@@ -17,6 +17,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/fork"
 	"sbx/internal/run"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -66,18 +67,18 @@ func shownColumns(columns []forkColumn) []forkColumn {
 }
 
 func printForkRows(w io.Writer, columns []forkColumn, forks []audit.Fork) error {
-	t, cells := newTable(w), make([]string, len(columns))
+	t, cells := term.NewTable(w), make([]string, len(columns))
 	for i, column := range columns {
 		cells[i] = column.title
 	}
-	t.row(cells...)
+	t.Row(cells...)
 	for _, f := range forks {
 		for i, column := range columns {
 			cells[i] = cmp.Or(column.cell(f), "-")
 		}
-		t.row(cells...)
+		t.Row(cells...)
 	}
-	return t.flush()
+	return t.Flush()
 }
 
 func summaryColumns(b audit.Batch) []forkColumn {
@@ -142,7 +143,7 @@ func printByFork(w io.Writer, title string, b audit.Batch, texts func(audit.Fork
 	order := slices.SortedFunc(maps.Keys(forks), func(x, y string) int {
 		return cmp.Or(len(forks[y])-len(forks[x]), forks[x][0].Number-forks[y][0].Number, cmp.Compare(x, y))
 	})
-	t := newTable(w)
+	t := term.NewTable(w)
 	for _, text := range order[:min(len(order), maxSummaryRows)] {
 		var numbers []string
 		for _, f := range forks[text] {
@@ -152,9 +153,9 @@ func printByFork(w io.Writer, title string, b audit.Batch, texts func(audit.Fork
 		if advise != nil {
 			cells = append(cells, advise(text, forks[text][0].Run))
 		}
-		t.row(cells...)
+		t.Row(cells...)
 	}
-	_ = t.flush()
+	_ = t.Flush()
 	if more := len(order) - maxSummaryRows; more > 0 {
 		fmt.Fprintf(w, "  and %d more: sbx fork show --json %s\n", more, b.ID)
 	}
@@ -166,13 +167,13 @@ func printEachFork(w io.Writer, title string, b audit.Batch, text func(audit.For
 		return
 	}
 	fmt.Fprintf(w, "\n%s:\n", title)
-	t := newTable(w)
+	t := term.NewTable(w)
 	for _, f := range b.Forks {
 		if text(f) != "" {
-			t.row(fmt.Sprintf("  fork %d", f.Number), text(f))
+			t.Row(fmt.Sprintf("  fork %d", f.Number), text(f))
 		}
 	}
-	_ = t.flush()
+	_ = t.Flush()
 }
 
 // printLogPaths keeps the paths of many forks from burying the table.

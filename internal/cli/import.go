@@ -15,6 +15,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/importer"
 	"sbx/internal/rules"
+	"sbx/internal/term"
 	"sbx/internal/text/units"
 )
 
@@ -120,18 +121,18 @@ func noticeEach(c *cli.Context, notes []string) {
 }
 
 func printImport(c *cli.Context, format importer.Format, outcome importer.Outcome) {
-	t := newTable(c.App.Writer)
+	t := term.NewTable(c.App.Writer)
 	for _, preset := range outcome.Presets {
-		t.row("include", "@"+preset)
+		t.Row("include", "@"+preset)
 	}
 	for _, r := range outcome.Rules {
 		text := r.Pattern.String()
 		if !r.Expires.IsZero() {
 			text += " until " + r.Expires.Format(time.RFC3339)
 		}
-		t.row(sideOf(&r).name, text)
+		t.Row(sideOf(&r).name, text)
 	}
-	_ = t.flush() // the list is saved, whatever becomes of the output
+	_ = t.Flush() // the list is saved, whatever becomes of the output
 	noticeEach(c, outcome.Notes)
 	verb, added := "added", units.Count(len(outcome.Rules), "rule")
 	if len(outcome.Presets) > 0 {

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/rules"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 	"sbx/internal/tighten"
@@ -136,33 +137,33 @@ func printAdditions(w io.Writer, a *tighten.Additions, scope audit.Scope, applie
 	if !scope.Since.IsZero() {
 		where += " since " + scope.Since.Format("2006-01-02 15:04")
 	}
-	t := newTable(w)
+	t := term.NewTable(w)
 	if len(a.Runs) == 0 {
-		t.row("No run in learn mode" + where + ". Start one with `sbx run --mode learn -- COMMAND`.")
-		return t.flush()
+		t.Row("No run in learn mode" + where + ". Start one with `sbx run --mode learn -- COMMAND`.")
+		return t.Flush()
 	}
-	t.row(a.List + ".toml, to cover " + describeRuns(a.Runs) + where)
+	t.Row(a.List + ".toml, to cover " + describeRuns(a.Runs) + where)
 	for i, line := range a.Add {
 		if i == 0 {
-			t.row()
+			t.Row()
 		}
-		t.row("+ "+line.Entry, line.Why)
+		t.Row("+ "+line.Entry, line.Why)
 	}
 	for i, held := range a.Held {
 		if i == 0 {
-			t.row()
-			t.row("Held back:")
+			t.Row()
+			t.Row("Held back:")
 		}
-		t.row("  "+held.Entry, units.Count(held.Requests, "request"), held.Why)
+		t.Row("  "+held.Entry, units.Count(held.Requests, "request"), held.Why)
 		if held.Command != "" {
-			t.row("", "", held.Command)
+			t.Row("", "", held.Command)
 		}
 	}
-	t.row()
+	t.Row()
 	if len(a.Add) == 0 {
-		t.row("Nothing to add.")
+		t.Row("Nothing to add.")
 	} else {
-		t.row(outcome(fmt.Sprintf("%d new", len(a.Add)), applied))
+		t.Row(outcome(fmt.Sprintf("%d new", len(a.Add)), applied))
 	}
-	return t.flush()
+	return t.Flush()
 }

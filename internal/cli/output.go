@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
 
@@ -105,25 +104,3 @@ func printJSON(w io.Writer, v any) error {
 	_, err := io.WriteString(w, safe.String())
 	return err
 }
-
-// A table aligns columns, and keeps each cell on its line as plain text.
-type table struct{ w *tabwriter.Writer }
-
-// newTable starts a table, with a header if one is given.
-func newTable(w io.Writer, header ...string) table {
-	t := table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
-	if len(header) > 0 {
-		t.row(header...)
-	}
-	return t
-}
-
-func (t table) row(cells ...string) {
-	safe := make([]string, len(cells))
-	for i, cell := range cells {
-		safe[i] = printable.Line(cell)
-	}
-	fmt.Fprintln(t.w, strings.TrimRight(strings.Join(safe, "\t"), "\t"))
-}
-
-func (t table) flush() error { return t.w.Flush() }

@@ -9,6 +9,7 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/plan/store"
+	"sbx/internal/term"
 )
 
 // descriptionWidth keeps a long description from burying the list.
@@ -52,11 +53,11 @@ func listPlans(c *cli.Context) error {
 		notice(c, "there is no plan yet; `sbx run --stage -- COMMAND` makes one")
 		return nil
 	}
-	t := newTable(c.App.Writer, "ID", "STATE", "MADE", "FROM", "OPERATIONS", "ROOT", "DESCRIPTION")
+	t := term.NewTable(c.App.Writer, "ID", "STATE", "MADE", "FROM", "OPERATIONS", "ROOT", "DESCRIPTION")
 	for _, r := range records {
 		state, description := string(r.State), r.Description
 		if r.State == store.Unreadable {
-			t.row(string(r.ID), state, "-", "-", "-", "-", r.Reason)
+			t.Row(string(r.ID), state, "-", "-", "-", "-", r.Reason)
 			continue
 		}
 		if r.Pruned {
@@ -65,9 +66,9 @@ func listPlans(c *cli.Context) error {
 		if letters := []rune(description); len(letters) > descriptionWidth {
 			description = string(letters[:descriptionWidth-1]) + "…"
 		}
-		t.row(string(r.ID), state, r.Created.Local().Format(time.DateTime), string(r.Origin.Kind), strconv.Itoa(r.Totals.Operations), r.Root, description)
+		t.Row(string(r.ID), state, r.Created.Local().Format(time.DateTime), string(r.Origin.Kind), strconv.Itoa(r.Totals.Operations), r.Root, description)
 	}
-	return t.flush()
+	return t.Flush()
 }
 
 func planLogCommand() *cli.Command {
@@ -124,19 +125,19 @@ func printPlanLog(c *cli.Context) error {
 		notice(c, "the log has no such events")
 		return nil
 	}
-	t := newTable(c.App.Writer, "TIME", "PLAN", "EVENT", "DETAIL")
+	t := term.NewTable(c.App.Writer, "TIME", "PLAN", "EVENT", "DETAIL")
 	for _, e := range events {
-		t.row(e.Time.Format(time.DateTime), cmp.Or(e.Plan, "-"), string(e.Kind), cmp.Or(e.Detail, "-"))
+		t.Row(e.Time.Format(time.DateTime), cmp.Or(e.Plan, "-"), string(e.Kind), cmp.Or(e.Detail, "-"))
 	}
-	if err := t.flush(); err != nil || len(applied) == 0 {
+	if err := t.Flush(); err != nil || len(applied) == 0 {
 		return err
 	}
 	sayf(c, "")
-	t = newTable(c.App.Writer, "NUMBER", "OP", "PATH", "TO")
+	t = term.NewTable(c.App.Writer, "NUMBER", "OP", "PATH", "TO")
 	for _, o := range applied {
-		t.row(strconv.Itoa(o.Number), o.Op, o.Path, cmp.Or(o.To, "-"))
+		t.Row(strconv.Itoa(o.Number), o.Op, o.Path, cmp.Or(o.To, "-"))
 	}
-	return t.flush()
+	return t.Flush()
 }
 
 func printPlanEventsJSON(c *cli.Context, events []audit.PlanEvent, applied []audit.PlanOperation) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sbx/internal/report"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -45,15 +46,15 @@ func (p reportPage) printDenied(w io.Writer, entries []report.Entry) error {
 		return "  "
 	}
 	var aligned strings.Builder
-	t := newTable(&aligned, "  HOST", "TIMES", "FIRST", "LAST", fmt.Sprintf("%d DAYS", report.TrendDays), "RUNS")
+	t := term.NewTable(&aligned, "  HOST", "TIMES", "FIRST", "LAST", fmt.Sprintf("%d DAYS", report.TrendDays), "RUNS")
 	for i, e := range entries {
 		name := indent(i) + hostAndPorts(e)
 		if e.New {
 			name += " (new)"
 		}
-		t.row(name, fmt.Sprintf("%5s", strconv.Itoa(e.Count)), p.moment(e.First), p.moment(e.Last), sparkline(e.Trend), someRuns(e.Runs))
+		t.Row(name, fmt.Sprintf("%5s", strconv.Itoa(e.Count)), p.moment(e.First), p.moment(e.Last), sparkline(e.Trend), someRuns(e.Runs))
 	}
-	if err := t.flush(); err != nil {
+	if err := t.Flush(); err != nil {
 		return err
 	}
 	rows := strings.Split(aligned.String(), "\n")
@@ -94,11 +95,11 @@ func printSections(w io.Writer, sections []reportSection) error {
 			fmt.Fprintf(w, ": %s", s.command)
 		}
 		fmt.Fprintln(w)
-		t := newTable(w)
+		t := term.NewTable(w)
 		for _, row := range s.rows {
-			t.row(append([]string{"  " + row[0]}, row[1:]...)...)
+			t.Row(append([]string{"  " + row[0]}, row[1:]...)...)
 		}
-		if err := t.flush(); err != nil {
+		if err := t.Flush(); err != nil {
 			return err
 		}
 		if len(s.rows) > 0 && s.more > 0 {

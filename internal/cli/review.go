@@ -16,6 +16,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/report"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -52,7 +53,7 @@ func reviewDenied(c *cli.Context) error {
 	if err != nil {
 		return usagef(c, "--ttl: %w", err)
 	}
-	if !hasTerminalModes(os.Stdin) || !hasTerminalModes(os.Stdout) {
+	if !term.IsTerminal(os.Stdin) || !term.IsTerminal(os.Stdout) {
 		return hint.With(errors.New("review needs a terminal"), "use `sbx report`, which prints the command for each host")
 	}
 	db, err := openLog(c, false)
@@ -73,11 +74,11 @@ func reviewDenied(c *cli.Context) error {
 	}
 	fmt.Fprintln(c.App.Writer, decisionsTitle(r))
 	if len(r.Denied) > 0 {
-		keys, err := openKeyboard(os.Stdin)
+		keys, err := term.OpenKeyboard(os.Stdin)
 		if err != nil {
 			return err
 		}
-		defer keys.close()
+		defer keys.Close()
 		walk := reviewWalk{c: c, keys: keys, desk: report.Desk{Paths: paths, Log: db, Warn: warnOn(c)}, page: reportPage{now: now}, ttl: ttl}
 		if err := walk.through(r.Denied); err != nil {
 			return err
@@ -101,7 +102,7 @@ func reviewDenied(c *cli.Context) error {
 // A reviewWalk asks about one host after another.
 type reviewWalk struct {
 	c    *cli.Context
-	keys *keyboard
+	keys *term.Keyboard
 	desk report.Desk
 	page reportPage
 	ttl  time.Duration
@@ -116,7 +117,7 @@ func (w reviewWalk) through(entries []report.Entry) error {
 			return nil
 		}
 		question, choices := w.question(entries, at)
-		key, err := w.keys.ask(w.c.App.Writer, question, choices)
+		key, err := w.keys.Ask(w.c.App.Writer, question, choices)
 		if errors.Is(err, io.EOF) || key == 'q' {
 			fmt.Fprintf(w.c.App.Writer, "quit, with %s to go\n", units.Count(len(entries)-at, "host"))
 			return nil

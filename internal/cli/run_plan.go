@@ -17,6 +17,7 @@ import (
 	"sbx/internal/plan/stage"
 	"sbx/internal/plan/store"
 	"sbx/internal/run"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -153,11 +154,11 @@ func printLeftOut(c *cli.Context, leftOut []stage.LeftOut, dir string) {
 		return
 	}
 	notice(c, "%s left out of the plan", units.Count(len(leftOut), "change"))
-	t := newTable(c.App.ErrWriter)
+	t := term.NewTable(c.App.ErrWriter)
 	for _, l := range leftOut[:min(len(leftOut), maxSummaryRows)] {
-		t.row("  "+l.Path, l.Why)
+		t.Row("  "+l.Path, l.Why)
 	}
-	_ = t.flush()
+	_ = t.Flush()
 	if more := len(leftOut) - maxSummaryRows; more > 0 {
 		fmt.Fprintf(c.App.ErrWriter, "  and %d more\n", more)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -43,16 +44,16 @@ func listRuns(c *cli.Context) error {
 		return nil
 	}
 
-	t := newTable(c.App.Writer, "ID", "NAME", "START", "DURATION", "EXIT", "ALLOWED", "DENIED", "PROJECT", "COMMAND")
+	t := term.NewTable(c.App.Writer, "ID", "NAME", "START", "DURATION", "EXIT", "ALLOWED", "DENIED", "PROJECT", "COMMAND")
 	for _, run := range runs {
 		exit := string(run.State)
 		if run.State == audit.Finished {
 			exit = strconv.Itoa(run.Exit)
 		}
-		t.row(string(run.ID), run.Name, run.Start.Format(time.DateTime), units.Duration(run.Duration), exit,
+		t.Row(string(run.ID), run.Name, run.Start.Format(time.DateTime), units.Duration(run.Duration), exit,
 			strconv.Itoa(run.Allowed), strconv.Itoa(run.Denied), run.Project, shortCommand(run.Command))
 	}
-	return t.flush()
+	return t.Flush()
 }
 
 // shortCommand keeps a long prompt from filling the screen.

@@ -10,6 +10,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/term"
 	"sbx/internal/web/access"
 )
 
@@ -115,15 +116,15 @@ func listCredentials(c *cli.Context, store access.Store) error {
 		notice(c, "there are no tokens or sessions; `sbx serve token` makes a token")
 		return unreadable
 	}
-	t := newTable(c.App.Writer, "ID", "KIND", "NAME", "SCOPE", "CREATED", "EXPIRES")
+	t := term.NewTable(c.App.Writer, "ID", "KIND", "NAME", "SCOPE", "CREATED", "EXPIRES")
 	for _, cred := range all {
 		expires := "never"
 		if !cred.Expires.IsZero() {
 			expires = cred.Expires.Local().Format(time.DateTime)
 		}
-		t.row(cred.ID(), string(cred.Kind), cmp.Or(cred.Name, "-"), string(cred.Scope), cred.Created.Local().Format(time.DateTime), expires)
+		t.Row(cred.ID(), string(cred.Kind), cmp.Or(cred.Name, "-"), string(cred.Scope), cred.Created.Local().Format(time.DateTime), expires)
 	}
-	return errors.Join(unreadable, t.flush())
+	return errors.Join(unreadable, t.Flush())
 }
 
 // revokeCredentials revokes all that it can, whatever else is mistyped or damaged.

@@ -10,6 +10,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/run"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 	"sbx/launcher"
@@ -45,11 +46,11 @@ func printSummary(c *cli.Context, profile config.Profile, r run.Result) {
 	}
 	if len(r.Denied) > 0 {
 		notice(c, "%s denied in run %s (%s allowed)", units.Count(len(r.Denied), "host"), r.ID, units.Count(r.Allowed, "request"))
-		t := newTable(c.App.ErrWriter)
+		t := term.NewTable(c.App.ErrWriter)
 		for _, d := range r.Denied[:min(len(r.Denied), maxSummaryRows)] {
-			t.row("  "+d.Target.String(), units.Count(d.Count, "time"), remedy(d))
+			t.Row("  "+d.Target.String(), units.Count(d.Count, "time"), remedy(d))
 		}
-		_ = t.flush()
+		_ = t.Flush()
 	}
 	if len(r.Denied) > maxSummaryRows || r.Others > 0 {
 		fmt.Fprintf(c.App.ErrWriter, "  and more: sbx log --denied --run %s\n", r.ID)
@@ -64,15 +65,15 @@ func printSummary(c *cli.Context, profile config.Profile, r run.Result) {
 	if len(r.Changes) > 0 {
 		notice(c, "%s changed during run %s; the host can run code from there, so look first",
 			units.Count(len(r.Changes), "protected path"), r.ID)
-		t := newTable(c.App.ErrWriter)
+		t := term.NewTable(c.App.ErrWriter)
 		for _, change := range r.Changes[:min(len(r.Changes), maxSummaryRows)] {
 			what := string(change.Kind)
 			if change.MovedTo != "" {
 				what = "set aside as " + change.MovedTo
 			}
-			t.row("  "+change.Path, what)
+			t.Row("  "+change.Path, what)
 		}
-		_ = t.flush()
+		_ = t.Flush()
 	}
 	if len(r.Changes) > maxSummaryRows {
 		fmt.Fprintln(c.App.ErrWriter, "  and more: sbx runs --json")

@@ -11,6 +11,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/rules"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 	"sbx/internal/tighten"
@@ -97,32 +98,32 @@ func printProposal(w io.Writer, p *tighten.Proposal, applied bool) error {
 	if p.ShortHistory != "" {
 		fmt.Fprintf(w, "The history is too short to judge entries by their use: %s.\n", p.ShortHistory)
 	}
-	t := newTable(w)
+	t := term.NewTable(w)
 	for i, change := range p.Changes {
 		if i == 0 {
-			t.row()
+			t.Row()
 		}
-		t.row("- "+entryText(change.Entry, change.Deny), change.Why)
+		t.Row("- "+entryText(change.Entry, change.Deny), change.Why)
 		for _, line := range change.Into {
-			t.row("+ "+lineText(line), line.Why)
+			t.Row("+ "+lineText(line), line.Why)
 		}
 	}
 	for i, note := range p.Kept {
 		if i == 0 {
-			t.row()
-			t.row("Left alone:")
+			t.Row()
+			t.Row("Left alone:")
 		}
-		t.row("  "+entryText(note.Entry, note.Deny), note.Why)
+		t.Row("  "+entryText(note.Entry, note.Deny), note.Why)
 	}
-	t.row()
+	t.Row()
 	if len(p.Changes) == 0 {
-		t.row("Nothing to tighten.")
-		return t.flush()
+		t.Row("Nothing to tighten.")
+		return t.Flush()
 	}
-	t.row(fmt.Sprintf("Replayed %s that passed, to %s: none would now be denied.",
+	t.Row(fmt.Sprintf("Replayed %s that passed, to %s: none would now be denied.",
 		units.Count(p.Replay.Requests, "request"), units.Count(p.Replay.Targets, "target")))
-	t.row(outcome(p.Summary(), applied))
-	return t.flush()
+	t.Row(outcome(p.Summary(), applied))
+	return t.Flush()
 }
 
 func entryText(entry string, deny bool) string {
