@@ -28,6 +28,31 @@ const (
 	minPause = 2 * time.Millisecond
 )
 
+// StartPruning calls Maintain in the background, at once and then every hour,
+// so that the log needs no cron job. It passes each error to warn. The returned
+// function stops it, and waits for the step that is under way.
+func (db *DB) StartPruning(r Retention, warn func(error)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for hourly := time.Tick(time.Hour); ; {
+			if err := db.Maintain(ctx, r); err != nil {
+				warn(err)
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-hourly:
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-stopped
+	}
+}
+
 // Maintain deletes the rows that r does not keep, once they are in the totals,
 // and shrinks the file. It returns at once if nothing is due, or if somebody else
 // is at it. When ctx ends it stops without an error, though not before one step.

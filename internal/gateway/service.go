@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sbx/allowlists"
+	"sbx/internal/ask"
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/proxy"
@@ -152,7 +153,11 @@ func (s *Service) Run() audit.RunID {
 func (s *Service) Serve(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, s.Drain)
-	stopChores := s.startChores()
+	stopPruning := s.log.StartPruning(audit.Retention(s.options.Settings.Log), s.options.Warn)
+	stopQuestions := func() {}
+	if s.session.Ask != nil {
+		stopQuestions = ask.Announce(s.log, s.run.ID(), s.options.Notice)
+	}
 	for _, l := range s.listeners {
 		group.Go(func() error { return s.server.Serve(ctx, l, s.session) })
 	}
@@ -161,7 +166,8 @@ func (s *Service) Serve(ctx context.Context) error {
 		return nil
 	})
 	err := group.Wait()
-	stopChores()
+	stopQuestions()
+	stopPruning()
 	s.Drain() // waits for a call that is under way
 	if err != nil {
 		return errors.Join(err, s.release(1))
