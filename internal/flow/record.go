@@ -59,39 +59,43 @@ type Order struct {
 // A Record is what is known of a flow. Its Cause, summaries and gate hold text
 // from agents, which is not yet escaped.
 type Record struct {
-	ID                 ID
-	Flow, Goal, Target string
-	Flags              []string
-	State              State
-	Stage, Cause       string // where it is, and why it stopped there
-	Stages             []StageRecord
-	Gate               *Gate // set while Waiting
-	Delivery           site.Delivery
-	Created, Updated   time.Time
-	Dir                string
+	ID       ID            `json:"ID"`
+	Flow     string        `json:"Flow"`
+	Goal     string        `json:"Goal"`
+	Target   string        `json:"Target"`
+	Flags    []string      `json:"Flags"`
+	State    State         `json:"State"`
+	Stage    string        `json:"Stage"` // where it is, and why it stopped there
+	Cause    string        `json:"Cause"` // where it is, and why it stopped there
+	Stages   []StageRecord `json:"Stages"`
+	Gate     *Gate         `json:"Gate"` // set while Waiting
+	Delivery site.Delivery `json:"Delivery"`
+	Created  time.Time     `json:"Created"`
+	Updated  time.Time     `json:"Updated"`
+	Dir      string        `json:"Dir"`
 
 	overRepo bool
 }
 
 // A StageRecord sums up all tries of a stage.
 type StageRecord struct {
-	Name     string
-	Role     spec.Role
-	State    State
-	Try      int    // from 1; a retry, a revision or a resume begins another
-	Dir      string // the files of the latest try
-	Runs     []audit.RunID
-	Cost     *headless.USD // nil if unknown
-	Duration time.Duration
-	Summary  string
+	Name     string        `json:"Name"`
+	Role     spec.Role     `json:"Role"`
+	State    State         `json:"State"`
+	Try      int           `json:"Try"` // from 1; a retry, a revision or a resume begins another
+	Dir      string        `json:"Dir"` // the files of the latest try
+	Runs     []audit.RunID `json:"Runs"`
+	Cost     *headless.USD `json:"Cost"` // nil if unknown
+	Duration time.Duration `json:"Duration"`
+	Summary  string        `json:"Summary"`
 }
 
 // A Gate is a question to a person.
 type Gate struct {
-	Stage    string
-	Digest   string // of Text, and of the snapshot that it describes
-	Text     string // exactly what is shown and approved
-	Approved bool   // the next resume goes on, if the digest still holds
+	Stage    string `json:"Stage"`
+	Digest   string `json:"Digest"`   // of Text, and of the snapshot that it describes
+	Text     string `json:"Text"`     // exactly what is shown and approved
+	Approved bool   `json:"Approved"` // the next resume goes on, if the digest still holds
 }
 
 // An Answer is what a person says at a gate.

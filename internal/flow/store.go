@@ -28,35 +28,36 @@ const (
 )
 
 // state is all that a resume needs. It is one file, so that it changes at once.
+// Its JSON names, and those of the types in it, are a stored format.
 type state struct {
-	Version int
+	Version int `json:"Version"`
 	Record
 
-	Recipe       spec.Flow // a copy: a later edit of the file changes no flow under way
-	Branch       string
-	DataMayLeave bool
+	Recipe       spec.Flow `json:"Recipe"` // a copy: a later edit of the file changes no flow under way
+	Branch       string    `json:"Branch"`
+	DataMayLeave bool      `json:"DataMayLeave"`
 
-	At       int        // the stage under way; after the last comes the delivery
-	Progress []progress // of each stage
-	Returns  int        // from a validator to the builder, so far
-	Frozen   bool       // the snapshot holds the work as it is
-	Accepted string     // the digest of the snapshot that a person last approved
-	Told     string     // the last notification, which is not to be repeated
+	At       int        `json:"At"`       // the stage under way; after the last comes the delivery
+	Progress []progress `json:"Progress"` // of each stage
+	Returns  int        `json:"Returns"`  // from a validator to the builder, so far
+	Frozen   bool       `json:"Frozen"`   // the snapshot holds the work as it is
+	Accepted string     `json:"Accepted"` // the digest of the snapshot that a person last approved
+	Told     string     `json:"Told"`     // the last notification, which is not to be repeated
 }
 
 // progress is what a stage has finished since the work last came to it.
 type progress struct {
-	Finished bool            // only its gate is left
-	Output   json.RawMessage `json:",omitempty"`
-	Log      handoff.Log     `json:",omitempty"`
-	Spent    bool            // it failed for want of revisions; a resume grants one more
+	Finished bool            `json:"Finished"` // only its gate is left
+	Output   json.RawMessage `json:"Output,omitempty"`
+	Log      handoff.Log     `json:"Log,omitempty"`
+	Spent    bool            `json:"Spent"` // it failed for want of revisions; a resume grants one more
 
 	// The rest is a builder's.
-	Step      int      // the next one of the plan
-	Cleared   bool     // that step's review gate is passed
-	Mends     int      // of that step's failures
-	Revisions []string `json:",omitempty"` // to be made before that step
-	Revising  bool     // the plan's edits were made in an earlier round
+	Step      int      `json:"Step"`                // the next one of the plan
+	Cleared   bool     `json:"Cleared"`             // that step's review gate is passed
+	Mends     int      `json:"Mends"`               // of that step's failures
+	Revisions []string `json:"Revisions,omitempty"` // to be made before that step
+	Revising  bool     `json:"Revising"`            // the plan's edits were made in an earlier round
 }
 
 func root(paths config.Paths) string { return filepath.Join(paths.State, "flows") }

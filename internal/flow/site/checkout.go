@@ -35,7 +35,7 @@ type checkout struct {
 // A manifest describes the snapshot of a checkout.
 type manifest struct {
 	repo.Received
-	Kept string // the checkout, if it holds more than the snapshot
+	Kept string `json:"Kept"` // the checkout, if it holds more than the snapshot
 }
 
 // filteredFile is missing if an earlier release took the snapshot, and so passed over

@@ -31,11 +31,11 @@ const (
 
 // An output is a frozen file.
 type output struct {
-	Path       string // relative to the data room
-	Blob       plan.Blob
-	Size       int64
-	Overwrites bool
-	Old        plan.Stamp // of what it overwrites
+	Path       string     `json:"Path"` // relative to the data room
+	Blob       plan.Blob  `json:"Blob"`
+	Size       int64      `json:"Size"`
+	Overwrites bool       `json:"Overwrites"`
+	Old        plan.Stamp `json:"Old"` // of what it overwrites
 }
 
 // A freezer copies the outputs, which no task has open any more, and describes them.
