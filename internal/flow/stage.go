@@ -64,9 +64,9 @@ func (d *driver) consult(ctx context.Context, inputs string, check func(json.Raw
 }
 
 // employ gives an agent one turn, and books its cost even if it fails.
-func (d *driver) employ(ctx context.Context, brief handoff.Brief, r turn.Request) (turn.Result, error) {
+func (d *driver) employ(ctx context.Context, brief handoff.Prompt, r turn.Request) (turn.Result, error) {
 	row, began := d.row(), time.Now()
-	r.Prompt, r.Rules, r.Retries, r.Doing = brief.Prompt(), d.Recipe.Rules, d.Recipe.Retries, d.say
+	r.Prompt, r.Rules, r.Retries, r.Doing = brief.String(), d.Recipe.Rules, d.Recipe.Retries, d.say
 	result, err := d.crew.agent(ctx, r)
 	row.Try += max(result.Tries-1, 0)
 	row.Runs = append(row.Runs, result.Runs...)
@@ -101,9 +101,9 @@ func (d *driver) execute(ctx context.Context, step handoff.Step, dir string) (ha
 	return entry, writeJSON(filepath.Join(row.Dir, logFile), p.Log)
 }
 
-func (s *state) brief(withFiles bool) handoff.Brief {
+func (s *state) brief(withFiles bool) handoff.Prompt {
 	stage := s.stage()
-	b := handoff.Brief{
+	b := handoff.Prompt{
 		Stage: stage.Name, Try: s.row().Try, Role: string(stage.Role), Goal: s.Goal, Extra: stage.Prompt,
 		Rules: s.Recipe.Rules, Sandboxes: s.Recipe.Sandboxes(),
 	}

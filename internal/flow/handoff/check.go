@@ -16,37 +16,37 @@ import (
 // MaxSteps is the most steps that a plan may have.
 const MaxSteps = 50
 
-// Check returns all of the plan's faults, worded for the planner to mend.
+// Check returns all of the plan's errors, worded so that the planner can fix them.
 func (p Plan) Check(rules policy.Rules, sandboxes []string) error {
 	if len(p.Steps) == 0 || len(p.Steps) > MaxSteps {
 		return fmt.Errorf("the plan has %d steps: give 1 to %d", len(p.Steps), MaxSteps)
 	}
-	var faults []error
+	var errs []error
 	if strings.TrimSpace(p.Objective) == "" {
-		faults = append(faults, errors.New("the plan has no objective"))
+		errs = append(errs, errors.New("the plan has no objective"))
 	}
 	seen := map[string]bool{}
 	for _, s := range p.Steps {
 		if seen[s.ID] {
-			faults = append(faults, fmt.Errorf("step %.64q: another step has this id", s.ID))
+			errs = append(errs, fmt.Errorf("step %.64q: another step has this id", s.ID))
 		}
 		seen[s.ID] = true
-		for _, fault := range s.faults(rules, sandboxes) {
-			faults = append(faults, fmt.Errorf("step %.64q: %w", s.ID, fault))
+		for _, err := range s.check(rules, sandboxes) {
+			errs = append(errs, fmt.Errorf("step %.64q: %w", s.ID, err))
 		}
 	}
 	for _, id := range p.ReviewGates {
 		if !seen[id] {
-			faults = append(faults, fmt.Errorf("review_gates: %.64q is not the id of a step", id))
+			errs = append(errs, fmt.Errorf("review_gates: %.64q is not the id of a step", id))
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
-func (s Step) faults(rules policy.Rules, sandboxes []string) (faults []error) {
-	refuse := func(when bool, fault string) {
+func (s Step) check(rules policy.Rules, sandboxes []string) (errs []error) {
+	refuse := func(when bool, problem string) {
 		if when {
-			faults = append(faults, errors.New(fault))
+			errs = append(errs, errors.New(problem))
 		}
 	}
 	refuse(!validID(s.ID), "an id is 1 to 64 letters, digits, dots, dashes and underscores, and starts with a letter or digit")
@@ -59,19 +59,19 @@ func (s Step) faults(rules policy.Rules, sandboxes []string) (faults []error) {
 		refuse(len(s.Targets) == 0 && strings.TrimSpace(s.Instructions) == "", "an edit needs targets or instructions")
 	case Command:
 		if err := rules.Check(s.Command); err != nil {
-			faults = append(faults, err)
+			errs = append(errs, err)
 		}
 	default:
 		refuse(true, "the action is edit or command")
 	}
 	for _, target := range s.Targets {
-		fault := s.targetFault(target)
-		refuse(fault != "", fmt.Sprintf("the target %.200q %s", target, fault))
+		problem := s.checkTarget(target)
+		refuse(problem != "", fmt.Sprintf("the target %.200q %s", target, problem))
 	}
-	return faults
+	return errs
 }
 
-func (s Step) targetFault(target string) string {
+func (s Step) checkTarget(target string) string {
 	clean := path.Clean(target)
 	switch {
 	case !filepath.IsLocal(target) || strings.HasPrefix(clean+"/", "~/") || strings.ContainsFunc(target, unicode.IsControl):
@@ -86,7 +86,7 @@ func (s Step) targetFault(target string) string {
 	return ""
 }
 
-// validID admits what is safe as the name of a file.
+// validID reports whether id is safe as a file's name.
 func validID(id string) bool {
 	for i, r := range id {
 		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && (i == 0 || !strings.ContainsRune("._-", r)) {

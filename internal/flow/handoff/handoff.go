@@ -1,5 +1,6 @@
 // Package handoff defines what the stages of a flow give to each other: the
 // documents, their schemas, the checks on them, and the prompt that carries them.
+// A scout gives a [Bundle], a planner a [Plan], and a validator a [Verdict].
 package handoff
 
 // Bundle is what a scout found.
@@ -9,7 +10,7 @@ type Bundle struct {
 	Constraints []string `json:"constraints"`
 }
 
-// File is one file that bears on the goal.
+// File is one file that is relevant to the goal.
 type File struct {
 	Path    string `json:"path"`
 	Summary string `json:"summary"`
@@ -69,6 +70,6 @@ type Entry struct {
 	Step     string `json:"step"`
 	Command  string `json:"command"`
 	Exit     int    `json:"exit"`
-	Output   string `json:"output"` // its end
+	Output   string `json:"output"` // only the end of it
 	TimedOut bool   `json:"timed_out,omitempty"`
 }

@@ -116,7 +116,7 @@ func compile(text json.RawMessage) (*jsonschema.Resolved, error) {
 	return compiled, nil
 }
 
-// A walker finds what the library lets pass: misspelt types, and references
+// A walker finds errors that the library accepts: misspelt types, and references
 // that would make it loop.
 type walker struct {
 	root  map[string]any

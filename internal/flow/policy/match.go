@@ -12,11 +12,11 @@ func allows(pattern string, c command) bool {
 	words := make([]string, len(c))
 	for i, w := range c {
 		words[i] = strings.ReplaceAll(w.text, " ", "\x00")
-		if w.open {
+		if w.partial {
 			words[i] += "\x00"
 		}
 	}
-	pattern, line := tidy(pattern), strings.Join(words, " ")
+	pattern, line := singleSpaced(pattern), strings.Join(words, " ")
 	return glob(pattern, line) || glob(strings.TrimSuffix(pattern, " *"), line)
 }
 
@@ -48,7 +48,7 @@ func denies(pattern string, c command) bool {
 
 // hasOption finds an option anywhere in args; -rf is also -fr and -r -f.
 func hasOption(args []word, option string) bool {
-	if slices.ContainsFunc(args, func(w word) bool { return w.mayBe(option) || w.mayBe(option+"=*") }) {
+	if slices.ContainsFunc(args, func(w word) bool { return w.mayMatch(option) || w.mayMatch(option+"=*") }) {
 		return true
 	}
 	var letters strings.Builder
@@ -76,11 +76,11 @@ func hasOperands(args []word, want []string) bool {
 				at[i+1] = true
 				continue
 			}
-			if w.mayBe(p) {
+			if w.mayMatch(p) {
 				next[i+1] = true
-				next[i] = next[i] || w.open // it may be several words
+				next[i] = next[i] || w.partial // it may be several words
 			}
-			if w.isOption() || w.open {
+			if w.isOption() || w.partial {
 				at[i+1] = true
 			}
 			if w.isOption() && !strings.Contains(w.text, "=") && i+1 < len(args) {

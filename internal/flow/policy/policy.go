@@ -2,6 +2,9 @@
 //
 // The rules prevent mistakes. They read a command line and cannot know what a
 // script or an interpreter goes on to do: mounts and the allowlist are the boundary.
+//
+// Start at [Rules.Check]. It parses a line, finds each command that the line would
+// start (scan.go, wrapper.go), and matches it against the patterns (match.go).
 package policy
 
 import (
@@ -22,18 +25,18 @@ type Rules struct {
 	Denied  []string `json:"denied_commands"`  // beats Allowed
 }
 
-// Validate reports the patterns that cannot mean what their author hoped.
+// Validate reports patterns that are empty or have shell syntax.
 func (r Rules) Validate() error {
-	var faults []error
+	var errs []error
 	for _, p := range slices.Concat(r.Allowed, r.Denied) {
 		switch {
 		case strings.TrimSpace(p) == "":
-			faults = append(faults, errors.New(`a command pattern is empty: write one such as "pytest *"`))
+			errs = append(errs, errors.New(`a command pattern is empty: write one such as "pytest *"`))
 		case strings.ContainsAny(p, "|&;<>()$`'\"\\") || strings.ContainsFunc(p, unicode.IsControl):
-			faults = append(faults, fmt.Errorf(`the pattern %q has shell syntax: give one command in plain words and stars, such as "git push *"`, p))
+			errs = append(errs, fmt.Errorf(`the pattern %q has shell syntax: give one command in plain words and stars, such as "git push *"`, p))
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
 // Check returns why the shell line may not run, or nil. Every command in it must
@@ -45,11 +48,11 @@ func (r Rules) Check(line string) error {
 	if strings.TrimSpace(line) == "" {
 		return errors.New("the command is empty")
 	}
-	s := scanner{visit: r.judge}
+	s := scanner{visit: r.checkCommand}
 	return s.script(line)
 }
 
-func (r Rules) judge(c command) error {
+func (r Rules) checkCommand(c command) error {
 	for _, p := range r.Denied {
 		if !denies(p, c) {
 			continue
@@ -77,10 +80,10 @@ func (r Rules) ToolRules() (allowed, denied []string) {
 		return rules
 	}
 	for _, p := range r.Allowed {
-		allowed = add(allowed, tidy(p))
+		allowed = add(allowed, singleSpaced(p))
 	}
 	for _, p := range r.Denied {
-		if p = tidy(p); !strings.HasSuffix(p, "*") {
+		if p = singleSpaced(p); !strings.HasSuffix(p, "*") {
 			p += " *"
 		}
 		denied = add(denied, p)
@@ -88,4 +91,4 @@ func (r Rules) ToolRules() (allowed, denied []string) {
 	return allowed, denied
 }
 
-func tidy(pattern string) string { return strings.Join(strings.Fields(pattern), " ") }
+func singleSpaced(pattern string) string { return strings.Join(strings.Fields(pattern), " ") }

@@ -16,7 +16,7 @@ const (
 	maxWork  = 1 << 20
 )
 
-var errTangled = errors.New("the command is nested too deeply to check: write it more simply")
+var errTooComplex = errors.New("the command is nested too deeply to check: write it more simply")
 
 // A scanner visits every command that a line starts.
 type scanner struct {
@@ -27,7 +27,7 @@ type scanner struct {
 
 func (s *scanner) script(text string) error {
 	if s.work += len(text); s.work > maxWork {
-		return errTangled
+		return errTooComplex
 	}
 	// The parser takes a carriage return for a space; shells do not.
 	if strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
@@ -72,7 +72,7 @@ func (s *scanner) node(node syntax.Node) error {
 	case *syntax.DeclClause:
 		c := command{{text: node.Variant.Value}}
 		if len(node.Args) > 0 {
-			c = append(c, word{open: true})
+			c = append(c, word{partial: true})
 		}
 		return s.command(c)
 	case *syntax.CallExpr:
@@ -85,7 +85,7 @@ func (s *scanner) node(node syntax.Node) error {
 	return nil
 }
 
-// command visits c, and then what c starts. No words are no command.
+// command visits c, and then what c starts. An empty c is skipped.
 func (s *scanner) command(c command) error {
 	if len(c) == 0 {
 		return nil
@@ -93,10 +93,10 @@ func (s *scanner) command(c command) error {
 	s.depth++
 	defer func() { s.depth-- }()
 	if s.work += len(c); s.work > maxWork || s.depth > maxDepth {
-		return errTangled
+		return errTooComplex
 	}
-	if c[0].open {
-		return unknowable(c)
+	if c[0].partial {
+		return cannotTell(c)
 	}
 	if err := s.visit(c); err != nil {
 		return err
@@ -107,25 +107,25 @@ func (s *scanner) command(c command) error {
 	case "find":
 		return s.find(c)
 	case "eval":
-		return s.joined(c, operands(c))
+		return s.scriptIn(c, operands(c))
 	case "trap":
 		if args := operands(c); len(args) > 1 && args[0].text != "-" {
-			return s.joined(c, args[:1])
+			return s.scriptIn(c, args[:1])
 		}
 	case "source", ".":
 		if args := operands(c); len(args) > 0 && !isScriptFile(args[0]) {
-			return unknowable(c)
+			return cannotTell(c)
 		}
 	case "alias":
-		return unknowable(c)
+		return cannotTell(c)
 	}
 	if w, ok := wrapperNamed(c.program()); ok {
 		inner, ok := w.unwrap(c)
 		switch {
 		case !ok:
-			return unknowable(c)
+			return cannotTell(c)
 		case w.script:
-			return s.joined(c, inner)
+			return s.scriptIn(c, inner)
 		}
 		return s.command(inner)
 	}
@@ -139,10 +139,10 @@ func operands(c command) command {
 	return c[1:]
 }
 
-// joined scans the words, which c hands to a shell.
-func (s *scanner) joined(c, words command) error {
+// scriptIn scans words, which c passes to a shell as a script.
+func (s *scanner) scriptIn(c, words command) error {
 	if !words.known() {
-		return unknowable(c)
+		return cannotTell(c)
 	}
 	return s.script(words.String())
 }
@@ -162,42 +162,42 @@ func (s *scanner) shell(c command) error {
 			n += strings.Count(strings.ToLower(option), "o")
 		}
 		if n > len(args) || !args[:n].known() {
-			return unknowable(c)
+			return cannotTell(c)
 		}
 		args = args[n:]
 	}
 	switch {
 	case len(args) > 0 && strings.Contains(letters, "c"):
-		return s.joined(c, args[:1])
+		return s.scriptIn(c, args[:1])
 	case len(args) == 0 || strings.Contains(letters, "s") || !isScriptFile(args[0]):
-		return unknowable(c) // the script comes on standard input
+		return cannotTell(c) // the script comes on standard input
 	}
 	return nil
 }
 
 func isScriptFile(w word) bool {
-	return !w.open && !strings.HasPrefix(w.text, "/dev/") && !strings.HasPrefix(w.text, "/proc/")
+	return !w.partial && !strings.HasPrefix(w.text, "/dev/") && !strings.HasPrefix(w.text, "/proc/")
 }
 
 func (s *scanner) find(c command) error {
 	if slices.ContainsFunc(c, func(w word) bool { return w.splits }) {
-		return unknowable(c)
+		return cannotTell(c)
 	}
 	for i := 1; i < len(c); i++ {
-		if c[i].open || !slices.ContainsFunc([]string{"-exec", "-execdir", "-ok", "-okdir"}, c[i].mayBe) {
+		if c[i].partial || !slices.ContainsFunc([]string{"-exec", "-execdir", "-ok", "-okdir"}, c[i].mayMatch) {
 			continue
 		}
 		start := i + 1
 		for i < len(c) && c[i].text != ";" && (c[i].text != "+" || c[i-1].text != "{}") {
 			i++
 		}
-		if err := s.command(c[start:i].filled("{}")); err != nil {
+		if err := s.command(c[start:i].substituted("{}")); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func unknowable(c command) error {
+func cannotTell(c command) error {
 	return fmt.Errorf("cannot tell what %.200q would run: write out the program and its options", c)
 }

@@ -10,17 +10,17 @@ import (
 
 // A word is an argument without its quotes, as far as it is known before it runs.
 type word struct {
-	text   string
-	open   bool // text is only its beginning
-	splits bool // it holds an unquoted expansion, and may become any words at all
+	text    string
+	partial bool // only its beginning is known, and is in text
+	splits  bool // it holds an unquoted expansion, and may become any words at all
 }
 
 func (w word) isOption() bool {
 	return strings.HasPrefix(w.text, "-") || strings.HasPrefix(w.text, "+")
 }
 
-func (w word) mayBe(pattern string) bool {
-	if !w.open {
+func (w word) mayMatch(pattern string) bool {
+	if !w.partial {
 		return glob(pattern, w.text)
 	}
 	start, _, star := strings.Cut(pattern, "*")
@@ -32,25 +32,25 @@ type command []word
 
 func (c command) program() string { return path.Base(c[0].text) }
 
-func (c command) known() bool { return !slices.ContainsFunc(c, func(w word) bool { return w.open }) }
+func (c command) known() bool { return !slices.ContainsFunc(c, func(w word) bool { return w.partial }) }
 
 func (c command) String() string {
 	words := make([]string, len(c))
 	for i, w := range c {
 		words[i] = w.text
-		if w.open {
+		if w.partial {
 			words[i] += "…"
 		}
 	}
 	return strings.Join(words, " ")
 }
 
-// filled returns c as it is after find or xargs has put a name in place of mark.
-func (c command) filled(mark string) command {
+// substituted returns c as it is after find or xargs has put a name in place of mark.
+func (c command) substituted(mark string) command {
 	c = slices.Clone(c)
 	for i, w := range c {
 		if before, _, ok := strings.Cut(w.text, mark); ok {
-			c[i] = word{text: before, open: true}
+			c[i] = word{text: before, partial: true}
 		}
 	}
 	return c
@@ -85,7 +85,7 @@ func unquote(w *syntax.Word) word {
 				if lit, ok := inner.(*syntax.Lit); ok {
 					quoted(unescape(lit.Value))
 				} else if p, ok := inner.(*syntax.ParamExp); ok && (p.Index != nil || p.Param == nil || p.Param.Value == "@") {
-					return word{open: true, splits: true}
+					return word{partial: true, splits: true}
 				} else {
 					unknown()
 				}
@@ -94,11 +94,11 @@ func unquote(w *syntax.Word) word {
 			quoted("/dev/fd/")
 			unknown()
 		default:
-			return word{open: true, splits: true}
+			return word{partial: true, splits: true}
 		}
 	}
 	if i := firstPattern(string(bare)); i >= 0 {
-		return word{text: string(text[:i]), open: true}
+		return word{text: string(text[:i]), partial: true}
 	}
 	return word{text: string(text)}
 }

@@ -10,8 +10,8 @@ import (
 type wrapper struct {
 	flags    string // options without a value
 	valued   string // options with one
-	inert    string // options with which nothing is started
-	operands int    // that come before the command
+	infoOnly string // options with which nothing is started
+	operands int    // how many come before the command
 	script   bool   // the command goes to a shell
 }
 
@@ -19,7 +19,7 @@ func wrapperNamed(name string) (w wrapper, ok bool) {
 	switch name {
 	case "builtin", "busybox", "nohup":
 	case "command":
-		w = wrapper{flags: "-p", inert: "-v -V"}
+		w = wrapper{flags: "-p", infoOnly: "-v -V"}
 	case "env":
 		w = wrapper{flags: "- -i -0 -v --ignore-environment --null", valued: "-u -C --unset --chdir"}
 	case "exec":
@@ -50,15 +50,15 @@ func wrapperNamed(name string) (w wrapper, ok bool) {
 	default:
 		return w, false
 	}
-	w.inert += " --help --version"
+	w.infoOnly += " --help --version"
 	return w, true
 }
 
-// unwrap returns the command that c starts, if any, and whether that could be told.
+// unwrap returns the command that c starts, if any, and whether the options were understood.
 func (w wrapper) unwrap(c command) (inner command, ok bool) {
 	options, inner, ok := w.options(c[1:])
 	for option := range options {
-		if listed(w.inert, option) {
+		if hasWord(w.infoOnly, option) {
 			return nil, ok
 		}
 	}
@@ -75,9 +75,9 @@ func (w wrapper) unwrap(c command) (inner command, ok bool) {
 	case len(inner) == 0:
 		return nil, true
 	case replaces:
-		inner = inner.filled(mark)
+		inner = inner.substituted(mark)
 	case c.program() == "xargs":
-		inner = append(slices.Clone(inner), word{open: true, splits: true})
+		inner = append(slices.Clone(inner), word{partial: true, splits: true})
 	}
 	return inner, !inner[0].isOption()
 }
@@ -86,7 +86,7 @@ func (w wrapper) unwrap(c command) (inner command, ok bool) {
 func (w wrapper) options(args command) (values map[string]string, rest command, ok bool) {
 	values = map[string]string{}
 	for len(args) > 0 && strings.HasPrefix(args[0].text, "-") {
-		if args[0].open {
+		if args[0].partial {
 			return nil, nil, false
 		}
 		text := args[0].text
@@ -95,7 +95,7 @@ func (w wrapper) options(args command) (values map[string]string, rest command, 
 		}
 		name, value, attached := strings.Cut(text, "=")
 		if !strings.HasPrefix(text, "--") {
-			for len(text) > 2 && listed(w.flags, text[:2]) {
+			for len(text) > 2 && hasWord(w.flags, text[:2]) {
 				text = "-" + text[2:]
 			}
 			name = text[:min(2, len(text))]
@@ -103,11 +103,11 @@ func (w wrapper) options(args command) (values map[string]string, rest command, 
 			attached = value != ""
 		}
 		switch {
-		case listed(w.flags, name), listed(w.inert, name):
-		case !listed(w.valued, name):
+		case hasWord(w.flags, name), hasWord(w.infoOnly, name):
+		case !hasWord(w.valued, name):
 			return nil, nil, false
 		case !attached:
-			if len(args) == 0 || args[0].open {
+			if len(args) == 0 || args[0].partial {
 				return nil, nil, false
 			}
 			value, args = args[0].text, args[1:]
@@ -117,4 +117,4 @@ func (w wrapper) options(args command) (values map[string]string, rest command, 
 	return values, args, true
 }
 
-func listed(options, option string) bool { return slices.Contains(strings.Fields(options), option) }
+func hasWord(list, option string) bool { return slices.Contains(strings.Fields(list), option) }
