@@ -38,11 +38,16 @@ func trustProject(c *cli.Context, paths config.Paths) error {
 		return usagef(c, "there is an argument too many: %q; --dir names a project", c.Args().First())
 	}
 	if c.Bool("revoke") {
-		was, err := config.RevokeTrust(paths, c.String("dir"))
-		if err == nil {
-			fmt.Fprintln(c.App.Writer, map[bool]string{true: "the project's files are ignored from now on", false: "the project was not trusted"}[was])
+		wasTrusted, err := config.RevokeTrust(paths, c.String("dir"))
+		switch {
+		case err != nil:
+			return err
+		case wasTrusted:
+			fmt.Fprintln(c.App.Writer, "the project's files are ignored from now on")
+		default:
+			fmt.Fprintln(c.App.Writer, "the project was not trusted")
 		}
-		return err
+		return nil
 	}
 	project, err := config.OpenProject(paths, c.String("dir"))
 	if err != nil {

@@ -91,10 +91,13 @@ func (c *Config) Profile(name string) (Profile, error) {
 	if !ok {
 		p = newProfile(name)
 		p.Undefined = hint.With(fmt.Errorf("%s has no profile %q", c.file, name),
-			"its profiles are: "+strings.Join(slices.Sorted(maps.Keys(c.profiles)), ", "))
+			"its profiles are: "+strings.Join(c.ProfileNames(), ", "))
 	}
 	return p, p.Undefined
 }
+
+// ProfileNames returns the name of every profile, sorted.
+func (c *Config) ProfileNames() []string { return slices.Sorted(maps.Keys(c.profiles)) }
 
 func (c *Config) readProfiles(doc *document, section entry) error {
 	profiles, err := doc.table(section, "[profile.NAME]")

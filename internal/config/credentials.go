@@ -10,7 +10,7 @@ import (
 )
 
 // Credentials are a user name, and where its password is. No error from here
-// quotes a password, nor what may be one put in the wrong place.
+// quotes a value, since a password may have been put under the wrong key.
 type Credentials struct {
 	User     string
 	Password Password

@@ -10,7 +10,7 @@ import (
 	"sbx/internal/hint"
 )
 
-// Notify is the table [notify]: where sbx tells of what happens.
+// Notify is the table [notify]: where sbx sends notifications.
 type Notify struct {
 	Ntfy, Webhook *url.URL
 	Command       []string // one item is a line for the shell; more are a program and its arguments
@@ -46,7 +46,7 @@ func (n *Notify) settings(dir string) []setting {
 	}, n.Credentials.settings(dir)...)
 }
 
-// parseEndpoint quotes nothing: whoever knows such a URL can use it.
+// parseEndpoint keeps the URL out of its error, since it works as a password.
 func parseEndpoint(value string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(value))
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {

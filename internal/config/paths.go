@@ -1,4 +1,3 @@
-// Package config finds sbx's files and reads its settings.
 package config
 
 import (
@@ -11,7 +10,7 @@ import (
 	"sbx/internal/hint"
 )
 
-// Paths are the absolute places where sbx keeps things. They need not exist.
+// Paths are the absolute directories in which sbx keeps its files. They need not exist.
 type Paths struct {
 	Home   string // the user's real home
 	Config string // settings and allowlists
@@ -52,7 +51,7 @@ func (p Paths) xdg(variable, fallback string) string {
 // File is the settings file.
 func (p Paths) File() string { return filepath.Join(p.Config, "config.toml") }
 
-// Lists is the folder of allowlists.
+// Lists is the directory of allowlists.
 func (p Paths) Lists() string { return filepath.Join(p.Config, "allowlists") }
 
 // Log is the SQLite file.

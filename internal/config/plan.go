@@ -16,7 +16,7 @@ import (
 type Plan struct {
 	Roots          []string // absolute, or for Paths.Expand
 	Caps           PlanCaps // of one plan
-	KeepTopFolders bool     // no move crosses from one top-level folder to another
+	KeepTopFolders bool     // no move crosses from one top-level directory to another
 	KeepBackups    time.Duration
 	Rate           int // how many plans the worker applies in a minute
 	Auto           AutoApproval
@@ -108,7 +108,7 @@ func setCount(field *int, least int) func(string) error {
 	}
 }
 
-// parseRoot refuses a relative path, which would allow another folder for each
+// parseRoot refuses a relative path, which would mean something else in each
 // working directory.
 func parseRoot(value string) (string, error) {
 	if !filepath.IsAbs(Paths{Home: "/"}.Expand(value)) || strings.ContainsRune(value, 0) {

@@ -46,7 +46,7 @@ func (p *Proxy) Set(flag, value string) error {
 	return s.apply(value)
 }
 
-// Override replaces each setting that flags has, so that a flag can narrow.
+// Override replaces each setting that flags has, so that a flag can narrow a list.
 func (p *Proxy) Override(flags Proxy) {
 	if flags.Listen != nil {
 		p.Listen = flags.Listen
@@ -57,7 +57,7 @@ func (p *Proxy) Override(flags Proxy) {
 	p.User, p.Password, p.Drain = cmp.Or(flags.User, p.User), cmp.Or(flags.Password, p.Password), cmp.Or(flags.Drain, p.Drain)
 }
 
-// parseListen takes no name but localhost: who can reach the listener must not
+// parseListen accepts no name but localhost: who can reach the listener must not
 // depend on a look-up.
 func parseListen(text string) (netip.AddrPort, error) {
 	full := text

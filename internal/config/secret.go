@@ -16,7 +16,7 @@ import (
 type Secret struct {
 	Hosts   []allowlists.Pattern
 	Env     string
-	File    string   // relative to sbx's config folder
+	File    string   // relative to sbx's config directory
 	Command []string // as in Notify
 	Foreign bool     // requests to its hosts may carry other credentials
 }
@@ -92,7 +92,7 @@ func (c *Config) SecretFile(s Secret, home string) string {
 	return filepath.Join(filepath.Dir(c.file), file)
 }
 
-// parseSecretHost quotes nothing, since the value is easily put there by mistake.
+// parseSecretHost keeps text out of its error, since it may be the secret itself.
 func parseSecretHost(text string) (allowlists.Pattern, error) {
 	rule, _, err := allowlists.ParseRule(text, false, allowlists.Origin{})
 	if err != nil || !strings.ContainsAny(rule.Pattern.String(), ".:") {

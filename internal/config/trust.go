@@ -43,9 +43,9 @@ func (f ProjectFile) Changed() bool {
 type Project struct {
 	Dir     string
 	Files   []ProjectFile
-	Trusted bool // something was pinned, if only that there are no files
+	Trusted bool // the user has pinned it, even if with no files
 
-	pins string
+	pinDir string // holds the pinned copies
 }
 
 // OpenProject reads the files of the project in dir, and their pins.
@@ -65,8 +65,8 @@ func locateProject(paths Paths, dir string) (*Project, error) {
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = resolved
 	}
-	p := &Project{Dir: dir, pins: filepath.Join(paths.State, "trusted", fmt.Sprintf("%x", sha256.Sum256([]byte(dir))))}
-	_, err = os.Stat(p.pins)
+	p := &Project{Dir: dir, pinDir: filepath.Join(paths.State, "trusted", fmt.Sprintf("%x", sha256.Sum256([]byte(dir))))}
+	_, err = os.Stat(p.pinDir)
 	if p.Trusted = err == nil; errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		err = nil
 	}
@@ -84,7 +84,7 @@ func (p *Project) read() error {
 		if f.Content, err = readIn(root, name); err != nil {
 			return hint.With(fmt.Errorf("cannot read %s: %w", name, err), "it must be a file in the project, not a link out of it")
 		}
-		if f.Pinned, err = os.ReadFile(pinOf(p.pins, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if f.Pinned, err = os.ReadFile(pinnedPath(p.pinDir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		p.Files = append(p.Files, f)
@@ -104,9 +104,9 @@ func readIn(root *os.Root, name string) ([]byte, error) {
 	return append([]byte{}, data...), err
 }
 
-// pinOf names a file's copy. Only the list ends in .toml, so that it cannot
-// include the other.
-func pinOf(dir, name string) string {
+// pinnedPath returns the path of a file's copy in dir. Only the list's ends in
+// .toml, so that the list cannot include the settings.
+func pinnedPath(dir, name string) string {
 	if name == projectListFile {
 		return filepath.Join(dir, "allowlist.toml")
 	}
@@ -130,27 +130,29 @@ func (p *Project) Check() (Profile, error) {
 
 // Pin trusts the files as OpenProject read them.
 func (p *Project) Pin() error {
-	if err := os.MkdirAll(p.pins, 0o700); err != nil {
+	if err := os.MkdirAll(p.pinDir, 0o700); err != nil {
 		return err
 	}
-	return p.save(p.pins)
+	return p.save(p.pinDir)
 }
 
-// RevokeTrust makes the project's files count for nothing again.
-func RevokeTrust(paths Paths, dir string) (was bool, err error) {
+// RevokeTrust removes the pins, so that the project's files are ignored again.
+// It reports whether the project was trusted.
+func RevokeTrust(paths Paths, dir string) (wasTrusted bool, err error) {
 	p, err := locateProject(paths, dir)
 	if err != nil {
 		return false, err
 	}
-	return p.Trusted, os.RemoveAll(p.pins)
+	return p.Trusted, os.RemoveAll(p.pinDir)
 }
 
+// save writes copies of the files to dir.
 func (p *Project) save(dir string) (err error) {
 	for _, f := range p.Files {
 		if f.Content != nil {
-			err = errors.Join(err, statefile.Write(pinOf(dir, f.Name), f.Content, 0o600))
+			err = errors.Join(err, statefile.Write(pinnedPath(dir, f.Name), f.Content, 0o600))
 		} else {
-			err = errors.Join(err, os.RemoveAll(pinOf(dir, f.Name)))
+			err = errors.Join(err, os.RemoveAll(pinnedPath(dir, f.Name)))
 		}
 	}
 	return err
@@ -208,7 +210,7 @@ func (p Profile) WithProject(paths Paths, dir string) (Profile, error) {
 	if i := slices.IndexFunc(project.Files, ProjectFile.Changed); i >= 0 {
 		return p, hint.With(fmt.Errorf("%s has changed since you trusted it", project.Files[i].Name), "see the change, and accept it or not, with: "+advice)
 	}
-	if err := project.addTo(&p, project.pins); err != nil {
+	if err := project.addTo(&p, project.pinDir); err != nil {
 		return p, err
 	}
 	return p, p.Undefined

@@ -10,8 +10,8 @@ import (
 // ProjectAt returns which of projects, all real paths, a user in dir is working
 // in: the nearest at or above dir, within dir's repository. It is "" for none.
 //
-// Cron starts in the home folder, which is no project. There and above, the only
-// project that there is counts, since it can be taken for no other.
+// Cron starts in the home directory, which is no project. There and above, the
+// result is the only project if there is just one.
 func (p Paths) ProjectAt(dir string, projects []string) string {
 	if dir = RealPath(dir); p.HoldsHome(dir) {
 		if only := slices.Compact(slices.Clone(projects)); len(only) == 1 {
@@ -54,7 +54,7 @@ func (p Paths) WorkTreeAt(dir string) string {
 	return dir
 }
 
-// HoldsHome reports whether the real path dir is the home folder or one above it.
+// HoldsHome reports whether the real path dir is the home directory or one above it.
 func (p Paths) HoldsHome(dir string) bool {
 	return dir == filepath.Dir(dir) || strings.HasPrefix(RealPath(p.Home)+"/", dir+"/")
 }

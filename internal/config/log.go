@@ -14,11 +14,11 @@ type Log struct {
 	MaxSize int64 // of the whole file, in bytes
 }
 
-// The default size has room for ten million requests.
+// The default size holds ten million requests.
 var defaultLog = Log{Keep: 90 * 24 * time.Hour, MaxSize: 2 << 30}
 
-// A smaller value is more likely a slip, such as "3m" for three months, and
-// what it deletes cannot be brought back.
+// A smaller value is more likely a mistake, such as "3m" for three months, and
+// what it deletes cannot be restored.
 const (
 	minKeep    = 24 * time.Hour
 	minLogSize = 1 << 20
