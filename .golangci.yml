@@ -5,6 +5,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nilerr
@@ -15,6 +16,12 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - pattern: '\.Skip(f|Now)?$'
+          pkg: '^testing$'
+          msg: skip through package testnet, so that no skip is silent under CI=true
+      analyze-types: true
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"sbx/internal/dev/testnet"
 )
 
 // limited runs a script under limits, by cgroup or by the approximate means as
@@ -21,7 +23,7 @@ func limited(t *testing.T, limits Limits, script string) (output string, exit Ex
 	b.Started = func(s Status) { status = s }
 	exit, err = Run(t.Context(), b.Spec)
 	if setup, ok := errors.AsType[*SetupError](err); ok && setup.Step == StepLimits && strings.Contains(err.Error(), "controller") {
-		t.Skip(err)
+		testnet.LeaveTo(t, testnet.StepVM, err.Error())
 	}
 	must(t, err)
 	t.Logf("approximate: %v", status.Approximate)
@@ -60,7 +62,7 @@ func TestProcessLimit(t *testing.T) {
 func TestProcessorAffinity(t *testing.T) {
 	out, _, status := limited(t, Limits{CPUs: 1}, "taskset -p ff $$ >/dev/null 2>&1; nproc")
 	if len(status.Approximate) == 0 || runtime.NumCPU() == 1 {
-		t.Skip("this needs two processors, and no cpu controller")
+		testnet.LeaveTo(t, testnet.StepUnprivileged, "it needs two processors, and no cpu controller")
 	}
 	if out != "1\n" {
 		t.Errorf("the command has %s processors", out)
@@ -72,7 +74,7 @@ func TestCgroupHoldsTheLimitsAndIsRemoved(t *testing.T) {
 	c, err := newCgroup(limits)
 	must(t, err)
 	if c == nil {
-		t.Skip("no cgroup v2 controller is delegated here")
+		testnet.LeaveTo(t, testnet.StepVM, "no cgroup v2 controller is delegated here")
 	}
 	for _, name := range c.enforced {
 		want := map[Limit]string{LimitMemory: "67108864", LimitProcesses: "20", LimitCPUs: "50000 100000"}[name]

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"sbx/internal/dev/testnet"
 )
 
 func TestOverlayLeavesItsFolderAlone(t *testing.T) {
@@ -15,7 +17,7 @@ func TestOverlayLeavesItsFolderAlone(t *testing.T) {
 		}
 		overlay := Mount{Kind: Overlay, Path: "/project", Source: lower, Upper: tempDir(t), Work: tempDir(t)}
 		if err := checkUpper(overlay.Work); err != nil {
-			t.Skipf("the temporary folder cannot hold an overlay: %v", err)
+			testnet.LeaveTo(t, testnet.StepTest, "the temporary directory cannot hold an overlay: "+err.Error())
 		}
 		t.Cleanup(func() { _ = os.Chmod(overlay.Work+"/work", 0o700) })
 		b.Mounts = append(b.Mounts, overlay, Mount{Kind: Protected, Path: "/project/sub/fixed"}, Mount{Kind: Hidden, Path: "/project/secret"})

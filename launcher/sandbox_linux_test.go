@@ -91,7 +91,7 @@ func TestHostSocketsAreClosed(t *testing.T) {
 func TestLandlockKeepsAStreamAsItWasOpened(t *testing.T) {
 	b := newBox(t)
 	if b.landlock == 0 {
-		t.Skip("this kernel has no Landlock")
+		testnet.Lacks(t, "this kernel has no Landlock")
 	}
 	var err error
 	b.Stdin, err = os.Open(write(t, tempDir(t)+"/prompt", "text"))
@@ -193,9 +193,7 @@ func TestNoSymlinkIsFollowed(t *testing.T) {
 }
 
 func TestRootIsNoOwner(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("this is about runs that root starts")
-	}
+	testnet.NeedsRoot(t)
 	eachWall(t, func(_ *testing.T, b *box) {
 		b.outside("test -r /etc/shadow && test -O /proc/sys/kernel && echo owner", "owner")
 		b.inside("echo [$(cat /etc/shadow 2>/dev/null)]", "[]")

@@ -115,12 +115,11 @@ func (s *script) needs(ts *testscript.TestScript, programs []string) {
 	}
 }
 
-// linkRustup lays out the user's Rust in the script's home, as rustup would. It
-// is too large to install for one script, so even CI may go without.
+// linkRustup lays out the user's Rust in the script's home, as rustup would.
 func (s *script) linkRustup(ts *testscript.TestScript) {
 	rustup, err := exec.LookPath("rustup")
 	if err != nil {
-		s.t.Skip("rustup is not installed")
+		testnet.LeaveTo(s.t, testnet.StepTest, "rustup is not on this user's PATH")
 	}
 	toolchains, err := exec.Command(rustup, "show", "home").Output()
 	ts.Check(err)

@@ -140,7 +140,7 @@ func TestFaultAtEachStep(t *testing.T) {
 				switch c.step {
 				case launcher.StepLandlock:
 					if check := p.healthy().diagnose(0, named("landlock")); !strings.HasPrefix(check.Detail, "version") {
-						t.Skip("the kernel has no Landlock")
+						testnet.Lacks(t, "the kernel has no Landlock")
 					}
 				case launcher.StepLimits:
 					p.write(".config/sbx/config.toml", "[profile.default]\npids = 512\n")
@@ -226,7 +226,7 @@ func TestFaultsThatOnlyTheProbeFinds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			asPatient(t, f, func(p patient) {
 				if check := p.healthy().diagnose(0, named(name)); strings.HasPrefix(check.Detail, "not available") {
-					t.Skip(check.Detail)
+					testnet.Lacks(t, check.Detail)
 				}
 				if check := p.diagnose(1, named(name)); check.State != doctor.Failed || !strings.Contains(check.Detail, "does not hold") {
 					t.Errorf("the doctor found %+v", check)

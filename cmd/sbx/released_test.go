@@ -1,10 +1,11 @@
 package main
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"sbx/internal/dev/testnet"
 )
 
 const releasedDir = repository + "/testdata/released"
@@ -26,11 +27,7 @@ func TestReleasedState(t *testing.T) {
 
 // TestWriteReleasedState adds a release to those.
 func TestWriteReleasedState(t *testing.T) {
-	release := os.Getenv("SBX_TEST_RELEASE")
-	if release == "" {
-		t.Skip("runs once for each release; see docs/testing.md")
-	}
-	runReleaseScript(t, "write.txtar", release)
+	runReleaseScript(t, "write.txtar", testnet.OnRequest(t, "SBX_TEST_RELEASE"))
 }
 
 func runReleaseScript(t *testing.T, script, release string) {

@@ -102,6 +102,14 @@ func (i inline) Run(_ string, f func(testscript.T)) { f(i) }
 func (inline) Parallel()                            {}
 func (inline) Verbose() bool                        { return os.Getenv("SBX_TEST_TRACE") != "" }
 
+// Skip is a script's `skip`. Only `[short] skip 'slow'` is allowed under CI=true.
+func (i inline) Skip(reason ...any) {
+	if len(reason) == 1 && reason[0] == "slow" {
+		testnet.Slow(i.T)
+	}
+	testnet.Lacks(i.T, fmt.Sprint(reason...))
+}
+
 // A script is the surroundings of one file of testdata.
 type script struct {
 	t       *testing.T

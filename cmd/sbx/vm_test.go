@@ -13,7 +13,7 @@ import (
 // TestVM runs sbx on Debian's kernel, in an emulated machine in the closed network.
 func TestVM(t *testing.T) {
 	if os.Getenv("SBX_TEST_VM") == "" {
-		t.Skip("slow; `.ci/run vm` runs it")
+		testnet.LeaveTo(t, testnet.StepVM, "it takes minutes")
 	}
 	if !testnet.Inside() { // where Go could download no module
 		tests := filepath.Join(t.TempDir(), "launcher.test")

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"sbx/internal/dev/testnet"
 	"sbx/internal/hint"
 	"sbx/launcher"
 )
@@ -147,17 +148,24 @@ func TestPathsStayText(t *testing.T) {
 }
 
 func TestProfilesCompile(t *testing.T) {
+	unpacked := filepath.Join(testnet.Tools(), "apparmor")
+	parser := filepath.Join(unpacked, "sbin", "apparmor_parser")
+	version, err := exec.Command(parser, "--version").Output()
+	if err != nil {
+		testnet.Lacks(t, "apparmor_parser is not in "+unpacked+"; `.ci/run install` puts it there")
+	}
 	for _, fix := range []string{machine("/opt/my tools/sbx").appArmorFix(), loadProfile("sbx-container", "")} {
 		_, profile := paste(t, fix)
-		parser, err := exec.LookPath("apparmor_parser")
-		if version, _ := exec.Command(parser, "--version").Output(); err != nil || !strings.Contains(string(version), "version 4") {
-			t.Skip("this needs version 4 of apparmor_parser")
+		if strings.Contains(string(version), "version 3") { // which can still check the rest
+			profile = strings.NewReplacer("abi/4.0", "abi/3.0", "userns,", "").Replace(profile)
 		}
 		file := filepath.Join(t.TempDir(), "profile")
 		if err := os.WriteFile(file, []byte(profile), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if out, err := exec.Command(parser, "--skip-kernel-load", "--skip-cache", file).CombinedOutput(); err != nil {
+		compile := exec.Command(parser, "--config-file", os.DevNull, "--base", filepath.Join(unpacked, "etc", "apparmor.d"),
+			"--skip-kernel-load", "--skip-cache", file)
+		if out, err := compile.CombinedOutput(); err != nil {
 			t.Errorf("%v\n%s\n%s", err, out, profile)
 		}
 	}

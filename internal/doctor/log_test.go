@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"sbx/internal/audit"
+	"sbx/internal/dev/testnet"
 	"sbx/internal/hint"
 )
 
@@ -50,9 +51,7 @@ func TestLogIsJudgedAsARunWouldAndLeftAlone(t *testing.T) {
 }
 
 func TestUnwritableLog(t *testing.T) {
-	if os.Geteuid() == 0 {
-		t.Skip("root can write anything")
-	}
+	testnet.NeedsOrdinaryUser(t)
 	for _, file := range []string{"sbx.db", "sbx.db-wal", "."} {
 		dir := t.TempDir()
 		closed := filepath.Join(dir, file)

@@ -34,7 +34,7 @@ func Run(t *testing.T, test func(*Network)) {
 	case err != nil:
 		t.Fatalf("in the closed network: %v\n%s", err, report)
 	case ended("SKIP"):
-		t.Skip(report)
+		RepeatSkip(t, report)
 	case !ended("PASS"):
 		t.Fatalf("the test did not run in the closed network\n%s", output.String())
 	case report != "":
@@ -65,24 +65,6 @@ func runInside(t *testing.T, test func(*Network)) {
 // only is the -run pattern for the named test and no other.
 func only(name string) string {
 	return "^" + strings.ReplaceAll(regexp.QuoteMeta(name), "/", "$/^") + "$"
-}
-
-// Lacks skips a test that this machine cannot run. Under CI=true, where
-// everything should be installed, it fails the test instead.
-func Lacks(t testing.TB, reason string) {
-	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatal(reason)
-	}
-	t.Skip(reason)
-}
-
-// Slow skips a test under -short. .ci/run has a step that runs it.
-func Slow(t testing.TB) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("slow")
-	}
 }
 
 // Program finds a program on PATH, or calls [Lacks].
