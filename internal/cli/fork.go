@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"sync"
 	"syscall"
@@ -15,6 +13,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/doctor"
 	"sbx/internal/fork"
+	"sbx/internal/term"
 	"sbx/launcher"
 )
 
@@ -62,7 +61,7 @@ func forkAction(c *cli.Context) error {
 		}
 	}
 	view := newForkView(c.App.ErrWriter)
-	defer view.close()
+	defer view.Clear()
 	var once sync.Once // every sandbox would say the same of this host
 	order.Job.Started = func(status launcher.Status) { once.Do(func() { printStatus(c, status) }) }
 	order.Job.Notice = func(text string) { notice(c, "%s", text) }
@@ -70,20 +69,18 @@ func forkAction(c *cli.Context) error {
 	c.App.ErrWriter = view
 	noticeWeakenings(c, order.Job.Profile)
 
-	ctx, release := stopForksOnSignal(c, editor)
+	ctx, stop := stopForksOnSignal(c, editor)
 	batch, err = runBatch(ctx, order, view, editor)
 	editor.wait()
-	view.close()
+	view.Clear()
 	if batch.ID != "" {
 		err = errors.Join(err, printBatch(c, batch))
 	}
-	if sig := release(); sig != 0 {
+	if sig := stop(); sig != 0 {
 		if err != nil && !errors.Is(err, context.Canceled) {
 			printError(view, err)
 		}
-		if sig == syscall.SIGINT && startedFromShell() {
-			dieOfInterrupt()
-		}
+		term.DieIfInterrupted(sig)
 		return exitCode(128 + int(sig))
 	}
 	if err == nil && !succeeded(batch) {
@@ -115,38 +112,26 @@ func succeeded(b audit.Batch) bool {
 
 func passedCheck(f audit.Fork) bool { return f.CheckExit != nil && *f.CheckExit == 0 }
 
-// stopForksOnSignal returns a context that the first signal ends. Later ones are
-// only answered, since work is then on its way back. release returns the first, or 0.
-func stopForksOnSignal(c *cli.Context, editor *logEditor) (_ context.Context, release func() syscall.Signal) {
-	// A closed stdout or stderr must not end the forks.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := make(chan os.Signal, 1)
-	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
-		if !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
+// stopForksOnSignal returns a context that the first signal cancels. Later ones only
+// print a message, since work is then being collected. stop returns the first, or 0.
+func stopForksOnSignal(c *cli.Context, editor *logEditor) (_ context.Context, stop func() syscall.Signal) {
+	term.IgnoreSIGPIPE() // a closed stdout or stderr must not end the forks
 	ctx, cancel := context.WithCancel(c.Context)
-	caught := make(chan syscall.Signal)
-	go func() {
-		var first syscall.Signal
-		for sig := range signals {
-			switch {
-			case sig == syscall.SIGINT && editor.hasTerminal(): // the key was meant for the editor
-			case first == 0:
-				first, _ = sig.(syscall.Signal)
-				fmt.Fprintln(c.App.ErrWriter, "sbx: stopping the forks, and bringing back their work")
-				cancel()
-			default:
-				fmt.Fprintln(c.App.ErrWriter, "sbx: still bringing back their work; sbx ends when it is safe")
-			}
+	var first syscall.Signal
+	stopHandling := term.OnSignal(func(sig syscall.Signal) {
+		switch {
+		case sig == syscall.SIGINT && editor.hasTerminal(): // the key was meant for the editor
+		case first == 0:
+			first = sig
+			fmt.Fprintln(c.App.ErrWriter, "sbx: stopping the forks, and bringing back their work")
+			cancel()
+		default:
+			fmt.Fprintln(c.App.ErrWriter, "sbx: still bringing back their work; sbx ends when it is safe")
 		}
-		caught <- first
-	}()
+	}, term.StopSignals()...)
 	return ctx, func() syscall.Signal {
-		defer cancel()
-		signal.Stop(signals)
-		close(signals)
-		return <-caught
+		stopHandling()
+		cancel()
+		return first
 	}
 }

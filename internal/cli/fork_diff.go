@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"sbx/internal/audit"
 	"sbx/internal/fork"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 )
 
@@ -38,17 +37,12 @@ func diffFork(c *cli.Context) error {
 			return usagef(c, "say which fork, from 1 to %d", len(b.Forks))
 		}
 		number = max(number, 1)
-		if !showsInTerminal(c.App.Writer) {
+		if !term.IsTerminal(c.App.Writer) {
 			return r.Diff(c.Context, b, number, c.Bool("stat"), c.App.Writer)
 		}
 		out := &inertWriter{w: c.App.Writer}
 		return errors.Join(r.Diff(c.Context, b, number, c.Bool("stat"), out), out.flush())
 	})
-}
-
-func showsInTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
 }
 
 // An inertWriter spells out what would steer a terminal, and keeps tabs and line

@@ -14,10 +14,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"golang.org/x/term"
-
 	"sbx/internal/audit"
 	"sbx/internal/hint"
+	"sbx/internal/term"
 )
 
 // windowEditors open a window of their own. Any other may need the terminal.
@@ -76,15 +75,15 @@ func (e *logEditor) open(ctx context.Context, b audit.Batch, view *forkView) {
 	cmd := exec.CommandContext(ctx, "/bin/sh", args...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr // stdout is the summary's
-	if term.IsTerminal(int(os.Stdin.Fd())) {
+	if term.IsTerminal(os.Stdin) {
 		cmd.Stdin = os.Stdin
 		e.inTerminal.Store(true)
-		view.hold()
+		view.Pause()
 	}
 	e.running.Go(func() {
 		err := cmd.Run()
 		e.inTerminal.Store(false)
-		view.resume()
+		view.Resume()
 		warn(err)
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -84,7 +83,7 @@ func firstPrompt(b audit.Batch) string {
 	if len(b.Forks) == 0 || b.Forks[0].Prompt == "" {
 		return "-"
 	}
-	return shortened(strings.Join(strings.Fields(b.Forks[0].Prompt), " "), 50)
+	return term.OneLine(b.Forks[0].Prompt, 50)
 }
 
 func noticeStranded(c *cli.Context, b audit.Batch) {

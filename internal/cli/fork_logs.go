@@ -10,6 +10,7 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/fork"
+	"sbx/internal/term"
 )
 
 func forkLogsCommand() *cli.Command {
@@ -38,7 +39,7 @@ func showForkLogs(c *cli.Context) error {
 		if several && q.Raw {
 			return usagef(c, "--raw needs the number of a fork, from 1 to %d", len(b.Forks))
 		}
-		exact, width := q.Raw && !showsInTerminal(c.App.Writer), len(strconv.Itoa(len(b.Forks)))
+		exact, width := q.Raw && !term.IsTerminal(c.App.Writer), len(strconv.Itoa(len(b.Forks)))
 		return r.Logs(c.Context, b, q, func(number int, line []byte) error {
 			text := string(line)
 			if !exact {

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"sbx/internal/audit"
 	"sbx/internal/fork"
@@ -18,14 +17,15 @@ import (
 // A forkTable is a batch as it runs.
 type forkTable struct {
 	audit.Batch
-	doing map[int]string // by fork; an agent wrote it
+	activity map[int]string // by fork; an agent wrote it
 }
 
-// lines returns the table for a screen of that size. It has at least the last
+// lines returns the table for a screen of that size, but does not cut long lines.
+// It has at least the last
 // line, which counts every fork.
 func (t forkTable) lines(width, height int, now time.Time) []string {
 	var lines []string
-	forks := mostTelling(t.Forks, height-2)
+	forks := forksToShow(t.Forks, height-2)
 	if len(forks) > 0 {
 		lines = t.rows(forks, width, now)
 	}
@@ -38,15 +38,15 @@ func (t forkTable) lines(width, height int, now time.Time) []string {
 	}
 	lines = append(lines, last+"; Ctrl-C stops them and keeps their work")
 	for i, line := range lines {
-		lines[i] = clipLine(strings.TrimRight(line, " "), width)
+		lines[i] = strings.TrimRight(line, " ")
 	}
 	return lines
 }
 
 func (t forkTable) rows(forks []audit.Fork, width int, now time.Time) []string {
-	// On a narrow screen the figures give way to what the fork is doing.
-	const roomForFigures = 70
-	figures := hasAgent(t.Batch) && width >= roomForFigures
+	// On a narrow screen turns, tokens and cost are left out, so that the activity fits.
+	const minWidthForUsage = 70
+	usage := hasAgent(t.Batch) && width >= minWidthForUsage
 	columns := shownColumns([]forkColumn{
 		{"FORK", true, func(f audit.Fork) string { return strconv.Itoa(f.Number) }},
 		{"STATUS", true, func(f audit.Fork) string { return fmt.Sprintf("%-7s", f.Status) }},
@@ -56,9 +56,9 @@ func (t forkTable) rows(forks []audit.Fork, width int, now time.Time) []string {
 			}
 			return forkTime(f.Duration)
 		}},
-		{"TURNS", figures, ifStarted(func(f audit.Fork) string { return strconv.Itoa(f.Turns) })},
-		{"TOKENS", figures, ifStarted(func(f audit.Fork) string { return forkTokens(f.Tokens()) })},
-		{"COST", figures && slices.ContainsFunc(t.Forks, func(f audit.Fork) bool { return f.Cost != nil }), func(f audit.Fork) string {
+		{"TURNS", usage, ifStarted(func(f audit.Fork) string { return strconv.Itoa(f.Turns) })},
+		{"TOKENS", usage, ifStarted(func(f audit.Fork) string { return forkTokens(f.Tokens()) })},
+		{"COST", usage && slices.ContainsFunc(t.Forks, func(f audit.Fork) bool { return f.Cost != nil }), func(f audit.Fork) string {
 			if f.Cost == nil {
 				return "-"
 			}
@@ -66,7 +66,7 @@ func (t forkTable) rows(forks []audit.Fork, width int, now time.Time) []string {
 		}},
 		{"DENIED", slices.ContainsFunc(t.Forks, wasDenied), deniedCount},
 		{"DOING", true, func(f audit.Fork) string {
-			text := t.doing[f.Number]
+			text := t.activity[f.Number]
 			if f.Status.Ended() {
 				text = cmp.Or(f.Error, diffSize(f))
 			}
@@ -78,9 +78,9 @@ func (t forkTable) rows(forks []audit.Fork, width int, now time.Time) []string {
 	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
 }
 
-// mostTelling returns at most n forks, in order: those that run, then those that
+// forksToShow returns at most n forks, in order: those that run, then those that
 // went wrong, then those that wait.
-func mostTelling(forks []audit.Fork, n int) []audit.Fork {
+func forksToShow(forks []audit.Fork, n int) []audit.Fork {
 	urgency := func(f audit.Fork) int {
 		switch f.Status {
 		case audit.ForkRunning:
@@ -97,23 +97,4 @@ func mostTelling(forks []audit.Fork, n int) []audit.Fork {
 	forks = forks[:max(0, min(n, len(forks)))]
 	slices.SortFunc(forks, func(a, b audit.Fork) int { return a.Number - b.Number })
 	return forks
-}
-
-// clipLine cuts printable text to width cells. It takes every character from the
-// first wide script on to be wide, so at worst it cuts early.
-func clipLine(text string, width int) string {
-	const firstWide, ellipsis = 0x1100, '…'
-	cells, fits := 0, 0
-	for i, r := range text {
-		if cells++; r >= firstWide && r != ellipsis {
-			cells++
-		}
-		switch {
-		case cells > width:
-			return text[:fits] + string(ellipsis)
-		case cells < width:
-			fits = i + utf8.RuneLen(r)
-		}
-	}
-	return text
 }

@@ -52,6 +52,12 @@ func NewProgress(w io.Writer) *Progress {
 // Live reports whether p draws. If not, a caller may print a line for each change.
 func (p *Progress) Live() bool { return p.tty != nil }
 
+// Width returns the columns that a frame's lines may fill. p must be Live.
+func (p *Progress) Width() int {
+	width, _ := screenSize(p.tty)
+	return width - 1 // eraseLine would take the last column
+}
+
 // Write prints above the display. It also works after Clear.
 func (p *Progress) Write(text []byte) (int, error) {
 	p.mu.Lock()
@@ -183,10 +189,10 @@ func (p *Progress) Clear() {
 // draw leaves the cursor on the first line. A terminal keeps it there when a
 // resize folds the lines, so erasing needs no count of them.
 func (p *Progress) draw(lines []string) {
-	width, _ := screenSize(p.tty)
+	width := p.Width()
 	fitted := make([]string, len(lines))
 	for i, line := range lines {
-		fitted[i] = fitWidth(line, width-1) // eraseLine would take the last column
+		fitted[i] = fitWidth(line, width)
 	}
 	frame := "\r" + wrapOff + strings.Join(fitted, eraseLine+"\r\n") + eraseBelow + "\r" + wrapOn
 	if len(lines) > 1 {

@@ -1,5 +1,0 @@
-package cli
-
-import "golang.org/x/sys/unix"
-
-const getModes, setModesAndFlush = unix.TIOCGETA, unix.TIOCSETAF
