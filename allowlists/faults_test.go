@@ -17,7 +17,7 @@ func TestChangeWithoutDescriptorsAllowsNothing(t *testing.T) {
 	check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max}))
 
 	check(t, os.Rename(listPath(dir, "next"), listPath(dir, "default")))
-	if s := w.Current(); allows(s, "ok.a.test") || allows(s, "c.test") || s.Decide(target("d.test"), epoch).Reason != ReasonDenied {
+	if s := w.Current(); allows(s, "ok.a.test") || allows(s, "c.test") || s.Decide(Query{Target: target("d.test"), Time: epoch}).Reason != ReasonDenied {
 		t.Errorf("with a change unread, the rules are %v", s.Rules())
 	}
 	wantError(t, nextReport(t, reports), "no allow rule counts until", "too many open files", "ulimit")

@@ -7,53 +7,50 @@ import (
 	"time"
 )
 
-// DecideAddress is the address guard: it says whether t, already allowed, may
-// be dialled at addr. own tells that addr is one of this host's addresses.
-//
-// Deny rules for addresses hold here too. A private address needs an address
-// rule, or Private on any live allow rule that matches t. A link-local one
-// needs an address rule. An IPv6 address that carries an IPv4 address is also
-// judged as that one.
-//
-// Requests are judged by t alone. So a rule about requests to an address does
-// not open it to other targets, and if it denies some, it keeps those out.
-func (s *Set) DecideAddress(t Target, addr netip.Addr, own bool, now time.Time) Decision {
-	named := s.match(t, now)
-	if named.deny != nil {
-		return Decision{Denied, ReasonDenied, named.deny}
+// decideAddress is the address guard. It returns d, which allows q's target by
+// the rules named or by a waiver, unless q's address may not be dialled.
+func (s *Set) decideAddress(q Query, named matches, d Decision) Decision {
+	if d = s.guardAddress(q, named, d); d.Verdict == Learned {
+		return new(Set).guardAddress(q, named, d) // no address rule helps a learned name
 	}
-	refusal := Decision{Denied, ReasonPrivateAddress, named.allow}
-	if !addr.IsValid() {
-		return refusal
+	return d
+}
+
+// guardAddress also judges the IPv4 addresses that an IPv6 address carries.
+func (s *Set) guardAddress(q Query, named matches, d Decision) Decision {
+	if !q.Address.IP.IsValid() {
+		return denied(ReasonPrivateAddress, named.allow)
 	}
-	addr = addr.WithZone("").Unmap()
-	direct := s.matchAddress(t, addr, now)
+	addr := q.Address.IP.WithZone("").Unmap()
+	direct := s.matchAddress(q.Target, addr, q.Time)
 	if direct.deny != nil {
-		return Decision{Denied, ReasonDenied, direct.deny}
+		return denied(ReasonDenied, direct.deny)
 	}
 	need := scopeOf(addr)
-	if own {
+	if q.Address.Own {
 		need = max(need, private)
 	}
 	if direct.allow != nil {
 		need = public
 	}
 	for _, inner := range EmbeddedIPv4(addr) {
-		m := s.matchAddress(t, inner, now)
+		m := s.matchAddress(q.Target, inner, q.Time)
 		if m.deny != nil {
-			return Decision{Denied, ReasonDenied, m.deny}
+			return denied(ReasonDenied, m.deny)
 		}
 		if m.allow == nil && direct.allow == nil {
 			need = max(need, scopeOf(inner))
 		}
 	}
 	if need == linkLocal || need == private && named.private == nil {
-		return refusal
+		return denied(ReasonPrivateAddress, named.allow)
 	}
-	return Decision{Allowed, ReasonListed, named.allow}
+	return d
 }
 
-// matchAddress matches addr as a place where t leads.
+// matchAddress matches addr as an address of t. Requests are judged by t alone.
+// So a rule that allows some requests to addr does not open it to other targets,
+// and one that denies some keeps them out.
 func (s *Set) matchAddress(t Target, addr netip.Addr, now time.Time) matches {
 	m := s.match(Target{addr: addr, port: t.port}, now)
 	if addr != t.addr {

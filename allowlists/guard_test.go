@@ -31,7 +31,7 @@ func TestAddressGuard(t *testing.T) {
 	} {
 		for _, addr := range addrs {
 			for opens, s := range sets {
-				d := s.DecideAddress(target("a.test"), netip.MustParseAddr(addr), false, epoch)
+				d := s.Decide(Query{Target: target("a.test"), Time: epoch, Address: &Address{IP: netip.MustParseAddr(addr)}})
 				if want := scope(opens) >= need; d.Allowed() != want || !want && d.Reason != ReasonPrivateAddress {
 					t.Errorf("%s, with rules for scope %d: %s, %s", addr, opens, d.Verdict, d.Reason)
 				}
@@ -60,12 +60,12 @@ func TestAddressGuardFollowsTheRules(t *testing.T) {
 		{"allow = [\"a.test\", \"::/0\"]\ndeny = [\"203.0.113.7\"]", "64:ff9b::203.0.113.7", false, ReasonDenied},
 		{`deny = ["a.test"]`, "203.0.113.7", false, ReasonDenied},
 	} {
-		d := setOf(c.rules).DecideAddress(target("a.test"), netip.MustParseAddr(c.addr), c.own, epoch)
+		d := setOf(c.rules).Decide(Query{Target: target("a.test"), Time: epoch, Address: &Address{IP: netip.MustParseAddr(c.addr), Own: c.own}})
 		if d.Reason != c.want || d.Allowed() != (c.want == ReasonListed) {
 			t.Errorf("%s at %s: %s, %s; want %s", c.rules, c.addr, d.Verdict, d.Reason, c.want)
 		}
 	}
-	if setOf(`allow = [`+privately+`]`).DecideAddress(target("a.test"), netip.Addr{}, false, epoch).Allowed() {
+	if setOf(`allow = [` + privately + `]`).Decide(Query{Target: target("a.test"), Time: epoch, Address: &Address{IP: netip.Addr{}}}).Allowed() {
 		t.Error("the zero address passes")
 	}
 }

@@ -85,7 +85,9 @@ func wantError(t *testing.T, err error, parts ...string) {
 	}
 }
 
-func allows(s *Set, host string) bool { return s.Decide(target(host), time.Now()).Allowed() }
+func allows(s *Set, host string) bool {
+	return s.Decide(Query{Target: target(host)}).Allowed()
+}
 
 func put(dir, list string, rules ...Rule) error {
 	return Edit(dir, list, func(e *Editor) error {

@@ -30,7 +30,7 @@ func wantRequests(t *testing.T, s *Set, w Waiver, requests ...string) {
 	for _, text := range requests {
 		text, refused := strings.CutPrefix(text, "!")
 		to, method, path := request(text)
-		if d := s.DecideRequest(w, to, method, path, epoch); d.Allowed() == refused {
+		if d := s.Decide(Query{Target: to, Time: epoch, Waiver: w, Request: &Request{Method: method, Path: path}}); d.Allowed() == refused {
 			t.Errorf("%s: %s (%s)", text, d.Verdict, d.Reason)
 		}
 	}
@@ -49,7 +49,7 @@ func TestRequestAllowsAddUp(t *testing.T) {
 		"GET a.test/files/a.txt", "!GET a.test/files/a/b.txt", "!GET a.test/files/key;.txt", "GET a.test/%40s/x",
 		"GET a.test/repos/me/a%2Fb", "!GET a.test/repos/me%2Fa", "GET a.test/p/a/issues", "!GET a.test/p/a%2Fb/issues",
 		"GET a.test/q/me%2ftool/x", "!GET a.test/q/me/tool/x", "PUT b.test/")
-	if !allows(s, "a.test") || !s.Inspects(target("a.test"), epoch) || s.Inspects(target("b.test"), epoch) {
+	if !allows(s, "a.test") || !s.Decide(Query{Target: target("a.test"), Time: epoch}).Inspect || s.Decide(Query{Target: target("b.test"), Time: epoch}).Inspect {
 		t.Error("want a.test allowed and inspected, and b.test not inspected")
 	}
 }
@@ -60,7 +60,7 @@ func TestRequestDenyHoldsInEverySpelling(t *testing.T) {
 	wantRequests(t, s, NoWaiver, "GET x.a.test/user", "POST x.a.test/admin/x", "GET y.a.test/admin/x", "GET x.a.test/administer",
 		"!GET x.a.test/admin", "!HEAD x.a.test/admin/x", "!get x.a.test/ADMIN/x", "!GET x.a.test/user/keys/", "!GET x.a.test/user;a/keys;b",
 		"!GET x.a.test/user%2Fkeys", "!GET x.a.test/;/user/keys", "!GET x.a.test/user;%2Fx/keys", "!GET x.a.test/u%C5%BFer/keys")
-	if !allows(s, "x.a.test") || s.Inspects(target("y.a.test"), epoch) {
+	if !allows(s, "x.a.test") || s.Decide(Query{Target: target("y.a.test"), Time: epoch}).Inspect {
 		t.Error("want x.a.test allowed, and y.a.test not inspected")
 	}
 }
@@ -75,11 +75,11 @@ func TestNoWaiverLiftsARequestRule(t *testing.T) {
 func TestNamesDoNotGetRoundAnAddressRequestRule(t *testing.T) {
 	s := NewSet([]Rule{allow("a.test"), allow("10.0.0.1").only("GET", ""), allow("10.0.0.2"), deny("203.0.113.1").only("POST", "")})
 	for addr, want := range map[string]bool{"10.0.0.1": false, "10.0.0.2": true, "203.0.113.1": false, "203.0.113.2": true} {
-		if d := s.DecideAddress(target("a.test"), netip.MustParseAddr(addr), false, epoch); d.Allowed() != want {
+		if d := s.Decide(Query{Target: target("a.test"), Time: epoch, Address: &Address{IP: netip.MustParseAddr(addr)}}); d.Allowed() != want {
 			t.Errorf("a.test at %s: %v", addr, d)
 		}
 	}
-	if d := s.DecideAddress(target("10.0.0.1"), netip.MustParseAddr("10.0.0.1"), false, epoch); !d.Allowed() {
+	if d := s.Decide(Query{Target: target("10.0.0.1"), Time: epoch, Address: &Address{IP: netip.MustParseAddr("10.0.0.1")}}); !d.Allowed() {
 		t.Errorf("the address itself: %v", d)
 	}
 }
@@ -103,48 +103,9 @@ func TestGitHubReadOnly(t *testing.T) {
 	if allows(s, "github.com:22") || len(s.Notices()) > 0 {
 		t.Errorf("port 22 is open, or there are notices: %q", s.Notices())
 	}
-	for _, r := range s.Rules() {
-		if got := presetFor(target(r.Pattern.String())); got != "github" {
-			t.Errorf("%s: the suggested preset is %q", r.Pattern, got)
-		}
-	}
 	both := must(Load(Source{Lists: []string{"@github-readonly", "@vcs"}})).Notices()
 	if len(both) != 1 || !strings.Contains(both[0], `has no effect: "github.com" (preset github)`) {
 		t.Errorf("beside @vcs: %q", both)
-	}
-}
-
-func TestRequestAdvice(t *testing.T) {
-	s := setOf(`allow = [{ host = "a.test", methods = ["GET"] }, { host = "old.test", methods = ["GET"], expires = 2020-01-01 }]
-		deny = [{ host = "a.test", paths = ["/x/*"] }]`)
-	for text, want := range map[string]string{
-		"POST a.test/up":          "sbx allow add a.test --methods POST --paths /up",
-		"POST a.test/*":           "sbx allow add a.test --methods POST --paths /%2A",
-		"POST a.test/a,/b;$(c)":   "sbx allow add a.test --methods POST --paths '/a%2C/b;$(c)'",
-		"GET b.test/a":            "sbx allow add b.test --methods GET --paths /a",
-		"GET a.test/x/y":          "",
-		"GET a.test/":             "",
-		"`reboot` a.test/unusual": "",
-	} {
-		to, method, path := request(text)
-		if a := s.AdviseRequest(to, method, path, "", epoch); a.Command != want || want == "" && a.Note == "" {
-			t.Errorf("%s: got %+v, want %q", text, a, want)
-		}
-	}
-	for _, reason := range []Reason{ReasonRequest, ReasonUninspectable, ReasonCredential, ReasonServerName} {
-		if a := s.Advise(target("a.test"), reason, "", epoch); a.Command != "" || a.Note == "" || strings.Contains(a.Note, "allowed now") {
-			t.Errorf("%s: %+v", reason, a)
-		}
-	}
-	if a := s.Advise(target("old.test"), ReasonExpired, "", epoch); a.Command != "sbx allow add old.test --methods GET" {
-		t.Errorf("expired: %+v", a)
-	}
-	secure := NewSet([]Rule{allow("a.test:443").only("GET", "")})
-	if a := secure.Advise(target("a.test:80"), ReasonUnlisted, "", epoch); a.Command != "sbx allow add a.test --methods GET" {
-		t.Errorf("the other web port: %+v", a)
-	}
-	if a := s.Advise(target("a.test"), ReasonPrivateAddress, "", epoch); a.Command != "sbx allow add a.test --methods GET --private" {
-		t.Errorf("private: %+v", a)
 	}
 }
 
@@ -248,10 +209,10 @@ func TestDecideRequestAgreesWithASlowMatcher(t *testing.T) {
 			to := target(rapid.SampledFrom([]string{"x.a.test", "x.a.test:8443", "y.a.test"}).Draw(t, "target"))
 			method, path := methods.Draw(t, "method"), must(ParsePath(paths.Draw(t, "path")))
 			want := slowRequest(rules, to, method, path.String())
-			if got := s.DecideRequest(NoWaiver, to, method, path, epoch); got.Allowed() != want {
+			if got := s.Decide(Query{Target: to, Time: epoch, Request: &Request{Method: method, Path: path}}); got.Allowed() != want {
 				t.Fatalf("%s %s%s: %v", method, to, path, got)
 			}
-			if connects := s.Decide(to, epoch).Allowed(); want && !connects || !want && connects && !s.Inspects(to, epoch) {
+			if connects := s.Decide(Query{Target: to, Time: epoch}).Allowed(); want && !connects || !want && connects && !s.Decide(Query{Target: to, Time: epoch}).Inspect {
 				t.Fatalf("%s %s%s: the connection is judged otherwise", method, to, path)
 			}
 		}
@@ -267,7 +228,7 @@ func BenchmarkHostWithoutRequestRules(b *testing.B) {
 		s, t := NewSet(rules), target("plain.a.test")
 		b.Run(fmt.Sprint(n, " elsewhere"), func(b *testing.B) {
 			for b.Loop() {
-				if !s.Decide(t, epoch).Allowed() || s.Inspects(t, epoch) {
+				if !s.Decide(Query{Target: t, Time: epoch}).Allowed() || s.Decide(Query{Target: t, Time: epoch}).Inspect {
 					b.Fatal("want an opaque tunnel")
 				}
 			}

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"sbx/internal/hint"
+	"sbx/internal/text/printable"
 	"sbx/internal/text/textfile"
 )
 
@@ -58,8 +59,8 @@ type loader struct {
 	dir  string
 	open opener
 
-	parts                 [][]Rule // joined at the end, to copy a long list only once
-	files, lists, notices []string
+	parts          [][]Rule // joined at the end, to copy a long list only once
+	lists, notices []string
 
 	visited    map[string]bool // by Origin.List
 	chain      []string        // the lists being included, outermost first
@@ -92,7 +93,7 @@ func load(src Source, open opener) (*Set, error) {
 	if extra := len(ld.notices) - maxNotices; extra > 0 {
 		ld.notices = append(ld.notices[:maxNotices:maxNotices], fmt.Sprintf("and %d more like these", extra))
 	}
-	s.files, s.lists, s.notices = ld.files, ld.lists, ld.notices
+	s.lists, s.notices = ld.lists, ld.notices
 	return s, nil
 }
 
@@ -116,7 +117,7 @@ func (ld *loader) find(name string, from Origin) (*list, error) {
 			}
 			if !isPreset(preset) {
 				return nil, namedAt(from, hint.With(fmt.Errorf("there is no list or preset %q", name), fmt.Sprintf(
-					"make %s with `%s`, or name a preset: %s", origin.File, command(preset, "allow", "add", "HOST"), strings.Join(Presets(), ", "))))
+					"make %s with `sbx allow add HOST --list %s`, or name a preset: %s", origin.File, printable.Word(preset), strings.Join(Presets(), ", "))))
 			}
 		}
 	}
@@ -152,9 +153,6 @@ func (ld *loader) add(l *list) error {
 		ld.parts = append(ld.parts, l.denies())
 	} else {
 		ld.parts, ld.lists, ld.notices = append(ld.parts, l.rules), append(ld.lists, name), append(ld.notices, l.notices...)
-		if l.origin.File != "" {
-			ld.files = append(ld.files, l.origin.File)
-		}
 	}
 	ld.chain = append(ld.chain, name)
 	for _, inc := range l.includes {

@@ -118,10 +118,10 @@ func TestIncludes(t *testing.T) {
 		"right", "include = [\"base\"]\ndeny = [\"gitlab.com\"]",
 		"base", `allow = ["https://a.test/"]`)
 	s := must(loadDefault(dir))
-	if want := []string{"default", "left", "base", "right", "@vcs", "@github", "@gitlab"}; !slices.Equal(s.Lists(), want) || len(s.Files()) != 4 {
-		t.Errorf("read %q from %q, want %q", s.Lists(), s.Files(), want)
+	if want := []string{"default", "left", "base", "right", "@vcs", "@github", "@gitlab"}; !slices.Equal(s.Lists(), want) {
+		t.Errorf("read %q, want %q", s.Lists(), want)
 	}
-	if !allows(s, "a.test") || allows(s, "gitlab.com") || s.Decide(target("github.com"), epoch).Rule.Origin.String() != "preset github" {
+	if !allows(s, "a.test") || allows(s, "gitlab.com") || s.Decide(Query{Target: target("github.com"), Time: epoch}).Rule.Origin.String() != "preset github" {
 		t.Errorf("wrong rules: %v", s.Rules())
 	}
 	if want := []string{`base.toml:1: "https://a.test/" is read as "a.test"`}; !slices.Equal(s.Notices(), want) {

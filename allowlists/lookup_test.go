@@ -13,9 +13,6 @@ func TestParseName(t *testing.T) {
 	if name.String() != "x.a.test" || name.Port() != 0 || name.Pattern().String() != "x.a.test" || !allow("*.a.test").Pattern.Matches(name) {
 		t.Errorf("the name is %v", name)
 	}
-	if got := new(Set).Advise(name, ReasonUnlisted, "", epoch).Command; got != "sbx allow add x.a.test" {
-		t.Errorf("the advice is %q", got)
-	}
 	for _, bad := range []string{"", ".", "a b.test", "a.test:443", "203.0.113.7", "::1", strings.Repeat("x", 2000)} {
 		if got, err := ParseName(bad); err == nil {
 			t.Errorf("%.20q is read as %v", bad, got)
@@ -35,8 +32,8 @@ func TestLookUpIsAllowedIfSomePortIs(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		s := NewSet(rapid.SliceOfN(rule, 0, 6).Draw(t, "rules"))
-		want := slices.ContainsFunc([]uint16{22, 80, 443, 999}, func(port uint16) bool { return s.Decide(name.WithPort(port), epoch).Allowed() })
-		if got := s.Decide(name, epoch); got.Allowed() != want {
+		want := slices.ContainsFunc([]uint16{22, 80, 443, 999}, func(port uint16) bool { return s.Decide(Query{Target: name.WithPort(port), Time: epoch}).Allowed() })
+		if got := s.Decide(Query{Target: name, Time: epoch}); got.Allowed() != want {
 			t.Fatalf("the decision is %+v", got)
 		}
 	})
@@ -48,7 +45,7 @@ func TestRefusedLookUpHasItsReason(t *testing.T) {
 		ReasonDenied:   {allow("a.test:22"), deny("a.test:22")},
 		ReasonExpired:  {allow("a.test:22").until(epoch)},
 	} {
-		if got := NewSet(rules).Decide(must(ParseName("a.test")), epoch).Reason; got != want {
+		if got := NewSet(rules).Decide(Query{Target: must(ParseName("a.test")), Time: epoch}).Reason; got != want {
 			t.Errorf("the reason is %s, want %s", got, want)
 		}
 	}
@@ -62,10 +59,9 @@ func TestLoopbackLeadsToHostPort(t *testing.T) {
 		_, notices, err := ParseRule(text, false, Origin{})
 		check(t, err)
 		listed := must(parseList(`allow = ["`+text+`"]`, Origin{})).notices
-		advice := new(Set).Advise(must(ParseTargetOrURL(text)), ReasonUnlisted, "", epoch)
-		for _, said := range []string{strings.Join(notices, ""), strings.Join(listed, ""), advice.Note} {
-			if !strings.Contains(said, want) || advice.Command != "" {
-				t.Errorf("%s: %q, and the command %q", text, said, advice.Command)
+		for _, said := range []string{strings.Join(notices, ""), strings.Join(listed, "")} {
+			if !strings.Contains(said, want) {
+				t.Errorf("%s: %q", text, said)
 			}
 		}
 	}

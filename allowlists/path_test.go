@@ -71,7 +71,7 @@ func FuzzParsePath(f *testing.F) {
 		if q, err := ParseRequests(nil, []string{strings.ReplaceAll(p.String(), "*", "%2A")}); err == nil {
 			r := allow("a.test")
 			r.Requests = q
-			if !NewSet([]Rule{r}).DecideRequest(NoWaiver, target("a.test"), "GET", p, epoch).Allowed() {
+			if !NewSet([]Rule{r}).Decide(Query{Target: target("a.test"), Time: epoch, Request: &Request{Method: "GET", Path: p}}).Allowed() {
 				t.Fatalf("%q does not allow %q", q, p)
 			}
 		}

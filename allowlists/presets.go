@@ -6,8 +6,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"sbx/internal/hint"
 )
@@ -37,23 +35,4 @@ func readPreset(name string) (*list, error) {
 		return nil, hint.With(fmt.Errorf("there is no preset %q", name), "the presets are: "+strings.Join(Presets(), ", "))
 	}
 	return parseList(string(text), Origin{List: "@" + name})
-}
-
-// allPresets is parsed only once there is a refusal to explain.
-var allPresets = sync.OnceValue(func() *Set {
-	var rules []Rule
-	for _, name := range Presets() {
-		if l, err := readPreset(name); err == nil {
-			rules = append(rules, slices.DeleteFunc(l.rules, func(r Rule) bool { return !r.Requests.IsZero() })...)
-		}
-	}
-	return indexRules(rules)
-})
-
-// presetFor returns the name of a preset that allows every request to t, or "".
-func presetFor(t Target) string {
-	if d := allPresets().Decide(t, time.Time{}); d.Allowed() {
-		return strings.TrimPrefix(d.Rule.Origin.List, "@")
-	}
-	return ""
 }

@@ -108,17 +108,6 @@ func (q Requests) String() string {
 	return strings.TrimSpace(commas(q.methods) + " " + commas(q.paths))
 }
 
-// Flags returns the arguments that give q to `sbx allow add` and its kin.
-func (q Requests) Flags() (args []string) {
-	if q.methods != "" {
-		args = append(args, "--methods", commas(q.methods))
-	}
-	if q.paths != "" {
-		args = append(args, "--paths", commas(q.paths))
-	}
-	return args
-}
-
 func commas(s string) string { return strings.ReplaceAll(s, " ", ",") }
 
 // Scope returns the rule's pattern, and its methods and paths if it has any.

@@ -1,6 +1,7 @@
 package allowlists
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -26,8 +27,69 @@ func (e *Editor) Includes() []string {
 	return names
 }
 
-// Add appends rules as they are. Unlike Put, it changes no entry that is there.
-func (e *Editor) Add(rules ...Rule) error {
+// A Replacement puts New in the place of Old.
+type Replacement struct {
+	// Old is one of [Editor.Rules]; of several that are equal, the last. If it is
+	// nil, New is appended as it is, whatever entries the list has.
+	Old *Rule
+	// New may be empty. If there is an Old, these differ from it only in Pattern.
+	New []Rule
+}
+
+// Replace makes all the replacements, or none.
+func (e *Editor) Replace(replacements ...Replacement) error {
+	indexes := map[Rule][]int{}
+	for i, r := range e.list.rules {
+		indexes[r] = append(indexes[r], i)
+	}
+	var added []Rule
+	with := map[int][]Rule{}
+	for _, r := range replacements {
+		if r.Old == nil {
+			added = append(added, r.New...)
+			continue
+		}
+		equal := indexes[*r.Old]
+		if len(equal) == 0 {
+			return fmt.Errorf("%s has no rule %q to replace", e.list.origin.File, r.Old.Scope())
+		}
+		last := len(equal) - 1
+		indexes[*r.Old], with[equal[last]] = equal[:last], r.New
+	}
+	next := *e
+	if err := next.replaceAt(with); err != nil {
+		return err
+	}
+	if err := next.appendRules(added); err != nil {
+		return err
+	}
+	*e = next
+	return nil
+}
+
+// replaceAt takes its keys as indexes of the list's rules.
+func (e *Editor) replaceAt(with map[int][]Rule) error {
+	p := newPatch(e.text)
+	expect := make([]Rule, 0, len(e.list.rules))
+	doomed := map[string][]bool{}
+	for i, n := range p.ruleNodes() {
+		old := e.list.rules[i]
+		rules, replaced := with[i]
+		doomed[old.listKey()] = append(doomed[old.listKey()], replaced && len(rules) == 0)
+		if !replaced {
+			expect = append(expect, old)
+		} else if len(rules) > 0 {
+			expect = append(expect, rules...)
+			p.replace(n, rules)
+		}
+	}
+	for key, which := range doomed {
+		p.remove(entries(p.top, key), which)
+	}
+	return e.apply(p, expect, e.includes())
+}
+
+func (e *Editor) appendRules(rules []Rule) error {
 	p := newPatch(e.text)
 	var expect []Rule
 	for _, key := range []string{keyAllow, keyDeny} {
@@ -35,32 +97,6 @@ func (e *Editor) Add(rules ...Rule) error {
 		added := slices.DeleteFunc(slices.Clone(rules), other)
 		p.addRules(key, added)
 		expect = slices.Concat(expect, slices.DeleteFunc(e.Rules(), other), added)
-	}
-	return e.apply(p, expect, e.includes())
-}
-
-// Replace takes out the rules whose indexes in Rules are keys of with. In the
-// place of each it leaves a copy for each of its patterns, which may be none.
-func (e *Editor) Replace(with map[int][]Pattern) error {
-	p := newPatch(e.text)
-	expect := make([]Rule, 0, len(e.list.rules))
-	doomed := map[string][]bool{}
-	for i, n := range p.ruleNodes() {
-		r := e.list.rules[i]
-		patterns, replaced := with[i]
-		doomed[r.listKey()] = append(doomed[r.listKey()], replaced && len(patterns) == 0)
-		if !replaced {
-			expect = append(expect, r)
-		}
-		for _, r.Pattern = range patterns {
-			expect = append(expect, r)
-		}
-		if len(patterns) > 0 {
-			p.replace(n, expect[len(expect)-len(patterns):])
-		}
-	}
-	for key, which := range doomed {
-		p.remove(entries(p.top, key), which)
 	}
 	return e.apply(p, expect, e.includes())
 }

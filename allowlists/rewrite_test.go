@@ -8,7 +8,6 @@ import (
 )
 
 func TestReplace(t *testing.T) {
-	two := []Pattern{allow("a.x.test").Pattern, allow("b.x.test").Pattern}
 	for _, c := range []struct{ name, before, after string }{
 		{
 			"lines", "allow = [\n  # why\n  \"*.x.test\", # beside\n  \"old.test\",\n]\n",
@@ -24,9 +23,23 @@ func TestReplace(t *testing.T) {
 		},
 	} {
 		e := must(NewEditor("", "default", []byte(c.before)))
-		if check(t, e.Replace(map[int][]Pattern{0: two, 1: nil})); e.Text() != c.after {
+		old := e.Rules()
+		two := []Rule{old[0], old[0]}
+		two[0].Pattern, two[1].Pattern = allow("a.x.test").Pattern, allow("b.x.test").Pattern
+		if check(t, e.Replace(Replacement{Old: &old[0], New: two}, Replacement{Old: &old[1]})); e.Text() != c.after {
 			t.Errorf("%s: got %q\nwant %q", c.name, e.Text(), c.after)
 		}
+	}
+}
+
+func TestReplaceAppendsBesideAnEntryAndFailsWhole(t *testing.T) {
+	const want = `allow = [{ host = "a.test", private = true }, "a.test"]`
+	e := must(NewEditor("", "default", []byte(`allow = [{ host = "a.test", private = true }]`)))
+	check(t, e.Replace(Replacement{New: []Rule{allow("a.test")}}))
+	wantError(t, e.Replace(Replacement{Old: new(allow("b.test"))}), `no rule "b.test"`)
+	wantError(t, e.Replace(Replacement{Old: &e.Rules()[0]}, Replacement{New: []Rule{allow("*.com")}}), "would break")
+	if e.Text() != want {
+		t.Errorf("got %s", e.Text())
 	}
 }
 
@@ -44,7 +57,7 @@ func TestPinnedSurvivesPut(t *testing.T) {
 
 func TestPreviewCreatesNothing(t *testing.T) {
 	dir := t.TempDir()
-	before, after, err := Preview(dir, "default", func(e *Editor) error { return e.Add(allow("a.test")) })
+	before, after, err := Preview(dir, "default", func(e *Editor) error { return e.Replace(Replacement{New: []Rule{allow("a.test")}}) })
 	check(t, err)
 	if files := must(os.ReadDir(dir)); before != "" || !allows(setOf(after), "a.test") || len(files) > 0 {
 		t.Errorf("from %q to %q, leaving %v", before, after, files)

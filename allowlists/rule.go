@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -46,6 +47,12 @@ type Rule struct {
 // Expired reports whether the rule's time is over.
 func (r *Rule) Expired(now time.Time) bool { return !r.Expires.IsZero() && !now.Before(r.Expires) }
 
+// appliesTo reports whether a rule whose pattern matches counts on that port and
+// at that time.
+func (r *Rule) appliesTo(port uint16, now time.Time) bool {
+	return (r.Deny || r.Pattern.ports != unstated || isWebPort(port)) && !r.Expired(now)
+}
+
 // ParseRule reads a rule as people write it. The notices say if a URL was read
 // as its host, and if the rule allows more or less than it seems to.
 func ParseRule(text string, deny bool, origin Origin) (rule Rule, notices []string, err error) {
@@ -79,9 +86,18 @@ func (r *Rule) setHost(text string) (reading, warning string, err error) {
 		warning, err = checkBreadth(r.Pattern)
 	}
 	if p := r.Pattern; !r.Deny && (isLocalhost(p.name) || p.prefix.Addr().IsLoopback()) {
-		reading = fmt.Sprintf("%q is unlikely to help: %s", p, hostPortAdvice(p))
+		reading = loopbackNotice(p)
 	}
 	return reading, warning, err
+}
+
+// loopbackNotice is for whoever expects the rule p to open the host's loopback.
+func loopbackNotice(p Pattern) string {
+	port := "PORT"
+	if p.ports > 0 {
+		port = strconv.Itoa(int(p.ports))
+	}
+	return fmt.Sprintf("%q is unlikely to help: a sandbox has a loopback of its own; to reach a port of the host's, use `sbx run --host-port %s`", p, port)
 }
 
 // checkBreadth refuses an allow rule that spans a whole registry, and warns of

@@ -8,43 +8,6 @@ import (
 	"time"
 )
 
-// A Verdict is the outcome of a decision.
-type Verdict string
-
-// The verdicts.
-const (
-	Allowed Verdict = "allowed"
-	Denied  Verdict = "denied"
-)
-
-// A Reason is a short, stable word that explains a verdict.
-type Reason string
-
-// The reasons.
-const (
-	ReasonListed         Reason = "listed"          // an allow rule matches
-	ReasonUnlisted       Reason = "unlisted"        // no rule matches
-	ReasonDenied         Reason = "denied"          // a deny rule matches
-	ReasonExpired        Reason = "expired"         // only an expired allow rule matches
-	ReasonPrivateAddress Reason = "private-address" // the name resolves to a guarded address
-	ReasonServerName     Reason = "server-name"     // TLS in a tunnel asked for a host that is not allowed
-	ReasonHostHeader     Reason = "host-header"     // so did plain HTTP on a captured connection
-	ReasonHostPort       Reason = "host-port"       // allowed, by --host-port
-	ReasonSelf           Reason = "self"            // the address is the proxy's own
-	ReasonServe          Reason = "sbx-serve"       // the destination is `sbx serve`, or may be
-	ReasonTooManyNames   Reason = "too-many-names"  // the run has used up its stand-in addresses
-)
-
-// A Decision is a verdict with its grounds.
-type Decision struct {
-	Verdict Verdict
-	Reason  Reason
-	Rule    *Rule // nil if no rule matches; shared, and not to be changed
-}
-
-// Allowed reports whether the request may pass.
-func (d Decision) Allowed() bool { return d.Verdict == Allowed || d.Verdict == Learned }
-
 // A Set is an immutable collection of rules. A nil or zero Set denies
 // everything. The cost of a decision does not grow with the number of rules.
 type Set struct {
@@ -56,7 +19,7 @@ type Set struct {
 	statedPorts     map[string][]uint16
 	hasRequestRules bool
 
-	files, lists, notices []string
+	lists, notices []string
 }
 
 // A slot holds, of the rules with one pattern, the longest-lived of each kind.
@@ -73,6 +36,20 @@ func (s slot) anyAllow() *Rule {
 		return s.allow
 	}
 	return longerLived(s.allow, s.requests.allow)
+}
+
+// rules returns each of the slot's rules once.
+func (s slot) rules() []*Rule {
+	rules := []*Rule{s.deny, s.allow}
+	if s.private != nil && s.private != s.allow && s.private.Requests.IsZero() {
+		rules = append(rules, s.private)
+	}
+	if s.requests != nil {
+		for _, r := range s.requests.all {
+			rules = append(rules, r.Rule)
+		}
+	}
+	return slices.DeleteFunc(rules, func(r *Rule) bool { return r == nil })
 }
 
 func (s slot) with(r *Rule) slot {
@@ -131,17 +108,9 @@ func withLength(lengths []int, bits int) []int {
 	return slices.Insert(lengths, i, bits)
 }
 
-// Decide says whether t may be reached at the time now. A deny rule beats every
-// allow rule. Among rules of one kind the most specific gets the credit: by
-// host first, then by port. A look-up is allowed if its name is on some port.
-//
-// A rule that allows some requests allows the connection, and one that denies
-// some does not deny it: see [Set.Inspects].
-func (s *Set) Decide(t Target, now time.Time) Decision { return s.match(t, now).decision() }
-
-// DecidePattern looks for a rule that covers all the hosts of p, on p's port or
-// else on a web port. It tells the author of an edit what else has a say.
-func (s *Set) DecidePattern(p Pattern, now time.Time) Decision {
+// Coverage looks for a rule that covers all the hosts of p, on p's port or else
+// on a web port. It tells the author of an edit which other rule has a say.
+func (s *Set) Coverage(p Pattern, now time.Time) Decision {
 	if p.ports > 0 {
 		return s.matchHosts(p, uint16(p.ports), now).decision()
 	}
@@ -162,13 +131,13 @@ type matches struct {
 func (m matches) decision() Decision {
 	switch {
 	case m.deny != nil:
-		return Decision{Denied, ReasonDenied, m.deny}
+		return denied(ReasonDenied, m.deny)
 	case m.allow != nil:
-		return Decision{Allowed, ReasonListed, m.allow}
+		return listed(m.allow)
 	case m.expired != nil:
-		return Decision{Denied, ReasonExpired, m.expired}
+		return denied(ReasonExpired, m.expired)
 	}
-	return Decision{Denied, ReasonUnlisted, nil}
+	return denied(ReasonUnlisted, nil)
 }
 
 func (s *Set) match(t Target, now time.Time) matches {
@@ -238,6 +207,19 @@ func (s *Set) matchHosts(hosts Pattern, port uint16, now time.Time) (m matches) 
 	return m
 }
 
+// slotsFor yields the slots whose patterns could cover t, most specific first.
+func (s *Set) slotsFor(t Target) iter.Seq[slot] {
+	return func(yield func(slot) bool) {
+		for wider := range s.covering(t.Pattern()) {
+			for _, ports := range [...]ports{ports(t.port), unstated, everyPort} {
+				if !yield(s.index[wider.on(ports)]) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // covering yields the patterns that could cover p's hosts, narrowest first.
 func (s *Set) covering(p Pattern) iter.Seq[Pattern] {
 	return func(yield func(Pattern) bool) {
@@ -274,22 +256,32 @@ func (s *Set) withDenies(more []Rule) *Set {
 		return s
 	}
 	wider := indexRules(slices.Concat(s.rules, extra))
-	wider.files, wider.lists, wider.notices = s.files, s.lists, s.notices
+	wider.lists, wider.notices = s.lists, s.notices
 	return wider
 }
 
 func (s *Set) onlyDenies() *Set {
 	s = s.orEmpty()
 	narrow := indexRules(slices.DeleteFunc(s.Rules(), func(r Rule) bool { return !r.Deny }))
-	narrow.files, narrow.lists, narrow.notices = s.files, s.lists, s.notices
+	narrow.lists, narrow.notices = s.lists, s.notices
 	return narrow
 }
 
 // Rules returns every rule, expired ones too, in the order of reading.
 func (s *Set) Rules() []Rule { return slices.Clone(s.orEmpty().rules) }
 
-// Files returns the paths of the list files that were read.
-func (s *Set) Files() []string { return slices.Clone(s.orEmpty().files) }
+// Matching returns the live rules that apply to a connection to t, most specific
+// first. Of rules that differ only in expiry, it may return just the last to expire.
+func (s *Set) Matching(t Target, now time.Time) (rules []Rule) {
+	for held := range s.orEmpty().slotsFor(t) {
+		for _, r := range held.rules() {
+			if r.appliesTo(t.port, now) {
+				rules = append(rules, *r)
+			}
+		}
+	}
+	return rules
+}
 
 // Lists returns the name of every list in force, and of every preset with an
 // "@" before it.

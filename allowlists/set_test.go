@@ -36,7 +36,7 @@ func TestDecide(t *testing.T) {
 		"old.test":             "expired old.test",
 		"old.a.test":           "listed *.a.test",
 	} {
-		d := s.Decide(target(host), epoch)
+		d := s.Decide(Query{Target: target(host), Time: epoch})
 		got := string(d.Reason)
 		if d.Rule != nil {
 			got += " " + d.Rule.Pattern.String()
@@ -45,18 +45,15 @@ func TestDecide(t *testing.T) {
 			t.Errorf("%s: %s, %s; want %s", host, d.Verdict, got, want)
 		}
 	}
-	if !s.Decide(target("old.test"), epoch.Add(-time.Nanosecond)).Allowed() {
+	if !s.Decide(Query{Target: target("old.test"), Time: epoch.Add(-time.Nanosecond)}).Allowed() {
 		t.Error("a rule should hold until its deadline")
 	}
 }
 
 func TestNoRulesMeansNoAccess(t *testing.T) {
 	for _, s := range []*Set{nil, {}, NewSet(nil), NewSet([]Rule{{}})} {
-		if allows(s, "a.test") || allows(s, "203.0.113.7") || s.Decide(Target{}, epoch).Allowed() {
+		if allows(s, "a.test") || allows(s, "203.0.113.7") || s.Decide(Query{Target: Target{}, Time: epoch}).Allowed() {
 			t.Errorf("%+v allows something", s)
-		}
-		if a := s.Advise(target("a.test"), ReasonUnlisted, "", epoch); a.Command == "" {
-			t.Errorf("%+v has no advice", s)
 		}
 	}
 }
@@ -149,7 +146,7 @@ func TestDecideAgreesWithASlowMatcher(t *testing.T) {
 			host := rapid.OneOf(name, rapid.Map(addr, netip.Addr.String)).Draw(t, "target")
 			port := rapid.SampledFrom([]int{22, 80, 443, 8080}).Draw(t, "port")
 			asked := must(ParseTarget(host, uint16(port)))
-			d, rank := s.Decide(asked, epoch), -1
+			d, rank := s.Decide(Query{Target: asked, Time: epoch}), -1
 			if d.Rule != nil {
 				rank = texts[d.Rule.Origin.Line].rank(host, port)
 			}
@@ -195,7 +192,7 @@ func BenchmarkDecide(b *testing.B) {
 		for _, host := range []string{"docs.site1.test", "no.such.host.test", "10.0.0.13"} {
 			b.Run(fmt.Sprintf("%d/%s", n, host), func(b *testing.B) {
 				for t := target(host); b.Loop(); {
-					s.Decide(t, epoch)
+					s.Decide(Query{Target: t, Time: epoch})
 				}
 			})
 		}

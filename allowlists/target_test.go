@@ -56,7 +56,7 @@ func FuzzTarget(f *testing.F) {
 		if again, err := ParseTarget(first.String(), 0); err != nil || again != first {
 			t.Errorf("%q gave %v, which reads back as %v, %v", s, first, again, err)
 		}
-		if !NewSet([]Rule{allow(first.Pattern().String())}).Decide(first, epoch).Allowed() {
+		if !NewSet([]Rule{allow(first.Pattern().String())}).Decide(Query{Target: first, Time: epoch}).Allowed() {
 			t.Errorf("%v is not allowed by its own pattern", first)
 		}
 	})

@@ -80,7 +80,7 @@ func TestGrantKeepsItsDeadline(t *testing.T) {
 	check(t, put(dir, "default", allow("a.test").until(deadline)))
 	check(t, put(dir, "default", allow("b.test")))
 	w, _ := watch(t, dir, "default")
-	if s, a := w.Current(), target("a.test"); !s.Decide(a, deadline.Add(-1)).Allowed() || s.Decide(a, deadline).Reason != ReasonExpired {
+	if s, a := w.Current(), target("a.test"); !s.Decide(Query{Target: a, Time: deadline.Add(-1)}).Allowed() || s.Decide(Query{Target: a, Time: deadline}).Reason != ReasonExpired {
 		t.Errorf("rules: %v", s.Rules())
 	}
 }

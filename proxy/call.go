@@ -52,7 +52,7 @@ func (s *session) screen(rules *allowlists.Set, req *Request, c *call) *denial {
 	if !req.Decision.Allowed() {
 		return &denial{target: req.Target, decision: req.Decision}
 	}
-	if req.Decision.Reason != allowlists.ReasonHostPort && rules.Inspects(req.Target, req.Time) {
+	if req.Decision.Reason != allowlists.ReasonHostPort && rules.Decide(allowlists.Query{Target: req.Target, Time: req.Time}).Inspect {
 		path, decision, denied := c.decide(rules, waiverOf(req.Decision), req.Target, req.Time)
 		if path != "" {
 			c.path, c.inspected, req.Path = path, true, clip(path, maxLoggedPath)
@@ -90,7 +90,7 @@ func (c *call) decide(rules *allowlists.Set, waiver allowlists.Waiver, target al
 		methods = append(slices.Clip(methods), http.MethodPost) // it can carry anything upwards
 	}
 	for i, method := range methods {
-		d := rules.DecideRequest(waiver, target, method, path, now)
+		d := rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: waiver, Request: &allowlists.Request{Method: method, Path: path}})
 		// The GET of an upgrade is a formality, which only a deny rule can stop.
 		formality := c.webSocket && method == http.MethodGet && (d.Rule == nil || !d.Rule.Deny)
 		switch {

@@ -24,7 +24,7 @@ func (s *session) decide(ctx context.Context, req *Request, client net.Conn) (*a
 	rules := s.rules()
 	target := s.standIns.mapBack(req.Target)
 	req.Target, req.Time = target, s.server.now()
-	req.Decision = rules.DecideWith(s.waiver(), target, req.Time)
+	req.Decision = rules.Decide(allowlists.Query{Target: target, Time: req.Time, Waiver: s.waiver()})
 	if s.Ask == nil || !req.Decision.Unsettled() {
 		return rules, nil
 	}
@@ -38,7 +38,7 @@ func (s *session) decide(ctx context.Context, req *Request, client net.Conn) (*a
 	// the reason does not depend on which of the two was seen first.
 	rules, req.Time = s.rules(), s.server.now()
 	waiver := waiverOf(allowlists.Decision{Reason: answer})
-	switch req.Decision = rules.DecideWith(waiver, target, req.Time); {
+	switch req.Decision = rules.Decide(allowlists.Query{Target: target, Time: req.Time, Waiver: waiver}); {
 	case req.Decision.Unsettled():
 		req.Decision = allowlists.Decision{Verdict: allowlists.Denied, Reason: answer}
 		return rules, err
@@ -72,11 +72,11 @@ func waiverOf(d allowlists.Decision) allowlists.Waiver {
 // as far as that is known without a look-up.
 func (s *session) futile(target allowlists.Target, now time.Time) (allowlists.Decision, bool) {
 	rules := s.rules()
-	d := rules.DecideWith(allowlists.Approval, target, now)
+	d := rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: allowlists.Approval})
 	if ip, ok := target.Addr(); ok && d.Allowed() {
 		// If the host's addresses cannot be listed, the dial fails for that.
 		if addresses, err := s.server.classify([]netip.Addr{ip}); err == nil {
-			d = rules.DecideAddress(target, ip, addresses[0].own, now)
+			d = rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: allowlists.Approval, Address: &allowlists.Address{IP: ip, Own: addresses[0].own}})
 		}
 	}
 	return d, !d.Allowed()

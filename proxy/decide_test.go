@@ -47,7 +47,7 @@ func TestRefusal(t *testing.T) {
 
 func TestAdviceNamesTheList(t *testing.T) {
 	r := newRig(t, "")
-	r.serve(Session{Rules: r.rules.Load, Log: r, List: "nightly"})
+	r.serve(Session{Rules: r.rules.Load, Log: r, Advise: r.adviseFor("nightly")})
 	if body := r.send(get("a.test")).reply().text(); !strings.Contains(body, "sbx allow add a.test --list nightly") {
 		t.Errorf("the body is %q", body)
 	}

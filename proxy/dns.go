@@ -139,7 +139,7 @@ func (n *nameServer) answer(q dns.Question) (records []dns.RR, rcode int) {
 	}
 
 	req := Request{Time: s.server.now(), Kind: KindDNS, Target: name}
-	req.Decision = s.rules().Decide(name, req.Time)
+	req.Decision = s.rules().Decide(allowlists.Query{Target: name, Time: req.Time})
 	// What is learned or asked about is the connection, which has a port.
 	later := req.Decision.Unsettled() && (s.Learn || s.Ask != nil)
 	if !req.Decision.Allowed() && !later {

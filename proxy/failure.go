@@ -95,18 +95,12 @@ func (s *session) refusal(denied *denial) *failure {
 	if _, literal := denied.target.Addr(); literal && why == allowlists.ReasonPrivateAddress {
 		why = allowlists.ReasonUnlisted // what an address lacks is a rule, not `private`
 	}
-	advice := s.rules().Advise(denied.target, why, s.List, s.server.now())
+	q := allowlists.Query{Target: denied.target, Time: s.server.now()}
 	if asked := denied.asked; asked != nil {
-		advice = s.rules().AdviseRequest(denied.target, asked.method, asked.path, s.List, s.server.now())
+		q.Request = &allowlists.Request{Method: asked.method, Path: asked.path}
 	}
-	if advice.Note != "" {
-		f.advice = append(f.advice, advice.Note)
-	}
-	if advice.Preset != "" {
-		f.advice = append(f.advice, fmt.Sprintf("the preset %q covers it", advice.Preset))
-	}
-	if advice.Command != "" {
-		f.advice = append(f.advice, "to allow it, run this outside the sandbox: "+advice.Command)
+	if s.Advise != nil {
+		f.advice = append(f.advice, s.Advise(q, why)...)
 	}
 	return f
 }

@@ -110,22 +110,22 @@ func (f *flow) review(rules *allowlists.Set, now time.Time) *denial {
 	}
 
 	// An approval for a while is a rule that expires, and the flow ends with it.
-	if f.waiver() == allowlists.Approval && rules.Decide(f.request.Target, now).Allowed() {
+	if f.waiver() == allowlists.Approval && rules.Decide(allowlists.Query{Target: f.request.Target, Time: now}).Allowed() {
 		f.ruled.Store(true)
 	}
 	if _, denied := guard(rules, f.waiver(), f.request.Target, addresses, now); denied != nil {
 		return denied
 	}
 	for _, name := range names {
-		if decision := rules.DecideWith(name.waiver, name.target, now); !decision.Allowed() {
+		if decision := rules.Decide(allowlists.Query{Target: name.target, Time: now, Waiver: name.waiver}); !decision.Allowed() {
 			return &denial{target: name.target, decision: decision, where: name.where}
 		}
-		if rules.Inspects(name.target, now) {
+		if rules.Decide(allowlists.Query{Target: name.target, Time: now}).Inspect {
 			return smuggled(name)
 		}
 	}
 	switch target := f.request.Target; {
-	case f.intercepted || !rules.Inspects(target, now):
+	case f.intercepted || !rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect:
 		return nil
 	case f.call == nil:
 		return &denial{target: target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errOpaque}
@@ -138,13 +138,13 @@ func (f *flow) review(rules *allowlists.Set, now time.Time) *denial {
 // guard returns the addresses at which target may be dialled, or a denial if
 // that rules out the target or all of them.
 func guard(rules *allowlists.Set, waiver allowlists.Waiver, target allowlists.Target, addresses []address, now time.Time) ([]address, *denial) {
-	if decision := rules.DecideWith(waiver, target, now); !decision.Allowed() {
+	if decision := rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: waiver}); !decision.Allowed() {
 		return nil, &denial{target: target, decision: decision}
 	}
 	var passed []address
 	var first *denial
 	for _, addr := range addresses {
-		if decision := rules.DecideAddressWith(waiver, target, addr.ip, addr.own, now); decision.Allowed() {
+		if decision := rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: waiver, Address: &allowlists.Address{IP: addr.ip, Own: addr.own}}); decision.Allowed() {
 			passed = append(passed, addr)
 		} else if first == nil {
 			first = &denial{target: target, decision: decision, address: addr.ip}

@@ -100,7 +100,7 @@ func (f *flow) checkName(name innerName) error {
 	known := f.names
 	f.mu.Unlock()
 	if i := slices.IndexFunc(known, func(k innerName) bool { return k.target == name.target }); i >= 0 {
-		if d := s.rules().DecideWith(known[i].waiver, name.target, s.server.now()); !d.Allowed() {
+		if d := s.rules().Decide(allowlists.Query{Target: name.target, Time: s.server.now(), Waiver: known[i].waiver}); !d.Allowed() {
 			return &denial{target: name.target, decision: d, where: name.where}
 		}
 		return nil

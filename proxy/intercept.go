@@ -33,7 +33,7 @@ func uninspectable(why string) error { return fmt.Errorf("%w: %s", errUninspecta
 
 // protects reports whether only requests that the proxy has read may reach target.
 func (s *session) protects(rules *allowlists.Set, target allowlists.Target, now time.Time) bool {
-	return rules.Inspects(target, now) || s.guards(target)
+	return rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect || s.guards(target)
 }
 
 // screenTunnel tells whether a tunnel that has been decided is intercepted, or

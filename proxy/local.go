@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"sbx/allowlists"
@@ -84,7 +85,7 @@ func (s *session) refuseLocal(req Request, why error) *failure {
 		req.Target = localhost(asked.Port())
 	}
 	req.Time = s.server.now()
-	if req.Decision = s.rules().Decide(req.Target, req.Time); req.Decision.Allowed() {
+	if req.Decision = s.rules().Decide(allowlists.Query{Target: req.Target, Time: req.Time}); req.Decision.Allowed() {
 		req.Decision = deniedFor(allowlists.ReasonPrivateAddress)
 	}
 	why = fmt.Errorf("cannot connect to %s: %w", asked, why)
@@ -93,8 +94,8 @@ func (s *session) refuseLocal(req Request, why error) *failure {
 		return logFailure(err)
 	}
 	finish(Outcome{Decision: req.Decision, Status: http.StatusForbidden, Err: why})
-	if errors.Is(why, attach.ErrNoServer) {
-		why = hint.With(why, s.rules().Advise(req.Target, req.Decision.Reason, s.List, req.Time).Note)
+	if errors.Is(why, attach.ErrNoServer) && s.Advise != nil {
+		why = hint.With(why, strings.Join(s.Advise(allowlists.Query{Target: req.Target, Time: req.Time}, req.Decision.Reason), "; "))
 	}
 	return newFailure(http.StatusForbidden, reason(req.Decision.Reason), why)
 }

@@ -23,6 +23,7 @@ import (
 	"go.uber.org/goleak"
 
 	"sbx/allowlists"
+	"sbx/internal/rules/advice"
 )
 
 // patience bounds every wait in the tests.
@@ -151,11 +152,17 @@ func newRig(t testing.TB, rules string, adjust ...func(*rig)) *rig {
 }
 
 func (r *rig) session() Session {
-	session := Session{Rules: r.rules.Load, Log: r}
+	session := Session{Rules: r.rules.Load, Log: r, Advise: r.adviseFor("")}
 	if r.config != nil {
 		r.config(&session)
 	}
 	return session
+}
+
+func (r *rig) adviseFor(list string) func(allowlists.Query, allowlists.Reason) []string {
+	return func(q allowlists.Query, why allowlists.Reason) []string {
+		return advice.Explain(r.rules.Load(), q, why, list).Lines()
+	}
 }
 
 // serve starts a session, and points the rig's clients at it.

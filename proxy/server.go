@@ -86,8 +86,9 @@ type Session struct {
 	// other reason, and the error, go in its row.
 	Ask func(ctx context.Context, target allowlists.Target) (allowlists.Reason, error)
 
-	// List names the editable list in force, for the advice in refusals.
-	List string
+	// Advise returns lines that tell the client what to do about a denial. They
+	// go in the body of the refusal. It may be nil.
+	Advise func(denied allowlists.Query, why allowlists.Reason) []string
 
 	// Log records every request. If it is nil, everything is refused.
 	Log Recorder

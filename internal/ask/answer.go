@@ -116,7 +116,7 @@ func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer, warn fun
 // usual one would lift the request rules on the other web port.
 func patternFor(q Question) allowlists.Pattern {
 	rules, _ := allowlists.Load(allowlists.Source{Dir: q.Dir, Lists: []string{q.List}}) // the edit reports a broken list
-	if now := time.Now(); rules.Inspects(q.Target.WithPort(80), now) || rules.Inspects(q.Target.WithPort(443), now) {
+	if now := time.Now(); rules.Decide(allowlists.Query{Target: q.Target.WithPort(80), Time: now}).Inspect || rules.Decide(allowlists.Query{Target: q.Target.WithPort(443), Time: now}).Inspect {
 		return q.Target.Exactly()
 	}
 	return q.Target.Pattern()

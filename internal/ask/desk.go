@@ -84,7 +84,7 @@ func (d *Desk) join(target allowlists.Target) (*pending, allowlists.Reason, erro
 	rules, now := d.Rules(), time.Now()
 	q := Question{
 		Run: d.Run, Target: target, Asked: now, Deadline: now.Add(d.Timeout),
-		Dir: d.Dir, List: rules.EditableList(), Requests: 1,
+		Dir: d.Dir, List: advice.EditableList(rules), Requests: 1,
 	}
 	for _, caution := range advice.Cautions(target, rules) {
 		q.Cautions = append(q.Cautions, caution.Reason)
@@ -123,7 +123,7 @@ func (d *Desk) poll(p *pending) {
 	}
 	p.polled = time.Now()
 	_, answered := d.standing[p.Target.Pattern()]
-	if answered || !d.Rules().Decide(p.Target, time.Now()).Unsettled() {
+	if answered || !d.Rules().Decide(allowlists.Query{Target: p.Target}).Unsettled() {
 		d.end(p, audit.Settled)
 	} else if q, err := d.read(p); err != nil {
 		d.release(p, "", err)

@@ -76,7 +76,8 @@ func scanSum(rows *sql.Rows) (total, error) {
 func isGuarded(address string) bool {
 	addr, err := netip.ParseAddr(address)
 	var noRules allowlists.Set
-	return err == nil && !noRules.DecideAddress(allowlists.Target{}, addr, ownAddresses()[addr], time.Time{}).Allowed()
+	approved := allowlists.Query{Waiver: allowlists.Approval, Address: &allowlists.Address{IP: addr, Own: ownAddresses()[addr]}}
+	return err == nil && !noRules.Decide(approved).Allowed()
 }
 
 var ownAddresses = sync.OnceValue(func() map[netip.Addr]bool {

@@ -15,6 +15,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
+	"sbx/internal/rules/advice"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -195,8 +196,8 @@ func presetRules(c *cli.Context, presets []string) (rules []allowlists.Rule) {
 
 func noticeOverruled(c *cli.Context, set *allowlists.Set, rules []allowlists.Rule) {
 	for _, r := range rules {
-		if d := set.DecidePattern(r.Pattern, time.Now()); d.Reason == allowlists.ReasonDenied {
-			notice(c, "%s stays denied: %s", r.Pattern, d.Rule.Overruling())
+		if d := set.Coverage(r.Pattern, time.Now()); d.Reason == allowlists.ReasonDenied {
+			notice(c, "%s stays denied: %s", r.Pattern, advice.Overruling(d.Rule))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
+	"sbx/internal/rules/advice"
 	"sbx/internal/text/printable"
 )
 
@@ -45,13 +46,13 @@ func removeEntries(c *cli.Context, s side) error {
 		}
 	}
 	for _, r := range rules {
-		switch d := set.DecidePattern(r.Pattern, time.Now()); {
+		switch d := set.Coverage(r.Pattern, time.Now()); {
 		case !s.deny && d.Allowed() && !d.Rule.Requests.IsZero():
 			notice(c, "some requests to %s are still allowed, such as by %q (%s)", r.Pattern, d.Rule.Scope(), d.Rule.Origin)
 		case !s.deny && d.Allowed():
 			notice(c, "%s is still allowed by %q (%s); %s", r.Pattern, d.Rule.Pattern, d.Rule.Origin, denyAdvice(r, list))
 		case s.deny && d.Reason == allowlists.ReasonDenied:
-			notice(c, "%s stays denied: %s", r.Pattern, d.Rule.Overruling())
+			notice(c, "%s stays denied: %s", r.Pattern, advice.Overruling(d.Rule))
 		}
 	}
 	return nil
@@ -98,9 +99,9 @@ func removeRules(e *allowlists.Editor, list string, s side, rules []allowlists.R
 // whereElse points to the rule that the user probably meant to remove.
 func whereElse(missing allowlists.Rule, list string) string {
 	set, _, _ := rulesAround(list) // without them, the general hint will do
-	switch d := set.DecidePattern(missing.Pattern, time.Now()); {
+	switch d := set.Coverage(missing.Pattern, time.Now()); {
 	case d.Reason == allowlists.ReasonDenied:
-		return d.Rule.Overruling()
+		return advice.Overruling(d.Rule)
 	case d.Allowed() && !missing.Deny:
 		return fmt.Sprintf("it is allowed by %q (%s); %s", d.Rule.Scope(), d.Rule.Origin, denyAdvice(missing, list))
 	}
@@ -108,7 +109,7 @@ func whereElse(missing allowlists.Rule, list string) string {
 }
 
 func denyAdvice(r allowlists.Rule, list string) string {
-	args := append([]string{"sbx", "deny", "add", r.Pattern.String()}, r.Requests.Flags()...)
+	args := append([]string{"sbx", "deny", "add", r.Pattern.String()}, advice.Flags(r.Requests)...)
 	if list != allowlists.DefaultList {
 		args = append(args, "--list", list)
 	}

@@ -57,9 +57,9 @@ func noticeLimits(c *cli.Context, set *allowlists.Set, added []allowlists.Rule) 
 	// Either rule may have the wider pattern.
 	wide, limited := allowlists.NewSet(added), allowlists.NewSet(limits)
 	for i := range limits {
-		tell(wide.DecidePattern(limits[i].Pattern, now).Rule, &limits[i])
+		tell(wide.Coverage(limits[i].Pattern, now).Rule, &limits[i])
 	}
 	for i := range added {
-		tell(&added[i], limited.DecidePattern(added[i].Pattern, now).Rule)
+		tell(&added[i], limited.Coverage(added[i].Pattern, now).Rule)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/report"
+	"sbx/internal/rules/advice"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -147,7 +148,7 @@ func chosenRules(c *cli.Context) (set *allowlists.Set, list string, err error) {
 	for _, text := range set.Notices() {
 		notice(c, "%s", text)
 	}
-	return set, set.EditableList(), nil
+	return set, advice.EditableList(set), nil
 }
 
 // profileSource returns a profile's rules, with other lists if any are given.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/rules/advice"
 )
 
 // A checked is the answer of `sbx check`.
@@ -13,21 +14,21 @@ type checked struct {
 	target       allowlists.Target
 	method, path string // empty unless one request was judged
 	decision     allowlists.Decision
-	advice       allowlists.Advice
+	advice       advice.Explanation
 	limits       []allowlists.Rule // the rules about requests, if only the connection was judged
 }
 
 // judgeConnection is all there is to a host without rules about requests.
 func judgeConnection(set *allowlists.Set, t allowlists.Target, list string, now time.Time) checked {
-	k := checked{target: t, decision: set.Decide(t, now)}
+	k := checked{target: t, decision: set.Decide(allowlists.Query{Target: t, Time: now})}
 	if addr, ok := t.Addr(); ok && k.decision.Allowed() {
-		k.decision = set.DecideAddress(t, addr, false, now)
+		k.decision = set.Decide(allowlists.Query{Target: t, Time: now, Address: &allowlists.Address{IP: addr}})
 	}
 	if !k.decision.Allowed() {
-		k.advice = set.Advise(t, k.decision.Reason, list, now)
-	} else if set.Inspects(t, now) {
-		for _, r := range set.RequestRules(t, now) {
-			if r.Deny || !k.decision.Rule.Requests.IsZero() {
+		k.advice = advice.Explain(set, allowlists.Query{Target: t, Time: now}, k.decision.Reason, list)
+	} else if set.Decide(allowlists.Query{Target: t, Time: now}).Inspect {
+		for _, r := range set.Matching(t, now) {
+			if !r.Requests.IsZero() && (r.Deny || !k.decision.Rule.Requests.IsZero()) {
 				k.limits = append(k.limits, r)
 			}
 		}
@@ -44,8 +45,8 @@ func (k *checked) judgeRequest(set *allowlists.Set, method, rawPath, list string
 		k.advice.Note = err.Error()
 		return
 	}
-	k.path, k.decision = path.String(), set.DecideRequest(allowlists.NoWaiver, k.target, k.method, path, now)
+	k.path, k.decision = path.String(), set.Decide(allowlists.Query{Target: k.target, Time: now, Request: &allowlists.Request{Method: k.method, Path: path}})
 	if !k.decision.Allowed() {
-		k.advice = set.AdviseRequest(k.target, k.method, path, list, now)
+		k.advice = advice.Explain(set, allowlists.Query{Target: k.target, Time: now, Request: &allowlists.Request{Method: k.method, Path: path}}, allowlists.ReasonRequest, list)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"sbx/internal/flow"
 	"sbx/internal/flow/spec"
 	"sbx/internal/importer"
+	"sbx/internal/rules/advice"
 )
 
 const maxRecent = 50 // of the hosts and runs that are offered
@@ -219,7 +220,7 @@ func (at *cursor) rules() *allowlists.Set {
 func (at *cursor) removable(s side) (words []string) {
 	set := at.rules()
 	for _, r := range set.Rules() {
-		if r.Deny == s.deny && r.Origin.List == set.EditableList() {
+		if r.Deny == s.deny && r.Origin.List == advice.EditableList(set) {
 			words = append(words, r.Pattern.String())
 		}
 	}
@@ -241,7 +242,7 @@ func (at *cursor) deniedHosts() (hosts []string) {
 	targets, _ := db.RecentlyDenied(10 * maxRecent)
 	set, now := at.rules(), time.Now()
 	for _, t := range targets {
-		d, host := set.Decide(t, now), t.Pattern().String()
+		d, host := set.Decide(allowlists.Query{Target: t, Time: now}), t.Pattern().String()
 		// An agent chose the name, and one with a hyphen first would be a flag.
 		if !d.Allowed() && d.Reason != allowlists.ReasonDenied && !t.Local() && !strings.HasPrefix(host, "-") && len(hosts) < maxRecent {
 			hosts = append(hosts, host)

@@ -9,13 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/fork"
+	"sbx/internal/rules/advice"
 	"sbx/internal/run"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
@@ -193,8 +193,8 @@ func hostAdviser(c *cli.Context) func(string, audit.RunID) string {
 	}
 	return func(host string, id audit.RunID) string {
 		if target, err := allowlists.ParseTargetOrURL(host); err == nil && rules != nil {
-			if d := rules.Decide(target, time.Now()); !d.Allowed() {
-				return run.Suggestion(rules.Advise(target, d.Reason, rules.EditableList(), time.Now()))
+			if d := rules.Decide(allowlists.Query{Target: target}); !d.Allowed() {
+				return run.Suggestion(advice.Explain(rules, allowlists.Query{Target: target}, d.Reason, advice.EditableList(rules)))
 			}
 		}
 		return fmt.Sprintf("sbx log --denied --run %s   # says why", id)

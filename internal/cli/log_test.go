@@ -55,7 +55,7 @@ func (f *logFixture) begin(host string, r audit.Request) func(audit.Outcome) {
 	if r.Time.IsZero() {
 		r.Time = time.Now()
 	}
-	r.Decision = allowlists.NewSet([]allowlists.Rule{rule}).Decide(r.Target, r.Time)
+	r.Decision = allowlists.NewSet([]allowlists.Rule{rule}).Decide(allowlists.Query{Target: r.Target, Time: r.Time})
 	finish, err := f.run.Begin(r)
 	f.check(err)
 	return finish
@@ -201,7 +201,7 @@ func TestLogShowsALookUpWithoutAPort(t *testing.T) {
 	name, err := allowlists.ParseName("b.test")
 	f.check(err)
 	finish, err := f.run.Begin(audit.Request{
-		Time: time.Now(), Kind: audit.KindDNS, Target: name, Decision: allowlists.NewSet(nil).Decide(name, time.Now()),
+		Time: time.Now(), Kind: audit.KindDNS, Target: name, Decision: allowlists.NewSet(nil).Decide(allowlists.Query{Target: name}),
 	})
 	f.check(err)
 	finish(audit.Outcome{})

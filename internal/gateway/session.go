@@ -7,6 +7,7 @@ import (
 	"sbx/internal/ask"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules/advice"
 	"sbx/internal/serveaddr"
 	"sbx/proxy"
 )
@@ -18,9 +19,10 @@ func NewSession(paths config.Paths, db *audit.DB, recorder *audit.Recorder, rule
 	wall := serveaddr.NewWall(paths)
 	wall.Routed, session.Barred = isLocal, wall.Check
 	if client.Mode == config.Off {
+		session.Advise = adviser(func() *allowlists.Set { return nil })
 		return session
 	}
-	session.Rules, session.List, session.Learn = rules, rules().EditableList(), client.Mode == config.Learn
+	session.Rules, session.Advise, session.Learn = rules, adviser(rules), client.Mode == config.Learn
 	if client.Mode == config.Ask {
 		desk := &ask.Desk{
 			DB: db, Run: recorder.ID(), Rules: rules, Dir: cmp.Or(client.Source.Dir, paths.Lists()), Timeout: client.AskTimeout,
@@ -28,4 +30,12 @@ func NewSession(paths config.Paths, db *audit.DB, recorder *audit.Recorder, rule
 		session.Ask = desk.Ask
 	}
 	return session
+}
+
+// adviser explains denials by the rules in force.
+func adviser(rules func() *allowlists.Set) func(allowlists.Query, allowlists.Reason) []string {
+	list := advice.EditableList(rules())
+	return func(q allowlists.Query, why allowlists.Reason) []string {
+		return advice.Explain(rules(), q, why, list).Lines()
+	}
 }

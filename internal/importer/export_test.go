@@ -65,8 +65,8 @@ func TestExportNeverWidens(t *testing.T) {
 			for range 40 {
 				target, _ := allowlists.ParseTargetOrURL(pick("a.test", "x.a.test", "y.a.test", "z.x.a.test", "203.0.113.7", "203.0.113.8") + pick(":22", ":80", ":443", ":9"))
 				when := now.AddDate(2*random.IntN(2), 0, 0)
-				if after.Decide(target, when).Allowed() {
-					if allowed++; !before.Decide(target, when).Allowed() {
+				if after.Decide(allowlists.Query{Target: target, Time: when}).Allowed() {
+					if allowed++; !before.Decide(allowlists.Query{Target: target, Time: when}).Allowed() {
 						t.Fatalf("%s as %s allows %s:\n%s", words, format, target, text)
 					}
 				}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/rules/advice"
 )
 
 // An Outcome is what merging an Import did to a list.
@@ -49,7 +50,7 @@ func (im Import) Merge(e *allowlists.Editor, now time.Time) (Outcome, error) {
 	denied := indexDenies(forEveryRequest(live(e.Rules(), now)))
 	for _, r := range im.Rules {
 		if d, whole := denied.against(r); whole {
-			out.Notes = append(out.Notes, fmt.Sprintf("%s stays denied: %s", r.Pattern, d.Overruling()))
+			out.Notes = append(out.Notes, fmt.Sprintf("%s stays denied: %s", r.Pattern, advice.Overruling(d)))
 		}
 		old, present := had[keyOf(r)]
 		switch limit := limits.liftedBy(r); {

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
+	"sbx/internal/rules/advice"
 	"sbx/internal/text/units"
 )
 
@@ -46,7 +47,7 @@ func (e *Entry) Digest(now time.Time) string {
 	lines := []string{e.Host}
 	for _, add := range e.additions(now) {
 		for _, pattern := range add.patterns {
-			lines = append(lines, fmt.Sprintf("%q %q %q %t %d", add.list, pattern, add.requests.Flags(), add.private, add.until.Unix()))
+			lines = append(lines, fmt.Sprintf("%q %q %q %t %d", add.list, pattern, advice.Flags(add.requests), add.private, add.until.Unix()))
 		}
 	}
 	slices.Sort(lines)
@@ -88,7 +89,7 @@ func (d Desk) Deny(e Entry) (Outcome, error) {
 	now := time.Now()
 	inUse := slices.ContainsFunc(e.open, func(a *asking) bool {
 		_, bare := a.target.Addr()
-		return bare || a.policy.rules.Decide(a.target.WithPort(0), now).Allowed()
+		return bare || a.policy.rules.Decide(allowlists.Query{Target: a.target.WithPort(0), Time: now}).Allowed()
 	})
 	var changes []change
 	for _, a := range e.open {

@@ -9,6 +9,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/rules/advice"
 )
 
 // maxAskings bounds the memory that a flood of names or ports can take.
@@ -86,10 +87,10 @@ func (d denials) add(u audit.Use, p *policy, judge func(cause) (status, string))
 // judge says what would become of the request now.
 func (c cause) judge(now time.Time) (status, string) {
 	rules := c.policy.rules
-	d := rules.Decide(c.target, now)
+	d := rules.Decide(allowlists.Query{Target: c.target, Time: now})
 	if d.Allowed() && c.guarded.IsValid() {
 		// It may have been guarded as one of the host's own, which the log does not say.
-		if guard := rules.DecideAddress(c.target, c.guarded, true, now); !guard.Allowed() {
+		if guard := rules.Decide(allowlists.Query{Target: c.target, Time: now, Address: &allowlists.Address{IP: c.guarded, Own: true}}); !guard.Allowed() {
 			d = guard
 		}
 	}
@@ -97,9 +98,9 @@ func (c cause) judge(now time.Time) (status, string) {
 	case c.policy.offline:
 		return settled, "the run had no network"
 	case c.reason == allowlists.ReasonSelf, c.reason == allowlists.ReasonServe, c.reason == allowlists.ReasonTooManyNames && d.Allowed():
-		return settled, rules.Advise(c.target, c.reason, "", now).Note
+		return settled, advice.Explain(rules, allowlists.Query{Target: c.target, Time: now}, c.reason, "").Note
 	case (c.reason == allowlists.ReasonServerName || c.reason == allowlists.ReasonHostHeader) && d.Allowed():
-		return settled, rules.Advise(c.target, c.reason, "", now).Note
+		return settled, advice.Explain(rules, allowlists.Query{Target: c.target, Time: now}, c.reason, "").Note
 	case d.Reason == allowlists.ReasonDenied:
 		return settled, byRule("denied", d.Rule.Pattern.String(), d.Rule.Origin)
 	case c.reason == allowlists.ReasonDenied && c.ruleHolds(now):
@@ -117,7 +118,7 @@ func (c cause) ruleHolds(now time.Time) bool {
 		return true
 	}
 	pattern, err := allowlists.ParsePattern(c.rule)
-	return err == nil && c.policy.rules.DecidePattern(pattern, now).Reason == allowlists.ReasonDenied
+	return err == nil && c.policy.rules.Coverage(pattern, now).Reason == allowlists.ReasonDenied
 }
 
 func byRule(verb, rule string, origin allowlists.Origin) string {

@@ -141,13 +141,13 @@ func (p *policies) expiring(now time.Time) []Grant {
 			if r.Deny || r.Expires.IsZero() || r.Expired(now) || r.Expires.Sub(now) > expiryWarning {
 				continue
 			}
-			later := loaded.rules.DecidePattern(r.Pattern, now.Add(expiryWarning))
+			later := loaded.rules.Coverage(r.Pattern, now.Add(expiryWarning))
 			if !later.Unsettled() && !r.Private && (later.Rule.Requests.IsZero() || later.Rule.Requests == r.Requests) {
 				continue // another rule has the say
 			}
 			grant := Grant{Rule: r.Scope(), Origin: r.Origin.String(), Expires: r.Expires.UTC()}
 			if slices.Contains(loaded.rules.Lists(), r.Origin.List) {
-				grant.Command = addCommand(r.Origin.List, []string{r.Pattern.String()}, append(r.Requests.Flags(), "--ttl", "7d")...)
+				grant.Command = addCommand(r.Origin.List, []string{r.Pattern.String()}, append(advice.Flags(r.Requests), "--ttl", "7d")...)
 			}
 			grants = append(grants, grant)
 		}

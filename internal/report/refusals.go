@@ -7,6 +7,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/rules/advice"
 )
 
 // A refusalKey names the requests that the same samples stand for.
@@ -76,27 +77,27 @@ func (k refusalKey) judge(samples []audit.Refusal, now time.Time) (worst *refusa
 	return worst
 }
 
-func (k refusalKey) judgeSample(s audit.Refusal, now time.Time) (status, allowlists.Advice) {
+func (k refusalKey) judgeSample(s audit.Refusal, now time.Time) (status, advice.Explanation) {
 	rules := k.policy.rules
 	if k.reason != allowlists.ReasonRequest { // it may be about a secret, which the lists do not show
-		return undecided, rules.Advise(k.target, k.reason, k.policy.list, now)
+		return undecided, advice.Explain(rules, allowlists.Query{Target: k.target, Time: now}, k.reason, k.policy.list)
 	}
 	path, err := allowlists.ParsePath(s.Path)
-	if d := rules.Decide(k.target, now); d.Allowed() && !rules.Inspects(k.target, now) {
-		return allowedSince, allowlists.Advice{Note: byRule("allowed", d.Rule.Scope(), d.Rule.Origin)}
+	if d := rules.Decide(allowlists.Query{Target: k.target, Time: now}); d.Allowed() && !rules.Decide(allowlists.Query{Target: k.target, Time: now}).Inspect {
+		return allowedSince, advice.Explanation{Note: byRule("allowed", d.Rule.Scope(), d.Rule.Origin)}
 	} else if s.Method == "" {
-		return undecided, rules.Advise(k.target, k.reason, k.policy.list, now)
+		return undecided, advice.Explain(rules, allowlists.Query{Target: k.target, Time: now}, k.reason, k.policy.list)
 	} else if err != nil {
-		return undecided, allowlists.Advice{Note: "the path is ambiguous, so no rule about paths can allow it"}
+		return undecided, advice.Explanation{Note: "the path is ambiguous, so no rule about paths can allow it"}
 	}
 	request := s.Method + " " + s.Path + " is "
-	switch d := rules.DecideRequest(allowlists.NoWaiver, k.target, s.Method, path, now); {
+	switch d := rules.Decide(allowlists.Query{Target: k.target, Time: now, Request: &allowlists.Request{Method: s.Method, Path: path}}); {
 	case d.Allowed():
-		return allowedSince, allowlists.Advice{Note: request + byRule("allowed", d.Rule.Scope(), d.Rule.Origin)}
+		return allowedSince, advice.Explanation{Note: request + byRule("allowed", d.Rule.Scope(), d.Rule.Origin)}
 	case d.Rule != nil && d.Rule.Deny:
-		return settled, allowlists.Advice{Note: request + byRule("denied", d.Rule.Scope(), d.Rule.Origin)}
+		return settled, advice.Explanation{Note: request + byRule("denied", d.Rule.Scope(), d.Rule.Origin)}
 	}
-	return undecided, rules.AdviseRequest(k.target, s.Method, path, k.policy.list, now)
+	return undecided, advice.Explain(rules, allowlists.Query{Target: k.target, Time: now, Request: &allowlists.Request{Method: s.Method, Path: path}}, allowlists.ReasonRequest, k.policy.list)
 }
 
 // open returns those that would be refused again, the busiest first.

@@ -95,7 +95,7 @@ func TestReviewKeepsLimits(t *testing.T) {
 		rules, err := allowlists.Load(allowlists.Source{Dir: r.Paths.Lists(), Lists: []string{"default"}})
 		r.check(err)
 		target, _ := allowlists.ParseTarget("a.test", 443)
-		if len(r.report(Query{}).AllowedSince) != 1 || rules.DecideRequest(allowlists.NoWaiver, target, "POST", allowlists.Path{}, r.now).Allowed() {
+		if len(r.report(Query{}).AllowedSince) != 1 || rules.Decide(allowlists.Query{Target: target, Time: r.now, Request: &allowlists.Request{Method: "POST", Path: allowlists.Path{}}}).Allowed() {
 			t.Errorf("%s became %v", c.rule, rules.Rules())
 		}
 	}

@@ -43,7 +43,7 @@ func (e *Entry) advise(now time.Time) {
 	}
 	var commands []string
 	for _, add := range e.additions(now) {
-		flags := add.requests.Flags()
+		flags := advice.Flags(add.requests)
 		if add.private {
 			flags = append(flags, "--private")
 		}
@@ -63,19 +63,19 @@ func (e *Entry) advise(now time.Time) {
 
 func (a *asking) private() bool { return a.reason == allowlists.ReasonPrivateAddress }
 
-func (a *asking) advice(now time.Time) allowlists.Advice {
+func (a *asking) advice(now time.Time) advice.Explanation {
 	reason := a.reason
 	if a.private() && a.guarded.IsValid() && !a.target.Local() && !opensWithPrivate(a) {
-		return allowlists.Advice{Note: fmt.Sprintf("it resolves to %s, a link-local or cloud metadata address, which --private does not open", a.guarded)}
+		return advice.Explanation{Note: fmt.Sprintf("it resolves to %s, a link-local or cloud metadata address, which --private does not open", a.guarded)}
 	} else if reason == allowlists.ReasonTooManyNames {
 		reason = allowlists.ReasonUnlisted // as it is now
 	}
-	return a.policy.rules.Advise(a.target, reason, a.policy.list, now)
+	return advice.Explain(a.policy.rules, allowlists.Query{Target: a.target, Time: now}, reason, a.policy.list)
 }
 
 func opensWithPrivate(a *asking) bool {
 	trial := allowlists.NewSet([]allowlists.Rule{{Pattern: a.target.Pattern(), Private: true}})
-	return trial.DecideAddress(a.target, a.guarded, true, time.Time{}).Allowed()
+	return trial.Decide(allowlists.Query{Target: a.target, Address: &allowlists.Address{IP: a.guarded, Own: true}}).Allowed()
 }
 
 // additions returns the least that would let all the open denials pass.
@@ -88,7 +88,7 @@ func (e *Entry) additions(now time.Time) []addition {
 			continue
 		}
 		want := addition{list: a.policy.list, limits: a.policy.limits, private: a.private()}
-		if d := a.policy.rules.Decide(a.target, now); d.Allowed() {
+		if d := a.policy.rules.Decide(allowlists.Query{Target: a.target, Time: now}); d.Allowed() {
 			want.until, want.requests = d.Rule.Expires, d.Rule.Requests
 		} else if d.Reason == allowlists.ReasonExpired {
 			want.requests = d.Rule.Requests

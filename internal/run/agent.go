@@ -20,6 +20,7 @@ import (
 	"sbx/internal/agent"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/rules/advice"
 	"sbx/launcher"
 )
 
@@ -206,16 +207,16 @@ func checkAPI(name string, api *url.URL, rules *allowlists.Set, p config.Profile
 	if rules == nil {
 		return hint.With(fmt.Errorf("%s needs %s, but --mode off leaves no network", name, target), "use --mode enforce")
 	}
-	decision := rules.Decide(target, time.Now())
+	decision := rules.Decide(allowlists.Query{Target: target})
 	if decision.Allowed() || decision.Unsettled() && p.Mode != config.Enforce { // it will be learned, or asked about
 		return nil
 	}
-	advice := rules.Advise(target, decision.Reason, rules.EditableList(), time.Now())
+	advice := advice.Explain(rules, allowlists.Query{Target: target}, decision.Reason, advice.EditableList(rules))
 	return hint.With(fmt.Errorf("%s would not work: its API host %s is denied (%s)", name, target, decision.Reason), Suggestion(advice))
 }
 
 // Suggestion puts advice on one line.
-func Suggestion(a allowlists.Advice) string {
+func Suggestion(a advice.Explanation) string {
 	if a.Command == "" || a.Note == "" {
 		return a.Command + a.Note
 	}

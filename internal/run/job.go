@@ -7,6 +7,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/protect"
+	"sbx/internal/rules/advice"
 	"sbx/launcher"
 	"sbx/proxy"
 )
@@ -88,5 +89,5 @@ type Result struct {
 // A Denial is a refused target with what can be done about it.
 type Denial struct {
 	audit.Denial
-	Advice allowlists.Advice
+	Advice advice.Explanation
 }

@@ -2,10 +2,10 @@ package run
 
 import (
 	"slices"
-	"time"
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/rules/advice"
 )
 
 // tally adds the run's requests to the result. A failure matters only if the exit
@@ -18,21 +18,21 @@ func (r *runner) tally(id audit.RunID) error {
 	}
 	r.result.Allowed, r.result.Others = tally.Allowed, tally.Others
 	rules := r.currentRules()
-	r.result.List = rules.EditableList()
+	r.result.List = advice.EditableList(rules)
 	for _, d := range byTarget(tally.Denied) {
 		r.result.Denied = append(r.result.Denied, Denial{d, advise(rules, d)})
 	}
 	return err
 }
 
-func advise(rules *allowlists.Set, d audit.Denial) allowlists.Advice {
+func advise(rules *allowlists.Set, d audit.Denial) advice.Explanation {
 	if d.Reason == allowlists.ReasonCredential {
-		return allowlists.Advice{Note: "a request carried a credential other than its secret; if that is yours, use --foreign-credentials"}
+		return advice.Explanation{Note: "a request carried a credential other than its secret; if that is yours, use --foreign-credentials"}
 	}
 	if path, err := allowlists.ParsePath(d.Path); err == nil && d.Method != "" && d.Reason != allowlists.ReasonPrivateAddress {
-		return rules.AdviseRequest(d.Target, d.Method, path, rules.EditableList(), time.Now())
+		return advice.Explain(rules, allowlists.Query{Target: d.Target, Request: &allowlists.Request{Method: d.Method, Path: path}}, allowlists.ReasonRequest, advice.EditableList(rules))
 	}
-	return rules.Advise(d.Target, d.Reason, rules.EditableList(), time.Now())
+	return advice.Explain(rules, allowlists.Query{Target: d.Target}, d.Reason, advice.EditableList(rules))
 }
 
 // byTarget leaves one denial a target, with its most frequent reason. Look-ups

@@ -74,38 +74,43 @@ func (p *Proposal) rulesOf(c Change) []allowlists.Rule {
 }
 
 func (p *Proposal) edit(e *allowlists.Editor, current List) error {
-	places := make(map[allowlists.Rule][]int, len(current.Own))
-	for i, r := range current.Own {
-		places[content(r)] = append(places[content(r)], i)
+	entries := make(map[allowlists.Rule][]*allowlists.Rule, len(current.Own))
+	for _, r := range current.Own {
+		entries[content(r)] = append(entries[content(r)], &r)
 	}
-	replacements := map[int][]allowlists.Pattern{}
-	var added []allowlists.Rule
+	var replacements []allowlists.Replacement
+	var presets []string
 	for _, c := range p.Changes {
+		var r allowlists.Replacement
 		if c.old == nil {
-			if found, err := e.Exclude(strings.TrimPrefix(c.Entry, "@")); err != nil {
-				return err
-			} else if !found {
-				return p.stale(c.Entry + " is no longer included")
-			}
-			for _, line := range c.Into {
-				added = append(added, line.rule)
-			}
-			continue
-		}
-		same := places[content(*c.old)]
-		if len(same) == 0 {
+			presets = append(presets, c.Entry)
+		} else if same := entries[content(*c.old)]; len(same) == 0 {
 			return p.stale(c.Entry + " was changed or removed")
+		} else {
+			last := len(same) - 1 // of two alike, the first stays
+			entries[content(*c.old)], r.Old = same[:last], same[last]
 		}
-		last := len(same) - 1 // of two alike, the first stays
-		places[content(*c.old)], replacements[same[last]] = same[:last], nil
 		for _, line := range c.Into {
-			replacements[same[last]] = append(replacements[same[last]], line.rule.Pattern)
+			rule := line.rule
+			if r.Old != nil {
+				rule = *r.Old
+				rule.Pattern = line.rule.Pattern
+			}
+			r.New = append(r.New, rule)
 		}
+		replacements = append(replacements, r)
 	}
-	if err := e.Replace(replacements); err != nil {
+	if err := e.Replace(replacements...); err != nil {
 		return err
 	}
-	return e.Add(added...)
+	for _, preset := range presets {
+		if found, err := e.Exclude(strings.TrimPrefix(preset, "@")); err != nil {
+			return err
+		} else if !found {
+			return p.stale(preset + " is no longer included")
+		}
+	}
+	return nil
 }
 
 // content makes rules comparable, wherever they stand.

@@ -63,15 +63,17 @@ func checkNoWider(before, after []allowlists.Rule, now time.Time) error {
 func (h *History) replay(before, after *allowlists.Set, now time.Time) (r Replay, err error) {
 	for t, p := range h.passes {
 		broken := false
-		if before.Decide(t, now).Allowed() {
+		if before.Decide(allowlists.Query{Target: t, Time: now}).Allowed() {
 			r.Requests, r.Targets = r.Requests+p.Requests, r.Targets+1
-			broken = !after.Decide(t, now).Allowed()
+			broken = !after.Decide(allowlists.Query{Target: t, Time: now}).Allowed()
 		} else {
 			r.Others += p.Requests
 		}
 		for addr := range p.guarded {
 			for _, own := range []bool{false, true} { // the log does not say
-				broken = broken || before.DecideAddress(t, addr, own, now).Allowed() && !after.DecideAddress(t, addr, own, now).Allowed()
+				// The waiver leaves the address as the only question.
+				q := allowlists.Query{Target: t, Time: now, Waiver: allowlists.Approval, Address: &allowlists.Address{IP: addr, Own: own}}
+				broken = broken || before.Decide(q).Allowed() && !after.Decide(q).Allowed()
 			}
 		}
 		if broken {

@@ -33,7 +33,7 @@ func generalise(wanted, suspect []candidate, limits advice.Limits, now time.Time
 		}
 		if line, ok := fitPreset(preset, wanted, suspect, now); ok {
 			lines, rules = append(lines, line), append(rules, preset.Rules()...)
-			wanted = slices.DeleteFunc(wanted, func(c candidate) bool { return preset.Decide(c.target, now).Allowed() })
+			wanted = slices.DeleteFunc(wanted, func(c candidate) bool { return preset.Decide(allowlists.Query{Target: c.target, Time: now}).Allowed() })
 		}
 	}
 	wildcards := fitWildcards(wanted, suspect)
@@ -63,13 +63,13 @@ func generalise(wanted, suspect []candidate, limits advice.Limits, now time.Time
 
 // fitPreset reports whether most of the preset was used, and it opens little else.
 func fitPreset(preset *allowlists.Set, wanted, suspect []candidate, now time.Time) (Line, bool) {
-	if slices.ContainsFunc(suspect, func(c candidate) bool { return preset.Decide(c.target, now).Allowed() }) {
+	if slices.ContainsFunc(suspect, func(c candidate) bool { return preset.Decide(allowlists.Query{Target: c.target, Time: now}).Allowed() }) {
 		return Line{}, false
 	}
 	var usage Usage
 	names := map[allowlists.Pattern]int{}
 	for _, c := range wanted {
-		if d := preset.Decide(c.target, now); d.Allowed() {
+		if d := preset.Decide(allowlists.Query{Target: c.target, Time: now}); d.Allowed() {
 			usage.add(c.Usage)
 			names[d.Rule.Pattern]++
 		}

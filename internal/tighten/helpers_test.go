@@ -67,10 +67,10 @@ func parseRequest(text string) request {
 }
 
 func (q request) decide(set *allowlists.Set, at time.Time) allowlists.Decision {
-	if d := set.Decide(q.Target, at); !d.Allowed() || q.Target.Port() == 0 {
+	if d := set.Decide(allowlists.Query{Target: q.Target, Time: at}); !d.Allowed() || q.Target.Port() == 0 {
 		return d
 	}
-	return set.DecideRequest(allowlists.NoWaiver, q.Target, q.method, q.path, at)
+	return set.Decide(allowlists.Query{Target: q.Target, Time: at, Request: &allowlists.Request{Method: q.method, Path: q.path}})
 }
 
 // historyOf has one run, which began 20 days ago.

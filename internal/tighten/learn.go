@@ -74,7 +74,7 @@ func Learn(l List, lessons *Lessons, bounds []allowlists.Rule, now time.Time) *A
 	a.Add = append(a.Add, lines...)
 	added := allowlists.NewSet(rules)
 	for _, c := range silent {
-		if !added.Decide(c.target, now).Allowed() {
+		if !added.Decide(allowlists.Query{Target: c.target, Time: now}).Allowed() {
 			cause, why := c.objection(set, now)
 			a.hold(c, cause, why)
 		}
@@ -90,7 +90,7 @@ func (l *Lessons) candidates(set *allowlists.Set, limits advice.Limits, now time
 	}
 	merged := map[allowlists.Pattern]candidate{}
 	for t, sum := range l.targets {
-		d := set.Decide(t, now)
+		d := set.Decide(allowlists.Query{Target: t, Time: now})
 		if d.Allowed() || t.Port() == 0 && dialled[t.Host()] {
 			continue
 		}
@@ -116,8 +116,8 @@ func (l *Lessons) candidates(set *allowlists.Set, limits advice.Limits, now time
 
 // objection returns "" if there is none.
 func (c candidate) objection(set *allowlists.Set, now time.Time) (Cause, string) {
-	if d := set.Decide(c.target, now); d.Reason == allowlists.ReasonDenied {
-		return Denied, d.Rule.Overruling()
+	if d := set.Decide(allowlists.Query{Target: c.target, Time: now}); d.Reason == allowlists.ReasonDenied {
+		return Denied, advice.Overruling(d.Rule)
 	}
 	if cautions := advice.Cautions(c.target, set); len(cautions) > 0 {
 		reasons := make([]string, len(cautions))
@@ -172,7 +172,7 @@ func (a *Additions) Apply(e *allowlists.Editor, now time.Time) error {
 	if _, err := e.Remove(func(r allowlists.Rule) bool { return added[r.Pattern] && !r.Deny && !r.Pinned && r.Expired(now) }); err != nil {
 		return err
 	}
-	if err := e.Add(rules...); err != nil {
+	if err := e.Replace(allowlists.Replacement{New: rules}); err != nil {
 		return err
 	}
 	return a.checkLimits(current, e, now)

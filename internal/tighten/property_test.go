@@ -55,7 +55,7 @@ func drawUses(t *rapid.T) (uses []string) {
 
 // passesUnder is the proxy's sequence of questions.
 func passesUnder(set *allowlists.Set, q request, at time.Time) bool {
-	return q.decide(set, at).Allowed() && (!q.Guarded.IsValid() || set.DecideAddress(q.Target, q.Guarded, false, at).Allowed())
+	return q.decide(set, at).Allowed() && (!q.Guarded.IsValid() || set.Decide(allowlists.Query{Target: q.Target, Time: at, Address: &allowlists.Address{IP: q.Guarded}}).Allowed())
 }
 
 type trial struct {
@@ -148,11 +148,11 @@ func TestLearnedListCoversItsRuns(t *testing.T) {
 		for _, text := range uses {
 			target := use(text).Target
 			held := slices.ContainsFunc(a.Held, func(h Held) bool { return must(allowlists.ParsePattern(h.Entry)).Matches(target) })
-			if target.Port() != 0 && !held && !after.Decide(target, now).Allowed() {
+			if target.Port() != 0 && !held && !after.Decide(allowlists.Query{Target: target, Time: now}).Allowed() {
 				t.Fatalf("%s is neither allowed nor held back:\n%s", text, e.Text())
 			}
 			suspect := strings.HasPrefix(text, "9f86") || strings.HasPrefix(text, "10.") || strings.Contains(text, "github.io")
-			if suspect && after.Decide(target, now).Allowed() && !before.Decide(target, now).Allowed() {
+			if suspect && after.Decide(allowlists.Query{Target: target, Time: now}).Allowed() && !before.Decide(allowlists.Query{Target: target, Time: now}).Allowed() {
 				t.Fatalf("%s was let in:\n%s", text, e.Text())
 			}
 		}

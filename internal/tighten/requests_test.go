@@ -19,7 +19,7 @@ func historyUnder(l List, uses ...string) *History {
 		q := parseRequest(text)
 		if d := q.decide(set, now); d.Allowed() && q.Target.Port() != 0 {
 			tunnel := q.Use
-			tunnel.Opaque, tunnel.Requests, q.Requests = 1, set.Decide(q.Target, now).Rule.Requests, d.Rule.Requests
+			tunnel.Opaque, tunnel.Requests, q.Requests = 1, set.Decide(allowlists.Query{Target: q.Target, Time: now}).Rule.Requests, d.Rule.Requests
 			h.Add(tunnel)
 		}
 		h.Add(q.Use)

@@ -32,7 +32,7 @@ func (r *rig) decision(hostport string, when time.Time) (allowlists.Target, allo
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	return target, set.Decide(target, when)
+	return target, set.Decide(allowlists.Query{Target: target, Time: when})
 }
 
 // logTargets records a run that asked for each target some days ago, judged by the default list.

@@ -109,8 +109,8 @@ func ruleClashes(set *allowlists.Set, rule allowlists.Rule) []string {
 		return nil
 	}
 	now := time.Now()
-	if d := set.DecidePattern(rule.Pattern, now); d.Reason == allowlists.ReasonDenied {
-		return []string{fmt.Sprintf("%s stays denied: %s", rule.Pattern, d.Rule.Overruling())}
+	if d := set.Coverage(rule.Pattern, now); d.Reason == allowlists.ReasonDenied {
+		return []string{fmt.Sprintf("%s stays denied: %s", rule.Pattern, advice.Overruling(d.Rule))}
 	}
 	if lifted := advice.LimitsOf(set.Rules(), now).LiftedBy(rule.Pattern); lifted != nil {
 		return []string{fmt.Sprintf("it allows every request, which lifts the limits of %q (%s)", lifted.Scope(), lifted.Origin)}

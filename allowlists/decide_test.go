@@ -1,9 +1,6 @@
 package allowlists
 
-import (
-	"testing"
-	"time"
-)
+import "testing"
 
 func TestWaiversLiftNeitherDeniesNorTheGuard(t *testing.T) {
 	var rules []Rule
@@ -32,7 +29,7 @@ func TestWaiversLiftNeitherDeniesNorTheGuard(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, w := range []Waiver{NoWaiver, Learning, Approval} {
-			d := set.DecideWith(w, target, time.Now())
+			d := set.Decide(Query{Target: target, Waiver: w})
 			if got := string(d.Verdict) + " " + string(d.Reason); got != want[w] {
 				t.Errorf("%s under waiver %d is %q, want %q", host, w, got, want[w])
 			}

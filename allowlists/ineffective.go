@@ -1,0 +1,51 @@
+package allowlists
+
+import (
+	"fmt"
+	"time"
+)
+
+// Ineffective returns a warning if r is an allow rule whose methods and paths
+// limit nothing, since a live rule allows every request to its hosts, or "".
+func (s *Set) Ineffective(r Rule, now time.Time) string {
+	if r.Deny || r.Requests.IsZero() || r.Expired(now) {
+		return ""
+	}
+	broader := func(port uint16) *Rule { return s.matchHosts(r.Pattern, port, now).plainAllow() }
+	ports := []uint16{portHTTPS, portHTTP}
+	if port := r.Pattern.Port(); port != 0 {
+		ports = []uint16{port}
+	}
+	for _, port := range ports {
+		wide := broader(port)
+		if wide == nil {
+			continue
+		}
+		where := ""
+		if !wide.Pattern.EveryPort() && wide.Pattern.ports != r.Pattern.ports && r.Pattern.Port() == 0 {
+			where = fmt.Sprintf(" on port %d", port)
+		}
+		return fmt.Sprintf("%q has no effect%s: %q (%s) allows every request there; remove that, or deny the requests that must not pass",
+			r.Scope(), where, wide.Pattern, wide.Origin)
+	}
+	return ""
+}
+
+// ineffective returns a notice for each rule that Ineffective warns of, but only
+// one for all those of a preset, which its user cannot mend one by one.
+func (s *Set) ineffective(now time.Time) (notices []string) {
+	if !s.hasRequestRules {
+		return nil
+	}
+	told := map[Origin]bool{}
+	for _, r := range s.rules {
+		place := r.Origin
+		if place.File == "" {
+			place.Line = 0
+		}
+		if warning := s.Ineffective(r, now); warning != "" && !told[place] {
+			notices, told[place] = append(notices, fmt.Sprintf("%s: %s", r.Origin, warning)), true
+		}
+	}
+	return notices
+}
