@@ -4,7 +4,8 @@
 // inside it or waits for a pipe.
 //
 // [Scanner.Scan] reads a tree into [Entry] values, and [Copy] copies what was
-// scanned. [Remove] and [Digest] need no scan.
+// scanned. [Remove] and [Digest] need no scan, and are the parts that work
+// on macOS too.
 package fstree
 
 import "strings"

@@ -69,3 +69,15 @@ func TestDigestKeepsItsValue(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestRemoveTakesALinkAndNotItsTarget(t *testing.T) {
+	dir := build(t, "mkdir d; echo kept >d/f; ln -s d link")
+	t.Chdir(dir)
+	must(t, errors.Join(Remove(dir+"/link/"), Remove(dir+"/missing"), Remove("")))
+	if Remove(".") == nil {
+		t.Error("the working directory was accepted")
+	}
+	if got := sh(t, dir, "ls; cat d/f"); got != "d\nkept\n" {
+		t.Errorf("left: %q", got)
+	}
+}

@@ -1,6 +1,7 @@
 package fstree
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +19,11 @@ type directory struct {
 }
 
 func openDirAt(parent int, name string) (directory, error) {
-	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	var fd int
+	err := RetryEINTR(func() (err error) {
+		fd, err = unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		return err
+	})
 	if err != nil {
 		return directory{}, err
 	}
@@ -36,4 +41,13 @@ func (d directory) readlink(name string) (string, error) {
 	target := make([]byte, unix.PathMax)
 	size, err := unix.Readlinkat(d.fd, name, target)
 	return string(target[:max(size, 0)]), err
+}
+
+// RetryEINTR repeats a system call that a signal cut short, as happens on FUSE.
+func RetryEINTR(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
 }

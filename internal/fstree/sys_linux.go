@@ -2,6 +2,8 @@ package fstree
 
 import (
 	"errors"
+	"io/fs"
+	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -61,4 +63,22 @@ func isOpaque(dir int) (bool, error) {
 		return false, nil
 	}
 	return err == nil && string(value[:n]) == "y", err
+}
+
+// ChmodAt sets the mode of name in the directory dir, and refuses a link. It goes
+// through /proc, since fchmodat has flags only from Linux 6.6.
+func ChmodAt(dir int, name string, mode fs.FileMode) error {
+	fd, err := unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil {
+		return err
+	}
+	if st.Mode&unix.S_IFMT == unix.S_IFLNK {
+		return unix.ELOOP
+	}
+	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), RawMode(mode))
 }

@@ -4,6 +4,7 @@ package fstree
 
 import (
 	"errors"
+	"io/fs"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,3 +15,8 @@ func modifiedAt(int64) []unix.Timespec                   { return nil }
 func reflink(_, _ int) error                             { return errors.ErrUnsupported }
 func copyInKernel(_, _ int, _ int64, _ int) (int, error) { return 0, errors.ErrUnsupported }
 func isOpaque(int) (bool, error)                         { return false, errors.ErrUnsupported }
+
+// ChmodAt sets the mode of name in the directory dir, and follows no link.
+func ChmodAt(dir int, name string, mode fs.FileMode) error {
+	return unix.Fchmodat(dir, name, RawMode(mode), unix.AT_SYMLINK_NOFOLLOW)
+}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sbx/internal/fstree"
 )
 
 // A Table is the calling process's mounts. The paths given to it are absolute
@@ -40,7 +42,7 @@ func Read() (Table, error) {
 func (t Table) Below(dir string) []string {
 	var points []string
 	for _, m := range t {
-		if m.point != dir && within(m.point, dir) {
+		if m.point != dir && fstree.Within(m.point, dir) {
 			points = append(points, m.point)
 		}
 	}
@@ -67,7 +69,7 @@ func (t Table) extents(path string) ([]extent, error) {
 		switch {
 		case m.id == id:
 			found = append(found, extent{m.device, filepath.Join(m.root, strings.TrimPrefix(path, m.point))})
-		case m.point != path && within(m.point, path):
+		case m.point != path && fstree.Within(m.point, path):
 			found = append(found, m.extent)
 		}
 	}
@@ -75,9 +77,5 @@ func (t Table) extents(path string) ([]extent, error) {
 }
 
 func (e extent) overlaps(other extent) bool {
-	return e.device == other.device && (within(e.root, other.root) || within(other.root, e.root))
-}
-
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+	return e.device == other.device && (fstree.Within(e.root, other.root) || fstree.Within(other.root, e.root))
 }
