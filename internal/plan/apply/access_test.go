@@ -94,7 +94,7 @@ func TestAnotherGroupGainsNothing(t *testing.T) {
 		must(t, err)
 		defer folder.Close()
 		for gid, want := range map[int]fs.FileMode{os.Getegid(): 0o664, os.Getegid() + 1: 0o644} {
-			e := in(folder, want.String())
+			e := realSystem().in(folder, want.String())
 			_, err := new(transaction).buildOne(t.Context(), e, &order{Step: writeAs("f", 0o664), uid: -1, gid: gid}, "")
 			must(t, err)
 			if i, err := e.stat(); err != nil || i.Mode != want {

@@ -44,11 +44,13 @@ type Job struct {
 
 // Apply carries out all of the job's steps or none. If it can neither finish
 // nor undo its work, the plan is left Interrupted.
-func Apply(ctx context.Context, job Job) error {
+func Apply(ctx context.Context, job Job) error { return realSystem().apply(ctx, job) }
+
+func (s *system) apply(ctx context.Context, job Job) error {
 	if err := os.MkdirAll(job.Dir, 0o700); err != nil {
 		return err
 	}
-	t, err := begin(job.Dir, job.Root)
+	t, err := begin(s, job.Dir, job.Root)
 	if err != nil {
 		return err
 	}
@@ -84,7 +86,7 @@ func Apply(ctx context.Context, job Job) error {
 				return err
 			}
 		}
-		return save(job.Dir, recordFile, record{t.site.Root, d.history, t.journal.Made, t.journal.Before, identify(t.root)})
+		return t.save(recordFile, record{t.site.Root, d.history, t.journal.Made, t.journal.Before, identify(t.root)})
 	})
 	if err == nil {
 		reserve(job.Dir)
@@ -94,11 +96,13 @@ func Apply(ctx context.Context, job Job) error {
 
 // Recover ends an Apply, Rollback or Recover that was cut short, and returns the
 // state that the tree is in. Edits made since that are in its way go to [Kept].
-func Recover(dir string) (State, error) {
+func Recover(dir string) (State, error) { return realSystem().recover(dir) }
+
+func (s *system) recover(dir string) (State, error) {
 	if state, err := Inspect(dir); err != nil || state != Interrupted {
 		return state, err
 	}
-	t, err := resume(dir)
+	t, err := resume(s, dir)
 	if err != nil {
 		return Interrupted, err
 	}
@@ -122,15 +126,16 @@ func DropBackups(dir string) error {
 		return err
 	}
 	defer folder.Close()
+	sys := realSystem()
 	// The record goes first, so that no rollback starts from half of the backups.
-	if err := in(folder, recordFile).removeAll(); err != nil {
+	if err := sys.in(folder, recordFile).removeAll(); err != nil {
 		return err
 	}
 	if err := folder.Sync(); err != nil {
 		return err
 	}
 	releaseReserve(dir)
-	return in(folder, backupFolder).removeAll()
+	return sys.in(folder, backupFolder).removeAll()
 }
 
 // Kept lists the later edits that a rollback or a recovery took out of the tree.

@@ -4,6 +4,7 @@ package apply
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,12 +43,13 @@ func TestRoundTrip(t *testing.T) {
 
 func TestFileSystemWithoutModesOrExclusiveRenames(t *testing.T) {
 	onBothLayouts(t, func(t *testing.T, root, state string) {
-		swap(t, &renameExclusive, func(_, _ entry) error { return unix.EINVAL })
-		swap(t, &changeMode, func(entry, uint32) error { return unix.ENOTSUP })
+		sys := realSystem()
+		sys.renameNoReplace = func(_, _ entry) error { return unix.EINVAL }
+		sys.chmod = func(int, string, fs.FileMode) error { return unix.ENOTSUP }
 		plant(t, root, "a=a", "b=b")
 		job := jobOf(t, root, state, remove("a"), write("a", "new"), move("b", "c"), chmod("c", 0o600))
-		must(t, Apply(t.Context(), job))
-		_, err := Rollback(t.Context(), job.Dir, false, nil)
+		must(t, sys.apply(t.Context(), job))
+		_, err := sys.rollback(t.Context(), job.Dir, false, nil)
 		must(t, err)
 		if got := roughly(t, root); len(got) != 3 || !strings.HasSuffix(got["a"], " a") || got["b"] != "-rw-r--r-- b" {
 			t.Errorf("got %q", got)
@@ -66,13 +68,14 @@ func meddle(job *Job, do func()) {
 
 func TestNeverReplaces(t *testing.T) {
 	for _, rename := range []func(_, _ entry) error{renameNoReplace, func(_, _ entry) error { return unix.EINVAL }} {
-		swap(t, &renameExclusive, rename)
+		sys := realSystem()
+		sys.renameNoReplace = rename
 		root := scratch(t, memory)
 		plant(t, root, "a=a", "b=b")
 		want := roughly(t, root)
 		job := jobOf(t, root, scratch(t, memory), move("a", "x"), move("b", "y"))
 		meddle(&job, func() { plant(t, root, "y=b") })
-		mustFail(t, Apply(t.Context(), job), ErrChanged)
+		mustFail(t, sys.apply(t.Context(), job), ErrChanged)
 		want["y"] = want["b"]
 		roughly(t, root).mustBe(t, want)
 	}
@@ -201,11 +204,11 @@ func TestDropBackups(t *testing.T) {
 	if DropBackups(job.Dir) == nil {
 		t.Fatal("dropped what recovery needs")
 	}
-	must(t, reach(t.Context(), Interrupted, job))
+	must(t, reach(t.Context(), realSystem(), Interrupted, job))
 	must(t, Apply(t.Context(), job))
 	must(t, DropBackups(job.Dir))
 	_, err := os.Stat(filepath.Join(job.Dir, backupFolder))
 	mustFail(t, err, os.ErrNotExist)
-	mustFail(t, reach(t.Context(), RolledBack, job), ErrNoBackups)
+	mustFail(t, reach(t.Context(), realSystem(), RolledBack, job), ErrNoBackups)
 	mustHaveReached(t, Applied, job, nil)
 }

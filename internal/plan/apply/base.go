@@ -58,5 +58,5 @@ func (t *transaction) restamp() {
 			times[path] = now.stamp().Changed
 		}
 	}
-	_ = save(t.dir.Name(), restampFile, times)
+	_ = t.save(restampFile, times)
 }

@@ -68,7 +68,7 @@ func BenchmarkMemory(b *testing.B) {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		must(b, Apply(b.Context(), job))
-		must(b, reach(b.Context(), RolledBack, job))
+		must(b, reach(b.Context(), realSystem(), RolledBack, job))
 		runtime.ReadMemStats(&after)
 		return float64(after.TotalAlloc - before.TotalAlloc)
 	}

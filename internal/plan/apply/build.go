@@ -88,7 +88,7 @@ func (t *transaction) build(ctx context.Context, orders []*order, blobs string) 
 		t.journal.Made = map[place]fingerprint{}
 	}
 	for _, o := range orders {
-		e := in(t.hold, o.slot.name())
+		e := t.sys.in(t.hold, o.slot.name())
 		sum, err := t.buildOne(ctx, e, o, blobs)
 		if err != nil {
 			return failedAt(o.Operation, fmt.Errorf("%q: %w", o.Path, err))
@@ -161,7 +161,7 @@ func writeBlob(ctx context.Context, to entry, blobs string, blob plan.Blob) (str
 	if raw, err := hex.DecodeString(string(blob)); err != nil || len(raw) != sha256.Size || blobs == "" {
 		return "", fmt.Errorf("there is no blob %q", blob)
 	}
-	f, err := entry{unix.AT_FDCWD, filepath.Join(blobs, string(blob))}.open(unix.O_RDONLY)
+	f, err := entry{folder: unix.AT_FDCWD, name: filepath.Join(blobs, string(blob))}.open(unix.O_RDONLY)
 	if err != nil {
 		return "", fmt.Errorf("blob %s: %w", blob, err)
 	}
@@ -179,7 +179,7 @@ func writeFile(ctx context.Context, to entry, r io.Reader) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	checkpoint()
+	to.sys.beforeWrite()
 	sum, err := digest(ctx, io.TeeReader(r, f))
 	return sum, errors.Join(err, f.Close())
 }
@@ -229,16 +229,6 @@ func (e entry) dress(mode fs.FileMode, modified time.Time) error {
 		return nil
 	}
 	return err
-}
-
-// A fingerprint tells whether an entry that a plan made is still as it was
-// made. It has no inode number or change time, which do not survive a later
-// plan's rollback.
-type fingerprint struct {
-	Mode           fs.FileMode
-	Size, Modified int64
-	Sum            string // a file's SHA-256, or a link's target
-	Index          string // the git.IndexSum of a git index, which git may refresh
 }
 
 // indexSum returns "" unless e is a git index.

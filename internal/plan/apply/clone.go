@@ -51,7 +51,7 @@ func cloneFolder(ctx context.Context, from, to entry) error {
 		return err
 	}
 	defer folder.Close()
-	return from.each(func(e entry) error { return clone(ctx, e, in(folder, e.name)) })
+	return from.each(func(e entry) error { return clone(ctx, e, to.sys.in(folder, e.name)) })
 }
 
 func cloneFile(ctx context.Context, from, to entry) error {
@@ -64,7 +64,7 @@ func cloneFile(ctx context.Context, from, to entry) error {
 	if err != nil {
 		return err
 	}
-	checkpoint()
+	to.sys.beforeWrite()
 	_, err = io.Copy(w, interruptible{ctx, r})
 	return errors.Join(err, w.Close())
 }

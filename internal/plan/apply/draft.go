@@ -10,16 +10,6 @@ import (
 	"sbx/internal/plan"
 )
 
-// A change is a rename, or a chmod if it has no To.
-type change struct {
-	From, To  place
-	Was, Mode fs.FileMode // Was has the entry's type too
-	Home      fs.FileMode // the mode of the folder that a rename leaves
-
-	operation int
-	expect    info // what must be at From, if this is the entry's first change
-}
-
 // A node is an entry as it will be after the changes drafted so far.
 type node struct {
 	info           // as first seen, but for its Mode

@@ -7,24 +7,30 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fstree"
 	"sbx/internal/plan"
 )
 
-// Tests replace these: checkpoint runs before each write to a disk, and the
-// others let them stand in for a file system that lacks a call.
-var (
-	checkpoint      = func() {}
-	renameExclusive = renameNoReplace
-	changeMode      = chmodNoFollow
-)
+// A system holds the calls that tests replace, to kill the process at each write
+// or to act as a file system that lacks a call.
+type system struct {
+	beforeWrite     func()
+	renameNoReplace func(from, to entry) error
+	chmod           func(dir int, name string, mode fs.FileMode) error
+}
+
+func realSystem() *system {
+	return &system{beforeWrite: func() {}, renameNoReplace: renameNoReplace, chmod: fstree.ChmodAt}
+}
 
 // An entry is a name in an open folder. None of its methods follows a link.
 type entry struct {
+	sys    *system // nil will do for an entry that is only read
 	folder int
 	name   string
 }
 
-func in(folder *os.File, name string) entry { return entry{int(folder.Fd()), name} }
+func (s *system) in(folder *os.File, name string) entry { return entry{s, int(folder.Fd()), name} }
 
 // An info describes an entry. The zero info is one that does not exist.
 type info struct {
@@ -57,15 +63,15 @@ func (i info) locked() bool {
 
 func (e entry) stat() (info, error) {
 	var st unix.Stat_t
-	if err := retry(func() error { return unix.Fstatat(e.folder, e.name, &st, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
+	if err := fstree.RetryEINTR(func() error { return unix.Fstatat(e.folder, e.name, &st, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
 		return info{}, err
 	}
-	stamp := plan.Stamp{Exists: true, Mode: modeOf(&st), Size: st.Size, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano()}
+	stamp := plan.Stamp{Exists: true, Mode: fstree.FileMode(uint32(st.Mode)), Size: st.Size, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano()} //nolint:unconvert // the mode has 16 bits on macOS
 	return info{stamp, int(st.Uid), int(st.Gid)}, nil
 }
 
 func (e entry) openat(flags int, perm uint32) (fd int, err error) {
-	err = retry(func() error {
+	err = fstree.RetryEINTR(func() error {
 		fd, err = unix.Openat(e.folder, e.name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, perm)
 		return err
 	})
@@ -82,18 +88,18 @@ func (e entry) open(flags int) (*os.File, error) {
 }
 
 func (e entry) create() (*os.File, error) {
-	checkpoint()
+	e.sys.beforeWrite()
 	return e.open(unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL)
 }
 
 func (e entry) mkdir() error {
-	checkpoint()
-	return retry(func() error { return unix.Mkdirat(e.folder, e.name, 0o700) })
+	e.sys.beforeWrite()
+	return fstree.RetryEINTR(func() error { return unix.Mkdirat(e.folder, e.name, 0o700) })
 }
 
 func (e entry) symlink(target string) error {
-	checkpoint()
-	return retry(func() error { return unix.Symlinkat(target, e.folder, e.name) })
+	e.sys.beforeWrite()
+	return fstree.RetryEINTR(func() error { return unix.Symlinkat(target, e.folder, e.name) })
 }
 
 func (e entry) readlink() (string, error) {
@@ -114,8 +120,8 @@ func (e entry) list() ([]string, error) {
 // renameTo never replaces an entry. Where the file system cannot promise that,
 // it looks first, which leaves another program an instant to slip one in.
 func (e entry) renameTo(to entry) error {
-	checkpoint()
-	err := retry(func() error { return renameExclusive(e, to) })
+	e.sys.beforeWrite()
+	err := fstree.RetryEINTR(func() error { return e.sys.renameNoReplace(e, to) })
 	if !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
@@ -124,13 +130,13 @@ func (e entry) renameTo(to entry) error {
 	} else if !absent(err) {
 		return err
 	}
-	return retry(func() error { return unix.Renameat(e.folder, e.name, to.folder, to.name) })
+	return fstree.RetryEINTR(func() error { return unix.Renameat(e.folder, e.name, to.folder, to.name) })
 }
 
 // chmod does nothing on a file system that has no modes.
 func (e entry) chmod(mode fs.FileMode) error {
-	checkpoint()
-	err := retry(func() error { return changeMode(e, bitsOf(mode)) })
+	e.sys.beforeWrite()
+	err := fstree.RetryEINTR(func() error { return e.sys.chmod(e.folder, e.name, mode) })
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	}
@@ -138,9 +144,9 @@ func (e entry) chmod(mode fs.FileMode) error {
 }
 
 func (e entry) setTime(modified int64) error {
-	checkpoint()
+	e.sys.beforeWrite()
 	t := unix.NsecToTimespec(modified)
-	return retry(func() error {
+	return fstree.RetryEINTR(func() error {
 		return unix.UtimesNanoAt(e.folder, e.name, []unix.Timespec{t, t}, unix.AT_SYMLINK_NOFOLLOW)
 	})
 }
@@ -165,7 +171,7 @@ func (e entry) each(do func(entry) error) error {
 		return err
 	}
 	for _, name := range names {
-		if err := do(in(f, name)); err != nil {
+		if err := do(e.sys.in(f, name)); err != nil {
 			return err
 		}
 	}
@@ -173,73 +179,4 @@ func (e entry) each(do func(entry) error) error {
 }
 
 // removeAll removes e, if it exists, with all that is in it, read-only or not.
-func (e entry) removeAll() error {
-	i, err := e.stat()
-	if absent(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	flags := 0
-	if i.Mode.IsDir() {
-		flags = unix.AT_REMOVEDIR
-		if err := e.unlock(i); err != nil {
-			return err
-		}
-		if err := e.each(entry.removeAll); err != nil {
-			return err
-		}
-	}
-	checkpoint()
-	return retry(func() error { return unix.Unlinkat(e.folder, e.name, flags) })
-}
-
-// retry repeats a call that a signal cut short, as happens on FUSE.
-func retry(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
-}
-
-var specialBits = [...]struct {
-	mode fs.FileMode
-	bit  uint32
-}{{fs.ModeSetuid, unix.S_ISUID}, {fs.ModeSetgid, unix.S_ISGID}, {fs.ModeSticky, unix.S_ISVTX}}
-
-func bitsOf(mode fs.FileMode) uint32 {
-	bits := uint32(mode.Perm())
-	for _, s := range specialBits {
-		if mode&s.mode != 0 {
-			bits |= s.bit
-		}
-	}
-	return bits
-}
-
-func modeOf(st *unix.Stat_t) fs.FileMode {
-	mode := fs.FileMode(st.Mode)
-	bits := uint32(mode)
-	mode &= fs.ModePerm
-	for _, s := range specialBits {
-		if bits&s.bit != 0 {
-			mode |= s.mode
-		}
-	}
-	switch bits & unix.S_IFMT {
-	case unix.S_IFDIR:
-		mode |= fs.ModeDir
-	case unix.S_IFLNK:
-		mode |= fs.ModeSymlink
-	case unix.S_IFIFO:
-		mode |= fs.ModeNamedPipe
-	case unix.S_IFSOCK:
-		mode |= fs.ModeSocket
-	case unix.S_IFBLK:
-		mode |= fs.ModeDevice
-	case unix.S_IFCHR:
-		mode |= fs.ModeDevice | fs.ModeCharDevice
-	}
-	return mode
-}
+func (e entry) removeAll() error { return fstree.RemoveAt(e.folder, e.name, e.sys.beforeWrite) }

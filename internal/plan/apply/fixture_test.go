@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"sbx/internal/dev/testnet"
+	"sbx/internal/fstree"
 	"sbx/internal/plan"
 )
 
@@ -45,12 +46,7 @@ func scratch(t testing.TB, parent string) string {
 	return dir
 }
 
-func wipe(t tester, path string) {
-	parent, err := openFolder(filepath.Dir(path))
-	must(t, err)
-	defer parent.Close()
-	must(t, in(parent, filepath.Base(path)).removeAll())
-}
+func wipe(t tester, path string) { must(t, fstree.Remove(path)) }
 
 const memory = "/dev/shm"
 
@@ -197,11 +193,4 @@ func mustBeIn(t tester, dir string, want State) {
 	if got, err := Inspect(dir); got != want || err != nil {
 		t.Fatalf("state = %v, %v; want %v", got, err, want)
 	}
-}
-
-// swap replaces one of the package's hooks for the rest of the test.
-func swap[T any](t *testing.T, hook *T, with T) {
-	old := *hook
-	*hook = with
-	t.Cleanup(func() { *hook = old })
 }

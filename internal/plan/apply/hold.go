@@ -12,7 +12,7 @@ import (
 )
 
 // holdEntry is the hold of a root that is apart from the backups.
-func (t *transaction) holdEntry() entry { return in(t.root, ".sbx-hold-"+t.site.ID) }
+func (t *transaction) holdEntry() entry { return t.sys.in(t.root, ".sbx-hold-"+t.site.ID) }
 
 func (t *transaction) makeHold() (err error) {
 	if !t.site.Apart {
@@ -28,7 +28,7 @@ func (t *transaction) makeHold() (err error) {
 
 // inOpenRoot calls do while the root is writable.
 func (t *transaction) inOpenRoot(do func() error) error {
-	root := in(t.root, ".")
+	root := t.sys.in(t.root, ".")
 	i, err := root.stat()
 	if err != nil {
 		return err
@@ -46,12 +46,12 @@ func (t *transaction) inOpenRoot(do func() error) error {
 func (t *transaction) tidy() error {
 	// These backups were copied to the tree. Later edits may need their room.
 	if t.site.Apart && t.status == (status{RolledBack, committed}) {
-		if err := in(t.backups, ".").each(entry.removeAll); err != nil {
+		if err := t.sys.in(t.backups, ".").each(entry.removeAll); err != nil {
 			return err
 		}
 	}
 	if t.hold != nil {
-		if err := in(t.hold, ".").each(t.sweep); err != nil {
+		if err := t.sys.in(t.hold, ".").each(t.sweep); err != nil {
 			return err
 		}
 	}
@@ -70,13 +70,13 @@ func (t *transaction) tidy() error {
 	if t.status.state == Applied {
 		return nil
 	}
-	if err := in(t.backups, ".").each(entry.removeAll); err != nil {
+	if err := t.sys.in(t.backups, ".").each(entry.removeAll); err != nil {
 		return err
 	}
 	if t.status.phase == undone {
 		t.restamp()
 	}
-	return in(t.dir, recordFile).removeAll()
+	return t.sys.in(t.dir, recordFile).removeAll()
 }
 
 // sweep deals with one entry of the hold. It deletes only what is known to be
@@ -130,7 +130,7 @@ func (t *transaction) sweepBackup(e entry) error {
 
 // discard leaves e to go with the hold. It loses its name before it loses
 // anything else, so that no later sweep takes what is left of it for an edit.
-func discard(e entry) error { return e.renameTo(entry{e.folder, junkEntry + e.name}) }
+func discard(e entry) error { return e.renameTo(entry{e.sys, e.folder, junkEntry + e.name}) }
 
 // tally sums the sizes and times of the files in e, which any edit changes.
 // What cannot be read counts for nothing.
@@ -161,7 +161,7 @@ func (t *transaction) keep(e entry, put func(from, to entry) error) error {
 		return err
 	}
 	defer folder.Close()
-	return put(e, in(folder, name))
+	return put(e, t.sys.in(folder, name))
 }
 
 // copyOut copies from the hold. The copy gets its name only when it is whole.
@@ -169,7 +169,7 @@ func (t *transaction) copyOut(from, to entry) error {
 	if _, err := to.stat(); err == nil {
 		return t.sync() // an earlier try got this far
 	}
-	partial := in(t.dir, partialCopy)
+	partial := t.sys.in(t.dir, partialCopy)
 	if err := partial.removeAll(); err != nil {
 		return err
 	}

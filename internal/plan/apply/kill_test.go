@@ -34,13 +34,14 @@ func (panicker) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, a
 func victim(goal State, root, dir, n string) {
 	left, _ := strconv.Atoi(n)
 	job := Job{Root: root, Dir: dir, Steps: sampleSteps, Base: baseOf(panicker{}, root)}
-	checkpoint = func() {
+	sys := realSystem()
+	sys.beforeWrite = func() {
 		if left--; left == 0 {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 			select {}
 		}
 	}
-	if err := reach(context.Background(), goal, job); err != nil {
+	if err := reach(context.Background(), sys, goal, job); err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}
@@ -48,14 +49,14 @@ func victim(goal State, root, dir, n string) {
 }
 
 // reach applies, rolls back by force, or else recovers.
-func reach(ctx context.Context, goal State, job Job) (err error) {
+func reach(ctx context.Context, sys *system, goal State, job Job) (err error) {
 	switch goal {
 	case Applied:
-		err = Apply(ctx, job)
+		err = sys.apply(ctx, job)
 	case RolledBack:
-		_, err = Rollback(ctx, job.Dir, true, nil)
+		_, err = sys.rollback(ctx, job.Dir, true, nil)
 	default:
-		_, err = Recover(job.Dir)
+		_, err = sys.recover(job.Dir)
 	}
 	return err
 }
@@ -99,7 +100,7 @@ func finishAfterKill(t *testing.T, job Job, old picture) State {
 		must(t, Apply(t.Context(), job))
 	}
 	if state != RolledBack {
-		must(t, reach(t.Context(), RolledBack, job))
+		must(t, reach(t.Context(), realSystem(), RolledBack, job))
 	}
 	mustHaveReached(t, RolledBack, job, old)
 	return state
@@ -149,7 +150,7 @@ func TestKillForcedRollbackAtEveryWrite(t *testing.T) {
 			must(t, err)
 			if ends[end]++; end == Applied {
 				exactly(t, job.Root).mustBe(t, edited)
-				must(t, reach(t.Context(), RolledBack, job))
+				must(t, reach(t.Context(), realSystem(), RolledBack, job))
 			}
 			mustHaveReached(t, RolledBack, job, old)
 			mustHaveKept(t, job.Dir, "later")
@@ -222,7 +223,7 @@ func TestRecoveryKeepsEditToRestoredFile(t *testing.T) {
 		applied := exactly(t, root)
 		abandon(t, RolledBack, job)
 		plant(t, root, "a=later")
-		must(t, reach(t.Context(), Interrupted, job))
+		must(t, reach(t.Context(), realSystem(), Interrupted, job))
 		exactly(t, root).mustBe(t, applied)
 		mustHaveKept(t, job.Dir, "later")
 	})
@@ -234,13 +235,13 @@ func TestCancelAtEveryWrite(t *testing.T) {
 			job := sample(t, root, state)
 			old := exactly(t, job.Root)
 			ctx, cancel := context.WithCancel(t.Context())
-			left := n
-			swap(t, &checkpoint, func() {
+			left, sys := n, realSystem()
+			sys.beforeWrite = func() {
 				if left--; left == 0 {
 					cancel()
 				}
-			})
-			err := Apply(ctx, job)
+			}
+			err := sys.apply(ctx, job)
 			cancel()
 			if more = errors.Is(err, context.Canceled); more {
 				mustHaveReached(t, Untouched, job, old)

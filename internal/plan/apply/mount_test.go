@@ -51,7 +51,7 @@ func withMounts(t *testing.T, test func(mount func(size string) string)) {
 		testnet.Lacks(t, "cannot make a user namespace: "+err.Error())
 	}
 	if !bytes.Contains(out, []byte("--- PASS: "+t.Name())) {
-		t.Skipf("%s", out)
+		t.Skipf("%s", out) // the child has skipped, and says why
 	}
 }
 
@@ -77,7 +77,7 @@ func TestDiskFullAtEveryPage(t *testing.T) {
 					}
 					before := exactly(t, job.Root)
 					fill(t, disks.full, pages)
-					err := reach(t.Context(), goal, job)
+					err := reach(t.Context(), realSystem(), goal, job)
 					wipe(t, filepath.Join(disks.full, "filler"))
 					if err == nil && (pages > 0 || goal == RolledBack) { // a rollback reuses the journal's room
 						mustHaveReached(t, goal, job, old)

@@ -56,7 +56,10 @@ func (p place) path() string {
 func (p place) String() string { return strconv.Quote(p.path()) }
 
 // areas are the open folders from which places are reached.
-type areas struct{ root, hold *os.File }
+type areas struct {
+	sys        *system
+	root, hold *os.File
+}
 
 // at calls do with the entry at p. It walks there afresh each time: a handle
 // kept from earlier would follow a folder that someone moves out of the root.
@@ -65,14 +68,14 @@ func (a areas) at(p place, do func(entry) error) error {
 	if p.held() {
 		top = a.hold
 	}
-	e := in(top, p.path())
+	e := a.sys.in(top, p.path())
 	if i := strings.LastIndexByte(e.name, '/'); i >= 0 {
 		parent, err := descend(e.folder, e.name[:i])
 		if err != nil {
 			return about(p, err)
 		}
 		defer unix.Close(parent)
-		e = entry{parent, e.name[i+1:]}
+		e = entry{a.sys, parent, e.name[i+1:]}
 	}
 	if e.name == ".." {
 		return about(p, fs.ErrInvalid)
@@ -123,7 +126,7 @@ func descend(from int, path string) (int, error) {
 	for name := range strings.SplitSeq(path, "/") {
 		next, err := -1, fs.ErrInvalid
 		if name != ".." {
-			next, err = entry{fd, name}.openat(searchOnly|unix.O_DIRECTORY, 0)
+			next, err = entry{folder: fd, name: name}.openat(searchOnly|unix.O_DIRECTORY, 0)
 		}
 		if fd != from {
 			unix.Close(fd)
@@ -146,7 +149,7 @@ func openRoot(root string) (*os.File, error) {
 	if !path.IsAbs(root) {
 		return nil, fs.ErrInvalid
 	}
-	top, err := entry{unix.AT_FDCWD, "/"}.openat(searchOnly, 0)
+	top, err := entry{folder: unix.AT_FDCWD, name: "/"}.openat(searchOnly, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -156,5 +159,5 @@ func openRoot(root string) (*os.File, error) {
 		return nil, err
 	}
 	defer unix.Close(fd)
-	return entry{fd, "."}.open(unix.O_DIRECTORY)
+	return entry{folder: fd, name: "."}.open(unix.O_DIRECTORY)
 }

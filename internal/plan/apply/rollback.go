@@ -42,9 +42,13 @@ func (c *Conflict) Error() string {
 // returns where they are. An edit to a file that the plan only moved is in no
 // one's way, and moves back with the file.
 func Rollback(ctx context.Context, dir string, force bool, progress func(done, total int)) (kept []string, err error) {
-	if s, err := settledStatus(dir); err != nil {
+	return realSystem().rollback(ctx, dir, force, progress)
+}
+
+func (s *system) rollback(ctx context.Context, dir string, force bool, progress func(done, total int)) (kept []string, err error) {
+	if now, err := settledStatus(dir); err != nil {
 		return nil, err
-	} else if s.state != Applied {
+	} else if now.state != Applied {
 		return nil, errors.New("the plan is not applied")
 	}
 	var rec record
@@ -53,7 +57,7 @@ func Rollback(ctx context.Context, dir string, force bool, progress func(done, t
 	} else if err != nil {
 		return nil, err
 	}
-	t, err := begin(dir, rec.Root)
+	t, err := begin(s, dir, rec.Root)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +94,7 @@ func Rollback(ctx context.Context, dir string, force bool, progress func(done, t
 		t.journal.Restored = map[place]int64{}
 		for _, c := range t.journal.Changes {
 			if c.From.is(oldEntry) && c.From.parent() == hold {
-				t.journal.Restored[c.From] = in(t.hold, c.From.name()).tally()
+				t.journal.Restored[c.From] = t.sys.in(t.hold, c.From.name()).tally()
 			}
 		}
 		return t.build(ctx, d.orders, "")

@@ -57,41 +57,6 @@ type status struct {
 	phase phase
 }
 
-// A site says where a transaction works.
-type site struct {
-	ID       string
-	Root     string
-	Apart    bool // no rename leads from the root to the backups
-	RootMode fs.FileMode
-	RootTime int64
-}
-
-// A journal is all that it takes to undo a transaction or to tidy up after it.
-type journal struct {
-	Changes       []change
-	Made          map[place]fingerprint
-	Names         map[place]string // what entries of the hold were called in the tree
-	Before, After map[place]int64  // folders' times, to set after an undo and after a commit
-	Restored      map[place]int64  // the tally of each backup that a rollback puts in the tree
-	Watched       []string         // see Refresh
-}
-
-// A record is what Rollback needs to know of an Apply.
-type record struct {
-	Root    string
-	History []change
-	Made    map[place]fingerprint
-	Times   map[place]int64
-	Folder  identity // of the root
-}
-
-// An identity tells a folder from another at its path. The device would not do,
-// since a reboot may number it anew. What is unknown is zero.
-type identity struct {
-	Inode uint64
-	Born  int64
-}
-
 // Inspect returns the state of the plan whose folder is dir.
 func Inspect(dir string) (State, error) {
 	s, err := readStatus(dir)
@@ -130,21 +95,19 @@ func settledStatus(dir string) (status, error) {
 
 func (s status) encode() []byte { return []byte{version, s.state[0], byte(s.phase)} }
 
-// write overwrites the status in place, which needs no room on a full disk.
+// writeStatus overwrites the status in place, which needs no room on a full disk.
 // Three bytes lie in one sector, so they cannot be torn.
-func (s status) write(dir string) error {
-	return writeSynced(filepath.Join(dir, statusFile), s.encode())
-}
+func (t *transaction) writeStatus(s status) error { return t.writeSynced(statusFile, s.encode()) }
 
 // save need not be atomic: no status refers to a file until it is whole. Gob
 // keeps names that are not UTF-8, and knows where it ends: so a file is
 // overwritten without giving up its room, which a full disk might not give back.
-func save[T any](dir, name string, value T) error {
+func (t *transaction) save(name string, value any) error {
 	buf := bytes.NewBuffer([]byte{version})
 	if err := gob.NewEncoder(buf).Encode(value); err != nil {
 		return err
 	}
-	return writeSynced(filepath.Join(dir, name), buf.Bytes())
+	return t.writeSynced(name, buf.Bytes())
 }
 
 func load[T any](dir, name string, value *T) error {
@@ -164,14 +127,14 @@ func unreadable(path string) error {
 		"use the sbx that applied the plan; the old files are in the folder "+backupFolder+" beside it")
 }
 
-func writeSynced(path string, data []byte) error {
-	checkpoint()
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+func (t *transaction) writeSynced(name string, data []byte) error {
+	t.sys.beforeWrite()
+	f, err := os.OpenFile(filepath.Join(t.dir.Name(), name), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	checkpoint()
+	t.sys.beforeWrite()
 	if _, err := f.Write(data); err != nil {
 		return err
 	}

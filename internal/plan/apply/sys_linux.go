@@ -17,23 +17,6 @@ func renameNoReplace(from, to entry) error {
 	return unix.Renameat2(from.folder, from.name, to.folder, to.name, unix.RENAME_NOREPLACE)
 }
 
-// chmodNoFollow goes through /proc, since fchmodat has flags only from Linux 6.6.
-func chmodNoFollow(e entry, bits uint32) error {
-	fd, err := e.openat(unix.O_PATH, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	var st unix.Stat_t
-	if err := unix.Fstat(fd, &st); err != nil {
-		return err
-	}
-	if st.Mode&unix.S_IFMT == unix.S_IFLNK {
-		return unix.ELOOP
-	}
-	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), bits)
-}
-
 // syncAll writes out the whole file system that holds f.
 func syncAll(f *os.File) error { return unix.Syncfs(int(f.Fd())) }
 

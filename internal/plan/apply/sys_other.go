@@ -14,10 +14,6 @@ const searchOnly = unix.O_RDONLY
 
 func renameNoReplace(_, _ entry) error { return errors.ErrUnsupported }
 
-func chmodNoFollow(e entry, bits uint32) error {
-	return unix.Fchmodat(e.folder, e.name, bits, unix.AT_SYMLINK_NOFOLLOW)
-}
-
 func syncAll(f *os.File) error { return errors.Join(unix.Sync(), f.Sync()) }
 
 func makeSpecial(entry, fs.FileMode) error { return errors.New("a special file cannot be backed up") }

@@ -27,12 +27,12 @@ type transaction struct {
 }
 
 // begin opens a transaction. Until it runs, the backups stand in for its hold.
-func begin(dir, root string) (*transaction, error) {
+func begin(sys *system, dir, root string) (*transaction, error) {
 	status, err := settledStatus(dir)
 	if err != nil {
 		return nil, err
 	}
-	t := &transaction{status: status, site: site{ID: strings.ToLower(rand.Text()[:8]), Root: root}}
+	t := &transaction{areas: areas{sys: sys}, status: status, site: site{ID: strings.ToLower(rand.Text()[:8]), Root: root}}
 	if err := t.open(dir); err != nil {
 		return nil, err
 	}
@@ -46,8 +46,8 @@ func begin(dir, root string) (*transaction, error) {
 }
 
 // resume opens the transaction that was cut short in dir.
-func resume(dir string) (t *transaction, err error) {
-	t = new(transaction)
+func resume(sys *system, dir string) (t *transaction, err error) {
+	t = &transaction{areas: areas{sys: sys}}
 	if t.status, err = readStatus(dir); err != nil {
 		return nil, err
 	}
@@ -86,10 +86,10 @@ func (t *transaction) open(dir string) (err error) {
 	if t.dir, err = openFolder(dir); err != nil {
 		return err
 	}
-	if err := in(t.dir, backupFolder).mkdir(); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := t.sys.in(t.dir, backupFolder).mkdir(); err != nil && !errors.Is(err, fs.ErrExist) {
 		return explain(fmt.Errorf("cannot make a folder in %s: %w", dir, err))
 	}
-	t.backups, err = in(t.dir, backupFolder).open(unix.O_DIRECTORY)
+	t.backups, err = t.sys.in(t.dir, backupFolder).open(unix.O_DIRECTORY)
 	t.hold = t.backups
 	return err
 }
@@ -133,7 +133,7 @@ func (t *transaction) attempt(ctx context.Context, goal State, prepare func() er
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := save(t.dir.Name(), siteFile, t.site); err != nil {
+	if err := t.save(siteFile, t.site); err != nil {
 		return err
 	}
 	if err := t.enter(t.status.state, preparing); err != nil {
@@ -150,12 +150,12 @@ func (t *transaction) attempt(ctx context.Context, goal State, prepare func() er
 	}
 	// The meter's size counts the changes begun. A size is metadata on the root's
 	// file system, so it reaches the disk in order with the renames, unsynced.
-	meter, err := in(t.hold, meterName).create()
+	meter, err := t.sys.in(t.hold, meterName).create()
 	if err != nil {
 		return err
 	}
 	defer meter.Close()
-	if err := save(t.dir.Name(), journalFile, t.journal); err != nil {
+	if err := t.save(journalFile, t.journal); err != nil {
 		return err
 	}
 	if err := t.syncAndEnter(t.status.state, changing); err != nil {
@@ -165,7 +165,7 @@ func (t *transaction) attempt(ctx context.Context, goal State, prepare func() er
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := setMeter(meter, i+1); err != nil {
+		if err := t.setMeter(meter, i+1); err != nil {
 			return err
 		}
 		if err := t.make(c); err != nil {
@@ -181,8 +181,8 @@ func (t *transaction) attempt(ctx context.Context, goal State, prepare func() er
 	return t.syncAndEnter(goal, committed)
 }
 
-func setMeter(meter *os.File, begun int) error {
-	checkpoint()
+func (t *transaction) setMeter(meter *os.File, begun int) error {
+	t.sys.beforeWrite()
 	return meter.Truncate(int64(begun))
 }
 
@@ -220,11 +220,11 @@ func (t *transaction) make(c change) error {
 
 // ferry copies what the plan removed between the hold and the backups.
 func (t *transaction) ferry(ctx context.Context, from, to *os.File) error {
-	return in(from, ".").each(func(e entry) error {
+	return t.sys.in(from, ".").each(func(e entry) error {
 		if !strings.HasPrefix(e.name, oldEntry) {
 			return nil
 		}
-		if err := clone(ctx, e, in(to, e.name)); err != nil {
+		if err := clone(ctx, e, t.sys.in(to, e.name)); err != nil {
 			return fmt.Errorf("%q: %w", t.journal.Names[hold.join(e.name)], err)
 		}
 		return nil
@@ -233,7 +233,7 @@ func (t *transaction) ferry(ctx context.Context, from, to *os.File) error {
 
 func (t *transaction) enter(state State, phase phase) error {
 	next := status{state, phase}
-	if err := next.write(t.dir.Name()); err != nil {
+	if err := t.writeStatus(next); err != nil {
 		// The write may have landed all the same, and recovery would go by it.
 		if now, unread := readStatus(t.dir.Name()); unread == nil {
 			t.status = now

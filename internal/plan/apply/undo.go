@@ -28,7 +28,7 @@ func (t *transaction) settle() error {
 
 // undo takes back the changes that the meter counts, last first.
 func (t *transaction) undo() error {
-	meter, err := in(t.hold, meterName).open(os.O_WRONLY)
+	meter, err := t.sys.in(t.hold, meterName).open(os.O_WRONLY)
 	if err != nil {
 		return about(hold.join(meterName), err)
 	}
@@ -51,7 +51,7 @@ func (t *transaction) undo() error {
 		if err != nil {
 			return err
 		}
-		if err := setMeter(meter, i); err != nil {
+		if err := t.setMeter(meter, i); err != nil {
 			return err
 		}
 	}

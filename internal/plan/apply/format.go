@@ -1,0 +1,61 @@
+package apply
+
+import "io/fs"
+
+// The types in this file are stored as gobs. The names of their exported fields
+// are frozen, since gob silently drops a field that was renamed.
+
+// A site says where a transaction works.
+type site struct {
+	ID       string
+	Root     string
+	Apart    bool // no rename leads from the root to the backups
+	RootMode fs.FileMode
+	RootTime int64
+}
+
+// A journal is all that it takes to undo a transaction or to tidy up after it.
+type journal struct {
+	Changes       []change
+	Made          map[place]fingerprint
+	Names         map[place]string // what entries of the hold were called in the tree
+	Before, After map[place]int64  // folders' times, to set after an undo and after a commit
+	Restored      map[place]int64  // the tally of each backup that a rollback puts in the tree
+	Watched       []string         // see Refresh
+}
+
+// A record is what Rollback needs to know of an Apply.
+type record struct {
+	Root    string
+	History []change
+	Made    map[place]fingerprint
+	Times   map[place]int64
+	Folder  identity // of the root
+}
+
+// An identity tells a folder from another at its path. The device would not do,
+// since a reboot may number it anew. What is unknown is zero.
+type identity struct {
+	Inode uint64
+	Born  int64
+}
+
+// A change is a rename, or a chmod if it has no To.
+type change struct {
+	From, To  place
+	Was, Mode fs.FileMode // Was has the entry's type too
+	Home      fs.FileMode // the mode of the folder that a rename leaves
+
+	operation int
+	expect    info // what must be at From, if this is the entry's first change
+}
+
+// A fingerprint tells whether an entry that a plan made is still as it was
+// made. It has no inode number or change time, which do not survive a later
+// plan's rollback.
+type fingerprint struct {
+	Mode           fs.FileMode
+	Size, Modified int64
+	Sum            string // a file's SHA-256, or a link's target
+	Index          string // the git.IndexSum of a git index, which git may refresh
+}
