@@ -3,12 +3,13 @@ package plan
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/fstree/mountinfo"
 )
 
 // An access is a set of permissions, as access(2) takes them.
@@ -73,21 +74,16 @@ type volume struct {
 }
 
 // mountsBelow returns the mount points in root, relative to it. Only Linux lists
-// them, and only there can one have the device of the folder around it.
+// them, and only there can one have the device of the directory around it.
 func mountsBelow(root string) map[string]bool {
-	table, _ := os.ReadFile("/proc/self/mountinfo")
+	table, _ := mountinfo.Read()
 	root, _ = filepath.Abs(root)
 	if resolved, err := filepath.EvalSymlinks(root); err == nil {
 		root = resolved
 	}
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	mounts := map[string]bool{}
-	for line := range strings.Lines(string(table)) {
-		if fields := strings.Split(line, " "); len(fields) > 4 {
-			if below, ok := strings.CutPrefix(unescape.Replace(fields[4]), strings.TrimSuffix(root, "/")+"/"); ok {
-				mounts[below] = true
-			}
-		}
+	for _, point := range table.Below(root) {
+		mounts[strings.TrimPrefix(point[len(root):], "/")] = true
 	}
 	return mounts
 }

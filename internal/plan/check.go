@@ -10,12 +10,13 @@ import (
 	"sbx/internal/text/units"
 )
 
-// Totals measure a plan. As caps, a zero means no limit.
+// Totals measure a plan. As caps, a zero means no limit. A plan's record stores
+// them, so their JSON names must not change.
 type Totals struct {
-	Operations int
-	Deletions  int   // files and links deleted or overwritten, also inside a folder
-	Bytes      int64 // written or copied
-	Backup     int64 // bytes deleted or overwritten
+	Operations int   `json:"Operations"`
+	Deletions  int   `json:"Deletions"` // files and links deleted or overwritten, also inside a directory
+	Bytes      int64 `json:"Bytes"`     // written or copied
+	Backup     int64 `json:"Backup"`    // bytes deleted or overwritten
 }
 
 // A Policy says what a plan may do. Its paths are relative to the root.

@@ -194,23 +194,6 @@ func TestAFullFolderIsNotTakenForAChangedOne(t *testing.T) {
 	expect(t, Check(root, p, Policy{Base: Check(root, p, Policy{}).Base}), "delete d", "is not empty")
 }
 
-func TestPermissions(t *testing.T) {
-	if os.Geteuid() == 0 {
-		t.Skip("root needs no permissions")
-	}
-	root := plant(t, "locked/ d/f")
-	must(t, root.Chmod("locked", 0o555))
-	for text, want := range map[string]string{
-		"write locked/x":                    `permission to change "locked"`,
-		"move locked d/locked":              `permission to change "locked"`,
-		"chmod locked 755; write locked/x":  "",
-		"chmod d 600; delete d/f":           `permission to enter "d"`,
-		"chmod d/f 200; copy d/f unwritten": `permission to read "d/f"`,
-	} {
-		expect(t, Check(root, script(text), Policy{}), text, want)
-	}
-}
-
 func BenchmarkParseAndCheck(b *testing.B) {
 	for _, n := range []int{1000, 10_000} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {

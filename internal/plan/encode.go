@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"time"
+
+	"sbx/internal/fstree"
 )
 
 // version is that of the format. A plan that states none has this one.
@@ -63,25 +65,6 @@ const (
 	modeBits = fs.ModePerm | fs.ModeSticky | setID
 )
 
-// highBits are the modes that chmod writes as 01000, 02000 and 04000.
-var highBits = [...]fs.FileMode{fs.ModeSticky, fs.ModeSetgid, fs.ModeSetuid}
+func octal(mode fs.FileMode) string { return fmt.Sprintf("%04o", fstree.RawMode(mode)) }
 
-func octal(mode fs.FileMode) string {
-	n := uint32(mode.Perm())
-	for i, bit := range highBits {
-		if mode&bit != 0 {
-			n |= 0o1000 << i
-		}
-	}
-	return fmt.Sprintf("%04o", n)
-}
-
-func fromOctal(n uint64) fs.FileMode {
-	mode := fs.FileMode(n).Perm()
-	for i, bit := range highBits {
-		if n&(0o1000<<i) != 0 {
-			mode |= bit
-		}
-	}
-	return mode
-}
+func fromOctal(n uint64) fs.FileMode { return fstree.FileMode(uint32(n)) }

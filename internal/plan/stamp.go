@@ -7,15 +7,18 @@ import (
 
 // A Stamp tells whether a path has changed. The zero Stamp is a path that does
 // not exist. A folder's has only its Mode, since its times follow its entries.
+//
+// Plans and flows store it, so its JSON names must not change.
 type Stamp struct {
-	Exists            bool
-	Mode              fs.FileMode
-	Size              int64
-	Modified, Changed int64 // nanoseconds since 1970
+	Exists   bool        `json:"Exists"`
+	Mode     fs.FileMode `json:"Mode"`
+	Size     int64       `json:"Size"`
+	Modified int64       `json:"Modified"` // nanoseconds since 1970
+	Changed  int64       `json:"Changed"`
 
 	// Content, if it is known, tells an edit from a mere change of times. Only the
 	// Base of a Policy has it.
-	Content string `json:",omitempty"`
+	Content string `json:"Content,omitempty"`
 }
 
 // A Base is what a plan found when it was made: a stamp for each path of the

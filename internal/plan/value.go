@@ -5,9 +5,10 @@ import (
 	"strings"
 )
 
-// A value is valid JSON without space around it. Reading it in place keeps what
-// encoding/json drops (repeated keys, their case, lone surrogates) and builds no
-// tree, however the input is shaped.
+// A value is valid JSON without space around it. It is split in place, after
+// encoding/json has checked it. That keeps what unmarshalling drops (repeated
+// keys, their case, lone surrogates), and copies nothing: a json.Decoder would
+// buffer a plan of MaxSize again at each level, and takes three times as long.
 type value string
 
 const space = " \t\r\n"

@@ -12,7 +12,14 @@ import (
 )
 
 // news holds only counts, so that no word of an agent's leaves in a message.
-type news struct{ Waiting, Faulty, SetAside, Applied, Failed int }
+// The worker stores them, so their JSON names must not change.
+type news struct {
+	Waiting  int `json:"Waiting"`
+	Faulty   int `json:"Faulty"`
+	SetAside int `json:"SetAside"`
+	Applied  int `json:"Applied"`
+	Failed   int `json:"Failed"`
+}
 
 func (n news) text() string {
 	var lines []string
