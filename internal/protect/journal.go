@@ -11,10 +11,11 @@ import (
 )
 
 // A Record is what it takes to finish the watch over a run that was killed.
+// It is stored, so its tags must not change.
 type Record struct {
-	Run    string
-	Paths  []Path
-	Before Snapshot
+	Run    string   `json:"Run"`
+	Paths  []Path   `json:"Paths"`
+	Before Snapshot `json:"Before"`
 }
 
 // Hold saves r in dir, locked for as long as this process lives. The returned

@@ -19,11 +19,11 @@ import (
 	"syscall"
 )
 
-// A Path is a protected path.
+// A Path is a protected path. Journal records store it, so its tags must not change.
 type Path struct {
-	Root   string // a folder that the sandbox can write
-	Name   string // relative to Root
-	Policy Policy
+	Root   string `json:"Root"` // a directory that the sandbox can write
+	Name   string `json:"Name"` // relative to Root
+	Policy Policy `json:"Policy"`
 }
 
 // A Policy says what is done when a path appears.
