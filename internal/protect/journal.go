@@ -1,13 +1,18 @@
 package protect
 
 import (
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
-	"syscall"
+	"unicode/utf8"
+
+	"sbx/internal/statefile"
 )
 
 // A Record is what it takes to finish the watch over a run that was killed.
@@ -24,28 +29,21 @@ func Hold(dir string, r Record) (release func(), err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	// While this is held, a draft is not taken for one that a kill left behind.
-	folder, err := lockFolder(dir, syscall.LOCK_SH)
+	// If Recover removes the empty file before it is locked, Lock makes it again.
+	path := filepath.Join(dir, rand.Text()+".json")
+	lock, err := statefile.Lock(context.Background(), path, statefile.Exclusive|statefile.Create)
 	if err != nil {
 		return nil, err
 	}
-	defer folder.Close()
-	f, err := os.CreateTemp(dir, "*.tmp")
-	if err != nil {
-		return nil, err
-	}
-	// It gets its real name once it is locked and whole.
-	path := strings.TrimSuffix(f.Name(), ".tmp") + ".json"
-	if err = errors.Join(lock(f), json.NewEncoder(f).Encode(r)); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(f.Name()), f.Close())
-	}
-	return func() {
+	release = func() {
 		_ = os.Remove(path) // if it stays, the next run looks once more
-		_ = f.Close()
-	}, nil
+		lock.Unlock()
+	}
+	if err := json.NewEncoder(lock.File()).Encode(r.mapPaths(escape)); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
 }
 
 // Recover calls finish for each record in dir whose process is gone, and
@@ -56,60 +54,56 @@ func Recover(dir string, finish func(Record) error) error {
 		return nil
 	}
 	for _, entry := range entries {
-		switch path := filepath.Join(dir, entry.Name()); filepath.Ext(path) {
-		case ".json":
-			err = errors.Join(err, recoverOne(path, finish))
-		case ".tmp":
-			removeDraft(path)
+		if filepath.Ext(entry.Name()) == ".json" {
+			err = errors.Join(err, recoverOne(filepath.Join(dir, entry.Name()), finish))
 		}
 	}
 	return err
 }
 
-// removeDraft leaves the draft to a later run if one is being written.
-func removeDraft(path string) {
-	if folder, err := lockFolder(filepath.Dir(path), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
-		_ = os.Remove(path)
-		_ = folder.Close()
-	}
-}
-
-func lockFolder(dir string, how int) (*os.File, error) {
-	folder, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(folder.Fd()), how); err != nil {
-		return nil, errors.Join(os.NewSyscallError("flock", err), folder.Close())
-	}
-	return folder, nil
-}
-
 func recoverOne(path string, finish func(Record) error) error {
-	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+	lock, err := statefile.TryLock(path, statefile.Exclusive)
+	if errors.Is(err, statefile.ErrLocked) || errors.Is(err, fs.ErrNotExist) {
+		return nil // its run is alive, or has just ended
 	} else if err != nil {
 		return err
 	}
-	defer f.Close()
-	if err := lock(f); errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil // its run has just ended
-	}
+	defer lock.Unlock()
+	// A power cut, or a kill before the command started, can leave half a record.
 	var r Record
-	if json.NewDecoder(f).Decode(&r) == nil { // a power cut can leave it empty
-		if err := finish(r); err != nil {
+	if json.NewDecoder(lock.File()).Decode(&r) == nil {
+		if err := finish(r.mapPaths(unescape)); err != nil {
 			return err
 		}
 	}
 	return os.Remove(path)
 }
 
-func lock(f *os.File) error {
-	return os.NewSyscallError("flock", syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB))
+// mapPaths returns a copy of r in which f has been applied to every path.
+func (r Record) mapPaths(f func(string) string) Record {
+	mapped := Record{Run: r.Run, Before: Snapshot{}}
+	for _, p := range r.Paths {
+		mapped.Paths = append(mapped.Paths, Path{f(p.Root), f(p.Name), p.Policy})
+	}
+	for path, stamp := range r.Before {
+		mapped.Before[f(path)] = stamp
+	}
+	return mapped
+}
+
+// escape quotes a path that is not UTF-8, whose bytes JSON would replace. A NUL
+// marks it, since no path holds one.
+func escape(path string) string {
+	if utf8.ValidString(path) {
+		return path
+	}
+	return "\x00" + strconv.Quote(path)
+}
+
+func unescape(stored string) string {
+	if quoted, ok := strings.CutPrefix(stored, "\x00"); ok {
+		path, _ := strconv.Unquote(quoted) // escape wrote it
+		return path
+	}
+	return stored
 }

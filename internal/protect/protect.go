@@ -220,7 +220,7 @@ func (p Path) setAside() (string, error) {
 		}
 		unlock(root.Stat, root.Chmod, ".")
 		if !errors.Is(err, fs.ErrPermission) {
-			suffix = ".set-aside-" + strings.ToLower(rand.Text()[:8])
+			suffix = ".set-aside-" + strings.ToLower(rand.Text()[:8]) // which the sandbox cannot guess
 		}
 	}
 	return "", err

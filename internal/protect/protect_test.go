@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -69,5 +70,30 @@ func TestRecoverTakesOnlyAbandonedRecords(t *testing.T) {
 	release()
 	if left, _ := os.ReadDir(dir); fmt.Sprint(got) != "[dead]" || len(left) != 0 || err != nil {
 		t.Errorf("recovered %v and left %v, %v", got, left, err)
+	}
+}
+
+func TestRecoverKeepsEveryByteOfAPath(t *testing.T) {
+	dir := t.TempDir()
+	want := Record{"k3f9", []Path{{"/caf\xe9", `a\b"`, Evict}}, Snapshot{"/caf\xe9/\xff": "1", "/caf\xe9/\xfe": "2"}}
+	release, err := Hold(dir, want)
+	if err != nil {
+		t.Fatal(err)
+	}
+	sh(t, dir, "cp *.json dead.json")
+	release()
+	var got Record
+	if err := Recover(dir, func(r Record) error { got = r; return nil }); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestRecoverReadsTheStoredFormat(t *testing.T) {
+	dir := t.TempDir()
+	sh(t, dir, `echo '{"Run":"k3f9","Paths":[{"Root":"/p","Name":"a","Policy":"evict"}],"Before":{"/p/a":"folder"}}' >1.json`)
+	want := Record{"k3f9", []Path{{"/p", "a", Evict}}, Snapshot{"/p/a": folderStamp}}
+	var got Record
+	if err := Recover(dir, func(r Record) error { got = r; return nil }); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
