@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 // A BatchID is a batch's short name, such as "m2x7". Last stands for the batch
@@ -30,7 +31,7 @@ type Batch struct {
 // A liveBatch is one that was started here, and has not ended.
 type liveBatch struct {
 	details Batch
-	alive   aliveLock
+	lease   lease
 }
 
 // StartBatch records the start of a batch, with the forks that b has. The batch
@@ -45,7 +46,7 @@ func (db *DB) StartBatch(b Batch) (id BatchID, end func(), err error) {
 	var live liveBatch
 	err = db.write(func(tx *sql.Tx) (err error) {
 		for attempt, added := 0, false; !added; attempt++ {
-			b.ID = BatchID(randomID(4 + attempt/3))
+			b.ID = BatchID(statefile.NewID(4 + attempt/3))
 			if added, err = addBatch(tx, b); err != nil {
 				return err
 			}
@@ -55,7 +56,7 @@ func (db *DB) StartBatch(b Batch) (id BatchID, end func(), err error) {
 				return err
 			}
 		}
-		if live.alive, err = markAlive(db.path, batchByte(b.ID)); err == nil { // before anybody can see the row
+		if live.lease, err = acquireLease(db.path, batchByte(b.ID)); err == nil { // before anybody can see the row
 			live.details, db.batches[b.ID] = b, &live
 		}
 		return err
@@ -63,8 +64,8 @@ func (db *DB) StartBatch(b Batch) (id BatchID, end func(), err error) {
 	end = func() {
 		db.mu.Lock()
 		defer db.mu.Unlock()
-		if live.alive != nil {
-			live.alive.Close()
+		if live.lease != (lease{}) {
+			live.lease.release()
 			delete(db.batches, b.ID)
 		}
 	}

@@ -136,7 +136,7 @@ func (db *DB) ensureWAL() error {
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer lock.Unlock()
 	if err := os.Chmod(db.path, 0o600); err != nil {
 		return err
 	}

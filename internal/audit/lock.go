@@ -3,21 +3,15 @@ package audit
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/statefile"
 )
 
-// A live run or batch holds a lock on its own byte of an empty side file. The kernel
-// drops the lock when the process dies, however it dies; a process ID could be
-// reused, and means nothing in another namespace. These are open file
-// description locks, so closing one descriptor leaves the others' locks alone.
-//
-// People delete lock files, and the next command makes a new one in which nothing
-// is locked. So on Linux the same byte of the log's directory is locked as well.
-
+// The log's locks are bytes of an empty side file. Each live run and batch holds
+// its own byte.
 const (
 	lockSuffix   = "-lock"
 	creationByte = 0
@@ -32,80 +26,67 @@ func runByte(id RunID) int64 {
 
 func batchByte(id BatchID) int64 { return batchBytes + runByte(RunID(id)) }
 
-// lockCreation waits until no other process is making the log.
-func lockCreation(path string) (*os.File, error) {
-	return lockByte(path, creationByte, waitForLock, unix.F_WRLCK)
+func lockFileByte(path string, offset int64) statefile.Byte {
+	return statefile.Byte{Path: path + lockSuffix, Offset: offset}
 }
 
-// lockUpkeep returns nil if somebody else is maintaining the log.
-func lockUpkeep(path string) (*os.File, error) {
-	f, err := lockByte(path, upkeepByte, tryLock, unix.F_WRLCK)
-	if errors.Is(err, unix.EAGAIN) {
-		return nil, nil
+// lockCreation waits until no other process is making or moving the log.
+func lockCreation(path string) (*statefile.Handle, error) {
+	return lockFileByte(path, creationByte).Lock(statefile.Exclusive | statefile.Create)
+}
+
+// lockUpkeep returns statefile.ErrLocked if somebody else is maintaining the log.
+func lockUpkeep(path string) (*statefile.Handle, error) {
+	return lockFileByte(path, upkeepByte).TryLock(statefile.Exclusive | statefile.Create)
+}
+
+// A lease shows that a run or batch is alive, until it is released.
+//
+// People delete lock files, and the next command makes a new one in which nothing
+// is locked. So a lease also locks the same byte of the log's directory.
+type lease struct{ file, dir *statefile.Handle }
+
+// No sandbox runs on macOS, so no work there depends on the second lock.
+const locksDirectory = runtime.GOOS == "linux"
+
+func dirByte(path string, offset int64) statefile.Byte {
+	return statefile.Byte{Path: filepath.Dir(path), Offset: offset}
+}
+
+func acquireLease(path string, offset int64) (l lease, err error) {
+	l.file, err = lockFileByte(path, offset).Lock(statefile.Shared | statefile.Create)
+	if err == nil && locksDirectory {
+		l.dir, err = dirByte(path, offset).Lock(statefile.Shared)
 	}
-	return f, err
-}
-
-// An aliveLock shows that a run or batch is alive, until it is closed.
-type aliveLock []*os.File
-
-func (l aliveLock) Close() {
-	for _, f := range l {
-		f.Close()
-	}
-}
-
-func markAlive(path string, offset int64) (aliveLock, error) {
-	file, err := lockByte(path, offset, waitForLock, unix.F_RDLCK)
 	if err != nil {
-		return nil, err
+		l.release()
+		return lease{}, err
 	}
-	if !locksDirectory {
-		return aliveLock{file}, nil
-	}
-	dir, err := os.Open(filepath.Dir(path))
+	return l, nil
+}
+
+func (l lease) release() {
+	l.file.Unlock()
+	l.dir.Unlock()
+}
+
+// renew locks the files that are at path by now, which may be new ones.
+func (l *lease) renew(path string, offset int64) error {
+	renewed, err := acquireLease(path, offset)
 	if err == nil {
-		dir, err = lockOrClose(dir, offset, waitForLock, unix.F_RDLCK)
+		l.release()
+		*l = renewed
 	}
-	if err != nil {
-		file.Close()
-		return nil, err
-	}
-	return aliveLock{file, dir}, nil
+	return err
 }
 
-func lockByte(path string, offset int64, command int, kind int16) (*os.File, error) {
-	f, err := os.OpenFile(path+lockSuffix, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	return lockOrClose(f, offset, command, kind)
-}
-
-func lockOrClose(f *os.File, offset int64, command int, kind int16) (*os.File, error) {
-	for {
-		err := unix.FcntlFlock(f.Fd(), command, &unix.Flock_t{Type: kind, Start: offset, Len: 1})
-		if err == nil {
-			return f, nil
-		}
-		if !errors.Is(err, unix.EINTR) {
-			f.Close()
-			return nil, &os.PathError{Op: "lock", Path: f.Name(), Err: err}
-		}
-	}
-}
-
-// isAlive is false only if the process is known to be gone.
+// isAlive is false only if the holder of the lease is known to be gone.
 func isAlive(path string, offset int64) bool {
-	return mayBeLocked(path+lockSuffix, offset) || locksDirectory && mayBeLocked(filepath.Dir(path), offset)
+	return mayBeHeld(lockFileByte(path, offset)) || locksDirectory && mayBeHeld(dirByte(path, offset))
 }
 
-func mayBeLocked(name string, offset int64) bool {
-	f, err := os.Open(name)
-	if err != nil {
-		return !errors.Is(err, fs.ErrNotExist)
-	}
-	defer f.Close()
-	probe := unix.Flock_t{Type: unix.F_WRLCK, Start: offset, Len: 1}
-	return unix.FcntlFlock(f.Fd(), testLock, &probe) != nil || probe.Type != unix.F_UNLCK
+// mayBeHeld leaves the answer to the other lock if b's file is gone.
+func mayBeHeld(b statefile.Byte) bool {
+	held, err := b.Held()
+	return held && !errors.Is(err, fs.ErrNotExist)
 }

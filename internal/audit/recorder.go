@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 // A RunID is a run's short name, such as "k3f9".
@@ -37,7 +37,7 @@ type Recorder struct {
 	// db.mu guards the fields below.
 	run        int64 // its row
 	generation int
-	alive      aliveLock // nil if another process started the run
+	lease      lease // zero if another process started the run
 }
 
 // StartRun records the start of a run.
@@ -47,11 +47,11 @@ func (db *DB) StartRun(run Run) (*Recorder, error) {
 	}
 	r := &Recorder{db: db, details: run}
 	err := db.write(func(tx *sql.Tx) (err error) {
-		if r.id, r.run, err = insertRun(tx, run, randomID); err != nil {
+		if r.id, r.run, err = insertRun(tx, run, statefile.NewID); err != nil {
 			return err
 		}
 		r.generation, db.started[r.id] = db.generation, r
-		r.alive, err = markAlive(db.path, runByte(r.id)) // before anybody can see the row
+		r.lease, err = acquireLease(db.path, runByte(r.id)) // before anybody can see the row
 		return err
 	})
 	if err != nil {
@@ -65,7 +65,7 @@ func (db *DB) StartRun(run Run) (*Recorder, error) {
 func (r *Recorder) release() {
 	r.db.mu.Lock()
 	defer r.db.mu.Unlock()
-	r.alive.Close()
+	r.lease.release()
 	delete(r.db.started, r.id)
 }
 
@@ -95,25 +95,14 @@ func addRun(tx *sql.Tx, id RunID, run Run) (row int64, err error) {
 }
 
 // insertRun tries random IDs, and longer ones as the short ones get crowded.
-func insertRun(tx *sql.Tx, run Run, newID func(length int) RunID) (id RunID, row int64, err error) {
+func insertRun(tx *sql.Tx, run Run, newID func(length int) string) (id RunID, row int64, err error) {
 	for attempt := 0; ; attempt++ {
-		id = newID(4 + attempt/3)
+		id = RunID(newID(4 + attempt/3))
 		row, err = addRun(tx, id, run)
 		if !errors.Is(err, sql.ErrNoRows) {
 			return id, row, err
 		}
 	}
-}
-
-// randomID alternates letters and digits, so it spells no word and no number.
-// It avoids those that look alike.
-func randomID(length int) RunID {
-	alphabets := [2]string{"abcdefghjkmnpqrstuvwxyz", "23456789"}
-	id := make([]byte, length)
-	for i := range id {
-		id[i] = alphabets[i%2][rand.IntN(len(alphabets[i%2]))]
-	}
-	return RunID(id)
 }
 
 func jsonArray[T string | int64](items []T) string {

@@ -83,7 +83,7 @@ func (db *DB) whyGone() error {
 	}
 	// Another process may be halfway through setting the log aside.
 	if lock, err := lockCreation(db.path); err == nil {
-		lock.Close()
+		lock.Unlock()
 	}
 	if folder := db.findAside(); folder != "" {
 		return hint.With(asideError{"as another sbx found", folder}, "try again")
@@ -105,7 +105,7 @@ func (db *DB) setAside() (folder string, err error) {
 	if err != nil {
 		return "", err
 	}
-	defer lock.Close()
+	defer lock.Unlock()
 	if !db.files.inPlace(mainFile) {
 		if folder = db.findAside(); folder == "" {
 			return "", errors.New("it is no longer there")
@@ -164,20 +164,14 @@ func (db *DB) reopenIfLost() error {
 	}
 	// The file of locks may have gone too.
 	for _, r := range db.started {
-		alive, err := markAlive(db.path, runByte(r.id))
-		if err != nil {
+		if err := r.lease.renew(db.path, runByte(r.id)); err != nil {
 			return err
 		}
-		r.alive.Close()
-		r.alive = alive
 	}
 	for id, live := range db.batches {
-		alive, err := markAlive(db.path, batchByte(id))
-		if err != nil {
+		if err := live.lease.renew(db.path, batchByte(id)); err != nil {
 			return err
 		}
-		live.alive.Close()
-		live.alive = alive
 	}
 	db.lost = false
 	return nil
@@ -189,7 +183,7 @@ func (db *DB) settleWAL() error {
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer lock.Unlock()
 	_, err = os.Stat(db.path + walFile)
 	switch sameMain := db.files.inPlace(mainFile); {
 	case sameMain && db.files.known[walFile] != nil && errors.Is(err, fs.ErrNotExist): // its rows last only while we have it open

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 	"sbx/internal/text/units"
 )
 
@@ -70,10 +71,12 @@ func (db *DB) Maintain(ctx context.Context, r Retention) error {
 
 func (db *DB) maintain(ctx context.Context, r Retention, now time.Time) error {
 	lock, err := lockUpkeep(db.path)
-	if lock == nil {
+	if errors.Is(err, statefile.ErrLocked) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer lock.Unlock()
 
 	cutoff, warning, err := db.cutoff(r.Keep, now)
 	if err != nil {

@@ -17,7 +17,7 @@ func TestOldRowsGoAndTheRestStays(t *testing.T) {
 	old := noon.Add(-91 * day)
 	finish := must(live.Begin(at(old, allowed("open.test"))))
 	must(killed.Begin(at(old, allowed("killed.test"))))
-	killed.alive.Close()
+	killed.lease.release()
 	record(live, at(old, denied("old.test")), at(noon.Add(-89*day), denied("new.test")), at(old, allowed("last.test")))
 	before := uses(db, Scope{})
 	f := must(db.newFollower(Filter{Denied: true}, func([]Entry) error { return nil }))
@@ -75,7 +75,7 @@ func TestMaintainTakesOneShortStepAtLeast(t *testing.T) {
 	lock := must(lockUpkeep(db.path))
 	check(db.maintain(ended, ninetyDays, noon))
 	equal(t, "rows while another process is at work", rowCount(db), 3*pruneLimit)
-	lock.Close()
+	lock.Unlock()
 
 	check(db.maintain(ended, ninetyDays, noon))
 	equal(t, "rows", rowCount(db), 2*pruneLimit)

@@ -34,7 +34,7 @@ func TestIDsGrowWhenTheShortOnesAreTaken(t *testing.T) {
 	db := open(t, tempPath(t))
 	for _, want := range []RunID{"aaaa", "aaaaa", "aaaaaa"} {
 		check(db.write(func(tx *sql.Tx) error {
-			id, _, err := insertRun(tx, Run{}, func(n int) RunID { return RunID(strings.Repeat("a", n)) })
+			id, _, err := insertRun(tx, Run{}, func(n int) string { return strings.Repeat("a", n) })
 			equal(t, "ID", id, want)
 			return err
 		}))

@@ -56,7 +56,7 @@ func createIfBlank(path string) error {
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer lock.Unlock()
 	if !isBlank(path) {
 		return nil
 	}

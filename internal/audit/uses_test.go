@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/statefile"
 )
 
 const day = 24 * time.Hour
@@ -100,7 +101,7 @@ func newHistory(t *testing.T, seed uint64) *history {
 	for i, project := range []string{"/a", "/a", "/b"} {
 		list := []string{"other", "default", "default"}[i]
 		r := must(h.db.StartRun(Run{Project: project, Lists: []string{list}, Start: noon}))
-		t.Cleanup(func() { r.alive.Close() })
+		t.Cleanup(func() { r.lease.release() })
 		h.projects[r.id], h.lists[r.id] = project, list
 		h.recorders = append(h.recorders, r, must(other.JoinRun(h.db.path, r.id)))
 	}
@@ -226,7 +227,7 @@ func TestVersion1FileGetsTotals(t *testing.T) {
 	must(old.Exec(fmt.Sprintf(`PRAGMA auto_vacuum = incremental; PRAGMA journal_mode = wal; PRAGMA application_id = %d`, applicationID)))
 	check(migrate(old, migrations[:1]))
 	check(transact(old, func(tx *sql.Tx) error {
-		_, _, err := insertRun(tx, Run{Start: noon}, randomID)
+		_, _, err := insertRun(tx, Run{Start: noon}, statefile.NewID)
 		return err
 	}))
 	fill(old, 3*foldLimit, noon, `'a.test'`, `'allowed'`)
@@ -274,12 +275,12 @@ func TestRunsIn(t *testing.T) {
 	db := open(t, tempPath(t))
 	begin := func(name, project string) *Recorder {
 		r := must(db.StartRun(Run{Name: name, Project: project, Start: time.Now().Add(-10 * day)}))
-		t.Cleanup(func() { r.alive.Close() })
+		t.Cleanup(func() { r.lease.release() })
 		return r
 	}
 	killed := begin("killed", "/a")
 	record(killed, at(time.Now().Add(-9*day), denied("a.test")))
-	killed.alive.Close()
+	killed.lease.release()
 	check(begin("ended", "/a").End(0))
 	begin("silent", "/b")
 

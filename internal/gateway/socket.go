@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 const (
@@ -44,11 +45,11 @@ func openSocket(path string) (*socket, error) {
 	}
 	// Without the lock, a second service could take a socket for stale between
 	// its bind and its listen, or remove the one that has replaced a stale one.
-	dir, err := lockFolder(filepath.Dir(path))
+	lock, err := lockFolder(filepath.Dir(path))
 	if err != nil {
 		return nil, hint.With(err, anotherSocket)
 	}
-	defer dir.Close()
+	defer lock.Unlock()
 	if err := removeStale(path); err != nil {
 		return nil, err
 	}
@@ -66,24 +67,11 @@ func openSocket(path string) (*socket, error) {
 }
 
 // lockFolder does not wait for ever: anybody can lock a folder such as /tmp.
-func lockFolder(path string) (*os.File, error) {
+func lockFolder(path string) (*statefile.Handle, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(5 * time.Millisecond) {
-		err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return dir, nil
-		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) || time.Now().After(deadline) {
-			dir.Close()
-			return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
-		}
-	}
+	return statefile.LockWithin(5*time.Second, path, statefile.Exclusive)
 }
 
 func removeStale(path string) error {

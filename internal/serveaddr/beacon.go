@@ -68,7 +68,7 @@ func Announce(paths config.Paths, listen netip.AddrPort, public *url.URL) (withd
 	if err != nil {
 		return nil, fmt.Errorf("cannot record the server's address, which keeps sandboxes away from it: %w", err)
 	}
-	return func() { _ = held.Close() }, nil
+	return held.Unlock, nil
 }
 
 // TurnAway closes the connections that wait at listener. A server calls it just
@@ -107,8 +107,8 @@ func Link(paths config.Paths, page string) string {
 	return servers[i].URL + "/" + page
 }
 
-// add puts s first in the record, and returns the file whose lock keeps it live.
-func (f folder) add(s server) (*os.File, error) {
+// add puts s first in the record, and returns the lock that keeps it live.
+func (f folder) add(s server) (*statefile.Handle, error) {
 	if _, err := s.site(); err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (f folder) add(s server) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer editing.Close()
+	defer editing.Unlock()
 	earlier, err := f.read()
 	if err != nil {
 		return nil, err
@@ -134,12 +134,8 @@ func (f folder) add(s server) (*os.File, error) {
 			servers = append(servers, old)
 		}
 	}
-	text, err := json.Marshal(servers)
-	if err == nil {
-		err = statefile.Write(f.record(), append(text, '\n'), 0o600)
-	}
-	if err != nil {
-		_ = held.Close()
+	if err := statefile.WriteJSON(f.record(), servers); err != nil {
+		held.Unlock()
 		return nil, err
 	}
 	return held, nil
@@ -166,27 +162,10 @@ func (f folder) unreadable(err error) error {
 
 // isLive takes a server for live when it cannot tell.
 func (f folder) isLive(s server) bool {
-	file, err := os.Open(f.lockOf(s))
-	if err != nil {
-		return true
-	}
-	defer file.Close()
-	return syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
+	held, _ := statefile.Lease(f.lockOf(s)).Held()
+	return held
 }
 
-func lock(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for start := time.Now(); ; time.Sleep(time.Millisecond) {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return file, nil
-		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) || time.Since(start) > lockPatience {
-			_ = file.Close()
-			return nil, fmt.Errorf("cannot lock %s: %w", path, err)
-		}
-	}
+func lock(path string) (*statefile.Handle, error) {
+	return statefile.LockWithin(lockPatience, path, statefile.Exclusive|statefile.Create)
 }

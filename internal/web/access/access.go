@@ -10,14 +10,12 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"sbx/internal/config"
@@ -63,6 +61,7 @@ type Credential struct {
 // ID names c in lists. It is no secret.
 func (c Credential) ID() string { return c.hash[:idLength] }
 
+// A record is a Credential as it is stored.
 type record struct {
 	Version int `json:"version"`
 	Credential
@@ -70,13 +69,13 @@ type record struct {
 
 // A Store is a folder of credentials.
 type Store struct {
-	dir string
-	now func() time.Time
+	records statefile.Dir[record] // by the hash of the secret
+	now     func() time.Time
 }
 
 // At returns the user's store, whose folder is made when it is first needed.
 func At(paths config.Paths) Store {
-	return Store{dir: filepath.Join(paths.State, "access"), now: time.Now}
+	return Store{statefile.Dir[record]{Path: filepath.Join(paths.State, "access"), Version: formatVersion}, time.Now}
 }
 
 // NewCode returns a code for a login link.
@@ -116,7 +115,7 @@ func (s Store) Check(secret string) (Credential, error) {
 
 // Remove revokes c.
 func (s Store) Remove(c Credential) error {
-	err := os.Remove(s.file(c.hash))
+	err := os.Remove(s.records.File(c.hash))
 	if errors.Is(err, fs.ErrNotExist) {
 		return ErrUnknown
 	}
@@ -126,15 +125,14 @@ func (s Store) Remove(c Credential) error {
 // List returns the credentials that are valid, oldest first. Files that cannot
 // be read are named in the error, and the others are still returned.
 func (s Store) List() ([]Credential, error) {
-	entries, err := os.ReadDir(s.dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	hashes, err := s.records.List()
+	if err != nil {
 		return nil, err
 	}
 	var all []Credential
 	var failures []error
-	for _, entry := range entries {
-		hash, found := strings.CutSuffix(entry.Name(), ".json")
-		if !found || len(hash) != hex.EncodedLen(sha256.Size) {
+	for _, hash := range hashes {
+		if len(hash) != hex.EncodedLen(sha256.Size) {
 			continue
 		}
 		switch c, err := s.read(hash); {
@@ -149,17 +147,10 @@ func (s Store) List() ([]Credential, error) {
 }
 
 func (s Store) issue(c Credential) (string, error) {
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return "", err
-	}
 	_, _ = s.List() // only to clear away what has expired
 	c.Created = s.now()
-	data, err := json.Marshal(record{formatVersion, c})
-	if err != nil {
-		return "", err
-	}
 	secret := "sbx_" + rand.Text()
-	if err := statefile.Write(s.file(hashOf(secret)), append(data, '\n'), 0o600); err != nil {
+	if err := s.records.Put(hashOf(secret), record{formatVersion, c}); err != nil {
 		return "", err
 	}
 	return secret, nil
@@ -167,18 +158,19 @@ func (s Store) issue(c Credential) (string, error) {
 
 // read removes a credential that it finds expired.
 func (s Store) read(hash string) (Credential, error) {
-	file := s.file(hash)
-	data, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
+	file := s.records.File(hash)
+	r, err := s.records.Get(hash)
+	if newer, ok := errors.AsType[*statefile.NewerError](err); ok {
+		r.Version, err = newer.Version, nil
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return Credential{}, ErrUnknown
-	} else if err != nil {
+	case errors.Is(err, statefile.ErrDamaged):
+		return Credential{}, hint.With(err, "remove it, and make a new token or log in again")
+	case err != nil:
 		return Credential{}, err
-	}
-	var r record
-	if err := json.Unmarshal(data, &r); err != nil {
-		return Credential{}, hint.With(fmt.Errorf("%s is damaged: %w", file, err), "remove it, and make a new token or log in again")
-	}
-	if r.Version != formatVersion {
+	case r.Version != formatVersion:
 		return Credential{}, hint.With(fmt.Errorf("%s has format %d, and this sbx reads %d", file, r.Version, formatVersion), "upgrade sbx, or remove the file")
 	}
 	if !r.Expires.IsZero() && !s.now().Before(r.Expires) {
@@ -188,8 +180,6 @@ func (s Store) read(hash string) (Credential, error) {
 	r.hash = hash
 	return r.Credential, nil
 }
-
-func (s Store) file(hash string) string { return filepath.Join(s.dir, hash+".json") }
 
 // hashOf needs neither salt nor slowness: a secret is at least 128 random bits.
 func hashOf(secret string) string {

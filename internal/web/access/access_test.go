@@ -38,7 +38,7 @@ func TestCodesAndSessionsExpire(t *testing.T) {
 		t.Errorf("an old session: %v", err)
 	}
 	must(s.Check(token))
-	if left := must(os.ReadDir(s.dir)); len(left) != 1 {
+	if left := must(os.ReadDir(s.records.Path)); len(left) != 1 {
 		t.Errorf("left %v, want only the token", left)
 	}
 }
@@ -73,14 +73,14 @@ func TestOnlyACodeLogsIn(t *testing.T) {
 func TestOnlyHashesAreStored(t *testing.T) {
 	s := At(config.Paths{State: t.TempDir()})
 	token := must(s.NewToken("ci", Full))
-	file := must(filepath.Glob(filepath.Join(s.dir, "*")))[0]
+	file := must(filepath.Glob(filepath.Join(s.records.Path, "*")))[0]
 	if stored := file + string(must(os.ReadFile(file))); strings.Contains(stored, strings.TrimPrefix(token, "sbx_")) {
 		t.Errorf("the token is in %s", stored)
 	}
 	if _, err := s.Check(strings.TrimSuffix(filepath.Base(file), ".json")); !errors.Is(err, ErrUnknown) {
 		t.Errorf("the hash as a token: %v", err)
 	}
-	for _, path := range []string{s.dir, file} {
+	for _, path := range []string{s.records.Path, file} {
 		if mode := must(os.Stat(path)).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, mode)
 		}
@@ -91,7 +91,7 @@ func TestAnUnreadableCredentialIsRefusedAndKept(t *testing.T) {
 	for content, want := range map[string]string{`{"version":2,"kind":"token","scope":"full"}`: "has format 2", `{"ver`: "is damaged"} {
 		s := At(config.Paths{State: t.TempDir()})
 		bad := must(s.NewToken("", Full))
-		if err := os.WriteFile(s.file(hashOf(bad)), []byte(content), 0o600); err != nil {
+		if err := os.WriteFile(s.records.File(hashOf(bad)), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		must(s.Check(must(s.NewToken("", Full))))

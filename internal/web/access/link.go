@@ -12,7 +12,7 @@ import (
 
 // SetAddress records the page's address for login links, until forget is called.
 func (s Store) SetAddress(address string) (forget func(), err error) {
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+	if err := os.MkdirAll(s.records.Path, 0o700); err != nil {
 		return nil, err
 	}
 	if err := statefile.Write(s.addressFile(), []byte(address), 0o600); err != nil {
@@ -41,4 +41,4 @@ func (s Store) NewLink() (string, error) {
 	return string(address) + "/#login=" + code, nil
 }
 
-func (s Store) addressFile() string { return filepath.Join(s.dir, "address") }
+func (s Store) addressFile() string { return filepath.Join(s.records.Path, "address") }
