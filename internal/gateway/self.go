@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"sbx/internal/config/parentproxy"
 	"sbx/internal/hint"
 )
 
@@ -35,15 +36,15 @@ func (e endpoints) contain(addr netip.AddrPort) bool {
 // plain gives an address its one spelling.
 func plain(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
 
-// avoid fails if a parent is the service itself. The proxy would refuse each
+// checkNoLoop fails if a parent is the service itself. The proxy would refuse each
 // such dial anyway; this says so once, and at the start.
-func (p parents) avoid(ctx context.Context, own endpoints) error {
-	if p.secure == nil {
+func checkNoLoop(ctx context.Context, p parentproxy.Parents, own endpoints) error {
+	if p.Secure == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	for _, parent := range []*url.URL{p.secure, p.plain} {
+	for _, parent := range []*url.URL{p.Secure, p.Plain} {
 		i := slices.IndexFunc(own, func(addr netip.AddrPort) bool { return strconv.Itoa(int(addr.Port())) == parent.Port() })
 		if i < 0 {
 			continue
@@ -51,7 +52,7 @@ func (p parents) avoid(ctx context.Context, own endpoints) error {
 		ips, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", parent.Hostname()) // it may resolve later
 		if slices.ContainsFunc(ips, func(ip netip.Addr) bool { return own.contain(netip.AddrPortFrom(ip, own[i].Port())) }) {
 			return hint.With(fmt.Errorf("the parent proxy %s is this proxy itself", parent.Host),
-				"name the real one with url below [parent] in config.toml; "+ignoreVariables)
+				"name the real one with url below [parent] in config.toml; "+parentproxy.IgnoreHint)
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/ask"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/config/parentproxy"
 	"sbx/proxy"
 )
 
@@ -66,7 +67,7 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 
 func (s *Service) open(ctx context.Context) error {
 	o := s.options
-	parents, err := findParents(o.Settings.Parent, o.Getenv)
+	parents, err := parentproxy.Find(o.Settings.Parent, o.Getenv)
 	if err != nil {
 		return err
 	}
@@ -84,9 +85,9 @@ func (s *Service) open(ctx context.Context) error {
 		}
 		s.listeners = append(s.listeners, l)
 	}
-	s.server = parents.server(o.Getenv)
+	s.server = newServer(parents, o.Getenv)
 	s.server.Self = endpoints(s.Addresses()).contain
-	if err := parents.avoid(ctx, s.Addresses()); err != nil {
+	if err := checkNoLoop(ctx, parents, s.Addresses()); err != nil {
 		return err
 	}
 	if s.log, err = audit.Open(o.Paths.Log()); err != nil {

@@ -17,7 +17,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/gateway"
+	"sbx/internal/config/parentproxy"
 )
 
 type sender struct {
@@ -91,15 +91,15 @@ func (s sender) post(req *http.Request) error {
 
 // parent returns the company's proxy, as the sandboxes' requests would use it.
 func (s sender) parent(req *http.Request) (*url.URL, error) {
-	server, err := gateway.NewServer(s.settings, s.getenv)
-	if err != nil || server.Parent == nil {
+	parents, err := parentproxy.Find(s.settings.Parent, s.getenv)
+	if err != nil || parents.Secure == nil {
 		return nil, err
 	}
 	target, err := allowlists.ParseTargetOrURL(req.URL.Scheme + "://" + req.URL.Host)
 	if err != nil {
 		return nil, err
 	}
-	return server.Parent(target), nil
+	return parents.Router()(target), nil
 }
 
 // command gives the message on stdin and in variables, never in the command line.

@@ -4,7 +4,25 @@ import (
 	"crypto/x509"
 	"os"
 	"sync"
+
+	"sbx/internal/config"
+	"sbx/internal/config/parentproxy"
+	"sbx/proxy"
 )
+
+// NewServer returns a proxy that goes through the parent which the settings or
+// the host's variables name, and trusts the CAs that the host does.
+func NewServer(settings *config.Config, getenv func(string) string) (*proxy.Server, error) {
+	parents, err := parentproxy.Find(settings.Parent, getenv)
+	if err != nil {
+		return nil, err
+	}
+	return newServer(parents, getenv), nil
+}
+
+func newServer(parents parentproxy.Parents, getenv func(string) string) *proxy.Server {
+	return &proxy.Server{Parent: parents.Router(), RootCAs: hostRoots(getenv)}
+}
 
 // authorityVariables name files of certificates that the host's tools trust.
 var authorityVariables = []string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"}

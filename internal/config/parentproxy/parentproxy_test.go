@@ -1,4 +1,4 @@
-package gateway
+package parentproxy
 
 import (
 	"os"
@@ -7,12 +7,32 @@ import (
 	"testing"
 
 	"sbx/allowlists"
+	"sbx/internal/config"
 	"sbx/internal/hint"
 )
 
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// find writes table as [parent] in dir's config.toml. env holds NAME=VALUE pairs.
+func find(dir, table, env string) (Parents, error) {
+	file := filepath.Join(dir, "config.toml")
+	must(0, os.WriteFile(file, []byte("[parent]\n"+table), 0o600))
+	variables := map[string]string{}
+	for pair := range strings.FieldsSeq(env) {
+		name, value, _ := strings.Cut(pair, "=")
+		variables[name] = value
+	}
+	return Find(must(config.Load(file)).Parent, func(name string) string { return variables[name] })
+}
+
 func TestChoiceOfParent(t *testing.T) {
-	r := newRig(t)
-	check(os.WriteFile(filepath.Join(r.paths.Config, "secret"), []byte("from/file\r\n"), 0o600))
+	dir := t.TempDir()
+	must(0, os.WriteFile(filepath.Join(dir, "secret"), []byte("from/file\r\n"), 0o600))
 	const both = "HTTPS_PROXY=s.test:1 HTTP_PROXY=p.test:2"
 	for _, c := range []struct{ table, env, target, want string }{
 		{"", "", "a.test:443", ""},
@@ -31,13 +51,13 @@ func TestChoiceOfParent(t *testing.T) {
 		{`url = "c.test:4"`, "HTTPS_PROXY=junk NO_PROXY=*", "a.test:80", "http://c.test:4"},
 		{"url = \"ada@c.test:4\"\npassword-env = \"PW\"", "PW=a@b", "a.test:443", "http://ada:a%40b@c.test:4"},
 		{"user = 'CORP\\ada'\npassword-file = \"secret\"", both, "a.test:80", "http://CORP%5Cada:from%2Ffile@p.test:2"},
-		{"user = \"ada\"\npassword-file = \"~/secret\"", both + " HOME=" + r.paths.Home, "a.test:443", "http://ada:from%2Ffile@s.test:1"},
+		{"user = \"ada\"\npassword-file = \"~/secret\"", both + " HOME=" + dir, "a.test:443", "http://ada:from%2Ffile@s.test:1"},
 		{`password-env = "UNSET"`, "", "a.test:443", ""},
 	} {
-		server := must(NewServer(r.settings("[parent]\n"+c.table), variables(strings.Fields(c.env)...)))
+		route := must(find(dir, c.table, c.env)).Router()
 		got := ""
-		if server.Parent != nil {
-			if u := server.Parent(must(allowlists.ParseTarget(c.target, 0))); u != nil {
+		if route != nil {
+			if u := route(must(allowlists.ParseTarget(c.target, 0))); u != nil {
 				got = u.String()
 			}
 		}
@@ -48,7 +68,7 @@ func TestChoiceOfParent(t *testing.T) {
 }
 
 func TestUnusableParent(t *testing.T) {
-	r := newRig(t)
+	dir := t.TempDir()
 	for _, c := range []struct{ table, env, want string }{
 		{"", "HTTPS_PROXY=socks5h://ada:sesame@p.test:1080", "HTTPS_PROXY: sbx cannot use a SOCKS"},
 		{"", "https_proxy=s.test:1 http_proxy=junk", "http_proxy: the value is not"},
@@ -65,8 +85,10 @@ func TestUnusableParent(t *testing.T) {
 		{`password-file = "missing"`, "HTTPS_PROXY=ada@p.test:1", "cannot read the password"},
 		{`password-file = "config.toml"`, "HTTPS_PROXY=ada@p.test:1", "exactly one line"},
 	} {
-		_, err := NewServer(r.settings("[parent]\n"+c.table), variables(strings.Fields(c.env)...))
-		wantError(t, err, c.want)
+		_, err := find(dir, c.table, c.env)
+		if err == nil || !strings.Contains(err.Error(), c.want) || hint.Of(err) == "" {
+			t.Errorf("got %v (hint %q), want %q and a hint", err, hint.Of(err), c.want)
+		}
 		if err != nil && strings.Contains(err.Error()+hint.Of(err), "sesame") {
 			t.Errorf("the error quotes the password: %v", err)
 		}

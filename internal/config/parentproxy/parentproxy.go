@@ -1,4 +1,6 @@
-package gateway
+// Package parentproxy finds the proxy, such as a company's, through which sbx
+// itself must connect. Start at [Find].
+package parentproxy
 
 import (
 	"cmp"
@@ -12,45 +14,37 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/proxy"
 )
 
-const ignoreVariables = "to ignore the proxy variables, put environment = false below [parent] in config.toml"
+// IgnoreHint says how to keep the host's variables from naming a parent.
+const IgnoreHint = "to ignore the proxy variables, put environment = false below [parent] in config.toml"
 
-// NewServer returns a proxy that goes through the parent which the settings or
-// the host's variables name. An unusable parent is an error, never a reason to
-// go direct.
-func NewServer(settings *config.Config, getenv func(string) string) (*proxy.Server, error) {
-	p, err := findParents(settings.Parent, getenv)
-	if err != nil {
-		return nil, err
-	}
-	return p.server(getenv), nil
-}
-
-// parents are the ways out. Either both URLs are set or neither is.
-type parents struct {
-	plain, secure *url.URL // for port 80, and for every other
+// Parents are the proxies through which requests leave. Either both URLs are set
+// or neither is.
+type Parents struct {
+	Plain, Secure *url.URL // for port 80, and for every other
 	noProxy       string
 }
 
-func findParents(table config.Parent, getenv func(string) string) (p parents, err error) {
-	p = parents{table.URL, table.URL, strings.Join(table.NoProxy, ",")}
+// Find returns the parents that the settings or the host's variables name. An
+// unusable parent is an error, never a reason to go direct.
+func Find(table config.Parent, getenv func(string) string) (p Parents, err error) {
+	p = Parents{table.URL, table.URL, strings.Join(table.NoProxy, ",")}
 	if table.URL == nil && !table.IgnoreVariables {
-		if p.secure, err = parentFromVariable("https_proxy", getenv); err != nil {
+		if p.Secure, err = parentFromVariable("https_proxy", getenv); err != nil {
 			return p, err
 		}
-		if p.plain, err = parentFromVariable("http_proxy", getenv); err != nil {
+		if p.Plain, err = parentFromVariable("http_proxy", getenv); err != nil {
 			return p, err
 		}
 		_, noProxy := eitherSpelling("no_proxy", getenv)
-		p = parents{cmp.Or(p.plain, p.secure), cmp.Or(p.secure, p.plain), p.noProxy + "," + noProxy}
+		p = Parents{cmp.Or(p.Plain, p.Secure), cmp.Or(p.Secure, p.Plain), p.noProxy + "," + noProxy}
 	}
-	if p.secure == nil {
-		return parents{}, nil
+	if p.Secure == nil {
+		return Parents{}, nil
 	}
-	if p.plain, err = withCredentials(*p.plain, table.Credentials, getenv); err == nil {
-		p.secure, err = withCredentials(*p.secure, table.Credentials, getenv)
+	if p.Plain, err = withCredentials(*p.Plain, table.Credentials, getenv); err == nil {
+		p.Secure, err = withCredentials(*p.Secure, table.Credentials, getenv)
 	}
 	if err != nil {
 		return p, fmt.Errorf("the parent proxy: %w", err)
@@ -74,7 +68,7 @@ func parentFromVariable(lower string, getenv func(string) string) (*url.URL, err
 	}
 	u, err := config.ParseParentURL(value)
 	if err != nil {
-		return nil, hint.With(fmt.Errorf("%s: %w", name, err), hint.Of(err)+"; "+ignoreVariables)
+		return nil, hint.With(fmt.Errorf("%s: %w", name, err), hint.Of(err)+"; "+IgnoreHint)
 	}
 	return u, nil
 }
@@ -95,21 +89,21 @@ func withCredentials(u url.URL, c config.Credentials, getenv func(string) string
 	return &u, err
 }
 
-func (p parents) server(getenv func(string) string) *proxy.Server {
-	server := &proxy.Server{RootCAs: hostRoots(getenv)}
-	if p.secure == nil {
-		return server
+// Router returns a function that gives the parent for a target, or nil for one
+// that is reached directly. Without parents, the function itself is nil.
+func (p Parents) Router() func(allowlists.Target) *url.URL {
+	if p.Secure == nil {
+		return nil
 	}
 	// httpproxy is asked only about NO_PROXY. It would read a bad URL as "direct".
 	ask := (&httpproxy.Config{HTTPSProxy: "http://parent.invalid", NoProxy: p.noProxy}).ProxyFunc()
-	server.Parent = func(t allowlists.Target) *url.URL {
+	return func(t allowlists.Target) *url.URL {
 		switch through, err := ask(&url.URL{Scheme: "https", Host: t.String()}); {
 		case through == nil && err == nil:
 			return nil
 		case t.Port() == 80:
-			return p.plain
+			return p.Plain
 		}
-		return p.secure
+		return p.Secure
 	}
-	return server
 }
