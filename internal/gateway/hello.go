@@ -23,9 +23,9 @@ type hello struct {
 	Mode       config.Mode
 	AskTimeout time.Duration
 	HostPorts  []uint16
-	Authority  []byte        `json:",omitempty"` // with its key
-	Secrets    []helloSecret `json:",omitempty"`
-	Values     secretValues  `json:",omitempty"`
+	Authority  []byte // with its key
+	Secrets    []helloSecret
+	Values     secretValues
 }
 
 type helloRule struct {
@@ -34,7 +34,7 @@ type helloRule struct {
 	Expires               time.Time
 	Reason                string
 	Origin                allowlists.Origin
-	Methods, Paths        []string `json:",omitempty"`
+	Methods, Paths        []string
 }
 
 // A caller is a Client as the service knows it.
@@ -65,8 +65,7 @@ func newHello(c Client) (hello, error) {
 
 func (h hello) caller() (c caller, err error) {
 	if !slices.Contains([]config.Mode{"", config.Enforce, config.Learn, config.Ask, config.Off}, h.Mode) {
-		return c, hint.With(fmt.Errorf("it does not know the mode %q", h.Mode),
-			"restart `sbx proxy` with the release of sbx that starts the run")
+		return c, hint.With(fmt.Errorf("it does not know the mode %q", h.Mode), useOneRelease)
 	}
 	source := allowlists.Source{Dir: string(h.Dir), Lists: h.Lists}
 	for _, r := range h.Rules {

@@ -79,7 +79,7 @@ func TestRefusedRuns(t *testing.T) {
 	_, err = Connect(t.Context(), socket, r.client("missing"), Events{})
 	wantError(t, err, "missing")
 	huge := r.client()
-	huge.Source.Lists = slices.Repeat([]string{"default"}, maxBody/8)
+	huge.Source.Lists = slices.Repeat([]string{"default"}, attach.MaxBody/8)
 	_, err = Connect(t.Context(), socket, huge, Events{})
 	wantError(t, err, "over the limit")
 }
@@ -90,10 +90,10 @@ func TestBadHellos(t *testing.T) {
 	for text, want := range map[string]string{
 		"GET / HTTP/1.1\r\n\r\n":                   "does not speak the protocol",
 		"sbxp\x09\x00\x00\x00\x02{}":               "protocol version 9",
-		"sbxp\x02\xff\xff\xff\xff":                 "a message of 4 GiB is over the limit",
-		"sbxp\x02\x00\x00\x00\x02{}":               "0 descriptors",
-		"sbxp\x02\x00\x00\x00\x0a{\"Mood\":1}\n":   `unknown field "Mood"`,
-		"sbxp\x02\x00\x00\x00\x0c{\"Mode\":\"x\"}": `does not know the mode "x"`,
+		"sbxp\x03\xff\xff\xff\xff":                 "a message of 4 GiB is over the limit",
+		"sbxp\x03\x00\x00\x00\x02{}":               "0 descriptors",
+		"sbxp\x03\x00\x00\x00\x0a{\"Mood\":1}\n":   `unknown field "Mood"`,
+		"sbxp\x03\x00\x00\x00\x0c{\"Mode\":\"x\"}": `does not know the mode "x"`,
 	} {
 		control := must(net.DialUnix("unix", nil, &net.UnixAddr{Name: r.paths.ProxySocket()}))
 		must(io.WriteString(control, text))

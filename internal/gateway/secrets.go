@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -21,7 +21,7 @@ type helloSecret struct {
 	Name, Placeholder string
 	Hosts             []string
 	Foreign           bool
-	Renews            bool `json:",omitempty"` // the run wants to hear when it is refused
+	Renews            bool // the run wants to hear when it is refused
 }
 
 // secretValues has the value of each of a run's secrets, in their order. It is
@@ -51,7 +51,7 @@ func describeSecrets(secrets []proxy.Secret) (described []helloSecret) {
 
 // sendChanges tells the service of values that differ from the last that were
 // sent, until ctx ends or it cannot.
-func sendChanges(ctx context.Context, w io.Writer, secrets []proxy.Secret) error {
+func sendChanges(ctx context.Context, control *net.UnixConn, secrets []proxy.Secret) error {
 	if len(secrets) == 0 {
 		return nil
 	}
@@ -65,7 +65,7 @@ func sendChanges(ctx context.Context, w io.Writer, secrets []proxy.Secret) error
 		case <-ticker.C:
 		}
 		if values := readValues(secrets); !slices.EqualFunc(values, sent, slices.Equal) {
-			if err := writeMessage(w, values); err != nil {
+			if err := writeMessage(control, values); err != nil {
 				return err
 			}
 			sent = values
@@ -120,10 +120,10 @@ func (k *keyring) set(values secretValues) error {
 }
 
 // follow takes new values until the run hangs up, or says anything else.
-func (k *keyring) follow(r io.Reader) {
+func (k *keyring) follow(control *net.UnixConn) {
 	for {
 		var values secretValues
-		if readMessage(r, &values) != nil || k.set(values) != nil {
+		if readMessage(control, &values) != nil || k.set(values) != nil {
 			return
 		}
 	}

@@ -2,40 +2,31 @@ package gateway
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"syscall"
 
+	"sbx/internal/attach"
 	"sbx/internal/hint"
-	"sbx/internal/text/units"
 )
 
-// On a control connection the run sends a hello, with the proxy's end of an
-// attachment and a standInFile riding on its first byte. The service sends one
-// result to accept or refuse it, one if it begins to stop, and one when the last
-// row is committed. Then it hangs up. In between, the run sends the values of
-// its secrets whenever they change.
+// On a control connection the run sends a hello, with two descriptors: the proxy's
+// end of an attachment, and a standInFile. The service sends one result to accept
+// or refuse it, one if it begins to stop, and one when the last row is committed.
+// Then it closes the connection. In between, the run sends the values of its
+// secrets whenever they change.
 //
-// A message is the magic, a byte of version, a big-endian 32-bit length and JSON.
-const (
-	magic      = "sbxp"
-	version    = 2
-	headerSize = len(magic) + 5
-	maxBody    = 1 << 20
-)
-
+// Each message is JSON, in the framing of package attach.
 type message interface{ hello | result | secretValues }
 
 // A result is an error on its way to the run. The zero value is success.
 type result struct {
 	Error, Hint string
-	Draining    bool   `json:",omitempty"` // another result follows
-	Refused     string `json:",omitempty"` // names a secret that Renews; another result follows
+	Draining    bool   // another result follows
+	Refused     string // names a secret that Renews; another result follows
 }
 
 var errDraining = errors.New("it is stopping")
@@ -50,64 +41,53 @@ func (r result) err() error {
 	return hint.With(errors.New(r.Error), r.Hint)
 }
 
-func writeResult(w io.Writer, outcome error) error {
+func writeResult(control *net.UnixConn, outcome error) error {
 	var r result
 	if outcome != nil {
 		r = result{Error: outcome.Error(), Hint: hint.Of(outcome)}
 	}
-	return writeMessage(w, r)
+	return writeMessage(control, r)
 }
 
-func writeMessage[M message](w io.Writer, m M) error {
-	b, err := encode(m)
-	if err == nil {
-		_, err = w.Write(b)
-	}
-	return err
-}
-
-func encode[M message](m M) ([]byte, error) {
+func writeMessage[M message](control *net.UnixConn, m M, files ...syscall.Conn) error {
 	body, err := json.Marshal(m)
 	if err != nil {
-		return nil, err
-	}
-	if len(body) > maxBody {
-		return nil, tooLarge(int64(len(body)))
-	}
-	header := binary.BigEndian.AppendUint32(append([]byte(magic), version), uint32(len(body)))
-	return append(header, body...), nil
-}
-
-func tooLarge(size int64) error {
-	return hint.With(fmt.Errorf("a message of %s is over the limit of %s", units.Bytes(size), units.Bytes(maxBody)),
-		"move rules from flags and the profile to a list")
-}
-
-// readMessage reads one message and nothing after it.
-func readMessage[M message](r io.Reader, m *M) error {
-	var header [headerSize]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return err
 	}
-	theirs, size := header[len(magic)], binary.BigEndian.Uint32(header[len(magic)+1:])
-	switch {
-	case string(header[:len(magic)]) != magic:
-		return hint.With(errors.New("the other side does not speak the protocol of `sbx proxy`"),
-			"the socket is for `sbx run --proxy` alone; other clients use --listen")
-	case theirs != version:
-		return hint.With(fmt.Errorf("one side speaks protocol version %d, and the other %d", theirs, version),
-			"restart `sbx proxy` with the release of sbx that starts the run")
-	case size > maxBody:
-		return tooLarge(int64(size))
+	return explainFraming(attach.Send(control, body, files...))
+}
+
+// readMessage reads a message that needs no descriptors.
+func readMessage[M message](control *net.UnixConn, m *M) error {
+	body, files, err := attach.Receive(control)
+	if err != nil {
+		return explainFraming(err)
 	}
-	body := make([]byte, size)
-	if _, err := io.ReadFull(r, body); err != nil {
-		return err
-	}
-	// A field that this release does not know may be a restriction.
+	attach.CloseAll(files)
+	return decode(body, m)
+}
+
+// decode refuses a field that this release does not know, which may be a restriction.
+func decode[M message](body []byte, m *M) error {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	return decoder.Decode(m)
+}
+
+const useOneRelease = "restart `sbx proxy` with the release of sbx that starts the run"
+
+// explainFraming adds the next step to an error of package attach.
+func explainFraming(err error) error {
+	switch {
+	case errors.Is(err, attach.ErrNotSbx):
+		return hint.With(errors.New("the other side does not speak the protocol of `sbx proxy`"),
+			"the socket is for `sbx run --proxy` alone; other clients use --listen")
+	case errors.As(err, new(attach.VersionError)):
+		return hint.With(err, useOneRelease)
+	case errors.As(err, new(attach.SizeError)):
+		return hint.With(err, "move rules from flags and the profile to a list")
+	}
+	return err
 }
 
 func writeHello(control *net.UnixConn, client Client, attachment *net.UnixConn, standIns *os.File) error {
@@ -115,40 +95,19 @@ func writeHello(control *net.UnixConn, client Client, attachment *net.UnixConn, 
 	if err != nil {
 		return err
 	}
-	b, err := encode(h)
-	if err != nil {
-		return err
-	}
-	raw, err := attachment.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var n int
-	controlErr := raw.Control(func(fd uintptr) {
-		n, _, err = control.WriteMsgUnix(b, syscall.UnixRights(int(fd), int(standIns.Fd())), nil)
-	})
-	if err = errors.Join(controlErr, err); err == nil && n < len(b) {
-		_, err = control.Write(b[n:])
-	}
-	return err
+	return writeMessage(control, h, attachment, standIns)
 }
 
 // readHello returns io.EOF if the other side only came to see who is there.
 // The attachment and the caller's standInFile are then to be closed.
 func readHello(control *net.UnixConn) (caller, *net.UnixConn, error) {
-	first, rights := make([]byte, 1), make([]byte, syscall.CmsgSpace(2*4))
-	n, rightsSize, _, _, err := control.ReadMsgUnix(first, rights) // marks descriptors close-on-exec
+	body, files, err := attach.Receive(control)
 	if err != nil {
-		return caller{}, nil, err
+		return caller{}, nil, explainFraming(err)
 	}
-	files := parseRights(rights[:rightsSize])
-	defer func() {
-		for _, file := range files {
-			file.Close()
-		}
-	}()
+	defer func() { attach.CloseAll(files) }()
 	var h hello
-	if err := readMessage(io.MultiReader(bytes.NewReader(first[:n]), control), &h); err != nil {
+	if err := decode(body, &h); err != nil {
 		return caller{}, nil, err
 	}
 	client, err := h.caller()
@@ -169,15 +128,4 @@ func readHello(control *net.UnixConn) (caller, *net.UnixConn, error) {
 	}
 	client.standIns.file, files = files[1], files[:1]
 	return client, attachment, nil
-}
-
-func parseRights(b []byte) (files []*os.File) {
-	messages, _ := syscall.ParseSocketControlMessage(b) // the kernel wrote it
-	for _, m := range messages {
-		fds, _ := syscall.ParseUnixRights(&m) // other kinds carry no descriptor
-		for _, fd := range fds {
-			files = append(files, os.NewFile(uintptr(fd), "attachment"))
-		}
-	}
-	return files
 }

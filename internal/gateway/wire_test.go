@@ -1,37 +1,34 @@
 package gateway
 
 import (
-	"bytes"
-	"encoding/binary"
 	"reflect"
 	"testing"
 )
 
-// FuzzMessage reads its input as it is, and as the body of each kind of message.
+// FuzzMessage reads its input as the body of each kind of message.
 func FuzzMessage(f *testing.F) {
-	f.Add(must(encode(result{Error: "no", Hint: "ask"})))
+	f.Add([]byte(`{"Error":"no","Hint":"ask"}`))
 	f.Add([]byte(`["dmFsdWU=", null]`))
 	f.Add([]byte(`{"Run":"k3f9","Log":"L2xvZw==","Lists":["@npm"],"Mode":"ask","HostPorts":[5432],"Authority":"MAA="}`))
 	f.Add([]byte(`{"Rules":[{"Pattern":"*.a.test:22","Deny":true,"Expires":"2030-01-07T00:00:00Z","Methods":["GET"],"Paths":["/a/*"]}],
 		"Secrets":[{"Name":"KEY","Placeholder":"x","Hosts":["a.test"]}],"Values":["dg=="]}`))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		framed := append(binary.BigEndian.AppendUint32(append([]byte(magic), version), uint32(len(input))), input...)
-		for _, wire := range [][]byte{input, framed} {
-			_ = readMessage(bytes.NewReader(wire), new(result))
-			keys := keyring{size: 2}
-			keys.follow(bytes.NewReader(wire))
-			var h hello
-			if readMessage(bytes.NewReader(wire), &h) != nil {
-				continue
-			}
-			first, err := h.caller()
-			if err != nil {
-				continue
-			}
-			again, err := must(newHello(first.Client)).caller()
-			if err != nil || !reflect.DeepEqual(again.Source.Rules, first.Source.Rules) || len(again.Secrets) != len(h.Secrets) {
-				t.Errorf("%+v is passed on as %+v, %v", first.Client, again.Client, err)
-			}
+		_ = decode(input, new(result))
+		var values secretValues
+		if keys := (keyring{size: 2}); decode(input, &values) == nil {
+			_ = keys.set(values)
+		}
+		var h hello
+		if decode(input, &h) != nil {
+			return
+		}
+		first, err := h.caller()
+		if err != nil {
+			return
+		}
+		again, err := must(newHello(first.Client)).caller()
+		if err != nil || !reflect.DeepEqual(again.Source.Rules, first.Source.Rules) || len(again.Secrets) != len(h.Secrets) {
+			t.Errorf("%+v is passed on as %+v, %v", first.Client, again.Client, err)
 		}
 	})
 }
