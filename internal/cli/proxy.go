@@ -2,18 +2,16 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/config"
 	"sbx/internal/gateway"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -52,10 +50,15 @@ func serveProxy(c *cli.Context) error {
 		return err
 	}
 	// Before the socket exists, so that no signal leaves it behind.
-	stops := make(chan os.Signal, 2)
-	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT)
-	defer signal.Stop(stops)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader may want only the first lines
+	stops := make(chan struct{}, 2)
+	stopCatching := term.OnSignal(func(syscall.Signal) {
+		select {
+		case stops <- struct{}{}:
+		default:
+		}
+	}, syscall.SIGTERM, syscall.SIGINT)
+	defer stopCatching()
+	term.IgnoreSIGPIPE() // a reader may want only the first lines
 
 	s, err := gateway.Open(c.Context, options)
 	if err != nil {
@@ -66,28 +69,7 @@ func serveProxy(c *cli.Context) error {
 		where += fmt.Sprintf("listening on %s, as run %s\n", addr, s.Run())
 	}
 	fmt.Fprint(c.App.Writer, where)
-
-	ctx, cut := context.WithCancel(c.Context)
-	defer cut()
-	served := make(chan error, 1)
-	go func() { served <- s.Serve(ctx) }()
-	select {
-	case err := <-served:
-		return err
-	case <-stops:
-	}
-	s.Drain()
-	limit := options.Settings.Proxy.Drain
-	notice(c, "stopping; open connections have %s to finish, or until a second signal", units.Duration(limit))
-	select {
-	case err := <-served:
-		return err
-	case <-stops:
-	case <-time.After(limit):
-	}
-	signal.Stop(stops) // should the log hang, one more signal kills
-	cut()
-	return <-served
+	return s.ServeUntil(c.Context, stops, stopCatching) // should the log hang, one more signal kills
 }
 
 func serviceOptions(c *cli.Context) (o gateway.Options, err error) {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +16,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/config/parentproxy"
+	"sbx/internal/text/units"
 	"sbx/proxy"
 )
 
@@ -174,6 +176,33 @@ func (s *Service) Serve(ctx context.Context) error {
 		return errors.Join(err, s.release(1))
 	}
 	return s.release(0)
+}
+
+// ServeUntil is Serve with a graceful stop. The first value from stops drains
+// the service. A second, or the end of the time that the settings give, makes it
+// call beforeClose and close the connections that are left.
+func (s *Service) ServeUntil(ctx context.Context, stops <-chan struct{}, beforeClose func()) error {
+	ctx, closeAll := context.WithCancel(ctx)
+	defer closeAll()
+	served := make(chan error, 1)
+	go func() { served <- s.Serve(ctx) }()
+	select {
+	case err := <-served:
+		return err
+	case <-stops:
+	}
+	s.Drain()
+	limit := s.options.Settings.Proxy.Drain
+	s.options.Notice(fmt.Sprintf("stopping; open connections have %s to finish, or until a second signal", units.Duration(limit)))
+	select {
+	case err := <-served:
+		return err
+	case <-stops:
+	case <-time.After(limit):
+	}
+	beforeClose()
+	closeAll()
+	return <-served
 }
 
 // Drain removes the socket and stops taking runs, connections and requests.
