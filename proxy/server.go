@@ -61,7 +61,6 @@ type Server struct {
 
 	names, parents nameCache
 	own            ownCache
-	burst          burst
 	connections    atomic.Int64 // of all sessions
 
 	// Tests replace what only the kernel and root can arrange.

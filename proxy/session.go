@@ -168,7 +168,6 @@ func (s *session) note(req Request, remark error) error {
 
 func (s *session) track(f *flow) {
 	s.work.Add(1)
-	s.server.burst.note()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.flows[f] = struct{}{}
