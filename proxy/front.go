@@ -16,7 +16,10 @@ import (
 )
 
 const (
+	// With maxConnections, these bound the memory that a session's headers take.
+	// Lines count apart, since a parsed line costs far more than its text.
 	maxHeaderBytes = 64 << 10
+	maxHeaderLines = 1000
 
 	// idleTimeout ends a client's connection between plain requests.
 	idleTimeout = 5 * time.Minute

@@ -43,7 +43,6 @@ var errHelloCutShort = errors.New("the client closed in the middle of a TLS hand
 type helloGate struct {
 	port  uint16
 	check func(name allowlists.Target) error
-	scale *scale // optional
 
 	accepted atomic.Bool // set by helloReply
 
@@ -66,9 +65,6 @@ func (g *helloGate) feed(chunk []byte) (send []byte, done bool, err error) {
 		case verdict == incomplete:
 			send, g.held = g.held[:cleared], g.held[cleared:]
 			g.scanned -= cleared
-			if g.scale.clear(); !g.scale.grow(len(g.held) + len(g.hello)) {
-				return nil, false, errHeavyHeaders
-			}
 			return send, false, nil
 		case verdict == malformed, verdict == notTLS && len(g.hello) > 0:
 			return nil, false, badHello("it has a record that does not belong")
@@ -96,7 +92,6 @@ func (g *helloGate) satisfied() bool {
 
 func (g *helloGate) open() (send []byte, done bool, err error) {
 	send, g.held = g.held, nil
-	g.scale.clear()
 	return send, true, nil
 }
 

@@ -1,22 +1,23 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
-	"io"
+	"errors"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
 )
 
-// guest is a client's connection while net/http serves it. Each header that is
-// read from it is weighed, and counts until its request has been answered.
+var errTooManyLines = errors.New("the request's header has too many lines")
+
+// guest is a client's connection while net/http serves it.
 type guest struct {
 	replay
-	scale scale
 
-	busy    atomic.Bool // what is read now is not a header
-	refused bool        // only a read of a header sets it
+	busy  atomic.Bool // what is read now is not a header
+	lines int         // of the header that is being read
 
 	used  func() bool // if set, it is called when a request begins
 	leave func()      // if set, it is called once the connection is closed
@@ -24,20 +25,19 @@ type guest struct {
 }
 
 func (s *session) newGuest(conn net.Conn, early []byte) *guest {
-	return &guest{replay: replay{&caller{Conn: conn, early: early}}, scale: scale{quota: &s.quota}}
+	return &guest{replay: replay{&caller{Conn: conn, early: early}}}
 }
 
+// Read fails if a header goes on past maxHeaderLines. net/http limits only its bytes.
 func (g *guest) Read(p []byte) (int, error) {
-	if g.refused {
-		return 0, io.EOF
+	if g.busy.Load() {
+		return g.replay.Read(p)
+	}
+	if g.lines > maxHeaderLines { // not after the read, which may end in a body
+		return 0, errTooManyLines
 	}
 	n, err := g.replay.Read(p)
-	if !g.busy.Load() && !g.scale.add(p[:n]) {
-		g.refused = true
-		g.scale.clear()
-		overloaded(errHeavyHeaders).send(g.Conn)
-		return 0, io.EOF // to which net/http has no answer of its own
-	}
+	g.lines += bytes.Count(p[:n], []byte{'\n'})
 	return n, err
 }
 
@@ -55,7 +55,6 @@ func (g *guest) finish() {
 	g.left.Do(func() {
 		g.begin()
 		g.Close()
-		g.scale.clear()
 		if g.leave != nil {
 			g.leave()
 		}
@@ -66,7 +65,7 @@ func (g *guest) finish() {
 func trackGuest(conn net.Conn, state http.ConnState) {
 	switch g := conn.(*guest); state {
 	case http.StateIdle:
-		g.scale.clear()
+		g.lines = 0
 		g.busy.Store(false)
 	case http.StateClosed:
 		g.finish()

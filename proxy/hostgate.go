@@ -21,7 +21,6 @@ type hostGate struct {
 	check  func(authority string) error
 	reply  *switchReply
 	strays *strayWatch // optional
-	scale  *scale      // optional
 
 	held []byte // read from in, and not yet sent
 }
@@ -98,9 +97,7 @@ func (g *hostGate) firstLine(opening bool) (string, error) {
 		} else if err != nil {
 			return "", err
 		}
-		if g.held = append(g.held, b); !g.scale.grow(1) {
-			return "", errHeavyHeaders
-		}
+		g.held = append(g.held, b)
 		switch blank := isBlank(rune(b)); {
 		case blank && len(line) == 0:
 			continue
@@ -258,9 +255,6 @@ func (g *hostGate) line() (string, error) {
 		if line = append(line, part...); len(g.held)+len(line) > maxHeaderBytes {
 			return "", badHTTP("its header is too large")
 		}
-		if !g.scale.add(part) {
-			return "", errHeavyHeaders
-		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
 			return string(line), err
 		}
@@ -270,7 +264,6 @@ func (g *hostGate) line() (string, error) {
 func (g *hostGate) release() error {
 	err := g.pump.write(g.held)
 	g.held = nil
-	g.scale.clear()
 	return err
 }
 

@@ -104,9 +104,6 @@ func (g *hostGate) hold(n int) ([]byte, error) {
 	if len(g.held)+n > maxHeaderBytes {
 		return nil, badHTTP("its header is too large")
 	}
-	if !g.scale.grow(n) {
-		return nil, errHeavyHeaders
-	}
 	b := make([]byte, n)
 	_, err := io.ReadFull(g.in, b)
 	g.held = append(g.held, b...)

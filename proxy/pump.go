@@ -37,7 +37,6 @@ type pump struct {
 	count     *atomic.Int64
 	quota     *quota
 	filter    filter
-	scale     scale // weighs what is held back
 	dstFailed bool
 	ended     atomic.Bool
 	whole     atomic.Bool // it has passed on all up to the end of src

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -22,19 +21,9 @@ const (
 
 	// fewConnections is what a session may still open when descriptors run low.
 	fewConnections = 32
-
-	// A header is weighed by its bytes and its lines, since a parsed line costs
-	// far more than its text. What it weighs above freeWeight is shared.
-	lineWeight   = 128
-	freeWeight   = 8 << 10
-	sharedWeight = 32 << 20
 )
 
-var (
-	errHeavyHeaders = hint.With(errors.New("this run has too many large headers under way"),
-		"let some of its requests finish, and try again")
-	errNoDescriptors = errors.New("sbx has run out of file descriptors (too many open files)")
-)
+var errNoDescriptors = errors.New("sbx has run out of file descriptors (too many open files)")
 
 const descriptorAdvice = "close some connections, or start sbx with a higher `ulimit -Hn`"
 
@@ -64,8 +53,8 @@ func (g *gauge) give(n int64) { g.Add(-n) }
 type quota struct {
 	server *Server
 
-	connections, weight, splices, refusals gauge
-	lookUps                                chan struct{} // holds a token for each
+	connections, splices, refusals gauge
+	lookUps                        chan struct{} // holds a token for each
 }
 
 // descriptorLimit is read late, since the runtime raises it as it starts.
@@ -98,35 +87,4 @@ func (q *quota) connect() *failure {
 func (q *quota) disconnect() {
 	q.connections.give(1)
 	q.server.connections.Add(-1)
-}
-
-// scale weighs one connection's header against its session's quota. A nil
-// scale takes anything.
-type scale struct {
-	quota  *quota
-	weight atomic.Int64
-}
-
-// add reports whether there is room for more of the header.
-func (s *scale) add(more []byte) bool {
-	return s.grow(len(more) + lineWeight*bytes.Count(more, []byte{'\n'}))
-}
-
-func (s *scale) grow(by int) bool {
-	if s == nil {
-		return true
-	}
-	after := s.weight.Add(int64(by))
-	shared := min(after-freeWeight, int64(by))
-	return shared <= 0 || s.quota.weight.Add(shared) <= sharedWeight
-}
-
-// clear is called once the header is let go, whether or not there was room.
-func (s *scale) clear() {
-	if s == nil {
-		return
-	}
-	if shared := s.weight.Swap(0) - freeWeight; shared > 0 {
-		s.quota.weight.give(shared)
-	}
 }

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -107,75 +108,36 @@ func TestEveryKindOfConnectionGivesItsRoomBack(t *testing.T) {
 	eventually(t, "none is counted", func() bool { return s.server.connections.Load() == 0 })
 }
 
-// heavyHeader is unfinished, and weighs a little over a megabyte.
-var heavyHeader = "GET http://a.test/ HTTP/1.1\r\nHost: a.test\r\n" + strings.Repeat("a:b\r\n", 8000)
+func headerOf(lines int) string {
+	return "GET http://a.test/ HTTP/1.1\r\nHost: a.test\r\n" + strings.Repeat("a:b\r\n", lines-2)
+}
 
-func TestSlowHeadersShareABudget(t *testing.T) {
-	const flood = 40
-	for name, first := range map[string]string{"new": "", "kept alive": get("a.test")} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t, "a.test")
-			r.web(publicIP, greet)
-			var clients []*peer
-			refusals := make(chan string, flood)
-			for range flood {
-				client := r.send(first)
-				if first != "" {
-					client.wantReply(http.StatusOK, "").text()
-				}
-				client.say(heavyHeader)
-				clients = append(clients, client)
-				go func() {
-					if resp, err := http.ReadResponse(client.in, nil); err == nil {
-						refusals <- resp.Header.Get(reasonHeader)
-						resp.Body.Close()
-					}
-				}()
-			}
-			if reason := await(t, refusals); reason != "overloaded" {
-				t.Errorf("refused with %q", reason)
-			}
-			if status := r.status(get("a.test")); status != http.StatusOK {
-				t.Errorf("a small header got status %d", status)
-			}
-			r.wantRoomForAnother(heavyHeader + "\r\n")
+func TestUnfinishedHeadersAreBounded(t *testing.T) {
+	r := newRig(t, "a.test")
+	r.web(publicIP, greet)
+	for header, status := range map[string]int{
+		headerOf(maxHeaderLines + 1):                        http.StatusBadRequest,
+		headerOf(2) + strings.Repeat("a", 2*maxHeaderBytes): http.StatusRequestHeaderFieldsTooLarge,
+	} {
+		r.send(header).wantReply(status, "")
 
-			for _, client := range clients {
-				client.Close()
-			}
-			eventually(t, "a heavy header passes", func() bool { return r.status(heavyHeader+"\r\n") == http.StatusOK })
-		})
+		keptAlive := r.send(get("a.test"))
+		keptAlive.wantReply(http.StatusOK, "").text()
+		keptAlive.say(header)
+		keptAlive.wantReply(status, "")
 	}
 }
 
-func TestBodiesAndAnsweredHeadersWeighNothing(t *testing.T) {
+func TestBodiesAndEarlierHeadersCountAsNoLines(t *testing.T) {
 	r := newRig(t, "a.test")
-	r.web(publicIP, func(_ http.ResponseWriter, r *http.Request) { must(0, r.ParseForm()) })
-	client, body := r.send(""), strings.Repeat("\n", 2*sharedWeight/lineWeight)
-	client.say(fmt.Sprintf("POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: %d\r\n\r\n%s", len(body), body))
+	r.web(publicIP, func(_ http.ResponseWriter, r *http.Request) { must(io.Copy(io.Discard, r.Body)) })
+	client, body := r.send(""), strings.Repeat("\n", 100*maxHeaderLines)
+	client.say(fmt.Sprintf("POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\nContent-Length: %d\r\n\r\n%s", len(body), body))
 	client.wantReply(http.StatusOK, "").text()
-	for range 40 {
-		client.say(heavyHeader + "\r\n")
+	for range 3 {
+		client.say(headerOf(maxHeaderLines) + "\r\n")
 		client.wantReply(http.StatusOK, "").text()
 	}
-}
-
-func TestCapturedHeadersShareTheBudget(t *testing.T) {
-	s := newSandbox(t, "a.test")
-	s.origin(publicIP, echo)
-	for range 40 {
-		s.visit("a.test", 80, heavyHeader)
-	}
-	eventually(t, "one is closed", func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, row := range s.rows {
-			if row.Err != nil && strings.Contains(row.Err.Error(), "too many large headers") {
-				return true
-			}
-		}
-		return false
-	})
 }
 
 func TestRunningOutOfDescriptorsIsExplained(t *testing.T) {

@@ -80,7 +80,6 @@ func (r *relay) settle(p *pump, err error) {
 func (r *relay) end(err error) {
 	r.unwatch()
 	r.closeBoth()
-	r.up.scale.clear()
 	r.done(r.flow.cause(err))
 }
 
@@ -112,8 +111,6 @@ func (f *flow) inspect(up, back *pump, early []byte) (run func() error) {
 		return run
 	}
 	hellos := &helloGate{port: f.request.Target.Port(), check: f.checkServerName}
-	up.scale.quota = up.quota
-	hellos.scale = &up.scale
 	up.filter, back.filter = hellos, &helloReply{gate: hellos}
 	check := f.checkHost
 	switch {
@@ -127,7 +124,6 @@ func (f *flow) inspect(up, back *pump, early []byte) (run func() error) {
 	back.filter = replies
 	return func() error {
 		gate := newHostGate(up, early, replies, check)
-		gate.scale = &up.scale
 		gate.strays = f.strays
 		err := gate.run()
 		// Later on, an answer could land in the middle of a response.
