@@ -65,7 +65,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	}
 	n, err := u.body.Read(p)
 	u.flow.up.Add(int64(n))
-	u.flow.strays.see(p[:n])
+	u.flow.strays.Scan(p[:n])
 	if errors.Is(err, io.EOF) {
 		u.finished.Store(true)
 	} else if err != nil && !u.unwanted.Load() {

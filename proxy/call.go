@@ -41,7 +41,7 @@ func (s *session) screen(rules *allowlists.Set, req *Request, c *call) *denial {
 	r := c.request
 	c.request, c.path = nil, c.rawPath
 	c.methods, c.webSocket = methodsOf(r), wantsWebSocket(r.Header)
-	req.Stray = s.vault.strays(s.secretsOf(req.Target, c.secure()), r)
+	req.Stray = s.secrets.Misdirected(req.Target, c.secure(), r)
 
 	if c.interior != nil {
 		if denied := c.interior.check(r); denied != nil {
@@ -71,7 +71,7 @@ func (s *session) screen(rules *allowlists.Set, req *Request, c *call) *denial {
 			req.Decision = decision
 		}
 	}
-	if s.vault.foreign(s.secretsOf(req.Target, c.secure() && req.Target.Port() != httpPort), r) {
+	if s.secrets.HasForeignCredential(req.Target, c.secure(), r) {
 		return &denial{target: req.Target, decision: deniedFor(allowlists.ReasonCredential), detail: errForeign}
 	}
 	return nil

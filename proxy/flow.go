@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/proxy/internal/secrets"
 )
 
 var errOpaque = errors.New("it has request rules now, and this tunnel was opened without them")
@@ -22,7 +23,7 @@ type flow struct {
 	session *session
 	request Request
 	call    *call // nil for a tunnel
-	strays  *strayWatch
+	strays  *secrets.Watcher
 	client  net.Conn // only to tell whether it has hung up
 	parent  *parent  // nil if the target is dialled directly
 	local   net.Conn // to the target, if that is the sandbox itself
@@ -227,7 +228,7 @@ func (f *flow) end(status int, err error) {
 		BytesUp:   f.up.Load(),
 		BytesDown: f.down.Load(),
 		Duration:  time.Since(f.started),
-		Stray:     cmp.Or(f.request.Stray, f.strays.found()),
+		Stray:     cmp.Or(f.request.Stray, f.strays.Found()),
 		Err:       err,
 	}
 	f.mu.Lock()
@@ -251,6 +252,6 @@ func (f *flow) end(status int, err error) {
 	default:
 		outcome.Decision, outcome.Address, outcome.Err = denied.decision, denied.address, denied.detail
 	}
-	outcome.Err = f.session.concealError(outcome.Err)
+	outcome.Err = f.session.secrets.ScrubError(outcome.Err)
 	f.finish(outcome)
 }

@@ -10,6 +10,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"sbx/proxy/internal/secrets"
 )
 
 // hostGate carries a captured client's bytes for as long as they are plain
@@ -20,7 +22,7 @@ type hostGate struct {
 	in     *bufio.Reader
 	check  func(authority string) error
 	reply  *switchReply
-	strays *strayWatch // optional
+	strays *secrets.Watcher // optional
 
 	held []byte // read from in, and not yet sent
 }
@@ -36,7 +38,7 @@ func newHostGate(p *pump, early []byte, reply *switchReply, check func(string) e
 func (g *hostGate) run() error {
 	err := g.screen()
 	g.reply.stop()
-	g.strays.seeRequest(g.held) // which was refused
+	g.strays.ScanHeader(g.held) // which was refused
 	if errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
@@ -174,7 +176,7 @@ func (g *hostGate) request(line string, start requestLine) error {
 	} else if header.upgrade {
 		g.reply.expect("101")
 	}
-	g.strays.seeRequest(g.held)
+	g.strays.ScanHeader(g.held)
 	if err := g.release(); err != nil {
 		return err
 	}
@@ -276,7 +278,7 @@ func (g *hostGate) stream(n int64) error {
 	defer buffers.Put(buf)
 	for n > 0 {
 		size, err := g.in.Read(buf[:min(n, bufferSize)])
-		g.strays.see(buf[:size])
+		g.strays.Scan(buf[:size])
 		if err := cmp.Or(g.pump.write(buf[:size]), err); err != nil {
 			return err
 		}

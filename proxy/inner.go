@@ -9,8 +9,13 @@ import (
 	"sbx/allowlists"
 )
 
-// maxInnerNames bounds what one flow makes the sweep decide.
-const maxInnerNames = 64
+const (
+	httpPort  = 80
+	httpsPort = 443
+
+	// maxInnerNames bounds what one flow makes the sweep decide.
+	maxInnerNames = 64
+)
 
 // innerName is a host that a client named inside a flow to another.
 type innerName struct {

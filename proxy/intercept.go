@@ -33,7 +33,7 @@ func uninspectable(why string) error { return fmt.Errorf("%w: %s", errUninspecta
 
 // protects reports whether only requests that the proxy has read may reach target.
 func (s *session) protects(rules *allowlists.Set, target allowlists.Target, now time.Time) bool {
-	return rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect || s.guards(target)
+	return rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect || s.secrets.Intercepts(target)
 }
 
 // screenTunnel tells whether a tunnel that has been decided is intercepted, or
@@ -43,7 +43,7 @@ func (s *session) screenTunnel(rules *allowlists.Set, req Request) (intercepted 
 	case !req.Decision.Allowed():
 		return false, &denial{target: req.Target, decision: req.Decision}
 	case req.Decision.Reason == allowlists.ReasonHostPort:
-		intercepted = s.guards(req.Target)
+		intercepted = s.secrets.Intercepts(req.Target)
 	default:
 		intercepted = s.protects(rules, req.Target, req.Time)
 	}

@@ -75,7 +75,7 @@ func (front *front) exchange(w http.ResponseWriter, r *http.Request, c *call, cl
 	body.flow = f
 	x := &exchange{
 		flow: f, pool: front.pools.pick(f, multiplexed(r)), client: http.NewResponseController(w), upload: body,
-		multiplexed: multiplexed(r), guarded: s.vault.guards(s.secretsOf(f.request.Target, c.secure())),
+		multiplexed: multiplexed(r), guarded: s.secrets.Covers(f.request.Target, c.secure()),
 	}
 	out := x.outbound(r)
 	stop := context.AfterFunc(r.Context(), x.outwait)
@@ -182,7 +182,7 @@ func (x *exchange) fetch(out *http.Request) *http.Response {
 		err = denied
 	}
 	if err != nil {
-		x.failure = x.flow.session.concealFailure(x.flow.explain(err))
+		x.failure = x.flow.session.scrubFailure(x.flow.explain(err))
 		resp = x.failure.response()
 	}
 	x.response = resp
@@ -192,7 +192,7 @@ func (x *exchange) fetch(out *http.Request) *http.Response {
 
 // send returns the origin's response, fit for the client.
 func (x *exchange) send(out *http.Request) (*http.Response, error) {
-	if err := x.reveal(out); err != nil {
+	if err := x.injectSecrets(out); err != nil {
 		return nil, err
 	}
 	stop := x.upload.interruptOnCancel()
@@ -206,7 +206,7 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	case !prepareResponse(resp, wantsWebSocket(out.Header)):
 		err = errors.ErrUnsupported
 	default:
-		err = x.conceal(resp)
+		err = x.scrubSecrets(resp)
 	}
 	if err != nil {
 		resp.Body.Close()
@@ -268,7 +268,7 @@ func (x *exchange) upgrade(w http.ResponseWriter) {
 	reply.WriteString("\r\n")
 	var frames io.Reader = x.response.Body
 	if x.guarded {
-		frames = x.flow.session.vault.scrubFrames(frames)
+		frames = x.flow.session.secrets.ScrubFrames(frames)
 	}
 	switchProtocols(w, x.flow, upgradedConn{x.origin, frames}, http.StatusSwitchingProtocols, reply.Bytes())
 }

@@ -16,6 +16,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/attach"
+	"sbx/proxy/internal/secrets"
 )
 
 // sweepInterval is how often everything open is decided again.
@@ -31,7 +32,7 @@ type session struct {
 	Session
 	server  *Server
 	front   *front
-	vault   *vault
+	secrets *secrets.Set
 	lot     *lot
 	sandbox *attach.Dialer  // nil if the clients are in none
 	ctx     context.Context // the parent of every flow
@@ -51,7 +52,7 @@ type session struct {
 func (s *Server) serve(ctx context.Context, open *sockets, config Session) error {
 	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer end(nil)
-	session := &session{Session: config, server: s, sandbox: open.dialer, vault: newVault(config.Secrets), ctx: life, flows: make(map[*flow]struct{})}
+	session := &session{Session: config, server: s, sandbox: open.dialer, secrets: newSecretSet(config.Secrets), ctx: life, flows: make(map[*flow]struct{})}
 	session.standIns.resume(config.StandIns, config.KeepStandIn)
 	session.quota.server, session.quota.lookUps = s, make(chan struct{}, maxLookUps)
 	session.front = newFront(session)
@@ -123,14 +124,14 @@ func (s *session) admit(req Request, client net.Conn, c *call) (*flow, *failure)
 	if err != nil {
 		return nil, logFailure(err)
 	}
-	strays := s.watchStrays(req.Target, c != nil && c.secure())
+	strays := s.secrets.Watch(req.Target, c != nil && c.secure())
 	if denied != nil {
-		outcome := Outcome{Decision: req.Decision, Duration: time.Since(started), Stray: req.Stray, Err: s.concealError(remark)}
+		outcome := Outcome{Decision: req.Decision, Duration: time.Since(started), Stray: req.Stray, Err: s.secrets.ScrubError(remark)}
 		if req.Kind != KindTCP {
 			outcome.Status = http.StatusForbidden
 		} else if captured, ok := client.(*caller); ok && strays != nil && captured.speaksHTTP(s.ctx, moment) {
-			strays.seeRequest(captured.early)
-			outcome.Stray = strays.found()
+			strays.ScanHeader(captured.early)
+			outcome.Stray = strays.Found()
 		}
 		finish(outcome)
 		return nil, s.refusal(denied)

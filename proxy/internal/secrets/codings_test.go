@@ -1,4 +1,4 @@
-package proxy
+package secrets
 
 import (
 	"io"
@@ -17,7 +17,7 @@ func TestScrubDecodesWhatWasNotAskedFor(t *testing.T) {
 func TestScrubBoundsTheZstdWindow(t *testing.T) {
 	for window, fits := range map[string]bool{"\x68": true, "\x90": false} { // 8 and 256 MiB
 		frame := "\x28\xb5\x2f\xfd\x00" + window + "\x09\x00\x00x"
-		if _, err := io.ReadAll(must(scrubbedBody(vaultWith(vaultValue), "zstd", strings.NewReader(frame)))); (err == nil) != fits {
+		if _, err := io.ReadAll(must(scrubbedBody(setWith(testValue), "zstd", strings.NewReader(frame)))); (err == nil) != fits {
 			t.Errorf("window %q: got %v", window, err)
 		}
 	}

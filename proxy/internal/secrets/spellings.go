@@ -1,4 +1,4 @@
-package proxy
+package secrets
 
 import (
 	"encoding/base64"

@@ -1,4 +1,4 @@
-package proxy
+package secrets
 
 import (
 	"errors"
@@ -7,18 +7,21 @@ import (
 	"strings"
 )
 
-// scrubText returns text with placeholders in the place of secrets.
-func (v *vault) scrubText(text string) string {
-	if v == nil {
+// ScrubText returns text with placeholders in the place of secrets.
+func (s *Set) ScrubText(text string) string {
+	if s == nil {
 		return text
 	}
-	scrubbed, _ := v.matcher().replace(nil, []byte(text), false)
+	scrubbed, _ := s.matcher().replace(nil, []byte(text), false)
 	return string(scrubbed)
 }
 
-// scrubError is for errors of reading, which may quote what the origin sent.
-func (v *vault) scrubError(err error) error {
-	if text := v.scrubText(err.Error()); text != err.Error() {
+// ScrubError returns err, or a scrubbed copy if its text holds a secret's value.
+func (s *Set) ScrubError(err error) error {
+	if err == nil {
+		return nil
+	}
+	if text := s.ScrubText(err.Error()); text != err.Error() {
 		return errors.New(text)
 	}
 	return err
@@ -37,18 +40,21 @@ func askForScrubbable(h http.Header) {
 	h.Set("Accept-Encoding", coding)
 }
 
-// scrubResponse makes resp free of secrets, without waiting for its body. That
-// of a 101 is left for scrubFrames. After an error resp must not be passed on.
-func (v *vault) scrubResponse(resp *http.Response) error {
-	if v == nil {
+// ScrubResponse makes resp free of secrets, without waiting for its body. That
+// of a 101 is left for ScrubFrames. After an error resp must not be passed on.
+//
+// uploading, if not nil, reports whether the client is still sending. An origin
+// that pauses may then be waiting for it, so less is held back.
+func (s *Set) ScrubResponse(resp *http.Response, uploading func() bool) error {
+	if s == nil {
 		return nil
 	}
-	resp.Status = v.scrubText(resp.Status)
-	v.scrubHeader(resp.Header)
-	v.scrubHeader(resp.Trailer)
+	resp.Status = s.ScrubText(resp.Status)
+	s.scrubHeader(resp.Header)
+	s.scrubHeader(resp.Trailer)
 	resp.Header.Del("Accept-Ranges")
 	if resp.Request != nil {
-		v.cookies.note(resp.Request.URL.Hostname(), resp.Header)
+		s.cookies.record(resp.Request.URL.Hostname(), resp.Header)
 	}
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols:
@@ -59,7 +65,7 @@ func (v *vault) scrubResponse(resp *http.Response) error {
 	case resp.Body == nil || resp.Body == http.NoBody || resp.Request != nil && resp.Request.Method == http.MethodHead:
 		return nil
 	}
-	decoded, err := decodeBody(&trailerScrubber{v, resp, resp.Body}, resp.Header["Content-Encoding"])
+	decoded, err := decodeBody(&trailerScrubber{s, resp, resp.Body}, resp.Header["Content-Encoding"])
 	if err != nil {
 		return err
 	}
@@ -68,27 +74,30 @@ func (v *vault) scrubResponse(resp *http.Response) error {
 		resp.Header.Del(name)
 	}
 	resp.ContentLength = -1
-	resp.Body = &scrubReader{scrubber: scrubber{vault: v}, body: resp.Body, from: decoded, framed: isFramed(resp.Header.Get("Content-Type"))}
+	resp.Body = &scrubReader{
+		scrubber: scrubber{set: s}, body: resp.Body, from: decoded,
+		framed: isFramed(resp.Header.Get("Content-Type")), uploading: uploading,
+	}
 	return nil
 }
 
-func (v *vault) scrubHeader(h http.Header) {
+func (s *Set) scrubHeader(h http.Header) {
 	for name, values := range h {
-		if v.inHeaderName(name) {
+		if s.inHeaderName(name) {
 			delete(h, name)
 			continue
 		}
 		for i, value := range values {
-			values[i] = v.scrubText(value)
+			values[i] = s.ScrubText(value)
 		}
 	}
 }
 
 // inHeaderName ignores case, which net/http has changed in a name.
-func (v *vault) inHeaderName(name string) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for value := range v.known {
+func (s *Set) inHeaderName(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for value := range s.known {
 		if len(value) <= len(name) && strings.Contains(strings.ToLower(name), strings.ToLower(value)) {
 			return true
 		}
@@ -98,15 +107,15 @@ func (v *vault) inHeaderName(name string) bool {
 
 // A trailerScrubber reads a body, whose last Read fills in the trailer.
 type trailerScrubber struct {
-	vault *vault
-	resp  *http.Response
-	body  io.Reader
+	set  *Set
+	resp *http.Response
+	body io.Reader
 }
 
 func (t *trailerScrubber) Read(p []byte) (int, error) {
 	n, err := t.body.Read(p)
 	if err != nil {
-		t.vault.scrubHeader(t.resp.Trailer)
+		t.set.scrubHeader(t.resp.Trailer)
 	}
 	return n, err
 }

@@ -1,4 +1,4 @@
-package proxy
+package secrets
 
 import (
 	"encoding/base64"
@@ -16,7 +16,7 @@ var (
 	credentialHeaders = []string{
 		"authorization", "x-authorization", "api-key", "apikey", "api-token", "x-api-key", "x-apikey", "x-api-token",
 		"x-goog-api-key", "private-token", "job-token", "deploy-token", "x-access-token", "x-auth-token", "x-auth-key",
-		"x-token", "x-vault-token", "x-consul-token", "x-nuget-apikey", "x-jfrog-art-api", "x-figma-token",
+		"x-token", "x-set-token", "x-consul-token", "x-nuget-apikey", "x-jfrog-art-api", "x-figma-token",
 		"x-subscription-token", "x-amz-security-token", "x-functions-key", "ocp-apim-subscription-key",
 		"cf-aig-authorization", "circle-token", "dd-api-key", "dd-application-key", "fastly-key", "xi-api-key",
 	}
@@ -63,19 +63,25 @@ func parseCredential(value string) credential {
 	return c
 }
 
+// HasForeignCredential reports whether r must be refused, since it takes a
+// credential other than a placeholder to a host that has a secret.
+func (s *Set) HasForeignCredential(target allowlists.Target, secure bool, r *http.Request) bool {
+	return s.foreign(s.owner(target, secure && target.Port() != httpPort), r)
+}
+
 // foreign reports whether r carries a credential that is not one of t's
 // placeholders, although t takes no other. Cookies are left to inject.
-func (v *vault) foreign(t allowlists.Target, r *http.Request) bool {
-	if !v.exclusive(t) {
+func (s *Set) foreign(t allowlists.Target, r *http.Request) bool {
+	if !s.exclusive(t) {
 		return false
 	}
 	for name, values := range r.Header {
-		if isCredentialHeader(name) && slices.ContainsFunc(values, func(value string) bool { return !v.accepts(t, parseCredential(value)) }) {
+		if isCredentialHeader(name) && slices.ContainsFunc(values, func(value string) bool { return !s.accepts(t, parseCredential(value)) }) {
 			return true
 		}
 	}
 	if user := r.URL.User; user != nil {
-		if password, _ := user.Password(); !v.accepts(t, credential{basic: true, user: user.Username(), password: password}) {
+		if password, _ := user.Password(); !s.accepts(t, credential{basic: true, user: user.Username(), password: password}) {
 			return true
 		}
 	}
@@ -85,7 +91,7 @@ func (v *vault) foreign(t allowlists.Target, r *http.Request) bool {
 		name, _, _ = strings.Cut(strings.ToLower(unescapeQuery(name)), "[") // as in access_token[]
 		name, value = strings.TrimSpace(name), unescapeQuery(value)
 		named := slices.Contains(credentialParameters, name) || slices.Contains(ambiguousParameters, name) && mayBeToken(value)
-		if named && !v.accepts(t, credential{token: value}) {
+		if named && !s.accepts(t, credential{token: value}) {
 			return true
 		}
 	}
@@ -94,9 +100,9 @@ func (v *vault) foreign(t allowlists.Target, r *http.Request) bool {
 }
 
 // accepts reports whether c is empty, or a placeholder of t and nothing more.
-func (v *vault) accepts(t allowlists.Target, c credential) bool {
+func (s *Set) accepts(t allowlists.Target, c credential) bool {
 	ours := func(text string) bool {
-		_, ok := v.secretFor(t, text)
+		_, ok := s.secretFor(t, text)
 		return ok
 	}
 	switch {
@@ -123,10 +129,26 @@ func unescapeQuery(text string) string {
 	return text
 }
 
+// PrepareRequest makes out fit for target, if that has a secret. Only a secure
+// request gets the value.
+func (s *Set) PrepareRequest(target allowlists.Target, secure bool, out *http.Request) error {
+	if secure {
+		return s.inject(target, out)
+	}
+	owner := s.owner(target, false)
+	if s.exclusive(owner) {
+		s.cookies.filter(target.Host(), out.Header)
+	}
+	if s.hasSecret(owner) {
+		askForScrubbable(out.Header)
+	}
+	return nil
+}
+
 // inject puts t's secrets in the place of their placeholders, and asks for a
 // response that can be scrubbed. out must go to t over verified TLS.
-func (v *vault) inject(t allowlists.Target, out *http.Request) error {
-	if !v.guards(t) {
+func (s *Set) inject(t allowlists.Target, out *http.Request) error {
+	if !s.hasSecret(t) {
 		return nil
 	}
 	header := out.Header.Clone() // the client's request may share the map, and keeps its placeholders
@@ -136,21 +158,21 @@ func (v *vault) inject(t allowlists.Target, out *http.Request) error {
 		}
 		for i, value := range values {
 			var err error
-			if values[i], err = v.reveal(t, value); err != nil {
+			if values[i], err = s.substitute(t, value); err != nil {
 				return err
 			}
 		}
 	}
-	if v.exclusive(t) {
-		v.cookies.filter(t.Host(), header)
+	if s.exclusive(t) {
+		s.cookies.filter(t.Host(), header)
 	}
 	askForScrubbable(header)
 	out.Header = header
 	return nil
 }
 
-// reveal returns a credential header's value as t is to see it.
-func (v *vault) reveal(t allowlists.Target, header string) (string, error) {
+// substitute returns a credential header's value as t is to see it.
+func (s *Set) substitute(t allowlists.Target, header string) (string, error) {
 	c := parseCredential(header)
 	parts := []string{c.token}
 	if c.basic {
@@ -158,8 +180,8 @@ func (v *vault) reveal(t allowlists.Target, header string) (string, error) {
 	}
 	found := false
 	for i, part := range parts {
-		if s, ok := v.secretFor(t, part); ok {
-			value, err := v.value(s)
+		if secret, ok := s.secretFor(t, part); ok {
+			value, err := s.value(secret)
 			if err != nil {
 				return "", err
 			}
@@ -172,7 +194,7 @@ func (v *vault) reveal(t allowlists.Target, header string) (string, error) {
 	token := strings.Join(parts, ":")
 	if c.basic {
 		token = base64.StdEncoding.EncodeToString([]byte(token))
-		v.rememberBasic(token, c.token)
+		s.rememberBasic(token, c.token)
 	}
 	return c.scheme + token, nil
 }

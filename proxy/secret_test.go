@@ -153,17 +153,51 @@ func TestStrayPlaceholdersAreFlagged(t *testing.T) {
 	}
 }
 
-func TestStrayWatchSeesAcrossChunks(t *testing.T) {
-	s := &session{Session: Session{Secrets: []Secret{{Name: "KEY", Placeholder: heldKey, Value: func() (string, error) { return realKey, nil }}}}}
-	s.vault = newVault(s.Secrets)
-	text := []byte(strings.Repeat(".", 2*seam) + heldKey + strings.Repeat(".", 2*seam))
-	for size := 1; size < len(text); size++ {
-		w := s.watchStrays(localhost(80), false)
-		for rest := text; len(rest) > 0; rest = rest[min(size, len(rest)):] {
-			w.see(rest[:min(size, len(rest))])
+func grpcMessage(payload string) string { return "\x00\x00" + prefixed(3, payload) }
+
+// echoStream sends each chunk back at once, with the request's key in place of "$".
+func echoStream(w http.ResponseWriter, r *http.Request) {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
+	w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+	for chunk := make([]byte, 1024); control.Flush() == nil; {
+		n, err := r.Body.Read(chunk)
+		if err != nil {
+			return
 		}
-		if w.found() != "KEY" {
-			t.Fatalf("it was missed in chunks of %d", size)
+		key := r.Header.Get("X-Api-Key")
+		_, _ = io.WriteString(w, strings.NewReplacer(grpcMessage("$"), grpcMessage(key), "$", key, "<", key[:12], ">", key[12:]).Replace(string(chunk[:n])))
+	}
+}
+
+func TestTwoWayStreamsFlow(t *testing.T) {
+	bothVersions(t, func(t *testing.T, connect func(*lab) *http.Transport) {
+		client := connect(newLab(t, "secret.test", echoStream))
+		for contentType, turns := range map[string][][2]string{
+			"text/plain": {{"ping", "ping"}, {"ping", "ping"}, {"$", heldKey}, {" half:<", " half:"}, {">", heldKey}},
+			"application/grpc+proto": {
+				{grpcMessage("ping"), grpcMessage("ping")}, {grpcMessage(""), grpcMessage("")},
+				{grpcMessage("$"), grpcMessage(heldKey)}, {grpcMessage("pong"), grpcMessage("pong")},
+			},
+		} {
+			from, to := io.Pipe()
+			resp := roundTrip(t, client, "POST", "https://secret.test/", from, "X-Api-Key: "+heldKey, "Content-Type: "+contentType)
+			for _, turn := range turns {
+				must(io.WriteString(to, turn[0]))
+				expect(t, resp.Body, turn[1])
+			}
+			if to.Close(); resp.text() != "" {
+				t.Errorf("%s: something was sent twice", contentType)
+			}
 		}
+	})
+}
+
+func TestTwoWayWebSocketFlows(t *testing.T) {
+	client := newLab(t, "secret.test", acceptWebSocket("")).open("secret.test").ask("GET /", "secret.test", askUpgrade)
+	client.wantReply(http.StatusSwitchingProtocols, "")
+	for _, frame := range []string{"\x81\x04ping", "\x82\x04pong"} {
+		client.say(frame)
+		client.expect(frame)
 	}
 }

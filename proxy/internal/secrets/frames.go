@@ -1,4 +1,4 @@
-package proxy
+package secrets
 
 import (
 	"bufio"
@@ -27,13 +27,13 @@ const (
 
 var errBadFrame = errors.New("the origin sent a WebSocket frame that cannot be searched for secrets")
 
-// scrubFrames returns the frames that a WebSocket's origin sends, scrubbed also
+// ScrubFrames returns the frames that a WebSocket's origin sends, scrubbed also
 // across the fragments of a message.
-func (v *vault) scrubFrames(origin io.Reader) io.Reader {
-	if v == nil {
+func (s *Set) ScrubFrames(origin io.Reader) io.Reader {
+	if s == nil {
 		return origin
 	}
-	return &frameScrubber{origin: bufio.NewReader(origin), message: scrubber{vault: v}}
+	return &frameScrubber{origin: bufio.NewReader(origin), message: scrubber{set: s}}
 }
 
 type frameScrubber struct {
@@ -74,7 +74,7 @@ func (f *frameScrubber) advance() error {
 
 	switch {
 	case f.first&wsControl != 0: // may come between fragments, and is no part of their message
-		payload, _ := f.message.vault.matcher().replace(nil, f.piece, false)
+		payload, _ := f.message.set.matcher().replace(nil, f.piece, false)
 		f.write(f.first, payload[:min(len(payload), wsMaxShort)])
 	case f.left > 0:
 		f.write(f.first&^wsFinal, f.message.next(f.piece, true))

@@ -1,4 +1,4 @@
-package proxy
+package secrets
 
 import (
 	"bytes"
@@ -18,10 +18,10 @@ const (
 	maxMessagePiece   = 1 << 20 // a longer message is passed on in pieces, and keeps its length
 )
 
-// A scrubber scrubs a stream that comes in chunks. It asks the vault anew for
+// A scrubber scrubs a stream that comes in chunks. It asks the Set anew for
 // each, since a secret may be renewed while the stream lasts.
 type scrubber struct {
-	vault     *vault
+	set       *Set
 	held, out []byte
 	ahead     []byte // what pause has returned of held
 }
@@ -33,7 +33,7 @@ func (s *scrubber) next(chunk []byte, more bool) []byte {
 		chunk = s.held
 	}
 	var held []byte
-	s.out, held = s.vault.matcher().replace(s.out[:0], chunk, more)
+	s.out, held = s.set.matcher().replace(s.out[:0], chunk, more)
 	s.held = append(s.held[:0], held...)
 	sent := commonPrefix(s.out, s.ahead)
 	if s.ahead = s.ahead[sent:]; sent < len(s.out) {
@@ -45,7 +45,7 @@ func (s *scrubber) next(chunk []byte, more bool) []byte {
 // pause returns what may be sent of the held word, when the origin waits for the
 // client. The word stays held too, so a value that goes on later is still found.
 func (s *scrubber) pause() []byte {
-	m := s.vault.matcher()
+	m := s.set.matcher()
 	out, _ := m.replace(nil, s.held[:m.unfinished(s.held)], false)
 	sent := commonPrefix(out, s.ahead)
 	if sent < len(out) {
@@ -68,8 +68,8 @@ type scrubReader struct {
 	body io.Closer
 	from io.Reader
 
-	framed bool        // the body is a series of messages
-	twoWay func() bool // reports whether the client is still sending; optional
+	framed    bool        // the body is a series of messages
+	uploading func() bool // reports whether the client is still sending; optional
 
 	left    int64     // of the message that is being read
 	pending chan read // set while a read of from is under way
@@ -99,7 +99,7 @@ func (r *scrubReader) Read(p []byte) (int, error) {
 			r.ready = r.readMessage()
 		case r.pending != nil:
 			r.ready = r.take(<-r.pending)
-		case len(r.held) > 0 && r.twoWay != nil && r.twoWay():
+		case len(r.held) > 0 && r.uploading != nil && r.uploading():
 			r.ready = r.readOrPause()
 		default:
 			n, err := r.from.Read(p)
@@ -124,7 +124,7 @@ func (r *scrubReader) Close() error {
 // take scrubs the result of a read.
 func (r *scrubReader) take(got read) []byte {
 	if r.pending = nil; got.err != nil {
-		r.err = r.vault.scrubError(got.err)
+		r.err = r.set.ScrubError(got.err)
 	}
 	return r.next(got.chunk, got.err != io.EOF) //nolint:errorlint // a wrapped EOF is a body that broke off
 }
@@ -134,7 +134,7 @@ func (r *scrubReader) readOrPause() []byte {
 	done := make(chan read, 1)
 	r.pending = done
 	go func() {
-		chunk := make([]byte, bufferSize)
+		chunk := make([]byte, 32<<10)
 		n, err := r.from.Read(chunk)
 		done <- read{chunk[:n], err}
 	}()
@@ -172,4 +172,4 @@ func (r *scrubReader) readMessage() []byte {
 }
 
 // holding reports whether pause keeps something back.
-func (s *scrubber) holding() bool { return s.vault.matcher().unfinished(s.held) < len(s.held) }
+func (s *scrubber) holding() bool { return s.set.matcher().unfinished(s.held) < len(s.held) }
