@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -11,11 +10,8 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/proxy/internal/sniff"
 )
-
-// moment is how long a client may take to show that it speaks HTTP. One that
-// does has its request ready before it connects.
-const moment = 200 * time.Millisecond
 
 // serveCaptured serves a connection that the sandbox's kernel redirected.
 func (s *session) serveCaptured(conn net.Conn, leave func()) {
@@ -77,9 +73,9 @@ func (f *flow) connectFor(client *caller) (net.Conn, error) {
 	if f.parent == nil {
 		return f.connect()
 	}
-	patience := moment
+	patience := sniff.Delay
 	if f.request.Target.Port() == 80 {
-		if client.speaksHTTP(f.ctx, moment) {
+		if client.speaksHTTP(f.ctx, sniff.Delay) {
 			return f.connectToFront()
 		}
 		patience = f.session.server.clientTimeout() // browsers connect ahead of need
@@ -104,10 +100,8 @@ func (c *caller) speaksHTTP(ctx context.Context, patience time.Duration) bool {
 	defer func() { _ = c.SetReadDeadline(time.Time{}) }()
 	defer onCancel(ctx, func() { _ = c.SetReadDeadline(longAgo) })()
 	for {
-		line, _, whole := bytes.Cut(bytes.TrimLeft(c.early, blanks), []byte("\n"))
-		if whole || !mayBeRequestLine(line) || len(line) > maxHeaderBytes {
-			start, ok := parseRequestLine(string(line))
-			return whole && ok && start.method != http2Method
+		if yes, known := sniff.StartsHTTP1(c.early); known {
+			return yes
 		}
 		c.early = slices.Grow(c.early, 4096)
 		n, err := c.Read(c.early[len(c.early):cap(c.early)])
@@ -120,7 +114,7 @@ func (c *caller) speaksHTTP(ctx context.Context, patience time.Duration) bool {
 // refuse tells the client of a failure in the best way that it understands.
 func (c *caller) refuse(ctx context.Context, failed *failure) {
 	defer onCancel(ctx, func() { c.Close() })()
-	if !c.speaksHTTP(ctx, moment) {
+	if !c.speaksHTTP(ctx, sniff.Delay) {
 		reset(c.Conn)
 		return
 	}

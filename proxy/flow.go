@@ -13,6 +13,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/proxy/internal/secrets"
+	"sbx/proxy/internal/sniff"
 )
 
 var errOpaque = errors.New("it has request rules now, and this tunnel was opened without them")
@@ -238,9 +239,9 @@ func (f *flow) end(status int, err error) {
 
 	denied, isDenial := errors.AsType[*denial](err)
 	switch {
-	case errors.Is(err, errBadHello):
+	case errors.Is(err, sniff.ErrBadHello):
 		outcome.Decision = deniedFor(allowlists.ReasonServerName)
-	case errors.Is(err, errBadHTTP):
+	case errors.Is(err, sniff.ErrBadHTTP):
 		outcome.Decision = deniedFor(allowlists.ReasonHostHeader)
 	case errors.Is(err, errUninspectable):
 		outcome.Decision = deniedFor(allowlists.ReasonUninspectable)

@@ -13,12 +13,13 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
+	"sbx/proxy/internal/sniff"
 )
 
 const (
 	// With maxConnections, these bound the memory that a session's headers take.
 	// Lines count apart, since a parsed line costs far more than its text.
-	maxHeaderBytes = 64 << 10
+	maxHeaderBytes = sniff.MaxHeaderBytes
 	maxHeaderLines = 1000
 
 	// idleTimeout ends a client's connection between plain requests.

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"sbx/proxy/internal/sniff"
 )
 
 // hopByHop are the headers that concern one connection (RFC 9110, 7.6.1).
@@ -25,7 +27,7 @@ func removeHopByHop(h http.Header) {
 }
 
 // multiplexed reports whether r is a stream of HTTP/2, rather than its preface.
-func multiplexed(r *http.Request) bool { return r.ProtoMajor == 2 && r.Method != http2Method }
+func multiplexed(r *http.Request) bool { return r.ProtoMajor == 2 && r.Method != sniff.HTTP2Method }
 
 func wantsWebSocket(h http.Header) bool {
 	return httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade") &&

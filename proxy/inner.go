@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"sbx/allowlists"
+	"sbx/proxy/internal/sniff"
 )
 
 const (
@@ -39,12 +39,8 @@ func (f *flow) checkHost(authority string) error {
 }
 
 func (f *flow) hostIn(authority string) (innerName, error) {
-	port := f.request.Target.Port()
-	name, err := allowlists.ParseTarget(authority, port)
-	if err != nil || strings.ContainsFunc(authority, notVisibleASCII) {
-		return innerName{}, badHTTP("its host is not a host name")
-	}
-	return innerName{target: f.session.standIns.mapBack(name.WithPort(port)), where: allowlists.ReasonHostHeader}, nil
+	name, err := sniff.ParseHost(authority, f.request.Target.Port())
+	return innerName{target: f.session.standIns.mapBack(name), where: allowlists.ReasonHostHeader}, err
 }
 
 // checkUnprotected is checkHost for a CONNECT tunnel, in which plain HTTP may
@@ -117,7 +113,7 @@ func (f *flow) checkName(name innerName) error {
 	case !req.Decision.Allowed():
 		return &denial{target: name.target, decision: req.Decision, where: name.where}
 	case len(known) == maxInnerNames:
-		return badHTTP(fmt.Sprintf("the connection has named %d other hosts already", maxInnerNames))
+		return fmt.Errorf("%w: the connection has named %d other hosts already", sniff.ErrBadHTTP, maxInnerNames)
 	case name.waiver == allowlists.Learning:
 		// Or an allowed private server would lend out every site that it hosts.
 		if _, err := f.ensurePublic(f.ctx, name.target); err != nil {
@@ -148,8 +144,3 @@ func (f *flow) recordInner(denied *denial) error {
 	}
 	return fmt.Errorf("closed because %w", denied)
 }
-
-// notVisibleASCII finds what must not be in a name on the wire. A rule may be
-// spelt in Unicode, but the origin takes the bytes as they are, and so would
-// not see the name that was checked.
-func notVisibleASCII(r rune) bool { return r <= ' ' || r > '~' }

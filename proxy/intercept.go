@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,6 +11,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
+	"sbx/proxy/internal/sniff"
 )
 
 const (
@@ -85,7 +85,7 @@ func (f *flow) unwrap(client *caller) (inside *caller, secure bool, err error) {
 	switch {
 	case len(client.early) == 0:
 		return nil, false, nil
-	case client.early[0] != recordHandshake:
+	case !sniff.StartsTLS(client.early):
 		return nil, false, uninspectable("it is neither TLS nor HTTP/1")
 	}
 	conn, err := f.handshake(client)
@@ -95,7 +95,7 @@ func (f *flow) unwrap(client *caller) (inside *caller, secure bool, err error) {
 	inside, since := &caller{Conn: conn}, time.Now()
 	switch {
 	case inside.speaksHTTP(f.ctx, idleTimeout),
-		conn.ConnectionState().NegotiatedProtocol == alpnHTTP2 && bytes.HasPrefix(inside.early, []byte(http2Preface)):
+		conn.ConnectionState().NegotiatedProtocol == alpnHTTP2 && sniff.StartsHTTP2(inside.early):
 		return inside, true, nil
 	case len(inside.early) > 0:
 		return nil, false, uninspectable("what is inside the TLS is not HTTP")
@@ -153,7 +153,7 @@ func (f *flow) checkOwnName(serverName string) error {
 	if serverName == "" {
 		return nil
 	}
-	name, err := serverNameTarget(serverName, f.request.Target.Port())
+	name, err := sniff.ParseServerName(serverName, f.request.Target.Port())
 	if err != nil {
 		return err
 	}

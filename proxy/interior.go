@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"log"
@@ -10,6 +9,7 @@ import (
 	"sync"
 
 	"sbx/allowlists"
+	"sbx/proxy/internal/sniff"
 )
 
 // interior is the inside of an intercepted tunnel: a connection that carries
@@ -46,7 +46,7 @@ func (in *interior) serve() {
 	server.Protocols.SetUnencryptedHTTP2(in.secure) // as it looks from here
 
 	g := s.newGuest(in, nil)
-	if in.secure && bytes.HasPrefix(in.early, []byte(http2Preface)) {
+	if in.secure && sniff.StartsHTTP2(in.early) {
 		server.ConnState = nil
 		g.begin() // headers cannot be told from bodies here, and streams are counted instead
 	}
@@ -116,7 +116,7 @@ func (in *interior) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // names is ignored, since the origin is told the tunnel's.
 func (in *interior) check(r *http.Request) *denial {
 	target := in.tunnel.request.Target
-	if r.Method == http.MethodConnect || r.Method == http2Method {
+	if r.Method == http.MethodConnect || r.Method == sniff.HTTP2Method {
 		return &denial{
 			target: target, decision: deniedFor(allowlists.ReasonUninspectable),
 			detail: errors.New("it has request rules or a secret, so a connection to it cannot carry another"),
@@ -125,11 +125,11 @@ func (in *interior) check(r *http.Request) *denial {
 	if r.Host == "" {
 		return nil
 	}
-	name, err := allowlists.ParseTarget(r.Host, target.Port())
-	if err != nil || strings.ContainsFunc(r.Host, notVisibleASCII) {
+	name, err := sniff.ParseHost(r.Host, target.Port())
+	if err != nil {
 		return &denial{target: target, decision: deniedFor(allowlists.ReasonHostHeader), detail: errors.New("the request's host is not a host name")}
 	}
-	name = in.tunnel.session.standIns.mapBack(name.WithPort(target.Port()))
+	name = in.tunnel.session.standIns.mapBack(name)
 	if name == target || name.Local() && in.tunnel.toHostPort() {
 		return nil
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/proxy/internal/sniff"
 )
 
 // stint is how long a pump keeps its goroutine before it is parked in the lot.
@@ -19,16 +21,6 @@ const stint = 50 * time.Millisecond
 // errStintOver asks for a pump to be run again, on a new goroutine.
 var errStintOver = errors.New("the pump's stint is over")
 
-// filter inspects the opening of one direction.
-type filter interface {
-	// feed takes the next chunk, which it must not keep, and returns what may
-	// be sent now. Once done, it holds nothing and is not called again.
-	feed(chunk []byte) (send []byte, done bool, err error)
-
-	// end is called if the bytes run out first.
-	end() (send []byte, err error)
-}
-
 // pump is one direction of a tunnel. It holds a buffer only while it has bytes
 // to move, so that an idle tunnel costs little more than its two sockets.
 type pump struct {
@@ -36,7 +28,7 @@ type pump struct {
 	dst       net.Conn
 	count     *atomic.Int64
 	quota     *quota
-	filter    filter
+	filter    sniff.Filter // nil once it is done
 	dstFailed bool
 	ended     atomic.Bool
 	whole     atomic.Bool // it has passed on all up to the end of src
@@ -84,7 +76,7 @@ func (p *pump) run(early []byte) error {
 
 func (p *pump) forward(chunk []byte) error {
 	if p.filter != nil && len(chunk) > 0 {
-		send, done, err := p.filter.feed(chunk)
+		send, done, err := p.filter.Feed(chunk)
 		if err != nil {
 			return err
 		}
@@ -99,19 +91,24 @@ func (p *pump) flush() error {
 	if p.filter == nil {
 		return nil
 	}
-	rest, err := p.filter.end()
+	rest, err := p.filter.End()
 	if err != nil {
 		return err
 	}
 	return p.write(rest)
 }
 
-func (p *pump) write(chunk []byte) error {
-	if len(chunk) == 0 {
-		return nil
-	}
+// Write sends chunk, with no filter.
+func (p *pump) Write(chunk []byte) (int, error) {
 	n, err := p.dst.Write(chunk)
-	return p.wrote(int64(n), err)
+	return n, p.wrote(int64(n), err)
+}
+
+func (p *pump) write(chunk []byte) (err error) {
+	if len(chunk) > 0 {
+		_, err = p.Write(chunk)
+	}
+	return err
 }
 
 func (p *pump) wrote(n int64, err error) error {
@@ -140,12 +137,11 @@ func (p *pump) splice() error {
 
 // bulk returns how many bytes have arrived that no filter needs to see.
 func (p *pump) bulk() int {
-	replies, watching := p.filter.(*switchReply)
-	if p.src.raw == nil || p.filter != nil && !watching {
+	if p.src.raw == nil {
 		return 0
 	}
 	n := spliceable(p.src.raw)
-	if watching && !replies.indifferent() { // asked after they were counted
+	if p.filter != nil && !p.filter.Skippable() { // asked after they were counted
 		return 0
 	}
 	return n

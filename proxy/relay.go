@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"sync/atomic"
 	"time"
 
 	"sbx/allowlists"
+	"sbx/proxy/internal/sniff"
 )
 
 // drainTimeout bounds the delivery of the last bytes from a side that is gone.
@@ -110,8 +112,8 @@ func (f *flow) inspect(up, back *pump, early []byte) (run func() error) {
 	if f.toHostPort() || f.local != nil {
 		return run
 	}
-	hellos := &helloGate{port: f.request.Target.Port(), check: f.checkServerName}
-	up.filter, back.filter = hellos, &helloReply{gate: hellos}
+	hellos := sniff.NewHelloFilter(f.request.Target.Port(), f.checkServerName)
+	up.filter, back.filter = hellos, hellos.Replies()
 	check := f.checkHost
 	switch {
 	case f.request.Kind == KindTCP:
@@ -120,12 +122,15 @@ func (f *flow) inspect(up, back *pump, early []byte) (run func() error) {
 	default:
 		return run
 	}
-	replies := &switchReply{next: &helloReply{gate: hellos}}
-	back.filter = replies
+	hosts := sniff.NewHostFilter(hellos, check, f.strays)
+	back.filter = hosts.Replies()
 	return func() error {
-		gate := newHostGate(up, early, replies, check)
-		gate.strays = f.strays
-		err := gate.run()
+		rest, err := hosts.Copy(up, up.src.conn, early)
+		if err == nil {
+			return up.run(rest)
+		} else if errors.Is(err, io.EOF) {
+			return nil
+		}
 		// Later on, an answer could land in the middle of a response.
 		denied, ok := errors.AsType[*denial](err)
 		if ok && denied.where == allowlists.ReasonHostHeader && f.up.Load() == 0 && f.down.Load() == 0 {

@@ -17,6 +17,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/attach"
 	"sbx/proxy/internal/secrets"
+	"sbx/proxy/internal/sniff"
 )
 
 // sweepInterval is how often everything open is decided again.
@@ -129,7 +130,7 @@ func (s *session) admit(req Request, client net.Conn, c *call) (*flow, *failure)
 		outcome := Outcome{Decision: req.Decision, Duration: time.Since(started), Stray: req.Stray, Err: s.secrets.ScrubError(remark)}
 		if req.Kind != KindTCP {
 			outcome.Status = http.StatusForbidden
-		} else if captured, ok := client.(*caller); ok && strays != nil && captured.speaksHTTP(s.ctx, moment) {
+		} else if captured, ok := client.(*caller); ok && strays != nil && captured.speaksHTTP(s.ctx, sniff.Delay) {
 			strays.ScanHeader(captured.early)
 			outcome.Stray = strays.Found()
 		}

@@ -1,11 +1,11 @@
-package proxy
+package sniff
 
 import "sync"
 
-// switchReply is a filter on an origin's bytes. It holds nothing back, and sees
+// upgradeReply is a Filter on an origin's bytes. It holds nothing back, and sees
 // whether the answer to an upgrade or a CONNECT agrees to it.
-type switchReply struct {
-	next *helloReply // sees the same bytes, until it is done
+type upgradeReply struct {
+	next Filter // sees the same bytes, until it is done
 
 	mu      sync.Mutex
 	status  string // that would agree, or "" if nothing was asked
@@ -15,14 +15,14 @@ type switchReply struct {
 
 const statusStart = "HTTP/1.1 "
 
-func (r *switchReply) expect(status string) {
+func (r *upgradeReply) expect(status string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.status, r.seen = status, nil
 }
 
 // switched reports whether the origin has agreed, and forgets the question.
-func (r *switchReply) switched() bool {
+func (r *upgradeReply) switched() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	agreed := string(r.seen) == statusStart+r.status || string(r.seen) == "HTTP/1.0 "+r.status
@@ -30,15 +30,15 @@ func (r *switchReply) switched() bool {
 	return agreed
 }
 
-func (r *switchReply) stop() {
+func (r *upgradeReply) stop() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stopped = true
 }
 
-func (r *switchReply) feed(chunk []byte) (send []byte, done bool, err error) {
+func (r *upgradeReply) Feed(chunk []byte) (send []byte, done bool, err error) {
 	if r.next != nil {
-		if _, done, _ := r.next.feed(chunk); done {
+		if _, done, _ := r.next.Feed(chunk); done {
 			r.next = nil
 		}
 	}
@@ -50,12 +50,12 @@ func (r *switchReply) feed(chunk []byte) (send []byte, done bool, err error) {
 	return chunk, r.stopped && r.next == nil, nil
 }
 
-// indifferent reports whether bytes that have arrived by now may pass unseen.
-// They cannot answer a question that is yet to be sent.
-func (r *switchReply) indifferent() bool {
+// Skippable is true between upgrades: bytes that have already arrived cannot
+// answer a request that is yet to be sent.
+func (r *upgradeReply) Skippable() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.next == nil && r.status == ""
 }
 
-func (r *switchReply) end() ([]byte, error) { return nil, nil }
+func (r *upgradeReply) End() ([]byte, error) { return nil, nil }

@@ -1,22 +1,24 @@
-package proxy
+package sniff
 
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
-	"log"
 	"math/rand/v2"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"sbx/allowlists"
 )
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
 
 // prefixed returns s after its length, in size bytes.
 func prefixed(size int, s string) string {
@@ -56,21 +58,21 @@ func serverHelloWith(random string) string { return "\x02" + prefixed(3, "\x03\x
 
 var errForbidden = errors.New("forbidden name")
 
-func newGate() *helloGate {
-	return &helloGate{port: 443, check: func(name allowlists.Target) error {
+func allowingA() *HelloFilter {
+	return NewHelloFilter(443, func(name allowlists.Target) error {
 		if name.Host() != "a.test" {
 			return errForbidden
 		}
 		return nil
-	}}
+	})
 }
 
 // drip feeds input to a filter in pieces, and returns what it lets through.
-func drip(f filter, input string, size func() int) (sent string, done bool, err error) {
+func drip(f Filter, input string, size func() int) (sent string, done bool, err error) {
 	for input != "" && !done && err == nil {
 		n := min(size(), len(input))
 		var out []byte
-		out, done, err = f.feed([]byte(input[:n]))
+		out, done, err = f.Feed([]byte(input[:n]))
 		sent, input = sent+string(out), input[n:]
 	}
 	if done {
@@ -82,7 +84,7 @@ func drip(f filter, input string, size func() int) (sent string, done bool, err 
 // cuts are ways for TCP to divide a stream.
 func cuts() []func() int {
 	random := rand.New(rand.NewPCG(1, 2))
-	return []func() int{func() int { return bufferSize }, func() int { return 1 }, func() int { return 1 + random.IntN(20) }}
+	return []func() int{func() int { return 32 << 10 }, func() int { return 1 }, func() int { return 1 + random.IntN(20) }}
 }
 
 // framings are ways to send a hello that some server takes.
@@ -97,14 +99,14 @@ var framings = map[string]func(hello string) string{
 	"odd versions":   func(h string) string { return "\x15\x0f\xff\x00\x02\x01\x5a\x16\xff\xff" + prefixed(2, h) },
 }
 
-func TestGateFindsTheNameHoweverItIsCut(t *testing.T) {
+func TestHelloFilterFindsTheNameHoweverItIsCut(t *testing.T) {
 	for name, frame := range framings {
 		for _, cut := range cuts() {
 			good := frame(helloFor("A.test."))
-			if sent, _, err := drip(newGate(), good, cut); sent != good || err != nil {
+			if sent, _, err := drip(allowingA(), good, cut); sent != good || err != nil {
 				t.Errorf("%s: an allowed name sent %q, with the error %v", name, sent, err)
 			}
-			if sent, _, err := drip(newGate(), frame(helloFor("b.test")), cut); sent != "" || !errors.Is(err, errForbidden) {
+			if sent, _, err := drip(allowingA(), frame(helloFor("b.test")), cut); sent != "" || !errors.Is(err, errForbidden) {
 				t.Errorf("%s: another name sent %q, with the error %v", name, sent, err)
 			}
 		}
@@ -132,44 +134,44 @@ var badHellos = map[string]string{
 	"endless warnings": strings.Repeat(warning, maxHeld/len(warning)+1),
 }
 
-func TestGateRefusesWhatItCannotCheck(t *testing.T) {
+func TestHelloFilterRefusesWhatItCannotCheck(t *testing.T) {
 	for name, input := range badHellos {
 		for _, cut := range cuts() {
-			if sent, _, err := drip(newGate(), input, cut); sent != "" || !errors.Is(err, errBadHello) {
+			if sent, _, err := drip(allowingA(), input, cut); sent != "" || !errors.Is(err, ErrBadHello) {
 				t.Errorf("%s: sent %.40q, with the error %v", name, sent, err)
 			}
 		}
 	}
 }
 
-func TestGatePassesWhatNamesNobody(t *testing.T) {
+func TestHelloFilterPassesWhatNamesNobody(t *testing.T) {
 	for _, input := range []string{
 		"G", "\x00", "\x80", "\x16\x01\x00\x00\x07\x00", "\x17\x00\x00\x01\x00", "\x16\x00\x00\x00\x00\x00",
 		record(helloWith("")), record("\x01" + prefixed(3, helloStart)),
-		records(helloWith("\x00\x15"+prefixed(2, noise(40_000))), 1<<14),
+		records(helloWith("\x00\x15"+prefixed(2, strings.Repeat("\x16", 40_000))), 1<<14),
 	} {
 		for _, cut := range cuts() {
-			if sent, _, err := drip(newGate(), input, cut); sent != input || err != nil {
+			if sent, _, err := drip(allowingA(), input, cut); sent != input || err != nil {
 				t.Errorf("%.40q: sent %.40q, with the error %v", input, sent, err)
 			}
 		}
 	}
 }
 
-func TestGateChecksASecondHello(t *testing.T) {
+func TestHelloFilterChecksASecondHello(t *testing.T) {
 	retry := serverHelloWith(retryRandom)
 	first := record(helloFor("a.test")) + changeCipher + earlyData
 	for _, fromOrigin := range []string{"", record(retry), warning + records(retry, 1)} {
 		for _, cut := range cuts() {
 			for name, want := range map[string]error{"a.test": nil, "b.test": errForbidden} {
-				gate := newGate()
-				if sent, _, _ := drip(gate, first, cut); sent != first {
+				hellos := allowingA()
+				if sent, _, _ := drip(hellos, first, cut); sent != first {
 					t.Fatalf("sent %q", sent)
 				}
-				if sent, _, _ := drip(&helloReply{gate: gate}, fromOrigin, cut); sent != fromOrigin {
+				if sent, _, _ := drip(hellos.Replies(), fromOrigin, cut); sent != fromOrigin {
 					t.Fatalf("of the origin's bytes, %q were sent", sent)
 				}
-				sent, done, err := drip(gate, records(helloFor(name), 7), cut)
+				sent, done, err := drip(hellos, records(helloFor(name), 7), cut)
 				if !errors.Is(err, want) || done != (want == nil) || done == (sent == "") {
 					t.Errorf("after %q, a hello for %s sent %q, with the error %v", fromOrigin, name, sent, err)
 				}
@@ -187,14 +189,14 @@ func FuzzHello(f *testing.F) {
 		f.Add(input[:min(len(input), 500)], uint8(255))
 	}
 	f.Fuzz(func(t *testing.T, input string, size uint8) {
-		sent, _, err := drip(newGate(), input, func() int { return 1 + int(size) })
+		sent, _, err := drip(allowingA(), input, func() int { return 1 + int(size) })
 		if !strings.HasPrefix(input, sent) {
 			t.Fatalf("sent %q", sent)
 		}
-		if _, _, wholeErr := drip(newGate(), input, func() int { return len(input) }); (err == nil) != (wholeErr == nil) {
+		if _, _, wholeErr := drip(allowingA(), input, func() int { return len(input) }); (err == nil) != (wholeErr == nil) {
 			t.Fatalf("in pieces the error is %v, and whole it is %v", err, wholeErr)
 		}
-		if name := nameSeenByServer(sent); name != "" && must(serverNameTarget(name, 443)).Host() != "a.test" {
+		if name := nameSeenByServer(sent); name != "" && must(ParseServerName(name, 443)).Host() != "a.test" {
 			t.Fatalf("crypto/tls reads the name %q", name)
 		}
 		asksForRetry([]byte(input))
@@ -226,85 +228,4 @@ func TestOddFramingsAreARealWayIn(t *testing.T) {
 			t.Errorf("%s: crypto/tls reads %q", name, got)
 		}
 	}
-}
-
-func TestRealHandshakes(t *testing.T) {
-	for name, config := range map[string]*tls.Config{
-		"TLS 1.3": {},
-		"TLS 1.2": {MaxVersion: tls.VersionTLS12},
-		"retry":   {CurvePreferences: []tls.CurveID{tls.CurveP384}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t, "a.test example.com")
-			origin := httptest.NewUnstartedServer(http.HandlerFunc(greet))
-			origin.TLS, origin.Config.ErrorLog = config, log.New(io.Discard, "", 0)
-			origin.StartTLS()
-			defer origin.Close()
-			r.route(publicIP, origin.Listener)
-
-			client := origin.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
-			client.ServerName, client.ClientSessionCache = "example.com", tls.NewLRUClientSessionCache(1)
-			for i, target := range []string{"example.com:443", "a.test:443"} {
-				conn := tls.Client(r.tunnel(target), client)
-				fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
-				expect(t, conn, "HTTP/1.0 200")
-				if state := conn.ConnectionState(); state.DidResume != (i == 1) || state.HelloRetryRequest != (name == "retry") {
-					t.Errorf("resumed: %v, retried: %v", state.DidResume, state.HelloRetryRequest)
-				}
-			}
-			client.ServerName = "www.example.com"
-			if err := tls.Client(r.tunnel("a.test:443"), client).Handshake(); err == nil {
-				t.Error("a name that is not allowed got through")
-			}
-			r.wantRow(4, "www.example.com:443 denied server-name 0", "a.test:443")
-		})
-	}
-}
-
-func TestForeignServerNameEndsTheTunnel(t *testing.T) {
-	r := newRig(t, "a.test:8443 b.test") // b.test, but not on this port
-	accept, hello := r.manual(publicIP), records(helloFor("B.test"), 20)
-	client, origin := r.send(connect("a.test:8443")+hello[:30]), accept()
-	client.expect(established)
-	origin.say("not held")
-	client.expect("not held")
-	for i := 30; i < len(hello); i++ {
-		client.say(hello[i : i+1])
-	}
-	if got := origin.rest() + client.rest(); got != "" {
-		t.Errorf("%q got through", got)
-	}
-	r.wantRow(0, "a.test:8443 allowed listed 200", "server name b.test is not allowed")
-	r.wantRow(1, "b.test:8443 denied server-name 0", "a.test:8443")
-}
-
-func TestUncheckedHelloNeverLeaves(t *testing.T) {
-	hello := record(helloFor("b.test"))
-	for input, want := range map[string]string{
-		badHellos["two names"]: "denied server-name",
-		hello[:len(hello)-1]:   "allowed listed",
-	} {
-		r := newRig(t, "a.test")
-		accept := r.manual(publicIP)
-		r.send(connect("a.test:443") + input).halfClose()
-		if got := accept().rest(); got != "" {
-			t.Errorf("%q got through", got)
-		}
-		r.wantRow(0, "a.test:443 "+want+" 200", "TLS")
-	}
-}
-
-func TestLosingTheServerNameClosesTheTunnel(t *testing.T) {
-	r := newRig(t, "a.test b.test")
-	accept, hello := r.manual(publicIP), record(helloFor("b.test"))
-	client, origin := r.tunnel("a.test:443"), accept()
-	client.say(hello)
-	origin.expect(hello)
-	changed := time.Now()
-	r.setRules("a.test")
-	client.rest()
-	wantPrompt(t, changed)
-	r.wantRow(0, "a.test:443 allowed listed 200", "server name b.test")
-	r.wantRow(1, "b.test:443 allowed listed 0", "")
-	r.wantRow(2, "b.test:443 denied server-name 0", "a.test:443")
 }

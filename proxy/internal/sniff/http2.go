@@ -1,17 +1,20 @@
-package proxy
+package sniff
 
 import (
 	"cmp"
 	"io"
 	"strings"
 
+	"golang.org/x/crypto/cryptobyte"
 	"golang.org/x/net/http2/hpack"
 )
 
+// HTTP2Method is the method that HTTP/2's preface seems to have, if read as HTTP/1.
+const HTTP2Method = "PRI"
+
 // From RFC 9113, sections 3.4, 4.1 and 6.
 const (
-	http2Method      = "PRI"
-	http2Preface     = http2Method + " * HTTP/2.0\r\n"
+	http2Preface     = HTTP2Method + " * HTTP/2.0\r\n"
 	http2PrefaceRest = "\r\nSM\r\n\r\n"
 	frameHeaderSize  = 9
 
@@ -27,30 +30,30 @@ const (
 )
 
 // http2 carries HTTP/2 without TLS, as gRPC sends it, until the bytes end.
-func (g *hostGate) http2(start requestLine) error {
-	rest, err := g.hold(len(http2PrefaceRest))
+func (f *HostFilter) http2(start requestLine) error {
+	rest, err := f.hold(len(http2PrefaceRest))
 	if err != nil {
 		return err
 	}
 	if start.target != "*" || start.version != "HTTP/2.0" || string(rest) != http2PrefaceRest {
 		return badHTTP("its HTTP/2 preface is malformed")
 	}
-	g.reply.stop()
+	f.reply.stop()
 
 	var refused error
 	decoder := hpack.NewDecoder(initialTableSize, func(field hpack.HeaderField) {
 		if refused == nil && (field.Name == ":authority" || strings.EqualFold(field.Name, "host")) {
-			refused = g.checkAll(field.Value)
+			refused = f.checkAll(field.Value)
 		}
 	})
-	decoder.SetAllowedMaxDynamicTableSize(maxHeaderBytes)
-	decoder.SetMaxStringLength(maxHeaderBytes)
+	decoder.SetAllowedMaxDynamicTableSize(MaxHeaderBytes)
+	decoder.SetMaxStringLength(MaxHeaderBytes)
 
 	for {
-		if err := g.release(); err != nil {
+		if err := f.release(); err != nil {
 			return err
 		}
-		block, err := g.frame()
+		block, err := f.frame()
 		if err != nil {
 			return err
 		}
@@ -65,9 +68,9 @@ func (g *hostGate) http2(start requestLine) error {
 
 // frame streams the next frame, unless it starts a header. Then it holds all
 // the frames of that header, and returns it.
-func (g *hostGate) frame() (block []byte, err error) {
+func (f *HostFilter) frame() (block []byte, err error) {
 	for want := byte(frameHeaders); ; want = frameContinuation {
-		header, err := g.hold(frameHeaderSize)
+		header, err := f.hold(frameHeaderSize)
 		if err != nil {
 			return nil, err
 		}
@@ -77,35 +80,43 @@ func (g *hostGate) frame() (block []byte, err error) {
 		case want == frameContinuation || kind == frameContinuation:
 			return nil, badHTTP("its HTTP/2 frames are out of order")
 		default:
-			return nil, g.stream(int64(length))
+			return nil, f.stream(int64(length))
 		}
-		payload, err := g.hold(length)
+		payload, err := f.hold(length)
 		if err != nil {
 			return nil, err
 		}
-		c, padding := cursor{payload, new(bool)}, 0
-		if kind == frameHeaders && flags&flagPadded != 0 {
-			padding = c.number(1)
+		fragment, ok := payload, true
+		if kind == frameHeaders {
+			fragment, ok = headerFragment(payload, flags)
 		}
-		if kind == frameHeaders && flags&flagPriority != 0 {
-			c.take(prioritySize)
-		}
-		if *c.short || padding > len(c.rest) {
+		if !ok {
 			return nil, badHTTP("its HTTP/2 header is malformed")
 		}
-		if block = append(block, c.rest[:len(c.rest)-padding]...); flags&flagEndHeaders != 0 {
+		if block = append(block, fragment...); flags&flagEndHeaders != 0 {
 			return block, nil
 		}
 	}
 }
 
+// headerFragment takes the padding and the priority off the payload of a HEADERS frame.
+func headerFragment(payload cryptobyte.String, flags byte) (fragment []byte, ok bool) {
+	var padding uint8
+	if flags&flagPadded != 0 && !payload.ReadUint8(&padding) ||
+		flags&flagPriority != 0 && !payload.Skip(prioritySize) ||
+		int(padding) > len(payload) {
+		return nil, false
+	}
+	return payload[:len(payload)-int(padding)], true
+}
+
 // hold reads and holds n bytes.
-func (g *hostGate) hold(n int) ([]byte, error) {
-	if len(g.held)+n > maxHeaderBytes {
+func (f *HostFilter) hold(n int) ([]byte, error) {
+	if len(f.held)+n > MaxHeaderBytes {
 		return nil, badHTTP("its header is too large")
 	}
 	b := make([]byte, n)
-	_, err := io.ReadFull(g.in, b)
-	g.held = append(g.held, b...)
+	_, err := io.ReadFull(f.in, b)
+	f.held = append(f.held, b...)
 	return b, err
 }

@@ -1,4 +1,4 @@
-package proxy
+package sniff
 
 import (
 	"bufio"
@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -29,19 +28,29 @@ func (t *tape) Read(p []byte) (int, error)      { return t.in.Read(p) }
 func (t *tape) Write(p []byte) (int, error)     { return t.sent.Write(p) }
 func (t *tape) SetReadDeadline(time.Time) error { return nil }
 
-func onlyA(authority string) error {
-	if target, err := allowlists.ParseTarget(authority, 80); err != nil || target.Host() != "a.test" {
+func onlyA(host string) error {
+	if target, err := allowlists.ParseTarget(host, 80); err != nil || target.Host() != "a.test" {
 		return errForbidden
 	}
 	return nil
 }
 
-// screened returns what a gate that allows a.test lets through.
-func screened(in io.Reader) (string, error) {
+// filtered returns what a HostFilter that allows a.test lets through.
+func filtered(in io.Reader) (string, error) {
 	conn := &tape{in: in}
-	err := newHostGate(&pump{src: newSource(conn, bufferSize), dst: conn, count: new(atomic.Int64)}, nil, new(switchReply), onlyA).run()
-	return conn.sent.String(), err
+	rest, err := NewHostFilter(allowingA(), onlyA, noScanner{}).Copy(conn, conn, nil)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return conn.sent.String(), err
+	}
+	return conn.sent.String() + string(rest) + string(must(io.ReadAll(in))), nil
 }
+
+type noScanner struct{}
+
+func (noScanner) ScanHeader([]byte) {}
+func (noScanner) Scan([]byte)       {}
+
+func request(host string) string { return "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n" }
 
 func wholeAndInPieces(input string) []io.Reader {
 	return []io.Reader{strings.NewReader(input), iotest.OneByteReader(strings.NewReader(input))}
@@ -107,28 +116,28 @@ var ambiguous = map[string]string{
 	"chunk, too long":    inChunks + "1\r\nxx\r\n",
 	"junk after":         request("a.test") + "\x00",
 	"upgrade, no answer": post + "Upgrade: websocket\r\n\r\n\x81",
-	"huge header":        post + strings.Repeat("X: y\r\n", maxHeaderBytes/6),
-	"huge method":        strings.Repeat("X", maxHeaderBytes) + " / HTTP/1.1\r\nHost: a.test\r\n\r\n",
-	"huge path":          "GET /" + strings.Repeat("x", maxHeaderBytes),
-	"huge padding":       strings.Repeat("\n", maxHeaderBytes-2),
+	"huge header":        post + strings.Repeat("X: y\r\n", MaxHeaderBytes/6),
+	"huge method":        strings.Repeat("X", MaxHeaderBytes) + " / HTTP/1.1\r\nHost: a.test\r\n\r\n",
+	"huge path":          "GET /" + strings.Repeat("x", MaxHeaderBytes),
+	"huge padding":       strings.Repeat("\n", MaxHeaderBytes-2),
 	"stray continuation": preface + frame(frameContinuation, flagEndHeaders, ""),
 }
 
-func TestHostGatePassesWhatIsAllowedOrNotHTTP(t *testing.T) {
+func TestHostFilterPassesWhatIsAllowedOrNotHTTP(t *testing.T) {
 	for _, input := range harmless {
 		for _, in := range wholeAndInPieces(input) {
-			if sent, err := screened(in); sent != input || err != nil {
+			if sent, err := filtered(in); sent != input || err != nil {
 				t.Errorf("%.80q: sent %.80q, with the error %v", input, sent, err)
 			}
 		}
 	}
 }
 
-func TestHostGateChecksEveryRequest(t *testing.T) {
+func TestHostFilterChecksEveryRequest(t *testing.T) {
 	for name, input := range foreign {
 		for _, before := range []string{"", request("a.test"), inChunks + "1\r\nx\r\n0\r\n\r\n"} {
 			for _, in := range wholeAndInPieces(before + input) {
-				sent, err := screened(in)
+				sent, err := filtered(in)
 				if !errors.Is(err, errForbidden) || !strings.HasPrefix(sent, before) || strings.Contains(sent, "b.test") {
 					t.Errorf("%s: sent %q, with the error %v", name, sent, err)
 				}
@@ -137,27 +146,27 @@ func TestHostGateChecksEveryRequest(t *testing.T) {
 	}
 }
 
-func TestHostGateRefusesWhatItCannotFollow(t *testing.T) {
+func TestHostFilterRefusesWhatItCannotFollow(t *testing.T) {
 	for name, input := range ambiguous {
 		for _, in := range wholeAndInPieces(input + request("b.test")) {
-			if sent, err := screened(in); !errors.Is(err, errBadHTTP) || strings.Contains(sent, "b.test") {
+			if sent, err := filtered(in); !errors.Is(err, ErrBadHTTP) || strings.Contains(sent, "b.test") {
 				t.Errorf("%s: sent %.80q, with the error %v", name, sent, err)
 			}
 		}
 	}
 }
 
-func FuzzHostGate(f *testing.F) {
+func FuzzHostFilter(f *testing.F) {
 	for _, inputs := range []map[string]string{foreign, ambiguous} {
 		for _, input := range inputs {
 			f.Add(input[:min(len(input), 300)] + request("b.test"))
 		}
 	}
 	f.Fuzz(func(t *testing.T, input string) {
-		sent, _ := screened(strings.NewReader(input))
+		sent, _ := filtered(strings.NewReader(input))
 		for server := bufio.NewReader(strings.NewReader(sent)); ; {
 			r, err := http.ReadRequest(server)
-			if err != nil || r.Method == http2Method {
+			if err != nil || r.Method == HTTP2Method {
 				return
 			}
 			if r.Host != "" && onlyA(r.Host) != nil {
@@ -170,93 +179,6 @@ func FuzzHostGate(f *testing.F) {
 	})
 }
 
-func TestForeignHostEndsTheConnection(t *testing.T) {
-	s := newSandbox(t, "a.test:8080 c.test:8080")
-	accept := s.manual(publicIP)
-	client, origin := s.visit("a.test", 8080, ""), accept()
-	for _, host := range []string{"a.test", "c.test:8080", "C.test"} {
-		client.say(request(host))
-		origin.expect(request(host))
-	}
-	client.say(request("b.test"))
-	if got := origin.rest() + client.rest(); got != "" {
-		t.Errorf("%q got through", got)
-	}
-	s.wantRow(0, "a.test:8080 allowed listed 0", "HTTP host b.test")
-	s.wantRow(1, "c.test:8080 allowed listed 0", "")
-	s.wantRow(2, "b.test:8080 denied host-header 0", "a.test:8080")
-
-	client = s.visit("a.test", 8080, request("b.test"))
-	if body := client.wantReply(403, "host-header").text(); !strings.Contains(body, "sbx allow add b.test:8080") {
-		t.Errorf("the body is %q", body)
-	}
-	client.Close()
-	s.wantRow(4, "b.test:8080 denied host-header 0", "a.test:8080")
-	s.visit("a.test", 8080, ambiguous["folded"]).rest()
-	s.wantRow(5, "a.test:8080 denied host-header 0", "folded")
-}
-
-func TestCapturedBodiesAndOtherProtocolsAreNotHeld(t *testing.T) {
-	s := newSandbox(t, "a.test")
-	accept := s.manual(publicIP)
-	for _, pieces := range [][]string{
-		{post + "Content-Length: 9\r\n\r\n", "a", "b"},
-		{inChunks, "5\r\nab", "cde\r\n"},
-		{"ping", " pong"},
-		{"G", "\x00"},
-	} {
-		client, origin := s.visit("a.test", 80, ""), accept()
-		for _, piece := range pieces {
-			client.say(piece)
-			origin.expect(piece)
-		}
-	}
-}
-
-func TestOnlyAnAgreedUpgradeEndsTheChecks(t *testing.T) {
-	const upgrade = post + "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-	s := newSandbox(t, "a.test")
-	accept := s.manual(publicIP)
-	for _, test := range []struct {
-		status, next string
-		passes       bool
-	}{
-		{"101", "\x81\x02hi" + request("b.test"), true},
-		{"200", "\x81\x02hi" + request("b.test"), false},
-		{"200", request("a.test"), true},
-		{"101", request("b.test"), false},
-		{"101", foreign["HTTP/2"], false},
-	} {
-		client, origin := s.visit("a.test", 80, upgrade), accept()
-		origin.expect(upgrade)
-		answer := "HTTP/1.1 " + test.status + " x\r\n\r\n"
-		origin.say(answer)
-		client.expect(answer)
-		client.say(test.next)
-		client.halfClose()
-		if got := origin.rest(); (got == test.next) != test.passes {
-			t.Errorf("%+v: the origin got %q", test, got)
-		}
-	}
-}
-
-func TestBulkRepliesPassUnseenOnlyWhenNothingIsAsked(t *testing.T) {
-	s := newSandbox(t, "a.test")
-	accept, bulk := s.manual(publicIP), noise(1<<20)
-	client, origin := s.visit("a.test", 80, request("a.test")), accept()
-	origin.request()
-	go origin.say(bulk)
-	client.expect(bulk)
-
-	client.say("GET / HTTP/1.1\r\nHost: a.test\r\nUpgrade: other\r\n\r\n")
-	origin.request()
-	reply := "HTTP/1.1 101 Switching Protocols\r\n\r\n" + bulk
-	go origin.say(reply)
-	client.expect(reply)
-	client.say("\x00another protocol")
-	origin.expect("\x00another protocol")
-}
-
 func TestLongFirstLineOfAnotherProtocolIsCarried(t *testing.T) {
 	long := strings.Repeat("x", 100<<10)
 	for _, input := range []string{
@@ -264,7 +186,7 @@ func TestLongFirstLineOfAnotherProtocolIsCarried(t *testing.T) {
 		"PUT http://" + long + "\n", strings.Repeat("\n", len(long)) + "ping\n",
 	} {
 		for _, in := range wholeAndInPieces(input) {
-			if sent, err := screened(in); sent != input || err != nil {
+			if sent, err := filtered(in); sent != input || err != nil {
 				t.Errorf("%.20q: sent %d of %d bytes, with the error %v", input, len(sent), len(input), err)
 			}
 		}
@@ -279,19 +201,9 @@ func TestLongRequestLineNeverEnds(t *testing.T) {
 		request("a.test") + long,
 	} {
 		for _, in := range wholeAndInPieces(line + "\r\nHost: b.test\r\n\r\n") {
-			if sent, err := screened(in); !errors.Is(err, errBadHTTP) || len(sent) > len(line) {
+			if sent, err := filtered(in); !errors.Is(err, ErrBadHTTP) || len(sent) > len(line) {
 				t.Errorf("%.20q: sent %d of %d bytes, with the error %v", line, len(sent), len(line), err)
 			}
 		}
-	}
-}
-
-func TestLongFirstLineIsNotHeld(t *testing.T) {
-	s := newSandbox(t, "a.test")
-	accept := s.manual(publicIP)
-	client, origin := s.visit("a.test", 80, ""), accept()
-	for _, piece := range []string{"GET " + strings.Repeat("x", 1<<20), "more", "\n"} {
-		go client.say(piece)
-		origin.expect(piece)
 	}
 }

@@ -1,8 +1,6 @@
-package proxy
+package sniff
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -11,14 +9,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// This file reads HTTP/1 for the host gate. net/http will not do: it hides
+// This file reads HTTP/1 for the HostFilter. net/http will not do: it hides
 // Host headers, and settles ambiguous framing in its own way. Here a request is
 // recognised as loosely as any server might, and then held to the letter.
-
-var errBadHTTP = errors.New("closed because the HTTP request cannot be checked")
-
-// badHTTP takes a fixed text, since the log must hold nothing of a request.
-func badHTTP(why string) error { return fmt.Errorf("%w: %s", errBadHTTP, why) }
 
 // blanks are what servers may take for a space (RFC 9112, 3), and the newline.
 const blanks = " \t\v\f\r\n"
@@ -60,8 +53,8 @@ func parseRequestLine(line string) (requestLine, bool) {
 	return requestLine{words[0], words[1], words[2]}, true
 }
 
-// authority returns the host in the request's target, or "" if it is a path.
-func (l requestLine) authority() (string, error) {
+// host returns the host in the request's target, or "" if it is a path.
+func (l requestLine) host() (string, error) {
 	scheme, rest, absolute := strings.Cut(l.target, "://")
 	switch {
 	case l.target == "" || l.version != "HTTP/1.1" && l.version != "HTTP/1.0" && l.version != "":

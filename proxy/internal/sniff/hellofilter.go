@@ -1,4 +1,4 @@
-package proxy
+package sniff
 
 import (
 	"errors"
@@ -34,13 +34,13 @@ const (
 
 var errHelloCutShort = errors.New("the client closed in the middle of a TLS handshake")
 
-// helloGate is the filter on a client's bytes. It holds back each ClientHello
+// A HelloFilter is the Filter on a client's bytes. It holds back each ClientHello
 // until it is whole and its server name is checked.
 //
 // An origin may ask for a second hello, and some then take the name from that
-// one. So the gate follows the client's records until the origin has accepted
+// one. So the filter follows the client's records until the origin has accepted
 // the first hello, or the second has been checked too.
-type helloGate struct {
+type HelloFilter struct {
 	port  uint16
 	check func(name allowlists.Target) error
 
@@ -50,56 +50,71 @@ type helloGate struct {
 	scanned int    // how much of held is whole records that were looked at
 	hello   []byte // the hello so far, without record headers
 	checked int    // how many hellos have passed
+	off     bool   // a HostFilter has found another protocol
 }
 
-func (g *helloGate) feed(chunk []byte) (send []byte, done bool, err error) {
-	if len(g.held) == 0 && (!isRecordType(chunk[0]) || g.satisfied()) {
+// NewHelloFilter returns a filter that calls check with each server name, on port.
+// An error from check ends the connection.
+func NewHelloFilter(port uint16, check func(name allowlists.Target) error) *HelloFilter {
+	return &HelloFilter{port: port, check: check}
+}
+
+// Replies returns the filter through which the origin's bytes must pass.
+func (f *HelloFilter) Replies() Filter { return &helloReply{hellos: f} }
+
+// Skippable implements Filter.
+func (f *HelloFilter) Skippable() bool { return false }
+
+// Feed implements Filter.
+func (f *HelloFilter) Feed(chunk []byte) (send []byte, done bool, err error) {
+	if f.off || len(f.held) == 0 && (!isRecordType(chunk[0]) || f.satisfied()) {
 		return chunk, true, nil
 	}
-	g.held = append(g.held, chunk...)
+	f.held = append(f.held, chunk...)
 	cleared := 0
-	for !g.satisfied() {
-		rest := g.held[g.scanned:]
-		size, verdict := g.classify(rest)
+	for !f.satisfied() {
+		rest := f.held[f.scanned:]
+		size, verdict := f.classify(rest)
 		switch {
 		case verdict == incomplete:
-			send, g.held = g.held[:cleared], g.held[cleared:]
-			g.scanned -= cleared
+			send, f.held = f.held[:cleared], f.held[cleared:]
+			f.scanned -= cleared
 			return send, false, nil
-		case verdict == malformed, verdict == notTLS && len(g.hello) > 0:
+		case verdict == malformed, verdict == notTLS && len(f.hello) > 0:
 			return nil, false, badHello("it has a record that does not belong")
 		case verdict == notTLS:
-			return g.open()
+			return f.open()
 		}
-		if g.scanned += size; g.scanned-cleared > maxHeld {
+		if f.scanned += size; f.scanned-cleared > maxHeld {
 			return nil, false, badHello("it is too large")
 		}
 		if rest[0] == recordHandshake {
-			if err := g.assemble(rest[recordHeaderSize:size]); err != nil {
+			if err := f.assemble(rest[recordHeaderSize:size]); err != nil {
 				return nil, false, err
 			}
 		}
-		if g.checked > 0 && len(g.hello) == 0 {
-			cleared = g.scanned
+		if f.checked > 0 && len(f.hello) == 0 {
+			cleared = f.scanned
 		}
 	}
-	return g.open()
+	return f.open()
 }
 
-func (g *helloGate) satisfied() bool {
-	return g.checked == 2 || g.checked == 1 && len(g.hello) == 0 && g.accepted.Load()
+func (f *HelloFilter) satisfied() bool {
+	return f.checked == 2 || f.checked == 1 && len(f.hello) == 0 && f.accepted.Load()
 }
 
-func (g *helloGate) open() (send []byte, done bool, err error) {
-	send, g.held = g.held, nil
+func (f *HelloFilter) open() (send []byte, done bool, err error) {
+	send, f.held = f.held, nil
 	return send, true, nil
 }
 
-func (g *helloGate) end() ([]byte, error) {
-	if len(g.held) >= recordHeaderSize {
+// End implements Filter.
+func (f *HelloFilter) End() ([]byte, error) {
+	if len(f.held) >= recordHeaderSize {
 		return nil, errHelloCutShort
 	}
-	return g.held, nil // too short to name anything
+	return f.held, nil // too short to name anything
 }
 
 type recordVerdict int
@@ -116,9 +131,9 @@ func isRecordType(b byte) bool { return b >= recordChangeCipherSpec && b <= reco
 // classify looks at the record that b starts with.
 //
 // Servers skip empty records and warning alerts before a hello, and some ignore
-// a record's version, so the gate does too. The version only tells broken TLS
+// a record's version, so the filter does too. The version only tells broken TLS
 // from another protocol that happens to begin with a record type.
-func (g *helloGate) classify(b []byte) (size int, verdict recordVerdict) {
+func (f *HelloFilter) classify(b []byte) (size int, verdict recordVerdict) {
 	if len(b) > 0 && !isRecordType(b[0]) {
 		return 0, notTLS
 	}
@@ -130,8 +145,8 @@ func (g *helloGate) classify(b []byte) (size int, verdict recordVerdict) {
 	switch {
 	case b[0] != recordHandshake:
 		const alertSize = 2
-		fits = fits && (g.checked > 0 || length <= alertSize) // early data follows a hello
-	case len(g.hello) == 0 && length > 0 && len(body) > 0:
+		fits = fits && (f.checked > 0 || length <= alertSize) // early data follows a hello
+	case len(f.hello) == 0 && length > 0 && len(body) > 0:
 		fits = fits && body[0] == clientHello
 	}
 	switch {
@@ -146,12 +161,12 @@ func (g *helloGate) classify(b []byte) (size int, verdict recordVerdict) {
 }
 
 // assemble adds a fragment to the hello, and checks the hello once it is whole.
-func (g *helloGate) assemble(fragment []byte) error {
-	g.hello = append(g.hello, fragment...)
-	if len(g.hello) < handshakeHeaderSize {
+func (f *HelloFilter) assemble(fragment []byte) error {
+	f.hello = append(f.hello, fragment...)
+	if len(f.hello) < handshakeHeaderSize {
 		return nil
 	}
-	length, body := bigEndian(g.hello[1:handshakeHeaderSize]), g.hello[handshakeHeaderSize:]
+	length, body := bigEndian(f.hello[1:handshakeHeaderSize]), f.hello[handshakeHeaderSize:]
 	switch {
 	case length > maxHello:
 		return badHello("it is too large")
@@ -160,38 +175,39 @@ func (g *helloGate) assemble(fragment []byte) error {
 	case len(body) > length:
 		return badHello("another message follows it in the same record")
 	}
-	g.hello = nil
-	g.checked++
+	f.hello = nil
+	f.checked++
 
 	name, err := serverName(body)
 	if err != nil || name == "" {
 		return err
 	}
-	target, err := serverNameTarget(name, g.port)
+	target, err := ParseServerName(name, f.port)
 	if err != nil {
 		return err
 	}
-	return g.check(target)
+	return f.check(target)
 }
 
 // helloReply is the filter on an origin's bytes. It holds nothing back, and
-// tells the gate if they begin with anything but a HelloRetryRequest.
+// tells the HelloFilter if they begin with anything but a HelloRetryRequest.
 type helloReply struct {
-	gate *helloGate
-	seen []byte
+	hellos *HelloFilter
+	seen   []byte
 }
 
-func (r *helloReply) feed(chunk []byte) (send []byte, done bool, err error) {
+func (r *helloReply) Feed(chunk []byte) (send []byte, done bool, err error) {
 	const limit = 512 // enough for the random, even at one byte a record
 	r.seen = append(r.seen, chunk[:min(len(chunk), limit-len(r.seen))]...)
 	retry, known := asksForRetry(r.seen)
 	if known && !retry {
-		r.gate.accepted.Store(true)
+		r.hellos.accepted.Store(true)
 	}
 	return chunk, known || len(r.seen) == limit, nil
 }
 
-func (r *helloReply) end() ([]byte, error) { return nil, nil }
+func (r *helloReply) End() ([]byte, error) { return nil, nil }
+func (r *helloReply) Skippable() bool      { return false }
 
 // asksForRetry reports whether an origin's first bytes are a HelloRetryRequest,
 // and whether there are enough of them to know.

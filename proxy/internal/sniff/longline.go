@@ -1,4 +1,4 @@
-package proxy
+package sniff
 
 import (
 	"bytes"
@@ -11,29 +11,29 @@ var errLongLine = badHTTP("its first line is too long")
 
 // longLine carries the rest of a first line that is too long to hold. A request
 // that long is refused, before the origin has the end of the line.
-func (g *hostGate) longLine(start []byte) error {
+func (f *HostFilter) longLine(start []byte) error {
 	if _, target, _ := bytes.Cut(start, []byte(" ")); startsRequest(start) && bytes.HasPrefix(target, []byte("/")) {
 		return errLongLine
 	}
-	var line lineWatch
+	var line lineScanner
 	for _, b := range start {
 		if line.isRequestAfter(b) {
 			return errLongLine
 		}
 	}
 	for {
-		if g.in.Buffered() == 0 {
-			if err := g.release(); err != nil {
+		if f.in.Buffered() == 0 {
+			if err := f.release(); err != nil {
 				return err
 			}
 		}
-		b, err := g.in.ReadByte()
+		b, err := f.in.ReadByte()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if g.held = append(g.held, b); b == '\n' && line.words > 0 {
+		if f.held = append(f.held, b); b == '\n' && line.words > 0 {
 			return nil
 		} else if line.isRequestAfter(b) {
 			return errLongLine
@@ -41,14 +41,14 @@ func (g *hostGate) longLine(start []byte) error {
 	}
 }
 
-// A lineWatch finds in constant memory the lines that parseRequestLine takes.
-type lineWatch struct {
+// A lineScanner finds in constant memory the lines that parseRequestLine takes.
+type lineScanner struct {
 	words int
 	word  []byte // the start of the current one
 	isGet bool
 }
 
-func (w *lineWatch) isRequestAfter(b byte) bool {
+func (w *lineScanner) isRequestAfter(b byte) bool {
 	const scheme, version = "http://", "HTTP/"
 	switch {
 	case isBlank(rune(b)):
