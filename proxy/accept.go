@@ -14,8 +14,8 @@ import (
 // acceptPause is the wait for descriptors or memory to come free.
 const acceptPause = 20 * time.Millisecond
 
-// door is how the clients of one kind of listener are met.
-type door struct {
+// acceptor is how the clients of one kind of listener are met.
+type acceptor struct {
 	// serve must close conn, and then call leave, now or later.
 	serve func(conn net.Conn, leave func())
 
@@ -24,12 +24,12 @@ type door struct {
 }
 
 // accept serves each connection for which the session has room.
-func (s *session) accept(listener net.Listener, d door) error {
+func (s *session) accept(listener net.Listener, d acceptor) error {
 	var spare spareDescriptor
 	spare.hold()
 	defer spare.release()
 	leave := func() {
-		s.quota.disconnect()
+		s.quota.releaseConn()
 		s.work.Done()
 	}
 	for {
@@ -45,9 +45,9 @@ func (s *session) accept(listener net.Listener, d door) error {
 			return err
 		}
 		if !spare.hold() {
-			s.turnAway(conn, d, overloaded(hint.With(errNoDescriptors, descriptorAdvice)))
-		} else if full := s.quota.connect(); full != nil {
-			s.turnAway(conn, d, full)
+			s.refuseOverloaded(conn, d, overloaded(hint.With(errNoDescriptors, descriptorAdvice)))
+		} else if full := s.quota.acquireConn(); full != nil {
+			s.refuseOverloaded(conn, d, full)
 		} else {
 			s.work.Add(1)
 			go d.serve(conn, leave)
@@ -55,16 +55,16 @@ func (s *session) accept(listener net.Listener, d door) error {
 	}
 }
 
-// turnAway refuses a connection that has not said where it is going, and so
+// refuseOverloaded refuses a connection that has not said where it is going, and so
 // gets no row.
-func (s *session) turnAway(conn net.Conn, d door, why *failure) {
+func (s *session) refuseOverloaded(conn net.Conn, d acceptor, why *failure) {
 	s.warn(why)
-	if !s.quota.refusals.take(1, maxRefusals) {
+	if !s.quota.refusals.acquire(1, maxRefusals) {
 		reset(conn)
 		return
 	}
 	s.work.Go(func() {
-		defer s.quota.refusals.give(1)
+		defer s.quota.refusals.release(1)
 		d.refuse(conn, why)
 	})
 }

@@ -29,8 +29,8 @@ var (
 // upload is a request's body. The transport reads it on a goroutine of its own,
 // even while the response is being sent, but must not once the handler returns.
 type upload struct {
-	flow   *flow // set before the first Read
-	client *http.ResponseController
+	transfer *transfer // set before the first Read
+	client   *http.ResponseController
 
 	stream io.Closer // the body, if it is HTTP/2's
 
@@ -44,7 +44,7 @@ type upload struct {
 
 func newUpload(w http.ResponseWriter, r *http.Request) *upload {
 	u := &upload{client: http.NewResponseController(w), body: r.Body}
-	if multiplexed(r) {
+	if isHTTP2(r) {
 		u.stream = r.Body
 	}
 	u.finished.Store(r.ContentLength == 0)
@@ -64,12 +64,12 @@ func (u *upload) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := u.body.Read(p)
-	u.flow.up.Add(int64(n))
-	u.flow.strays.Scan(p[:n])
+	u.transfer.up.Add(int64(n))
+	u.transfer.watcher.Scan(p[:n])
 	if errors.Is(err, io.EOF) {
 		u.finished.Store(true)
 	} else if err != nil && !u.unwanted.Load() {
-		u.flow.cancel(badRequest(errBadBody))
+		u.transfer.cancel(badRequest(errBadBody))
 	}
 	return n, err
 }
@@ -84,13 +84,13 @@ func (u *upload) Close() error {
 	return u.stream.Close()
 }
 
-// interruptOnCancel ends a stalled Read if the flow is cancelled, because the
+// interruptOnCancel ends a stalled Read if the transfer is cancelled, because the
 // transport waits for it before it gives up.
 func (u *upload) interruptOnCancel() (stop func()) {
 	if u.complete() {
 		return func() {}
 	}
-	return onCancel(u.flow.ctx, func() { _ = u.client.SetReadDeadline(longAgo) })
+	return onCancel(u.transfer.ctx, func() { _ = u.client.SetReadDeadline(longAgo) })
 }
 
 // discard takes the body away from the transport, and drops what is left of it.
@@ -126,36 +126,36 @@ func onCancel(ctx context.Context, do func()) (stop func()) {
 // WriteTo: that is where it is counted and flushed, and its error kept.
 type download struct {
 	io.ReadCloser
-	flow   *flow
-	client *http.ResponseController
-	err    error
+	transfer *transfer
+	client   *http.ResponseController
+	err      error
 }
 
 // WriteTo passes on each piece of the body as it arrives.
 func (d *download) WriteTo(w io.Writer) (int64, error) {
-	// A client that does not read must not keep a cancelled flow open.
-	defer onCancel(d.flow.ctx, func() { _ = d.client.SetWriteDeadline(longAgo) })()
+	// A client that does not read must not keep a cancelled transfer open.
+	defer onCancel(d.transfer.ctx, func() { _ = d.client.SetWriteDeadline(longAgo) })()
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 
 	for read := d.readFirst; d.err == nil; read = d.Read {
 		n, readErr := read(buf[:])
 		n, writeErr := w.Write(buf[:n])
-		d.flow.down.Add(int64(n))
+		d.transfer.down.Add(int64(n))
 		last := errors.Is(readErr, io.EOF)
 		if writeErr == nil && !last {
 			writeErr = d.client.Flush()
 		}
 		switch {
 		case last && writeErr == nil:
-			return d.flow.down.Load(), nil
+			return d.transfer.down.Load(), nil
 		case writeErr != nil:
-			d.err = d.flow.cause(errClientGone)
+			d.err = d.transfer.cause(errClientGone)
 		case readErr != nil:
-			d.err = d.flow.cause(fmt.Errorf("the response was cut short: %w", scrub(readErr)))
+			d.err = d.transfer.cause(fmt.Errorf("the response was cut short: %w", sanitize(readErr)))
 		}
 	}
-	return d.flow.down.Load(), d.err
+	return d.transfer.down.Load(), d.err
 }
 
 // readFirst is Read, but sends the header ahead if the body keeps it waiting.

@@ -42,47 +42,47 @@ func localhost(port uint16) allowlists.Target {
 
 // carry takes a client that thinks it is connected to target already.
 func (s *session) carry(client *caller, target allowlists.Target, leave func()) {
-	f, refused := s.admit(Request{Kind: KindTCP, Target: target}, client, nil)
+	t, refused := s.admit(Request{Kind: KindTCP, Target: target}, client, nil)
 	if refused != nil {
 		client.refuse(s.ctx, refused)
 		leave()
 		return
 	}
 	done := func(err error) {
-		f.end(0, err)
+		t.end(0, err)
 		leave()
 	}
-	if f.intercepted {
-		done(f.intercept(client, nil))
+	if t.intercepted {
+		done(t.intercept(client, nil))
 		return
 	}
-	origin, err := f.connectFor(client)
+	origin, err := t.connectFor(client)
 	if err != nil {
-		failed := f.explain(err)
-		f.end(0, failed)
+		failed := t.failureFor(err)
+		t.end(0, failed)
 		client.refuse(s.ctx, failed)
 		leave()
 		return
 	}
-	f.relay(client, origin, nil, done)
+	t.relay(client, origin, nil, done)
 }
 
 // connectFor is connect, but gets plain HTTP through a parent that opens no
 // tunnel to its port. Squid, as it comes, opens them to port 443 only.
-func (f *flow) connectFor(client *caller) (net.Conn, error) {
-	if f.parent == nil {
-		return f.connect()
+func (t *transfer) connectFor(client *caller) (net.Conn, error) {
+	if t.parent == nil {
+		return t.connect()
 	}
-	patience := sniff.Delay
-	if f.request.Target.Port() == 80 {
-		if client.speaksHTTP(f.ctx, sniff.Delay) {
-			return f.connectToFront()
+	timeout := sniff.Delay
+	if t.request.Target.Port() == 80 {
+		if client.speaksHTTP(t.ctx, sniff.Delay) {
+			return t.connectToFront()
 		}
-		patience = f.session.server.clientTimeout() // browsers connect ahead of need
+		timeout = t.session.server.clientTimeout() // browsers connect ahead of need
 	}
-	origin, err := f.connect()
-	if failed, ok := errors.AsType[*failure](err); ok && failed.reason == reasonParentRefused && client.speaksHTTP(f.ctx, patience) {
-		return f.connectToFront()
+	origin, err := t.connect()
+	if failed, ok := errors.AsType[*failure](err); ok && failed.reason == reasonParentRefused && client.speaksHTTP(t.ctx, timeout) {
+		return t.connectToFront()
 	}
 	return origin, err
 }
@@ -93,10 +93,10 @@ type caller struct {
 	early []byte // read, and not yet passed on
 }
 
-// speaksHTTP waits for the client's first line, for as long as patience lasts.
-func (c *caller) speaksHTTP(ctx context.Context, patience time.Duration) bool {
+// speaksHTTP waits for the client's first line, for as long as timeout lasts.
+func (c *caller) speaksHTTP(ctx context.Context, timeout time.Duration) bool {
 	// If these fail, so does the read.
-	_ = c.SetReadDeadline(time.Now().Add(patience))
+	_ = c.SetReadDeadline(time.Now().Add(timeout))
 	defer func() { _ = c.SetReadDeadline(time.Time{}) }()
 	defer onCancel(ctx, func() { _ = c.SetReadDeadline(longAgo) })()
 	for {
@@ -126,7 +126,7 @@ func hangUpWith(conn net.Conn, failed *failure) {
 	conn.Close()
 }
 
-// send writes f to a bare connection, as its last response.
+// send writes t to a bare connection, as its last response.
 func (f *failure) send(conn net.Conn) {
 	resp := f.response() //nolint:bodyclose // Write closes it
 	resp.ProtoMajor, resp.ProtoMinor, resp.Close = 1, 1, true

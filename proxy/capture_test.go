@@ -39,7 +39,7 @@ func TestCapturedAddressNeedsAnAddressRule(t *testing.T) {
 	client.say("\x00")
 	client.expect("\x00")
 	s.capture(publicIP, 443).wantReset()
-	s.capture(s.standIn("a.test").Next(), 443).wantReset()
+	s.capture(s.fakeIP("a.test").Next(), 443).wantReset()
 	s.wantHistory("begin [2001:db8::1]:443, dial [2001:db8::1]:443, begin 203.0.113.1:443, begin 198.18.0.3:443")
 }
 
@@ -86,11 +86,11 @@ func TestStraightToTheCaptureListenerGoesNowhere(t *testing.T) {
 	s.wantHistory("")
 }
 
-func TestProxyRequestToAStandInIsMappedBack(t *testing.T) {
+func TestProxyRequestToAFakeIPIsMappedBack(t *testing.T) {
 	bothKinds(t, func(t *testing.T, request func(string) string) {
 		s := newSandbox(t, "a.test")
 		s.web(publicIP, greet)
-		s.send(request(s.standIn("a.test").String()+":80")).wantReply(200, "")
+		s.send(request(s.fakeIP("a.test").String()+":80")).wantReply(200, "")
 		s.wantHistory("begin a.test:80, resolve a.test, dial 203.0.113.1:80")
 	})
 }
@@ -106,7 +106,7 @@ func TestHostPort(t *testing.T) {
 	client.say(hello)
 	client.expect(hello)
 	s.wantHistory("begin localhost:" + port + ", dial 127.0.0.1:" + port + ", dial [::1]:" + port)
-	time.Sleep(2 * sweepInterval) // which must leave it alone
+	time.Sleep(2 * recheckInterval) // which must leave it alone
 	client.Close()
 	if row := s.wantRow(0, "localhost:"+port+" allowed host-port 0", ""); row.Kind != KindTCP {
 		t.Errorf("the kind is %s", row.Kind)

@@ -16,27 +16,27 @@ func (front *front) serve(conn net.Conn, leave func()) {
 	g.seat(front.http)
 }
 
-// openTunnel admits a CONNECT and dials for it. There is no origin if the flow
+// openTunnel admits a CONNECT and dials for it. There is no origin if the transfer
 // is intercepted.
-func (s *session) openTunnel(target allowlists.Target, client net.Conn) (*flow, net.Conn, *failure) {
-	f, refused := s.admit(Request{Kind: KindConnect, Target: target}, client, nil)
-	if refused != nil || f.intercepted {
-		return f, nil, refused
+func (s *session) openTunnel(target allowlists.Target, client net.Conn) (*transfer, net.Conn, *failure) {
+	t, refused := s.admit(Request{Kind: KindConnect, Target: target}, client, nil)
+	if refused != nil || t.intercepted {
+		return t, nil, refused
 	}
-	origin, err := f.connect()
+	origin, err := t.connect()
 	if err != nil {
-		failed := f.explain(err)
-		f.end(failed.status, failed)
+		failed := t.failureFor(err)
+		t.end(failed.status, failed)
 		return nil, nil, failed
 	}
-	return f, origin, nil
+	return t, origin, nil
 }
 
 // serveTunnel answers a CONNECT that is open, and goes on as relay does.
-func (f *flow) serveTunnel(client *caller, origin net.Conn, done func(error)) {
-	if greeting := []byte(connectionEstablished); f.intercepted {
-		done(f.intercept(client, greeting))
+func (t *transfer) serveTunnel(client *caller, origin net.Conn, done func(error)) {
+	if greeting := []byte(connectionEstablished); t.intercepted {
+		done(t.intercept(client, greeting))
 	} else {
-		f.relay(client, origin, greeting, done)
+		t.relay(client, origin, greeting, done)
 	}
 }

@@ -22,17 +22,17 @@ const hangUpInterval = 100 * time.Millisecond
 // why nobody could be asked.
 func (s *session) decide(ctx context.Context, req *Request, client net.Conn) (*allowlists.Set, error) {
 	rules := s.rules()
-	target := s.standIns.mapBack(req.Target)
+	target := s.fakeIPs.restoreName(req.Target)
 	req.Target, req.Time = target, s.server.now()
 	req.Decision = rules.Decide(allowlists.Query{Target: target, Time: req.Time, Waiver: s.waiver()})
 	if s.Ask == nil || !req.Decision.Unsettled() {
 		return rules, nil
 	}
-	if refusal, futile := s.futile(target, req.Time); futile {
+	if refusal, deniedIfApproved := s.deniedIfApproved(target, req.Time); deniedIfApproved {
 		req.Decision = refusal
 		return rules, nil
 	}
-	answer, err := s.hold(ctx, target, client)
+	answer, err := s.ask(ctx, target, client)
 
 	// A rule that came meanwhile has the last word. If the answer made that rule,
 	// the reason does not depend on which of the two was seen first.
@@ -68,9 +68,9 @@ func waiverOf(d allowlists.Decision) allowlists.Waiver {
 	return allowlists.NoWaiver
 }
 
-// futile returns the refusal that target would meet even if it were approved,
+// deniedIfApproved returns the refusal that target would meet even if it were approved,
 // as far as that is known without a look-up.
-func (s *session) futile(target allowlists.Target, now time.Time) (allowlists.Decision, bool) {
+func (s *session) deniedIfApproved(target allowlists.Target, now time.Time) (allowlists.Decision, bool) {
 	rules := s.rules()
 	d := rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: allowlists.Approval})
 	if ip, ok := target.Addr(); ok && d.Allowed() {
@@ -82,8 +82,8 @@ func (s *session) futile(target allowlists.Target, now time.Time) (allowlists.De
 	return d, !d.Allowed()
 }
 
-// hold returns the answer to a question about target.
-func (s *session) hold(ctx context.Context, target allowlists.Target, client net.Conn) (allowlists.Reason, error) {
+// ask returns the answer to a question about target.
+func (s *session) ask(ctx context.Context, target allowlists.Target, client net.Conn) (allowlists.Reason, error) {
 	if h, ok := client.(handedOver); ok && h.approved && h.target == target {
 		return allowlists.ReasonApproved, nil // as a captured connection
 	}
@@ -130,24 +130,24 @@ func hungUp(client net.Conn) bool {
 	return err != nil || events > 0
 }
 
-// ensurePublic refuses a learned name unless the flow leads to public addresses
+// ensurePublic refuses a learned name unless the transfer leads to public addresses
 // only. A parent may pick any of a name's addresses, so all of them count.
-func (f *flow) ensurePublic(ctx context.Context, learned allowlists.Target) ([]address, error) {
-	f.mu.Lock()
-	ips := []netip.Addr{f.via}
-	f.mu.Unlock()
-	if f.parent != nil {
+func (t *transfer) ensurePublic(ctx context.Context, learned allowlists.Target) ([]address, error) {
+	t.mu.Lock()
+	ips := []netip.Addr{t.via}
+	t.mu.Unlock()
+	if t.parent != nil {
 		var err error
-		if ips, err = f.resolveBehindParent(ctx); err != nil {
+		if ips, err = t.resolveBehindParent(ctx); err != nil {
 			return nil, err
 		}
 	}
-	server := f.session.server
+	server := t.session.server
 	addresses, err := server.classify(ips)
 	if err != nil {
 		return nil, err
 	}
-	rules, now := f.session.rules(), server.now()
+	rules, now := t.session.rules(), server.now()
 	for one := range slices.Chunk(addresses, 1) {
 		if _, denied := guard(rules, allowlists.Learning, learned, one, now); denied != nil {
 			return nil, denied

@@ -27,33 +27,33 @@ type originConn struct {
 
 func (c *originConn) CloseWrite() error { return closeWrite(c.Conn) }
 
-// dial resolves the flow's target and connects to an answer that passes the
+// dial resolves the transfer's target and connects to an answer that passes the
 // guard, or else to its parent. It is the only way out. The caller must call
-// use before it sends.
-func (f *flow) dial() (*originConn, error) {
-	server, target := f.session.server, f.request.Target
-	ctx, cancel := context.WithTimeout(f.ctx, server.dialTimeout())
+// checkConn before it sends.
+func (t *transfer) dial() (*originConn, error) {
+	server, target := t.session.server, t.request.Target
+	ctx, cancel := context.WithTimeout(t.ctx, server.dialTimeout())
 	defer cancel()
 
-	if f.parent != nil {
-		if _, err := f.vet(ctx); err != nil {
+	if t.parent != nil {
+		if _, err := t.guardBehindParent(ctx); err != nil {
 			return nil, err
 		}
-		return f.dialParent(ctx)
+		return t.dialParent(ctx)
 	}
-	ips, err := f.resolve(ctx)
+	ips, err := t.resolve(ctx)
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := f.guard(ips...)
+	addresses, err := t.guard(ips...)
 	if err != nil {
 		return nil, err
 	}
-	f.dialling(addresses)
-	origin, err := race(ctx, alternate(addresses), func(ctx context.Context, ip netip.Addr) (net.Conn, error) {
+	t.setAddresses(addresses)
+	origin, err := dialFirst(ctx, interleave(addresses), func(ctx context.Context, ip netip.Addr) (net.Conn, error) {
 		// A later attempt starts seconds after the guard spoke.
 		if len(addresses) > 1 {
-			if _, err := f.guard(ip); err != nil {
+			if _, err := t.guard(ip); err != nil {
 				return nil, err
 			}
 		}
@@ -65,20 +65,20 @@ func (f *flow) dial() (*originConn, error) {
 	return origin, nil
 }
 
-// connect is dial and use, for a flow with a connection of its own.
-func (f *flow) connect() (net.Conn, error) {
-	if f.local != nil {
-		return f.local, nil
+// connect is dial and checkConn, for a transfer with a connection of its own.
+func (t *transfer) connect() (net.Conn, error) {
+	if t.local != nil {
+		return t.local, nil
 	}
-	origin, err := f.dial()
+	origin, err := t.dial()
 	if err != nil {
 		return nil, err
 	}
-	if f.parent != nil {
-		err = f.openTunnel(origin.Conn)
+	if t.parent != nil {
+		err = t.openTunnel(origin.Conn)
 	}
 	if err == nil {
-		err = f.use(origin)
+		err = t.checkConn(origin)
 	}
 	if err != nil {
 		origin.Close()
@@ -87,7 +87,7 @@ func (f *flow) connect() (net.Conn, error) {
 	return origin.Conn, nil
 }
 
-// isSelf reports whether dialling ip would lead back to this proxy.
+// isSelf reports whether setAddresses ip would lead back to this proxy.
 func (s *Server) isSelf(ip netip.Addr, port uint16) bool {
 	if s.Self == nil {
 		return false
@@ -106,9 +106,9 @@ func (s *Server) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error
 	return dialer.DialContext(ctx, "tcp", addr.String())
 }
 
-// alternate orders addresses so that the two families take turns, beginning
+// interleave orders addresses so that the two families take turns, beginning
 // with the resolver's first choice. One broken family then costs one delay.
-func alternate(addresses []address) []netip.Addr {
+func interleave(addresses []address) []netip.Addr {
 	var families [2][]netip.Addr
 	for _, addr := range addresses {
 		if addr.ip.Is4() == addresses[0].ip.Is4() {
@@ -128,9 +128,9 @@ func alternate(addresses []address) []netip.Addr {
 	return ips[:min(len(ips), maxAttempts)]
 }
 
-// race dials ips in order, starting the next when one fails or is slow, and
+// dialFirst dials ips in order, starting the next when one fails or is slow, and
 // returns the first connection made. No attempt outlives it.
-func race(ctx context.Context, ips []netip.Addr, dial func(context.Context, netip.Addr) (net.Conn, error)) (*originConn, error) {
+func dialFirst(ctx context.Context, ips []netip.Addr, dial func(context.Context, netip.Addr) (net.Conn, error)) (*originConn, error) {
 	if len(ips) == 1 {
 		conn, err := dial(ctx, ips[0])
 		if err != nil {

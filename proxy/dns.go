@@ -25,9 +25,9 @@ const (
 	dnsStreamTimeout = 10 * time.Second
 	maxQuerySize     = 4096
 
-	// Queries for one name within pairWindow may belong to one look-up.
-	pairWindow  = time.Second
-	maxPairings = 1024
+	// Queries for one name within lookUpWindow may belong to one look-up.
+	lookUpWindow    = time.Second
+	maxLookUpGroups = 1024
 )
 
 var (
@@ -44,7 +44,7 @@ var (
 type nameServer struct {
 	session *session
 	streams chan struct{} // holds a token for each TCP client
-	refused pairings
+	refused lookUpGroups
 }
 
 func newNameServer(s *session) *nameServer {
@@ -146,10 +146,10 @@ func (n *nameServer) answer(q dns.Question) (records []dns.RR, rcode int) {
 		n.record(req, q.Qtype, nil)
 		return nil, dns.RcodeNameError
 	}
-	ip, ok := s.standIns.assign(name)
+	ip, ok := s.fakeIPs.assign(name)
 	if !ok {
 		req.Decision.Verdict, req.Decision.Reason = allowlists.Denied, allowlists.ReasonTooManyNames
-		n.record(req, q.Qtype, fmt.Errorf("all %d stand-in addresses are taken", maxStandIns))
+		n.record(req, q.Qtype, fmt.Errorf("all %d stand-in addresses are taken", maxFakeIPs))
 		return nil, dns.RcodeServerFailure
 	}
 	return addressRecords(q, ip), dns.RcodeSuccess
@@ -158,7 +158,7 @@ func (n *nameServer) answer(q dns.Question) (records []dns.RR, rcode int) {
 // record logs a refusal, which stands even if that fails.
 func (n *nameServer) record(req Request, qtype uint16, why error) {
 	if n.refused.startsLookUp(req, qtype) {
-		_ = n.session.note(req, why)
+		_ = n.session.record(req, why)
 	}
 }
 
@@ -187,7 +187,7 @@ func (n *nameServer) reverse(name string) (string, bool) {
 	if ip = ip.Unmap(); ip.IsLoopback() || ip == sandbox4 || ip == sandbox6 {
 		return "localhost", true
 	}
-	host, ok := n.session.standIns.name(ip)
+	host, ok := n.session.fakeIPs.name(ip)
 	return host.Host(), ok
 }
 
@@ -207,32 +207,32 @@ func parseReverse(name string) (netip.Addr, error) {
 	return netip.Addr{}, errNotReverse
 }
 
-// pairings tells which queries belong together. One look-up sends a query for
+// lookUpGroups tells which queries belong together. One look-up sends a query for
 // each of A, AAAA and, from a browser, HTTPS, in any order.
-type pairings struct {
+type lookUpGroups struct {
 	mu     sync.Mutex
-	recent map[allowlists.Target]pairing
+	recent map[allowlists.Target]lookUpGroup
 }
 
-type pairing struct {
+type lookUpGroup struct {
 	since   time.Time
 	queries [3]int // by type
 }
 
 // startsLookUp reports whether a query is the first of its look-up.
-func (p *pairings) startsLookUp(req Request, qtype uint16) bool {
+func (p *lookUpGroups) startsLookUp(req Request, qtype uint16) bool {
 	i := slices.Index([]uint16{dns.TypeA, dns.TypeAAAA, dns.TypeHTTPS}, qtype)
 	if i < 0 {
 		return true
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.recent == nil || len(p.recent) == maxPairings {
-		p.recent = make(map[allowlists.Target]pairing)
+	if p.recent == nil || len(p.recent) == maxLookUpGroups {
+		p.recent = make(map[allowlists.Target]lookUpGroup)
 	}
 	seen := p.recent[req.Target]
-	if !fresh(seen.since, req.Time, pairWindow) {
-		seen = pairing{}
+	if !fresh(seen.since, req.Time, lookUpWindow) {
+		seen = lookUpGroup{}
 	}
 	starts := seen.queries[i] == slices.Max(seen.queries[:])
 	if seen.queries[i]++; starts {

@@ -66,10 +66,10 @@ func TestRefusedLookUpIsOneRow(t *testing.T) {
 	s.wantHistory("begin b.test, begin b.test, begin x.a.test")
 
 	s.setRules("b.test")
-	s.standIn("b.test")
+	s.fakeIP("b.test")
 }
 
-func TestStandInsAreBoundedAndNeverReused(t *testing.T) {
+func TestFakeIPsAreBoundedAndNeverReused(t *testing.T) {
 	r := newRig(t, "*.a.test")
 	names := newNameServer(&session{Session: r.session(), server: r.server})
 	ask := func(i int) (netip.Addr, int) {
@@ -81,13 +81,13 @@ func TestStandInsAreBoundedAndNeverReused(t *testing.T) {
 		return ip, code
 	}
 	first, _ := ask(0)
-	for i := range maxStandIns {
+	for i := range maxFakeIPs {
 		ip, _ := ask(i)
-		if name, _ := names.session.standIns.name(ip); name.Host() != fmt.Sprintf("n%d.a.test", i) || !netip.MustParsePrefix("198.18.0.0/15").Contains(ip) {
+		if name, _ := names.session.fakeIPs.name(ip); name.Host() != fmt.Sprintf("n%d.a.test", i) || !netip.MustParsePrefix("198.18.0.0/15").Contains(ip) {
 			t.Fatalf("name %d has %v, which stands for %v", i, ip, name)
 		}
 	}
-	if _, code := ask(maxStandIns); code != dns.RcodeServerFailure {
+	if _, code := ask(maxFakeIPs); code != dns.RcodeServerFailure {
 		t.Errorf("the code is %d", code)
 	}
 	r.wantRow(0, "n65536.a.test denied too-many-names 0", "taken")
@@ -125,11 +125,11 @@ func TestFloodOfQueriesIsBounded(t *testing.T) {
 	}
 	close(log)
 
-	var recent pairings
-	for i := range 3 * maxPairings {
+	var recent lookUpGroups
+	for i := range 3 * maxLookUpGroups {
 		recent.startsLookUp(Request{Target: must(allowlists.ParseName(fmt.Sprintf("n%d.test", i)))}, dns.TypeA)
 	}
-	if len(recent.recent) > maxPairings {
+	if len(recent.recent) > maxLookUpGroups {
 		t.Errorf("%d names are remembered", len(recent.recent))
 	}
 }

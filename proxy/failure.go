@@ -96,8 +96,8 @@ func (s *session) refusal(denied *denial) *failure {
 		why = allowlists.ReasonUnlisted // what an address lacks is a rule, not `private`
 	}
 	q := allowlists.Query{Target: denied.target, Time: s.server.now()}
-	if asked := denied.asked; asked != nil {
-		q.Request = &allowlists.Request{Method: asked.method, Path: asked.path}
+	if deniedRequest := denied.deniedRequest; deniedRequest != nil {
+		q.Request = &allowlists.Request{Method: deniedRequest.method, Path: deniedRequest.path}
 	}
 	if s.Advise != nil {
 		f.advice = append(f.advice, s.Advise(q, why)...)
@@ -124,22 +124,22 @@ func askAdvice(denied *denial) string {
 	}
 }
 
-// explain returns the answer for a flow that got no reply from its origin.
-func (f *flow) explain(err error) *failure {
-	err = f.cause(err)
+// failureFor returns the answer for a transfer that got no reply from its origin.
+func (t *transfer) failureFor(err error) *failure {
+	err = t.cause(err)
 	if denied, ok := errors.AsType[*denial](err); ok {
-		return f.session.refusal(denied)
+		return t.session.refusal(denied)
 	}
 	if known, ok := errors.AsType[*failure](err); ok {
 		return known
 	}
 	return newFailure(http.StatusBadGateway, reasonOriginFailed,
-		fmt.Errorf("no reply from %s: %w", f.request.Target, scrub(err)))
+		fmt.Errorf("no reply from %s: %w", t.request.Target, sanitize(err)))
 }
 
-// scrub makes an error from net/http fit for the log. That package quotes the
+// sanitize makes an error from net/http fit for the log. That package quotes the
 // bytes it could not parse, so only errors known to quote nothing are kept.
-func scrub(err error) error {
+func sanitize(err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op.Err
 	}
@@ -176,7 +176,7 @@ func (f *failure) response() *http.Response {
 func (f *failure) answer(w http.ResponseWriter, r *http.Request) {
 	resp := f.response()
 	maps.Copy(w.Header(), resp.Header)
-	if !multiplexed(r) {
+	if !isHTTP2(r) {
 		w.Header().Set("Connection", "close")
 	}
 	w.WriteHeader(resp.StatusCode)

@@ -12,17 +12,17 @@ import (
 
 // connectToFront returns a connection on which the session's own front stands
 // in for the origin. It makes a plain proxy request of each that it gets.
-func (f *flow) connectToFront() (net.Conn, error) {
+func (t *transfer) connectToFront() (net.Conn, error) {
 	near, far, err := attach.Pair()
 	if err != nil {
 		return nil, err
 	}
-	s := f.session
-	g := s.newGuest(handedOver{far, f.request.Target, f.waiver() == allowlists.Approval}, nil)
+	s := t.session
+	g := s.newGuest(handedOver{far, t.request.Target, t.waiver() == allowlists.Approval}, nil)
 	s.work.Add(1)
 	g.leave = s.work.Done
 	if err = errSessionEnded; g.seat(s.front.http) {
-		err = f.use(&originConn{})
+		err = t.checkConn(&originConn{})
 	}
 	if err != nil {
 		near.Close()

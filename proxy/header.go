@@ -26,8 +26,8 @@ func removeHopByHop(h http.Header) {
 	}
 }
 
-// multiplexed reports whether r is a stream of HTTP/2, rather than its preface.
-func multiplexed(r *http.Request) bool { return r.ProtoMajor == 2 && r.Method != sniff.HTTP2Method }
+// isHTTP2 reports whether r is a stream of HTTP/2, rather than its preface.
+func isHTTP2(r *http.Request) bool { return r.ProtoMajor == 2 && r.Method != sniff.HTTP2Method }
 
 func wantsWebSocket(h http.Header) bool {
 	return httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade") &&

@@ -18,9 +18,9 @@ const (
 	alpnHTTP1 = "http/1.1"
 	alpnHTTP2 = "h2"
 
-	// secondThoughts is how soon after the handshake a client's leaving is taken
+	// rejectionWindow is how soon after the handshake a client's leaving is taken
 	// for a rejection. Node checks a certificate only then, and sends no alert.
-	secondThoughts = time.Second
+	rejectionWindow = time.Second
 )
 
 var (
@@ -31,21 +31,21 @@ var (
 
 func uninspectable(why string) error { return fmt.Errorf("%w: %s", errUninspectable, why) }
 
-// protects reports whether only requests that the proxy has read may reach target.
-func (s *session) protects(rules *allowlists.Set, target allowlists.Target, now time.Time) bool {
+// mustIntercept reports whether only requests that the proxy has read may reach target.
+func (s *session) mustIntercept(rules *allowlists.Set, target allowlists.Target, now time.Time) bool {
 	return rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect || s.secrets.Intercepts(target)
 }
 
-// screenTunnel tells whether a tunnel that has been decided is intercepted, or
+// checkTunnel tells whether a tunnel that has been decided is intercepted, or
 // why it is refused.
-func (s *session) screenTunnel(rules *allowlists.Set, req Request) (intercepted bool, denied *denial) {
+func (s *session) checkTunnel(rules *allowlists.Set, req Request) (intercepted bool, denied *denial) {
 	switch {
 	case !req.Decision.Allowed():
 		return false, &denial{target: req.Target, decision: req.Decision}
 	case req.Decision.Reason == allowlists.ReasonHostPort:
 		intercepted = s.secrets.Intercepts(req.Target)
 	default:
-		intercepted = s.protects(rules, req.Target, req.Time)
+		intercepted = s.mustIntercept(rules, req.Target, req.Time)
 	}
 	if intercepted && s.Authority == nil {
 		return false, &denial{target: req.Target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errNoAuthority}
@@ -54,32 +54,32 @@ func (s *session) screenTunnel(rules *allowlists.Set, req Request) (intercepted 
 }
 
 // intercept serves a tunnel's client in the origin's place, until either ends.
-// Nothing is dialled for the tunnel: each request in it is a flow of its own.
-func (f *flow) intercept(client *caller, greeting []byte) error {
+// Nothing is dialled for the tunnel: each request in it is a transfer of its own.
+func (t *transfer) intercept(client *caller, greeting []byte) error {
 	defer client.Close()
-	defer onCancel(f.ctx, func() { client.Close() })()
-	f.mu.Lock()
-	f.connected = true
-	f.mu.Unlock()
+	defer onCancel(t.ctx, func() { client.Close() })()
+	t.mu.Lock()
+	t.connected = true
+	t.mu.Unlock()
 
 	if len(greeting) > 0 {
 		if _, err := client.Write(greeting); err != nil {
-			return f.cause(err)
+			return t.cause(err)
 		}
 	}
-	inside, secure, err := f.unwrap(client)
+	inside, secure, err := t.unwrap(client)
 	if inside == nil {
-		return f.cause(err)
+		return t.cause(err)
 	}
-	newInterior(f, inside, secure).serve()
-	return context.Cause(f.ctx)
+	newInterior(t, inside, secure).serve()
+	return context.Cause(t.ctx)
 }
 
 // unwrap takes off the client's TLS, if any, and waits for HTTP to begin. It
 // returns nil, with or without an error, if that does not happen.
-func (f *flow) unwrap(client *caller) (inside *caller, secure bool, err error) {
-	patience := f.session.server.clientTimeout()
-	if client.speaksHTTP(f.ctx, patience) {
+func (t *transfer) unwrap(client *caller) (inside *caller, secure bool, err error) {
+	timeout := t.session.server.clientTimeout()
+	if client.speaksHTTP(t.ctx, timeout) {
 		return client, false, nil
 	}
 	switch {
@@ -88,33 +88,33 @@ func (f *flow) unwrap(client *caller) (inside *caller, secure bool, err error) {
 	case !sniff.StartsTLS(client.early):
 		return nil, false, uninspectable("it is neither TLS nor HTTP/1")
 	}
-	conn, err := f.handshake(client)
+	conn, err := t.handshake(client)
 	if err != nil {
 		return nil, false, err
 	}
 	inside, since := &caller{Conn: conn}, time.Now()
 	switch {
-	case inside.speaksHTTP(f.ctx, idleTimeout),
+	case inside.speaksHTTP(t.ctx, idleTimeout),
 		conn.ConnectionState().NegotiatedProtocol == alpnHTTP2 && sniff.StartsHTTP2(inside.early):
 		return inside, true, nil
 	case len(inside.early) > 0:
 		return nil, false, uninspectable("what is inside the TLS is not HTTP")
-	case time.Since(since) < secondThoughts:
+	case time.Since(since) < rejectionWindow:
 		return nil, false, errors.New("the client left without a request, and may have rejected sbx's certificate")
 	}
 	return nil, false, nil
 }
 
 // handshake shows the client a certificate for the tunnel's host.
-func (f *flow) handshake(client *caller) (*tls.Conn, error) {
-	s, target := f.session, f.request.Target
+func (t *transfer) handshake(client *caller) (*tls.Conn, error) {
+	s, target := t.session, t.request.Target
 	var greeted bool
 	var refused error
 	conn := tls.Server(replay{client}, &tls.Config{
 		NextProtos:             []string{alpnHTTP2, alpnHTTP1},
 		SessionTicketsDisabled: true, // their key would not outlive the tunnel
 		GetCertificate: func(hello *tls.ClientHelloInfo) (certificate *tls.Certificate, _ error) {
-			if refused = f.checkOwnName(hello.ServerName); refused == nil {
+			if refused = t.checkOwnName(hello.ServerName); refused == nil {
 				certificate, refused = s.Authority.certificate(target.Host())
 			}
 			greeted = true
@@ -149,25 +149,25 @@ func alertIn(err error) string {
 }
 
 // checkOwnName refuses any server name but the tunnel's host.
-func (f *flow) checkOwnName(serverName string) error {
+func (t *transfer) checkOwnName(serverName string) error {
 	if serverName == "" {
 		return nil
 	}
-	name, err := sniff.ParseServerName(serverName, f.request.Target.Port())
+	name, err := sniff.ParseServerName(serverName, t.request.Target.Port())
 	if err != nil {
 		return err
 	}
-	if name = f.session.standIns.mapBack(name); name != f.request.Target {
-		return f.mismatch(name, allowlists.ReasonServerName)
+	if name = t.session.fakeIPs.restoreName(name); name != t.request.Target {
+		return t.mismatch(name, allowlists.ReasonServerName)
 	}
 	return nil
 }
 
 // mismatch is the denial for another host's name in an intercepted tunnel.
-func (f *flow) mismatch(name allowlists.Target, where allowlists.Reason) *denial {
+func (t *transfer) mismatch(name allowlists.Target, where allowlists.Reason) *denial {
 	return &denial{
 		target: name, where: where, decision: deniedFor(where),
-		detail: fmt.Errorf("this connection is to %s, and may name no other host", f.request.Target),
+		detail: fmt.Errorf("this connection is to %s, and may name no other host", t.request.Target),
 	}
 }
 

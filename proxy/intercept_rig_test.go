@@ -22,9 +22,9 @@ const (
 	heldKey = "held-placeholder-9876543210"
 )
 
-// lab is a sandbox that trusts its session's authority. secret.test has a
+// tlsRig is a sandbox that trusts its session's authority. secret.test has a
 // secret. Every name leads to one origin, which speaks TLS at publicIP.
-type lab struct {
+type tlsRig struct {
 	*sandbox
 	ours, theirs *Authority // the session's, and the origins'
 
@@ -32,8 +32,8 @@ type lab struct {
 	seen   []*http.Request
 }
 
-func newLab(t *testing.T, rules string, origin http.HandlerFunc, adjust ...func(*lab, *rig, *Session)) *lab {
-	l := &lab{ours: must(NewAuthority()), theirs: must(NewAuthority())}
+func newTLSRig(t *testing.T, rules string, origin http.HandlerFunc, adjust ...func(*tlsRig, *rig, *Session)) *tlsRig {
+	l := &tlsRig{ours: must(NewAuthority()), theirs: must(NewAuthority())}
 	l.sandbox = newSandbox(t, "", func(r *rig) {
 		r.server.RootCAs = func() (*x509.CertPool, error) { return trusting(l.theirs), nil }
 		session := r.session()
@@ -65,9 +65,9 @@ func newLab(t *testing.T, rules string, origin http.HandlerFunc, adjust ...func(
 }
 
 // inTheClear makes the origin speak plain HTTP.
-func (l *lab) inTheClear(origin http.HandlerFunc) { l.web(publicIP, l.watching(origin)) }
+func (l *tlsRig) inTheClear(origin http.HandlerFunc) { l.web(publicIP, l.watching(origin)) }
 
-func (l *lab) watching(origin http.HandlerFunc) http.HandlerFunc {
+func (l *tlsRig) watching(origin http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		l.seenMu.Lock()
 		l.seen = append(l.seen, r)
@@ -77,7 +77,7 @@ func (l *lab) watching(origin http.HandlerFunc) http.HandlerFunc {
 }
 
 // wantSeen checks all that reached the origin, and returns the last request.
-func (l *lab) wantSeen(want ...string) (last *http.Request) {
+func (l *tlsRig) wantSeen(want ...string) (last *http.Request) {
 	l.t.Helper()
 	l.seenMu.Lock()
 	defer l.seenMu.Unlock()
@@ -92,7 +92,7 @@ func (l *lab) wantSeen(want ...string) (last *http.Request) {
 }
 
 // allow sets rules such as "a.test|GET,HEAD|/me/* !b.test|DELETE| c.test".
-func (l *lab) allow(text string) {
+func (l *tlsRig) allow(text string) {
 	var rules []allowlists.Rule
 	for field := range strings.FieldsSeq(text) {
 		parts := strings.Split(field+"||", "|")
@@ -117,7 +117,7 @@ func secure(p *peer, name string, trusted *Authority) (*peer, error) {
 }
 
 // open returns the inside of an intercepted tunnel.
-func (l *lab) open(host string) *peer { return must(secure(l.tunnel(host+":443"), host, l.ours)) }
+func (l *tlsRig) open(host string) *peer { return must(secure(l.tunnel(host+":443"), host, l.ours)) }
 
 func (p *peer) ask(line, host string, headers ...string) *peer {
 	p.say(strings.Join(append([]string{line + " HTTP/1.1", "Host: " + host}, append(headers, "", "")...), "\r\n"))
@@ -125,10 +125,10 @@ func (p *peer) ask(line, host string, headers ...string) *peer {
 }
 
 // bothVersions runs a test with a client of HTTP/1.1, and one of HTTP/2.
-func bothVersions(t *testing.T, test func(t *testing.T, connect func(*lab) *http.Transport)) {
+func bothVersions(t *testing.T, test func(t *testing.T, connect func(*tlsRig) *http.Transport)) {
 	for _, version := range []string{"HTTP/1.1", "HTTP/2"} {
 		t.Run(version, func(t *testing.T) {
-			test(t, func(l *lab) *http.Transport {
+			test(t, func(l *tlsRig) *http.Transport {
 				client := &http.Transport{
 					Proxy:             http.ProxyURL(&url.URL{Scheme: "http", Host: l.addr}),
 					TLSClientConfig:   &tls.Config{RootCAs: trusting(l.ours)},
@@ -143,7 +143,7 @@ func bothVersions(t *testing.T, test func(t *testing.T, connect func(*lab) *http
 
 func roundTrip(t *testing.T, client *http.Transport, method, url string, body io.Reader, headers ...string) reply {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	t.Cleanup(cancel)
 	r := must(http.NewRequestWithContext(ctx, method, url, body))
 	for _, header := range headers {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestOnlyHostsThatNeedItAreIntercepted(t *testing.T) {
-	l := newLab(t, "a.test|GET secret.test other.test", greet)
+	l := newTLSRig(t, "a.test|GET secret.test other.test", greet)
 	for host, signer := range map[string]*Authority{"a.test": l.ours, "secret.test": l.ours, "other.test": l.theirs} {
 		for _, outside := range []*peer{l.tunnel(host + ":443"), l.visit(host, 443, "")} {
 			inside, err := secure(outside, host, signer)
@@ -30,8 +30,8 @@ func TestOnlyHostsThatNeedItAreIntercepted(t *testing.T) {
 }
 
 func TestInnerRequestsAreDecidedAndLogged(t *testing.T) {
-	bothVersions(t, func(t *testing.T, connect func(*lab) *http.Transport) {
-		l := newLab(t, "a.test|GET|/me/*", greet)
+	bothVersions(t, func(t *testing.T, connect func(*tlsRig) *http.Transport) {
+		l := newTLSRig(t, "a.test|GET|/me/*", greet)
 		client := connect(l)
 		resp := roundTrip(t, client, "GET", "https://a.test/x/../me//%61?q=1", nil, "X-Original-Url: /you")
 		if resp.text() != "hello" || (resp.ProtoMajor == 2) != client.ForceAttemptHTTP2 {
@@ -55,26 +55,26 @@ func TestInnerRequestsAreDecidedAndLogged(t *testing.T) {
 }
 
 func TestNoWayRoundARequestRule(t *testing.T) {
-	ways := map[string]func(l *lab, method, path string, headers ...string) *peer{
-		"TLS in a tunnel": func(l *lab, method, path string, headers ...string) *peer {
+	ways := map[string]func(l *tlsRig, method, path string, headers ...string) *peer{
+		"TLS in a tunnel": func(l *tlsRig, method, path string, headers ...string) *peer {
 			return l.open("a.test").ask(method+" "+path, "a.test", headers...)
 		},
-		"captured TLS": func(l *lab, method, path string, headers ...string) *peer {
+		"captured TLS": func(l *tlsRig, method, path string, headers ...string) *peer {
 			return must(secure(l.visit("a.test", 443, ""), "a.test", l.ours)).ask(method+" "+path, "a.test", headers...)
 		},
-		"plain": func(l *lab, method, path string, headers ...string) *peer {
+		"plain": func(l *tlsRig, method, path string, headers ...string) *peer {
 			return l.send("").ask(method+" http://a.test"+path, "x", headers...)
 		},
-		"plain in a tunnel": func(l *lab, method, path string, headers ...string) *peer {
+		"plain in a tunnel": func(l *tlsRig, method, path string, headers ...string) *peer {
 			return l.tunnel("a.test:80").ask(method+" "+path, "a.test", headers...)
 		},
-		"captured plain": func(l *lab, method, path string, headers ...string) *peer {
+		"captured plain": func(l *tlsRig, method, path string, headers ...string) *peer {
 			return l.visit("a.test", 80, "").ask(method+" "+path, "a.test", headers...)
 		},
 	}
 	for name, way := range ways {
 		t.Run(name, func(t *testing.T) {
-			l := newLab(t, "a.test|GET,POST|/me/* !a.test|DELETE !a.test||/me/private", greet, func(_ *lab, _ *rig, s *Session) { s.Learn = true })
+			l := newTLSRig(t, "a.test|GET,POST|/me/* !a.test|DELETE !a.test||/me/private", greet, func(_ *tlsRig, _ *rig, s *Session) { s.Learn = true })
 			if !strings.Contains(name, "TLS") {
 				l.inTheClear(greet)
 			}
@@ -94,13 +94,13 @@ func TestNoWayRoundARequestRule(t *testing.T) {
 }
 
 func TestPathsPassAsTheyAreWithoutRequestRules(t *testing.T) {
-	l := newLab(t, "secret.test", greet)
+	l := newTLSRig(t, "secret.test", greet)
 	l.open("secret.test").ask("GET /a/..%2f//b", "secret.test").wantReply(200, "")
 	l.wantSeen("GET secret.test/a/..%2f//b")
 }
 
 func TestInterceptedTunnelNamesOnlyItsHost(t *testing.T) {
-	l := newLab(t, "a.test|GET other.test", greet)
+	l := newTLSRig(t, "a.test|GET other.test", greet)
 	l.open("a.test").ask("GET /", "other.test").wantReply(403, "host-header")
 	l.wantRow(1, "other.test:443 denied host-header 403", "this connection is to a.test:443")
 	l.open("a.test").ask("GET https://other.test/", "a.test").wantReply(403, "host-header")
@@ -114,7 +114,7 @@ func TestInterceptedTunnelNamesOnlyItsHost(t *testing.T) {
 
 func TestWhatCannotBeReadIsRefused(t *testing.T) {
 	const preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-	l := newLab(t, "a.test|GET", greet)
+	l := newTLSRig(t, "a.test|GET", greet)
 	outside := func() *peer { return l.tunnel("a.test:443") }
 	inside := func() *peer { return l.open("a.test") }
 	for i, test := range []struct {
@@ -135,8 +135,8 @@ func TestWhatCannotBeReadIsRefused(t *testing.T) {
 	}
 }
 
-func TestWithoutAnAuthorityProtectedHostsAreRefused(t *testing.T) {
-	l := newLab(t, "a.test|GET secret.test other.test", greet, func(_ *lab, _ *rig, s *Session) { s.Authority = nil })
+func TestWithoutACAProtectedHostsAreRefused(t *testing.T) {
+	l := newTLSRig(t, "a.test|GET secret.test other.test", greet, func(_ *tlsRig, _ *rig, s *Session) { s.Authority = nil })
 	l.send(connect("a.test:443")).wantReply(403, "uninspectable")
 	l.wantRow(0, "a.test:443 denied uninspectable 403", "certificate authority")
 	l.send(connect("secret.test:443")).wantReply(403, "uninspectable")
@@ -146,7 +146,7 @@ func TestWithoutAnAuthorityProtectedHostsAreRefused(t *testing.T) {
 
 func TestOpaqueTunnelCannotNameAProtectedHost(t *testing.T) {
 	for _, host := range []string{"a.test", "secret.test"} {
-		l := newLab(t, "a.test|GET secret.test other.test third.test", greet)
+		l := newTLSRig(t, "a.test|GET secret.test other.test third.test", greet)
 		if _, err := secure(l.tunnel("other.test:443"), host, l.theirs); err == nil {
 			t.Errorf("%s was reached by its server name", host)
 		}
@@ -170,7 +170,7 @@ func endless(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestNewRequestRuleClosesWhatIsOpen(t *testing.T) {
-	l := newLab(t, "a.test|GET b.test other.test", endless)
+	l := newTLSRig(t, "a.test|GET b.test other.test", endless)
 	opaque := must(secure(l.tunnel("b.test:443"), "b.test", l.theirs))
 	named := must(secure(l.tunnel("other.test:443"), "b.test", l.theirs))
 	stream := l.open("a.test").ask("GET /events", "a.test")
@@ -190,8 +190,8 @@ func TestNewRequestRuleClosesWhatIsOpen(t *testing.T) {
 }
 
 func TestOriginsAreVerified(t *testing.T) {
-	bothVersions(t, func(t *testing.T, connect func(*lab) *http.Transport) {
-		l := newLab(t, "secret.test", greet, func(l *lab, r *rig, _ *Session) {
+	bothVersions(t, func(t *testing.T, connect func(*tlsRig) *http.Transport) {
+		l := newTLSRig(t, "secret.test", greet, func(l *tlsRig, r *rig, _ *Session) {
 			r.server.RootCAs = func() (*x509.CertPool, error) { return trusting(l.ours), nil }
 		})
 		resp := roundTrip(t, connect(l), "GET", "https://secret.test/", nil, "X-Api-Key: "+heldKey)
@@ -204,7 +204,7 @@ func TestOriginsAreVerified(t *testing.T) {
 }
 
 func TestRejectedCertificateIsInTheRow(t *testing.T) {
-	l := newLab(t, "a.test|GET", greet)
+	l := newTLSRig(t, "a.test|GET", greet)
 	if _, err := secure(l.tunnel("a.test:443"), "a.test", l.theirs); err == nil {
 		t.Fatal("the client trusted an unknown authority")
 	}
@@ -212,14 +212,14 @@ func TestRejectedCertificateIsInTheRow(t *testing.T) {
 }
 
 func TestGuardAppliesToInnerRequests(t *testing.T) {
-	l := newLab(t, "a.test|GET", greet)
+	l := newTLSRig(t, "a.test|GET", greet)
 	l.setAnswer(privateIP)
 	l.open("a.test").ask("GET /", "a.test").wantReply(403, "private-address")
 }
 
 func TestApprovedTunnelIsNotAskedAboutAgain(t *testing.T) {
 	var questions atomic.Int32
-	l := newLab(t, "a.test|GET", greet, func(_ *lab, _ *rig, s *Session) {
+	l := newTLSRig(t, "a.test|GET", greet, func(_ *tlsRig, _ *rig, s *Session) {
 		s.Ask = func(context.Context, allowlists.Target) (allowlists.Reason, error) {
 			questions.Add(1)
 			return allowlists.ReasonApproved, nil
@@ -237,7 +237,7 @@ func TestApprovedTunnelIsNotAskedAboutAgain(t *testing.T) {
 }
 
 func TestInterceptionThroughAParent(t *testing.T) {
-	l := newLab(t, "secret.test", greet, func(_ *lab, r *rig, _ *Session) {
+	l := newTLSRig(t, "secret.test", greet, func(_ *tlsRig, r *rig, _ *Session) {
 		r.server.Parent = through("http://user:" + password + "@10.0.0.1:3128")
 	})
 	accept := l.manual(privateIP)
@@ -259,8 +259,8 @@ func TestInterceptionThroughAParent(t *testing.T) {
 func TestInterceptedBodiesStreamBothWays(t *testing.T) {
 	const bulk = 8 << 20
 	for _, host := range []string{"a.test", "secret.test"} {
-		bothVersions(t, func(t *testing.T, connect func(*lab) *http.Transport) {
-			l := newLab(t, "a.test|POST secret.test", func(w http.ResponseWriter, r *http.Request) {
+		bothVersions(t, func(t *testing.T, connect func(*tlsRig) *http.Transport) {
+			l := newTLSRig(t, "a.test|POST secret.test", func(w http.ResponseWriter, r *http.Request) {
 				client := http.NewResponseController(w)
 				_ = client.EnableFullDuplex()
 				w.Header().Set("Trailer", "X-Size")
@@ -285,8 +285,8 @@ func TestInterceptedBodiesStreamBothWays(t *testing.T) {
 }
 
 func TestOriginMayAnswerBeforeTheUploadEnds(t *testing.T) {
-	bothVersions(t, func(t *testing.T, connect func(*lab) *http.Transport) {
-		l := newLab(t, "a.test|POST", func(w http.ResponseWriter, r *http.Request) {
+	bothVersions(t, func(t *testing.T, connect func(*tlsRig) *http.Transport) {
+		l := newTLSRig(t, "a.test|POST", func(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).EnableFullDuplex()
 			greet(w, r)
 		})
@@ -300,13 +300,13 @@ func TestOriginMayAnswerBeforeTheUploadEnds(t *testing.T) {
 }
 
 func TestAnIgnoredUpgradeIsNoWayToRead(t *testing.T) {
-	l := newLab(t, "a.test|POST|/post a.test||/any", func(http.ResponseWriter, *http.Request) {})
+	l := newTLSRig(t, "a.test|POST|/post a.test||/any", func(http.ResponseWriter, *http.Request) {})
 	l.open("a.test").ask("GET /post", "a.test", askUpgrade).wantReply(403, "request")
 	l.open("a.test").ask("GET /any", "a.test", askUpgrade).wantReply(200, "")
 }
 
 func TestWebSocketIsAWrite(t *testing.T) {
-	l := newLab(t, "a.test|GET|/read a.test|POST|/post a.test||/any/* !a.test|GET|/any/not", acceptWebSocket("\x81\x02hi"))
+	l := newTLSRig(t, "a.test|GET|/read a.test|POST|/post a.test||/any/* !a.test|GET|/any/not", acceptWebSocket("\x81\x02hi"))
 	l.open("a.test").ask("GET /read", "a.test", askUpgrade).wantReply(403, "request")
 	l.open("a.test").ask("GET /any/not", "a.test", askUpgrade).wantReply(403, "request")
 	for _, path := range []string{"/post", "/any/a"} {
@@ -319,9 +319,9 @@ func TestWebSocketIsAWrite(t *testing.T) {
 }
 
 func TestDrainEndsIdleInterceptedTunnels(t *testing.T) {
-	bothVersions(t, func(t *testing.T, connect func(*lab) *http.Transport) {
+	bothVersions(t, func(t *testing.T, connect func(*tlsRig) *http.Transport) {
 		drain := make(chan struct{})
-		l := newLab(t, "a.test|GET", greet, func(_ *lab, _ *rig, s *Session) { s.Drain = drain })
+		l := newTLSRig(t, "a.test|GET", greet, func(_ *tlsRig, _ *rig, s *Session) { s.Drain = drain })
 		roundTrip(t, connect(l), "GET", "https://a.test/", nil).text()
 		close(drain)
 		must(0, await(t, l.ended))

@@ -65,16 +65,16 @@ func (s *session) dialLocal(target allowlists.Target, ips []netip.Addr) (conn ne
 	return conn, err
 }
 
-// localFlow returns a flow to server. Nothing leaves the sandbox, so no rule
+// localTransfer returns a transfer to server. Nothing leaves the sandbox, so no rule
 // applies and there is no row, just as if the client had connected by itself.
-func (s *session) localFlow(req Request, client, server net.Conn, c *call) *flow {
+func (s *session) localTransfer(req Request, client, server net.Conn, c *httpRequest) *transfer {
 	if c != nil {
 		c.request, c.path = nil, c.rawPath
 	}
-	f := &flow{session: s, request: req, call: c, client: client, local: server, finish: func(Outcome) { server.Close() }}
-	f.ctx, f.cancel = context.WithCancelCause(s.ctx)
-	s.track(f)
-	return f
+	t := &transfer{session: s, request: req, httpRequest: c, client: client, local: server, finish: func(Outcome) { server.Close() }}
+	t.ctx, t.cancel = context.WithCancelCause(s.ctx)
+	s.track(t)
+	return t
 }
 
 // refuseLocal answers a request for the sandbox itself that found no server. It

@@ -42,7 +42,7 @@ func TestLearnPassesUnlistedHosts(t *testing.T) {
 func TestUnlistedLookUpsGoNowhere(t *testing.T) {
 	for _, mode := range []func(*rig){learning, newPerson().attend} {
 		s := newSandbox(t, "!b.test", mode)
-		if ip := s.standIn("a.test"); ip.String() != "198.18.0.2" {
+		if ip := s.fakeIP("a.test"); ip.String() != "198.18.0.2" {
 			t.Errorf("a.test is %s", ip)
 		}
 		if reply := s.ask("udp", "b.test", dns.TypeA); reply.Rcode != dns.RcodeNameError {
@@ -99,20 +99,20 @@ func TestLearnBehindAParent(t *testing.T) {
 	accept().wantAsked("CONNECT a.test:443")
 }
 
-func TestAnApprovedFlowEndsWithTheRuleThatTookOver(t *testing.T) {
+func TestAnApprovedTransferEndsWithTheRuleThatTookOver(t *testing.T) {
 	p := newPerson()
 	r := newRig(t, "b.test", p.attend)
 	r.origin(publicIP, echo)
 	p.willSay(allowlists.ReasonApproved)
 	client, bystander := r.tunnel("a.test:443"), r.tunnel("b.test:443")
 	r.setRules("a.test")
-	bystander.rest() // so there has been a sweep
+	bystander.rest() // so there has been a recheck
 	r.setRules("b.test")
 	client.rest()
 	r.wantRow(0, "a.test:443 allowed approved 200", "(unlisted)")
 }
 
-func TestSweepKeepsWaivedFlowsUntilADeny(t *testing.T) {
+func TestRecheckKeepsWaivedTransfersUntilADeny(t *testing.T) {
 	p := newPerson()
 	for mode, adjust := range map[string]func(*rig){"learned unlisted": learning, "allowed approved": p.attend} {
 		r := newRig(t, "b.test", adjust)
@@ -120,7 +120,7 @@ func TestSweepKeepsWaivedFlowsUntilADeny(t *testing.T) {
 		p.willSay(allowlists.ReasonApproved)
 		client, bystander := r.tunnel("a.test:443"), r.tunnel("b.test:443")
 		r.setRules("!b.test")
-		bystander.rest() // so there has been a sweep
+		bystander.rest() // so there has been a recheck
 		client.say("still here")
 		client.expect("still here")
 		r.setRules("!a.test")

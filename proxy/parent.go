@@ -20,7 +20,7 @@ import (
 	"sbx/internal/hint"
 )
 
-// parent is another proxy, through which a flow goes. Errors name it by its
+// parent is another proxy, through which a transfer goes. Errors name it by its
 // address alone, and quote nothing that it sent, which may echo the password.
 type parent struct {
 	address allowlists.Target
@@ -48,29 +48,29 @@ func (s *Server) parentFor(target allowlists.Target) (*parent, error) {
 	return p, nil
 }
 
-// vet is the guard for a flow through a parent, which does the look-up. It sees
+// guardBehindParent is the guard for a transfer through a parent, which does the look-up. It sees
 // the addresses that are known here without asking anybody, but for a learned
 // name, which nobody has vouched for.
-func (f *flow) vet(ctx context.Context) ([]address, error) {
-	target := f.request.Target
+func (t *transfer) guardBehindParent(ctx context.Context) ([]address, error) {
+	target := t.request.Target
 	if ip, ok := target.Addr(); ok {
-		return f.guard(ip)
+		return t.guard(ip)
 	}
-	if f.waiver() == allowlists.Learning {
-		return f.ensurePublic(ctx, target)
+	if t.waiver() == allowlists.Learning {
+		return t.ensurePublic(ctx, target)
 	}
-	hostsFile := f.session.server.hostsFile
+	hostsFile := t.session.server.hostsFile
 	if hostsFile == nil {
 		hostsFile = lookUpHostsFile
 	}
-	return f.guard(hostsFile(ctx, target.Host())...)
+	return t.guard(hostsFile(ctx, target.Host())...)
 }
 
 // resolveBehindParent looks up what would otherwise be left to the parent.
-func (f *flow) resolveBehindParent(ctx context.Context) ([]netip.Addr, error) {
-	ctx, cancel := context.WithTimeout(ctx, f.session.server.dialTimeout())
+func (t *transfer) resolveBehindParent(ctx context.Context) ([]netip.Addr, error) {
+	ctx, cancel := context.WithTimeout(ctx, t.session.server.dialTimeout())
 	defer cancel()
-	ips, err := f.resolve(ctx)
+	ips, err := t.resolve(ctx)
 	if failed, ok := errors.AsType[*failure](err); ok {
 		failed.advice = append(failed.advice,
 			"behind a parent proxy, only a name that resolves here can be learned; use `sbx allow add`, or --mode ask")
@@ -78,17 +78,17 @@ func (f *flow) resolveBehindParent(ctx context.Context) ([]netip.Addr, error) {
 	return ips, err
 }
 
-// dialParent connects to the flow's parent. The user chose it, so it may be at
+// dialParent connects to the transfer's parent. The user chose it, so it may be at
 // any address but the proxy's own.
-func (f *flow) dialParent(ctx context.Context) (*originConn, error) {
-	conn, err := f.session.server.reach(ctx, f.parent)
+func (t *transfer) dialParent(ctx context.Context) (*originConn, error) {
+	conn, err := t.session.server.connectParent(ctx, t.parent)
 	if err != nil {
-		return nil, f.parent.unreachable(err)
+		return nil, t.parent.unreachable(err)
 	}
 	return &originConn{Conn: conn}, nil
 }
 
-func (s *Server) reach(ctx context.Context, p *parent) (net.Conn, error) {
+func (s *Server) connectParent(ctx context.Context, p *parent) (net.Conn, error) {
 	ips, err := s.resolveParent(ctx, p.address)
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (s *Server) reach(ctx context.Context, p *parent) (net.Conn, error) {
 			return nil, errors.New("that is this proxy's own address")
 		}
 	}
-	conn, err := race(ctx, alternate(addresses), func(ctx context.Context, ip netip.Addr) (net.Conn, error) {
+	conn, err := dialFirst(ctx, interleave(addresses), func(ctx context.Context, ip netip.Addr) (net.Conn, error) {
 		return s.dial(ctx, netip.AddrPortFrom(ip, p.address.Port()))
 	})
 	if err != nil {
@@ -129,18 +129,18 @@ func (s *Server) resolveParent(ctx context.Context, at allowlists.Target) ([]net
 	})
 }
 
-// openTunnel asks the parent, on conn, for a tunnel to the flow's target.
-func (f *flow) openTunnel(conn net.Conn) error {
-	ctx, cancel := context.WithTimeout(f.ctx, f.session.server.dialTimeout())
+// openTunnel asks the parent, on conn, for a tunnel to the transfer's target.
+func (t *transfer) openTunnel(conn net.Conn) error {
+	ctx, cancel := context.WithTimeout(t.ctx, t.session.server.dialTimeout())
 	defer cancel()
 	stop := onCancel(ctx, func() { _ = conn.SetDeadline(longAgo) })
-	status, err := f.parent.connect(conn, f.request.Target)
+	status, err := t.parent.connect(conn, t.request.Target)
 	stop()
 	switch err = cmp.Or(ctx.Err(), err); {
 	case err != nil:
-		return f.parent.unreachable(err)
+		return t.parent.unreachable(err)
 	case status/100 != 2:
-		return f.parent.refusal(status, f.request.Target)
+		return t.parent.refusal(status, t.request.Target)
 	}
 	return nil
 }
@@ -152,13 +152,13 @@ func (p *parent) connect(conn net.Conn, target allowlists.Target) (status int, e
 		request += "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(p.user.Username()+":"+password)) + "\r\n"
 	}
 	if _, err := io.WriteString(conn, request+"\r\n"); err != nil {
-		return 0, scrub(err)
+		return 0, sanitize(err)
 	}
 	// A byte at a time, so that the origin's first bytes stay in the socket.
 	var header []byte
 	for b := make([]byte, 1); !bytes.HasSuffix(header, []byte("\n\r\n")) && !bytes.HasSuffix(header, []byte("\n\n")); {
 		if _, err := io.ReadFull(conn, b); err != nil {
-			return 0, scrub(err)
+			return 0, sanitize(err)
 		}
 		if header = append(header, b[0]); len(header) > maxHeaderBytes {
 			return 0, errors.New("its reply is too large")
@@ -173,7 +173,7 @@ func (p *parent) connect(conn net.Conn, target allowlists.Target) (status int, e
 }
 
 // proxyURL is the parent as the pool needs it. The scheme is always http, since
-// the flow's dial has seen to TLS.
+// the transfer's dial has seen to TLS.
 func (p *parent) proxyURL() *url.URL {
 	if p == nil {
 		return nil
@@ -181,9 +181,9 @@ func (p *parent) proxyURL() *url.URL {
 	return &url.URL{Scheme: "http", Host: p.address.String(), User: p.user}
 }
 
-// ownReply reports whether the answer to a plain request is the parent's rather
+// isParentReply reports whether the answer to a plain request is the parent's rather
 // than the origin's. For most statuses only a header can tell (RFC 9209).
-func ownReply(resp *http.Response) bool {
+func isParentReply(resp *http.Response) bool {
 	marked := resp.Header.Get("X-Squid-Error") != "" || strings.Contains(resp.Header.Get("Proxy-Status"), "error=")
 	return resp.StatusCode == http.StatusProxyAuthRequired || resp.StatusCode >= http.StatusBadRequest && marked
 }

@@ -15,7 +15,7 @@ import (
 	"sbx/proxy/internal/sniff"
 )
 
-// stint is how long a pump keeps its goroutine before it is parked in the lot.
+// stint is how long a pump keeps its goroutine before it is parked in the idlePoller.
 const stint = 50 * time.Millisecond
 
 // errStintOver asks for a pump to be run again, on a new goroutine.
@@ -32,11 +32,11 @@ type pump struct {
 	dstFailed bool
 	ended     atomic.Bool
 	whole     atomic.Bool // it has passed on all up to the end of src
-	ticket    ticket      // guarded by the lot's mutex
+	ticket    ticket      // guarded by the idlePoller's mutex
 	err       error       // why it ended
 }
 
-// A ticket names one stay of a pump in the lot. Zero names none.
+// A ticket names one stay of a pump in the idlePoller. Zero names none.
 type ticket int32
 
 const bufferSize = 32 << 10
@@ -121,10 +121,10 @@ func (p *pump) wrote(n int64, err error) error {
 // arrived, because io.Copy holds a pipe for as long as it waits.
 func (p *pump) splice() error {
 	n := p.bulk()
-	if n < bufferSize || !p.quota.splices.take(1, maxSplices) {
+	if n < bufferSize || !p.quota.splices.acquire(1, maxSplices) {
 		return nil
 	}
-	defer p.quota.splices.give(1)
+	defer p.quota.splices.release(1)
 	p.src.endStint() // or its end would look like a failure of dst
 	defer p.src.startStint()
 	for ; n >= bufferSize; n = p.bulk() {

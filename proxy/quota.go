@@ -34,8 +34,8 @@ func overloaded(err error) *failure {
 // gauge counts what is in use.
 type gauge struct{ atomic.Int64 }
 
-// take adds n, unless that would pass limit.
-func (g *gauge) take(n, limit int64) bool {
+// acquire adds n, unless that would pass limit.
+func (g *gauge) acquire(n, limit int64) bool {
 	for {
 		used := g.Load()
 		if used+n > limit {
@@ -47,7 +47,7 @@ func (g *gauge) take(n, limit int64) bool {
 	}
 }
 
-func (g *gauge) give(n int64) { g.Add(-n) }
+func (g *gauge) release(n int64) { g.Add(-n) }
 
 // quota is what a session holds.
 type quota struct {
@@ -64,8 +64,8 @@ var descriptorLimit = sync.OnceValue(func() int64 {
 	return int64(min(limit.Cur, 1<<30))
 })
 
-// connect counts a client's connection, or says why there is no room for it.
-func (q *quota) connect() *failure {
+// acquireConn counts a client's connection, or says why there is no room for it.
+func (q *quota) acquireConn() *failure {
 	// A connection takes two descriptors. Busy sessions leave a quarter to the rest.
 	crowded := cmp.Or(q.server.descriptors, descriptorLimit()) * 3 / 4 / 2
 	limit, scarce := int64(maxConnections), q.server.connections.Load() >= crowded
@@ -73,7 +73,7 @@ func (q *quota) connect() *failure {
 		limit = fewConnections
 	}
 	switch {
-	case q.connections.take(1, limit):
+	case q.connections.acquire(1, limit):
 		q.server.connections.Add(1)
 		return nil
 	case scarce:
@@ -84,7 +84,7 @@ func (q *quota) connect() *failure {
 		"close some of them, and try again"))
 }
 
-func (q *quota) disconnect() {
-	q.connections.give(1)
+func (q *quota) releaseConn() {
+	q.connections.release(1)
 	q.server.connections.Add(-1)
 }

@@ -36,8 +36,8 @@ func (r *rig) status(raw string) int {
 	return p.reply().StatusCode
 }
 
-// wantRoomForAnother checks that a second session of the server is served.
-func (r *rig) wantRoomForAnother(raw string) {
+// wantOtherSessionServed checks that a second session of the server is served.
+func (r *rig) wantOtherSessionServed(raw string) {
 	r.t.Helper()
 	first := r.addr
 	r.serve(r.session())
@@ -67,7 +67,7 @@ func TestConnectionsAreLimitedForEachSession(t *testing.T) {
 	if err := await(t, warnings); !strings.Contains(err.Error(), "4096") || len(warnings) > 0 {
 		t.Errorf("warned of %v, and %d more times", err, len(warnings))
 	}
-	r.wantRoomForAnother(get("a.test"))
+	r.wantOtherSessionServed(get("a.test"))
 
 	tunnel.Close()
 	eventually(t, "there is room again", func() bool { return r.status(get("a.test")) == http.StatusOK })
@@ -83,10 +83,10 @@ func TestScarceDescriptorsAreLeftToQuietSessions(t *testing.T) {
 	captured := s.open(s.captured)
 	captured.say(request("a.test"))
 	captured.wantOverload("short of file descriptors")
-	s.wantRoomForAnother(get("a.test"))
+	s.wantOtherSessionServed(get("a.test"))
 }
 
-func TestEveryKindOfConnectionGivesItsRoomBack(t *testing.T) {
+func TestEveryKindOfConnectionGivesItsSlotBack(t *testing.T) {
 	s := newSandbox(t, "a.test closed.test")
 	s.web(publicIP, greet)
 	s.answers["closed.test"] = []netip.Addr{otherIP}
@@ -236,7 +236,7 @@ func TestSlowLookUpsAreLimitedForEachSession(t *testing.T) {
 		r.send(connect(fmt.Sprintf("n%d.slow.test:443", i)))
 	}
 	eventually(t, "all wait", func() bool { return strings.Count(r.history(), "begin") == flood && hanging.Load() >= maxLookUps })
-	r.wantRoomForAnother(get("a.test"))
+	r.wantOtherSessionServed(get("a.test"))
 	if n := hanging.Load(); n != maxLookUps {
 		t.Errorf("%d look-ups are under way", n)
 	}

@@ -16,25 +16,25 @@ import (
 // drainTimeout bounds the delivery of the last bytes from a side that is gone.
 const drainTimeout = 10 * time.Second
 
-// relay is a flow's two connections, with a pump for each direction.
+// relay is a transfer's two connections, with a pump for each direction.
 type relay struct {
-	flow     *flow
+	transfer *transfer
 	up, back pump
 	running  atomic.Int32
 	unwatch  func() bool
 	done     func(error)
 }
 
-// relay carries bytes both ways until both have ended or the flow is cancelled.
+// relay carries bytes both ways until both have ended or the transfer is cancelled.
 // Then it closes both connections and calls done, which may be after it has
 // returned. The client is sent greeting first, if there is one.
-func (f *flow) relay(client *caller, origin net.Conn, greeting []byte, done func(error)) {
+func (t *transfer) relay(client *caller, origin net.Conn, greeting []byte, done func(error)) {
 	r := &relay{
-		flow: f, done: done,
-		up:   pump{src: newSource(client.Conn, bufferSize), dst: origin, count: &f.up, quota: &f.session.quota},
-		back: pump{src: newSource(origin, bufferSize), dst: client.Conn, count: &f.down, quota: &f.session.quota},
+		transfer: t, done: done,
+		up:   pump{src: newSource(client.Conn, bufferSize), dst: origin, count: &t.up, quota: &t.session.quota},
+		back: pump{src: newSource(origin, bufferSize), dst: client.Conn, count: &t.down, quota: &t.session.quota},
 	}
-	r.unwatch = context.AfterFunc(f.ctx, r.closeBoth)
+	r.unwatch = context.AfterFunc(t.ctx, r.closeBoth)
 	if len(greeting) > 0 {
 		if _, err := client.Write(greeting); err != nil {
 			r.end(err)
@@ -43,9 +43,9 @@ func (f *flow) relay(client *caller, origin net.Conn, greeting []byte, done func
 	}
 	early := client.early
 	client.early = nil
-	runUp := f.inspect(&r.up, &r.back, early)
+	runUp := t.inspect(&r.up, &r.back, early)
 	r.running.Store(2)
-	f.upload.Store(&r.up)
+	t.upload.Store(&r.up)
 	go func() { r.settle(&r.back, r.back.run(nil)) }()
 	r.settle(&r.up, runUp())
 }
@@ -55,7 +55,7 @@ func (r *relay) settle(p *pump, err error) {
 	switch {
 	case errors.Is(err, errStintOver):
 		resume := func() { r.settle(p, p.run(nil)) }
-		if !r.flow.session.lot.park(p, resume) {
+		if !r.transfer.session.idlePoller.park(p, resume) {
 			go func() {
 				p.src.await()
 				resume()
@@ -71,7 +71,7 @@ func (r *relay) settle(p *pump, err error) {
 		// What dst sent before it went, such as the reason, is still on its way.
 		_ = p.src.conn.SetWriteDeadline(time.Now().Add(drainTimeout))
 	default:
-		r.flow.cancel(err)
+		r.transfer.cancel(err)
 	}
 	p.ended.Store(true)
 	if p.err = err; r.running.Add(-1) == 0 {
@@ -82,13 +82,13 @@ func (r *relay) settle(p *pump, err error) {
 func (r *relay) end(err error) {
 	r.unwatch()
 	r.closeBoth()
-	r.done(r.flow.cause(err))
+	r.done(r.transfer.cause(err))
 }
 
 // closeBoth resets a side whose stream was cut, or it would take a part for the
 // whole. The end of a session cuts only what is still waiting.
 func (r *relay) closeBoth() {
-	cause := context.Cause(r.flow.ctx)
+	cause := context.Cause(r.transfer.ctx)
 	pumps := [...]*pump{&r.up, &r.back}
 	var cut [len(pumps)]bool
 	for i, p := range pumps {
@@ -101,28 +101,28 @@ func (r *relay) closeBoth() {
 	}
 	for _, p := range pumps {
 		p.src.conn.Close()
-		r.flow.session.lot.wake(p)
+		r.transfer.session.idlePoller.wake(p)
 	}
 }
 
-// inspect puts the flow's checks on its two directions, and returns what runs
+// inspect puts the transfer's checks on its two directions, and returns what runs
 // the client's.
-func (f *flow) inspect(up, back *pump, early []byte) (run func() error) {
+func (t *transfer) inspect(up, back *pump, early []byte) (run func() error) {
 	run = func() error { return up.run(early) }
-	if f.toHostPort() || f.local != nil {
+	if t.toHostPort() || t.local != nil {
 		return run
 	}
-	hellos := sniff.NewHelloFilter(f.request.Target.Port(), f.checkServerName)
+	hellos := sniff.NewHelloFilter(t.request.Target.Port(), t.checkServerName)
 	up.filter, back.filter = hellos, hellos.Replies()
-	check := f.checkHost
+	check := t.checkHost
 	switch {
-	case f.request.Kind == KindTCP:
-	case f.request.Kind == KindConnect && f.session.protectsAny():
-		check = f.checkUnprotected
+	case t.request.Kind == KindTCP:
+	case t.request.Kind == KindConnect && t.session.mayInterceptAny():
+		check = t.checkNotIntercepted
 	default:
 		return run
 	}
-	hosts := sniff.NewHostFilter(hellos, check, f.strays)
+	hosts := sniff.NewHostFilter(hellos, check, t.watcher)
 	back.filter = hosts.Replies()
 	return func() error {
 		rest, err := hosts.Copy(up, up.src.conn, early)
@@ -133,8 +133,8 @@ func (f *flow) inspect(up, back *pump, early []byte) (run func() error) {
 		}
 		// Later on, an answer could land in the middle of a response.
 		denied, ok := errors.AsType[*denial](err)
-		if ok && denied.where == allowlists.ReasonHostHeader && f.up.Load() == 0 && f.down.Load() == 0 {
-			f.session.refusal(denied).send(up.src.conn)
+		if ok && denied.where == allowlists.ReasonHostHeader && t.up.Load() == 0 && t.down.Load() == 0 {
+			t.session.refusal(denied).send(up.src.conn)
 		}
 		return err
 	}

@@ -20,10 +20,10 @@ const (
 	ownLifetime  = 2 * time.Second
 )
 
-// resolve returns at least one address for the flow's target.
-func (f *flow) resolve(ctx context.Context) ([]netip.Addr, error) {
-	s, target := f.session.server, f.request.Target
-	if f.toHostPort() {
+// resolve returns at least one address for the transfer's target.
+func (t *transfer) resolve(ctx context.Context) ([]netip.Addr, error) {
+	s, target := t.session.server, t.request.Target
+	if t.toHostPort() {
 		return []netip.Addr{loopback4, loopback6}, nil
 	}
 	if ip, ok := target.Addr(); ok {
@@ -33,8 +33,8 @@ func (f *flow) resolve(ctx context.Context) ([]netip.Addr, error) {
 		return ips, nil
 	}
 	select {
-	case f.session.quota.lookUps <- struct{}{}:
-		defer func() { <-f.session.quota.lookUps }()
+	case t.session.quota.lookUps <- struct{}{}:
+		defer func() { <-t.session.quota.lookUps }()
 	case <-ctx.Done():
 		return nil, lookUpFailure(target.Host(), ctx.Err())
 	}

@@ -26,8 +26,8 @@ import (
 	"sbx/internal/rules/advice"
 )
 
-// patience bounds every wait in the tests.
-const patience = 10 * time.Second
+// testTimeout bounds every wait in the tests.
+const testTimeout = 10 * time.Second
 
 // These are only keys into a rig's table of loopback origins.
 var (
@@ -47,7 +47,7 @@ func must[T any](v T, err error) T {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -59,7 +59,7 @@ func await[T any](t testing.TB, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("gave up waiting on a channel")
 		panic("unreachable")
 	}
@@ -99,7 +99,7 @@ func checkLeaks(t testing.TB) {
 	t.Cleanup(func() {
 		eventually(t, "every socket is closed", func() bool { now, _ := descriptors(); return now <= before })
 		err := goleak.Find(running)
-		for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(testTimeout); err != nil && time.Now().Before(deadline); {
 			err = goleak.Find(running)
 		}
 		if err != nil {
@@ -317,7 +317,7 @@ func (r *rig) manual(ip netip.Addr) (accept func() *peer) {
 	r.t.Cleanup(func() { listener.Close() })
 	r.route(ip, listener)
 	return func() *peer {
-		must(0, listener.SetDeadline(time.Now().Add(patience)))
+		must(0, listener.SetDeadline(time.Now().Add(testTimeout)))
 		conn := must(listener.Accept())
 		r.t.Cleanup(func() { conn.Close() })
 		return newPeer(r.t, conn)
@@ -369,7 +369,7 @@ type peer struct {
 }
 
 func newPeer(t testing.TB, conn net.Conn) *peer {
-	must(0, conn.SetDeadline(time.Now().Add(patience)))
+	must(0, conn.SetDeadline(time.Now().Add(testTimeout)))
 	return &peer{conn, t, bufio.NewReader(conn)}
 }
 

@@ -75,11 +75,11 @@ func newSandbox(t *testing.T, rules string, adjust ...func(*rig)) *sandbox {
 
 func (s *sandbox) ask(network, name string, qtype uint16) *dns.Msg {
 	server := map[string]string{"udp": s.packets, "tcp": s.streams}[network]
-	reply, _, err := (&dns.Client{Net: network, Timeout: patience}).Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(name), qtype), server)
+	reply, _, err := (&dns.Client{Net: network, Timeout: testTimeout}).Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(name), qtype), server)
 	return must(reply, err)
 }
 
-func (s *sandbox) standIn(name string) netip.Addr {
+func (s *sandbox) fakeIP(name string) netip.Addr {
 	return netip.MustParseAddr(s.ask("udp", name, dns.TypeA).Answer[0].(*dns.A).A.String())
 }
 
@@ -98,7 +98,7 @@ func (s *sandbox) capture(ip netip.Addr, port uint16) *peer {
 
 // visit looks name up, connects, and sends raw.
 func (s *sandbox) visit(name string, port uint16, raw string) *peer {
-	client := s.capture(s.standIn(name), port)
+	client := s.capture(s.fakeIP(name), port)
 	client.say(raw)
 	return client
 }

@@ -37,7 +37,7 @@ func newSecretSet(list []Secret) *secrets.Set {
 // injectSecrets puts the values of secrets in a request. The transport writes
 // nothing before it has verified the origin.
 func (x *exchange) injectSecrets(out *http.Request) error {
-	if err := x.flow.session.secrets.PrepareRequest(x.flow.request.Target, x.flow.call.secure(), out); err != nil {
+	if err := x.transfer.session.secrets.PrepareRequest(x.transfer.request.Target, x.transfer.httpRequest.secure(), out); err != nil {
 		return newFailure(http.StatusBadGateway, reasonSecretFailed, err)
 	}
 	return nil
@@ -48,7 +48,7 @@ func (x *exchange) scrubSecrets(resp *http.Response) error {
 	if !x.guarded {
 		return nil
 	}
-	set, target := x.flow.session.secrets, x.flow.request.Target
+	set, target := x.transfer.session.secrets, x.transfer.request.Target
 	if resp.StatusCode == http.StatusUnauthorized {
 		set.Refused(target)
 	}

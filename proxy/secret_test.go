@@ -13,8 +13,8 @@ import (
 )
 
 func TestSecretGoesOutAndNeverComesBack(t *testing.T) {
-	bothVersions(t, func(t *testing.T, connect func(*lab) *http.Transport) {
-		l := newLab(t, "secret.test", func(w http.ResponseWriter, r *http.Request) {
+	bothVersions(t, func(t *testing.T, connect func(*tlsRig) *http.Transport) {
+		l := newTLSRig(t, "secret.test", func(w http.ResponseWriter, r *http.Request) {
 			key := r.Header.Get("Authorization")
 			w.Header().Set("X-Echo", key)
 			w.Header().Set("Content-Encoding", "gzip")
@@ -39,7 +39,7 @@ func TestSecretGoesOutAndNeverComesBack(t *testing.T) {
 }
 
 func TestPlainHTTPCarriesOnlyThePlaceholder(t *testing.T) {
-	l := newLab(t, "secret.test", greet)
+	l := newTLSRig(t, "secret.test", greet)
 	l.inTheClear(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, realKey) })
 	var seen []string
 	for _, p := range []*peer{
@@ -62,7 +62,7 @@ func TestPlainHTTPCarriesOnlyThePlaceholder(t *testing.T) {
 
 func TestForeignCredentialsAreRefused(t *testing.T) {
 	const theirs = "Authorization: Bearer strangers"
-	l := newLab(t, "secret.test a.test|GET", greet)
+	l := newTLSRig(t, "secret.test a.test|GET", greet)
 	l.open("secret.test").ask("POST /", "secret.test", theirs).wantReply(403, "foreign-credential")
 	l.wantRow(1, "secret.test:443 denied foreign-credential 403", "credential")
 	l.send("").ask("POST http://secret.test/", "x", theirs).wantReply(403, "foreign-credential")
@@ -73,11 +73,11 @@ func TestForeignCredentialsAreRefused(t *testing.T) {
 }
 
 func TestSecretDoesNotAllowItsHost(t *testing.T) {
-	newLab(t, "", greet).send(connect("secret.test:443")).wantReply(403, "unlisted")
+	newTLSRig(t, "", greet).send(connect("secret.test:443")).wantReply(403, "unlisted")
 }
 
 func TestWebSocketFramesAreScrubbed(t *testing.T) {
-	l := newLab(t, "secret.test", acceptWebSocket("\x81"+string(rune(len(realKey)))+realKey))
+	l := newTLSRig(t, "secret.test", acceptWebSocket("\x81"+string(rune(len(realKey)))+realKey))
 	p := l.open("secret.test").ask("GET /", "secret.test", askUpgrade, "Sec-WebSocket-Extensions: permessage-deflate")
 	p.wantReply(101, "")
 	p.halfClose()
@@ -91,10 +91,10 @@ func TestWebSocketFramesAreScrubbed(t *testing.T) {
 
 func TestFailuresAroundASecretHoldNoValue(t *testing.T) {
 	var broken atomic.Bool
-	l := newLab(t, "secret.test", func(w http.ResponseWriter, _ *http.Request) {
+	l := newTLSRig(t, "secret.test", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Encoding", "unknown")
 		fmt.Fprint(w, realKey)
-	}, func(_ *lab, _ *rig, s *Session) {
+	}, func(_ *tlsRig, _ *rig, s *Session) {
 		s.Secrets[0].Value = func() (string, error) {
 			if broken.Load() {
 				return "", errors.New("cannot renew " + realKey)
@@ -118,18 +118,18 @@ func TestStrayPlaceholdersAreFlagged(t *testing.T) {
 		return p
 	}
 	for name, test := range map[string]struct {
-		send        func(*lab) *peer
+		send        func(*tlsRig) *peer
 		status, row int
 		stray       string
 	}{
-		"intercepted":     {func(l *lab) *peer { return l.open("a.test").ask("GET /", "a.test", basic) }, 200, 1, "KEY"},
-		"plain":           {func(l *lab) *peer { return l.send(get("other.test/?k=" + heldKey)) }, 200, 0, "KEY"},
-		"plain body":      {func(l *lab) *peer { return withBody(l.send(""), "POST http://other.test/") }, 200, 0, "KEY"},
-		"plain denied":    {func(l *lab) *peer { return l.send(get("no.test/" + heldKey)) }, 403, 0, "KEY"},
-		"captured":        {func(l *lab) *peer { return l.visit("other.test", 80, "").ask("GET /", "other.test", basic) }, 200, 0, "KEY"},
-		"captured body":   {func(l *lab) *peer { return withBody(l.visit("other.test", 80, ""), "POST /") }, 200, 0, "KEY"},
-		"captured denied": {func(l *lab) *peer { return l.visit("other.test", 81, "").ask("GET /", "other.test", basic) }, 403, 0, "KEY"},
-		"none":            {func(l *lab) *peer { return l.send(get("other.test/")) }, 200, 0, ""},
+		"intercepted":     {func(l *tlsRig) *peer { return l.open("a.test").ask("GET /", "a.test", basic) }, 200, 1, "KEY"},
+		"plain":           {func(l *tlsRig) *peer { return l.send(get("other.test/?k=" + heldKey)) }, 200, 0, "KEY"},
+		"plain body":      {func(l *tlsRig) *peer { return withBody(l.send(""), "POST http://other.test/") }, 200, 0, "KEY"},
+		"plain denied":    {func(l *tlsRig) *peer { return l.send(get("no.test/" + heldKey)) }, 403, 0, "KEY"},
+		"captured":        {func(l *tlsRig) *peer { return l.visit("other.test", 80, "").ask("GET /", "other.test", basic) }, 200, 0, "KEY"},
+		"captured body":   {func(l *tlsRig) *peer { return withBody(l.visit("other.test", 80, ""), "POST /") }, 200, 0, "KEY"},
+		"captured denied": {func(l *tlsRig) *peer { return l.visit("other.test", 81, "").ask("GET /", "other.test", basic) }, 403, 0, "KEY"},
+		"none":            {func(l *tlsRig) *peer { return l.send(get("other.test/")) }, 200, 0, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			origin := func(_ http.ResponseWriter, r *http.Request) {
@@ -137,7 +137,7 @@ func TestStrayPlaceholdersAreFlagged(t *testing.T) {
 					t.Error("another host got the value")
 				}
 			}
-			l := newLab(t, "a.test|GET other.test", origin)
+			l := newTLSRig(t, "a.test|GET other.test", origin)
 			if name != "intercepted" {
 				l.inTheClear(origin)
 			}
@@ -171,8 +171,8 @@ func echoStream(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestTwoWayStreamsFlow(t *testing.T) {
-	bothVersions(t, func(t *testing.T, connect func(*lab) *http.Transport) {
-		client := connect(newLab(t, "secret.test", echoStream))
+	bothVersions(t, func(t *testing.T, connect func(*tlsRig) *http.Transport) {
+		client := connect(newTLSRig(t, "secret.test", echoStream))
 		for contentType, turns := range map[string][][2]string{
 			"text/plain": {{"ping", "ping"}, {"ping", "ping"}, {"$", heldKey}, {" half:<", " half:"}, {">", heldKey}},
 			"application/grpc+proto": {
@@ -194,7 +194,7 @@ func TestTwoWayStreamsFlow(t *testing.T) {
 }
 
 func TestTwoWayWebSocketFlows(t *testing.T) {
-	client := newLab(t, "secret.test", acceptWebSocket("")).open("secret.test").ask("GET /", "secret.test", askUpgrade)
+	client := newTLSRig(t, "secret.test", acceptWebSocket("")).open("secret.test").ask("GET /", "secret.test", askUpgrade)
 	client.wantReply(http.StatusSwitchingProtocols, "")
 	for _, frame := range []string{"\x81\x04ping", "\x82\x04pong"} {
 		client.say(frame)

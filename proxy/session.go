@@ -20,8 +20,8 @@ import (
 	"sbx/proxy/internal/sniff"
 )
 
-// sweepInterval is how often everything open is decided again.
-const sweepInterval = 200 * time.Millisecond
+// recheckInterval is how often everything open is decided again.
+const recheckInterval = 200 * time.Millisecond
 
 var (
 	errSessionEnded = errors.New("closed because the session ended")
@@ -31,35 +31,35 @@ var (
 // session is a Session being served.
 type session struct {
 	Session
-	server  *Server
-	front   *front
-	secrets *secrets.Set
-	lot     *lot
-	sandbox *attach.Dialer  // nil if the clients are in none
-	ctx     context.Context // the parent of every flow
-	work    sync.WaitGroup  // client connections, flows and the sweep
+	server     *Server
+	front      *front
+	secrets    *secrets.Set
+	idlePoller *idlePoller
+	sandbox    *attach.Dialer  // nil if the clients are in none
+	ctx        context.Context // the parent of every transfer
+	work       sync.WaitGroup  // client connections, transfers and recheckLoop
 
-	accepting context.Context // ends when the sockets are closed
-	quota     quota
-	warned    atomic.Bool
-	standIns  standIns
-	survey    atomic.Pointer[survey]
+	accepting    context.Context // ends when the sockets are closed
+	quota        quota
+	warned       atomic.Bool
+	fakeIPs      fakeIPs
+	rulesSummary atomic.Pointer[rulesSummary]
 
-	mu       sync.Mutex
-	flows    map[*flow]struct{}
-	sweeping bool
+	mu         sync.Mutex
+	transfers  map[*transfer]struct{}
+	rechecking bool
 }
 
 func (s *Server) serve(ctx context.Context, open *sockets, config Session) error {
 	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer end(nil)
-	session := &session{Session: config, server: s, sandbox: open.dialer, secrets: newSecretSet(config.Secrets), ctx: life, flows: make(map[*flow]struct{})}
-	session.standIns.resume(config.StandIns, config.KeepStandIn)
+	session := &session{Session: config, server: s, sandbox: open.dialer, secrets: newSecretSet(config.Secrets), ctx: life, transfers: make(map[*transfer]struct{})}
+	session.fakeIPs.resume(config.StandIns, config.KeepStandIn)
 	session.quota.server, session.quota.lookUps = s, make(chan struct{}, maxLookUps)
 	session.front = newFront(session)
-	defer session.front.pools.closeIdle()
-	session.lot = openLot()
-	defer session.lot.close()
+	defer session.front.transports.closeIdle()
+	session.idlePoller = newIdlePoller()
+	defer session.idlePoller.close()
 
 	abort := sync.OnceFunc(func() {
 		session.awaitUploads()
@@ -91,12 +91,12 @@ func (s *session) rules() *allowlists.Set {
 	return s.Rules()
 }
 
-// admit decides req and commits its row. Whoever gets the flow must end it.
+// admit decides req and commits its row. Whoever gets the transfer must end it.
 // c is nil unless req is of KindHTTP.
-func (s *session) admit(req Request, client net.Conn, c *call) (*flow, *failure) {
+func (s *session) admit(req Request, client net.Conn, c *httpRequest) (*transfer, *failure) {
 	if ips := s.localAddresses(req.Target); ips != nil && req.Kind != KindTCP {
 		if server, err := s.dialLocal(req.Target, ips); err == nil {
-			return s.localFlow(req, client, server, c), nil
+			return s.localTransfer(req, client, server, c), nil
 		} else if !s.isHostPort(req.Target) {
 			return nil, s.refuseLocal(req, err)
 		}
@@ -112,9 +112,9 @@ func (s *session) admit(req Request, client net.Conn, c *call) (*flow, *failure)
 	var denied *denial
 	var intercepted bool
 	if c != nil {
-		denied = s.screen(rules, &req, c)
+		denied = s.checkRequest(rules, &req, c)
 	} else {
-		intercepted, denied = s.screenTunnel(rules, req)
+		intercepted, denied = s.checkTunnel(rules, req)
 	}
 	if denied != nil {
 		req.Decision, remark = denied.decision, cmp.Or(denied.detail, remark)
@@ -125,31 +125,31 @@ func (s *session) admit(req Request, client net.Conn, c *call) (*flow, *failure)
 	if err != nil {
 		return nil, logFailure(err)
 	}
-	strays := s.secrets.Watch(req.Target, c != nil && c.secure())
+	watcher := s.secrets.Watch(req.Target, c != nil && c.secure())
 	if denied != nil {
 		outcome := Outcome{Decision: req.Decision, Duration: time.Since(started), Stray: req.Stray, Err: s.secrets.ScrubError(remark)}
 		if req.Kind != KindTCP {
 			outcome.Status = http.StatusForbidden
-		} else if captured, ok := client.(*caller); ok && strays != nil && captured.speaksHTTP(s.ctx, sniff.Delay) {
-			strays.ScanHeader(captured.early)
-			outcome.Stray = strays.Found()
+		} else if captured, ok := client.(*caller); ok && watcher != nil && captured.speaksHTTP(s.ctx, sniff.Delay) {
+			watcher.ScanHeader(captured.early)
+			outcome.Stray = watcher.Found()
 		}
 		finish(outcome)
 		return nil, s.refusal(denied)
 	}
 
-	f := &flow{
-		session: s, request: req, call: c, intercepted: intercepted, strays: strays,
+	t := &transfer{
+		session: s, request: req, httpRequest: c, intercepted: intercepted, watcher: watcher,
 		client: client, started: started, finish: finish,
 	}
-	f.ctx, f.cancel = context.WithCancelCause(s.ctx)
-	f.parent, err = s.server.parentFor(req.Target)
-	s.track(f)
+	t.ctx, t.cancel = context.WithCancelCause(s.ctx)
+	t.parent, err = s.server.parentFor(req.Target)
+	s.track(t)
 	if err != nil {
-		f.end(0, err)
+		t.end(0, err)
 		return nil, newFailure(http.StatusBadGateway, reasonParentFailed, err)
 	}
-	return f, nil
+	return t, nil
 }
 
 func (s *session) begin(req Request) (finish func(Outcome), err error) {
@@ -159,8 +159,8 @@ func (s *session) begin(req Request) (finish func(Outcome), err error) {
 	return s.Log.Begin(req)
 }
 
-// note writes a whole row, for something that has no flow of its own.
-func (s *session) note(req Request, remark error) error {
+// record writes a whole row, for something that has no transfer of its own.
+func (s *session) record(req Request, remark error) error {
 	finish, err := s.begin(req)
 	if err == nil {
 		finish(Outcome{Decision: req.Decision, Err: remark})
@@ -168,34 +168,34 @@ func (s *session) note(req Request, remark error) error {
 	return err
 }
 
-func (s *session) track(f *flow) {
+func (s *session) track(t *transfer) {
 	s.work.Add(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.flows[f] = struct{}{}
-	if !s.sweeping {
-		s.sweeping = true
-		s.work.Go(s.sweep)
+	s.transfers[t] = struct{}{}
+	if !s.rechecking {
+		s.rechecking = true
+		s.work.Go(s.recheckLoop)
 	}
 }
 
-func (s *session) forget(f *flow) {
+func (s *session) forget(t *transfer) {
 	s.mu.Lock()
-	delete(s.flows, f)
+	delete(s.transfers, t)
 	s.mu.Unlock()
 	s.work.Done()
 }
 
-func (s *session) openFlows() []*flow {
+func (s *session) openTransfers() []*transfer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.flows))
+	return slices.Collect(maps.Keys(s.transfers))
 }
 
-// sweep cancels the flows that the rules no longer allow, until none is open.
+// recheckLoop cancels the transfers that the rules no longer allow, until none is open.
 // Deciding is so cheap that it need not ask whether anything has changed.
-func (s *session) sweep() {
-	ticker := time.NewTicker(sweepInterval)
+func (s *session) recheckLoop() {
+	ticker := time.NewTicker(recheckInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -204,16 +204,16 @@ func (s *session) sweep() {
 		case <-ticker.C:
 		}
 		s.mu.Lock()
-		open := slices.Collect(maps.Keys(s.flows))
-		s.sweeping = len(open) > 0
+		open := slices.Collect(maps.Keys(s.transfers))
+		s.rechecking = len(open) > 0
 		s.mu.Unlock()
 		if len(open) == 0 {
 			return
 		}
 		rules, now := s.rules(), s.server.now()
-		for _, f := range open {
-			if denied := f.review(rules, now); denied != nil {
-				f.cancel(denied)
+		for _, t := range open {
+			if denied := t.recheck(rules, now); denied != nil {
+				t.cancel(denied)
 			}
 		}
 	}

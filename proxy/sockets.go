@@ -109,14 +109,14 @@ func (s *session) listen(group *errgroup.Group, open *sockets) {
 	}
 	names := newNameServer(s)
 	refuseCaller := func(conn net.Conn, why *failure) { (&caller{Conn: conn}).refuse(s.ctx, why) }
-	doors := map[attach.Kind]door{
+	acceptors := map[attach.Kind]acceptor{
 		attach.Proxy:     {s.front.serve, hangUpWith},
 		attach.Captured:  {s.serveCaptured, refuseCaller},
 		attach.HostPort:  {s.serveHostPort, refuseCaller},
 		attach.DNSStream: {names.serveStream, func(conn net.Conn, _ *failure) { reset(conn) }},
 	}
 	for _, stream := range open.streams {
-		run(func() error { return s.accept(stream.Listener, doors[stream.kind]) })
+		run(func() error { return s.accept(stream.Listener, acceptors[stream.kind]) })
 	}
 	for _, conn := range open.packets {
 		for range packetReaders {

@@ -113,7 +113,7 @@ func TestACutStreamDoesNotLookWhole(t *testing.T) {
 			}
 			sender.say("half")
 			receiver.expect("half")
-			eventually(t, "both directions rest", resting)
+			eventually(t, "both directions are parked", parked)
 			c.cut(r, sender)
 			if _, err := io.ReadAll(receiver); !errors.Is(err, c.want) {
 				t.Errorf("%s, upload %t: the stream ended with %v, want %v", name, upload, err, c.want)
@@ -144,34 +144,34 @@ func TestIdleTunnelsHoldNoBufferOrPipe(t *testing.T) {
 	})
 }
 
-// resting reports whether no pump is running.
-func resting() bool {
+// parked reports whether no pump is running.
+func parked() bool {
 	stacks := make([]byte, 1<<20)
 	stacks = stacks[:runtime.Stack(stacks, true)]
 	return !bytes.Contains(stacks, []byte("(*pump).run("))
 }
 
-func TestRestingTunnelClosesWithItsRule(t *testing.T) {
+func TestParkedTunnelClosesWithItsRule(t *testing.T) {
 	r := newRig(t, "a.test")
 	accept := r.manual(publicIP)
 	client, origin := r.tunnel("a.test:443"), accept()
 	client.say("hello")
 	origin.expect("hello")
-	eventually(t, "both directions rest", resting)
+	eventually(t, "both directions are parked", parked)
 	r.setRules("b.test")
 	r.wantRow(0, "a.test:443 allowed listed 200", "closed because")
 }
 
-func TestRestingTunnelWakes(t *testing.T) {
+func TestParkedTunnelWakes(t *testing.T) {
 	r := newRig(t, "a.test")
 	accept := r.manual(publicIP)
 	client, origin := r.tunnel("a.test:443"), accept()
 	for _, ends := range [][2]*peer{{client, origin}, {origin, client}} {
-		eventually(t, "both directions rest", resting)
+		eventually(t, "both directions are parked", parked)
 		ends[0].say("wake up")
 		ends[1].expect("wake up")
 	}
-	eventually(t, "both directions rest", resting)
+	eventually(t, "both directions are parked", parked)
 	reset(origin.Conn)
 	client.rest()
 	r.wantRow(0, "a.test:443 allowed listed 200", "reset")

@@ -15,23 +15,25 @@ import (
 	"sbx/internal/hint"
 )
 
-// pools are one session's connections to origins. No address that a transport
-// passes to its dialer is parsed again: it is the flow's target or parent.
-type pools struct {
+// transports are one session's connections to origins. No address that a transport
+// passes to its dialer is parsed again: it is the transfer's target or parent.
+type transports struct {
 	plain *http.Transport
-	local *http.Transport // takes the connection that a flow to the sandbox itself has
+	local *http.Transport // takes the connection that a transfer to the sandbox itself has
 
 	// An origin is offered HTTP/2 only for a client that speaks it.
 	http1, http2 *http.Transport
 }
 
-func newPools(server *Server) pools {
-	p := pools{newPool(), newPool(), newPool(), newPool()}
+func newTransports(server *Server) transports {
+	p := transports{newTransport(), newTransport(), newTransport(), newTransport()}
 	p.local.DisableKeepAlives = true
-	p.local.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return exchangeOf(ctx).flow.local, nil }
-	p.plain.Proxy = func(r *http.Request) (*url.URL, error) { return exchangeOf(r.Context()).flow.parent.proxyURL(), nil }
+	p.local.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return exchangeOf(ctx).transfer.local, nil }
+	p.plain.Proxy = func(r *http.Request) (*url.URL, error) {
+		return exchangeOf(r.Context()).transfer.parent.proxyURL(), nil
+	}
 	p.plain.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-		origin, err := exchangeOf(ctx).flow.dial()
+		origin, err := exchangeOf(ctx).transfer.dial()
 		if err != nil {
 			return nil, err
 		}
@@ -40,17 +42,17 @@ func newPools(server *Server) pools {
 
 	roots := sync.OnceValues(server.rootCAs)
 	p.http1.DialTLSContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return exchangeOf(ctx).flow.dialTLS(roots, alpnHTTP1)
+		return exchangeOf(ctx).transfer.dialTLS(roots, alpnHTTP1)
 	}
 	p.http2.DialTLSContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return exchangeOf(ctx).flow.dialTLS(roots, alpnHTTP2, alpnHTTP1)
+		return exchangeOf(ctx).transfer.dialTLS(roots, alpnHTTP2, alpnHTTP1)
 	}
 	p.http2.ForceAttemptHTTP2 = true
 	p.http2.HTTP2 = &http.HTTP2Config{SendPingTimeout: keepAlive} // or a dead connection would take every request
 	return p
 }
 
-func newPool() *http.Transport {
+func newTransport() *http.Transport {
 	return &http.Transport{
 		DisableCompression:     true,
 		MaxIdleConns:           256,
@@ -61,13 +63,13 @@ func newPool() *http.Transport {
 	}
 }
 
-func (p pools) pick(f *flow, multiplexed bool) *http.Transport {
+func (p transports) pick(t *transfer, isHTTP2 bool) *http.Transport {
 	switch {
-	case f.local != nil:
+	case t.local != nil:
 		return p.local
-	case !f.call.secure():
+	case !t.httpRequest.secure():
 		return p.plain
-	case multiplexed:
+	case isHTTP2:
 		return p.http2
 	}
 	return p.http1
@@ -81,28 +83,28 @@ func (s *Server) rootCAs() (*x509.CertPool, error) {
 	return s.RootCAs()
 }
 
-// dialTLS returns a connection whose origin has proved to be the flow's target.
-func (f *flow) dialTLS(roots func() (*x509.CertPool, error), protocols ...string) (net.Conn, error) {
-	target := f.request.Target
+// dialTLS returns a connection whose origin has proved to be the transfer's target.
+func (t *transfer) dialTLS(roots func() (*x509.CertPool, error), protocols ...string) (net.Conn, error) {
+	target := t.request.Target
 	trusted, err := roots()
 	if err != nil {
 		return nil, newFailure(http.StatusBadGateway, reasonOriginCertificate, fmt.Errorf("cannot verify %s: %w", target, err))
 	}
-	origin, err := f.dial()
+	origin, err := t.dial()
 	if err != nil {
 		return nil, err
 	}
-	if f.parent != nil {
-		if err := f.openTunnel(origin.Conn); err != nil {
+	if t.parent != nil {
+		if err := t.openTunnel(origin.Conn); err != nil {
 			origin.Close()
 			return nil, err
 		}
 	}
 	// HTTP/2 may not yet count a connection as idle when the session ends.
 	socket := origin.Conn
-	origin.Conn = leasedConn{socket, context.AfterFunc(f.session.ctx, func() { socket.Close() })}
+	origin.Conn = leasedConn{socket, context.AfterFunc(t.session.ctx, func() { socket.Close() })}
 
-	ctx, cancel := context.WithTimeout(f.ctx, f.session.server.dialTimeout())
+	ctx, cancel := context.WithTimeout(t.ctx, t.session.server.dialTimeout())
 	defer cancel()
 	conn := tls.Client(origin, &tls.Config{ServerName: target.Host(), RootCAs: trusted, NextProtos: protocols})
 	if err = conn.HandshakeContext(ctx); err == nil {
@@ -139,7 +141,7 @@ func originOf(conn net.Conn) *originConn {
 	return conn.(*originConn)
 }
 
-func (p pools) closeIdle() {
+func (p transports) closeIdle() {
 	p.plain.CloseIdleConnections()
 	p.http1.CloseIdleConnections()
 	p.http2.CloseIdleConnections()

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	backdating        = 24 * time.Hour // for a clock that is corrected during the run
-	authorityLifetime = 10 * 365 * 24 * time.Hour
-	leafLifetime      = 30 * 24 * time.Hour // some verifiers refuse long ones, so they are renewed
-	maxLeaves         = 1024
+	backdating   = 24 * time.Hour // for a clock that is corrected during the run
+	caLifetime   = 10 * 365 * 24 * time.Hour
+	leafLifetime = 30 * 24 * time.Hour // some verifiers refuse long ones, so they are renewed
+	maxLeaves    = 1024
 )
 
 // An Authority signs the certificates that one sandbox sees for the hosts that
@@ -45,7 +45,7 @@ func NewAuthority() (*Authority, error) {
 		Subject:               pkix.Name{Organization: []string{"sbx"}, CommonName: fmt.Sprintf("sbx run authority %x", id[:8])},
 		SubjectKeyId:          id,
 		NotBefore:             now.Add(-backdating),
-		NotAfter:              now.Add(authorityLifetime),
+		NotAfter:              now.Add(caLifetime),
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 		BasicConstraintsValid: true,
 		IsCA:                  true,

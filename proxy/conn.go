@@ -45,8 +45,8 @@ func (p *pump) backlogged() bool {
 // as the kernel would have. The rules still hold meanwhile.
 func (s *session) awaitUploads() {
 	var uploads []*pump
-	for _, f := range s.openFlows() {
-		if p := f.upload.Load(); p != nil {
+	for _, t := range s.openTransfers() {
+		if p := t.upload.Load(); p != nil {
 			uploads = append(uploads, p)
 		}
 	}

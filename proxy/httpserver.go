@@ -31,14 +31,14 @@ var errUnauthorized = hint.With(errors.New("this proxy needs a user name and pas
 
 // front speaks the HTTP proxy protocol for one session.
 type front struct {
-	session *session
-	http    *http.Server
-	pools   pools
-	goproxy *goproxy.ProxyHttpServer
+	session    *session
+	http       *http.Server
+	transports transports
+	goproxy    *goproxy.ProxyHttpServer
 }
 
 func newFront(s *session) *front {
-	front := &front{session: s, pools: newPools(s.server)}
+	front := &front{session: s, transports: newTransports(s.server)}
 	front.http = &http.Server{
 		Handler:                      front,
 		MaxHeaderBytes:               maxHeaderBytes,
@@ -92,29 +92,29 @@ func (front *front) tunnel(w http.ResponseWriter, r *http.Request) {
 		badRequest(err).reject(w, r)
 		return
 	}
-	f, origin, failed := front.session.openTunnel(target, clientOf(r))
+	t, origin, failed := front.session.openTunnel(target, clientOf(r))
 	if failed != nil {
 		failed.answer(w, r)
 		return
 	}
-	if !takeOver(w, f, http.StatusOK, func(client *caller, done func(error)) { f.serveTunnel(client, origin, done) }) && origin != nil {
+	if !takeOver(w, t, http.StatusOK, func(client *caller, done func(error)) { t.serveTunnel(client, origin, done) }) && origin != nil {
 		origin.Close()
 	}
 }
 
-// switchProtocols sends reply, relays between the client and origin, and ends f.
-func switchProtocols(w http.ResponseWriter, f *flow, origin net.Conn, status int, reply []byte) {
-	if !takeOver(w, f, status, func(client *caller, done func(error)) { f.relay(client, origin, reply, done) }) {
+// switchProtocols sends reply, relays between the client and origin, and ends t.
+func switchProtocols(w http.ResponseWriter, t *transfer, origin net.Conn, status int, reply []byte) {
+	if !takeOver(w, t, status, func(client *caller, done func(error)) { t.relay(client, origin, reply, done) }) {
 		origin.Close()
 	}
 }
 
 // takeOver gives w's connection to serve, which must close it and call done. That
-// ends f. It reports whether serve is called.
-func takeOver(w http.ResponseWriter, f *flow, status int, serve func(client *caller, done func(error))) bool {
+// ends t. It reports whether serve is called.
+func takeOver(w http.ResponseWriter, t *transfer, status int, serve func(client *caller, done func(error))) bool {
 	conn, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
-		f.end(0, err)
+		t.end(0, err)
 		return false
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
@@ -123,7 +123,7 @@ func takeOver(w http.ResponseWriter, f *flow, status int, serve func(client *cal
 
 	// A new goroutine lets go of net/http's buffers and its deep stack.
 	go serve(client, func(err error) {
-		f.end(status, err)
+		t.end(status, err)
 		g.finish()
 	})
 	return true

@@ -18,31 +18,31 @@ import (
 
 var errOpaque = errors.New("it has request rules now, and this tunnel was opened without them")
 
-// flow is an allowed request, from its committed row to its outcome. It knows
+// transfer is an allowed request, from its committed row to its outcome. It knows
 // nothing of how the client arrived.
-type flow struct {
-	session *session
-	request Request
-	call    *call // nil for a tunnel
-	strays  *secrets.Watcher
-	client  net.Conn // only to tell whether it has hung up
-	parent  *parent  // nil if the target is dialled directly
-	local   net.Conn // to the target, if that is the sandbox itself
-	started time.Time
-	finish  func(Outcome)
+type transfer struct {
+	session     *session
+	request     Request
+	httpRequest *httpRequest // nil for a tunnel
+	watcher     *secrets.Watcher
+	client      net.Conn // only to tell whether it has hung up
+	parent      *parent  // nil if the target is dialled directly
+	local       net.Conn // to the target, if that is the sandbox itself
+	started     time.Time
+	finish      func(Outcome)
 
-	intercepted bool // it is a tunnel whose requests are flows of their own
+	intercepted bool // it is a tunnel whose requests are transfers of their own
 
-	// Cancelling closes whatever the flow has open. The cause goes in its row.
+	// Cancelling closes whatever the transfer has open. The cause goes in its row.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
-	up, down atomic.Int64
-	upload   atomic.Pointer[pump] // set once it is relayed
-	ruled    atomic.Bool          // it was approved, and an allow rule has taken over
+	up, down      atomic.Int64
+	upload        atomic.Pointer[pump] // set once it is relayed
+	allowedByRule atomic.Bool          // it was approved, and an allow rule has taken over
 
 	mu        sync.Mutex
-	addresses []address // those that the sweep puts to the guard
+	addresses []address // those that recheckLoop puts to the guard
 	connected bool
 	via       netip.Addr // the address that is connected; invalid through a parent
 	names     []innerName
@@ -56,12 +56,12 @@ type address struct {
 
 // denial is the error for something that the rules refuse.
 type denial struct {
-	target   allowlists.Target
-	decision allowlists.Decision
-	address  netip.Addr        // valid if it was the guard that refused
-	where    allowlists.Reason // set if target is an innerName
-	asked    *asked            // set if a request rule refused
-	detail   error             // set if the decision does not say it all
+	target        allowlists.Target
+	decision      allowlists.Decision
+	address       netip.Addr        // valid if it was the guard that refused
+	where         allowlists.Reason // set if target is an innerName
+	deniedRequest *deniedRequest    // set if a request rule refused
+	detail        error             // set if the decision does not say it all
 }
 
 func deniedFor(reason allowlists.Reason) allowlists.Decision {
@@ -72,8 +72,8 @@ func (d *denial) Error() string {
 	switch {
 	case d.detail != nil:
 		return fmt.Sprintf("%s is refused (%s): %v", d.target, d.decision.Reason, d.detail)
-	case d.asked != nil:
-		return fmt.Sprintf("%s is not allowed on %s (%s)", d.asked, d.target, d.decision.Reason)
+	case d.deniedRequest != nil:
+		return fmt.Sprintf("%s is not allowed on %s (%s)", d.deniedRequest, d.target, d.decision.Reason)
 	case d.where == allowlists.ReasonHostHeader:
 		return fmt.Sprintf("the HTTP host %s is not allowed (%s)", d.target.Host(), d.decision.Reason)
 	case d.where == allowlists.ReasonServerName:
@@ -84,38 +84,38 @@ func (d *denial) Error() string {
 	return fmt.Sprintf("%s is not allowed (%s)", d.target, d.decision.Reason)
 }
 
-// toHostPort reports whether the flow is allowed by the session, not the rules.
-func (f *flow) toHostPort() bool { return f.request.Decision.Reason == allowlists.ReasonHostPort }
+// toHostPort reports whether the transfer is allowed by the session, not the rules.
+func (t *transfer) toHostPort() bool { return t.request.Decision.Reason == allowlists.ReasonHostPort }
 
-// waiver returns what keeps the flow open if no rule does. Behind a parent, only
-// a flow that was learned from the start is known to lead to a public address.
-func (f *flow) waiver() allowlists.Waiver {
-	if f.session.Learn && f.parent == nil {
+// waiver returns what keeps the transfer open if no rule does. Behind a parent, only
+// a transfer that was learned from the start is known to lead to a public address.
+func (t *transfer) waiver() allowlists.Waiver {
+	if t.session.Learn && t.parent == nil {
 		return allowlists.Learning
 	}
-	if f.ruled.Load() {
+	if t.allowedByRule.Load() {
 		return allowlists.NoWaiver
 	}
-	return waiverOf(f.request.Decision)
+	return waiverOf(t.request.Decision)
 }
 
-// review decides the flow again, with all that it has learnt so far.
-func (f *flow) review(rules *allowlists.Set, now time.Time) *denial {
-	if f.local != nil {
+// recheck decides the transfer again, with all that it has learnt so far.
+func (t *transfer) recheck(rules *allowlists.Set, now time.Time) *denial {
+	if t.local != nil {
 		return nil
 	}
-	f.mu.Lock()
-	addresses, names := f.addresses, f.names
-	f.mu.Unlock()
-	if denied := f.session.barred(f.request.Target, addresses...); denied != nil || f.toHostPort() {
+	t.mu.Lock()
+	addresses, names := t.addresses, t.names
+	t.mu.Unlock()
+	if denied := t.session.blocked(t.request.Target, addresses...); denied != nil || t.toHostPort() {
 		return denied
 	}
 
-	// An approval for a while is a rule that expires, and the flow ends with it.
-	if f.waiver() == allowlists.Approval && rules.Decide(allowlists.Query{Target: f.request.Target, Time: now}).Allowed() {
-		f.ruled.Store(true)
+	// An approval for a while is a rule that expires, and the transfer ends with it.
+	if t.waiver() == allowlists.Approval && rules.Decide(allowlists.Query{Target: t.request.Target, Time: now}).Allowed() {
+		t.allowedByRule.Store(true)
 	}
-	if _, denied := guard(rules, f.waiver(), f.request.Target, addresses, now); denied != nil {
+	if _, denied := guard(rules, t.waiver(), t.request.Target, addresses, now); denied != nil {
 		return denied
 	}
 	for _, name := range names {
@@ -123,16 +123,16 @@ func (f *flow) review(rules *allowlists.Set, now time.Time) *denial {
 			return &denial{target: name.target, decision: decision, where: name.where}
 		}
 		if rules.Decide(allowlists.Query{Target: name.target, Time: now}).Inspect {
-			return smuggled(name)
+			return hiddenRequests(name)
 		}
 	}
-	switch target := f.request.Target; {
-	case f.intercepted || !rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect:
+	switch target := t.request.Target; {
+	case t.intercepted || !rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect:
 		return nil
-	case f.call == nil:
+	case t.httpRequest == nil:
 		return &denial{target: target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errOpaque}
 	default:
-		_, _, denied := f.call.decide(rules, f.waiver(), target, now)
+		_, _, denied := t.httpRequest.decide(rules, t.waiver(), target, now)
 		return denied
 	}
 }
@@ -159,8 +159,8 @@ func guard(rules *allowlists.Set, waiver allowlists.Waiver, target allowlists.Ta
 }
 
 // guard puts ips to the guard under the rules in force.
-func (f *flow) guard(ips ...netip.Addr) ([]address, error) {
-	server, target := f.session.server, f.request.Target
+func (t *transfer) guard(ips ...netip.Addr) ([]address, error) {
+	server, target := t.session.server, t.request.Target
 	for _, ip := range ips {
 		if server.isSelf(ip, target.Port()) {
 			self := allowlists.Decision{Verdict: allowlists.Denied, Reason: allowlists.ReasonSelf}
@@ -171,71 +171,71 @@ func (f *flow) guard(ips ...netip.Addr) ([]address, error) {
 	if err != nil {
 		return nil, err
 	}
-	if denied := f.session.barred(target, addresses...); denied != nil {
+	if denied := t.session.blocked(target, addresses...); denied != nil {
 		return nil, denied
 	}
-	if f.toHostPort() {
+	if t.toHostPort() {
 		return addresses, nil
 	}
-	passed, denied := guard(f.session.rules(), f.waiver(), target, addresses, server.now())
+	passed, denied := guard(t.session.rules(), t.waiver(), target, addresses, server.now())
 	if denied != nil {
 		return nil, denied
 	}
 	return passed, nil
 }
 
-// dialling tells the sweep which addresses are being tried.
-func (f *flow) dialling(addresses []address) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.connected {
-		f.addresses = addresses
+// setAddresses tells recheckLoop which addresses are being tried.
+func (t *transfer) setAddresses(addresses []address) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.connected {
+		t.addresses = addresses
 	}
 }
 
-// use is the last check before bytes go to a connection, new or pooled: the
+// checkConn is the last check before bytes go to a connection, new or pooled: the
 // rules may have changed since it was dialled.
-func (f *flow) use(origin *originConn) (err error) {
+func (t *transfer) checkConn(origin *originConn) (err error) {
 	var addresses []address
-	if f.parent != nil {
-		addresses, err = f.vet(f.ctx)
+	if t.parent != nil {
+		addresses, err = t.guardBehindParent(t.ctx)
 	} else {
-		addresses, err = f.guard(origin.ip)
+		addresses, err = t.guard(origin.ip)
 	}
 	if err != nil {
 		return err
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.addresses, f.connected, f.via = addresses, true, origin.ip
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.addresses, t.connected, t.via = addresses, true, origin.ip
 	return nil
 }
 
 // cause prefers the reason for a cancellation to err, which is then a symptom.
-func (f *flow) cause(err error) error {
-	if cause := context.Cause(f.ctx); err != nil && cause != nil {
+func (t *transfer) cause(err error) error {
+	if cause := context.Cause(t.ctx); err != nil && cause != nil {
 		return cause
 	}
 	return err
 }
 
-// end completes the flow's row.
-func (f *flow) end(status int, err error) {
-	defer f.session.forget(f)
-	f.cancel(nil)
+// end completes the transfer's row.
+func (t *transfer) end(status int, err error) {
+	defer t.session.forget(t)
+	t.cancel(nil)
 	outcome := Outcome{
-		Decision:  f.request.Decision,
+		Decision:  t.request.Decision,
 		Status:    status,
-		BytesUp:   f.up.Load(),
-		BytesDown: f.down.Load(),
-		Duration:  time.Since(f.started),
-		Stray:     cmp.Or(f.request.Stray, f.strays.Found()),
+		BytesUp:   t.up.Load(),
+		BytesDown: t.down.Load(),
+		Duration:  time.Since(t.started),
+		Stray:     cmp.Or(t.request.Stray, t.watcher.Found()),
 		Err:       err,
 	}
-	f.mu.Lock()
-	connected := f.connected
-	outcome.Address = f.via
-	f.mu.Unlock()
+	t.mu.Lock()
+	connected := t.connected
+	outcome.Address = t.via
+	t.mu.Unlock()
 
 	denied, isDenial := errors.AsType[*denial](err)
 	switch {
@@ -247,12 +247,12 @@ func (f *flow) end(status int, err error) {
 		outcome.Decision = deniedFor(allowlists.ReasonUninspectable)
 	case !isDenial:
 	case denied.where != "":
-		outcome.Err = f.recordInner(denied)
+		outcome.Err = t.recordInner(denied)
 	case connected:
 		outcome.Err = fmt.Errorf("closed because %w", err)
 	default:
 		outcome.Decision, outcome.Address, outcome.Err = denied.decision, denied.address, denied.detail
 	}
-	outcome.Err = f.session.secrets.ScrubError(outcome.Err)
-	f.finish(outcome)
+	outcome.Err = t.session.secrets.ScrubError(outcome.Err)
+	t.finish(outcome)
 }

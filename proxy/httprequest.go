@@ -15,8 +15,8 @@ import (
 var errForeign = hint.With(errors.New("the request carries a credential that is not this host's secret"),
 	"send the placeholder that is in the secret's variable, or start the run with --foreign-credentials")
 
-// call is an HTTP request, as request rules and secrets see it.
-type call struct {
+// httpRequest is an HTTP request, as request rules and secrets see it.
+type httpRequest struct {
 	request  *http.Request // until it is admitted
 	target   allowlists.Target
 	rawPath  string    // as it was sent, without the query
@@ -33,11 +33,11 @@ type call struct {
 	unlessUpgraded *denial
 }
 
-func (c *call) secure() bool { return c.interior != nil && c.interior.secure }
+func (c *httpRequest) secure() bool { return c.interior != nil && c.interior.secure }
 
-// screen judges what req's decision, which is about a connection, has left open.
+// checkRequest judges what req's decision, which is about a connection, has left open.
 // It completes req, and returns the denial if there is one.
-func (s *session) screen(rules *allowlists.Set, req *Request, c *call) *denial {
+func (s *session) checkRequest(rules *allowlists.Set, req *Request, c *httpRequest) *denial {
 	r := c.request
 	c.request, c.path = nil, c.rawPath
 	c.methods, c.webSocket = methodsOf(r), wantsWebSocket(r.Header)
@@ -58,13 +58,13 @@ func (s *session) screen(rules *allowlists.Set, req *Request, c *call) *denial {
 			c.path, c.inspected, req.Path = path, true, clip(path, maxLoggedPath)
 		}
 		if denied != nil {
-			if denied.asked != nil { // advice from the log must be about the method that a rule lacks
-				req.Method = clip(denied.asked.method, maxLoggedMethod)
+			if denied.deniedRequest != nil { // advice from the log must be about the method that a rule lacks
+				req.Method = clip(denied.deniedRequest.method, maxLoggedMethod)
 			}
 			return denied
 		}
 		if c.webSocket {
-			plain := call{rawPath: c.rawPath, methods: c.methods}
+			plain := httpRequest{rawPath: c.rawPath, methods: c.methods}
 			_, _, c.unlessUpgraded = plain.decide(rules, waiverOf(req.Decision), req.Target, req.Time)
 		}
 		if req.Decision.Reason != allowlists.ReasonApproved {
@@ -79,7 +79,7 @@ func (s *session) screen(rules *allowlists.Set, req *Request, c *call) *denial {
 
 // decide puts the call to the request rules. It returns the normalised path, or
 // "" if there is none, and the decision for the call's own method.
-func (c *call) decide(rules *allowlists.Set, waiver allowlists.Waiver, target allowlists.Target, now time.Time) (string, allowlists.Decision, *denial) {
+func (c *httpRequest) decide(rules *allowlists.Set, waiver allowlists.Waiver, target allowlists.Target, now time.Time) (string, allowlists.Decision, *denial) {
 	var own allowlists.Decision
 	path, err := allowlists.ParsePath(c.rawPath)
 	if err != nil {
@@ -97,21 +97,21 @@ func (c *call) decide(rules *allowlists.Set, waiver allowlists.Waiver, target al
 		case d.Allowed() && !own.Allowed():
 			own = d
 		case !d.Allowed() && !formality:
-			asked := &asked{method: method, path: path, upgrade: i == len(c.methods)}
-			return path.String(), d, &denial{target: target, decision: d, asked: asked}
+			deniedRequest := &deniedRequest{method: method, path: path, upgrade: i == len(c.methods)}
+			return path.String(), d, &denial{target: target, decision: d, deniedRequest: deniedRequest}
 		}
 	}
 	return path.String(), own, nil
 }
 
-// asked is the request that a request rule refused.
-type asked struct {
+// deniedRequest is the request that a request rule refused.
+type deniedRequest struct {
 	method  string
 	path    allowlists.Path
 	upgrade bool
 }
 
-func (a *asked) String() string {
+func (a *deniedRequest) String() string {
 	what := clip(a.method, maxLoggedMethod)
 	if a.upgrade {
 		what = "a WebSocket, which counts as " + what + ", for"

@@ -2,9 +2,9 @@ package proxy
 
 import "sbx/allowlists"
 
-// barred returns a denial if the session bars target by its name, or at any of
+// blocked returns a denial if the session blocks target by its name, or at any of
 // the addresses.
-func (s *session) barred(target allowlists.Target, addresses ...address) *denial {
+func (s *session) blocked(target allowlists.Target, addresses ...address) *denial {
 	if s.Barred == nil {
 		return nil
 	}

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-func TestAuthorityIsTrustedOnlyByItsOwnCertificate(t *testing.T) {
+func TestCAIsTrustedOnlyByItsOwnCertificate(t *testing.T) {
 	a, other, copied := must(NewAuthority()), must(NewAuthority()), new(Authority)
 	if err := copied.UnmarshalBinary(must(a.MarshalBinary())); err != nil {
 		t.Fatal(err)
@@ -33,7 +33,7 @@ func TestAuthorityIsTrustedOnlyByItsOwnCertificate(t *testing.T) {
 	}
 }
 
-func TestAuthorityPassesStrictVerification(t *testing.T) {
+func TestCAPassesStrictVerification(t *testing.T) {
 	if _, err := exec.LookPath("openssl"); err != nil {
 		t.Skip("needs openssl")
 	}
@@ -48,7 +48,7 @@ func TestAuthorityPassesStrictVerification(t *testing.T) {
 	}
 }
 
-func TestAuthorityCachesRenewsAndForgets(t *testing.T) {
+func TestCACachesRenewsAndForgets(t *testing.T) {
 	a := must(NewAuthority())
 	first := must(a.certificate("a.test"))
 	if must(a.certificate("a.test")) != first {

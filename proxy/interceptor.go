@@ -16,7 +16,7 @@ import (
 // HTTP in the clear, and the handler of its requests.
 type interior struct {
 	replay
-	tunnel *flow
+	tunnel *transfer
 	secure bool // the client spoke TLS, and so will the origin
 
 	mu       sync.Mutex
@@ -24,7 +24,7 @@ type interior struct {
 	handlers sync.WaitGroup // not added to once closed
 }
 
-func newInterior(tunnel *flow, client *caller, secure bool) *interior {
+func newInterior(tunnel *transfer, client *caller, secure bool) *interior {
 	return &interior{replay: replay{client}, tunnel: tunnel, secure: secure, closed: make(chan struct{})}
 }
 
@@ -99,15 +99,15 @@ func (in *interior) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer in.handlers.Done()
 	s := in.tunnel.session
-	if !multiplexed(r) {
+	if !isHTTP2(r) {
 		guestOf(r).begin()
-	} else if full := s.quota.connect(); full != nil { // each stream may need a connection to the origin
+	} else if full := s.quota.acquireConn(); full != nil { // each stream may need a connection to the origin
 		full.reject(w, r)
 		return
 	} else {
-		defer s.quota.disconnect()
+		defer s.quota.releaseConn()
 	}
-	s.front.exchange(w, r, &call{
+	s.front.exchange(w, r, &httpRequest{
 		request: r, target: in.tunnel.request.Target, rawPath: originPath(r), interior: in,
 	}, in)
 }
@@ -129,7 +129,7 @@ func (in *interior) check(r *http.Request) *denial {
 	if err != nil {
 		return &denial{target: target, decision: deniedFor(allowlists.ReasonHostHeader), detail: errors.New("the request's host is not a host name")}
 	}
-	name = in.tunnel.session.standIns.mapBack(name)
+	name = in.tunnel.session.fakeIPs.restoreName(name)
 	if name == target || name.Local() && in.tunnel.toHostPort() {
 		return nil
 	}

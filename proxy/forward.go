@@ -23,13 +23,13 @@ var errHTTPSInTheClear = hint.With(errors.New("an https URL cannot be sent to th
 // exchange is an HTTP request and its response. goproxy calls it for the
 // response, and copies that to the client.
 type exchange struct {
-	flow   *flow
-	pool   *http.Transport
-	client *http.ResponseController
-	upload *upload
+	transfer *transfer
+	pool     *http.Transport
+	client   *http.ResponseController
+	upload   *upload
 
-	multiplexed bool // the client speaks HTTP/2
-	guarded     bool // the host has a secret
+	isHTTP2 bool // the client speaks HTTP/2
+	guarded bool // the host has a secret
 
 	origin   net.Conn
 	response *http.Response // the origin's, or the proxy's own if it failed
@@ -48,17 +48,17 @@ func (front *front) forward(w http.ResponseWriter, r *http.Request) {
 		badRequest(err).reject(w, r)
 		return
 	}
-	front.exchange(w, r, &call{request: r, target: target, rawPath: path}, clientOf(r))
+	front.exchange(w, r, &httpRequest{request: r, target: target, rawPath: path}, clientOf(r))
 }
 
 // exchange serves a request, be it plain or from an intercepted tunnel.
-func (front *front) exchange(w http.ResponseWriter, r *http.Request, c *call, client net.Conn) {
+func (front *front) exchange(w http.ResponseWriter, r *http.Request, c *httpRequest, client net.Conn) {
 	s := front.session
 	body := newUpload(w, r)
 	defer body.discard()
 
 	logged, _, _ := strings.Cut(c.rawPath, "#")
-	f, refused := s.admit(Request{
+	t, refused := s.admit(Request{
 		Kind: KindHTTP, Target: c.target, Method: clip(r.Method, maxLoggedMethod), Path: clip(logged, maxLoggedPath),
 	}, client, c)
 	if refused != nil {
@@ -67,15 +67,15 @@ func (front *front) exchange(w http.ResponseWriter, r *http.Request, c *call, cl
 	}
 	if r.URL.Scheme == "https" && !c.secure() {
 		// The client takes it for secure, and it is not.
-		f.end(http.StatusBadRequest, errHTTPSInTheClear)
+		t.end(http.StatusBadRequest, errHTTPSInTheClear)
 		badRequest(errHTTPSInTheClear).answer(w, r)
 		return
 	}
 
-	body.flow = f
+	body.transfer = t
 	x := &exchange{
-		flow: f, pool: front.pools.pick(f, multiplexed(r)), client: http.NewResponseController(w), upload: body,
-		multiplexed: multiplexed(r), guarded: s.secrets.Covers(f.request.Target, c.secure()),
+		transfer: t, pool: front.transports.pick(t, isHTTP2(r)), client: http.NewResponseController(w), upload: body,
+		isHTTP2: isHTTP2(r), guarded: s.secrets.Covers(t.request.Target, c.secure()),
 	}
 	out := x.outbound(r)
 	stop := context.AfterFunc(r.Context(), x.outwait)
@@ -109,15 +109,15 @@ func splitURL(r *http.Request) (target allowlists.Target, path string, err error
 	return target, "/" + path, err
 }
 
-// outbound returns r as the origin is to see it. Its context is the flow's,
+// outbound returns r as the origin is to see it. Its context is the transfer's,
 // since r's ends as soon as the client half-closes.
 func (x *exchange) outbound(r *http.Request) *http.Request {
-	ctx := context.WithValue(x.flow.ctx, exchangeKey{}, x)
+	ctx := context.WithValue(x.transfer.ctx, exchangeKey{}, x)
 	out := r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: x.gotConn}))
 
-	c, path := x.flow.call, x.flow.call.path
+	c, path := x.transfer.httpRequest, x.transfer.httpRequest.path
 	url, usualPort := *r.URL, ":80"
-	url.Scheme, url.Host = "http", x.flow.request.Target.String()
+	url.Scheme, url.Host = "http", x.transfer.request.Target.String()
 	if c.secure() {
 		url.Scheme, usualPort = "https", ":443"
 	}
@@ -134,7 +134,7 @@ func (x *exchange) outbound(r *http.Request) *http.Request {
 	if r.ContentLength != 0 {
 		out.Body = x.upload
 	}
-	prepareRequestHeader(out.Header, r.ContentLength == 0 && !x.multiplexed)
+	prepareRequestHeader(out.Header, r.ContentLength == 0 && !x.isHTTP2)
 	if c.inspected {
 		removePathOverrides(out.Header)
 	}
@@ -142,17 +142,19 @@ func (x *exchange) outbound(r *http.Request) *http.Request {
 }
 
 // throughParent reports whether a parent proxy sees the request itself.
-func (x *exchange) throughParent() bool { return x.flow.parent != nil && !x.flow.call.secure() }
+func (x *exchange) throughParent() bool {
+	return x.transfer.parent != nil && !x.transfer.httpRequest.secure()
+}
 
 // gotConn runs before the request is written to a connection. One from the pool
-// never passed through this flow's dial, so this is where it meets the guard.
+// never passed through this transfer's dial, so this is where it meets the guard.
 func (x *exchange) gotConn(info httptrace.GotConnInfo) {
-	if x.origin = info.Conn; x.flow.local != nil {
+	if x.origin = info.Conn; x.transfer.local != nil {
 		return
 	}
 	origin := originOf(info.Conn)
-	if err := x.flow.use(origin); err != nil {
-		x.flow.cancel(err)
+	if err := x.transfer.checkConn(origin); err != nil {
+		x.transfer.cancel(err)
 		origin.Close()
 	}
 }
@@ -161,11 +163,11 @@ func (x *exchange) gotConn(info httptrace.GotConnInfo) {
 // because goproxy would make each a 500.
 func (x *exchange) RoundTrip(out *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
 	resp := x.fetch(out)
-	if !x.upload.complete() && !x.multiplexed {
+	if !x.upload.complete() && !x.isHTTP2 {
 		resp.Header.Set("Connection", "close") // the rest may never be read
 	}
 	if x.failure == nil {
-		x.download = &download{ReadCloser: resp.Body, flow: x.flow, client: x.client}
+		x.download = &download{ReadCloser: resp.Body, transfer: x.transfer, client: x.client}
 		resp.Body = x.download
 	}
 	return resp, nil
@@ -177,12 +179,12 @@ func (x *exchange) fetch(out *http.Request) *http.Response {
 		return x.response
 	}
 	resp, err := x.send(out)
-	if denied := x.flow.call.unlessUpgraded; err == nil && denied != nil && resp.StatusCode != http.StatusSwitchingProtocols {
+	if denied := x.transfer.httpRequest.unlessUpgraded; err == nil && denied != nil && resp.StatusCode != http.StatusSwitchingProtocols {
 		resp.Body.Close()
 		err = denied
 	}
 	if err != nil {
-		x.failure = x.flow.session.scrubFailure(x.flow.explain(err))
+		x.failure = x.transfer.session.scrubFailure(x.transfer.failureFor(err))
 		resp = x.failure.response()
 	}
 	x.response = resp
@@ -201,8 +203,8 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case x.throughParent() && ownReply(resp):
-		err = x.flow.parent.refusal(resp.StatusCode, x.flow.request.Target)
+	case x.throughParent() && isParentReply(resp):
+		err = x.transfer.parent.refusal(resp.StatusCode, x.transfer.request.Target)
 	case !prepareResponse(resp, wantsWebSocket(out.Header)):
 		err = errors.ErrUnsupported
 	default:
@@ -223,13 +225,13 @@ func (x *exchange) end(w http.ResponseWriter) {
 
 	switch {
 	case x.failure != nil:
-		x.flow.end(x.failure.status, x.failure)
+		x.transfer.end(x.failure.status, x.failure)
 	case x.download == nil: // a panic is under way
-		x.flow.end(0, errors.New("internal error"))
+		x.transfer.end(0, errors.New("internal error"))
 	case x.download.err == nil:
-		x.flow.end(x.response.StatusCode, nil)
+		x.transfer.end(x.response.StatusCode, nil)
 	default:
-		x.flow.end(x.response.StatusCode, x.download.err)
+		x.transfer.end(x.response.StatusCode, x.download.err)
 		// goproxy swallows the error, and a chunked body would look complete.
 		panic(http.ErrAbortHandler)
 	}
@@ -239,24 +241,24 @@ func (x *exchange) end(w http.ResponseWriter) {
 // its reply, and one that left looks just the same until it is written to. So
 // the request goes on for as long as the origin keeps talking.
 func (x *exchange) outwait() {
-	f := x.flow
-	if x.multiplexed { // which says when it means to leave
-		f.cancel(errClientGone)
+	t := x.transfer
+	if x.isHTTP2 { // which says when it means to leave
+		t.cancel(errClientGone)
 		return
 	}
-	patience := f.session.server.clientTimeout()
+	timeout := t.session.server.clientTimeout()
 	if x.upload.answered.Load() {
-		patience = min(patience, time.Second) // a half-close would have come sooner
+		timeout = min(timeout, time.Second) // a half-close would have come sooner
 	}
 	for {
-		before := f.down.Load()
+		before := t.down.Load()
 		select {
-		case <-f.ctx.Done():
+		case <-t.ctx.Done():
 			return
-		case <-time.After(patience):
+		case <-time.After(timeout):
 		}
-		if f.down.Load() == before {
-			f.cancel(errClientGone)
+		if t.down.Load() == before {
+			t.cancel(errClientGone)
 		}
 	}
 }
@@ -268,9 +270,9 @@ func (x *exchange) upgrade(w http.ResponseWriter) {
 	reply.WriteString("\r\n")
 	var frames io.Reader = x.response.Body
 	if x.guarded {
-		frames = x.flow.session.secrets.ScrubFrames(frames)
+		frames = x.transfer.session.secrets.ScrubFrames(frames)
 	}
-	switchProtocols(w, x.flow, upgradedConn{x.origin, frames}, http.StatusSwitchingProtocols, reply.Bytes())
+	switchProtocols(w, x.transfer, upgradedConn{x.origin, frames}, http.StatusSwitchingProtocols, reply.Bytes())
 }
 
 // upgradedConn reads through the body of a 101, which may hold the first bytes.

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A lot holds a session's idle pumps in one epoll set. A goroutine for each would
-// be most of what an idle tunnel costs. A nil lot takes none.
-type lot struct {
+// A idlePoller holds a session's idle pumps in one epoll set. A goroutine for each would
+// be most of what an idle tunnel costs. A nil idlePoller takes none.
+type idlePoller struct {
 	epoll *os.File
 	fd    int // epoll's
 	done  chan struct{}
@@ -22,14 +22,14 @@ type lot struct {
 	last   ticket
 }
 
-// openLot returns nil if the kernel has no room for one.
-func openLot() *lot {
+// newIdlePoller returns nil if the kernel has no room for one.
+func newIdlePoller() *idlePoller {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil
 	}
 	_ = unix.SetNonblock(fd, true) // so that Go polls it
-	l := &lot{epoll: os.NewFile(uintptr(fd), "epoll"), fd: fd, done: make(chan struct{}), parked: map[ticket]func(){}}
+	l := &idlePoller{epoll: os.NewFile(uintptr(fd), "epoll"), fd: fd, done: make(chan struct{}), parked: map[ticket]func(){}}
 	raw, err := l.epoll.SyscallConn()
 	if err != nil || l.epoll.SetDeadline(time.Time{}) != nil { // which fails unless Go does poll it
 		_ = l.epoll.Close()
@@ -43,14 +43,14 @@ func openLot() *lot {
 }
 
 // close must wait until every pump has ended.
-func (l *lot) close() {
+func (l *idlePoller) close() {
 	if l != nil {
 		_ = l.epoll.Close()
 		<-l.done
 	}
 }
 
-func (l *lot) wakeReady(epoll uintptr) (done bool) {
+func (l *idlePoller) wakeReady(epoll uintptr) (done bool) {
 	var events [64]unix.EpollEvent
 	for {
 		n, err := unix.EpollWait(int(epoll), events[:], 0)
@@ -67,7 +67,7 @@ func (l *lot) wakeReady(epoll uintptr) (done bool) {
 
 // park calls resume on a new goroutine once p's source has something to tell, or
 // wake is called. It reports false if it will not.
-func (l *lot) park(p *pump, resume func()) bool {
+func (l *idlePoller) park(p *pump, resume func()) bool {
 	if l == nil {
 		return false
 	}
@@ -83,7 +83,7 @@ func (l *lot) park(p *pump, resume func()) bool {
 	return true
 }
 
-func (l *lot) watch(socket syscall.RawConn, t ticket) (err error) {
+func (l *idlePoller) watch(socket syscall.RawConn, t ticket) (err error) {
 	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: int32(t)}
 	closed := socket.Control(func(fd uintptr) {
 		if err = unix.EpollCtl(l.fd, unix.EPOLL_CTL_MOD, int(fd), &event); errors.Is(err, unix.ENOENT) {
@@ -94,7 +94,7 @@ func (l *lot) watch(socket syscall.RawConn, t ticket) (err error) {
 }
 
 // wake must follow the closing of p's source, of which epoll tells nothing.
-func (l *lot) wake(p *pump) {
+func (l *idlePoller) wake(p *pump) {
 	if l != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -103,7 +103,7 @@ func (l *lot) wake(p *pump) {
 }
 
 // resume does nothing for a ticket that was used.
-func (l *lot) resume(t ticket) {
+func (l *idlePoller) resume(t ticket) {
 	if resume := l.parked[t]; resume != nil {
 		delete(l.parked, t)
 		go resume()

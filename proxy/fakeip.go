@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	// firstStandIn is 198.18.0.2. The sandbox has the address before it.
-	firstStandIn = 198<<24 | 18<<16 | 2
-	maxStandIns  = 1 << 16
+	// firstFakeIP is 198.18.0.2. The sandbox has the address before it.
+	firstFakeIP = 198<<24 | 18<<16 | 2
+	maxFakeIPs  = 1 << 16
 )
 
-// standIns gives each name an address that means something only to this
+// fakeIPs gives each name an address that means something only to this
 // session. None is taken back: a program may remember one for ever, and would
 // then reach another host.
-type standIns struct {
+type fakeIPs struct {
 	mu     sync.RWMutex
 	names  []allowlists.Target // in the order of their addresses
 	byName map[allowlists.Target]uint32
@@ -25,7 +25,7 @@ type standIns struct {
 }
 
 // resume goes on from the names of earlier sessions. It comes before any other use.
-func (s *standIns) resume(names []allowlists.Target, keep func(allowlists.Target) error) {
+func (s *fakeIPs) resume(names []allowlists.Target, keep func(allowlists.Target) error) {
 	for _, name := range names {
 		s.assign(name)
 	}
@@ -33,18 +33,18 @@ func (s *standIns) resume(names []allowlists.Target, keep func(allowlists.Target
 }
 
 // assign returns name's address, or false if it has none and none is left.
-func (s *standIns) assign(name allowlists.Target) (netip.Addr, bool) {
+func (s *fakeIPs) assign(name allowlists.Target) (netip.Addr, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	number, known := s.byName[name]
 	if !known {
-		if len(s.names) == maxStandIns || s.keep != nil && s.keep(name) != nil {
+		if len(s.names) == maxFakeIPs || s.keep != nil && s.keep(name) != nil {
 			return netip.Addr{}, false
 		}
 		if s.byName == nil {
 			s.byName = make(map[allowlists.Target]uint32)
 		}
-		number = firstStandIn + uint32(len(s.names))
+		number = firstFakeIP + uint32(len(s.names))
 		s.names, s.byName[name] = append(s.names, name), number
 	}
 	var ip [4]byte
@@ -53,21 +53,21 @@ func (s *standIns) assign(name allowlists.Target) (netip.Addr, bool) {
 }
 
 // name returns the name that ip stands for, if any.
-func (s *standIns) name(ip netip.Addr) (allowlists.Target, bool) {
+func (s *fakeIPs) name(ip netip.Addr) (allowlists.Target, bool) {
 	if !ip.Is4() {
 		return allowlists.Target{}, false
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	// An address below the first wraps round to a large index.
-	if i := binary.BigEndian.Uint32(ip.AsSlice()) - firstStandIn; i < uint32(len(s.names)) {
+	if i := binary.BigEndian.Uint32(ip.AsSlice()) - firstFakeIP; i < uint32(len(s.names)) {
 		return s.names[i], true
 	}
 	return allowlists.Target{}, false
 }
 
-// mapBack returns target with the name in place of a stand-in address.
-func (s *standIns) mapBack(target allowlists.Target) allowlists.Target {
+// restoreName returns target with the name in place of a stand-in address.
+func (s *fakeIPs) restoreName(target allowlists.Target) allowlists.Target {
 	ip, _ := target.Addr()
 	if name, ok := s.name(ip); ok {
 		return name.WithPort(target.Port())
