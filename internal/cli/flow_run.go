@@ -14,7 +14,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow"
-	"sbx/internal/run"
+	"sbx/internal/job"
 )
 
 // notForFlows are the flags of `sbx run` that a flow's file settles for each stage.
@@ -120,19 +120,19 @@ func checkFlowLine(c *cli.Context) error {
 
 // flowJob returns the template of a flow's sandboxes. It depends on no working
 // directory, so a resumed flow gets what it started with.
-func flowJob(c *cli.Context, target string, flags []string) (job run.Job, err error) {
-	job = run.Job{
+func flowJob(c *cli.Context, target string, flags []string) (j job.Job, err error) {
+	j = job.Job{
 		Environ: os.Environ(),
 		Notice:  func(text string) { notice(c, "%s", text) },
 		Warn:    func(err error) { printError(c.App.ErrWriter, err) },
 		Started: printStatusOnce(c),
 	}
-	if job.Paths, err = config.Locate(); err != nil {
-		return job, err
+	if j.Paths, err = config.Locate(); err != nil {
+		return j, err
 	}
-	settings, err := config.Resolve(job.Paths, config.Selection{Flags: flags, Project: target})
-	job.Settings, job.Profile = settings.Config, settings.Profile
-	return job, err
+	settings, err := config.Resolve(j.Paths, config.Selection{Flags: flags, Project: target})
+	j.Config, j.Profile = settings.Config, settings.Profile
+	return j, err
 }
 
 func flowResumeCommand() *cli.Command {
@@ -160,12 +160,12 @@ func resumeAction(c *cli.Context) error {
 }
 
 func resumeFlow(ctx context.Context, c *cli.Context, r flow.Record, ask bool) error {
-	job, err := flowJob(c, r.Target, r.Flags)
+	j, err := flowJob(c, r.Target, r.Flags)
 	if err != nil {
 		return fmt.Errorf("flow %s: %w", r.ID, err)
 	}
-	noticeWeakenings(c, job.Profile)
-	r, err = flow.Resume(ctx, job, r.ID, flowWatcher(c, ask))
+	noticeWeakenings(c, j.Profile)
+	r, err = flow.Resume(ctx, j, r.ID, flowWatcher(c, ask))
 	return concludeFlow(c, r, err)
 }
 

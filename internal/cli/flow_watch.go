@@ -98,8 +98,6 @@ func untilStopped(c *cli.Context, work func(context.Context) error) error {
 		return err
 	}
 	reportError(c.App.ErrWriter, err)
-	if sig == syscall.SIGINT && startedFromShell() {
-		dieOfInterrupt()
-	}
+	term.DieIfInterrupted(sig)
 	return exitCode(128 + int(sig))
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"sbx/internal/audit"
-	"sbx/internal/run"
+	"sbx/internal/job"
 	"sbx/internal/text/units"
 )
 
@@ -63,7 +63,7 @@ func checkVerdict(f audit.Fork) string {
 		return ""
 	case passedCheck(f):
 		return "passed"
-	case *f.CheckExit == run.ExitTimeout:
+	case *f.CheckExit == job.ExitTimeout:
 		return "timed out"
 	}
 	return fmt.Sprintf("failed (%d)", *f.CheckExit)

@@ -10,7 +10,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/fork"
-	"sbx/internal/run"
+	"sbx/internal/job"
 	"sbx/internal/text/printable"
 )
 
@@ -56,15 +56,15 @@ func cleanBatches(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		job := run.Job{
-			Paths: r.Paths, Settings: settings, Environ: os.Environ(),
+		j := job.Job{
+			Settings: config.Settings{Paths: r.Paths, Config: settings}, Environ: os.Environ(),
 			Notice: func(text string) { notice(c, "%s", text) },
 			Warn:   func(err error) { printError(c.App.ErrWriter, err) },
 		}
-		if job.Profile, err = settings.Profile(""); err != nil {
+		if j.Profile, err = settings.Profile(""); err != nil {
 			return err
 		}
-		return r.Clean(c.Context, fork.Cleanup{Batch: id, DryRun: c.Bool("dry-run"), Force: c.Bool("force"), Job: job, Told: tell})
+		return r.Clean(c.Context, fork.Cleanup{Batch: id, DryRun: c.Bool("dry-run"), Force: c.Bool("force"), Job: j, Told: tell})
 	})
 	switch {
 	case err != nil && (id != "" || !errors.Is(err, audit.ErrNoBatch)):

@@ -84,7 +84,7 @@ func newOrder(c *cli.Context) (fork.Order, error) {
 		return o, err
 	}
 	settings, err := forkSettings(c, paths, o.Repo)
-	o.Job.Paths, o.Job.Settings, o.Job.Profile = settings.Paths, settings.Config, settings.Profile
+	o.Job.Settings = settings
 	return o, err
 }
 

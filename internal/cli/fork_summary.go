@@ -15,8 +15,8 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/fork"
+	"sbx/internal/job"
 	"sbx/internal/rules/advice"
-	"sbx/internal/run"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
@@ -194,7 +194,7 @@ func hostAdviser(c *cli.Context) func(string, audit.RunID) string {
 	return func(host string, id audit.RunID) string {
 		if target, err := allowlists.ParseTargetOrURL(host); err == nil && rules != nil {
 			if d := rules.Decide(allowlists.Query{Target: target}); !d.Allowed() {
-				return run.Suggestion(advice.Explain(rules, allowlists.Query{Target: target}, d.Reason, advice.EditableList(rules)))
+				return job.Suggestion(advice.Explain(rules, allowlists.Query{Target: target}, d.Reason, advice.EditableList(rules)))
 			}
 		}
 		return fmt.Sprintf("sbx log --denied --run %s   # says why", id)

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/plan"
 	"sbx/internal/plan/store"
+	"sbx/internal/sandbox"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -60,7 +61,7 @@ func openDesk(c *cli.Context) (*store.Desk, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := store.Open(paths, settings)
+	d, err := store.Open(paths, settings, sandbox.DescribeProject)
 	if err == nil {
 		printNotices(c, d)
 	}

@@ -2,16 +2,13 @@ package cli
 
 import (
 	"os"
-	"os/signal"
-	"syscall"
-	"time"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 
 	"sbx/internal/config"
 	"sbx/internal/doctor"
-	"sbx/internal/run"
+	"sbx/internal/job"
+	"sbx/internal/term"
 	"sbx/launcher"
 )
 
@@ -29,73 +26,52 @@ Example:
 		Flags: profileFlags(),
 		OnUsageError: func(c *cli.Context, err error, _ bool) error {
 			noteRefusedRun(c, config.Profile{})
-			return exitError{run.ExitFailed, usageError(c, err, false)}
+			return exitError{job.ExitFailed, usageError(c, err, false)}
 		},
 		Action: runAction,
 	}
 }
 
 func runAction(c *cli.Context) error {
-	job, err := newJob(c)
+	j, err := newJob(c)
 	if err != nil {
-		noteRefusedRun(c, job.Profile)
-		return exitError{run.ExitFailed, err}
+		noteRefusedRun(c, j.Profile)
+		return exitError{job.ExitFailed, err}
 	}
-	// A closed stderr must not end the run, nor replace its exit code.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	noticeWeakenings(c, job.Profile)
-	start := runAndSumUp
-	if job.Profile.Stage != "" || job.Profile.Inbox {
+	term.IgnoreSIGPIPE() // a closed stderr must not end the run, nor replace its exit code
+	noticeWeakenings(c, j.Profile)
+	start := runJob
+	if j.Profile.Stage != "" || j.Profile.Inbox {
 		start = runForPlans
 	}
-	result, err := start(c, job)
-	if result.Exit.Signal == syscall.SIGINT && startedFromShell() {
-		dieOfInterrupt()
-	}
+	result, err := start(c, j)
+	term.DieIfInterrupted(result.Exit.Signal)
 	return exitError{result.Code, doctor.Explain(err)}
 }
 
-func runAndSumUp(c *cli.Context, job run.Job) (run.Result, error) {
-	result, err := run.Run(c.Context, job)
-	printSummary(c, job.Profile, result)
+func runJob(c *cli.Context, j job.Job) (job.Result, error) {
+	result, err := job.Run(c.Context, j)
+	printSummary(c, j.Profile, result)
 	return result, err
 }
 
-func newJob(c *cli.Context) (run.Job, error) {
-	job := run.Job{
+func newJob(c *cli.Context) (job.Job, error) {
+	j := job.Job{
 		Command: c.Args().Slice(), Environ: os.Environ(),
-		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, StandIn: true,
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ForwardSignals: true,
 		Notice:  func(text string) { notice(c, "%s", text) },
 		Warn:    func(err error) { printError(c.App.ErrWriter, err) },
 		Started: func(status launcher.Status) { printStatus(c, status) },
 	}
-	if len(job.Command) == 0 {
-		return job, usagef(c, "there is no command to run; put it after --")
+	if len(j.Command) == 0 {
+		return j, usagef(c, "there is no command to run; put it after --")
 	}
 	paths, err := config.Locate()
 	if err != nil {
-		return job, err
+		return j, err
 	}
-	settings, err := resolveSettings(c, paths, config.Selection{})
-	job.Paths, job.Settings, job.Profile = settings.Paths, settings.Config, settings.Profile
-	if err != nil {
-		return job, err
+	if j.Settings, err = resolveSettings(c, paths, config.Selection{}); err != nil {
+		return j, err
 	}
-	return job, checkPlanFlags(c, job)
-}
-
-// startedFromShell reports whether stdin is the terminal of a session that
-// something else leads.
-func startedFromShell() bool {
-	_, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP)
-	session, _ := unix.Getsid(0)
-	return err == nil && session != os.Getpid()
-}
-
-// dieOfInterrupt ends sbx as Ctrl-C ended the command. A shell reports 130
-// either way, but leaves a loop or a script only this way.
-func dieOfInterrupt() {
-	if !signal.Ignored(syscall.SIGINT) && syscall.Kill(os.Getpid(), syscall.SIGINT) == nil {
-		time.Sleep(time.Second) // the signal may reach another thread
-	}
+	return j, checkPlanFlags(c, j)
 }

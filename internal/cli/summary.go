@@ -9,7 +9,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/run"
+	"sbx/internal/job"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
@@ -34,7 +34,7 @@ func printStatus(c *cli.Context, status launcher.Status) {
 }
 
 // printSummary says on stderr what there is to say about a run.
-func printSummary(c *cli.Context, profile config.Profile, r run.Result) {
+func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 	if r.Exit.TimedOut {
 		notice(c, "the command was stopped by --timeout after %s", units.Duration(profile.Timeout))
 	}
@@ -81,11 +81,11 @@ func printSummary(c *cli.Context, profile config.Profile, r run.Result) {
 }
 
 // remedy is a line that can be pasted: what is not the command is a comment.
-func remedy(d run.Denial) string {
+func remedy(d job.Denial) string {
 	advice := d.Advice
 	if advice.Preset != "" && advice.Command != "" {
 		preset := strings.Replace(advice.Command, " "+printable.Word(d.Target.Pattern().String()), " @"+advice.Preset, 1)
 		advice.Note = strings.TrimPrefix(advice.Note+"; or the whole preset: "+preset, "; ")
 	}
-	return run.Suggestion(advice)
+	return job.Suggestion(advice)
 }

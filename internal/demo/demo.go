@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"sbx/internal/config"
-	"sbx/internal/run"
+	"sbx/internal/job"
 	"sbx/proxy"
 )
 
@@ -138,10 +138,10 @@ func (d Demo) start(ctx context.Context, scratch, origin string) (*sandbox, erro
 	go func() {
 		defer stdout.Close()
 		defer stdin.Close()
-		_, err := run.Run(ctx, run.Job{
-			Paths: paths, Settings: settings, Command: d.Client, Server: serverFor(origin),
-			Profile: config.Profile{Profile: config.Default, Mode: config.Enforce, Dir: project},
-			Stdin:   stdin, Stdout: stdout, Stderr: os.Stderr,
+		_, err := job.Run(ctx, job.Job{
+			Settings: config.Settings{Paths: paths, Config: settings, Profile: config.Profile{Profile: config.Default, Mode: config.Enforce, Dir: project}},
+			Command:  d.Client, Server: serverFor(origin),
+			Stdin: stdin, Stdout: stdout, Stderr: os.Stderr,
 			Notice: func(text string) { fmt.Fprintln(d.Out, text) },
 			Warn:   func(err error) { fmt.Fprintln(d.Out, err) },
 		})

@@ -9,7 +9,7 @@ import (
 	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
 	"sbx/internal/flow/turn"
-	"sbx/internal/run"
+	"sbx/internal/job"
 )
 
 // A crew does all that takes a sandbox. The rest of the package only decides.
@@ -22,15 +22,15 @@ type crew struct {
 	dismiss  func()
 }
 
-type hirer func(context.Context, run.Job, *state) (crew, error)
+type hirer func(context.Context, job.Job, *state) (crew, error)
 
-func hire(ctx context.Context, job run.Job, s *state) (crew, error) {
-	db, err := audit.Open(job.Paths.Log())
+func hire(ctx context.Context, j job.Job, s *state) (crew, error) {
+	db, err := audit.Open(j.Paths.Log())
 	if err != nil {
 		return crew{}, err
 	}
 	place, err := site.Open(ctx, site.Options{
-		Job: job, Dir: s.siteDir(), Over: s.Recipe.Over, Target: s.Target, Branch: s.Branch, DataMayLeave: s.DataMayLeave,
+		Job: j, Dir: s.siteDir(), Over: s.Recipe.Over, Target: s.Target, Branch: s.Branch, DataMayLeave: s.DataMayLeave,
 	})
 	if err != nil {
 		return crew{}, errors.Join(err, db.Close())
@@ -47,12 +47,12 @@ func hire(ctx context.Context, job run.Job, s *state) (crew, error) {
 		},
 		snapshot: place.Snapshot,
 		deliver:  place.Deliver,
-		dismiss:  func() { warn(job, errors.Join(place.Close(), db.Close())) },
+		dismiss:  func() { warn(j, errors.Join(place.Close(), db.Close())) },
 	}, nil
 }
 
-func warn(job run.Job, err error) {
-	if err != nil && job.Warn != nil {
-		job.Warn(err)
+func warn(j job.Job, err error) {
+	if err != nil && j.Warn != nil {
+		j.Warn(err)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"sbx/internal/flow/spec"
 	"sbx/internal/flow/turn"
 	"sbx/internal/hint"
-	"sbx/internal/run"
+	"sbx/internal/job"
 )
 
 // These end a drive, and are no failures.
@@ -26,7 +26,7 @@ var (
 // A driver moves a flow whose lock it holds.
 type driver struct {
 	*state
-	job  run.Job
+	job  job.Job
 	crew crew
 
 	mu    sync.Mutex // an agent's news comes from other goroutines

@@ -13,7 +13,7 @@ import (
 	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
-	"sbx/internal/run"
+	"sbx/internal/job"
 )
 
 // Start checks the order, and runs the flow until it ends or waits. One that
@@ -50,21 +50,21 @@ func start(ctx context.Context, o Order, w Watcher, hire hirer) (Record, error) 
 
 // Resume carries a flow on from where it stopped, and returns as Start does. It
 // does nothing to one that has ended, or that waits with nobody to ask.
-func Resume(ctx context.Context, job run.Job, id ID, w Watcher) (Record, error) {
-	return resume(ctx, job, id, w, hire)
+func Resume(ctx context.Context, j job.Job, id ID, w Watcher) (Record, error) {
+	return resume(ctx, j, id, w, hire)
 }
 
-func resume(ctx context.Context, job run.Job, id ID, w Watcher, hire hirer) (Record, error) {
-	s, release, err := take(job.Paths, id)
+func resume(ctx context.Context, j job.Job, id ID, w Watcher, hire hirer) (Record, error) {
+	s, release, err := take(j.Paths, id)
 	if errors.Is(err, ErrRunning) {
-		r, _ := Get(job.Paths, id)
+		r, _ := Get(j.Paths, id)
 		return r, err
 	} else if err != nil {
 		return Record{}, err
 	}
 	defer release()
 
-	d := &driver{state: s, job: job, watch: w}
+	d := &driver{state: s, job: j, watch: w}
 	switch {
 	case s.State == Done, s.State == Rejected:
 		return s.record(), nil

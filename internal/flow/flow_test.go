@@ -19,13 +19,13 @@ import (
 	"sbx/internal/flow/spec"
 	"sbx/internal/flow/turn"
 	"sbx/internal/hint"
-	"sbx/internal/run"
+	"sbx/internal/job"
 )
 
 // A bench runs flows with a crew that only notes what it is asked to do.
 type bench struct {
 	*testing.T
-	job   run.Job
+	job   job.Job
 	flow  string
 	watch Watcher
 
@@ -52,9 +52,9 @@ func newBench(t *testing.T) *bench {
 	t.Parallel() // most of the time goes to waiting for the disk
 	dir := t.TempDir()
 	b := &bench{T: t, flow: "refactor", before: func(string) error { return nil }}
-	b.job = run.Job{
-		Paths:    config.Paths{Home: dir, Config: filepath.Join(dir, "config"), State: filepath.Join(dir, "state")},
-		Settings: &config.Config{Notify: config.Notify{Command: []string{"/bin/sh", "-c", `echo "$SBX_TITLE" $SBX_TEXT >>"$0"`, filepath.Join(dir, "told")}}},
+	b.job.Settings = config.Settings{
+		Paths:  config.Paths{Home: dir, Config: filepath.Join(dir, "config"), State: filepath.Join(dir, "state")},
+		Config: &config.Config{Notify: config.Notify{Command: []string{"/bin/sh", "-c", `echo "$SBX_TITLE" $SBX_TEXT >>"$0"`, filepath.Join(dir, "told")}}},
 	}
 	b.plan = handoff.Plan{Objective: "tidy", Steps: []handoff.Step{edit("a"), edit("b"), command("lint", handoff.Stop), command("test", handoff.Stop)}}
 	b.watch.Ask = func(Record) (Answer, error) { return Approved, nil }
@@ -96,7 +96,7 @@ func (b *bench) agent(_ context.Context, r turn.Request) (turn.Result, error) {
 	return result, err
 }
 
-func (b *bench) hire(context.Context, run.Job, *state) (crew, error) {
+func (b *bench) hire(context.Context, job.Job, *state) (crew, error) {
 	return crew{
 		check: func(_ context.Context, s spec.Stage) error { return b.before("check " + s.Name) },
 		agent: b.agent,
@@ -238,7 +238,7 @@ func TestResumeRepeatsNothingFinished(t *testing.T) {
 		for _, how := range []string{"kill", "signal", "limit", "failure"} {
 			t.Run(how+" in "+fatal, func(t *testing.T) {
 				b := newBench(t)
-				b.job.Settings = nil
+				b.job.Config = nil
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
 				var file string

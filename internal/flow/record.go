@@ -12,7 +12,7 @@ import (
 	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
-	"sbx/internal/run"
+	"sbx/internal/job"
 )
 
 // An ID names a flow.
@@ -46,7 +46,7 @@ var ErrNoFlow = hint.With(errors.New("there are no flows"), "start one with `sbx
 
 // An Order asks for a flow.
 type Order struct {
-	Job          run.Job // the template of every sandbox
+	Job          job.Job // the template of every sandbox
 	Flow         string  // a name or a file
 	Goal         string
 	Target       string // the repository or data folder; by default the current one

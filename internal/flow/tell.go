@@ -12,7 +12,7 @@ import (
 
 // tell notifies of where the flow has stopped, but not twice of the same.
 func (d *driver) tell(ctx context.Context) {
-	m, settings := d.message(), d.job.Settings
+	m, settings := d.message(), d.job.Config
 	news, attended := m.Title+"\n"+m.Text, d.watch.Ask != nil
 	if d.Gate != nil {
 		news += "\n" + d.Gate.Digest

@@ -134,15 +134,15 @@ func (r *running) remove(dir string) {
 	})
 }
 
-// A job is a fork as the scheduler sees it.
-type job interface {
+// A queued is a fork as the scheduler sees it.
+type queued interface {
 	run(ctx context.Context, budget headless.USD) (cost *headless.USD) // nil if unknown
 	skip(reason string)
 }
 
 // schedule runs the jobs in order, at most parallel at a time, while there is
 // money for them.
-func schedule[J job](ctx context.Context, waiting []J, parallel int, purse *purse) {
+func schedule[J queued](ctx context.Context, waiting []J, parallel int, purse *purse) {
 	type bill struct {
 		allowance micros
 		cost      *headless.USD
@@ -197,8 +197,8 @@ func (r *running) publish(ctx context.Context) {
 
 // notify sends the one message of the batch.
 func (r *running) notify(ctx context.Context) {
-	if job := r.order.Job; job.Settings != nil && notify.Wanted(job.Settings, notify.Finished) {
-		if err := notify.Send(ctx, job.Paths, job.Settings, r.getenv, message(r.record)); err != nil {
+	if job := r.order.Job; job.Config != nil && notify.Wanted(job.Config, notify.Finished) {
+		if err := notify.Send(ctx, job.Paths, job.Config, r.getenv, message(r.record)); err != nil {
 			job.Warn(err)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
 	"sbx/internal/fork/box"
+	"sbx/internal/job"
 	"sbx/internal/repo"
-	"sbx/internal/run"
 )
 
 // check runs the order's check on the fork's branch. The checkout and the home
@@ -34,7 +34,7 @@ func (f *fork) check(ctx context.Context) {
 		f.fail(fmt.Errorf("cannot run the check: %w", err))
 		return
 	case outcome.TimedOut:
-		outcome.Code = run.ExitTimeout
+		outcome.Code = job.ExitTimeout
 	}
 	f.log.Note("check", fmt.Sprintf("exited with code %d", outcome.Code))
 	f.save(func(row *audit.Fork) { row.CheckExit = &outcome.Code })

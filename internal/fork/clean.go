@@ -15,8 +15,8 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/fork/box"
 	"sbx/internal/hint"
+	"sbx/internal/job"
 	"sbx/internal/repo"
-	"sbx/internal/run"
 )
 
 // A Cleanup frees the folders of batches that have ended. It brings back the work
@@ -25,7 +25,7 @@ type Cleanup struct {
 	Batch  audit.BatchID // "" for all
 	DryRun bool
 	Force  bool       // drop what cannot be committed, once the rest is on a branch
-	Job    run.Job    // the template of the sandboxes that bring work back
+	Job    job.Job    // the template of the sandboxes that bring work back
 	Told   func(Step) // as each is taken
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"sbx/internal/agent/headless"
 	"sbx/internal/hint"
-	"sbx/internal/run"
+	"sbx/internal/job"
 	"sbx/internal/text/units"
 )
 
@@ -27,7 +27,7 @@ const (
 
 // An Order says what to fork. A zero field stands for its default.
 type Order struct {
-	Job    run.Job // the template of every sandbox; its profile's Timeout is for each fork
+	Job    job.Job // the template of every sandbox; its profile's Timeout is for each fork
 	Repo   string  // a path or a URL
 	Branch string
 

@@ -73,7 +73,7 @@ func (b *Batch) prepare(ctx context.Context) (err error) {
 		problems.add(b.openBackend(ctx))
 	}
 	if o.Push || o.PullRequests {
-		b.publisher, err = newPublisher(ctx, b.repo, b.getenv, o.Job.Settings, o.PullRequests, b.start.Branch, o.Job.Notice)
+		b.publisher, err = newPublisher(ctx, b.repo, b.getenv, o.Job.Config, o.PullRequests, b.start.Branch, o.Job.Notice)
 		problems.add(err)
 	}
 	if len(problems) > 0 {

@@ -10,6 +10,7 @@ import (
 	"sbx/internal/flow"
 	"sbx/internal/fork"
 	"sbx/internal/plan/store"
+	"sbx/internal/sandbox"
 	"sbx/internal/web/access"
 )
 
@@ -82,7 +83,7 @@ func (s *Server) openPlans() (open []store.Record, warnings []string) {
 	if err != nil {
 		return nil, []string{err.Error()}
 	}
-	d, err := store.Open(s.Paths, settings)
+	d, err := store.Open(s.Paths, settings, sandbox.DescribeProject)
 	if err != nil {
 		return nil, []string{err.Error()}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/plan/store"
+	"sbx/internal/sandbox"
 	"sbx/internal/web/access"
 )
 
@@ -52,7 +53,7 @@ func TestNowShowsWorkOnlyWhileItLasts(t *testing.T) {
 
 func TestNowShowsTheNewestOpenPlans(t *testing.T) {
 	r := newRig(t)
-	d, err := store.Open(r.Server.Paths, r.Server.Settings)
+	d, err := store.Open(r.Server.Paths, r.Server.Settings, sandbox.DescribeProject)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,6 +18,7 @@ import (
 	"sbx/internal/plan"
 	"sbx/internal/plan/apply"
 	"sbx/internal/plan/store"
+	"sbx/internal/sandbox"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 	"sbx/internal/web/access"
@@ -49,7 +50,7 @@ func (s *Server) atDesk(act func(*http.Request, *store.Desk) (reply, error)) fun
 		if err != nil {
 			return reply{}, deskFailure(r, err)
 		}
-		d, err := store.Open(s.Paths, settings)
+		d, err := store.Open(s.Paths, settings, sandbox.DescribeProject)
 		if err != nil {
 			return reply{}, deskFailure(r, err)
 		}

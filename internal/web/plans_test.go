@@ -14,6 +14,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/plan/store"
+	"sbx/internal/sandbox"
 	"sbx/internal/web/access"
 )
 
@@ -181,7 +182,7 @@ func TestBadPlansAreRefused(t *testing.T) {
 
 func TestASubmitOnlyTokenOnlyProposes(t *testing.T) {
 	r := newPlanRig(t)
-	d, err := store.Open(r.Server.Paths, r.Server.Settings)
+	d, err := store.Open(r.Server.Paths, r.Server.Settings, sandbox.DescribeProject)
 	r.check(err)
 	defer d.Close()
 	local, err := d.Submit(strings.NewReader(planRewrite), store.Origin{Kind: store.Host, Root: filepath.Dir(r.notes)})

@@ -12,7 +12,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/dev/testnet"
 	"sbx/internal/flow/spec"
-	"sbx/internal/run"
+	"sbx/internal/job"
 	"sbx/launcher"
 )
 
@@ -48,9 +48,9 @@ func newBench(t *testing.T, over spec.Workspace) *bench {
 		check(os.MkdirAll(top+"/"+dir, 0o700))
 	}
 	check(os.WriteFile(top+"/bin/claude", []byte("#!/bin/sh\nexec sh \"$@\"\n"), 0o700))
-	b := &bench{t, Options{Dir: paths.State + "/flows/f/site", Over: over, Target: top + "/app", Branch: "work", Job: run.Job{
-		Paths: paths, Settings: must(config.Load(paths.File())), Profile: config.Profile{Mode: config.Enforce},
-		Environ: []string{"HOME=" + paths.Home, "TOP=" + top, "ANTHROPIC_API_KEY=made-up-key-of-the-agent", "PATH=" + top + "/bin:" + top + "/app/sub:" + filepath.Dir(git) + ":/usr/bin:/bin"},
+	b := &bench{t, Options{Dir: paths.State + "/flows/f/site", Over: over, Target: top + "/app", Branch: "work", Job: job.Job{
+		Settings: config.Settings{Paths: paths, Config: must(config.Load(paths.File())), Profile: config.Profile{Mode: config.Enforce}},
+		Environ:  []string{"HOME=" + paths.Home, "TOP=" + top, "ANTHROPIC_API_KEY=made-up-key-of-the-agent", "PATH=" + top + "/bin:" + top + "/app/sub:" + filepath.Dir(git) + ":/usr/bin:/bin"},
 	}}, top}
 	b.host("echo a >a; echo b >sub/b")
 	if over == spec.Repo {

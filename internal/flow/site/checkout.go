@@ -10,8 +10,9 @@ import (
 	"path/filepath"
 
 	"sbx/internal/fork/box"
+	"sbx/internal/job"
 	"sbx/internal/repo"
-	"sbx/internal/run"
+	"sbx/internal/sandbox"
 	"sbx/internal/text/units"
 	"sbx/launcher"
 )
@@ -28,7 +29,7 @@ const (
 
 // A checkout is the subject of a flow over a repository.
 type checkout struct {
-	job  run.Job
+	job  job.Job
 	task box.Task // without a command
 }
 
@@ -76,7 +77,7 @@ func openCheckout(ctx context.Context, o Options) (*checkout, error) {
 	return c, save(file, c.task.Start)
 }
 
-func (c *checkout) origin(home string) *run.Origin { return box.Origin(c.task.Repo, home) }
+func (c *checkout) origin(home string) *sandbox.Origin { return box.Origin(c.task.Repo, home) }
 
 func (c *checkout) folders() []string {
 	r := c.task.Repo
@@ -90,7 +91,7 @@ func (c *checkout) folders() []string {
 	return folders
 }
 
-func (c *checkout) layout(ctx context.Context, at string, kind launcher.MountKind) (run.Layout, error) {
+func (c *checkout) layout(ctx context.Context, at string, kind launcher.MountKind) (sandbox.Layout, error) {
 	return box.Lasting(ctx, c.job, c.task, at, kind)
 }
 

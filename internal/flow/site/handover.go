@@ -11,6 +11,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/plan"
 	"sbx/internal/plan/store"
+	"sbx/internal/sandbox"
 	"sbx/internal/text/printable"
 )
 
@@ -27,7 +28,7 @@ func (r *room) deliver(ctx context.Context, dir string) (_ Delivery, err error) 
 		p.Operations = append(p.Operations, plan.Operation{Op: plan.Write, Path: o.Path, Blob: o.Blob, Overwrite: o.Overwrites})
 		delivery.Files = append(delivery.Files, filepath.Join(p.Root, o.Path))
 	}
-	d, err := store.Open(r.job.Paths, r.job.Settings)
+	d, err := store.Open(r.job.Paths, r.job.Config, sandbox.DescribeProject)
 	if err != nil {
 		return Delivery{}, err
 	}

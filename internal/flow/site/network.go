@@ -11,12 +11,12 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
-	"sbx/internal/run"
+	"sbx/internal/job"
 )
 
 // connect gives job the network that t may have.
-func (s *Site) connect(ctx context.Context, t Task, job *run.Job) error {
-	p, given := &job.Profile, s.options.Job.Profile
+func (s *Site) connect(ctx context.Context, t Task, j *job.Job) error {
+	p, given := &j.Profile, s.options.Job.Profile
 	if t.Workspace == spec.Lab || s.options.Over == spec.DataRoom {
 		t.Allow, t.Lists = nil, nil
 	}
@@ -33,7 +33,7 @@ func (s *Site) connect(ctx context.Context, t Task, job *run.Job) error {
 	}
 	var users []allowlists.Rule
 	if given.Mode != config.Off && (api != nil && !api.Local || len(rules)+len(t.Lists) > 0) {
-		set, err := allowlists.Load(given.Source(job.Paths))
+		set, err := allowlists.Load(given.Source(j.Paths))
 		if err != nil {
 			return err
 		}
@@ -47,12 +47,12 @@ func (s *Site) connect(ctx context.Context, t Task, job *run.Job) error {
 		}
 	}
 	if t.Workspace == spec.Repo && (t.Writes || !t.isAgent()) {
-		p.Lists, p.Rules = slices.Concat(given.Source(job.Paths).Lists, t.Lists), slices.Concat(given.Rules, rules)
+		p.Lists, p.Rules = slices.Concat(given.Source(j.Paths).Lists, t.Lists), slices.Concat(given.Rules, rules)
 		return nil
 	}
 
 	// Of the user's network only the refusals are left.
-	job.NoPreset, p.HostPorts, p.Mode = true, nil, config.Off
+	j.NoPreset, p.HostPorts, p.Mode = true, nil, config.Off
 	if given.Mode != config.Off && len(rules)+len(t.Lists) > 0 {
 		p.Mode = config.Enforce
 	}
@@ -67,14 +67,14 @@ func (s *Site) connect(ctx context.Context, t Task, job *run.Job) error {
 // findAPI returns where t's agent asks its model, or nil for a command or an API
 // that is unknown. It looks from an empty folder, so that no settings in the
 // repository or among the data have a say.
-func (s *Site) findAPI(ctx context.Context, t Task) (api *run.API, err error) {
+func (s *Site) findAPI(ctx context.Context, t Task) (api *job.API, err error) {
 	if !t.isAgent() {
 		return api, nil
 	}
 	t.Workspace, t.Writes = spec.None, false
-	job := s.confine(t)
-	job.Notice = func(string) {}
-	if api, err = run.FindAPI(ctx, job); err != nil || s.options.Over != spec.DataRoom {
+	j := s.confine(t)
+	j.Notice = func(string) {}
+	if api, err = job.FindAPI(ctx, j); err != nil || s.options.Over != spec.DataRoom {
 		return api, err
 	}
 	const local = "point the agent at a model on this machine, and name its port with --host-port"
@@ -93,9 +93,9 @@ func (s *Site) checkModels(ctx context.Context, t Task) error {
 	if !t.isAgent() || s.options.Over != spec.DataRoom || s.options.DataMayLeave {
 		return nil
 	}
-	job := s.confine(t)
-	job.Notice = func(string) {}
-	models, err := run.FindModels(ctx, job)
+	j := s.confine(t)
+	j.Notice = func(string) {}
+	models, err := job.FindModels(ctx, j)
 	if i := slices.IndexFunc(models, isCloudModel); i >= 0 {
 		return hint.With(fmt.Errorf("the data would leave this machine: %s is set to use the cloud model %q", t.Command[0], models[i]),
 			"name a local model in its place; or, if the data may go there, add --data-may-leave")

@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 
 	"sbx/internal/hint"
-	"sbx/internal/run"
+	"sbx/internal/job"
+	"sbx/internal/plan"
+	"sbx/internal/sandbox"
 	"sbx/launcher"
 )
 
@@ -22,13 +24,13 @@ const (
 
 // A room is the subject of a flow over a folder of data.
 type room struct {
-	job     run.Job
+	job     job.Job
 	dir     string // the site's
-	project run.Project
+	project plan.Project
 }
 
 func openRoom(o Options) (*room, error) {
-	project, err := run.Survey(o.Job.Paths, o.Target)
+	project, err := sandbox.DescribeProject(o.Job.Paths, o.Target)
 	if err != nil {
 		return nil, err
 	}
@@ -43,8 +45,8 @@ func openRoom(o Options) (*room, error) {
 func (r *room) outputs() string { return filepath.Join(r.dir, outputsName) }
 
 // origin gives a git folder without settings: nothing among the data is read as such.
-func (r *room) origin(home string) *run.Origin {
-	return &run.Origin{Dir: r.project.Root, GitDir: r.dir, Home: home}
+func (r *room) origin(home string) *sandbox.Origin {
+	return &sandbox.Origin{Dir: r.project.Root, GitDir: r.dir, Home: home}
 }
 
 func (r *room) folders() []string { return []string{r.project.Root} }
@@ -66,7 +68,7 @@ func (r *room) entriesToMount() ([]fs.DirEntry, error) {
 	return append([]fs.DirEntry{}, entries...), err
 }
 
-func (r *room) layout(_ context.Context, at string, kind launcher.MountKind) (layout run.Layout, err error) {
+func (r *room) layout(_ context.Context, at string, kind launcher.MountKind) (layout sandbox.Layout, err error) {
 	entries, err := r.entriesToMount()
 	if err == nil && entries != nil {
 		layout.Mounts, err = r.frame(at, entries)

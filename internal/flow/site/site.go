@@ -12,7 +12,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/flow/spec"
 	"sbx/internal/fork/box"
-	"sbx/internal/run"
+	"sbx/internal/sandbox"
 	"sbx/internal/statefile"
 	"sbx/launcher"
 )
@@ -25,13 +25,13 @@ type Site struct {
 
 // A subject is what a flow is over: a repository or a data room.
 type subject interface {
-	origin(home string) *run.Origin
+	origin(home string) *sandbox.Origin
 
 	// folders returns those that hold any of it.
 	folders() []string
 
 	// layout shows it at the path at. Kind applies to the part that a stage may change.
-	layout(ctx context.Context, at string, kind launcher.MountKind) (run.Layout, error)
+	layout(ctx context.Context, at string, kind launcher.MountKind) (sandbox.Layout, error)
 
 	snapshot(ctx context.Context, dir string) error
 	deliver(ctx context.Context, dir string) (Delivery, error)
@@ -41,7 +41,7 @@ type subject interface {
 // work on a repository starts.
 func Open(ctx context.Context, o Options) (_ *Site, err error) {
 	job := &o.Job
-	job.Stdin, job.Stdout, job.Stderr, job.StandIn, job.Group = nil, nil, nil, false, nil
+	job.Stdin, job.Stdout, job.Stderr, job.ForwardSignals, job.Group = nil, nil, nil, false, nil
 	if job.Notice == nil {
 		job.Notice = func(string) {}
 	}
@@ -106,7 +106,7 @@ func (s *Site) Deliver(ctx context.Context, dir string) (Delivery, error) {
 func Remove(dir string) error { return box.Remove(dir) }
 
 // Tainted reports whether a sandbox may have written file.
-func Tainted(paths config.Paths, file string) bool { return run.Tainted(paths, file) }
+func Tainted(paths config.Paths, file string) bool { return sandbox.Tainted(paths, file) }
 
 // manifestFile says what a snapshot holds.
 const manifestFile = "snapshot.json"

@@ -6,6 +6,7 @@ import (
 
 	"sbx/internal/flow/spec"
 	"sbx/internal/plan/store"
+	"sbx/internal/sandbox"
 )
 
 func TestOnlyAWriterWrites(t *testing.T) {
@@ -106,7 +107,7 @@ func TestOutputsArriveThroughAPlan(t *testing.T) {
 	}
 	second := b.deliver(dir)
 	b.equal("the report", b.host("cat outputs/report"), "late")
-	d := must(store.Open(b.Job.Paths, b.Job.Settings))
+	d := must(store.Open(b.Job.Paths, b.Job.Config, sandbox.DescribeProject))
 	defer d.Close()
 	must(d.Rollback(t.Context(), store.ID(second.Plan), false, nil))
 	b.equal("the report after a rollback", b.host("cat outputs/report"), "one")

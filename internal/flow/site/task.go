@@ -10,32 +10,35 @@ import (
 	"slices"
 
 	"sbx/internal/agent"
+	"sbx/internal/audit"
 	"sbx/internal/flow/spec"
 	"sbx/internal/fork/box"
 	"sbx/internal/hint"
-	"sbx/internal/run"
+	"sbx/internal/job"
+	"sbx/internal/plan"
+	"sbx/internal/sandbox"
 	"sbx/launcher"
 )
 
 // Check returns what would keep t from working: its program, an agent's
 // credentials, or a model that it may not reach. It starts nothing.
 func (s *Site) Check(ctx context.Context, t Task) error {
-	job, err := s.job(ctx, t)
+	j, err := s.job(ctx, t)
 	if err != nil {
 		return err
 	}
-	job.Notice = func(string) {} // the run will say the same
-	return run.Check(ctx, job)
+	j.Notice = func(string) {} // the run will say the same
+	return job.Check(ctx, j)
 }
 
 // Run runs t in a sandbox with a fresh home, and stops it when ctx ends. The
 // Outcome holds even if there is an error.
 func (s *Site) Run(ctx context.Context, t Task) (box.Outcome, error) {
-	job, err := s.job(ctx, t)
+	j, err := s.job(ctx, t)
 	if err != nil {
-		return box.Outcome{Code: run.ExitFailed}, err
+		return box.Outcome{Code: job.ExitFailed}, err
 	}
-	return box.Execute(ctx, job, box.Task{Stdin: t.Stdin, Stdout: t.Stdout, Stderr: t.Stderr, Started: t.Started, Denied: t.Denied})
+	return box.Execute(ctx, j, box.Task{Stdin: t.Stdin, Stdout: t.Stdout, Stderr: t.Stderr, Started: t.Started, Denied: t.Denied})
 }
 
 func (t Task) isAgent() bool {
@@ -44,30 +47,30 @@ func (t Task) isAgent() bool {
 }
 
 // job returns the run of t, with all its limits.
-func (s *Site) job(ctx context.Context, t Task) (run.Job, error) {
+func (s *Site) job(ctx context.Context, t Task) (job.Job, error) {
 	switch over := s.options.Over; {
 	case len(t.Command) == 0:
-		return run.Job{}, errors.New("there is no command to run")
+		return job.Job{}, errors.New("there is no command to run")
 	case !slices.Contains([]spec.Workspace{over, spec.Lab, spec.None}, t.Workspace):
-		return run.Job{}, fmt.Errorf("a flow over a %s has no workspace %q", over, t.Workspace)
+		return job.Job{}, fmt.Errorf("a flow over a %s has no workspace %q", over, t.Workspace)
 	case t.Workspace == spec.Lab && t.isAgent():
-		return run.Job{}, hint.With(errors.New("an agent cannot work in the lab, which has no way to a model"), "use the lab for commands")
+		return job.Job{}, hint.With(errors.New("an agent cannot work in the lab, which has no way to a model"), "use the lab for commands")
 	}
 	if err := box.Remove(s.home()); err != nil {
-		return run.Job{}, err
+		return job.Job{}, err
 	}
-	job := s.confine(t)
-	return job, s.connect(ctx, t, &job)
+	j := s.confine(t)
+	return j, s.connect(ctx, t, &j)
 }
 
 // confine returns a job with the files, variables and secrets that t may have.
 // The profile can only lose by it.
-func (s *Site) confine(t Task) run.Job {
-	job := s.options.Job
-	job.Command, job.NoAgentKeys = t.Command, !t.isAgent()
-	job.Origin, job.Workspace = s.subject.origin(s.home()), workspace{s, t}
+func (s *Site) confine(t Task) job.Job {
+	j := s.options.Job
+	j.Command, j.Withhold.AgentKeys = t.Command, !t.isAgent()
+	j.Origin, j.Workspace = s.subject.origin(s.home()), workspace{s, t}
 
-	p := &job.Profile
+	p := &j.Profile
 	p.Name, p.Timeout = cmp.Or(t.Name, p.Name), cmp.Or(t.Timeout, p.Timeout)
 	if !t.Writes {
 		p.Devices = nil
@@ -79,7 +82,7 @@ func (s *Site) confine(t Task) run.Job {
 		p.Env, p.EnvFiles, p.ProjectEnv = nil, nil, nil
 	}
 	if s.options.Over == spec.DataRoom {
-		job.OnlyAgentEnv, p.ProjectEnv = true, nil
+		j.Withhold.AllButAgent, p.ProjectEnv = true, nil
 	}
 	sealed := t.Workspace == spec.Lab || s.options.Over == spec.DataRoom
 	p.Secrets = nil
@@ -88,17 +91,17 @@ func (s *Site) confine(t Task) run.Job {
 			p.Secrets = append(p.Secrets, use)
 		} else {
 			// No placeholder stands in for it now, and --env or --env-file may hold its value.
-			job.Withheld = append(job.Withheld, use.Name)
+			j.Withhold.Names = append(j.Withhold.Names, use.Name)
 		}
 	}
 	if t.Workspace != s.options.Over {
 		// The profile's paths are relative to the subject, which is not the project here.
 		for _, paths := range []*[]string{&p.Read, &p.Hide, &p.EnvFiles} {
-			*paths = s.anchored(*paths, job.Origin.Dir)
+			*paths = s.anchored(*paths, j.Origin.Dir)
 		}
-		job.Origin.Bare, job.Origin.Unseen = true, s.subject.folders()
+		j.Origin.Bare, j.Origin.HiddenDirs = true, s.subject.folders()
 	}
-	return job
+	return j
 }
 
 func (s *Site) anchored(paths []string, dir string) (full []string) {
@@ -117,8 +120,8 @@ type workspace struct {
 	task Task
 }
 
-// Prepare implements run.Workspace.
-func (w workspace) Prepare(ctx context.Context, p run.Project) (layout run.Layout, err error) {
+// Prepare implements workspace.Workspace.
+func (w workspace) Prepare(ctx context.Context, p plan.Project) (layout sandbox.Layout, err error) {
 	kind := launcher.ReadOnly
 	if w.task.Writes && w.task.Workspace != spec.None {
 		kind = launcher.Writable
@@ -137,3 +140,6 @@ func (w workspace) Prepare(ctx context.Context, p run.Project) (layout run.Layou
 
 // ensure makes dir, or opens it up again after a task that closed it.
 func ensure(dir string) error { return errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)) }
+
+// Collect implements workspace.Workspace. Its maker brings the work back.
+func (workspace) Collect(context.Context, audit.RunID) error { return nil }

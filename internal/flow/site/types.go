@@ -9,7 +9,7 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/flow/spec"
-	"sbx/internal/run"
+	"sbx/internal/job"
 	"sbx/launcher"
 )
 
@@ -26,7 +26,7 @@ var ErrOutdated = errors.New("the snapshot is outdated")
 
 // Options say what a flow works on.
 type Options struct {
-	Job    run.Job // the paths, settings, profile and variables of every task
+	Job    job.Job // the paths, settings, profile and variables of every task
 	Dir    string  // the site's own folder in the flow's
 	Over   spec.Workspace
 	Target string // a repository, or the data room's folder

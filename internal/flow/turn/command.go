@@ -11,7 +11,7 @@ import (
 	"sbx/internal/flow/handoff"
 	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
-	"sbx/internal/run"
+	"sbx/internal/job"
 )
 
 // maxOutput is how much of a command's output is handed on. The log has more.
@@ -42,7 +42,7 @@ func Command(ctx context.Context, s Site, db *audit.DB, stage spec.Stage, worksp
 	case err != nil:
 		return entry, outcome.Run, err
 	case outcome.TimedOut: // it may have caught the signal and exited 0
-		outcome.Code = run.ExitTimeout
+		outcome.Code = job.ExitTimeout
 	}
 	entry.Exit = outcome.Code
 	records.log.Note("exit", fmt.Sprintf("step %s exited with code %d", step, entry.Exit))

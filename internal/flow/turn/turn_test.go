@@ -19,7 +19,7 @@ import (
 	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
 	"sbx/internal/fork/box"
-	"sbx/internal/run"
+	"sbx/internal/job"
 )
 
 // A replay is a site whose tasks print what the test has prepared, the last of
@@ -139,7 +139,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 }
 
 func TestCommandKeepsTheEndAndTheTrueCode(t *testing.T) {
-	for want, outcome := range map[int]box.Outcome{3: {Code: 3}, run.ExitTimeout: {TimedOut: true}} {
+	for want, outcome := range map[int]box.Outcome{3: {Code: 3}, job.ExitTimeout: {TimedOut: true}} {
 		s := newReplay(t, strings.Repeat("é", maxOutput)+"FAILED\n")
 		s.outcome = outcome
 		got, id, err := Command(t.Context(), s, s.db, scout(), spec.Lab, "test", "make test", t.TempDir())

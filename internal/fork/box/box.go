@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"sbx/internal/audit"
+	"sbx/internal/job"
 	"sbx/internal/repo"
-	"sbx/internal/run"
 )
 
 // A Backend is where sandboxes run. It is safe for concurrent use.
@@ -47,7 +47,7 @@ type Outcome struct {
 	Run               audit.RunID // empty if it never began
 	Code              int         // as `sbx run` would exit
 	TimedOut, Stopped bool
-	Denied            []run.Denial
+	Denied            []job.Denial
 
 	// Tip is the work, and descends from the start unless the sandbox lies. It
 	// is the start if nothing changed, and empty if nothing was brought back.

@@ -14,8 +14,8 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/dev/testnet"
+	"sbx/internal/job"
 	"sbx/internal/repo"
-	"sbx/internal/run"
 	"sbx/launcher"
 )
 
@@ -58,7 +58,7 @@ func newBench(t *testing.T, adjust func(*config.Profile)) *bench {
 	if adjust != nil {
 		adjust(&profile)
 	}
-	b.Local = must(NewLocal(run.Job{Paths: paths, Settings: must(config.Load(paths.File())), Profile: profile, Environ: b.environ}))
+	b.Local = must(NewLocal(job.Job{Settings: config.Settings{Paths: paths, Config: must(config.Load(paths.File())), Profile: profile}, Environ: b.environ}))
 	t.Cleanup(func() { check(b.Close()) })
 	return b
 }
@@ -225,7 +225,7 @@ func TestTimeout(t *testing.T) {
 	b := newBench(t, nil)
 	task := b.task("sleep 600")
 	task.Timeout = time.Millisecond
-	if o := must(b.Run(t.Context(), task)); !o.TimedOut || o.Stopped || o.Code != run.ExitTimeout {
+	if o := must(b.Run(t.Context(), task)); !o.TimedOut || o.Stopped || o.Code != job.ExitTimeout {
 		t.Errorf("%+v", o)
 	}
 }
@@ -346,9 +346,9 @@ func TestErrandsGetNoSecretsOrNetwork(t *testing.T) {
 	must(b.Run(t.Context(), task))
 
 	var p pipes
-	job := b.job(task, folder(task.Dir).scratch())
-	job.Workspace, job.Stdout = scriptView{task, launcher.ReadOnly, nil}, p.into(&out)
-	must(run.Errand(t.Context(), job))
+	j := b.job(task, folder(task.Dir).scratch())
+	j.Workspace, j.Stdout = scriptView{task, launcher.ReadOnly, nil}, p.into(&out)
+	must(job.RunHelper(t.Context(), j))
 	check(p.close())
 	if want := "secret,http://" + launcher.ProxyAddress + ",1\n,,0\n"; out.String() != want {
 		t.Errorf("the task and the errand printed %q, want %q", &out, want)

@@ -14,8 +14,11 @@ import (
 	"strings"
 	"time"
 
+	"sbx/internal/audit"
+	"sbx/internal/job"
+	"sbx/internal/plan"
 	"sbx/internal/repo"
-	"sbx/internal/run"
+	"sbx/internal/sandbox"
 	"sbx/internal/text/printable"
 	"sbx/launcher"
 )
@@ -91,17 +94,17 @@ func (l *Local) gather(ctx context.Context, t Task) (h harvest, err error) {
 	if err := errors.Join(err, os.RemoveAll(f.kept()), f.removeFIFOs()); err != nil {
 		return h, err
 	}
-	job := l.job(t, f.scratch())
-	job.Workspace, job.Profile.Timeout = scriptView{t, launcher.ReadOnly, filterEnv(filters, f.workingFilters(filters))}, collectTimeout
-	job.Command = []string{
+	j := l.job(t, f.scratch())
+	j.Workspace, j.Profile.Timeout = scriptView{t, launcher.ReadOnly, filterEnv(filters, f.workingFilters(filters))}, collectTimeout
+	j.Command = []string{
 		"/bin/sh", "-c", filtersScript + unfilteredScript + collectScript, "collect",
 		string(t.Start.Commit), t.Branch, strconv.FormatBool(f.timesTell()),
 	}
 	for i := range t.Start.Objects {
-		job.Command = append(job.Command, t.Start.ObjectsPath(objectsAt, i))
+		j.Command = append(j.Command, t.Start.ObjectsPath(objectsAt, i))
 	}
 	var others []string
-	h.complaint, err = runScript(ctx, job, f, func(r io.Reader) (err error) {
+	h.complaint, err = runScript(ctx, j, f, func(r io.Reader) (err error) {
 		others, err = h.read(r, f.pack())
 		return err
 	})
@@ -116,20 +119,20 @@ func (l *Local) gather(ctx context.Context, t Task) (h harvest, err error) {
 }
 
 // runScript runs job with a new home, and returns its stderr as one line.
-func runScript(ctx context.Context, job run.Job, f folder, read func(io.Reader) error) (complaint string, err error) {
+func runScript(ctx context.Context, j job.Job, f folder, read func(io.Reader) error) (complaint string, err error) {
 	if err := Remove(f.scratch()); err != nil { // from an earlier script
 		return "", err
 	}
 	var p pipes
 	var readErr error
-	job.Stdout = p.readBy(func(r io.Reader) { readErr = read(r) })
-	job.Stderr = p.readBy(func(r io.Reader) {
+	j.Stdout = p.readBy(func(r io.Reader) { readErr = read(r) })
+	j.Stderr = p.readBy(func(r io.Reader) {
 		text, _ := io.ReadAll(io.LimitReader(r, maxComplaint))
 		complaint = printable.Line(strings.Join(strings.Fields(strings.ReplaceAll(strings.TrimSpace(string(text)), "\n", "; ")), " "))
 	})
 	var exit launcher.Exit
 	if p.err == nil {
-		exit, err = run.Errand(ctx, job)
+		exit, err = job.RunHelper(ctx, j)
 	}
 	switch err = errors.Join(err, p.close()); {
 	case ctx.Err() != nil:
@@ -137,7 +140,7 @@ func runScript(ctx context.Context, job run.Job, f folder, read func(io.Reader) 
 	case err != nil:
 		return "", err
 	case exit.TimedOut:
-		return "", fmt.Errorf("git took more than %s", job.Profile.Timeout)
+		return "", fmt.Errorf("git took more than %s", j.Profile.Timeout)
 	case exit.Code != 0:
 		return "", fmt.Errorf("git exited %d: %s", exit.Code, complaint)
 	}
@@ -179,11 +182,14 @@ type scriptView struct {
 	env  map[string]string
 }
 
-// Prepare implements run.Workspace.
-func (v scriptView) Prepare(_ context.Context, p run.Project) (run.Layout, error) {
+// Prepare implements workspace.Workspace.
+func (v scriptView) Prepare(_ context.Context, p plan.Project) (sandbox.Layout, error) {
 	checkout := launcher.Mount{Kind: v.kind, Path: p.Root, Source: folder(v.task.Dir).checkout()}
 	env := map[string]string{"LC_ALL": "C"}
 	maps.Copy(env, v.task.Env)
 	maps.Copy(env, v.env)
-	return run.Layout{Mounts: append(objectMounts(v.task), checkout), Env: env}, nil
+	return sandbox.Layout{Mounts: append(objectMounts(v.task), checkout), Env: env}, nil
 }
+
+// Collect implements workspace.Workspace. Its maker brings the work back.
+func (scriptView) Collect(context.Context, audit.RunID) error { return nil }

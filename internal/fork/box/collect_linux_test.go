@@ -7,9 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"sbx/internal/audit"
 	"sbx/internal/dev/testnet"
+	"sbx/internal/plan"
 	"sbx/internal/repo"
-	"sbx/internal/run"
+	"sbx/internal/sandbox"
 	"sbx/launcher"
 )
 
@@ -86,10 +88,10 @@ func TestLFSInAReadOnlyCheckout(t *testing.T) {
 	}
 }
 
-type fixedLayout run.Layout
+type fixedLayout sandbox.Layout
 
-func (l fixedLayout) Prepare(context.Context, run.Project) (run.Layout, error) {
-	return run.Layout(l), nil
+func (l fixedLayout) Prepare(context.Context, plan.Project) (sandbox.Layout, error) {
+	return sandbox.Layout(l), nil
 }
 
 // On tmpfs, a write to a mapped page that has been read changes no timestamp.
@@ -104,3 +106,6 @@ func TestAWriteThroughMmapComesBack(t *testing.T) {
 		})
 	}
 }
+
+// Collect implements workspace.Workspace. Its maker brings the work back.
+func (fixedLayout) Collect(context.Context, audit.RunID) error { return nil }

@@ -6,16 +6,17 @@ import (
 	"os"
 	"time"
 
-	"sbx/internal/run"
+	"sbx/internal/job"
+	"sbx/internal/sandbox"
 	"sbx/launcher"
 )
 
 // Lasting returns the layout of a checkout in t.Dir that serves one command after
 // another, and makes that checkout unless a finished one is there. Like Collect,
 // it needs the task's Repo, Start, Branch and Dir.
-func Lasting(ctx context.Context, template run.Job, t Task, at string, kind launcher.MountKind) (run.Layout, error) {
+func Lasting(ctx context.Context, template job.Job, t Task, at string, kind launcher.MountKind) (sandbox.Layout, error) {
 	f := folder(t.Dir)
-	layout := run.Layout{Mounts: append(objectMounts(t), launcher.Mount{Kind: kind, Path: at, Source: f.checkout()})}
+	layout := sandbox.Layout{Mounts: append(objectMounts(t), launcher.Mount{Kind: kind, Path: at, Source: f.checkout()})}
 	if kind == launcher.ReadOnly { // git-lfs needs a place to write, even for `git status`
 		layout.Env = map[string]string{"GIT_CONFIG_PARAMETERS": "'lfs.storage=/tmp/sbx-lfs'"}
 	}
@@ -40,7 +41,7 @@ func LastingDir(t Task) string { return folder(t.Dir).checkout() }
 
 // Collect brings back the work in a lasting checkout, which stays as it is. The
 // same work gives the same commit, since that is dated when the checkout was made.
-func Collect(ctx context.Context, template run.Job, t Task) (Outcome, error) {
+func Collect(ctx context.Context, template job.Job, t Task) (Outcome, error) {
 	if stamp, err := os.Lstat(folder(t.Dir).stamp()); err == nil {
 		date := stamp.ModTime().UTC().Format(time.RFC3339)
 		t.Env = map[string]string{"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}

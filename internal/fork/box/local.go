@@ -13,8 +13,9 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/job"
 	"sbx/internal/repo"
-	"sbx/internal/run"
+	"sbx/internal/sandbox"
 )
 
 const (
@@ -28,23 +29,23 @@ const (
 
 // Local is the Backend of this machine's namespaces.
 type Local struct {
-	template run.Job
+	template job.Job
 }
 
 // NewLocal returns a backend whose tasks have the paths, settings, profile and
 // variables of job, and share one proxy and log. The caller must call Close.
-func NewLocal(job run.Job) (_ *Local, err error) {
-	job.Stdin, job.Stdout, job.Stderr, job.StandIn = nil, nil, nil, false
-	if job.Notice == nil {
-		job.Notice = func(string) {}
+func NewLocal(j job.Job) (_ *Local, err error) {
+	j.Stdin, j.Stdout, j.Stderr, j.ForwardSignals = nil, nil, nil, false
+	if j.Notice == nil {
+		j.Notice = func(string) {}
 	}
-	if job.Warn == nil {
-		job.Warn = func(err error) { job.Notice(err.Error()) }
+	if j.Warn == nil {
+		j.Warn = func(err error) { j.Notice(err.Error()) }
 	}
-	if job.Group, err = run.NewGroup(job); err != nil {
+	if j.Group, err = job.NewGroup(j); err != nil {
 		return nil, err
 	}
-	return &Local{template: job}, nil
+	return &Local{template: j}, nil
 }
 
 // Close must not be called while a task runs.
@@ -63,12 +64,12 @@ func (l *Local) Check(ctx context.Context, r *repo.Repo, command []string) error
 	if err != nil {
 		return err
 	}
-	job := l.job(Task{Repo: r, Command: command}, home)
-	job.Workspace = &workspace{}
+	j := l.job(Task{Repo: r, Command: command}, home)
+	j.Workspace = &workspace{}
 	// They are of no use beside an error, which may say the same.
 	var notices []string
-	job.Notice = func(text string) { notices = append(notices, text) }
-	if err := errors.Join(run.Check(ctx, job), Remove(home)); err != nil {
+	j.Notice = func(text string) { notices = append(notices, text) }
+	if err := errors.Join(job.Check(ctx, j), Remove(home)); err != nil {
 		return err
 	}
 	for _, text := range notices {
@@ -94,17 +95,17 @@ func CheckProfile(p config.Profile) error {
 // Run implements Backend.
 func (l *Local) Run(ctx context.Context, t Task) (Outcome, error) {
 	if err := os.MkdirAll(t.Dir, 0o700); err != nil {
-		return Outcome{Code: run.ExitFailed}, err
+		return Outcome{Code: job.ExitFailed}, err
 	}
 	err := t.Repo.Checkout(ctx, t.Start, folder(t.Dir).checkout(), t.Branch, objectsAt)
 	if err == nil {
 		err = l.smudge(ctx, t)
 	}
 	if ctx.Err() != nil {
-		return Outcome{Code: run.ExitFailed, Stopped: true}, nil //nolint:nilerr // being stopped is an outcome
+		return Outcome{Code: job.ExitFailed, Stopped: true}, nil //nolint:nilerr // being stopped is an outcome
 	}
 	if err != nil {
-		return Outcome{Code: run.ExitFailed}, fmt.Errorf("cannot make the checkout: %w", err)
+		return Outcome{Code: job.ExitFailed}, fmt.Errorf("cannot make the checkout: %w", err)
 	}
 	outcome, err := l.execute(ctx, t, &workspace{task: t})
 	if !t.Discard && outcome.Run != "" {
@@ -125,34 +126,34 @@ func (l *Local) Salvage(ctx context.Context, t Task) (outcome Outcome, err error
 }
 
 func (l *Local) execute(ctx context.Context, t Task, w *workspace) (Outcome, error) {
-	job := l.job(t, folder(t.Dir).home())
-	job.Workspace = w
-	return Execute(ctx, job, t)
+	j := l.job(t, folder(t.Dir).home())
+	j.Workspace = w
+	return Execute(ctx, j, t)
 }
 
 // Execute runs a finished job with t's streams and callbacks until ctx ends. It
 // brings nothing back.
-func Execute(ctx context.Context, job run.Job, t Task) (Outcome, error) {
-	job.Stop, job.Begun, job.Denied = ctx.Done(), t.Started, reportOnce(t.Denied)
+func Execute(ctx context.Context, j job.Job, t Task) (Outcome, error) {
+	j.Stop, j.Begun, j.Denied = ctx.Done(), t.Started, reportOnce(t.Denied)
 
 	var p pipes
-	job.Stdin, job.Stdout, job.Stderr = p.from(t.Stdin), p.into(t.Stdout), p.into(t.Stderr)
+	j.Stdin, j.Stdout, j.Stderr = p.from(t.Stdin), p.into(t.Stdout), p.into(t.Stderr)
 	if p.err != nil {
-		return Outcome{Code: run.ExitFailed}, p.close()
+		return Outcome{Code: job.ExitFailed}, p.close()
 	}
 	lasting, giveUp := withGrace(ctx, patience)
 	defer giveUp()
-	result, err := run.Run(lasting, job)
+	result, err := job.Run(lasting, j)
 	err = errors.Join(err, p.close())
 
 	for _, d := range result.Denied { // news only if the proxy is another process
-		job.Denied(d.Target, d.Reason)
+		j.Denied(d.Target, d.Reason)
 	}
 	for _, c := range result.Changes {
-		job.Notice(fmt.Sprintf("protected path %s: %s", c.Kind, c.Path))
+		j.Notice(fmt.Sprintf("protected path %s: %s", c.Kind, c.Path))
 	}
 	for _, limit := range result.Exit.Reached {
-		job.Notice(fmt.Sprintf("the sandbox reached its %s limit", limit))
+		j.Notice(fmt.Sprintf("the sandbox reached its %s limit", limit))
 	}
 	return Outcome{
 		Run: result.ID, Code: result.Code, Denied: result.Denied,
@@ -161,20 +162,20 @@ func Execute(ctx context.Context, job run.Job, t Task) (Outcome, error) {
 }
 
 // job fills in the template for t, with home as its private home.
-func (l *Local) job(t Task, home string) run.Job {
-	job := l.template
-	job.Command = t.Command
-	job.Profile.Name, job.Profile.Timeout = cmp.Or(t.Name, job.Profile.Name), cmp.Or(t.Timeout, job.Profile.Timeout)
-	job.Origin = Origin(t.Repo, home)
+func (l *Local) job(t Task, home string) job.Job {
+	j := l.template
+	j.Command = t.Command
+	j.Profile.Name, j.Profile.Timeout = cmp.Or(t.Name, j.Profile.Name), cmp.Or(t.Timeout, j.Profile.Timeout)
+	j.Origin = Origin(t.Repo, home)
 	if t.Notice != nil {
-		job.Notice = t.Notice
+		j.Notice = t.Notice
 	}
-	return job
+	return j
 }
 
 // Origin describes r to a run whose private home is home.
-func Origin(r *repo.Repo, home string) *run.Origin {
-	return &run.Origin{Dir: r.Dir, GitDir: r.GitDir, Bare: r.URL != "" || filepath.Clean(r.Dir) == filepath.Clean(r.GitDir), Home: home}
+func Origin(r *repo.Repo, home string) *sandbox.Origin {
+	return &sandbox.Origin{Dir: r.Dir, GitDir: r.GitDir, Bare: r.URL != "" || filepath.Clean(r.Dir) == filepath.Clean(r.GitDir), Home: home}
 }
 
 // reportOnce passes each target and reason on to denied, which may be nil, once.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"os"
 
-	"sbx/internal/run"
+	"sbx/internal/audit"
+	"sbx/internal/plan"
+	"sbx/internal/sandbox"
 	"sbx/launcher"
 )
 
@@ -16,10 +18,10 @@ type workspace struct {
 	task Task
 }
 
-// Prepare implements run.Workspace.
-func (w *workspace) Prepare(context.Context, run.Project) (run.Layout, error) {
+// Prepare implements workspace.Workspace.
+func (w *workspace) Prepare(context.Context, plan.Project) (sandbox.Layout, error) {
 	f := folder(w.task.Dir)
-	return run.Layout{Copy: f.checkout(), Mounts: objectMounts(w.task), Env: w.task.Env}, os.WriteFile(f.stamp(), nil, 0o600)
+	return sandbox.Layout{Copy: f.checkout(), Mounts: objectMounts(w.task), Env: w.task.Env}, os.WriteFile(f.stamp(), nil, 0o600)
 }
 
 func objectMounts(t Task) (mounts []launcher.Mount) {
@@ -36,3 +38,6 @@ func objectMounts(t Task) (mounts []launcher.Mount) {
 	}
 	return mounts
 }
+
+// Collect implements workspace.Workspace. Its maker brings the work back.
+func (*workspace) Collect(context.Context, audit.RunID) error { return nil }

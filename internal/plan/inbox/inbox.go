@@ -27,7 +27,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/plan"
 	"sbx/internal/plan/store"
-	"sbx/internal/run"
+	"sbx/internal/sandbox"
 	"sbx/internal/statefile"
 	"sbx/launcher"
 )
@@ -94,12 +94,11 @@ type Inbox struct {
 func New(paths config.Paths) *Inbox { return &Inbox{paths: paths} }
 
 // Prepare makes the inbox and binds it to p.
-func (in *Inbox) Prepare(_ context.Context, p run.Project) (run.Layout, error) {
+func (in *Inbox) Prepare(_ context.Context, p plan.Project) (sandbox.Layout, error) {
 	if err := in.create(p); err != nil {
-		return run.Layout{}, fmt.Errorf("cannot make the inbox: %w", err)
+		return sandbox.Layout{}, fmt.Errorf("cannot make the inbox: %w", err)
 	}
-	return run.Layout{
-		ReadOnly: true,
+	return sandbox.Layout{
 		Mounts: []launcher.Mount{
 			{Kind: launcher.Writable, Path: dropInside, Source: in.folder.drop()},
 			{Kind: launcher.ReadOnly, Path: repliesInside, Source: in.folder.replies()},
@@ -109,7 +108,7 @@ func (in *Inbox) Prepare(_ context.Context, p run.Project) (run.Layout, error) {
 	}, nil
 }
 
-func (in *Inbox) create(p run.Project) error {
+func (in *Inbox) create(p plan.Project) error {
 	turn, err := takeTurn(in.paths)
 	if err != nil {
 		return err

@@ -14,8 +14,9 @@ import (
 	"time"
 
 	"sbx/internal/config"
+	"sbx/internal/plan"
 	"sbx/internal/plan/store"
-	"sbx/internal/run"
+	"sbx/internal/sandbox"
 )
 
 // A rig is a real desk, with the inbox of a run that is under way.
@@ -40,7 +41,7 @@ func newRig(t *testing.T, settings string, hidden ...string) *rig {
 	r.must(err)
 	r.desk = r.openDesk()
 	r.box = New(r.paths)
-	_, err = r.box.Prepare(t.Context(), run.Project{Root: r.root, Hidden: hidden})
+	_, err = r.box.Prepare(t.Context(), plan.Project{Root: r.root, Hidden: hidden})
 	r.must(err)
 	return r
 }
@@ -53,7 +54,7 @@ func (r *rig) must(err error) {
 }
 
 func (r *rig) openDesk() *store.Desk {
-	d, err := store.Open(r.paths, r.settings)
+	d, err := store.Open(r.paths, r.settings, sandbox.DescribeProject)
 	r.must(err)
 	r.Cleanup(func() { _ = d.Close() })
 	return d

@@ -11,14 +11,13 @@ import (
 
 	"sbx/internal/fstree"
 	"sbx/internal/plan"
-	"sbx/internal/run"
 )
 
 // Changes is what a command did in a stage.
 type Changes struct {
 	Plan    *plan.Plan // with no operations if nothing changed
 	Base    plan.Base  // the paths concerned, as they were at staging
-	Project run.Project
+	Project plan.Project
 	LeftOut []LeftOut
 
 	// LeftOutDir, a folder in the stage's, has the files and links of LeftOut at
@@ -63,7 +62,7 @@ func (s *Stage) Changes(ctx context.Context, blobs string) (Changes, error) {
 }
 
 // changes also returns what nested repositories protect, if the plan runs into that.
-func (s *Stage) changes(ctx context.Context, blobs string, project run.Project) (_ Changes, nested []string, err error) {
+func (s *Stage) changes(ctx context.Context, blobs string, project plan.Project) (_ Changes, nested []string, err error) {
 	d := &diff{protected: setOf(project.Protected)}
 	scanner := fstree.Scanner{Hidden: project.Hidden, Owned: true}
 	defer func() { err = errors.Join(err, scanner.RestoreModes()) }()

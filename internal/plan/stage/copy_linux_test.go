@@ -14,7 +14,7 @@ import (
 
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
-	"sbx/internal/run"
+	"sbx/internal/plan"
 )
 
 func TestCopyIsFaithful(t *testing.T) {
@@ -71,7 +71,7 @@ func BenchmarkCopy(b *testing.B) {
 		rounds++
 		s := New(Copy, fmt.Sprint(dir, "/stage", rounds), nil)
 		cp += timed(exec.Command("cp", "-a", dir+"/root", fmt.Sprint(dir, "/cp", rounds)).Run)
-		staging += timed(func() error { _, err := s.Prepare(b.Context(), run.Project{Root: dir + "/root"}); return err })
+		staging += timed(func() error { _, err := s.Prepare(b.Context(), plan.Project{Root: dir + "/root"}); return err })
 		reading += timed(func() error { _, err := s.Changes(b.Context(), dir+"/blobs"); return err })
 	}
 	b.ReportMetric(cp/rounds, "cp-s")
@@ -89,7 +89,7 @@ func BenchmarkLargeFile(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				s := New(Copy, b.TempDir(), nil)
-				layout, err := s.Prepare(b.Context(), run.Project{Root: root})
+				layout, err := s.Prepare(b.Context(), plan.Project{Root: root})
 				must(b, err)
 				f, err := os.OpenFile(layout.Copy+"/f", os.O_WRONLY, 0)
 				must(b, err)

@@ -12,16 +12,15 @@ import (
 	"sbx/internal/dev/testnet"
 	"sbx/internal/plan"
 	"sbx/internal/plan/apply"
-	"sbx/internal/run"
 )
 
 // A trial is a project with a stage of one kind.
 type trial struct {
 	*testing.T
 	dir     string
-	project run.Project
+	project plan.Project
 	stage   *Stage
-	layout  run.Layout
+	layout  Dirs
 }
 
 func bothKinds(t *testing.T, test func(*testing.T, Kind)) {
@@ -52,7 +51,7 @@ func newTrial(t *testing.T, kind Kind, setup string) *trial {
 		testnet.Lacks(t, "no user namespaces")
 	}
 	dir := scratch(t)
-	x := &trial{T: t, dir: dir, project: run.Project{Root: dir + "/root"}, stage: New(kind, dir+"/stage", nil)}
+	x := &trial{T: t, dir: dir, project: plan.Project{Root: dir + "/root"}, stage: New(kind, dir+"/stage", nil)}
 	must(t, os.Mkdir(x.project.Root, 0o755))
 	x.host(setup)
 	return x

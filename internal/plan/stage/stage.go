@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"sbx/internal/fstree"
-	"sbx/internal/run"
+	"sbx/internal/plan"
 )
 
 // A Kind is a way to make the stand-in.
@@ -40,7 +40,7 @@ const (
 
 const recordVersion = 1
 
-// A Stage is a stand-in for one project. It is a run.Workspace.
+// A Stage is a stand-in for one project.
 type Stage struct {
 	// IsProgram, if it is set, is that of the plan's policy.
 	IsProgram func(target string) bool
@@ -59,12 +59,15 @@ type Stage struct {
 type record struct {
 	Version int
 	Kind    Kind
-	Project run.Project
+	Project plan.Project
 	Began   int64 // a change time that no earlier change has
 	Tree    *node // what was copied; of an overlay, the root alone
 
 	Indexes map[string]string // of an overlay: the Content of git's indexes, by path
 }
+
+// Dirs are what a sandbox mounts in the project's place: Copy, or else an overlay.
+type Dirs struct{ Copy, Upper, Work string }
 
 // New returns a stage in the empty folder dir. If progress is not nil, it is
 // told how many entries have been copied.
@@ -102,7 +105,7 @@ func (s *Stage) Root() string { return s.record.Project.Root }
 func (s *Stage) tree() string { return filepath.Join(s.dir, treeName) }
 
 // Prepare makes the stand-in for p.
-func (s *Stage) Prepare(ctx context.Context, p run.Project) (run.Layout, error) {
+func (s *Stage) Prepare(ctx context.Context, p plan.Project) (Dirs, error) {
 	s.record.Version, s.record.Project = recordVersion, p
 	layout, err := s.prepare(ctx)
 	if err == nil {
@@ -112,35 +115,35 @@ func (s *Stage) Prepare(ctx context.Context, p run.Project) (run.Layout, error) 
 		err = s.save()
 	}
 	if err != nil {
-		return run.Layout{}, fmt.Errorf("stage %s: %w", p.Root, err)
+		return Dirs{}, fmt.Errorf("stage %s: %w", p.Root, err)
 	}
 	return layout, nil
 }
 
-func (s *Stage) prepare(ctx context.Context) (run.Layout, error) {
+func (s *Stage) prepare(ctx context.Context) (Dirs, error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return run.Layout{}, err
+		return Dirs{}, err
 	}
 	if err := os.Mkdir(s.tree(), 0o700); err != nil {
-		return run.Layout{}, err
+		return Dirs{}, err
 	}
 	switch s.record.Kind {
 	case Copy:
-		return run.Layout{Copy: s.tree()}, s.copyProject(ctx)
+		return Dirs{Copy: s.tree()}, s.copyProject(ctx)
 	case Overlay:
 		info, err := os.Stat(s.record.Project.Root)
 		if err != nil {
-			return run.Layout{}, err
+			return Dirs{}, err
 		}
 		s.record.Tree = &node{Mode: info.Mode()}
 		if s.record.Indexes, err = s.indexSums(); err != nil {
-			return run.Layout{}, err
+			return Dirs{}, err
 		}
 		work := filepath.Join(s.dir, workName)
 		// The upper folder lends its mode to the overlay's root.
-		return run.Layout{Upper: s.tree(), Work: work}, errors.Join(os.Mkdir(work, 0o700), os.Chmod(s.tree(), info.Mode()))
+		return Dirs{Upper: s.tree(), Work: work}, errors.Join(os.Mkdir(work, 0o700), os.Chmod(s.tree(), info.Mode()))
 	}
-	return run.Layout{}, fmt.Errorf("%q is not a kind of stage", s.record.Kind)
+	return Dirs{}, fmt.Errorf("%q is not a kind of stage", s.record.Kind)
 }
 
 // nextTick waits until the clock that dates files has moved on, and returns its

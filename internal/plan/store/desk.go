@@ -26,6 +26,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/plan"
 	"sbx/internal/plan/stage"
 )
 
@@ -40,6 +41,7 @@ const (
 type Desk struct {
 	paths    config.Paths
 	settings *config.Config
+	describe DescribeFunc
 	dir      string
 
 	mu      sync.Mutex // guards the fields below
@@ -48,10 +50,14 @@ type Desk struct {
 	stages  map[*stage.Stage]*claim
 }
 
+// A DescribeFunc returns what a sandbox in root would hide and protect. It is
+// sandbox.DescribeProject, which lies in a higher layer.
+type DescribeFunc func(paths config.Paths, root string) (plan.Project, error)
+
 // Open returns the desk, after it has ended what a killed sbx left half done.
 // Notices tells of that.
-func Open(paths config.Paths, settings *config.Config) (*Desk, error) {
-	d := &Desk{paths: paths, settings: settings, dir: plansDir(paths), stages: map[*stage.Stage]*claim{}}
+func Open(paths config.Paths, settings *config.Config, describe DescribeFunc) (*Desk, error) {
+	d := &Desk{paths: paths, settings: settings, describe: describe, dir: plansDir(paths), stages: map[*stage.Stage]*claim{}}
 	for _, folder := range []string{draftsFolder, stagesFolder, locksFolder} {
 		if err := os.MkdirAll(filepath.Join(d.dir, folder), 0o700); err != nil {
 			return nil, hint.With(fmt.Errorf("cannot keep plans: %w", err),

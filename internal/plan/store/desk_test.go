@@ -15,7 +15,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/plan"
 	"sbx/internal/plan/stage"
-	"sbx/internal/run"
+	"sbx/internal/sandbox"
 )
 
 func must[T any](value T, err error) T {
@@ -60,7 +60,9 @@ func (h home) paths() config.Paths {
 
 func (h home) file(name string) string { return filepath.Join(string(h), "project", name) }
 
-func (h home) open() *Desk { return must(Open(h.paths(), must(config.Load(h.paths().File())))) }
+func (h home) open() *Desk {
+	return must(Open(h.paths(), must(config.Load(h.paths().File())), sandbox.DescribeProject))
+}
 
 func (h home) desk(t *testing.T) *Desk {
 	d := h.open()
@@ -104,7 +106,7 @@ func create(path string) plan.Operation {
 // staged returns a stage in which a command has rewritten the file a.
 func (h home) staged(d *Desk, content string) *stage.Stage {
 	s := must(d.NewStage(stage.Copy, nil))
-	layout := must(s.Prepare(context.Background(), run.Project{Root: h.file("")}))
+	layout := must(s.Prepare(context.Background(), plan.Project{Root: h.file("")}))
 	write(filepath.Join(layout.Copy, "a"), content)
 	return s
 }

@@ -8,7 +8,6 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/plan"
-	"sbx/internal/run"
 )
 
 // policy returns what r may do under today's settings. Its root lies in allowed.
@@ -21,7 +20,7 @@ func (d *Desk) policy(r Record, allowed string) (plan.Policy, error) {
 			if d.holdsHome(dir) {
 				continue // it cannot be a project
 			}
-			project, err := run.Survey(d.paths, dir)
+			project, err := d.describe(d.paths, dir)
 			if err != nil {
 				return plan.Policy{}, err
 			}

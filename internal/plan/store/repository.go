@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"sbx/internal/plan"
-	"sbx/internal/run"
 )
 
 func exists(dir, name string) bool {
@@ -56,7 +55,7 @@ func (d *Desk) protectedIn(root string, repositories []string) (protected []stri
 		if d.holdsHome(dir) {
 			continue // it cannot be a project
 		}
-		project, err := run.Survey(d.paths, dir)
+		project, err := d.describe(d.paths, dir)
 		if err != nil {
 			return nil, err
 		}

@@ -12,7 +12,6 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/plan"
-	"sbx/internal/run"
 	"sbx/internal/statefile"
 )
 
@@ -52,7 +51,7 @@ func (d *Desk) submit(from io.Reader, o Origin) (Record, error) {
 
 // SubmitWork keeps a plan that sbx itself has made of a sandbox's work on project,
 // with a copy of its blobs. A second call with the same key returns the first's record.
-func (d *Desk) SubmitWork(p *plan.Plan, blobs fs.FS, project run.Project, key string) (Record, error) {
+func (d *Desk) SubmitWork(p *plan.Plan, blobs fs.FS, project plan.Project, key string) (Record, error) {
 	if first, found, err := d.findKey(key); found || err != nil {
 		return first, err
 	}

@@ -1,0 +1,96 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+
+	"sbx/allowlists"
+	"sbx/internal/audit"
+	"sbx/internal/config"
+	"sbx/internal/serveaddr"
+	"sbx/proxy"
+)
+
+// A Run is what OpenLink needs to know of one run.
+type Run struct {
+	Client
+	Paths    config.Paths
+	DB       *audit.DB
+	Recorder *audit.Recorder
+	Rules    *allowlists.Watcher // nil with config.Off
+
+	// Socket is that of `sbx proxy`. If it is empty, Server is asked for a proxy
+	// in this process.
+	Socket string
+	Server func() (*proxy.Server, error)
+
+	Notice func(string)
+	Warn   func(error)
+
+	// Denied, if set, is told of each refused request, unless the proxy is
+	// another process.
+	Denied func(allowlists.Target, allowlists.Reason)
+}
+
+// OpenLink returns the link on which a run's sandbox reaches its proxy, or nil if
+// nothing may leave the sandbox.
+func OpenLink(ctx context.Context, r Run) (*Link, error) {
+	if r.Rules == nil && len(r.HostPorts) == 0 {
+		return nil, nil
+	}
+	if r.Socket != "" {
+		events := Events{Notice: r.Notice, Warn: r.Warn}
+		if r.Rules != nil {
+			events.Ready = r.Rules.Err
+		}
+		return Connect(ctx, r.Socket, r.Client, events)
+	}
+	server, err := r.Server()
+	if err != nil {
+		return nil, err
+	}
+	session := NewSession(r.Paths, r.DB, r.Recorder, r.Rules.Current, r.Client)
+	session.Warn = r.Warn
+	if r.Denied != nil {
+		session.Log = denialReporter{session.Log, r.Recorder, r.Denied}
+	}
+	return Embed(ctx, server, session)
+}
+
+// CheckPorts keeps --host-port and --publish away from `sbx serve`.
+func CheckPorts(paths config.Paths, p config.Profile) error {
+	wall := serveaddr.NewWall(paths)
+	for _, port := range p.HostPorts {
+		if err := wall.CheckHostPort(port); err != nil {
+			return fmt.Errorf("--host-port: %w", err)
+		}
+	}
+	for _, want := range p.Publish {
+		if err := wall.CheckPublish(want.Host); err != nil {
+			return fmt.Errorf("--publish: %w", err)
+		}
+	}
+	return nil
+}
+
+// A denialReporter reports the refusals that pass through it to the log.
+type denialReporter struct {
+	log      proxy.Recorder
+	recorder *audit.Recorder
+	denied   func(allowlists.Target, allowlists.Reason)
+}
+
+func (d denialReporter) Begin(request proxy.Request) (func(proxy.Outcome), error) {
+	finish, err := d.log.Begin(request)
+	if err != nil {
+		return nil, err
+	}
+	return func(outcome proxy.Outcome) {
+		if finish(outcome); !outcome.Decision.Allowed() {
+			d.denied(request.Target, outcome.Decision.Reason)
+		}
+	}, nil
+}
+
+// Flush is what the link calls once the sandbox is gone.
+func (d denialReporter) Flush() error { return d.recorder.Flush() }

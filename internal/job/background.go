@@ -1,0 +1,75 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"sbx/internal/ask"
+	"sbx/internal/audit"
+	"sbx/internal/config"
+	"sbx/internal/notify"
+	"sbx/internal/sandbox"
+	"sbx/internal/text/units"
+)
+
+// startBackground starts what goes on beside a run and can never fail it:
+// notifications, ask mode's questions, and pruning the log. The returned function
+// ends that, once the result is known.
+func (r *run) startBackground(setup *sandbox.Setup) (stop func()) {
+	began, asks := time.Now(), r.Profile.Mode == config.Ask
+	notifyEnd, stopQuestions, stopPruning := func(string) {}, func() {}, func() {}
+	if r.alone || asks {
+		notifier := notify.Herald{Paths: r.Paths, Settings: r.Config, Getenv: r.getenv, DB: r.log, Run: r.result.ID, Name: setup.Name, Warn: r.Warn}
+		notifyEnd = notifier.Start()
+	}
+	if asks {
+		stopQuestions = ask.Announce(r.log, r.result.ID, r.Notice)
+	}
+	// A group prunes the log and sends one notification for all its runs.
+	if r.alone {
+		stopPruning = startPruning(r.log, r.Job)
+	}
+	return func() {
+		stopQuestions()
+		summary := ""
+		if r.alone {
+			summary = r.result.summary(time.Since(began))
+		}
+		notifyEnd(summary)
+		stopPruning()
+	}
+}
+
+// startPruning is why the log needs no cron job.
+func startPruning(log *audit.DB, j Job) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	pruned := make(chan struct{})
+	go func() {
+		defer close(pruned)
+		for hourly := time.Tick(time.Hour); ; {
+			if err := log.Maintain(ctx, audit.Retention(j.Config.Log)); err != nil {
+				j.Warn(err)
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-hourly:
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-pruned
+	}
+}
+
+// summary holds only counts, since a notification leaves the machine.
+func (r Result) summary(took time.Duration) string {
+	text := fmt.Sprintf("Run %s exited %d after %s: %s allowed, %s denied.",
+		r.ID, r.Code, units.Duration(took), units.Count(r.Allowed, "request"), units.Count(len(r.Denied), "host"))
+	if len(r.Changes) > 0 {
+		text += " " + units.Count(len(r.Changes), "protected path") + " changed."
+	}
+	return text
+}

@@ -1,0 +1,93 @@
+// Package job runs one command in one sandbox. `sbx run`, a staged run, a fork,
+// its check and a flow's stage are all a Job, and all go through [Run]: start there.
+package job
+
+import (
+	"os"
+
+	"sbx/allowlists"
+	"sbx/internal/audit"
+	"sbx/internal/backend"
+	"sbx/internal/config"
+	"sbx/internal/protect"
+	"sbx/internal/rules/advice"
+	"sbx/internal/sandbox"
+	"sbx/internal/workspace"
+	"sbx/launcher"
+	"sbx/proxy"
+)
+
+// The exit codes that are sbx's and not the command's.
+const (
+	ExitDenied        = 3
+	ExitTimeout       = 124
+	ExitFailed        = 125
+	ExitNotExecutable = 126
+	ExitNotFound      = 127
+)
+
+// A Job is a command to run, and all that the run may know of the host. Only
+// Settings and Command are required.
+type Job struct {
+	config.Settings
+	Command []string
+	Environ []string
+
+	// Workspace takes the project's place, which then stays as it is. With none,
+	// the command works on the project itself.
+	Workspace workspace.Workspace
+
+	// Origin says that the Workspace is a repository of its own.
+	Origin *sandbox.Origin
+
+	// Withhold takes variables away from those that the profile passes.
+	Withhold sandbox.Withhold
+
+	// NoPreset keeps an agent's preset from joining the profile's lists.
+	NoPreset bool
+
+	// Backend is where the sandbox runs. The default is this machine.
+	Backend backend.Backend
+
+	// Group holds what the job shares with others of the same settings.
+	Group *Group
+
+	// Server is the proxy to use in place of one that the settings describe.
+	Server *proxy.Server
+
+	// These are as in backend.Streams.
+	Stdin, Stdout, Stderr *os.File
+	ForwardSignals        bool
+	Stop                  <-chan struct{}
+	Started               func(launcher.Status)
+
+	// Notice and Warn tell the user of things that do not stop the run. They may
+	// be called while the command runs. Warn's default is Notice.
+	Notice func(string)
+	Warn   func(error)
+
+	// Begun is called once the run is in the log.
+	Begun func(audit.RunID)
+
+	// Denied is told of each refused request as it happens, unless the proxy is
+	// another process. It must be quick, and safe for concurrent use.
+	Denied func(allowlists.Target, allowlists.Reason)
+}
+
+// A Result is how a job went.
+type Result struct {
+	ID      audit.RunID // empty if the run never began
+	Code    int         // for sbx to exit with
+	Exit    launcher.Exit
+	List    string // the one that advice would edit, if any
+	Allowed int
+	Denied  []Denial
+	Others  int              // denied requests beyond those, after a flood of names
+	Changes []protect.Change // to protected paths
+}
+
+// A Denial is a refused target with what can be done about it.
+type Denial struct {
+	audit.Denial
+	Advice advice.Explanation
+}

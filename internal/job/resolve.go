@@ -1,0 +1,165 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/term"
+
+	"sbx/allowlists"
+	"sbx/internal/agent"
+	"sbx/internal/audit"
+	"sbx/internal/backend/local"
+	"sbx/internal/config"
+	"sbx/internal/gateway"
+	"sbx/internal/protect"
+	"sbx/internal/sandbox"
+	"sbx/proxy"
+)
+
+// A run is a Job under way. Each step fills in its fields, and collect ends
+// whatever has been begun.
+type run struct {
+	Job
+	result Result
+	alone  bool // the Group is the run's own
+
+	// From resolveSettings.
+	log   *audit.DB
+	rules *allowlists.Watcher // nil without a network
+	ca    *proxy.Authority    // likewise
+
+	// From prepareWorkspace.
+	guard       *protect.Guard
+	mustCollect bool
+
+	// From openGateway.
+	recorder       *audit.Recorder
+	stopBackground func()
+}
+
+func newRun(j Job) *run {
+	r := &run{Job: j.withDefaults(), alone: j.Group == nil}
+	if r.alone {
+		r.Group = newGroup(r.Job)
+	}
+	return r
+}
+
+func (j Job) withDefaults() Job {
+	if j.Notice == nil {
+		j.Notice = func(string) {}
+	}
+	if j.Warn == nil {
+		j.Warn = func(err error) { j.Notice(err.Error()) }
+	}
+	if j.Backend == nil {
+		j.Backend = local.Backend{}
+	}
+	return j
+}
+
+// close releases what is not shared with other jobs.
+func (r *run) close() error {
+	if r.alone {
+		return r.Group.Close()
+	}
+	return nil
+}
+
+// resolveSettings refuses a job that cannot work, before anything is made for it.
+func (r *run) resolveSettings(ctx context.Context) (*sandbox.Setup, error) {
+	if err := r.watchRules(); err != nil {
+		return nil, err
+	}
+	if err := gateway.CheckPorts(r.Paths, r.Profile); err != nil {
+		return nil, err
+	}
+	setup, err := r.resolveSandbox(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.rules != nil {
+		if r.ca, err = proxy.NewAuthority(); err != nil {
+			return nil, err
+		}
+	}
+	return setup, r.checkAPI(setup)
+}
+
+// watchRules loads the lists. A shared proxy has a watcher of its own, but this
+// one still serves the first check, reload errors and advice.
+func (r *run) watchRules() (err error) {
+	for _, text := range r.Profile.Notices {
+		r.Notice(text)
+	}
+	if r.Profile.Mode == config.Off {
+		return nil
+	}
+	if r.rules, err = r.Group.watch(r.ruleSource()); err != nil {
+		return err
+	}
+	for _, text := range r.rules.Current().Notices() {
+		r.Notice(text)
+	}
+	return nil
+}
+
+// ruleSource adds a recognised agent's preset to the profile's lists.
+func (j Job) ruleSource() allowlists.Source {
+	if j.Profile.Mode == config.Off {
+		return allowlists.Source{}
+	}
+	source := j.Profile.Source(j.Paths)
+	if a, ok := agent.Recognise(j.Command[0]); ok && !j.NoPreset {
+		source.Lists = append(slices.Clone(source.Lists), "@"+a.Name)
+	}
+	return source
+}
+
+// currentRules returns nil if there is no network.
+func (r *run) currentRules() *allowlists.Set {
+	if r.rules == nil {
+		return nil
+	}
+	return r.rules.Current()
+}
+
+func (r *run) resolveSandbox(ctx context.Context) (_ *sandbox.Setup, err error) {
+	if r.log, err = r.Group.openLog(); err != nil {
+		return nil, err
+	}
+	access, err := sandbox.NewAccess(r.request())
+	if err != nil {
+		return nil, err
+	}
+	// A killed run may have left a file that leads git, and so Resolve, astray.
+	if err := protect.RecoverKilled(access.Scope(), r.Notice, r.reportKilled); err != nil {
+		return nil, err
+	}
+	return access.Resolve(ctx)
+}
+
+func (j Job) request() sandbox.Request {
+	return sandbox.Request{
+		Settings: j.Settings, Command: j.Command, Environ: j.Environ,
+		Replaced: j.Workspace != nil, Origin: j.Origin, Withhold: j.Withhold,
+		Terminal: j.Stdout != nil && term.IsTerminal(int(j.Stdout.Fd())), Notice: j.Notice,
+	}
+}
+
+func (r *run) reportKilled(id string, changes []protect.Change) {
+	for _, c := range changes {
+		r.Notice(fmt.Sprintf("protected path %s since run %s, which was killed: %s", c.Kind, id, c.Path))
+	}
+	// The log may have been replaced since, and the notice has been given.
+	_ = r.recordChanges(audit.RunID(id), changes)
+}
+
+func (r *run) server() (*proxy.Server, error) {
+	if r.Server != nil {
+		return r.Server, nil
+	}
+	return r.Group.server()
+}

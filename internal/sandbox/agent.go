@@ -1,0 +1,161 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"sbx/internal/agent"
+	"sbx/internal/fstree"
+	"sbx/launcher"
+)
+
+// loadAgent gives a recognised agent its variables and settings, with placeholders
+// for its credentials. Any command gets placeholders for the agents' keys that it is given.
+func (s *Setup) loadAgent(ctx context.Context) (err error) {
+	prepare := agent.PrepareKeys
+	if s.agent != nil {
+		prepare = s.agent.Prepare
+		if top := s.gitLayout.Enclosing; top != "" && !s.isWritable(top) {
+			s.noticef("the project is a part of the repository %s, so git will not work; to let it, run from there", top)
+		}
+	} else if s.request.Withhold.AgentKeys || !s.isGivenAgentKey() {
+		return nil
+	}
+	if s.agentSetup, err = prepare(s.agentHost(ctx)); err != nil {
+		return err
+	}
+	for _, text := range s.agentSetup.Notices {
+		s.request.Notice(text)
+	}
+	for _, c := range s.agentSetup.Credentials {
+		if !s.secrets.isPlaceholder(c.Placeholder) {
+			s.drop([]string{c.Name}) // a given value would beat the placeholder
+		}
+	}
+	maps.Copy(s.env.base, s.agentSetup.Env)
+	for _, c := range s.agentSetup.Credentials {
+		if s.secrets.isPlaceholder(c.Placeholder) {
+			continue
+		}
+		if err := s.addCredential(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Setup) agentHost(ctx context.Context) agent.Host {
+	p := s.request.Profile
+	host := agent.Host{
+		Home: s.paths.Home, Project: s.project, Args: slices.Clone(s.Command[1:]), KeepAccount: s.origin != nil,
+		Environ: s.hostEnv, Given: s.env.given, Untrusted: s.env.untrusted(),
+		ReadFile: s.readUnlessHidden, ListDir: listDir, Tainted: s.history.tainted,
+		RunHelper: func(args []string, env map[string]string) (string, error) {
+			return s.secretHelper().Run(ctx, args, env)
+		},
+		Now: time.Now(), Timeout: p.Timeout,
+		Nested:   p.Nested && os.Geteuid() != 0, // root cannot map itself in a namespace
+		Terminal: s.request.Terminal,
+	}
+	if !p.ExposeCredentials {
+		host.Conceal = s.secrets.placeholderFor
+	}
+	return host
+}
+
+// isGivenAgentKey reports whether the command is given a key that --secret has not replaced.
+func (s *Setup) isGivenAgentKey() bool {
+	return len(s.env.given) > 0 && slices.ContainsFunc(agent.KeyVariables(), func(name string) bool {
+		return s.env.given[name] != "" && !s.secrets.isPlaceholder(s.env.given[name])
+	})
+}
+
+func listDir(path string) (names []string) {
+	entries, _ := os.ReadDir(path) // the agent could not read it either
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
+// agentFiles returns the copies of the agent's settings, by their paths inside.
+// They are redacted, since a permission may have been saved with a token in it.
+func (s *Setup) agentFiles() (map[string][]byte, error) {
+	files := map[string][]byte{}
+	for name, data := range s.agentSetup.Files {
+		data = []byte(s.secrets.redact(string(data)))
+		if filepath.IsAbs(name) {
+			r, err := fstree.Resolve(name)
+			if err != nil {
+				return nil, err
+			}
+			files[r.Path] = data
+		} else if !s.realHome {
+			files[filepath.Join(s.home, name)] = data
+		}
+	}
+	return files, nil
+}
+
+func (b *specBuilder) addAgentFiles() error {
+	files, err := b.agentFiles()
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		b.addContent(path, files[path])
+	}
+	if err != nil || b.realHome {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(b.agentSetup.Folders)) {
+		if r, err := b.history.resolve(b.agentSetup.Folders[name]); err == nil && r.IsDir() && b.safeToShow(r.Path) {
+			b.add(launcher.Mount{Kind: launcher.ReadOnly, Path: filepath.Join(b.home, name), Source: r.Path})
+		}
+	}
+	for _, name := range b.agentSetup.Scratch {
+		b.add(launcher.Mount{Kind: launcher.Scratch, Path: filepath.Join(b.home, name)})
+	}
+	return nil
+}
+
+// AgentAPI returns the agent's name and the base URL at which it asks its model.
+// That is nil for another command, and if it is unknown or will not be asked.
+func (s *Setup) AgentAPI() (name string, api *url.URL) {
+	if s.agent == nil {
+		return "", nil
+	}
+	return s.agent.Name, s.agentSetup.API
+}
+
+// CheckLogin returns an error if the agent has no credential.
+func (s *Setup) CheckLogin() error {
+	if s.agentSetup.NoCredential != "" {
+		return errors.New(s.agentSetup.NoCredential)
+	}
+	return nil
+}
+
+// AgentModels returns the names of the models that the agent may ask for, going
+// by its settings as they will be inside.
+func (s *Setup) AgentModels() ([]string, error) {
+	files, err := s.agentFiles()
+	if err != nil || s.agent == nil {
+		return nil, err
+	}
+	env := maps.Clone(s.env.base)
+	maps.Copy(env, s.env.given)
+	readInside := func(path string) ([]byte, error) {
+		if data, ok := files[path]; ok {
+			return data, nil
+		}
+		if fstree.Within(path, s.home) && !fstree.Within(path, s.project) {
+			return nil, os.ErrNotExist
+		}
+		return s.readUnlessHidden(path)
+	}
+	return s.agent.Models(agent.Host{Home: s.home, Project: s.project, Args: s.Command[1:], Environ: env, ReadFile: readInside, ListDir: listDir}), nil
+}

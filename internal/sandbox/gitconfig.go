@@ -1,0 +1,75 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"sbx/internal/fstree"
+	"sbx/internal/git"
+	"sbx/launcher"
+)
+
+const gitConfigFile = launcher.OwnFolder + "/gitconfig"
+
+// gitFiles are the contents of the user's git files inside.
+type gitFiles struct{ config, ignore, attributes []byte }
+
+// addGitConfig lets commits be made in the user's name, and with the content that
+// they would have outside.
+func (b *specBuilder) addGitConfig() error {
+	id, err := b.identity()
+	if err != nil {
+		return fmt.Errorf("cannot read your git settings: %w", err)
+	}
+	id.Name, id.Email, id.Logins = cmp.Or(id.Name, "sbx"), cmp.Or(id.Email, "sbx@localhost"), b.secrets.logins
+	id.WithholdCredentials(b.secrets.occursIn)
+	if programs := id.Programs(b.paths.Home); len(programs) > 0 && !slices.ContainsFunc(id.Files, b.existsAndTainted) {
+		tools := newToolFinder(&b.mountPlan)
+		for _, program := range programs {
+			tools.addProgram(program, true)
+		}
+	}
+	// Objects that went to the private home or to memory would be lost to the host.
+	if r, err := fstree.Resolve(id.LFSStorage); filepath.IsAbs(id.LFSStorage) && (err != nil || !b.isWritable(r.Path)) {
+		id.LFSStorage = launcher.OwnFolder + "/your lfs.storage needs --write"
+	}
+	var ignoreFile, attributesFile string
+	b.gitFiles.ignore, ignoreFile = b.copyIn(id.IgnoreFile, "gitignore")
+	b.gitFiles.attributes, attributesFile = b.copyIn(id.AttributesFile, "gitattributes")
+	b.gitFiles.config = id.Config(ignoreFile, attributesFile)
+	b.env.base["GIT_CONFIG_SYSTEM"] = gitConfigFile
+	b.addContent(gitConfigFile, b.gitFiles.config)
+	return nil
+}
+
+func (b *specBuilder) identity() (git.Identity, error) {
+	if b.origin != nil {
+		return b.gitUser().CloneIdentity(b.origin.GitDir)
+	}
+	var modules []string
+	for _, r := range b.gitLayout.Repositories {
+		if r.GitDir != b.gitLayout.GitDir {
+			modules = append(modules, r.GitDir)
+		}
+	}
+	return b.gitUser().Identity(b.gitLayout.GitDir, modules...)
+}
+
+// existsAndTainted reports whether file exists, and a sandbox may have written it.
+func (b *specBuilder) existsAndTainted(file string) bool {
+	r, err := fstree.Resolve(file)
+	return err != nil || r.Info != nil && b.history.covering(r.Path) != ""
+}
+
+// copyIn shows a copy of file under name among sbx's own files, if it can be read.
+func (b *specBuilder) copyIn(file, name string) (data []byte, path string) {
+	data, err := b.readUnlessHidden(file)
+	if err != nil {
+		return nil, ""
+	}
+	path = launcher.OwnFolder + "/" + name
+	b.addContent(path, data)
+	return data, path
+}

@@ -1,0 +1,127 @@
+package sandbox
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"sbx/allowlists"
+	"sbx/internal/agent"
+	"sbx/internal/fstree"
+	"sbx/internal/git"
+	"sbx/internal/secret"
+	"sbx/proxy"
+)
+
+// A secretSet holds a run's secrets, which the proxy gets and the sandbox does not.
+type secretSet struct {
+	forProxy []proxy.Secret
+	logins   []git.Login
+
+	pairs    []string // each value, followed by its placeholder
+	replacer *strings.Replacer
+}
+
+func (set *secretSet) add(s proxy.Secret, value string) {
+	set.forProxy = append(set.forProxy, s)
+	set.pairs = append(set.pairs, value, s.Placeholder)
+	set.replacer = strings.NewReplacer(set.pairs...)
+}
+
+func (set *secretSet) isPlaceholder(text string) bool {
+	return slices.ContainsFunc(set.forProxy, func(s proxy.Secret) bool { return s.Placeholder == text })
+}
+
+// placeholderFor is for an agent's credential, which --secret may have replaced already.
+func (set *secretSet) placeholderFor(value string) string {
+	if set.isPlaceholder(value) {
+		return value
+	}
+	return secret.Placeholder(value)
+}
+
+// redact puts placeholders in place of the values in text.
+func (set *secretSet) redact(text string) string {
+	if set.replacer == nil {
+		return text
+	}
+	return set.replacer.Replace(text)
+}
+
+func (set *secretSet) occursIn(text string) bool { return set.redact(text) != text }
+
+// loadSecrets fetches the secrets that the profile names.
+func (s *Setup) loadSecrets(ctx context.Context) error {
+	getenv := func(name string) string {
+		if value, ok := s.env.given[name]; ok {
+			return value
+		}
+		return s.hostEnv[name]
+	}
+	source := secret.Source{
+		Settings: s.request.Config, Home: s.paths.Home, ReadFile: s.history.read, Getenv: getenv, Helper: s.secretHelper(), Untrusted: s.env.untrusted(),
+	}
+	secrets, err := source.Load(ctx, s.request.Profile.Secrets)
+	for _, loaded := range secrets {
+		s.secrets.add(proxy.Secret{
+			Name: loaded.Name, Placeholder: loaded.Placeholder, Hosts: loaded.Hosts,
+			Value:   func() (string, error) { return loaded.Value, nil },
+			Foreign: loaded.Foreign || s.request.Profile.ForeignCredentials,
+		}, loaded.Value)
+		s.env.given[loaded.Name] = loaded.Placeholder
+		for _, host := range loaded.Hosts {
+			s.secrets.logins = append(s.secrets.logins, git.Login{Host: strings.TrimSuffix(host.String(), ":*"), Variable: loaded.Name})
+		}
+	}
+	return err
+}
+
+// addCredential makes a secret of an agent's credential.
+func (s *Setup) addCredential(c agent.Credential) error {
+	value, err := c.Value()
+	if err != nil {
+		return err
+	}
+	hosts := make([]allowlists.Pattern, len(c.Hosts))
+	for i, host := range c.Hosts {
+		if hosts[i], err = allowlists.ParsePattern(host); err != nil {
+			return err
+		}
+	}
+	s.secrets.add(proxy.Secret{
+		Name: c.Name, Placeholder: c.Placeholder, Hosts: hosts, Value: c.Value, Refused: c.Refused, Foreign: s.request.Profile.ForeignCredentials,
+	}, value)
+	return nil
+}
+
+// secretHelper runs the user's commands that print a secret, unless a sandbox
+// could write one of their files, or a link on the way to it.
+func (s *Setup) secretHelper() secret.Helper {
+	writable := func(path string) bool { return fstree.Within(path, s.project) || s.history.covering(path) != "" }
+	return secret.Helper{Project: s.project, Environ: s.hostEnv, Tainted: func(path string) bool {
+		r, _ := fstree.Resolve(path) // the user's commands get no further either
+		return writable(r.Path) || slices.ContainsFunc(r.Links, func(link fstree.Symlink) bool { return writable(link.Path) })
+	}}
+}
+
+// redactSecrets keeps the values out of the other ways in: a second variable, an
+// argument that the user's shell expanded, and the file that they came from.
+func (s *Setup) redactSecrets() {
+	for file, variables := range s.env.files {
+		if slices.ContainsFunc(slices.Collect(maps.Values(variables)), s.secrets.occursIn) {
+			s.hide(file)
+		}
+	}
+	for _, variables := range []map[string]string{s.env.base, s.env.given} {
+		for name, value := range variables {
+			variables[name] = s.secrets.redact(value)
+		}
+	}
+	s.Name = s.secrets.redact(s.Name)
+	for _, args := range [][]string{s.Command, s.agentSetup.Args} {
+		for i, arg := range args {
+			args[i] = s.secrets.redact(arg)
+		}
+	}
+}

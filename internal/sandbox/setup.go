@@ -1,0 +1,87 @@
+package sandbox
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/agent"
+	"sbx/internal/fstree"
+	"sbx/internal/git"
+	"sbx/launcher"
+	"sbx/proxy"
+)
+
+// A Setup is a request with all its settings resolved. It holds the real values
+// of the secrets, which go to the gateway and never into a Spec.
+type Setup struct {
+	Access
+
+	// Name and Command are the request's, with placeholders for secrets.
+	Name    string
+	Command []string
+
+	agent      *agent.Agent // nil for other commands
+	agentSetup agent.Setup
+	env        environment
+	secrets    secretSet
+	gitLayout  git.Layout // of the project; empty with an origin
+}
+
+// Resolve reads the variables, secrets and agent settings that the request asks
+// for. It refuses a request through which the command could change its own rules.
+func (a *Access) Resolve(ctx context.Context) (*Setup, error) {
+	s := &Setup{Access: *a, Name: a.request.Profile.Name, Command: slices.Clone(a.request.Command)}
+	s.mountPlan = a.clone()
+	s.agent, _ = agent.Recognise(s.Command[0])
+	if err := s.loadEnv(); err != nil {
+		return nil, err
+	}
+	if err := s.addGitDir(); err != nil {
+		return nil, err
+	}
+	// From here on, nothing more becomes writable.
+	if err := s.hideOwnFiles(); err != nil {
+		return nil, err
+	}
+	s.protectSelf()
+	if err := s.loadSecrets(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.loadAgent(ctx); err != nil {
+		return nil, err
+	}
+	// From here on, all secrets are known.
+	s.redactSecrets()
+	s.withholdVariables()
+	return s, nil
+}
+
+// Secrets returns what the gateway is to put in place of the placeholders.
+func (s *Setup) Secrets() []proxy.Secret { return s.secrets.forProxy }
+
+// ProxySocket returns the socket of the shared proxy that the profile names, or "".
+func (s *Setup) ProxySocket() string { return s.proxySocket }
+
+// ProjectName returns the project, as the log is to name it.
+func (s *Setup) ProjectName() string {
+	if s.origin != nil && fstree.Within(s.project, launcher.OwnFolder) {
+		return s.origin.Dir
+	}
+	return s.project
+}
+
+// FindsProgram reports whether the command's program exists. It takes on trust
+// a path in a replaced project, since the workspace may have other files.
+func (s *Setup) FindsProgram() bool {
+	name := s.Command[0]
+	isProgram := func(path string) bool {
+		r, err := fstree.Resolve(s.absolute(path))
+		return err == nil && r.IsProgram()
+	}
+	if strings.Contains(name, "/") {
+		return s.isReplaced(filepath.Clean(s.absolute(name))) || isProgram(name)
+	}
+	return slices.ContainsFunc(filepath.SplitList(s.env.value("PATH")), func(dir string) bool { return isProgram(filepath.Join(dir, name)) })
+}

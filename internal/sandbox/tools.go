@@ -1,0 +1,165 @@
+package sandbox
+
+import (
+	"bufio"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/fstree"
+)
+
+// toolchainRoots are where version managers keep what they install, below the
+// home. None holds credentials: that is why .cargo and .local are not here.
+var toolchainRoots = []string{
+	".nvm", ".volta", ".fnm", ".local/share/fnm", ".nodenv", ".bun/install/global",
+	".pyenv", ".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx/venvs", ".local/pipx/venvs",
+	".rustup", ".rbenv", ".goenv", ".sdkman/candidates", ".asdf", ".tool-versions", ".local/share/mise/installs",
+}
+
+// toolchainVariables name such roots elsewhere.
+var toolchainVariables = []string{"NVM_DIR", "PYENV_ROOT", "RUSTUP_HOME", "RBENV_ROOT", "ASDF_DATA_DIR", "GOROOT", "JAVA_HOME"}
+
+// installDirs receive user installs. Their programs are shown one by one, so
+// that the directories stay writable in the private home.
+var installDirs = []string{".local/bin", ".cargo/bin", "go/bin"}
+
+// prefixes recognise the directory above a "bin" as an installed toolchain, and
+// say which parts of it the programs need.
+var prefixes = []struct{ marker, parts string }{
+	{"lib/node_modules", "lib include"},
+	{"pyvenv.cfg", "lib lib64 include pyvenv.cfg"},
+	{"conda-meta", "lib lib64 libexec include share ssl conda-meta"},
+	{"lib/python3*", "lib lib64 include"},
+	{"lib/rustlib", "lib libexec"},
+	{"lib/ruby", "lib include"},
+	{"pkg/tool", "pkg src lib go.env VERSION"},
+	{"lib/modules", "lib conf include jmods release"},
+	{"Cellar", "Cellar opt lib libexec include share etc"},
+}
+
+// A toolFinder adds the programs that the user can run to a mountPlan.
+type toolFinder struct {
+	*mountPlan
+	shown []string
+}
+
+func newToolFinder(p *mountPlan) *toolFinder {
+	return &toolFinder{mountPlan: p, shown: []string{"/usr", "/etc", "/opt", "/bin", "/sbin", "/nix/store", "/gnu/store"}}
+}
+
+// addTools shows the toolchains and the directories on PATH, and the command's own install.
+func (p *mountPlan) addTools(env map[string]string, command string) {
+	f := newToolFinder(p)
+	for _, root := range toolchainRoots {
+		f.show(filepath.Join(p.home, root))
+	}
+	for _, name := range slices.Concat(toolchainVariables, certificateVariables) {
+		for _, path := range filepath.SplitList(env[name]) {
+			f.show(path)
+		}
+	}
+	path := filepath.SplitList(env["PATH"])
+	for _, dir := range path {
+		f.addPathDir(dir)
+	}
+	if strings.Contains(command, "/") {
+		f.addProgram(p.absolute(command), true)
+		return
+	}
+	for _, dir := range path {
+		if filepath.IsAbs(dir) && f.addProgram(dir+"/"+command, true) {
+			return
+		}
+	}
+}
+
+// show reports whether it added a mount.
+func (f *toolFinder) show(path string) bool {
+	if !filepath.IsAbs(path) {
+		return false
+	}
+	r, ok := f.showIfSafe(path)
+	if !ok || fstree.WithinAny(r.Path, f.shown) || f.isWritable(r.Path) {
+		return false
+	}
+	f.shown = append(f.shown, r.Path)
+	return true
+}
+
+// addPathDir adds a directory on PATH, and what its symlinks lead to.
+func (f *toolFinder) addPathDir(dir string) {
+	r, err := f.history.resolve(dir)
+	if !filepath.IsAbs(dir) || err != nil || !r.IsDir() || !f.safeToShow(r.Path) {
+		return
+	}
+	oneByOne := !f.realHome && slices.Contains(installDirs, strings.TrimPrefix(r.Path, f.home+"/"))
+	switch {
+	case oneByOne:
+		f.addLinks(r)
+	case f.show(dir):
+		f.addPrefix(r.Path)
+	case r.Path != "/usr/local/bin": // the one system directory with links into homes
+		return
+	}
+	entries, _ := os.ReadDir(r.Path)
+	for _, entry := range entries {
+		if oneByOne || entry.Type() == os.ModeSymlink {
+			f.addProgram(filepath.Join(r.Path, entry.Name()), false)
+		}
+	}
+}
+
+// addProgram adds the install of the program at path, and reports whether there
+// is one. For a script, that may take in its interpreter.
+func (f *toolFinder) addProgram(path string, interpreter bool) bool {
+	r, err := f.history.resolve(path)
+	if err != nil || !r.IsProgram() {
+		return false
+	}
+	// An npm package needs its dependencies beside it.
+	if before, _, found := strings.Cut(r.Path, "/node_modules/"); found {
+		f.show(before + "/node_modules")
+	}
+	if f.show(path) {
+		f.addPrefix(filepath.Dir(r.Path))
+	}
+	if interpreter && f.history.covering(r.Path) == "" {
+		if program := interpreterOf(r.Path); filepath.IsAbs(program) {
+			f.addProgram(program, false)
+		}
+	}
+	return true
+}
+
+func (f *toolFinder) addPrefix(bin string) {
+	prefix := filepath.Dir(bin)
+	if filepath.Base(bin) != "bin" || !f.safeToShow(prefix) {
+		return
+	}
+	for _, known := range prefixes {
+		if found, _ := filepath.Glob(escapeGlob(prefix) + "/" + known.marker); len(found) > 0 {
+			for _, part := range strings.Fields("bin " + known.parts) {
+				f.show(filepath.Join(prefix, part))
+			}
+		}
+	}
+}
+
+func escapeGlob(path string) string {
+	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(path)
+}
+
+func interpreterOf(script string) string {
+	f, err := os.Open(script)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	line, _, _ := bufio.NewReaderSize(f, 256).ReadLine()
+	if rest, ok := strings.CutPrefix(string(line), "#!"); ok && strings.TrimSpace(rest) != "" {
+		return strings.Fields(rest)[0]
+	}
+	return ""
+}
