@@ -77,7 +77,7 @@ func (f *follower) look(now time.Time) (changed bool) {
 			f.latest, f.err = decodeList(s.raw, f.origin)
 		}
 		if f.err == nil && !s.signed {
-			f.early = f.early.withDenies(f.good.withoutShared(f.latest.rules))
+			f.early = f.early.withDenies(f.latest.rules)
 		}
 	}
 	if changed || s.stamp != f.stamp {
@@ -131,24 +131,4 @@ func (f *follower) problem(now time.Time) error {
 			"to drop those too, leave an empty file in its place")
 	}
 	return f.failure
-}
-
-// withoutShared drops from rules the start and the end that l has too, lines
-// aside. That is most of a long list after an edit. l may be nil.
-func (l *list) withoutShared(rules []Rule) []Rule {
-	if l == nil {
-		return rules
-	}
-	same := func(a, b Rule) bool {
-		a.Origin = b.Origin
-		return a == b
-	}
-	old := l.rules
-	for len(old) > 0 && len(rules) > 0 && same(old[0], rules[0]) {
-		old, rules = old[1:], rules[1:]
-	}
-	for len(old) > 0 && len(rules) > 0 && same(old[len(old)-1], rules[len(rules)-1]) {
-		old, rules = old[:len(old)-1], rules[:len(rules)-1]
-	}
-	return rules
 }

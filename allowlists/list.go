@@ -8,11 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/BurntSushi/toml"
-
 	"sbx/internal/hint"
 	"sbx/internal/text/textfile"
 	"sbx/internal/text/units"
+	"sbx/internal/tomlfile"
 )
 
 // The keys of a list, and of a rule that is written as a table.
@@ -50,20 +49,11 @@ type include struct {
 // its line.
 func parseList(text string, origin Origin) (*list, error) {
 	l := &list{origin: origin}
-	s := scanner{text: text, line: 1}
-	top := s.document()
-	if s.excess > 0 {
-		return nil, l.errorAt(s.excess, hint.With(errors.New("this is nested too deeply or too long for a list"), syntaxHint(text)))
-	}
-	values, err := decodeValues(text, top)
+	values, err := tomlfile.Decode(text)
 	if err != nil {
-		syntax, _ := errors.AsType[toml.ParseError](err)
-		advice := syntaxHint(text)
-		if strings.Contains(syntax.Message, "already") {
-			advice = "a key may appear once: merge the two"
-		}
-		return nil, l.errorAt(syntax.Position.Line, hint.With(errors.New(syntax.Message), advice))
+		return nil, l.syntaxError(err, text)
 	}
+	top := tomlfile.Layout(text)
 	if err := l.checkKeys(top, []string{keyInclude, keyAllow, keyDeny}); err != nil {
 		return nil, err
 	}
@@ -75,15 +65,25 @@ func parseList(text string, origin Origin) (*list, error) {
 	return l, nil
 }
 
-func syntaxHint(text string) string {
-	return cmp.Or(textfile.Diagnose(text),
+func (l *list) syntaxError(err error, text string) error {
+	syntax, ok := errors.AsType[*tomlfile.SyntaxError](err)
+	if !ok {
+		return err
+	}
+	message, advice := syntax.Message, cmp.Or(textfile.Diagnose(text),
 		`a list is TOML, with quotes around each rule and commas between them: allow = ["example.com", "*.example.org"]`)
+	if message == tomlfile.TooDeep {
+		message = "this is nested too deeply or too long for a list"
+	} else if strings.Contains(message, "already") {
+		advice = "a key may appear once: merge the two"
+	}
+	return l.errorAt(syntax.Line, hint.With(errors.New(message), advice))
 }
 
-func (l *list) checkKeys(nodes []node, known []string) error {
+func (l *list) checkKeys(nodes []tomlfile.Node, known []string) error {
 	for _, n := range nodes {
-		if !slices.Contains(known, n.key) {
-			return l.errorAt(n.line, hint.With(fmt.Errorf("unknown key %q", n.key), keyHint(n.key, known)))
+		if !slices.Contains(known, n.Key) {
+			return l.errorAt(n.Line, hint.With(fmt.Errorf("unknown key %q", n.Key), keyHint(n.Key, known)))
 		}
 	}
 	return nil
@@ -104,20 +104,20 @@ func keyHint(key string, known []string) string {
 }
 
 // entries returns the nodes of key's elements, or of its [[key]] tables.
-func entries(top []node, key string) []node {
-	var tables []node
+func entries(top []tomlfile.Node, key string) []tomlfile.Node {
+	var tables []tomlfile.Node
 	for _, n := range top {
-		if n.key == key && !n.table {
-			return n.children
-		} else if n.key == key {
+		if n.Key == key && !n.Header {
+			return n.Children
+		} else if n.Key == key {
 			tables = append(tables, n)
 		}
 	}
 	return tables
 }
 
-func (l *list) readKey(key string, value any, top []node) error {
-	first := slices.IndexFunc(top, func(n node) bool { return n.key == key })
+func (l *list) readKey(key string, value any, top []tomlfile.Node) error {
+	first := slices.IndexFunc(top, func(n tomlfile.Node) bool { return n.Key == key })
 	if first < 0 && value == nil {
 		return nil
 	}
@@ -131,7 +131,7 @@ func (l *list) readKey(key string, value any, top []node) error {
 	if !ok || len(items) != len(nodes) {
 		line := 1
 		if first >= 0 {
-			line = top[first].line
+			line = top[first].Line
 		}
 		return l.errorAt(line, hint.With(fmt.Errorf("%s is not an array", key), fmt.Sprintf(`write %s = ["NAME", "NAME"]`, key)))
 	}
@@ -147,30 +147,25 @@ func (l *list) readKey(key string, value any, top []node) error {
 	return nil
 }
 
-func (l *list) readIncludes(items []any, nodes []node) error {
+func (l *list) readIncludes(items []any, nodes []tomlfile.Node) error {
 	for i, item := range items {
 		name, ok := item.(string)
 		if !ok {
-			return l.errorAt(nodes[i].line, hint.With(errors.New("include takes names in quotes"), `write include = ["@github"]`))
+			return l.errorAt(nodes[i].Line, hint.With(errors.New("include takes names in quotes"), `write include = ["@github"]`))
 		}
-		l.includes = append(l.includes, include{strings.TrimSpace(name), nodes[i].line})
+		l.includes = append(l.includes, include{strings.TrimSpace(name), nodes[i].Line})
 	}
 	return nil
 }
 
-func (l *list) readRule(item any, n node, deny bool) error {
-	r := Rule{Deny: deny, Origin: l.at(n.line)}
+func (l *list) readRule(item any, n tomlfile.Node, deny bool) error {
+	r := Rule{Deny: deny, Origin: l.at(n.Line)}
 	host, ok := item.(string)
 	if table, isTable := item.(map[string]any); isTable {
-		item = fieldsOf(table, n)
-	}
-	if values, isTable := item.(fieldValues); isTable {
-		if err := l.readFields(&r, values, n); err != nil {
+		if err := l.readFields(&r, table, n); err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(n.children, func(f node) bool { return f.key == keyHost }); i >= 0 {
-			host, ok = values[i].(string)
-		}
+		host, ok = table[keyHost].(string)
 	}
 	if !ok {
 		return l.errorAt(r.Origin.Line, hint.With(errors.New("the rule has no host in quotes"),
@@ -190,22 +185,22 @@ func (l *list) readRule(item any, n node, deny bool) error {
 	return nil
 }
 
-func (l *list) readFields(r *Rule, values fieldValues, n node) error {
+func (l *list) readFields(r *Rule, table map[string]any, n tomlfile.Node) error {
 	known := ruleKeys
 	if r.Deny {
 		known = known[:len(known)-1]
 	}
-	if err := l.checkKeys(n.children, known); err != nil {
+	if err := l.checkKeys(n.Children, known); err != nil {
 		return err
 	}
-	for i, field := range n.children {
+	for _, field := range n.Children {
 		ok, example := true, ""
-		switch value := values[i]; field.key {
+		switch value := table[field.Key]; field.Key {
 		case keyHost:
-			r.Origin.Line = field.line
+			r.Origin.Line = field.Line
 		case keyMethods, keyPaths:
-			if err := r.Requests.set(field.key, value); err != nil {
-				return l.errorAt(field.line, err)
+			if err := r.Requests.set(field.Key, value); err != nil {
+				return l.errorAt(field.Line, err)
 			}
 		case keyExpires:
 			r.Expires, ok = deadline(value)
@@ -221,8 +216,8 @@ func (l *list) readFields(r *Rule, values fieldValues, n node) error {
 			example = "true"
 		}
 		if !ok {
-			return l.errorAt(field.line, hint.With(fmt.Errorf("%s has the wrong kind of value", field.key),
-				fmt.Sprintf("write %s = %s", field.key, example)))
+			return l.errorAt(field.Line, hint.With(fmt.Errorf("%s has the wrong kind of value", field.Key),
+				fmt.Sprintf("write %s = %s", field.Key, example)))
 		}
 	}
 	return nil

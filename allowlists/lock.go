@@ -14,13 +14,13 @@ import (
 	"sbx/internal/statefile"
 )
 
-const lockPatience = time.Minute
+const lockTimeout = time.Minute
 
 // A lock lets one sbx at a time edit a list. It is a hidden file of its own,
 // since the list is replaced by every edit.
 type lock struct {
 	list string
-	file *os.File
+	*statefile.Handle
 }
 
 func lockPath(list string) string {
@@ -31,37 +31,28 @@ func lockList(list string) (*lock, error) {
 	if err := os.MkdirAll(filepath.Dir(list), 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(lockPath(list), os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
-	if err != nil {
+	handle, err := statefile.LockWithin(lockTimeout, lockPath(list), statefile.Exclusive|statefile.Create)
+	if errors.Is(err, statefile.ErrLocked) {
+		return nil, hint.With(fmt.Errorf("cannot lock %s: %w", lockPath(list), statefile.ErrLocked), "see whether another sbx was stopped in the middle of an edit")
+	} else if err != nil {
 		return nil, writeFailure(err, list)
 	}
-	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
-		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			statefile.RemoveLeftovers(list)
-			return &lock{list, f}, nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) || time.Since(start) > lockPatience {
-			f.Close()
-			return nil, hint.With(fmt.Errorf("cannot lock %s: %w", f.Name(), err), "see whether another sbx was stopped in the middle of an edit")
-		}
-	}
+	statefile.RemoveLeftovers(list)
+	return &lock{list, handle}, nil
 }
-
-func (l *lock) release() { l.file.Close() }
 
 // replace writes the list, signed so that watchers apply it at once.
 func (l *lock) replace(raw []byte) error {
 	content := sha256.Sum256(raw)
-	if _, err := l.file.WriteAt(content[:], announcedAt); err != nil {
+	if _, err := l.File().WriteAt(content[:], announcedAt); err != nil {
 		return err
 	}
 	err := statefile.Write(l.list, raw, 0o600)
 	if err == nil {
 		confirmed := confirmation(content, stampOf(l.list))
-		_, err = l.file.WriteAt(confirmed[:], confirmedAt)
+		_, err = l.File().WriteAt(confirmed[:], confirmedAt)
 	}
-	_, clearErr := l.file.WriteAt(make([]byte, sha256.Size), announcedAt)
+	_, clearErr := l.File().WriteAt(make([]byte, sha256.Size), announcedAt)
 	return errors.Join(err, clearErr)
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"sbx/internal/tomlfile"
 )
 
 const blanks = " \t"
@@ -15,7 +17,7 @@ const blanks = " \t"
 // text, and makes them in one pass.
 type patch struct {
 	text    string
-	top     []node
+	top     []tomlfile.Node
 	newline string
 	splices []splice
 	cuts    []splice // deletions that take the space around them along
@@ -27,8 +29,7 @@ type splice struct {
 }
 
 func newPatch(text string) *patch {
-	s := scanner{text: text, line: 1}
-	p := &patch{text: text, top: s.document(), newline: "\n"}
+	p := &patch{text: text, top: tomlfile.Layout(text), newline: "\n"}
 	if strings.HasPrefix(text[lineEnd(text, 0):], "\r\n") {
 		p.newline = "\r\n"
 	}
@@ -36,7 +37,7 @@ func newPatch(text string) *patch {
 }
 
 // ruleNodes is in the order of list.rules.
-func (p *patch) ruleNodes() []node {
+func (p *patch) ruleNodes() []tomlfile.Node {
 	return slices.Concat(entries(p.top, keyAllow), entries(p.top, keyDeny))
 }
 
@@ -47,8 +48,8 @@ func (p *patch) addRules(key string, rules []Rule) {
 	if len(rules) == 0 {
 		return
 	}
-	if nodes := entries(p.top, key); len(nodes) > 0 && nodes[0].table {
-		at := lineEnd(p.text, nodes[len(nodes)-1].end)
+	if nodes := entries(p.top, key); len(nodes) > 0 && nodes[0].Header {
+		at := lineEnd(p.text, nodes[len(nodes)-1].End)
 		for _, r := range rules {
 			p.insert(at, "\n\n[["+key+"]]\n"+strings.Join(pairs(quote(r.Pattern.String()), r), "\n"))
 		}
@@ -65,34 +66,34 @@ func (p *patch) addRules(key string, rules []Rule) {
 // the last element or none.
 func (p *patch) addElements(key string, elements []string) {
 	lines := func(indent string) string { return indent + strings.Join(elements, ",\n"+indent) }
-	i := slices.IndexFunc(p.top, func(n node) bool { return n.key == key })
+	i := slices.IndexFunc(p.top, func(n tomlfile.Node) bool { return n.Key == key })
 	if i < 0 {
 		p.addKey(key + " = [\n" + lines("  ") + ",\n]")
 		return
 	}
 	array := p.top[i]
-	closer := array.end - 1
+	closer := array.End - 1
 	_, closerAlone := p.indent(closer)
-	if len(array.children) == 0 {
+	if len(array.Children) == 0 {
 		if closerAlone {
 			p.insert(lineStart(p.text, closer), lines("  ")+",\n")
 		} else {
-			p.splices = append(p.splices, splice{array.value + 1, closer, "\n" + lines("  ") + ",\n"})
+			p.splices = append(p.splices, splice{array.Value + 1, closer, "\n" + lines("  ") + ",\n"})
 		}
 		return
 	}
-	last := array.children[len(array.children)-1]
-	indent, lastAlone := p.indent(last.start)
+	last := array.Children[len(array.Children)-1]
+	indent, lastAlone := p.indent(last.Start)
 	switch {
-	case closerAlone && last.comma > 0:
+	case closerAlone && last.Comma > 0:
 		p.insert(lineStart(p.text, closer), lines(indent)+",\n")
 	case closerAlone:
-		p.insert(last.end, ",")
+		p.insert(last.End, ",")
 		p.insert(lineStart(p.text, closer), lines(indent)+"\n")
 	case lastAlone:
-		p.insert(last.end, ",\n"+lines(indent))
+		p.insert(last.End, ",\n"+lines(indent))
 	default:
-		p.insert(last.end, ", "+strings.Join(elements, ", "))
+		p.insert(last.End, ", "+strings.Join(elements, ", "))
 	}
 }
 
@@ -106,12 +107,12 @@ func (p *patch) indent(pos int) (string, bool) {
 
 // addKey puts a new key above the first table, or it would belong to that.
 func (p *patch) addKey(statement string) {
-	tables := slices.IndexFunc(p.top, func(n node) bool { return n.table })
+	tables := slices.IndexFunc(p.top, func(n tomlfile.Node) bool { return n.Header })
 	switch {
 	case tables > 0:
-		p.insert(lineEnd(p.text, p.top[tables-1].end), "\n"+statement)
+		p.insert(lineEnd(p.text, p.top[tables-1].End), "\n"+statement)
 	case tables == 0:
-		at := lineStart(p.text, p.top[0].start)
+		at := lineStart(p.text, p.top[0].Start)
 		for at > 0 && strings.TrimSpace(p.text[lineStart(p.text, at-1):at]) != "" { // the table's own comments
 			at = lineStart(p.text, at-1)
 		}
@@ -124,59 +125,59 @@ func (p *patch) addKey(statement string) {
 }
 
 // update rewrites the entry n, and keeps the spelling of its host.
-func (p *patch) update(n node, old, r Rule) {
+func (p *patch) update(n tomlfile.Node, old, r Rule) {
 	if sameRule(old, r) {
 		return
 	}
 	host := n
-	if i := slices.IndexFunc(n.children, func(field node) bool { return field.key == keyHost }); i >= 0 {
-		host = n.children[i]
+	if i := slices.IndexFunc(n.Children, func(field tomlfile.Node) bool { return field.Key == keyHost }); i >= 0 {
+		host = n.Children[i]
 	}
-	if !n.table && (len(n.children) == 0 || !strings.Contains(p.text[n.start:n.end], "\n")) {
-		spelling := strings.ReplaceAll(p.text[host.value:host.end], "\r\n", "\n")
-		p.splices = append(p.splices, splice{n.start, n.end, element(spelling, r)})
+	if !n.Header && (len(n.Children) == 0 || !strings.Contains(p.text[n.Start:n.End], "\n")) {
+		spelling := strings.ReplaceAll(p.text[host.Value:host.End], "\r\n", "\n")
+		p.splices = append(p.splices, splice{n.Start, n.End, element(spelling, r)})
 		return
 	}
 	// Field by field, since there may be comments between them.
-	doomed, before := make([]bool, len(n.children)), fields(old)
+	doomed, before := make([]bool, len(n.Children)), fields(old)
 	for k, f := range fields(r) {
-		switch i := slices.IndexFunc(n.children, func(field node) bool { return field.key == f.key }); {
+		switch i := slices.IndexFunc(n.Children, func(field tomlfile.Node) bool { return field.Key == f.key }); {
 		case f == before[k]:
 		case f.value == "":
 			doomed[i] = true
 		case i >= 0:
-			p.splices = append(p.splices, splice{n.children[i].value, n.children[i].end, f.value})
-		case n.table:
-			indent, _ := p.indent(host.start)
-			p.insert(lineEnd(p.text, host.end), "\n"+indent+f.String())
+			p.splices = append(p.splices, splice{n.Children[i].Value, n.Children[i].End, f.value})
+		case n.Header:
+			indent, _ := p.indent(host.Start)
+			p.insert(lineEnd(p.text, host.End), "\n"+indent+f.String())
 		default:
-			p.insert(host.end, ", "+f.String())
+			p.insert(host.End, ", "+f.String())
 		}
 	}
-	p.remove(n.children, doomed)
+	p.remove(n.Children, doomed)
 }
 
 // remove cuts the doomed among the members of one array or table. Comments
 // beside them stay.
-func (p *patch) remove(nodes []node, doomed []bool) {
-	var lastKept node
+func (p *patch) remove(nodes []tomlfile.Node, doomed []bool) {
+	var lastKept tomlfile.Node
 	for i, n := range nodes {
 		switch {
 		case !doomed[i]:
 			lastKept = n
 			continue
-		case n.table:
-			p.cut(n.start, n.value)
-			for _, field := range n.children {
-				p.cut(field.start, field.end)
+		case n.Header:
+			p.cut(n.Start, n.Value)
+			for _, field := range n.Children {
+				p.cut(field.Start, field.End)
 			}
 		default:
-			p.cut(n.start, n.end)
+			p.cut(n.Start, n.End)
 		}
-		if n.comma > 0 {
-			p.cut(n.comma, n.comma+1)
-		} else if lastKept.comma > 0 { // the last member had no comma; nor does the new last one
-			p.cut(lastKept.comma, lastKept.comma+1)
+		if n.Comma > 0 {
+			p.cut(n.Comma, n.Comma+1)
+		} else if lastKept.Comma > 0 { // the last member had no comma; nor does the new last one
+			p.cut(lastKept.Comma, lastKept.Comma+1)
 		}
 	}
 }
@@ -285,4 +286,13 @@ func quote(s string) string {
 		}
 	}
 	return `"` + b.String() + `"`
+}
+
+// lineStart returns the offset at which the line of pos starts.
+func lineStart(text string, pos int) int { return strings.LastIndexByte(text[:pos], '\n') + 1 }
+
+// lineEnd returns the offset of the "\n" or "\r\n" that ends the line of pos.
+func lineEnd(text string, pos int) int {
+	line, _, _ := strings.Cut(text[pos:], "\n")
+	return pos + len(strings.TrimSuffix(line, "\r"))
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"sbx/internal/tomlfile"
 )
 
 // NewEditor returns an Editor on raw, as if that were the file of the list
@@ -103,23 +105,23 @@ func (e *Editor) appendRules(rules []Rule) error {
 
 // replace gives the entry n the host of the first rule, and puts the others
 // after it.
-func (p *patch) replace(n node, rules []Rule) {
+func (p *patch) replace(n tomlfile.Node, rules []Rule) {
 	host := n
-	if i := slices.IndexFunc(n.children, func(field node) bool { return field.key == keyHost }); i >= 0 {
-		host = n.children[i]
+	if i := slices.IndexFunc(n.Children, func(field tomlfile.Node) bool { return field.Key == keyHost }); i >= 0 {
+		host = n.Children[i]
 	}
-	p.splices = append(p.splices, splice{host.value, host.end, quote(rules[0].Pattern.String())})
+	p.splices = append(p.splices, splice{host.Value, host.End, quote(rules[0].Pattern.String())})
 	for _, r := range rules[1:] {
 		name := quote(r.Pattern.String())
 		// Not p.indent, which would search all of a list that is one long line.
-		before := strings.TrimRight(p.text[:n.start], blanks)
+		before := strings.TrimRight(p.text[:n.Start], blanks)
 		switch {
-		case n.table:
-			p.insert(lineEnd(p.text, n.end), "\n\n[["+r.listKey()+"]]\n"+strings.Join(pairs(name, r), "\n"))
+		case n.Header:
+			p.insert(lineEnd(p.text, n.End), "\n\n[["+r.listKey()+"]]\n"+strings.Join(pairs(name, r), "\n"))
 		case strings.HasSuffix(before, "\n"):
-			p.insert(n.end, ",\n"+p.text[len(before):n.start]+element(name, r))
+			p.insert(n.End, ",\n"+p.text[len(before):n.Start]+element(name, r))
 		default:
-			p.insert(n.end, ", "+element(name, r))
+			p.insert(n.End, ", "+element(name, r))
 		}
 	}
 }

@@ -26,7 +26,7 @@ func Edit(dir, name string, change func(*Editor) error) error {
 	if err != nil {
 		return err
 	}
-	defer lock.release()
+	defer lock.Unlock()
 	old, err := awaitSettled(origin.File, folder)
 	if err != nil {
 		return err

@@ -53,12 +53,9 @@ func parseCommentedJSON(text []byte) (document, error) {
 }
 
 func parseTOML(text []byte) (document, error) {
-	doc := map[string]any{}
-	_, err := tomlfile.Decode(string(text), &doc)
-	if syntax, ok := errors.AsType[toml.ParseError](err); syntax.Message == tomlfile.TooDeep {
-		return nil, fmt.Errorf("line %d: %s", syntax.Position.Line, syntax.Message)
-	} else if ok {
-		return nil, fmt.Errorf("line %d is not valid TOML", syntax.Position.Line)
+	doc, err := tomlfile.Decode(string(text))
+	if syntax, ok := errors.AsType[*tomlfile.SyntaxError](err); ok && syntax.Message != tomlfile.TooDeep {
+		return nil, fmt.Errorf("line %d is not valid TOML", syntax.Line)
 	}
 	return doc, err
 }

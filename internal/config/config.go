@@ -6,16 +6,15 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/BurntSushi/toml"
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
 	"sbx/internal/text/textfile"
+	"sbx/internal/tomlfile"
 )
 
 const maxFileSize = 1 << 20
@@ -49,7 +48,7 @@ func Load(file string) (*Config, error) {
 		return nil, err
 	}
 	for _, e := range top {
-		switch e.key {
+		switch e.Key {
 		case "profile":
 			err = c.readProfiles(&doc, e)
 		case "proxy":
@@ -65,7 +64,7 @@ func Load(file string) (*Config, error) {
 		case "parent":
 			err = doc.readSettings(e, c.Parent.settings(filepath.Dir(file)))
 		default:
-			err = doc.errorAt(e, hint.With(fmt.Errorf("unknown key %q", e.key),
+			err = doc.errorAt(e, hint.With(fmt.Errorf("unknown key %q", e.Key),
 				"the settings of a run go below [profile.default] or [profile.NAME]; the other tables are [log], [notify], [parent], [plan], [proxy] and [secret.NAME]"))
 		}
 		if err != nil {
@@ -99,7 +98,7 @@ func (c *Config) Profile(name string) (Profile, error) {
 // ProfileNames returns the name of every profile, sorted.
 func (c *Config) ProfileNames() []string { return slices.Sorted(maps.Keys(c.profiles)) }
 
-func (c *Config) readProfiles(doc *document, section entry) error {
+func (c *Config) readProfiles(doc *document, section tomlfile.Item) error {
 	profiles, err := doc.table(section, "[profile.NAME]")
 	if err != nil {
 		return err
@@ -109,48 +108,45 @@ func (c *Config) readProfiles(doc *document, section entry) error {
 		if err != nil {
 			return err
 		}
-		p := newProfile(named.key)
+		p := newProfile(named.Key)
 		for _, e := range keys {
 			if err := p.setKey(doc, e); err != nil {
 				return doc.errorAt(e, err)
 			}
 		}
-		c.profiles[named.key] = p
+		c.profiles[named.Key] = p
 	}
 	return nil
 }
 
-func (p *Profile) setKey(doc *document, e entry) error {
-	option, err := optionFor(e.key)
+func (p *Profile) setKey(doc *document, e tomlfile.Item) error {
+	option, err := optionFor(e.Key)
 	if err != nil {
 		return err
 	}
-	items, err := doc.items(e, option.Arity)
+	items, err := flagValues(e, option.Arity)
 	if err != nil {
 		return err
 	}
 	if option.Name == "list" && p.Lists == nil {
 		p.Lists = []string{} // an empty array means no list, not the default one
 	}
-	origin := allowlists.Origin{List: "profile " + p.Profile, File: doc.name, Line: doc.line(e)}
+	origin := allowlists.Origin{List: "profile " + p.Profile, File: doc.name, Line: e.Line}
 	for _, value := range items {
 		if doc.project {
 			err = checkForProject(option, value)
 		}
 		if err = cmp.Or(err, option.Set(p, value, origin)); err != nil {
-			return fmt.Errorf("%s: %w", e.key, err)
+			return fmt.Errorf("%s: %w", e.Key, err)
 		}
 	}
 	return nil
 }
 
-// optionFor accepts a flag's name, also with underscores, and in the plural if
-// it takes many values.
 func optionFor(key string) (Option, error) {
-	name := strings.ReplaceAll(key, "_", "-")
 	var names []string
 	for _, o := range Options() {
-		if name == o.Name || name == o.Name+"s" && o.Arity == Many {
+		if keyMeans(key, o.Name, o.Arity) {
 			return o, nil
 		}
 		names = append(names, o.Name)
@@ -159,33 +155,10 @@ func optionFor(key string) (Option, error) {
 		"a profile's keys are the flags of `sbx run`: "+strings.Join(names, ", "))
 }
 
-// values is one TOML value or an array of them, in the form that a flag has.
-type values struct {
-	items []string
-	list  bool
-}
-
-var _ toml.Unmarshaler = (*values)(nil)
-
-func (v *values) UnmarshalTOML(data any) error {
-	switch data := data.(type) {
-	case string:
-		v.items = append(v.items, data)
-	case bool:
-		v.items = append(v.items, strconv.FormatBool(data))
-	case int64, float64:
-		v.items = append(v.items, fmt.Sprint(data))
-	case []any:
-		v.list = true
-		for _, item := range data {
-			if err := v.UnmarshalTOML(item); err != nil {
-				return err
-			}
-		}
-	default:
-		return errors.ErrUnsupported
-	}
-	return nil
+// isLink tells a broken link, behind which settings may be missing, from no file.
+func isLink(file string) bool {
+	_, err := os.Readlink(file)
+	return err == nil
 }
 
 func readText(file string) (string, error) {

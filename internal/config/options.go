@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,7 +36,7 @@ type setter func(p *Profile, value string, origin allowlists.Origin) error
 // Set applies one value of the option, which was written at origin.
 func (o Option) Set(p *Profile, value string, origin allowlists.Origin) error {
 	if strings.TrimSpace(value) == "" {
-		return hint.With(errors.New("the value is empty"), "give one, or leave the option out")
+		return errEmptyValue
 	}
 	return o.set(p, value, origin)
 }

@@ -10,6 +10,7 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/text/units"
+	"sbx/internal/tomlfile"
 )
 
 // Plan is the table [plan]: what plans may do, and where.
@@ -44,12 +45,12 @@ func defaultPlan() Plan {
 	}
 }
 
-func (p *Plan) read(doc *document, section entry) error {
+func (p *Plan) read(doc *document, section tomlfile.Item) error {
 	entries, err := doc.table(section, "[plan]")
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(entries, func(e entry) bool { return e.key == "auto" }); i >= 0 {
+	if i := slices.IndexFunc(entries, func(e tomlfile.Item) bool { return e.Key == "auto" }); i >= 0 {
 		rule, err := doc.table(entries[i], "[plan.auto]")
 		if err != nil {
 			return err

@@ -23,8 +23,8 @@ func parseProject(text string) (*Config, error) {
 	doc := document{name: projectConfigFile, project: true}
 	top, err := doc.parse(text)
 	for _, e := range top {
-		if e.key != "profile" {
-			return nil, doc.errorAt(e, hint.With(fmt.Errorf("a project cannot set %q", e.key),
+		if e.Key != "profile" {
+			return nil, doc.errorAt(e, hint.With(fmt.Errorf("a project cannot set %q", e.Key),
 				"its settings go below [profile.default] or [profile.NAME]; the rest belongs in your own config.toml"))
 		}
 		err = c.readProfiles(&doc, e)

@@ -9,6 +9,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
+	"sbx/internal/tomlfile"
 )
 
 // A Secret is a table [secret.NAME]. At most one source is set; with none, the
@@ -27,7 +28,7 @@ type SecretUse struct {
 	Host allowlists.Pattern // zero for the hosts that its table names
 }
 
-func (c *Config) readSecrets(doc *document, section entry) error {
+func (c *Config) readSecrets(doc *document, section tomlfile.Item) error {
 	tables, err := doc.table(section, "[secret.NAME]")
 	if err != nil {
 		return err
@@ -35,8 +36,8 @@ func (c *Config) readSecrets(doc *document, section entry) error {
 	c.Secrets = map[string]Secret{}
 	for _, table := range tables {
 		var s Secret
-		name := table.key
-		table.key = "secret." + name // for the header in hints
+		name := table.Key
+		table.Key = "secret." + name // for the header in hints
 		if err := doc.readSettings(table, s.settings()); err != nil {
 			return err
 		}

@@ -7,18 +7,22 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
+	"sbx/internal/tomlfile"
 )
 
-// A setting is one key of the table [proxy] or [parent].
+// A setting is one key of a table such as [proxy]. Unlike an [Option], it is bound
+// to the field that it sets.
 type setting struct {
 	key   string
 	arity Arity
 	set   func(value string) error
 }
 
+var errEmptyValue = hint.With(errors.New("the value is empty"), "give one, or leave the option out")
+
 func (s setting) apply(value string) error {
 	if strings.TrimSpace(value) == "" {
-		return hint.With(errors.New("the value is empty"), "give one, or leave the option out")
+		return errEmptyValue
 	}
 	return s.set(value)
 }
@@ -33,13 +37,17 @@ func appendParsed[T comparable](field *[]T, parse func(string) (T, error)) func(
 	}
 }
 
-// findSetting accepts a key also with underscores, and in the plural if it
-// takes many values.
+// keyMeans reports whether key is a spelling of name: with hyphens or with
+// underscores, and also in the plural if it takes many values.
+func keyMeans(key, name string, arity Arity) bool {
+	key = strings.ReplaceAll(key, "_", "-")
+	return key == name || key == name+"s" && arity == Many
+}
+
 func findSetting(settings []setting, key, header string) (setting, error) {
-	name := strings.ReplaceAll(key, "_", "-")
 	var keys []string
 	for _, s := range settings {
-		if name == s.key || name == s.key+"s" && s.arity == Many {
+		if keyMeans(key, s.key, s.arity) {
 			return s, nil
 		}
 		keys = append(keys, s.key)
@@ -48,8 +56,8 @@ func findSetting(settings []setting, key, header string) (setting, error) {
 }
 
 // readSettings applies each key of the table section.
-func (d *document) readSettings(section entry, settings []setting) error {
-	header := "[" + section.key + "]"
+func (d *document) readSettings(section tomlfile.Item, settings []setting) error {
+	header := "[" + section.Key + "]"
 	entries, err := d.table(section, header)
 	if err != nil {
 		return err
@@ -57,31 +65,50 @@ func (d *document) readSettings(section entry, settings []setting) error {
 	return d.applySettings(entries, header, settings)
 }
 
-func (d *document) applySettings(entries []entry, header string, settings []setting) error {
+func (d *document) applySettings(entries []tomlfile.Item, header string, settings []setting) error {
 	for _, e := range entries {
-		s, err := findSetting(settings, e.key, header)
+		s, err := findSetting(settings, e.Key, header)
 		if err != nil {
 			return d.errorAt(e, err)
 		}
-		items, err := d.items(e, s.arity)
+		items, err := flagValues(e, s.arity)
 		if err != nil {
 			return d.errorAt(e, err)
 		}
 		for _, item := range items {
 			if err := s.apply(item); err != nil {
-				return d.errorAt(e, fmt.Errorf("%s: %w", e.key, err))
+				return d.errorAt(e, fmt.Errorf("%s: %w", e.Key, err))
 			}
 		}
 	}
 	return nil
 }
 
-// items returns the values of e, in the form that a flag has.
-func (d *document) items(e entry, arity Arity) ([]string, error) {
-	var v values
-	if err := d.meta.PrimitiveDecode(e.value, &v); err != nil || v.list && arity != Many {
+// flagValues returns the values of e, in the form that a flag has.
+func flagValues(e tomlfile.Item, arity Arity) ([]string, error) {
+	_, isArray := e.Value.([]any)
+	texts, ok := asTexts(e.Value)
+	if !ok || isArray && arity != Many {
 		want := map[Arity]string{One: `"VALUE"`, Many: `["VALUE", "VALUE"]`, Switch: "true", Choice: `"VALUE"`}[arity]
-		return nil, hint.With(fmt.Errorf("%s has the wrong kind of value", e.key), "write "+e.key+" = "+want)
+		return nil, hint.With(fmt.Errorf("%s has the wrong kind of value", e.Key), "write "+e.Key+" = "+want)
 	}
-	return v.items, nil
+	return texts, nil
+}
+
+// asTexts flattens arrays, and reports false for a table or a date.
+func asTexts(value any) (texts []string, ok bool) {
+	switch value := value.(type) {
+	case string, bool, int64, float64:
+		return []string{fmt.Sprint(value)}, true
+	case []any:
+		for _, element := range value {
+			more, ok := asTexts(element)
+			if !ok {
+				return nil, false
+			}
+			texts = append(texts, more...)
+		}
+		return texts, true
+	}
+	return nil, false
 }

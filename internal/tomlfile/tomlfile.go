@@ -1,107 +1,39 @@
-// Package tomlfile reads TOML at a cost in proportion to its size.
+// Package tomlfile reads TOML with line numbers, at a cost in proportion to its
+// size. BurntSushi/toml does all the decoding, but does not tell where a value is.
+//
+// Start with [Parse], which gives each value its line. To edit the text, use
+// [Decode] for the values and [Layout] for their offsets.
 package tomlfile
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/BurntSushi/toml"
 )
 
-// TooDeep is the message of the [toml.ParseError] for text that passes a limit.
+// A SyntaxError is the error for text that is not TOML, or that passes a limit.
+type SyntaxError struct {
+	Line    int
+	Message string // it may quote the text
+	LastKey string // the key that was being read, if any
+}
+
+func (e *SyntaxError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
+
+// TooDeep is the Message for text that passes a limit.
 const TooDeep = "this is nested too deeply, or has too many keys below a long name"
 
-// The library recurses for each level, and keeps the whole path of every key. So
-// a few hundred kilobytes could take gigabytes.
-const (
-	maxDepth = 64
-
-	// The paths together may take freeBytes, and bytesPerByte for each of the text.
-	freeBytes    = 8 << 20
-	bytesPerByte = 16
-	bytesPerPart = 16 // a string's header
-)
-
-// Decode is [toml.Decode], but first refuses text that would cost too much.
-func Decode(text string, v any) (toml.MetaData, error) {
-	if at, found := excess(text); found {
-		return toml.MetaData{}, toml.ParseError{Message: TooDeep, Position: toml.Position{Line: 1 + strings.Count(text[:at], "\n")}}
+// Decode returns the top-level table of text, or a [*SyntaxError].
+func Decode(text string) (map[string]any, error) {
+	if at, found := overLimit(text); found {
+		return nil, &SyntaxError{Line: 1 + strings.Count(text[:at], "\n"), Message: TooDeep}
 	}
-	return toml.Decode(text, v)
-}
-
-// A path is the size of a key with the tables and arrays around it.
-type path struct{ depth, bytes int }
-
-// A container is an open array or inline table.
-type container struct {
-	path
-	table bool
-}
-
-// excess returns the offset at which text passes a limit. It need be right only
-// as far as the text is valid, since the library stops there.
-func excess(text string) (at int, found bool) {
-	var header, current path
-	var open []container
-	budget, inKey := freeBytes+bytesPerByte*len(text), true
-	endPart := func() {
-		current = path{current.depth + 1, current.bytes + bytesPerPart}
-		budget -= current.bytes
+	values := map[string]any{}
+	_, err := toml.Decode(text, &values)
+	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+		return nil, &SyntaxError{Line: syntax.Position.Line, Message: syntax.Message, LastKey: syntax.LastKey}
 	}
-	for i, size := 0, 0; i < len(text); i += size {
-		size = tokenSize(text[i:])
-		switch c, top := text[i], len(open) == 0; {
-		case c == '\n' && top:
-			current, inKey = header, true
-		case c == '[' && top && inKey:
-			current = path{}
-		case c == ']' && top && inKey:
-			endPart()
-			header, inKey = current, false
-		case c == '[' || c == '{':
-			if inKey = c == '{'; !inKey {
-				current.depth++
-			}
-			open = append(open, container{current, inKey})
-		case (c == ']' || c == '}') && !top:
-			open, inKey = open[:len(open)-1], false
-		case c == ',' && !top:
-			current, inKey = open[len(open)-1].path, open[len(open)-1].table
-		case (c == '.' || c == '=') && inKey:
-			endPart()
-			inKey = c == '.'
-		case inKey && c > ' ' && c != '#':
-			current.bytes += size
-		}
-		if max(current.depth, len(open)) > maxDepth || budget < 0 {
-			return i, true
-		}
-	}
-	return 0, false
-}
-
-// tokenSize returns the length of the string or comment that text starts with, or 1.
-func tokenSize(text string) int {
-	quote := text[:1]
-	switch {
-	case quote == "#":
-		comment, _, _ := strings.Cut(text, "\n")
-		return len(comment)
-	case quote != `"` && quote != "'":
-		return 1
-	case strings.HasPrefix(text, `"""`), strings.HasPrefix(text, "'''"):
-		quote = text[:3]
-	}
-	for i := len(quote); i < len(text); i++ {
-		switch {
-		case text[i] == '\\' && quote[0] == '"':
-			i++
-		case !strings.HasPrefix(text[i:], quote):
-		case len(quote) == 1:
-			return i + 1
-		default: // its last characters may be quotes
-			return len(text) - len(strings.TrimLeft(text[i:], quote))
-		}
-	}
-	return len(text)
+	return values, err
 }

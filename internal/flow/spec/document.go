@@ -4,11 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
-	"sync"
-
-	"github.com/BurntSushi/toml"
+	"slices"
 
 	"sbx/internal/hint"
 	"sbx/internal/text/textfile"
@@ -56,31 +52,25 @@ type document struct {
 }
 
 func parse(file, text string) (*document, error) {
-	var values map[string]any
-	if _, err := tomlfile.Decode(text, &values); err != nil {
-		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
-			err = fmt.Errorf("%s:%d: %s", file, syntax.Position.Line, syntax.Message)
-		}
-		return nil, hint.With(err, cmp.Or(textfile.Diagnose(text),
+	root, err := tomlfile.Parse(text)
+	if syntax, ok := errors.AsType[*tomlfile.SyntaxError](err); ok {
+		err = hint.With(fmt.Errorf("%s:%d: %s", file, syntax.Line, syntax.Message), cmp.Or(textfile.Diagnose(text),
 			`the file is TOML: text goes in quotes, as in timeout = "10m", and each stage starts with [[stage]]`))
 	}
-	lines := locate(text)
-	newTable := func(n int, values map[string]any) table {
-		t := table{place{file, cmp.Or(lines[spot{n, ""}], 1)}, map[string]field{}}
-		for key, value := range values {
-			t.fields[key] = field{place{file, cmp.Or(lines[spot{n, key}], t.line)}, key, value}
-		}
-		return t
+	if err != nil {
+		return nil, err
 	}
-	d := &document{top: newTable(0, values)}
-	stages, ok := values["stage"].([]map[string]any)
-	if !ok && d.top.has("stage") {
-		return nil, hint.With(fmt.Errorf("%s:%d: this is not how a stage starts", file, d.top.at("stage").line),
-			"start each with the line [[stage]], in double brackets")
-	}
+	d := &document{top: newTable(file, root)}
 	delete(d.top.fields, "stage")
-	for i, stage := range stages {
-		d.stages = append(d.stages, newTable(i+1, stage))
+	if i := slices.IndexFunc(root.Children, func(it tomlfile.Item) bool { return it.Key == "stage" }); i >= 0 {
+		stages := root.Children[i]
+		if _, ok := stages.Value.([]map[string]any); !ok {
+			return nil, hint.With(fmt.Errorf("%s:%d: this is not how a stage starts", file, stages.Line),
+				"start each with the line [[stage]], in double brackets")
+		}
+		for _, stage := range stages.Children {
+			d.stages = append(d.stages, newTable(file, stage))
+		}
 	}
 	if d.top.has("denied_commands") {
 		d.denied = []field{d.top.fields["denied_commands"]}
@@ -88,62 +78,10 @@ func parse(file, text string) (*document, error) {
 	return d, nil
 }
 
-// A spot is a key of the nth stage, or of the top if n is 0. The key "" is the
-// stage's header.
-type spot struct {
-	n   int
-	key string
-}
-
-// tokens matches strings, comments, brackets and line ends: enough to tell
-// where a statement of valid TOML ends.
-var tokens = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?s)"""(?:\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*|[\[\]{}\n]`)
-})
-
-// locate finds the line of each key in valid TOML. The library keeps one
-// position for the same key of all stages, so it gets a statement at a time.
-func locate(text string) map[spot]int {
-	lines, stage, line := map[spot]int{}, 0, 1
-	nested := false // below a header such as [stage.schema]
-	note := func(s spot) { lines[s] = cmp.Or(lines[s], line) }
-	for _, statement := range statements(text) {
-		if meta, err := toml.Decode(statement, new(map[string]any)); err == nil && len(meta.Keys()) > 0 {
-			key, header := meta.Keys()[0], strings.HasPrefix(strings.TrimSpace(statement), "[")
-			switch {
-			case !header && !nested:
-				note(spot{stage, key[0]})
-			case !header:
-			case key[0] != "stage":
-				note(spot{0, key[0]})
-				nested = true
-			case len(key) > 1:
-				note(spot{stage, key[1]})
-				nested = true
-			default:
-				stage, nested = stage+1, false
-				note(spot{0, "stage"})
-				note(spot{stage, ""})
-			}
-		}
-		line += strings.Count(statement, "\n")
+func newTable(file string, it tomlfile.Item) table {
+	t := table{place{file, it.Line}, map[string]field{}}
+	for _, child := range it.Children {
+		t.fields[child.Key] = field{place{file, child.Line}, child.Key, child.Value}
 	}
-	return lines
-}
-
-func statements(text string) (all []string) {
-	start, depth := 0, 0
-	for _, token := range tokens().FindAllStringIndex(text, -1) {
-		switch text[token[0]] {
-		case '[', '{':
-			depth++
-		case ']', '}':
-			depth--
-		case '\n':
-			if depth == 0 {
-				all, start = append(all, text[start:token[1]]), token[1]
-			}
-		}
-	}
-	return append(all, text[start:])
+	return t
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/BurntSushi/toml"
 )
 
 func numbered(format string, n int) string {
@@ -36,8 +34,8 @@ func TestCostlyShapesAreRefused(t *testing.T) {
 		"long inline name":  long + " = {" + numbered("k%d=1,", 1000) + "}",
 	} {
 		for _, opening := range openings {
-			_, err := Decode(opening+"\n"+text, new(any))
-			if syntax, _ := errors.AsType[toml.ParseError](err); syntax.Message != TooDeep || syntax.Position.Line < 2 {
+			_, err := Decode(opening + "\n" + text)
+			if syntax, ok := errors.AsType[*SyntaxError](err); !ok || syntax.Message != TooDeep || syntax.Line < 2 {
 				t.Errorf("%s after %q: got %.200v", name, opening, err)
 			}
 		}
@@ -55,7 +53,7 @@ func TestOrdinaryShapesAreRead(t *testing.T) {
 		numbered("[[stage]]\nschema.properties.p%d.type = 'string'\n", 1000),
 		numbered("[projects.'/"+strings.Repeat("d", 4000)+"%d']\ntrust_level = 'trusted'\n", 100),
 	}, openings...) {
-		if _, err := Decode(text, new(any)); err != nil {
+		if _, err := Decode(text); err != nil {
 			t.Errorf("%.80q: %.200v", text, err)
 		}
 	}
