@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -11,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"sbx/internal/config"
+	"sbx/internal/fstree"
+	"sbx/internal/statefile"
 )
 
 // newName names an inbox. Names sort by age.
@@ -21,51 +22,12 @@ func newName() string {
 	return time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:8])
 }
 
-// takeTurn waits until nobody else makes, collects or clears an inbox. Closing
-// the file ends the turn.
-func takeTurn(paths config.Paths) (*os.File, error) {
-	path := filepath.Join(inboxes(paths), "turn.lock")
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+// lockInboxes waits until nobody else makes, collects or clears an inbox.
+func lockInboxes(paths config.Paths) (*statefile.Handle, error) {
+	if err := os.MkdirAll(inboxes(paths), 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := f.Close(); err != nil {
-		return nil, err
-	}
-	return lock(path, 0)
-}
-
-// lock takes an exclusive lock, which the kernel drops if we are killed.
-func lock(path string, flags int) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_RDWR, 0)
-	if err != nil {
-		return nil, err
-	}
-	return lockOrClose(f, flags)
-}
-
-// tryLockDir is for a lock that shows a process to be alive. Unlike a file, a
-// directory in use is not deleted as stale.
-func tryLockDir(path string) (*os.File, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	return lockOrClose(f, unix.LOCK_NB)
-}
-
-func lockOrClose(f *os.File, flags int) (*os.File, error) {
-	for {
-		switch err := unix.Flock(int(f.Fd()), unix.LOCK_EX|flags); {
-		case err == nil:
-			return f, nil
-		case !errors.Is(err, unix.EINTR):
-			return nil, errors.Join(os.NewSyscallError("flock", err), f.Close())
-		}
-	}
+	return statefile.Lock(context.Background(), filepath.Join(inboxes(paths), "turn.lock"), statefile.Exclusive|statefile.Create)
 }
 
 // list returns up to limit entries of dir, in the order of their names.
@@ -86,7 +48,7 @@ func list(dir string, limit int) ([]fs.DirEntry, error) {
 // read returns the start of a regular file. It follows no link and waits for no
 // pipe, whatever has been put at path meanwhile.
 func read(path string, limit int64) ([]byte, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	f, err := os.OpenFile(path, fstree.ReadFlags, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -103,27 +65,5 @@ func (f folder) clear() error {
 	if err := os.Remove(f.binding()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if os.RemoveAll(string(f)) == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(string(f))
-	if err != nil {
-		return err
-	}
-	unlockFolders(root)
-	return errors.Join(root.Close(), os.RemoveAll(string(f)))
-}
-
-// unlockFolders gives us back the rights to the folders below root, as far as it can.
-func unlockFolders(root *os.Root) {
-	entries, _ := fs.ReadDir(root.FS(), ".")
-	for _, entry := range entries {
-		if !entry.IsDir() || root.Chmod(entry.Name(), 0o700) != nil {
-			continue
-		}
-		if below, err := root.OpenRoot(entry.Name()); err == nil {
-			unlockFolders(below)
-			_ = below.Close()
-		}
-	}
+	return fstree.Remove(string(f))
 }

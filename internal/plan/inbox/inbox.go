@@ -3,7 +3,7 @@
 //
 // An inbox is a folder in sbx's state. The sandbox can write only its drop:
 //
-//	binding.json  the root, and what the run could not see; locked while the run lasts
+//	binding.json  the root, and what the run could not see
 //	drop/         $SBX_INBOX
 //	replies/      $SBX_INBOX_REPLIES, read-only inside
 //	taken/N/NAME  a file that has left the drop, until its result is written
@@ -12,15 +12,12 @@ package inbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"sbx/internal/audit"
 	"sbx/internal/config"
@@ -73,8 +70,8 @@ func convert[To, From string | []byte](names []From) []To {
 
 // origin returns what the inbox vouches for.
 func (f folder) origin() (store.Origin, error) {
-	var b binding
-	if err := load(f.binding(), &b); err != nil {
+	b, err := statefile.ReadJSON[binding](f.binding(), format)
+	if err != nil {
 		return store.Origin{}, err
 	}
 	if b.Format != format || len(b.Root) == 0 {
@@ -87,7 +84,7 @@ func (f folder) origin() (store.Origin, error) {
 type Inbox struct {
 	paths  config.Paths
 	folder folder
-	live   *os.File // the folder, locked; nil unless prepared
+	lease  *statefile.Handle // on the folder; nil unless prepared
 }
 
 // New returns an inbox that Prepare has yet to make.
@@ -109,11 +106,11 @@ func (in *Inbox) Prepare(_ context.Context, p plan.Project) (sandbox.Layout, err
 }
 
 func (in *Inbox) create(p plan.Project) error {
-	turn, err := takeTurn(in.paths)
+	lock, err := lockInboxes(in.paths)
 	if err != nil {
 		return err
 	}
-	defer turn.Close()
+	defer lock.Unlock()
 	parent, err := filepath.EvalSymlinks(inboxes(in.paths)) // the launcher follows no link
 	if err != nil {
 		return err
@@ -124,11 +121,11 @@ func (in *Inbox) create(p plan.Project) error {
 			return err
 		}
 	}
-	if err := save(f.binding(), binding{format, []byte(p.Root), convert[[]byte](p.Hidden), convert[[]byte](p.Protected)}); err != nil {
+	if err := statefile.WriteJSON(f.binding(), binding{format, []byte(p.Root), convert[[]byte](p.Hidden), convert[[]byte](p.Protected)}); err != nil {
 		return err
 	}
 	in.folder = f
-	in.live, err = tryLockDir(string(f))
+	in.lease, err = statefile.Lease(f).Acquire()
 	return err
 }
 
@@ -136,15 +133,18 @@ func (in *Inbox) create(p plan.Project) error {
 // returns the results of all the run's files, also of those that a worker took.
 // After an error, the rest is left for the worker.
 func (in *Inbox) Finish(d *store.Desk, id audit.RunID) ([]Result, error) {
-	if in.live == nil {
+	if in.lease == nil {
 		return nil, nil
 	}
-	defer func() { _, in.live = in.live.Close(), nil }()
-	turn, err := takeTurn(in.paths)
+	defer func() {
+		in.lease.Unlock()
+		in.lease = nil
+	}()
+	lock, err := lockInboxes(in.paths)
 	if err != nil {
 		return nil, err
 	}
-	defer turn.Close()
+	defer lock.Unlock()
 	c := collector{folder: in.folder, submit: d.Submit, aside: setAside(in.paths), run: id, ended: true}
 	failure := c.collect()
 	results, err := in.folder.allResults()
@@ -178,50 +178,29 @@ func Collect(paths config.Paths, d *store.Desk) ([]Result, error) {
 
 // visit collects from the inbox of another process, which may have been killed.
 func (c *collector) visit(paths config.Paths) error {
-	turn, err := takeTurn(paths)
+	lock, err := lockInboxes(paths)
 	if err != nil {
 		return err
 	}
-	defer turn.Close()
-	probe, err := tryLockDir(string(c.folder))
+	defer lock.Unlock()
+	lease, err := statefile.Lease(c.folder).Acquire()
 	if err == nil {
-		defer probe.Close()
-		probe, err = lock(c.folder.binding(), unix.LOCK_NB) // what a run of an earlier sbx holds
+		defer lease.Unlock()
+		_, err = os.Stat(c.folder.binding())
 	}
 	switch {
-	case errors.Is(err, unix.EWOULDBLOCK):
+	case errors.Is(err, statefile.ErrLocked):
 		return c.collect()
 	case errors.Is(err, fs.ErrNotExist): // half made, or half cleared
 		return c.folder.clear()
 	case err != nil:
 		return err
-	default:
-		defer probe.Close()
 	}
 	c.ended = true
 	if err := c.collect(); err != nil {
 		return err
 	}
 	return c.folder.clear()
-}
-
-func save[T any](path string, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return statefile.Write(path, data, 0o600)
-}
-
-func load[T any](path string, value *T) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, value); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	return nil
 }
 
 func (f folder) uncollected(cause error) error {

@@ -177,7 +177,7 @@ func TestAKilledCollectorSubmitsOnce(t *testing.T) {
 		if err := c.collect(); !errors.Is(err, killed) {
 			t.Fatal(err)
 		}
-		r.must(r.box.live.Close()) // as when the run is killed
+		r.box.lease.Unlock() // as when the run is killed
 		r.collect()
 		r.plans(1)
 		if exists(string(r.box.folder)) {

@@ -15,7 +15,7 @@ func TestALiveInboxStaysWithoutItsBinding(t *testing.T) {
 		t.Errorf("the inbox of a live run was cleared: %v", err)
 	}
 
-	r.must(r.box.live.Close())
+	r.box.lease.Unlock()
 	r.collect()
 	if _, err := os.Stat(string(r.box.folder)); err == nil {
 		t.Error("the inbox of a dead run was kept")
@@ -27,14 +27,14 @@ func TestNoDeletedFileAdmitsASecondWorker(t *testing.T) {
 	w := &Worker{Paths: r.paths}
 	first, err := w.start()
 	r.must(err)
-	defer first.Close()
+	defer first.Unlock()
 	files, err := filepath.Glob(w.file("*"))
 	r.must(err)
 	for _, file := range files {
 		r.must(os.Remove(file))
 	}
 	if second, err := w.start(); err == nil {
-		second.Close()
+		second.Unlock()
 		t.Error("a second worker started")
 	}
 }

@@ -82,7 +82,7 @@ func (c *collector) record(place string, r Result) error {
 	if strings.ToValidUTF8(r.Name, "") != r.Name {
 		stored.Name = printable.Line(r.Name)
 	}
-	if err := save(filepath.Join(c.folder.results(), place), stored); err != nil {
+	if err := statefile.WriteJSON(filepath.Join(c.folder.results(), place), stored); err != nil {
 		return err
 	}
 	c.fresh = append(c.fresh, r)
@@ -90,9 +90,7 @@ func (c *collector) record(place string, r Result) error {
 }
 
 func (f folder) result(place string) (Result, error) {
-	var r Result
-	err := load(filepath.Join(f.results(), place), &r)
-	return r, err
+	return statefile.ReadJSON[Result](filepath.Join(f.results(), place), format)
 }
 
 func (f folder) allResults() ([]Result, error) {

@@ -10,12 +10,11 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
 	"sbx/internal/plan/store"
+	"sbx/internal/statefile"
 )
 
 const (
@@ -57,11 +56,11 @@ func (w *Worker) file(name string) string { return filepath.Join(w.Paths.State, 
 
 // Run works until ctx ends.
 func (w *Worker) Run(ctx context.Context) error {
-	only, err := w.start()
+	lease, err := w.start()
 	if err != nil {
 		return err
 	}
-	defer only.Close()
+	defer lease.Unlock()
 	w.Say("watching for plans")
 	for {
 		w.complain(w.pass(ctx))
@@ -75,22 +74,22 @@ func (w *Worker) Run(ctx context.Context) error {
 
 // Once does what can be done now, and waits for nothing.
 func (w *Worker) Once(ctx context.Context) error {
-	only, err := w.start()
+	lease, err := w.start()
 	if err != nil {
 		return err
 	}
-	defer only.Close()
+	defer lease.Unlock()
 	w.memory.Notified = time.Time{} // there may be no later pass
 	return w.pass(ctx)
 }
 
-// start makes this the only worker, until the file is closed.
-func (w *Worker) start() (*os.File, error) {
+// start makes this the only worker, for as long as it holds the lease.
+func (w *Worker) start() (*statefile.Handle, error) {
 	if err := os.MkdirAll(w.file(""), 0o700); err != nil {
 		return nil, err
 	}
-	only, err := tryLockDir(w.file(""))
-	if errors.Is(err, unix.EWOULDBLOCK) {
+	lease, err := statefile.Lease(w.file("")).Acquire()
+	if errors.Is(err, statefile.ErrLocked) {
 		return nil, hint.With(errors.New("another worker is running"), "one is enough: it serves every inbox")
 	} else if err != nil {
 		return nil, err
@@ -98,18 +97,25 @@ func (w *Worker) start() (*os.File, error) {
 	if w.now == nil {
 		w.now = time.Now
 	}
-	w.memory = memory{Format: format, Seen: map[store.ID]bool{}, Attempts: map[store.ID]tries{}}
-	err = load(w.file("memory.json"), &w.memory)
-	if err == nil && (w.memory.Format != format || w.memory.Seen == nil || w.memory.Attempts == nil) {
-		err = fmt.Errorf("%s is damaged, or from a newer sbx", w.file("memory.json"))
+	if w.memory, err = readMemory(w.file("memory.json")); err != nil {
+		lease.Unlock()
+		return nil, hint.With(err, "delete it: it holds only counts of attempts and messages")
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.Join(hint.With(err, "delete it: it holds only counts of attempts and messages"), only.Close())
-	}
-	return only, nil
+	return lease, nil
 }
 
-func (w *Worker) remember() error { return save(w.file("memory.json"), w.memory) }
+func readMemory(path string) (memory, error) {
+	m, err := statefile.ReadJSON[memory](path, format)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return memory{Format: format, Seen: map[store.ID]bool{}, Attempts: map[store.ID]tries{}}, nil
+	case err == nil && (m.Format != format || m.Seen == nil || m.Attempts == nil):
+		return m, fmt.Errorf("%s is damaged, or from a newer sbx", path)
+	}
+	return m, err
+}
+
+func (w *Worker) remember() error { return statefile.WriteJSON(w.file("memory.json"), w.memory) }
 
 func (w *Worker) sayf(format string, args ...any) { w.Say(fmt.Sprintf(format, args...)) }
 

@@ -9,11 +9,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
+	"sbx/internal/statefile"
 )
 
 // content reads the files of both trees. It keeps its first error in err, after
@@ -157,14 +157,5 @@ func (c *content) copyToBlob(n *node) (string, error) {
 		return "", err
 	}
 	defer from.Close()
-	to, err := os.CreateTemp(c.blobs, "new")
-	if err != nil {
-		return "", err
-	}
-	c.fail(fstree.CopyFile(c.ctx, to, from))
-	sum := c.hash(io.NewSectionReader(to, 0, n.Size))
-	if err := errors.Join(c.err, to.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(to.Name()))
-	}
-	return sum, os.Rename(to.Name(), filepath.Join(c.blobs, sum))
+	return statefile.PutBlob(c.ctx, c.blobs, func(to *os.File) error { return fstree.CopyFile(c.ctx, to, from) })
 }

@@ -7,7 +7,6 @@
 package stage
 
 import (
-	"bufio"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -19,6 +18,7 @@ import (
 
 	"sbx/internal/fstree"
 	"sbx/internal/plan"
+	"sbx/internal/statefile"
 )
 
 // A Kind is a way to make the stand-in.
@@ -170,16 +170,12 @@ func nextTick(dir string) (int64, error) {
 }
 
 func (s *Stage) save() error {
-	name := filepath.Join(s.dir, recordName)
-	f, err := os.OpenFile(name+".new", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	root, err := os.OpenRoot(s.dir)
 	if err != nil {
 		return err
 	}
-	w := bufio.NewWriter(f)
-	if err := errors.Join(gob.NewEncoder(w).Encode(s.record), w.Flush(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), name)
+	defer root.Close()
+	return statefile.WriteIn(root, recordName, 0o600, func(f *os.File) error { return gob.NewEncoder(f).Encode(s.record) })
 }
 
 // Remove deletes the stage's folder, whatever modes the command left in it.
