@@ -82,24 +82,6 @@ func planLogCommand() *cli.Command {
 	}
 }
 
-type planEventJSON struct {
-	Time       string              `json:"time"`
-	Plan       string              `json:"plan"`
-	Event      audit.PlanEventKind `json:"event"`
-	Root       string              `json:"root"`
-	Run        audit.RunID         `json:"run"`
-	Digest     string              `json:"digest"`
-	Detail     string              `json:"detail"`
-	Operations []planOperationJSON `json:"operations,omitempty"`
-}
-
-type planOperationJSON struct {
-	Number int    `json:"number"`
-	Op     string `json:"op"`
-	Path   string `json:"path"`
-	To     string `json:"to,omitempty"`
-}
-
 func printPlanLog(c *cli.Context) error {
 	if c.NArg() > 1 {
 		return usagef(c, "unexpected argument %q", c.Args().Get(1))
@@ -141,13 +123,7 @@ func printPlanLog(c *cli.Context) error {
 }
 
 func printPlanEventsJSON(c *cli.Context, events []audit.PlanEvent, applied []audit.PlanOperation) error {
-	for _, e := range events {
-		line := planEventJSON{logTime(e.Time), e.Plan, e.Kind, e.Root, e.Run, e.Digest, e.Detail, nil}
-		if e.Kind == audit.PlanApplied {
-			for _, o := range applied {
-				line.Operations = append(line.Operations, planOperationJSON(o))
-			}
-		}
+	for _, line := range store.HistoryJSON(events, applied) {
 		if err := printJSON(c.App.Writer, line); err != nil {
 			return err
 		}

@@ -56,7 +56,10 @@ func planApproveCommand() *cli.Command {
 		Description: "Approval holds for the plan's present content only.\n\nExample: sbx plan approve m4x7qk",
 		Flags:       []cli.Flag{digestFlag()},
 		Action: onPlan(func(c *cli.Context, d *store.Desk, r store.Record) error {
-			if err := approvePlan(c, d, r); err != nil {
+			if err := checkApproval(c, d, r); err != nil {
+				return err
+			}
+			if err := d.Approve(r.ID, c.String("digest")); err != nil {
 				return err
 			}
 			sayf(c, "approved plan %s in %s: %s", r.ID, r.Root, describeTotals(r.Totals))
@@ -65,16 +68,15 @@ func planApproveCommand() *cli.Command {
 	}
 }
 
-func approvePlan(c *cli.Context, d *store.Desk, r store.Record) error {
+// checkApproval fails unless the command line says for certain which plan is approved.
+func checkApproval(c *cli.Context, d *store.Desk, r store.Record) error {
 	if c.IsSet("digest") && c.String("digest") == "" { // such as an unset variable
 		return usagef(c, "the value of --digest is empty")
 	}
 	if store.ID(c.Args().First()) == store.Last && !c.IsSet("digest") {
-		if err := d.ConfirmLast(r); err != nil {
-			return err
-		}
+		return d.ConfirmLast(r)
 	}
-	return d.Approve(r.ID, c.String("digest"))
+	return nil
 }
 
 func planRejectCommand() *cli.Command {

@@ -6,11 +6,9 @@ import (
 
 	"sbx/internal/ask"
 	"sbx/internal/audit"
-	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/fork"
 	"sbx/internal/plan/store"
-	"sbx/internal/sandbox"
 	"sbx/internal/web/access"
 )
 
@@ -77,22 +75,27 @@ func (s *Server) now(*http.Request) (reply, error) {
 	}), nil
 }
 
-// openPlans returns the plans that could still be applied, oldest first.
+// openPlans returns the plans that could still be applied, oldest first. The page
+// polls this, so the store is opened only if there is something to recover.
 func (s *Server) openPlans() (open []store.Record, warnings []string) {
-	settings, err := config.Load(s.Paths.File()) // as they are now, since opening the desk may finish a plan
+	records, interrupted, err := store.Peek(s.Paths)
+	if interrupted {
+		records, warnings, err = s.recoverPlans()
+	}
 	if err != nil {
 		return nil, []string{err.Error()}
 	}
-	d, err := store.Open(s.Paths, settings, sandbox.DescribeProject)
+	return slices.DeleteFunc(records, func(r store.Record) bool { return !r.State.Open() }), warnings
+}
+
+func (s *Server) recoverPlans() (records []store.Record, notices []string, err error) {
+	d, err := s.openStore()
 	if err != nil {
-		return nil, []string{err.Error()}
+		return nil, nil, err
 	}
 	defer d.Close()
-	records, err := d.List()
-	if err != nil {
-		return nil, []string{err.Error()}
-	}
-	return slices.DeleteFunc(records, func(r store.Record) bool { return !r.State.Open() }), d.Notices()
+	records, err = d.List()
+	return records, d.Notices(), err
 }
 
 // listOf converts items. It never returns nil, which JSON would show as null.

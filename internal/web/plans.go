@@ -42,15 +42,20 @@ func (s *Server) planRoutes() []route {
 	}
 }
 
-// atDesk opens the desk for one request, as a command would: with the settings
-// as they are now, so that a root which was withdrawn is closed at once.
+// openStore opens the store as a command would: with the settings as they are now,
+// so that a root which was withdrawn is closed at once.
+func (s *Server) openStore() (*store.Desk, error) {
+	settings, err := config.Load(s.Paths.File())
+	if err != nil {
+		return nil, err
+	}
+	return store.Open(s.Paths, settings, sandbox.DescribeProject)
+}
+
+// atDesk opens the store for one request.
 func (s *Server) atDesk(act func(*http.Request, *store.Desk) (reply, error)) func(*http.Request) (reply, error) {
 	return func(r *http.Request) (reply, error) {
-		settings, err := config.Load(s.Paths.File())
-		if err != nil {
-			return reply{}, deskFailure(r, err)
-		}
-		d, err := store.Open(s.Paths, settings, sandbox.DescribeProject)
+		d, err := s.openStore()
 		if err != nil {
 			return reply{}, deskFailure(r, err)
 		}
@@ -190,11 +195,7 @@ func (s *Server) announcePlan(ctx context.Context, d *store.Desk, record store.R
 	if !notify.Wanted(s.Settings, notify.Plan) {
 		return nil
 	}
-	records, err := d.List()
-	earlier := func(other store.Record) bool {
-		return other.Origin.Kind == store.API && other.State == store.Pending && other.Number < record.Number
-	}
-	if err != nil || slices.ContainsFunc(records, earlier) {
+	if first, err := d.IsFirstPendingFromAPI(record); !first {
 		return err
 	}
 	return notify.Send(ctx, s.Paths, s.Settings, os.Getenv, notify.Message{

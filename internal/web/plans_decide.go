@@ -67,11 +67,7 @@ func applyPlan(r *http.Request, d *store.Desk, record store.Record) (reply, erro
 	if err := body.read(r, &body, record); err != nil {
 		return reply{}, err
 	}
-	// A plan in the wrong state gets Apply's words for that.
-	if err := d.Approve(record.ID, body.Digest); err != nil && (record.State.Open() || !errors.Is(err, store.ErrState)) {
-		return reply{}, err
-	}
-	if err := d.Apply(context.WithoutCancel(r.Context()), record.ID, nil); err != nil {
+	if err := d.ApproveAndApply(context.WithoutCancel(r.Context()), record, body.Digest, nil); err != nil {
 		return reply{}, err
 	}
 	return planNow(d, record.ID)

@@ -24,11 +24,11 @@ func (d *Desk) Apply(ctx context.Context, id ID, progress func(done, total int))
 			return err
 		}
 	}
-	t, err := d.takeTurn(ctx, r)
+	lock, err := d.lockAndRecover(ctx, r)
 	if err != nil {
 		return err
 	}
-	defer t.end()
+	defer lock.unlock()
 
 	review, err := d.Review(r.ID)
 	if err != nil {
@@ -44,6 +44,15 @@ func (d *Desk) Apply(ctx context.Context, id ID, progress func(done, total int))
 	return d.conclude(r, apply.Apply(ctx, apply.Job{
 		Root: r.Root, Dir: f.work(), Blobs: f.blobs(), Steps: review.Report.Steps, Base: review.Report.Base, Progress: progress,
 	}))
+}
+
+// ApproveAndApply is Approve and then Apply, for the plan that r describes.
+func (d *Desk) ApproveAndApply(ctx context.Context, r Record, digest string, progress func(done, total int)) error {
+	// A plan in the wrong state gets Apply's message for that.
+	if err := d.Approve(r.ID, digest); err != nil && (r.State.Open() || !errors.Is(err, ErrState)) {
+		return err
+	}
+	return d.Apply(ctx, r.ID, progress)
 }
 
 // begin marks the plan as being applied. The rule is asked and charged under one
@@ -95,11 +104,11 @@ func (d *Desk) Rollback(ctx context.Context, id ID, force bool, progress func(do
 		return nil, err
 	}
 	d.requestRollback(r)
-	t, err := d.takeTurn(ctx, r)
+	lock, err := d.lockAndRecover(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	defer t.end()
+	defer lock.unlock()
 	root, err := openRoot(r.Root)
 	if err != nil {
 		return nil, err

@@ -88,3 +88,37 @@ func (r Review) show(root *os.Root, full bool) Shown {
 		r.LeftOutDir, append([]string{}, r.Kept...),
 	}
 }
+
+// EventJSON is an event in the life of a plan, as `sbx plan log` prints it.
+type EventJSON struct {
+	Time       string              `json:"time"`
+	Plan       string              `json:"plan"`
+	Event      audit.PlanEventKind `json:"event"`
+	Root       string              `json:"root"`
+	Run        audit.RunID         `json:"run"`
+	Digest     string              `json:"digest"`
+	Detail     string              `json:"detail"`
+	Operations []OperationJSON     `json:"operations,omitempty"`
+}
+
+// OperationJSON is an operation that was applied.
+type OperationJSON struct {
+	Number int    `json:"number"`
+	Op     string `json:"op"`
+	Path   string `json:"path"`
+	To     string `json:"to,omitempty"`
+}
+
+// HistoryJSON returns the public form of what History returns.
+func HistoryJSON(events []audit.PlanEvent, applied []audit.PlanOperation) []EventJSON {
+	list := make([]EventJSON, len(events))
+	for i, e := range events {
+		list[i] = EventJSON{audit.Timestamp(e.Time), e.Plan, e.Kind, e.Root, e.Run, e.Digest, e.Detail, nil}
+		if e.Kind == audit.PlanApplied {
+			for _, o := range applied {
+				list[i].Operations = append(list[i].Operations, OperationJSON(o))
+			}
+		}
+	}
+	return list
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"sbx/internal/config"
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 )
 
@@ -48,7 +49,7 @@ func NoteAttempt(paths config.Paths, dir, project string) error {
 		a.Dir = escape(dir)
 		return writeStored(d.attemptFile(dir), a)
 	}
-	if within(project, dir) || d.holdsHome(dir) {
+	if fstree.Within(dir, project) || d.holdsHome(dir) {
 		return save(project)
 	}
 	return errors.Join(save(project), save(dir))
@@ -79,11 +80,11 @@ func (d *Desk) Last(dir string) (r Record, own bool, err error) {
 
 // lastIn returns the newest plan of dir's project, and any attempt that came after it.
 func (d *Desk) lastIn(dir string) (r Record, own bool, later *attempt, err error) {
-	newest, err := d.last()
+	records, err := d.List()
 	if err != nil {
 		return Record{}, false, nil, err
 	}
-	records, err := d.List()
+	newest, err := newestOf(records)
 	if err != nil {
 		return Record{}, false, nil, err
 	}
@@ -126,7 +127,7 @@ func (d *Desk) projectsOf(r Record) []string {
 	switch from := r.Origin.Root; {
 	case r.Origin.Kind != Host || d.holdsHome(from):
 		return []string{r.Root}
-	case within(from, r.Root):
+	case fstree.Within(r.Root, from):
 		return []string{from}
 	default:
 		return []string{from, r.Root}

@@ -3,98 +3,73 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/statefile"
 )
 
-// Every lock is a flock, which ends with its process: so one that can be taken
-// shows that whoever left work behind is dead.
-
-// A wait on flock cannot be cancelled, so a wait for a turn is made of tries.
+// retryEvery is how often a wait for a tree tries its locks.
 const retryEvery = 20 * time.Millisecond
 
-var errTaken = errors.New("the lock is taken")
-
-// lock opens path and locks it, until the file is closed.
-func lock(path string, flag, how int) (*os.File, error) {
-	f, err := os.OpenFile(path, flag, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(f.Fd()), how)
-	}
-	if err == nil {
-		return f, nil
-	}
-	f.Close()
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, errTaken
-	}
-	return nil, fmt.Errorf("cannot lock %s: %w", path, err)
-}
-
-func (d *Desk) lockNamed(name string, how int) (*os.File, error) {
-	return lock(filepath.Join(d.dir, locksFolder, name), os.O_RDWR|os.O_CREATE, how)
-}
+func (d *Desk) lockFile(name string) string { return filepath.Join(d.dir, locksFolder, name) }
 
 // exclusively runs f, which must be brief, while nobody else changes a record.
 func (d *Desk) exclusively(f func() error) error {
-	held, err := d.lockNamed("records", unix.LOCK_EX)
+	lock, err := statefile.Lock(context.Background(), d.lockFile("records"), statefile.Exclusive|statefile.Create)
 	if err != nil {
 		return err
 	}
-	defer held.Close()
+	defer lock.Unlock()
 	return f()
 }
 
-// A turn is the sole right to change a tree. It is an exclusive lock for the
-// root and a shared one for each folder above, so that nested roots take turns
-// and others do not.
-type turn []*os.File
+// A treeLock is the sole right to change a tree. It is an exclusive lock for the
+// root and a shared one for each directory above, so that nested roots exclude
+// each other and other roots do not.
+type treeLock []*statefile.Handle
 
-func (t turn) end() {
-	for _, f := range t {
-		f.Close()
+func (l treeLock) unlock() {
+	for _, lock := range l {
+		lock.Unlock()
 	}
 }
 
-func (d *Desk) tryTurn(root string) (t turn, err error) {
-	for dir, how := root, unix.LOCK_EX; ; dir, how = filepath.Dir(dir), unix.LOCK_SH {
-		f, err := d.lockNamed(digestOf([]byte(dir)), how|unix.LOCK_NB)
+// tryLockTree fails with statefile.ErrLocked if the tree is in use.
+func (d *Desk) tryLockTree(root string) (treeLock, error) {
+	var locks treeLock
+	for dir, mode := root, statefile.Exclusive; ; dir, mode = filepath.Dir(dir), statefile.Shared {
+		lock, err := statefile.TryLock(d.lockFile(digestOf([]byte(dir))), mode|statefile.Create)
 		if err != nil {
-			t.end()
+			locks.unlock()
 			return nil, err
 		}
-		if t = append(t, f); dir == filepath.Dir(dir) {
-			return t, nil
+		if locks = append(locks, lock); dir == filepath.Dir(dir) {
+			return locks, nil
 		}
 	}
 }
 
-// tryPlan takes the turn of a plan's root, and locks the plan's folder too. The
-// files in .locks can be deleted, and a live apply would then pass for a dead one.
-func (d *Desk) tryPlan(r Record) (turn, error) {
-	t, err := d.tryTurn(r.Root)
+// tryLockPlan locks a plan's tree, and takes the lease on the plan's directory too.
+// The files in .locks can be deleted, and a live apply would then look dead.
+func (d *Desk) tryLockPlan(r Record) (treeLock, error) {
+	locks, err := d.tryLockTree(r.Root)
 	if err != nil {
 		return nil, err
 	}
-	held, err := lock(string(d.folder(r.ID)), os.O_RDONLY, unix.LOCK_EX|unix.LOCK_NB)
+	lease, err := statefile.Lease(d.folder(r.ID)).Acquire()
 	if err != nil {
-		t.end()
+		locks.unlock()
 		return nil, err
 	}
-	return append(t, held), nil
+	return append(locks, lease), nil
 }
 
-func (d *Desk) awaitTurn(ctx context.Context, r Record) (turn, error) {
+// lockPlan waits until tryLockPlan succeeds. It holds no lock while it waits.
+func (d *Desk) lockPlan(ctx context.Context, r Record) (treeLock, error) {
 	for {
-		if t, err := d.tryPlan(r); !errors.Is(err, errTaken) {
-			return t, err
+		if locks, err := d.tryLockPlan(r); !errors.Is(err, statefile.ErrLocked) {
+			return locks, err
 		}
 		select {
 		case <-ctx.Done():
@@ -102,44 +77,4 @@ func (d *Desk) awaitTurn(ctx context.Context, r Record) (turn, error) {
 		case <-time.After(retryEvery):
 		}
 	}
-}
-
-// A claim is a scratch folder, which is locked for as long as its maker lives.
-type claim struct {
-	dir  string
-	held *os.File
-}
-
-func (c *claim) release() { c.held.Close() }
-
-// discard removes the folder. What it cannot remove, a later Open tries again.
-func (c *claim) discard() {
-	_ = os.RemoveAll(c.dir)
-	c.release()
-}
-
-func (d *Desk) newClaim(parent string) (*claim, error) {
-	c := &claim{}
-	err := d.exclusively(func() (err error) { // or it could pass for abandoned before it is locked
-		if c.dir, err = os.MkdirTemp(filepath.Join(d.dir, parent), randomName()); err == nil {
-			c.held, err = lock(c.dir, os.O_RDONLY, unix.LOCK_EX)
-		}
-		return err
-	})
-	return c, err
-}
-
-// abandoned takes over the claims in parent whose makers are gone.
-func (d *Desk) abandoned(parent string) (claims []*claim, err error) {
-	err = d.exclusively(func() error {
-		entries, err := os.ReadDir(filepath.Join(d.dir, parent))
-		for _, e := range entries {
-			dir := filepath.Join(d.dir, parent, e.Name())
-			if held, err := lock(dir, os.O_RDONLY, unix.LOCK_EX|unix.LOCK_NB); err == nil {
-				claims = append(claims, &claim{dir, held})
-			}
-		}
-		return err
-	})
-	return claims, err
 }

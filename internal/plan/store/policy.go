@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
 )
@@ -14,7 +15,7 @@ import (
 func (d *Desk) policy(r Record, allowed string) (plan.Policy, error) {
 	hidden := append(d.ownFiles(), joined(r.Origin.Root, r.Origin.Hidden)...)
 	protected := joined(r.Origin.Root, r.Origin.Protected)
-	holdsRoot := func(path string) bool { return within(path, r.Root) }
+	holdsRoot := func(path string) bool { return fstree.Within(r.Root, path) }
 	if !r.Origin.sandboxed() && !slices.ContainsFunc(hidden, holdsRoot) { // a run has made its own survey
 		for _, dir := range slices.Compact(append(repositoriesBetween(allowed, r.Root), allowed, r.Root)) {
 			if d.holdsHome(dir) {
@@ -53,7 +54,7 @@ func (d *Desk) programOutside(root string) func(target string) bool {
 		resolved := physical(target)
 		info, err := os.Stat(resolved)
 		return err == nil && info.Mode().IsRegular() && info.Mode()&0o005 == 0o005 && target == filepath.Clean(target) &&
-			!slices.ContainsFunc(barred, func(dir string) bool { return within(dir, target) || within(dir, resolved) })
+			!slices.ContainsFunc(barred, func(dir string) bool { return fstree.Within(target, dir) || fstree.Within(resolved, dir) })
 	}
 }
 

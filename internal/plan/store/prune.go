@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"sbx/internal/audit"
@@ -13,7 +14,7 @@ import (
 
 // Prunable returns the plans that ended at least age ago and still have their
 // backups and blobs. A plan that may yet be applied is never among them, and one
-// that AwaitsRollback only by force.
+// whose rollback has not finished only by force.
 func (d *Desk) Prunable(age time.Duration, force bool) (due []Record, err error) {
 	records, err := d.List()
 	for _, r := range records {
@@ -24,9 +25,15 @@ func (d *Desk) Prunable(age time.Duration, force bool) (due []Record, err error)
 	return due, err
 }
 
+// KeptForRollback returns the plans that are Prunable only by force.
+func (d *Desk) KeptForRollback(age time.Duration) ([]Record, error) {
+	due, err := d.Prunable(age, true)
+	return slices.DeleteFunc(due, func(r Record) bool { return !d.awaitsRollback(r) }), err
+}
+
 func (d *Desk) prunable(r Record, age time.Duration, force bool) bool {
 	ended := r.State == Applied || r.State == RolledBack || r.State == Rejected
-	return ended && (r.Pruned || time.Since(r.Updated) >= age) && (force || !d.AwaitsRollback(r))
+	return ended && (r.Pruned || time.Since(r.Updated) >= age) && (force || !d.awaitsRollback(r))
 }
 
 // halfPruned relies on the base being the last thing that pruning removes.

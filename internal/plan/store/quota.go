@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"sbx/internal/hint"
 	"sbx/internal/text/units"
@@ -43,4 +44,14 @@ func (f folder) size() (n int64) {
 		}
 	}
 	return n
+}
+
+// IsFirstPendingFromAPI reports whether no plan from the API that came before r is
+// still pending.
+func (d *Desk) IsFirstPendingFromAPI(r Record) (bool, error) {
+	records, err := d.List()
+	earlier := func(other Record) bool {
+		return other.Origin.Kind == API && other.State == Pending && other.Number < r.Number
+	}
+	return err == nil && !slices.ContainsFunc(records, earlier), err
 }

@@ -6,13 +6,15 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"sbx/internal/statefile"
 )
 
 func TestPlansFromTheAPIAreBounded(t *testing.T) {
 	for name, fill := range map[string]func(*Desk, Record){
 		"in number": func(d *Desk, r Record) {
 			for range maxAPIPlans - 1 {
-				r.ID = ID(randomName())
+				r.ID = ID(statefile.NewID(idLength))
 				check(os.Mkdir(string(d.folder(r.ID)), 0o700))
 				check(d.folder(r.ID).writeRecord(r))
 			}

@@ -37,8 +37,8 @@ const (
 // Open reports whether the plan may yet be applied.
 func (s State) Open() bool { return s == Pending || s == Approved || s == Failed }
 
-// busy reports whether the tree may be between its old and its new state.
-func (s State) busy() bool { return s == Applying || s == RollingBack }
+// Busy reports whether the tree may be between its old and its new state.
+func (s State) Busy() bool { return s == Applying || s == RollingBack }
 
 // An OriginKind is a way for a plan to come in.
 type OriginKind string

@@ -4,11 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"sbx/internal/audit"
+	"sbx/internal/config"
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/plan/apply"
+	"sbx/internal/statefile"
 )
 
 var errInterrupted = errors.New("it was interrupted")
@@ -22,15 +28,15 @@ func (d *Desk) Recover() error {
 		return err
 	}
 	for _, r := range records {
-		if !r.State.busy() {
+		if !r.State.Busy() {
 			continue
 		}
-		t, err := d.tryPlan(r)
+		lock, err := d.tryLockPlan(r)
 		if err == nil {
 			err = d.recoverPlan(r.ID)
-			t.end()
+			lock.unlock()
 		}
-		if err != nil && !errors.Is(err, errTaken) {
+		if err != nil && !errors.Is(err, statefile.ErrLocked) {
 			d.noticef("%v", err)
 		}
 	}
@@ -48,30 +54,30 @@ func (d *Desk) Recover() error {
 	return errors.Join(draftsErr, stagesErr)
 }
 
-// takeTurn waits for the turn of a plan, in whose tree nothing is then half done.
-func (d *Desk) takeTurn(ctx context.Context, of Record) (turn, error) {
+// lockAndRecover waits for the turn of a plan, in whose tree nothing is then half done.
+func (d *Desk) lockAndRecover(ctx context.Context, of Record) (treeLock, error) {
 	for {
-		t, err := d.awaitTurn(ctx, of)
+		lock, err := d.lockPlan(ctx, of)
 		if err != nil {
 			return nil, err
 		}
 		records, err := d.List()
 		i := slices.IndexFunc(records, func(r Record) bool {
-			return r.State.busy() && (within(of.Root, r.Root) || within(r.Root, of.Root))
+			return r.State.Busy() && (fstree.Within(r.Root, of.Root) || fstree.Within(of.Root, r.Root))
 		})
 		if err == nil && i < 0 {
-			return t, nil
+			return lock, nil
 		}
-		t.end()
+		lock.unlock()
 		if err != nil {
 			return nil, err
 		}
 		// Whoever had the turn before was killed, and its root may be wider.
-		if t, err = d.awaitTurn(ctx, records[i]); err != nil {
+		if lock, err = d.lockPlan(ctx, records[i]); err != nil {
 			return nil, err
 		}
 		err = d.recoverPlan(records[i].ID)
-		t.end()
+		lock.unlock()
 		if err != nil {
 			return nil, err
 		}
@@ -81,7 +87,7 @@ func (d *Desk) takeTurn(ctx context.Context, of Record) (turn, error) {
 // recoverPlan needs the turn of the plan's root.
 func (d *Desk) recoverPlan(id ID) error {
 	r, err := d.Get(id)
-	if err != nil || !r.State.busy() {
+	if err != nil || !r.State.Busy() {
 		return err
 	}
 	settled, err := d.settle(r, errInterrupted)
@@ -151,4 +157,29 @@ func (d *Desk) settle(r Record, cause error) (Record, error) {
 		r.State, r.Reason = state, reason
 		return nil
 	})
+}
+
+// Peek returns what List would, without opening the store: it changes nothing and
+// needs no settings. It also reports whether Open would find work to recover.
+func Peek(paths config.Paths) (records []Record, interrupted bool, err error) {
+	dir := plansDir(paths)
+	if records, err = list(dir); errors.Is(err, fs.ErrNotExist) {
+		return nil, false, nil
+	}
+	var work []string
+	for _, r := range records {
+		if r.State.Busy() {
+			work = append(work, filepath.Join(dir, string(r.ID)))
+		}
+	}
+	stages, _ := os.ReadDir(filepath.Join(dir, stagesFolder)) // there need be none
+	for _, e := range stages {
+		work = append(work, filepath.Join(dir, stagesFolder, e.Name()))
+	}
+	return records, slices.ContainsFunc(work, isAbandoned), err
+}
+
+func isAbandoned(dir string) bool {
+	held, _ := statefile.Lease(dir).Held() // in doubt, it counts as held
+	return !held
 }

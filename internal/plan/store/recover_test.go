@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"sbx/internal/plan"
+	"sbx/internal/statefile"
 )
 
 const childVariable = "SBX_DESK_TEST_CHILD"
@@ -105,9 +106,9 @@ func TestLiveWorkIsLeftAloneAndHoldsItsTree(t *testing.T) {
 		equal(t, "state", must(other.Get(id)).State, Applying)
 		equal(t, "rejection refused", errors.Is(other.Reject(id, ""), ErrState), true)
 		for root, taken := range map[string]bool{h.file(""): true, h.file("inner"): true, string(h): true, h.file("") + "2": false} {
-			turn, err := other.tryTurn(root)
-			equal(t, root, errors.Is(err, errTaken), taken)
-			turn.end()
+			lock, err := other.tryLockTree(root)
+			equal(t, root, errors.Is(err, statefile.ErrLocked), taken)
+			lock.unlock()
 		}
 	}))
 	equal(t, "met half-way", met, true)
@@ -146,4 +147,26 @@ func TestAnAbandonedStageBecomesAPlan(t *testing.T) {
 	check(d.Approve(Last, ""))
 	check(d.Apply(t.Context(), Last, nil))
 	equal(t, "tree", h.tree(), "a=new a, inner/b=old b")
+}
+
+func TestPeekNoticesOnlyDeadWorkAndRecoversNothing(t *testing.T) {
+	h := newHome(t, "")
+	peek := func(when string, want bool) []Record {
+		records, interrupted, err := Peek(h.paths())
+		check(err)
+		equal(t, "interrupted "+when, interrupted, want)
+		return records
+	}
+	peek("before any plan", false)
+
+	d := h.open()
+	id := h.twoMoves(d)
+	h.kill(t, "apply", id)
+	equal(t, "state", peek("after a kill", true)[0].State, Applying)
+	check(d.Apply(t.Context(), id, func(int, int) { peek("during an apply", false) }))
+
+	must(d.NewStage("copy", nil))
+	peek("beside a live stage", false)
+	check(d.Close())
+	peek("beside an abandoned stage", true)
 }

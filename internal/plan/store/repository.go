@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"sbx/internal/fstree"
 	"sbx/internal/plan"
 )
 
@@ -25,7 +26,7 @@ func inBareHooks(path string) bool {
 
 // repositoriesBetween returns the work trees above root and below allowed.
 func repositoriesBetween(allowed, root string) (dirs []string) {
-	for dir := filepath.Dir(root); dir != allowed && dir != "/" && within(allowed, dir); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(root); dir != allowed && dir != "/" && fstree.Within(dir, allowed); dir = filepath.Dir(dir) {
 		if exists(dir, ".git") {
 			dirs = append(dirs, dir)
 		}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"os"
 	"syscall"
@@ -20,15 +21,19 @@ func (d *Desk) requestRollback(r Record) {
 	}
 }
 
-// AwaitsRollback reports whether a rollback of r was asked for and has not finished.
-func (d *Desk) AwaitsRollback(r Record) bool {
+// awaitsRollback reports whether a rollback of r was asked for and has not finished.
+func (d *Desk) awaitsRollback(r Record) bool {
 	return r.State == Applied && !r.Pruned && apply.RollbackRequested(d.folder(r.ID).work())
 }
 
 func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 // overwrite replaces a JSON file within the blocks that it has, for a full disk.
-func overwrite(file string, raw []byte) error {
+func overwrite(file string, record any) error {
+	raw, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
 	f, err := os.OpenFile(file, os.O_WRONLY, 0)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
 )
@@ -22,11 +23,6 @@ const maxLinks = 40
 func below(dir, path string) (string, bool) {
 	rel, err := filepath.Rel(dir, path)
 	return rel, err == nil && filepath.IsLocal(rel)
-}
-
-func within(dir, path string) bool {
-	_, ok := below(dir, path)
-	return ok
 }
 
 // physical follows every link in path, as far as path exists.
@@ -40,7 +36,7 @@ func physical(path string) string {
 	return path
 }
 
-func (d *Desk) holdsHome(dir string) bool { return within(dir, physical(d.paths.Home)) }
+func (d *Desk) holdsHome(dir string) bool { return fstree.Within(physical(d.paths.Home), dir) }
 
 // resolve follows only the links that no sandbox can have planted: those in a
 // folder that cannot be a project, or that is another user's and read-only.
@@ -107,9 +103,9 @@ func (d *Desk) allow(root string, o Origin) (string, error) {
 	var unusable error
 	for _, listed := range d.settings.Plan.Roots {
 		dir, err := d.resolve(d.paths.Expand(listed))
-		if err == nil && within(dir, root) {
+		if err == nil && fstree.Within(root, dir) {
 			return dir, nil
-		} else if err != nil && within(physical(d.paths.Expand(listed)), root) {
+		} else if err != nil && fstree.Within(root, physical(d.paths.Expand(listed))) {
 			unusable = fmt.Errorf("%s: %w", d.paths.File(), err)
 		}
 	}
@@ -117,7 +113,7 @@ func (d *Desk) allow(root string, o Origin) (string, error) {
 		return "", cmp.Or(unusable, notListed(root))
 	}
 	why := "it is not in the working directory, or among the roots in the settings"
-	if o.Root != "" && within(o.Root, root) {
+	if o.Root != "" && fstree.Within(root, o.Root) {
 		if !d.holdsHome(o.Root) { // where cron starts
 			return o.Root, nil
 		}
@@ -132,7 +128,7 @@ func (d *Desk) allow(root string, o Origin) (string, error) {
 func (d *Desk) listed(root string) bool {
 	return slices.ContainsFunc(d.settings.Plan.Roots, func(dir string) bool {
 		dir = d.paths.Expand(dir)
-		return within(dir, root) || within(physical(dir), root)
+		return fstree.Within(root, filepath.Clean(dir)) || fstree.Within(root, physical(dir))
 	})
 }
 

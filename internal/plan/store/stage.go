@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"sbx/internal/audit"
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
 	"sbx/internal/plan/stage"
@@ -135,7 +136,7 @@ func (c *claim) key() string { return "stage " + filepath.Base(c.dir) }
 func (d *Desk) dropStage(c *claim) {
 	err := stage.New(stage.Copy, c.stage(), nil).Remove() // every kind goes the same way
 	if err == nil {
-		err = os.RemoveAll(c.dir)
+		err = fstree.Remove(c.dir)
 	}
 	if err != nil {
 		d.noticef("cannot remove the stage %s: %v", c.dir, err)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -40,15 +39,17 @@ func (f folder) work() string   { return filepath.Join(string(f), "work") }
 func (id ID) valid() bool { return len(id) == idLength && strings.Trim(string(id), idLetters) == "" }
 
 // List returns every plan, oldest first.
-func (d *Desk) List() ([]Record, error) {
-	entries, err := os.ReadDir(d.dir)
+func (d *Desk) List() ([]Record, error) { return list(d.dir) }
+
+func list(dir string) ([]Record, error) {
+	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
 	var records []Record
 	for _, e := range entries {
 		if id := ID(e.Name()); id.valid() {
-			r, err := d.folder(id).readRecord()
+			r, err := folder(filepath.Join(dir, e.Name())).readRecord()
 			if err != nil {
 				r = Record{ID: id, State: Unreadable, Reason: err.Error()}
 			}
@@ -65,7 +66,11 @@ var ErrNoPlan = errors.New("there is no plan")
 // Get returns one plan's record.
 func (d *Desk) Get(id ID) (Record, error) {
 	if id == Last {
-		return d.last()
+		records, err := d.List()
+		if err != nil {
+			return Record{}, err
+		}
+		return newestOf(records)
 	}
 	if _, err := os.Stat(string(d.folder(id))); !id.valid() || errors.Is(err, os.ErrNotExist) {
 		return Record{}, hint.With(fmt.Errorf("%w %q", ErrNoPlan, id), "`sbx plan list` lists them")
@@ -73,11 +78,8 @@ func (d *Desk) Get(id ID) (Record, error) {
 	return d.folder(id).readRecord()
 }
 
-func (d *Desk) last() (Record, error) {
-	records, err := d.List()
+func newestOf(records []Record) (Record, error) {
 	switch {
-	case err != nil:
-		return Record{}, err
 	case len(records) == 0:
 		return Record{}, hint.With(errors.New("there is no plan yet"), "make one with `sbx run --stage -- COMMAND` or `sbx plan submit FILE`")
 	case records[0].State == Unreadable: // it may be the last one
@@ -138,35 +140,27 @@ func digestOf(content []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// stored is the form of every JSON file of the store but plan.json.
 type stored[T any] struct {
 	Version int `json:"version"`
 	Data    T   `json:"data"`
 }
 
 func writeStored[T any](file string, data T) error {
-	raw, err := json.Marshal(stored[T]{formatVersion, data})
-	if err != nil {
-		return err
-	}
-	if err = statefile.Write(file, raw, 0o600); isFull(err) && overwrite(file, raw) == nil {
+	record := stored[T]{formatVersion, data}
+	err := statefile.WriteJSON(file, record)
+	if isFull(err) && overwrite(file, record) == nil {
 		return nil
 	}
 	return err
 }
 
 func readStored[T any](file string) (T, error) {
-	var s stored[T]
-	raw, err := os.ReadFile(file)
-	if err != nil {
-		return s.Data, err
+	record, err := statefile.ReadJSON[stored[T]](file, formatVersion)
+	if _, newer := errors.AsType[*statefile.NewerError](err); newer {
+		err = hint.With(err, "upgrade sbx")
 	}
-	err = json.Unmarshal(raw, &s)
-	if s.Version > formatVersion {
-		err = hint.With(fmt.Errorf("%s has format %d, from a newer sbx", file, s.Version), "upgrade sbx")
-	} else if err != nil {
-		err = fmt.Errorf("%s is damaged: %w", file, err)
-	}
-	return s.Data, err
+	return record.Data, err
 }
 
 // escape spells s as Go does, since JSON would lose bytes that are not UTF-8.
@@ -186,10 +180,10 @@ func (r Record) respelled(spell func(string) string) Record {
 	for _, s := range []*string{&r.Root, &r.Description, &r.Reason, &r.LeftOutDir, &r.Origin.Root, &r.Origin.Key} {
 		*s = spell(*s)
 	}
-	for _, list := range []*[]string{&r.Origin.Hidden, &r.Origin.Protected} {
-		*list = slices.Clone(*list)
-		for i, s := range *list {
-			(*list)[i] = spell(s)
+	for _, paths := range []*[]string{&r.Origin.Hidden, &r.Origin.Protected} {
+		*paths = slices.Clone(*paths)
+		for i, s := range *paths {
+			(*paths)[i] = spell(s)
 		}
 	}
 	return r

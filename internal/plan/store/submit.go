@@ -1,7 +1,6 @@
 package store
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -119,7 +118,7 @@ func (d *Desk) publish(draft folder, r Record) (_ Record, isNew bool, err error)
 	}
 	r.Number, r.Updated = r.Number+1, time.Now()
 	for r.ID == "" || slices.ContainsFunc(records, func(other Record) bool { return other.ID == r.ID }) {
-		r.ID = ID(randomName())
+		r.ID = ID(statefile.NewID(idLength))
 	}
 	if err := draft.writeRecord(r); err != nil {
 		return Record{}, false, err
@@ -151,15 +150,6 @@ func withKey(records []Record, key string) (Record, bool) {
 		}
 	}
 	return Record{}, false
-}
-
-func randomName() string {
-	name := make([]byte, idLength)
-	rand.Read(name)
-	for i, b := range name {
-		name[i] = idLetters[int(b)%len(idLetters)]
-	}
-	return string(name)
 }
 
 func syncFolder(dir string) error {
