@@ -200,5 +200,3 @@ func entryRule(e audit.Entry) string {
 }
 
 func printEntryJSON(w io.Writer, e audit.Entry) error { return printJSON(w, e.JSON()) }
-
-func logTime(t time.Time) string { return audit.Timestamp(t) }
