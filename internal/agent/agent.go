@@ -2,6 +2,10 @@
 // work in a sandbox: their variables, their settings without the credentials
 // in them, and the address of their API. It turns data into data, and mounts
 // and writes nothing.
+//
+// Start at [Recognise] and [Agent.Prepare], which turns a [Host] into a [Setup].
+// Each agent's steps are in the file of its name. The builder holds the steps
+// that they share, and conceal.go replaces credentials with placeholders.
 package agent
 
 import (
@@ -43,7 +47,7 @@ func ProjectSettings() []string {
 	return []string{".claude", ".codex", ".gemini", ".cursor", ".mcp.json", ".envrc", ".vscode", ".idea", ".sbx"}
 }
 
-// Host is everything that Prepare may know of the world.
+// Host is all that Prepare may read, and all that it may do.
 type Host struct {
 	Home, Project string
 	Args          []string          // the agent's arguments, without its name
@@ -55,7 +59,7 @@ type Host struct {
 	// sandbox may have planted. fs.ErrNotExist is normal.
 	ReadFile func(path string) ([]byte, error)
 
-	// ListDir returns the sorted names in a folder, or none. It may be nil.
+	// ListDir returns the sorted names in a directory, or none. It may be nil.
 	ListDir func(path string) []string
 
 	// KeepAccount lets the user's settings choose the provider and credential even
@@ -100,15 +104,15 @@ type Setup struct {
 	Args    []string          // if not nil, they replace Host.Args
 	Env     map[string]string // its credential and setting variables
 	Files   map[string][]byte // read-only copies; they must not outlive the run
-	Folders map[string]string // host folders to show read-only, if they exist
-	Scratch []string          // folders that are fresh for each run
+	Folders map[string]string // host directories to show read-only, if they exist
+	Scratch []string          // directories that are fresh for each run
 
 	// ReadOnly is set if the user told the agent to change nothing, which the
 	// sandbox must then enforce in its place.
 	ReadOnly bool
 
 	// Credentials are those for which Env and Files hold placeholders. For
-	// their names, Env must beat Host.Given.
+	// their names, Env must override Host.Given.
 	Credentials []Credential
 
 	// State gives the new content of writable files in the private home. The

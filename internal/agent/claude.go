@@ -21,7 +21,7 @@ func prepareClaude(b *builder) error {
 		if err := b.setAPI("ANTHROPIC_BASE_URL", cmp.Or(b.Env["ANTHROPIC_BASE_URL"], claudeAPI)); err != nil {
 			return err
 		}
-		c.followAPI(b)
+		c.applyAPIOverrides(b)
 	}
 	if !b.offline {
 		if err := checkClaudeSwitches(c.layers.env()); err != nil {
@@ -38,7 +38,7 @@ func prepareClaude(b *builder) error {
 	}
 
 	b.copyFiles(".claude", c.dir, "CLAUDE.md", "keybindings.json")
-	b.showFolders(".claude", c.dir, "agents", "commands", "hooks", "output-styles", "rules", "skills")
+	b.showDirs(".claude", c.dir, "agents", "commands", "hooks", "output-styles", "rules", "skills")
 	b.Scratch = []string{".claude/sessions"} // keyed by process ID, which every sandbox counts from 1
 	b.State[".claude.json"] = claudeState(b, c.state, consented)
 	return cmp.Or(c.passChanges(b), copyClaudeSettings(b, c.settings))
@@ -48,24 +48,24 @@ func prepareClaude(b *builder) error {
 func passClaudeVariables(b *builder, c claudeConfig) (cloud bool) {
 	defaults := map[string]string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
 	users := c.layers.between(claudeShell, claudeUser)
-	b.pass(slices.Concat(claudeHarmless, claudeRouting), defaults, users.env())
+	b.passEnv(slices.Concat(claudeSafeVariables, claudeRouting), defaults, users.env())
 	b.passCredential(claudeCredentials, users.env())
-	b.pass([]string{"IS_SANDBOX"}, map[string]string{"IS_SANDBOX": "1"}) // or root may not skip permissions
+	b.passEnv([]string{"IS_SANDBOX"}, map[string]string{"IS_SANDBOX": "1"}) // or root may not skip permissions
 
-	own := c.layers.own().env()
-	for _, p := range claudeProvidersOf(c.layers.where(func(l *claudeLayer) bool { return l.own || l.level == claudeUser }).env()) {
+	trusted := c.layers.trusted().env()
+	for _, p := range claudeProvidersOf(c.layers.where(func(l *claudeLayer) bool { return l.trusted || l.level == claudeUser }).env()) {
 		env := users.env()
-		if !isTrue(own[p.on]) { // a file that a sandbox could write chose it
-			env = users.where(func(l *claudeLayer) bool { return !l.own }).env()
+		if !isTrue(trusted[p.on]) { // a file that a sandbox could write chose it
+			env = users.where(func(l *claudeLayer) bool { return !l.trusted }).env()
 		}
-		b.pass(slices.Concat(p.routing(env), p.keys), env)
+		b.passEnv(slices.Concat(p.routing(env), p.keys), env)
 		if p.aws && b.host.Given["AWS_ACCESS_KEY_ID"] == "" { // or --read ~/.aws would give the default account
-			b.pass([]string{"AWS_PROFILE"}, env)
+			b.passEnv([]string{"AWS_PROFILE"}, env)
 		}
 		cloud = true
 	}
-	// These beat any variable, and must be concealed like one.
-	strongest := c.layers.own().between(claudeFlag, claudeManaged).env()
+	// Keys in --settings and managed settings override any variable, and must be concealed like one.
+	strongest := c.layers.trusted().between(claudeFlag, claudeManaged).env()
 	for _, name := range claudeKeys() {
 		if key := strongest[name]; key != "" {
 			b.Env[name] = key
@@ -79,11 +79,11 @@ func copyClaudeSettings(b *builder, settings document) (err error) {
 		return nil
 	}
 	// Helpers, such as apiKeyHelper, are commands that print credentials.
-	settings.keep(func(key string) bool { return !strings.HasSuffix(key, "Helper") })
+	settings.keepKeys(func(key string) bool { return !strings.HasSuffix(key, "Helper") })
 	settings.remove("awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "pluginConfigs")
-	settings.at("env").keep(func(name string) bool {
-		_, given := b.host.Given[name] // the file would beat it
-		return !given && slices.Contains(claudeHarmless, name)
+	settings.at("env").keepKeys(func(name string) bool {
+		_, given := b.host.Given[name] // the file would override it
+		return !given && slices.Contains(claudeSafeVariables, name)
 	})
 	b.cleanServers(settings.at("mcpServers"))
 	redactSettings(settings)
@@ -100,10 +100,10 @@ func claudeState(b *builder, host document, consented bool) func(old []byte) ([]
 	return func(old []byte) ([]byte, error) {
 		state := parseState(old)
 		project := state.ensure("projects", b.host.Project)
-		state.remove("mcpServers") // one that the user has removed must not linger
+		state.remove("mcpServers") // one that the user has removed must not stay
 		project.remove("mcpServers")
-		state.take(host, "mcpServers", "theme", "editorMode", "autoCompactEnabled", "bypassPermissionsModeAccepted")
-		project.take(hostProject, "mcpServers", "disabledMcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers")
+		state.copyKeys(host, "mcpServers", "theme", "editorMode", "autoCompactEnabled", "bypassPermissionsModeAccepted")
+		project.copyKeys(hostProject, "mcpServers", "disabledMcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers")
 		if isTrue(hostProject.text("hasTrustDialogAccepted")) {
 			project["hasTrustDialogAccepted"] = true
 		}

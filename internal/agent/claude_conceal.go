@@ -50,21 +50,21 @@ func claudeTokenURLs(env map[string]string) (urls []string) {
 
 // concealClaude binds each credential to the API that the user's own settings give.
 func concealClaude(b *builder, c claudeConfig) error {
-	b.noteExposed("ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_BASE_URL")
-	env := c.layers.own().env()
+	b.warnExposed("ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_BASE_URL")
+	env := c.layers.trusted().env()
 	for _, name := range append(claudeKeys(), claudeHelperKey) {
 		if err := b.conceal(name, claudeURLs(name, env)...); err != nil {
 			return err
 		}
-		for _, l := range c.layers.own().between(claudeFlag, claudeManaged) {
+		for _, l := range c.layers.trusted().between(claudeFlag, claudeManaged) {
 			if l.env[name] != "" && b.concealed(name) {
 				l.set(b.Env[name], "env", name)
 			}
 		}
 	}
 	for _, l := range c.layers.between(claudeUser, claudeUser) {
-		if !l.own && l.env["ANTHROPIC_BASE_URL"] != "" {
-			b.noteUnboundAPI(l.file, "set ANTHROPIC_BASE_URL with --env")
+		if !l.trusted && l.env["ANTHROPIC_BASE_URL"] != "" {
+			b.warnUnboundAPI(l.file, "set ANTHROPIC_BASE_URL with --env")
 		}
 	}
 	return nil
@@ -77,6 +77,6 @@ func approveClaudeKey(state document, placeholder string) {
 	const kept = 32
 	answers := state.ensure("customApiKeyResponses")
 	approved := answers.texts("approved")
-	answers["approved"] = slices.Concat(approved[max(0, len(approved)-kept):], []string{claudeKeyTail(placeholder)})
+	answers["approved"] = slices.Concat(approved[max(0, len(approved)-kept):], []string{claudeKeySuffix(placeholder)})
 	answers["rejected"] = answers.texts("rejected")
 }

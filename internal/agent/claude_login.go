@@ -14,16 +14,16 @@ import (
 // this variable, so that the client sends it as it would outside.
 const claudeHelperKey = "SBX_CLAUDE_HELPER_KEY"
 
-// signInClaude adds the credential that the client would use besides, or for
-// want of, those in its variables.
+// signInClaude adds the credential that the client would use in addition to,
+// or instead of, those in its variables.
 func signInClaude(b *builder, c claudeConfig, cloud bool) error {
 	if err := runClaudeHelper(b, c); err != nil || cloud {
 		return err
 	}
 	if claudeKeyUnapproved(b, c) {
-		if slices.Contains(c.state.at("customApiKeyResponses").texts("rejected"), claudeKeyTail(b.Env["ANTHROPIC_API_KEY"])) {
+		if slices.Contains(c.state.at("customApiKeyResponses").texts("rejected"), claudeKeySuffix(b.Env["ANTHROPIC_API_KEY"])) {
 			delete(b.Env, "ANTHROPIC_API_KEY")
-		} else if stored := b.peek(c.loginFile(b)); claudeToken(stored) != "" && b.Env["CLAUDE_CODE_OAUTH_TOKEN"] == "" {
+		} else if stored := b.loadOrEmpty(c.loginFile(b)); claudeToken(stored) != "" && b.Env["CLAUDE_CODE_OAUTH_TOKEN"] == "" {
 			// The client will ask which to use, unless the login has expired.
 			if passClaudeSubscription(b, c.loginFile(b), stored) != nil {
 				delete(b.Env, "CLAUDE_CODE_OAUTH_TOKEN")
@@ -37,19 +37,19 @@ func signInClaude(b *builder, c claudeConfig, cloud bool) error {
 }
 
 // claudeKeyUnapproved reports whether the client would not use ANTHROPIC_API_KEY
-// without asking. Only an interactive one asks, and to give sbx a key approves it.
+// without asking. Only an interactive one asks, and a key given to sbx counts as approved.
 func claudeKeyUnapproved(b *builder, c claudeConfig) bool {
 	key := b.Env["ANTHROPIC_API_KEY"]
 	return key != "" && b.host.Terminal && !hasFlag(b.host.Args, "-p", "--print", "--bare") && b.host.Given["ANTHROPIC_API_KEY"] == "" &&
-		!slices.Contains(c.state.at("customApiKeyResponses").texts("approved"), claudeKeyTail(key))
+		!slices.Contains(c.state.at("customApiKeyResponses").texts("approved"), claudeKeySuffix(key))
 }
 
-// claudeKeyTail is what the client remembers of a key.
-func claudeKeyTail(key string) string { return key[max(0, len(key)-20):] }
+// claudeKeySuffix is what the client remembers of a key.
+func claudeKeySuffix(key string) string { return key[max(0, len(key)-20):] }
 
 func runClaudeHelper(b *builder, c claudeConfig) error {
 	command, by := c.layers.setting("apiKeyHelper")
-	env := c.layers.own().env()
+	env := c.layers.trusted().env()
 	switch {
 	case command == "" || claudeTokenURLs(env) == nil:
 		return nil
@@ -63,24 +63,24 @@ func runClaudeHelper(b *builder, c claudeConfig) error {
 	}
 	key, err := b.runHelper(claudeHelperKey, helper{
 		setting: "apiKeyHelper", file: by.file, args: []string{command}, lifetime: lifetime,
-		env: c.layers.own().where(func(l *claudeLayer) bool { return l.level != claudeGiven }).env(),
+		env: c.layers.trusted().where(func(l *claudeLayer) bool { return l.level != claudeGiven }).env(),
 	})
 	if err != nil {
 		return err
 	}
 	b.Env[claudeHelperKey] = key
-	c.overrule(`printf %s "$`+claudeHelperKey+`"`, "apiKeyHelper")
+	c.override(`printf %s "$`+claudeHelperKey+`"`, "apiKeyHelper")
 	return nil
 }
 
 func (c claudeConfig) loginFile(b *builder) string {
-	return filepath.Join(b.hostDir("CLAUDE_SECURESTORAGE_CONFIG_DIR", c.dir), ".credentials.json")
+	return filepath.Join(b.pathFromEnv("CLAUDE_SECURESTORAGE_CONFIG_DIR", c.dir), ".credentials.json")
 }
 
 // passClaudeLogin turns what `claude` stored at login into a variable.
 func passClaudeLogin(b *builder, c claudeConfig) error {
 	if anySet(b.host.Given, claudeAccountSelectors) {
-		return nil // the user has seen to what it needs
+		return nil // the user has passed what that account needs
 	}
 	env := c.layers.env()
 	if i := slices.IndexFunc(claudeAccountSelectors, func(name string) bool { return env[name] != "" }); i >= 0 {
@@ -98,7 +98,7 @@ func passClaudeLogin(b *builder, c claudeConfig) error {
 	case c.state.text("primaryApiKey") != "":
 		b.Env["ANTHROPIC_API_KEY"] = c.state.text("primaryApiKey")
 	default:
-		b.lacksCredentialf("found no credential for claude: set ANTHROPIC_API_KEY, or log in by running `claude` outside sbx")
+		b.noCredentialf("found no credential for claude: set ANTHROPIC_API_KEY, or log in by running `claude` outside sbx")
 	}
 	return nil
 }
@@ -116,11 +116,11 @@ func claudeToken(stored document) string {
 func passClaudeSubscription(b *builder, file string, stored document) error {
 	login := stored.at("claudeAiOauth")
 	b.Env["CLAUDE_CODE_OAUTH_TOKEN"] = claudeToken(stored)
-	b.follow("CLAUDE_CODE_OAUTH_TOKEN", file, stored, claudeToken)
+	b.trackLogin("CLAUDE_CODE_OAUTH_TOKEN", file, stored, claudeToken)
 	// The default model depends on the plan, which a token does not tell.
-	b.pass([]string{"CLAUDE_CODE_SUBSCRIPTION_TYPE", "CLAUDE_CODE_RATE_LIMIT_TIER"}, map[string]string{
+	b.passEnv([]string{"CLAUDE_CODE_SUBSCRIPTION_TYPE", "CLAUDE_CODE_RATE_LIMIT_TIER"}, map[string]string{
 		"CLAUDE_CODE_SUBSCRIPTION_TYPE": login.text("subscriptionType"), "CLAUDE_CODE_RATE_LIMIT_TIER": login.text("rateLimitTier"),
 	})
-	return b.checkLogin("Claude", login.instant("expiresAt", time.Millisecond),
+	return b.checkLogin("Claude", login.unixTime("expiresAt", time.Millisecond),
 		"run `claude` once outside sbx to refresh it; for scheduled jobs, set CLAUDE_CODE_OAUTH_TOKEN to what `claude setup-token` prints")
 }

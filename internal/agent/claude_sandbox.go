@@ -11,7 +11,7 @@ func replaceClaudeSandbox(b *builder, c claudeConfig) {
 	if enabled, _ := c.layers.setting("sandbox", "enabled"); !isTrue(enabled) || b.host.Nested {
 		return
 	}
-	c.overrule(false, "sandbox", "enabled")
+	c.override(false, "sandbox", "enabled")
 
 	var excluded []string
 	for _, l := range c.layers {

@@ -34,7 +34,7 @@ type claudeLayer struct {
 	file     string // empty if it is not one
 	env      map[string]string
 	settings document
-	own      bool // no project or sandbox wrote it
+	trusted  bool // no project or sandbox wrote it
 	changed  bool // the client must get settings in place of the original
 }
 
@@ -54,8 +54,8 @@ func (ls claudeLayers) between(low, high claudeLevel) claudeLayers {
 	return ls.where(func(l *claudeLayer) bool { return low <= l.level && l.level <= high })
 }
 
-func (ls claudeLayers) own() claudeLayers {
-	return ls.where(func(l *claudeLayer) bool { return l.own })
+func (ls claudeLayers) trusted() claudeLayers {
+	return ls.where(func(l *claudeLayer) bool { return l.trusted })
 }
 
 // env returns the variables as the client would merge them.
@@ -83,13 +83,13 @@ type claudeConfig struct {
 	dir             string
 	settings, state document // the user's, even if the client is told not to read them
 	layers          claudeLayers
-	flag            *claudeLayer // is there even without --settings, to overrule a project
+	flag            *claudeLayer // exists even without --settings, so that it can override a project
 }
 
 func loadClaudeConfig(b *builder) (c claudeConfig, err error) {
-	c.dir = b.hostDir("CLAUDE_CONFIG_DIR", filepath.Join(b.host.Home, ".claude"))
+	c.dir = b.pathFromEnv("CLAUDE_CONFIG_DIR", filepath.Join(b.host.Home, ".claude"))
 	settingsFile := filepath.Join(c.dir, "settings.json")
-	stateFile := filepath.Join(b.hostDir("CLAUDE_CONFIG_DIR", b.host.Home), ".claude.json")
+	stateFile := filepath.Join(b.pathFromEnv("CLAUDE_CONFIG_DIR", b.host.Home), ".claude.json")
 	if c.settings, err = b.load(settingsFile, parseJSON); err != nil {
 		return c, err
 	}
@@ -99,12 +99,12 @@ func loadClaudeConfig(b *builder) (c claudeConfig, err error) {
 
 	add := func(level claudeLevel, name, file string, settings document) *claudeLayer {
 		l := &claudeLayer{level: level, name: name, file: file, env: settings.at("env").variables(), settings: settings}
-		l.own = file == "" || !b.tainted(file)
+		l.trusted = file == "" || !b.tainted(file)
 		c.layers = append(c.layers, l)
 		return l
 	}
 	addFile := func(level claudeLevel, name string) *claudeLayer {
-		return add(level, name, b.inProject(name), b.peek(b.inProject(name)))
+		return add(level, name, b.resolve(name), b.loadOrEmpty(b.resolve(name)))
 	}
 	add(claudeShell, "your shell", "", nil).env = b.host.Environ
 	add(claudeUser, stateFile, stateFile, document{"env": c.state["env"]})
@@ -142,9 +142,9 @@ func claudeReads(args []string, source string) bool {
 	return !limited || slices.Contains(strings.Split(strings.ReplaceAll(sources, " ", ""), ","), source)
 }
 
-// overrule gives a setting a value that counts inside. A project's files stay as
+// override gives a setting a value that counts inside. A project's files stay as
 // they are, or git would see a change.
-func (c claudeConfig) overrule(value any, path ...string) {
+func (c claudeConfig) override(value any, path ...string) {
 	c.flag.set(value, path...)
 	for _, l := range c.layers.between(claudeManaged, claudeManaged) {
 		if _, by := (claudeLayers{l}).setting(path...); by != nil {
@@ -174,10 +174,10 @@ func (c claudeConfig) passChanges(b *builder) error {
 	return nil
 }
 
-// anchoredRule matches a rule whose path starts at the folder of its settings file.
-var anchoredRule = pattern(`^((?:Read|Edit|Write)\()(/[^/].*)$`)
+// anchoredRule matches a rule whose path starts at the directory of its settings file.
+var anchoredRule = lazyRegexp(`^((?:Read|Edit|Write)\()(/[^/].*)$`)
 
-// anchorClaudeRules makes such paths absolute, for a copy in another folder.
+// anchorClaudeRules makes such paths absolute, for a copy in another directory.
 func anchorClaudeRules(permissions document, dir string) {
 	permissions.rewrite(nil, func(_, rule string) string {
 		if parts := anchoredRule().FindStringSubmatch(rule); parts != nil {
@@ -187,8 +187,8 @@ func anchorClaudeRules(permissions document, dir string) {
 	})
 }
 
-// followAPI moves the API as the layers that the client reads inside will.
-func (c claudeConfig) followAPI(b *builder) {
+// applyAPIOverrides moves the API as the layers that the client reads inside will.
+func (c claudeConfig) applyAPIOverrides(b *builder) {
 	for _, l := range slices.Backward(c.layers.between(claudeProject, claudeManaged)) {
 		if base, ok := l.env["ANTHROPIC_BASE_URL"]; ok {
 			b.redirectAPI(l.name, cmp.Or(base, claudeAPI))

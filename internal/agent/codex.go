@@ -15,13 +15,13 @@ func prepareCodex(b *builder) error {
 	if err != nil {
 		return err
 	}
-	b.pass([]string{"OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT"}, b.host.Environ)
+	b.passEnv([]string{"OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT"}, b.host.Environ)
 	provider := config.provider()
 	if err := provider.use(b); err != nil {
 		return err
 	}
 	if config.tainted != "" {
-		b.noteUnboundAPI(config.tainted, "give codex the base URL with -c")
+		b.warnUnboundAPI(config.tainted, "give codex the base URL with -c")
 	}
 	// Keys that were given, and that the provider does not use. Codex ignores
 	// OPENAI_BASE_URL, but a program that reads OPENAI_API_KEY follows it.
@@ -36,8 +36,8 @@ func prepareCodex(b *builder) error {
 	b.Args = provider.overrideAuth(args)
 
 	b.copyFiles(".codex", config.dir, "AGENTS.md", "AGENTS.override.md")
-	b.showFolders(".codex", config.dir, "prompts", "rules", "skills")
-	b.showFolders(".agents", filepath.Join(b.host.Home, ".agents"), "skills")
+	b.showDirs(".codex", config.dir, "prompts", "rules", "skills")
+	b.showDirs(".agents", filepath.Join(b.host.Home, ".agents"), "skills")
 	return copyCodexConfig(b, config, provider)
 }
 
@@ -55,8 +55,8 @@ func copyCodexConfig(b *builder, config *codexConfig, provider *codexProvider) (
 			cleanCodexConfig(b, file)
 		}
 		if inside == codexUserConfig {
-			file.switchOff("check_for_update_on_startup")
-			file.ensure("analytics").switchOff("enabled")
+			file.defaultToFalse("check_for_update_on_startup")
+			file.ensure("analytics").defaultToFalse("enabled")
 		}
 		if table := providers.at(provider.name); table != nil {
 			table.merge(provider.changes)

@@ -26,15 +26,15 @@ type codexConfig struct {
 
 	overrides document // of the -c flags
 	merged    document
-	own       document // merged without the files that a sandbox could write
+	trusted   document // merged without the files that a sandbox could write
 	tainted   string   // one of those files, or ""
 }
 
 func loadCodexConfig(b *builder) (*codexConfig, error) {
 	c := &codexConfig{
-		dir:   b.hostDir("CODEX_HOME", filepath.Join(b.host.Home, ".codex")),
+		dir:   b.pathFromEnv("CODEX_HOME", filepath.Join(b.host.Home, ".codex")),
 		args:  splitShortFlags(b.host.Args, "cops"),
-		files: map[string]document{}, merged: document{}, own: document{},
+		files: map[string]document{}, merged: document{}, trusted: document{},
 	}
 	c.overrides = parseCodexOverrides(flagValues(c.args, "--config", "-c"))
 	lower := []string{codexSystemConfig, codexUserConfig}
@@ -48,7 +48,7 @@ func loadCodexConfig(b *builder) (*codexConfig, error) {
 		return nil, err
 	}
 	// Older clients keep profiles in tables.
-	for _, config := range []document{c.merged, c.own} {
+	for _, config := range []document{c.merged, c.trusted} {
 		config.merge(config.at("profiles", cmp.Or(profile, config.text("profile"))))
 		config.merge(c.overrides)
 	}
@@ -73,7 +73,7 @@ func (c *codexConfig) addFiles(b *builder, paths ...string) error {
 		if c.merged.merge(file); b.tainted(path) {
 			c.tainted = path
 		} else {
-			c.own.merge(file)
+			c.trusted.merge(file)
 		}
 	}
 	return nil
@@ -107,7 +107,7 @@ func splitShortFlags(args []string, letters string) []string {
 	return slices.Concat(split, args[len(flags(args)):])
 }
 
-// variablesOf returns the host's variables, if the configuration may draw on them.
+// variablesOf returns the host's variables, unless a sandbox could have written the configuration.
 func (c *codexConfig) variablesOf(b *builder) map[string]string {
 	if c.tainted != "" {
 		return nil

@@ -17,8 +17,8 @@ import (
 const chatGPTLogin = "ChatGPT login" // its name as a Credential
 
 // passCodexLogin passes a key or the stored login, and returns the vendor's API
-// for it. It binds the credential to ownURL instead, if there is one.
-func passCodexLogin(b *builder, config *codexConfig, ownURL string) (api string, err error) {
+// for it. It binds the credential to trustedURL instead, if there is one.
+func passCodexLogin(b *builder, config *codexConfig, trustedURL string) (api string, err error) {
 	if b.offline {
 		return codexKeyAPI, nil
 	}
@@ -39,16 +39,16 @@ func passCodexLogin(b *builder, config *codexConfig, ownURL string) (api string,
 		}
 		key = storedCodexKey(stored)
 		if storedChatGPTToken(stored) != "" && (key == "" || stored.text("auth_mode") == "chatgpt") {
-			b.follow(chatGPTLogin, file, stored, storedChatGPTToken)
-			return codexChatGPTAPI, passChatGPTLogin(b, stored, cmp.Or(ownURL, codexChatGPTAPI), config.own.text("chatgpt_base_url"))
+			b.trackLogin(chatGPTLogin, file, stored, storedChatGPTToken)
+			return codexChatGPTAPI, passChatGPTLogin(b, stored, cmp.Or(trustedURL, codexChatGPTAPI), config.trusted.text("chatgpt_base_url"))
 		}
 		if key != "" {
-			b.follow(variable, file, stored, storedCodexKey)
+			b.trackLogin(variable, file, stored, storedCodexKey)
 		}
 	}
-	base := cmp.Or(ownURL, codexKeyAPI)
+	base := cmp.Or(trustedURL, codexKeyAPI)
 	if key = cmp.Or(key, shell, openAIKeyFor(b, base)); key == "" {
-		b.lacksCredentialf("found no credential for codex: set CODEX_API_KEY, or run `codex login` outside sbx")
+		b.noCredentialf("found no credential for codex: set CODEX_API_KEY, or run `codex login` outside sbx")
 		return codexKeyAPI, nil
 	}
 	b.Env[variable] = key
@@ -109,9 +109,9 @@ func storedChatGPTToken(stored document) string { return stored.at("tokens").tex
 // passChatGPTLogin writes a login file, since Codex has no variable for one.
 func passChatGPTLogin(b *builder, stored document, baseURL, accountURL string) error {
 	login := document{"last_refresh": b.host.Now.UTC().Format(time.RFC3339)} // or it would try to refresh
-	login.take(stored, "auth_mode")
+	login.copyKeys(stored, "auth_mode")
 	tokens := login.ensure("tokens")
-	tokens.take(stored.at("tokens"), "id_token", "access_token", "account_id")
+	tokens.copyKeys(stored.at("tokens"), "id_token", "access_token", "account_id")
 	tokens["refresh_token"] = "" // the field is required
 
 	token := storedChatGPTToken(stored)
@@ -120,8 +120,8 @@ func passChatGPTLogin(b *builder, stored document, baseURL, accountURL string) e
 		return err
 	}
 	if ok {
-		access, err1 := standInToken(b, token)
-		id, err2 := standInToken(b, tokens.text("id_token")) // only read, never sent
+		access, err1 := placeholderToken(b, token)
+		id, err2 := placeholderToken(b, tokens.text("id_token")) // only read, never sent
 		if err := errors.Join(err1, err2); err != nil {
 			return err
 		}
@@ -132,18 +132,18 @@ func passChatGPTLogin(b *builder, stored document, baseURL, accountURL string) e
 	if b.Files[".codex/auth.json"], err = login.encodeJSON(); err != nil {
 		return err
 	}
-	return b.checkLogin("ChatGPT", tokenClaims(token).instant("exp", time.Second),
+	return b.checkLogin("ChatGPT", tokenClaims(token).unixTime("exp", time.Second),
 		"run `codex` once outside sbx to refresh it; for scheduled jobs, set CODEX_API_KEY")
 }
 
-// standInToken returns a JSON Web Token with the claims that the client reads,
+// placeholderToken returns a JSON Web Token with the claims that the client reads,
 // and a placeholder for a signature. It outlasts the run, or the client would
 // try to renew it.
-func standInToken(b *builder, token string) (string, error) {
+func placeholderToken(b *builder, token string) (string, error) {
 	const account = "https://api.openai.com/auth"
 	claims, original := document{"exp": b.host.Now.AddDate(1, 0, 0).Unix()}, tokenClaims(token)
-	claims.take(original, "email")
-	claims.ensure(account).take(original.at(account), "chatgpt_account_id", "chatgpt_account_is_fedramp", "chatgpt_plan_type", "chatgpt_user_id", "user_id")
+	claims.copyKeys(original, "email")
+	claims.ensure(account).copyKeys(original.at(account), "chatgpt_account_id", "chatgpt_account_is_fedramp", "chatgpt_plan_type", "chatgpt_user_id", "user_id")
 	payload, err := json.Marshal(claims)
 	encode := base64.RawURLEncoding.EncodeToString
 	return encode([]byte(`{"alg":"none","typ":"JWT"}`)) + "." + encode(payload) + "." + strings.ReplaceAll(b.host.Conceal(token), ".", "-"), err

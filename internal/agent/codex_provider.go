@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,11 +17,11 @@ const codexToken = "CODEX_PROVIDER_TOKEN"
 
 // A codexProvider is the model provider that Codex would use outside.
 type codexProvider struct {
-	name    string // "" if Codex will ask
-	config  *codexConfig
-	table   document
-	ownURL  string   // the base URL that the user chose, if any
-	changes document // to its table, in the copies
+	name       string // "" if Codex will ask
+	config     *codexConfig
+	table      document
+	trustedURL string   // the base URL that the user chose, if any
+	changes    document // to its table, in the copies
 }
 
 func (c *codexConfig) provider() *codexProvider {
@@ -33,7 +32,7 @@ func (c *codexConfig) provider() *codexProvider {
 	}
 	return &codexProvider{
 		name: name, config: c, table: c.merged.at("model_providers", name),
-		ownURL: c.own.at("model_providers", name).text("base_url"), changes: document{},
+		trustedURL: c.trusted.at("model_providers", name).text("base_url"), changes: document{},
 	}
 }
 
@@ -43,7 +42,7 @@ func (p *codexProvider) use(b *builder) error {
 	case "":
 		return nil
 	case "openai":
-		api, err := passCodexLogin(b, p.config, p.config.own.text("openai_base_url"))
+		api, err := passCodexLogin(b, p.config, p.config.trusted.text("openai_base_url"))
 		return cmp.Or(err, b.setAPI("Codex's base URL", cmp.Or(p.config.merged.text("openai_base_url"), api)))
 	case "ollama":
 		return useLocalModel(b, "11434")
@@ -61,14 +60,14 @@ func (p *codexProvider) use(b *builder) error {
 }
 
 func useLocalModel(b *builder, port string) error {
-	b.pass([]string{"CODEX_OSS_BASE_URL", "CODEX_OSS_PORT"}, b.host.Environ)
+	b.passEnv([]string{"CODEX_OSS_BASE_URL", "CODEX_OSS_PORT"}, b.host.Environ)
 	return b.setAPI("CODEX_OSS_BASE_URL", cmp.Or(b.Env["CODEX_OSS_BASE_URL"], "http://localhost:"+cmp.Or(b.Env["CODEX_OSS_PORT"], port)+"/v1"))
 }
 
 // useBedrock passes the model key. Keys to a whole AWS account need --env.
 func (p *codexProvider) useBedrock(b *builder, format string) error {
 	const key = "AWS_BEARER_TOKEN_BEDROCK"
-	b.pass([]string{"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_PROFILE"}, b.host.Environ)
+	b.passEnv([]string{"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_PROFILE"}, b.host.Environ)
 	baseURL := func(config document) string {
 		table := config.at("model_providers", p.name)
 		if region := cmp.Or(table.at("aws").text("region"), b.Env["AWS_REGION"], b.Env["AWS_DEFAULT_REGION"]); region != "" {
@@ -76,7 +75,7 @@ func (p *codexProvider) useBedrock(b *builder, format string) error {
 		}
 		return table.text("base_url")
 	}
-	p.ownURL, b.API = baseURL(p.config.own), parseBaseURL(baseURL(p.config.merged))
+	p.trustedURL, b.API = baseURL(p.config.trusted), parseBaseURL(baseURL(p.config.merged))
 	if err := p.passHeaders(b); err != nil || b.offline {
 		return err
 	}
@@ -90,33 +89,33 @@ func (p *codexProvider) useBedrock(b *builder, format string) error {
 	if (stored["bedrock_api_key"] != nil || stored["bedrock_access_keys"] != nil) && !anySet(b.host.Given, []string{key, "AWS_ACCESS_KEY_ID"}) {
 		return hint.With(errors.New("sbx cannot use the Bedrock login that Codex has stored"), "pass "+key+" with --env")
 	}
-	if b.pass([]string{key}, b.host.Environ); b.Env[key] == "" && b.host.Given["AWS_ACCESS_KEY_ID"] == "" {
+	if b.passEnv([]string{key}, b.host.Environ); b.Env[key] == "" && b.host.Given["AWS_ACCESS_KEY_ID"] == "" {
 		b.noticef("found no %s for codex; other AWS credentials need --env or --read", key)
 	}
-	return b.conceal(key, p.ownURL)
+	return b.conceal(key, p.trustedURL)
 }
 
 // useCustom takes the first of a provider's credentials, in the client's order.
 func (p *codexProvider) useCustom(b *builder) (err error) {
 	variable, token := p.table.text("env_key"), p.table.text("experimental_bearer_token")
-	api, bound := codexKeyAPI, cmp.Or(p.ownURL, codexKeyAPI)
+	api, bound := codexKeyAPI, cmp.Or(p.trustedURL, codexKeyAPI)
 	switch {
 	case p.table["gateway_oauth"] != nil && !b.offline:
 		return hint.With(fmt.Errorf("sbx cannot use the gateway_oauth login of Codex's provider %q", p.name), "give the provider an env_key or an auth command instead")
 	case variable != "":
-		if b.pass([]string{variable}, p.config.variablesOf(b)); b.Env[variable] == "" {
-			b.lacksCredentialf("found no credential for codex: pass %s with --env", variable)
+		if b.passEnv([]string{variable}, p.config.variablesOf(b)); b.Env[variable] == "" {
+			b.noCredentialf("found no credential for codex: pass %s with --env", variable)
 		}
 		p.changes["requires_openai_auth"] = false // or it would ask for a login that it does not send
 		err = b.conceal(variable, bound)
 	case token != "":
 		p.changes["env_key"], p.changes["requires_openai_auth"] = codexToken, false
-		b.pass([]string{codexToken}, map[string]string{codexToken: token})
+		b.passEnv([]string{codexToken}, map[string]string{codexToken: token})
 		err = b.conceal(codexToken, bound)
 	case p.table.at("auth") != nil && !b.offline:
 		err = p.runAuthCommand(b)
 	case isTrue(p.table.text("requires_openai_auth")):
-		api, err = passCodexLogin(b, p.config, p.ownURL)
+		api, err = passCodexLogin(b, p.config, p.trustedURL)
 	}
 	return cmp.Or(err, p.passHeaders(b), b.setAPI("the base_url of Codex's model provider", cmp.Or(p.table.text("base_url"), api)))
 }
@@ -135,7 +134,7 @@ func (p *codexProvider) runAuthCommand(b *builder) error {
 	}
 	b.Env[codexToken] = token
 	p.changes["auth"] = map[string]any{"command": "printenv", "args": []any{codexToken}, "cwd": "/"}
-	return b.conceal(codexToken, cmp.Or(p.ownURL, codexKeyAPI))
+	return b.conceal(codexToken, cmp.Or(p.trustedURL, codexKeyAPI))
 }
 
 func (p *codexProvider) authHelper(b *builder) (helper, error) {
@@ -150,7 +149,7 @@ func (p *codexProvider) authHelper(b *builder) (helper, error) {
 	} else if dir != "" && !filepath.IsAbs(dir) {
 		dir = filepath.Join(p.config.dir, dir)
 	}
-	// The host's own check does not know what is relative to that folder.
+	// The host's own check does not know what is relative to that directory.
 	for word := range strings.FieldsSeq(strings.Join(command, " ")) {
 		if path := filepath.Join(dir, strings.Trim(word, `"';()`)); dir != "" && b.tainted(path) {
 			return h, hint.With(fmt.Errorf("%s is not run: a sandbox could write %s", h.setting, path), "keep its files, and its cwd, outside the folders that sandboxes write")
@@ -167,59 +166,4 @@ func (p *codexProvider) overrideAuth(args []string) []string {
 	}
 	auth := fmt.Sprintf(`model_providers.%s.auth={command="printenv",args=[%q],cwd="/"}`, p.name, codexToken)
 	return slices.Insert(args, len(flags(args)), "-c", auth)
-}
-
-var (
-	// keyHeader matches the usual ones of the headers in which the proxy replaces a placeholder.
-	keyHeader    = pattern(`(?i)^(?:(?:cf-aig-|x-)?authorization|(?:x-)?api-?key|ocp-apim-subscription-key)$`)
-	secretHeader = pattern(`(?i)auth|[a-z0-9]{24}`)
-
-	// accountHeader matches those whose long values name an account, and open none.
-	accountHeader = pattern(`(?i)^(?:openai-(?:organization|project)|chatgpt-account-id)$`)
-)
-
-// passHeaders keeps the provider's headers, which may hold its key or choose an account.
-func (p *codexProvider) passHeaders(b *builder) error {
-	headers, named := p.table.at("http_headers").variables(), p.table.at("env_http_headers").variables()
-	for header, variable := range named {
-		if value := lastValue(variable, p.config.variablesOf(b), b.host.Given); value != "" {
-			headers[header] = value
-		} else {
-			delete(named, header)
-		}
-	}
-	for _, header := range slices.Sorted(maps.Keys(headers)) {
-		value, err := p.concealHeader(b, header, cmp.Or(named[header], "the header "+header), headers[header])
-		if err != nil {
-			return err
-		}
-		if variable := named[header]; variable == "" {
-			p.changes.ensure("http_headers")[header] = value
-		} else if !b.settled[variable] {
-			b.Env[variable], b.settled[variable] = value, true
-		}
-	}
-	return nil
-}
-
-func (p *codexProvider) concealHeader(b *builder, header, name, value string) (string, error) {
-	line := header + ": " + value
-	switch {
-	case b.host.Conceal == nil || b.settled[name] || accountHeader().MatchString(header):
-		return value, nil
-	case keyHeader().MatchString(header):
-		token, bound := value[strings.LastIndex(value, " ")+1:], []string{cmp.Or(p.ownURL, codexKeyAPI)}
-		if ok, err := b.concealable(name, token, bound); !ok {
-			return value, err
-		}
-		placeholder := b.host.Conceal(token)
-		b.addCredential(name, token, placeholder, bound)
-		return strings.TrimSuffix(value, token) + placeholder, nil
-	case !b.offline && b.host.Given[name] == "" && (secretHeader().MatchString(line) || holdsSecret(line)):
-		return "", hint.With(fmt.Errorf("the header %q of Codex's provider looks like a credential, and cannot be concealed", header),
-			"name a variable for it in env_http_headers, and pass that with --env; the sandbox can then read it")
-	case b.offline:
-		return "", nil
-	}
-	return value, nil
 }

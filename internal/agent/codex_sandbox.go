@@ -38,7 +38,7 @@ func replaceCodexSandbox(b *builder, config *codexConfig) ([]string, error) {
 		b.ReadOnly = true
 		b.noticef("Codex is set to read-only, so the project is mounted read-only")
 		file, _ := lastFlagValue(args, "--output-last-message", "-o")
-		if rel, _ := filepath.Rel(b.host.Project, b.inProject(file)); file != "" && filepath.IsLocal(rel) {
+		if rel, _ := filepath.Rel(b.host.Project, b.resolve(file)); file != "" && filepath.IsLocal(rel) {
 			return nil, hint.With(errors.New("codex could not write its last message into a read-only project"),
 				"redirect stdout, which gets the same text, in place of -o")
 		}
@@ -85,14 +85,14 @@ func (c *codexConfig) sandboxMode(b *builder) string {
 		return mode
 	}
 	// A project's file may take access away, but adds none.
-	project, _ := b.load(b.inProject(codexUserConfig), parseTOML)
+	project, _ := b.load(b.resolve(codexUserConfig), parseTOML)
 	if mode := modeOf(project); !codexMayWrite(mode) {
 		return mode
 	}
 	return modeOf(c.merged)
 }
 
-// withoutCodexSandbox uses the flag, since that beats every file and a resumed
+// withoutCodexSandbox uses the flag, since that overrides every file and a resumed
 // session's own mode. In front of a subcommand, it holds for all of them.
 func withoutCodexSandbox(args []string) []string {
 	kept, options := []string{"--sandbox", codexFullAccess}, flags(args)

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -9,7 +8,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"sbx/internal/hint"
 )
@@ -19,17 +17,17 @@ import (
 const minConcealed = 8
 
 // dummyKey matches what people give a local model that wants no key.
-var dummyKey = pattern(`(?i)^(?:.{0,7}|.{0,12}(?:dummy|fake|llama|lm-?studio|local|no-?key|none|not[-_]?(?:needed|required)|placeholder|unused).{0,12})$`)
+var dummyKey = lazyRegexp(`(?i)^(?:.{0,7}|.{0,12}(?:dummy|fake|llama|lm-?studio|local|no-?key|none|not[-_]?(?:needed|required)|placeholder|unused).{0,12})$`)
 
 // conceal puts a placeholder in a credential's variable, if that is set. The
 // value may then go to the hosts of the base URLs, which must be the user's own
-// choice. Those that are empty count for nothing. The first call for a name decides.
+// choice. Empty ones are ignored. The first call for a name decides.
 func (b *builder) conceal(name string, baseURLs ...string) error {
 	value := cmp.Or(b.Env[name], b.host.Given[name])
-	if b.settled[name] {
+	if b.handled[name] {
 		return nil
 	}
-	b.settled[name] = true
+	b.handled[name] = true
 	if ok, err := b.concealable(name, value, baseURLs); !ok {
 		return err
 	}
@@ -77,10 +75,10 @@ func (b *builder) concealable(name, value string, baseURLs []string) (bool, erro
 
 var (
 	// routeVariable matches the names of those that become a part of a base URL.
-	routeVariable = pattern(`^(?:ANTHROPIC|AWS|CLOUD_ML|CODE_ASSIST|GOOGLE|OPENAI)_\w*(?:BASE_URL|API_BASE|ENDPOINT|RESOURCE|REGION|LOCATION)$|^VERTEX_REGION_`)
+	routeVariable = lazyRegexp(`^(?:ANTHROPIC|AWS|CLOUD_ML|CODE_ASSIST|GOOGLE|OPENAI)_\w*(?:BASE_URL|API_BASE|ENDPOINT|RESOURCE|REGION|LOCATION)$|^VERTEX_REGION_`)
 
 	// vendorRoute matches an assignment that keeps a credential with its vendor.
-	vendorRoute = pattern(`^\w*(?:REGION\w*|LOCATION)=[a-z0-9-]+$|^\w+=https://(?:api\.(?:anthropic|openai)|generativelanguage\.googleapis)\.com(?:/|$)`)
+	vendorRoute = lazyRegexp(`^\w*(?:REGION\w*|LOCATION)=[a-z0-9-]+$|^\w+=https://(?:api\.(?:anthropic|openai)|generativelanguage\.googleapis)\.com(?:/|$)`)
 )
 
 // untrustedRoute returns a variable by which a sandbox may have chosen one of a
@@ -106,7 +104,7 @@ func isLocal(host string) bool {
 
 func (b *builder) addCredential(name, value, placeholder string, baseURLs []string) {
 	c := Credential{Name: name, Placeholder: placeholder, Value: func() (string, error) { return value, nil }}
-	if source, ok := b.sources[name]; ok {
+	if source, ok := b.renewable[name]; ok {
 		c.Value, c.Refused = source.Value, source.Refused
 	}
 	for _, raw := range baseURLs {
@@ -120,9 +118,9 @@ func (b *builder) addCredential(name, value, placeholder string, baseURLs []stri
 	b.Credentials = append(b.Credentials, c)
 }
 
-// noteUnboundAPI tells the user if the API, which a tainted file of theirs named,
+// warnUnboundAPI tells the user if the API, which a tainted file of theirs named,
 // will get only placeholders. Their settings may be a link into a project.
-func (b *builder) noteUnboundAPI(file, advice string) {
+func (b *builder) warnUnboundAPI(file, advice string) {
 	if b.API == nil || len(b.Credentials) == 0 {
 		return
 	}
@@ -132,8 +130,8 @@ func (b *builder) noteUnboundAPI(file, advice string) {
 	}
 }
 
-// noteExposed tells of variables that may hold a credential among other things.
-func (b *builder) noteExposed(headers, baseURL string) {
+// warnExposed warns of variables that may hold a credential among other things.
+func (b *builder) warnExposed(headers, baseURL string) {
 	if b.host.Conceal == nil {
 		return
 	}
@@ -143,37 +141,4 @@ func (b *builder) noteExposed(headers, baseURL string) {
 	if u, err := url.Parse(b.Env[baseURL]); err == nil && u.User != nil {
 		b.noticef("the login in %s goes into the sandbox as it is, and needs --foreign-credentials", baseURL)
 	}
-}
-
-// follow makes the credential of that name track the file that it was read from.
-// A file that a sandbox can write would let it bring a stranger's credential.
-func (b *builder) follow(name, file string, stored document, token func(document) string) {
-	if !b.tainted(file) {
-		login := &storedLogin{read: func() ([]byte, error) { return b.read(file) }, token: token, value: token(stored)}
-		b.sources[name] = Credential{Value: login.current}
-	}
-}
-
-// A storedLogin is a token in a file that an agent on the host may renew.
-type storedLogin struct {
-	read  func() ([]byte, error)
-	token func(document) string
-
-	mu    sync.Mutex
-	text  []byte // the file as it was last read
-	value string
-}
-
-// current keeps the last good token while the file is missing or half written.
-func (l *storedLogin) current() (string, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if text, _ := l.read(); !bytes.Equal(text, l.text) {
-		l.text = text
-		stored, _ := parseJSON(text)
-		if token := l.token(stored); len(token) >= minConcealed && !strings.ContainsAny(token, "\r\n") {
-			l.value = token
-		}
-	}
-	return l.value, nil
 }

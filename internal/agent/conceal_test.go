@@ -125,7 +125,7 @@ func TestAGatewayWithoutTheCredentialIsNamed(t *testing.T) {
 	}
 }
 
-func TestStoredLoginIsFollowed(t *testing.T) {
+func TestStoredLoginIsTracked(t *testing.T) {
 	for agent, c := range map[string]struct{ file, format string }{
 		"claude": {"~/.claude/.credentials.json", `{"claudeAiOauth": {"accessToken": %q}}`},
 		"codex":  {"~/.codex/auth.json", `{"tokens": {"access_token": %q}}`},
@@ -165,7 +165,7 @@ func TestChatGPTPlaceholdersAreTokens(t *testing.T) {
 		text := login.at("tokens").text(name)
 		got := tokenClaims(text)
 		if strings.Count(text, ".") != 2 || got.at("https://api.openai.com/auth").text("chatgpt_plan_type") != "pro" ||
-			got.text("jti") != "" || got.instant("exp", time.Second).Before(now.AddDate(0, 1, 0)) {
+			got.text("jti") != "" || got.unixTime("exp", time.Second).Before(now.AddDate(0, 1, 0)) {
 			t.Errorf("%s is %s, which says %v", name, text, got)
 		}
 	}

@@ -108,8 +108,8 @@ func (d document) texts(key string) []string {
 	return texts
 }
 
-// instant reads a count of units since 1970.
-func (d document) instant(key string, unit time.Duration) time.Time {
+// unixTime reads a count of units since 1970.
+func (d document) unixTime(key string, unit time.Duration) time.Time {
 	number, _ := d[key].(json.Number)
 	n, err := number.Float64()
 	if err != nil || n <= 0 {
@@ -132,7 +132,7 @@ func (d document) remove(keys ...string) {
 	}
 }
 
-func (d document) keep(wanted func(key string) bool) {
+func (d document) keepKeys(wanted func(key string) bool) {
 	for key := range d {
 		if !wanted(key) {
 			delete(d, key)
@@ -140,8 +140,8 @@ func (d document) keep(wanted func(key string) bool) {
 	}
 }
 
-// take copies those of the keys that other has.
-func (d document) take(other document, keys ...string) {
+// copyKeys copies those of the keys that other has.
+func (d document) copyKeys(other document, keys ...string) {
 	for _, key := range keys {
 		if value, ok := other[key]; ok {
 			d[key] = value
@@ -160,8 +160,8 @@ func (d document) merge(other document) {
 	}
 }
 
-// switchOff sets key to false, unless the user has chosen.
-func (d document) switchOff(key string) {
+// defaultToFalse sets key to false, unless the user has chosen.
+func (d document) defaultToFalse(key string) {
 	if _, ok := d[key]; !ok {
 		d[key] = false
 	}

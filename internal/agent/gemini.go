@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"sbx/internal/hint"
@@ -22,14 +21,14 @@ const (
 	geminiLoginAPI = "https://cloudcode-pa.googleapis.com"
 )
 
-var geminiHarmless = []string{
+var geminiSafeVariables = []string{
 	"GEMINI_MODEL", "GEMINI_CLI_TRUST_WORKSPACE", "GOOGLE_CLOUD_LOCATION", "GOOGLE_CLOUD_PROJECT",
 	"GOOGLE_GENAI_API_VERSION", "GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI",
 	"GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_CLI_NO_RELAUNCH", "GEMINI_RESTRICTED_MODE", "GOOGLE_CLOUD_PROJECT_ID", "GOOGLE_CLOUD_QUOTA_PROJECT",
 }
 
 func prepareGemini(b *builder) error {
-	dir := filepath.Join(b.hostDir("GEMINI_CLI_HOME", b.host.Home), ".gemini")
+	dir := filepath.Join(b.pathFromEnv("GEMINI_CLI_HOME", b.host.Home), ".gemini")
 	settings, system, err := loadGeminiSettings(b, dir)
 	if err != nil {
 		return err
@@ -39,8 +38,8 @@ func prepareGemini(b *builder) error {
 		return err
 	}
 	sources := []map[string]string{env, b.host.Environ}
-	b.pass(geminiHarmless, sources...)
-	project, _ := b.load(b.inProject(".gemini/settings.json"), parseCommentedJSON) // a sandbox may have broken it
+	b.passEnv(geminiSafeVariables, sources...)
+	project, _ := b.load(b.resolve(".gemini/settings.json"), parseCommentedJSON) // a sandbox may have broken it
 
 	method := cmp.Or(selectedGeminiMethod(system), geminiMethod(b, settings, sources))
 	switch {
@@ -65,11 +64,11 @@ func prepareGemini(b *builder) error {
 	}
 
 	b.copyFiles(".gemini", dir, "GEMINI.md", "trustedFolders.json")
-	b.showFolders(".gemini", dir, "agents", "commands", "hooks", "policies", "skills")
+	b.showDirs(".gemini", dir, "agents", "commands", "hooks", "policies", "skills")
 	settings.ensure("security", "auth")["selectedType"] = method // the copy cannot save an answer
-	settings.ensure("privacy").switchOff("usageStatisticsEnabled")
-	settings.ensure("general").switchOff("enableAutoUpdate")
-	settings.ensure("general").switchOff("enableAutoUpdateNotification")
+	settings.ensure("privacy").defaultToFalse("usageStatisticsEnabled")
+	settings.ensure("general").defaultToFalse("enableAutoUpdate")
+	settings.ensure("general").defaultToFalse("enableAutoUpdateNotification")
 	settings.remove("telemetry")
 	b.cleanServers(settings.at("mcpServers"))
 	redactSettings(settings)
@@ -83,12 +82,12 @@ func concealGemini(b *builder, file string, settings map[string]string) error {
 	if b.tainted(file) {
 		settings = nil
 	}
-	own := func(name string) string { return lastValue(name, settings, b.host.Environ, b.host.Given) }
-	b.noteExposed("GEMINI_CLI_CUSTOM_HEADERS", "GOOGLE_GEMINI_BASE_URL")
+	trusted := func(name string) string { return lastValue(name, settings, b.host.Environ, b.host.Given) }
+	b.warnExposed("GEMINI_CLI_CUSTOM_HEADERS", "GOOGLE_GEMINI_BASE_URL")
 	return cmp.Or(
-		b.conceal("GEMINI_API_KEY", cmp.Or(own("GOOGLE_GEMINI_BASE_URL"), geminiKeyAPI)),
-		b.conceal("GOOGLE_CLOUD_ACCESS_TOKEN", cmp.Or(own("CODE_ASSIST_ENDPOINT"), geminiLoginAPI)),
-		b.conceal("GOOGLE_API_KEY", vertexKeyURLs(own("GOOGLE_VERTEX_BASE_URL"), own("GOOGLE_CLOUD_LOCATION"))...),
+		b.conceal("GEMINI_API_KEY", cmp.Or(trusted("GOOGLE_GEMINI_BASE_URL"), geminiKeyAPI)),
+		b.conceal("GOOGLE_CLOUD_ACCESS_TOKEN", cmp.Or(trusted("CODE_ASSIST_ENDPOINT"), geminiLoginAPI)),
+		b.conceal("GOOGLE_API_KEY", vertexKeyURLs(trusted("GOOGLE_VERTEX_BASE_URL"), trusted("GOOGLE_CLOUD_LOCATION"))...),
 	)
 }
 
@@ -96,8 +95,8 @@ func selectedGeminiMethod(settings document) string {
 	return settings.at("security", "auth").text("selectedType")
 }
 
-// geminiMethod follows the client, in which settings beat variables, except
-// that a key given to sbx beats both.
+// geminiMethod follows the client, in which settings override variables, except
+// that a key given to sbx overrides both.
 func geminiMethod(b *builder, settings document, sources []map[string]string) string {
 	switch chosen := selectedGeminiMethod(settings); {
 	case b.host.Given["GEMINI_API_KEY"] != "":
@@ -116,9 +115,9 @@ func geminiMethod(b *builder, settings document, sources []map[string]string) st
 
 func useGeminiKey(b *builder, sources []map[string]string) error {
 	const baseURL = "GOOGLE_GEMINI_BASE_URL"
-	b.pass([]string{"GEMINI_API_KEY", "GEMINI_CLI_CUSTOM_HEADERS", baseURL}, sources...)
+	b.passEnv([]string{"GEMINI_API_KEY", "GEMINI_CLI_CUSTOM_HEADERS", baseURL}, sources...)
 	if b.Env["GEMINI_API_KEY"] == "" {
-		b.lacksCredentialf("found no credential for gemini: set GEMINI_API_KEY, or log in by running `gemini` outside sbx")
+		b.noCredentialf("found no credential for gemini: set GEMINI_API_KEY, or log in by running `gemini` outside sbx")
 	}
 	if b.Env[baseURL] != "" {
 		return b.setAPI(baseURL, b.Env[baseURL])
@@ -131,7 +130,7 @@ func useGeminiKey(b *builder, sources []map[string]string) error {
 }
 
 func useGeminiOnVertex(b *builder, sources []map[string]string) error {
-	b.pass([]string{"GOOGLE_API_KEY", "GOOGLE_VERTEX_BASE_URL", "GEMINI_CLI_CUSTOM_HEADERS"}, sources...)
+	b.passEnv([]string{"GOOGLE_API_KEY", "GOOGLE_VERTEX_BASE_URL", "GEMINI_CLI_CUSTOM_HEADERS"}, sources...)
 	if b.Env["GOOGLE_API_KEY"] == "" {
 		b.noticef("found no GOOGLE_API_KEY for gemini; other Google Cloud credentials need --env and --read")
 		return nil
@@ -156,7 +155,7 @@ func vertexKeyURLs(baseURL, location string) []string {
 
 func useGoogleLogin(b *builder, dir string, sources []map[string]string) error {
 	const token = "GOOGLE_CLOUD_ACCESS_TOKEN"
-	b.pass([]string{token, "CODE_ASSIST_ENDPOINT"}, sources...)
+	b.passEnv([]string{token, "CODE_ASSIST_ENDPOINT"}, sources...)
 	b.Env["GOOGLE_GENAI_USE_GCA"] = "true" // or it ignores the token
 	if b.Env[token] == "" && !b.offline {
 		file := filepath.Join(dir, "oauth_creds.json")
@@ -164,28 +163,15 @@ func useGoogleLogin(b *builder, dir string, sources []map[string]string) error {
 		if err != nil {
 			return err
 		}
-		b.pass([]string{token}, map[string]string{token: stored.text("access_token")})
-		b.follow(token, file, stored, func(d document) string { return d.text("access_token") })
+		b.passEnv([]string{token}, map[string]string{token: stored.text("access_token")})
+		b.trackLogin(token, file, stored, func(d document) string { return d.text("access_token") })
 		if b.Env[token] == "" {
-			b.lacksCredentialf("found no stored login for gemini: pass GEMINI_API_KEY with --env, or log in by running `gemini` outside sbx")
+			b.noCredentialf("found no stored login for gemini: pass GEMINI_API_KEY with --env, or log in by running `gemini` outside sbx")
 		}
-		if err := b.checkLogin("Google", stored.instant("expiry_date", time.Millisecond),
+		if err := b.checkLogin("Google", stored.unixTime("expiry_date", time.Millisecond),
 			"run `gemini` once outside sbx to refresh it; for scheduled jobs, pass GEMINI_API_KEY with --env"); err != nil {
 			return err
 		}
 	}
 	return b.setAPI("CODE_ASSIST_ENDPOINT", cmp.Or(b.Env["CODE_ASSIST_ENDPOINT"], geminiLoginAPI))
-}
-
-// parseEnvLines reads the one-line assignments of a .env file. Like the client,
-// it skips what it does not understand.
-func parseEnvLines(text []byte) map[string]string {
-	env := map[string]string{}
-	for line := range strings.Lines(string(text)) {
-		if name, value, ok := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "="); ok {
-			value, _, _ = strings.Cut(value, " #")
-			env[strings.TrimSpace(name)] = strings.Trim(value, " \t\"'")
-		}
-	}
-	return env
 }

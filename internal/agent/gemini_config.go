@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"sbx/internal/hint"
 )
@@ -12,8 +13,8 @@ import (
 // loadGeminiSettings merges the user's settings between the system's two files.
 // Inside, the client skips those unless they seem to be root's.
 func loadGeminiSettings(b *builder, dir string) (settings, system document, err error) {
-	systemFile := b.hostDir("GEMINI_CLI_SYSTEM_SETTINGS_PATH", "/etc/gemini-cli/settings.json")
-	defaultsFile := b.hostDir("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", filepath.Join(filepath.Dir(systemFile), "system-defaults.json"))
+	systemFile := b.pathFromEnv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", "/etc/gemini-cli/settings.json")
+	defaultsFile := b.pathFromEnv("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", filepath.Join(filepath.Dir(systemFile), "system-defaults.json"))
 	settings = document{}
 	for _, file := range []string{defaultsFile, filepath.Join(dir, "settings.json"), systemFile} {
 		if system, err = b.load(file, parseCommentedJSON); err != nil {
@@ -27,31 +28,31 @@ func loadGeminiSettings(b *builder, dir string) (settings, system document, err 
 // loadGeminiEnv returns the one .env file that the client would read if the
 // project had none: the nearest above it, or else the home's.
 func loadGeminiEnv(b *builder, dir string) (file string, env map[string]string, err error) {
-	var folders []string
-	for folder := b.host.Project; folder != filepath.Dir(folder); {
-		folder = filepath.Dir(folder)
-		folders = append(folders, folder)
+	var parents []string
+	for parent := b.host.Project; parent != filepath.Dir(parent); {
+		parent = filepath.Dir(parent)
+		parents = append(parents, parent)
 	}
-	own := filepath.Join(dir, ".env")
-	for _, folder := range append(folders, filepath.Dir(dir)) {
-		for _, file := range []string{filepath.Join(folder, ".gemini", ".env"), filepath.Join(folder, ".env")} {
-			// Elsewhere, .env may be a folder, such as a Python environment.
+	home := filepath.Join(dir, ".env")
+	for _, parent := range append(parents, filepath.Dir(dir)) {
+		for _, file := range []string{filepath.Join(parent, ".gemini", ".env"), filepath.Join(parent, ".env")} {
+			// Elsewhere, .env may be a directory, such as a Python environment.
 			switch text, err := b.read(file); {
-			case err != nil && file == own:
+			case err != nil && file == home:
 				return "", nil, err
-			case text != nil && (file == own || !b.tainted(file)):
+			case text != nil && (file == home || !b.tainted(file)):
 				return file, parseEnvLines(text), nil
 			}
 		}
 	}
-	return own, nil, nil
+	return home, nil, nil
 }
 
 // projectGeminiEnv returns the project's .env file, which the client reads for
 // the variables that are unset.
 func projectGeminiEnv(b *builder) (name string, env map[string]string) {
 	for _, name := range []string{".gemini/.env", ".env"} {
-		if text, _ := b.read(b.inProject(name)); len(text) > 0 {
+		if text, _ := b.read(b.resolve(name)); len(text) > 0 {
 			return name, parseEnvLines(text)
 		}
 	}
@@ -82,7 +83,7 @@ func checkProjectGeminiEnv(b *builder, userEnv map[string]string, methodChosen b
 // engine or a user namespace.
 func replaceGeminiSandbox(b *builder, settings, system, project document) error {
 	const setting = "toolSandboxing"
-	b.pass([]string{"GEMINI_SANDBOX"}, map[string]string{"GEMINI_SANDBOX": "false"})
+	b.passEnv([]string{"GEMINI_SANDBOX"}, map[string]string{"GEMINI_SANDBOX": "false"})
 	if b.host.Nested || b.offline {
 		return nil
 	}
@@ -92,4 +93,17 @@ func replaceGeminiSandbox(b *builder, settings, system, project document) error 
 			"move it to your own settings.json, where sbx takes its place; or --nested lets it start, and weakens sbx's sandbox")
 	}
 	return nil
+}
+
+// parseEnvLines reads the one-line assignments of a .env file. Like the client,
+// it skips what it does not understand.
+func parseEnvLines(text []byte) map[string]string {
+	env := map[string]string{}
+	for line := range strings.Lines(string(text)) {
+		if name, value, ok := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "="); ok {
+			value, _, _ = strings.Cut(value, " #")
+			env[strings.TrimSpace(name)] = strings.Trim(value, " \t\"'")
+		}
+	}
+	return env
 }

@@ -34,12 +34,12 @@ func (b *builder) runHelper(name string, h helper) (string, error) {
 	}
 	v := &helperValue{run: run, lifetime: cmp.Or(h.lifetime, 365*24*time.Hour), value: value}
 	v.due = time.Now().Add(v.lifetime)
-	b.sources[name] = Credential{Value: v.current, Refused: func() { v.refused.Store(true) }}
+	b.renewable[name] = Credential{Value: v.current, Refused: func() { v.refused.Store(true) }}
 	return value, nil
 }
 
-// helperRetry spaces the runs of a helper that fails or whose values are
-// refused, which a sandbox can bring about.
+// helperRetry is the least time between runs of a helper that fails or whose
+// values are refused, since a sandbox can cause refusals.
 const helperRetry = 10 * time.Second
 
 // A helperValue is what a helper last printed.
@@ -48,18 +48,18 @@ type helperValue struct {
 	lifetime time.Duration
 	refused  atomic.Bool
 
-	mu    sync.Mutex
-	value string
-	due   time.Time
-	rest  time.Time // until then, a refusal has to wait
+	mu        sync.Mutex
+	value     string
+	due       time.Time // when the value expires
+	nextRetry time.Time // until then, a refusal does not run the helper again
 }
 
 // current keeps the last value while the helper fails, as it may still be good.
 func (v *helperValue) current() (string, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if now := time.Now(); now.After(v.rest) && v.refused.Load() {
-		v.rest = now.Add(helperRetry)
+	if now := time.Now(); now.After(v.nextRetry) && v.refused.Load() {
+		v.nextRetry = now.Add(helperRetry)
 	} else if now.Before(v.due) {
 		return v.value, nil
 	}

@@ -15,8 +15,8 @@ var serverFields = []string{
 	"includeTools", "excludeTools", "enabled_tools", "disabled_tools", "tools",
 }
 
-// cleanServers takes the credentials out of a table of MCP servers, and says
-// what went.
+// cleanServers takes the credentials out of a table of MCP servers, and gives
+// a notice for each.
 func (b *builder) cleanServers(servers document) {
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		server := servers.at(name)
@@ -26,7 +26,7 @@ func (b *builder) cleanServers(servers document) {
 			b.noticef("MCP server %q is left out: its address or arguments seem to hold a credential", name)
 			continue
 		}
-		server.keep(func(field string) bool { return slices.Contains(serverFields, field) })
+		server.keepKeys(func(field string) bool { return slices.Contains(serverFields, field) })
 		if lost := removeValues(server, "env", "headers", "http_headers"); len(lost) > 0 {
 			b.noticef("MCP server %q goes without %s; to keep a value, refer to a variable there and pass that with --env",
 				name, strings.Join(lost, ", "))

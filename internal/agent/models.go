@@ -12,10 +12,10 @@ import (
 func (a *Agent) Models(inside Host) []string {
 	b := newBuilder(inside)
 	models := flagValues(inside.Args, "--model", "-m")
-	overruled := len(models) > 0
+	overridden := len(models) > 0
 	add := func(key, text string) string {
 		main := key == "model" || key == "ANTHROPIC_MODEL"
-		if strings.Contains(strings.ToLower(key), "model") && key != "model_provider" && (!main || !overruled) {
+		if strings.Contains(strings.ToLower(key), "model") && key != "model_provider" && (!main || !overridden) {
 			models = append(models, text)
 		}
 		return text
@@ -29,14 +29,14 @@ func (a *Agent) Models(inside Host) []string {
 			files = append(files, claudeManagedDir+"/managed-settings.d/"+name)
 		}
 		for _, file := range files {
-			settings := b.peek(file)
+			settings := b.loadOrEmpty(file)
 			settings.rewrite([]string{"availableModels"}, add)
 			models = slices.AppendSeq(models, maps.Values(settings.at("modelOverrides").variables()))
 		}
 		return models
 	}
 	for _, file := range []string{
-		filepath.Join(inside.Home, ".codex/config.toml"), b.inProject(".codex/config.toml"),
+		filepath.Join(inside.Home, ".codex/config.toml"), b.resolve(".codex/config.toml"),
 		"/etc/codex/config.toml", "/etc/codex/managed_config.toml",
 	} {
 		config, _ := b.load(file, parseTOML) // Codex does not start with one that is broken

@@ -1,3 +1,9 @@
+// Package doctor tries each layer of the sandbox, and knows the fix for those
+// that fail.
+//
+// [Examine] is `sbx doctor`: it starts real sandboxes in which [Probe] tests each
+// layer from the inside. [Explain] adds a fix to the error of any run that could
+// not start.
 package doctor
 
 import (
@@ -33,7 +39,7 @@ type Report struct {
 	Checks []Check `json:"checks"`
 }
 
-// Examine tries every layer. It writes only to a temporary folder, and its
+// Examine tries every layer. It writes only to a temporary directory, and its
 // sandboxes reach nothing outside this process. They run this program with
 // probeArgs, which must make it call Probe.
 func Examine(ctx context.Context, probeArgs []string) Report {
@@ -45,8 +51,8 @@ func Examine(ctx context.Context, probeArgs []string) Report {
 	} else {
 		defer os.RemoveAll(scratch)
 	}
-	own, needs := checkSettings(scratch)
-	checks = slices.Concat(checks, trial{h, scratch, probeArgs}.checkSandbox(ctx, needs), own, []Check{checkInotify(), h.checkPath()})
+	settingsChecks, profile := checkSettings(scratch)
+	checks = slices.Concat(checks, prober{h, scratch, probeArgs}.checkSandbox(ctx, profile), settingsChecks, []Check{checkInotify(), h.checkPath()})
 	return Report{!slices.ContainsFunc(checks, func(c Check) bool { return c.State == Failed }), checks}
 }
 
@@ -56,7 +62,7 @@ func skip(name, why string) Check {
 	return Check{Name: name, State: Skipped, Detail: "not tried, since " + why}
 }
 
-// problem words err as `sbx run` would.
+// problem reports err in the words that `sbx run` would use.
 func problem(name string, state State, err error) Check {
 	return Check{name, state, err.Error(), hint.Of(err)}
 }

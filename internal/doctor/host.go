@@ -12,7 +12,7 @@ import (
 // A host is what advice depends on. Its facts are all read from files, so a
 // test can describe any machine.
 type host struct {
-	files fs.FS  // the root folder
+	files fs.FS  // the root directory
 	self  string // this program, free of symlinks; "" if unknown
 	uid   int
 }
@@ -97,7 +97,7 @@ func (h host) filtered() bool {
 }
 
 // appArmorRestricts reports whether AppArmor takes away the privileges of a user
-// namespace that this process makes. It spares root, unless a container has
+// namespace that this process makes. It exempts root, unless a container has
 // taken root's own privileges.
 func (h host) appArmorRestricts() bool {
 	return h.sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1" &&
@@ -105,7 +105,7 @@ func (h host) appArmorRestricts() bool {
 		!strings.HasSuffix(h.read("/proc/self/attr/current"), " (unconfined)") // a profile like ours
 }
 
-// onlyRootWrites reports whether file and every folder above it are root's alone
+// onlyRootWrites reports whether file and every directory above it are root's alone
 // to change. A part that is missing counts as root's, who would make it. The
 // group's write bit also shows if an access control list lets anyone write.
 func (h host) onlyRootWrites(file string) bool {
@@ -124,7 +124,7 @@ func (h host) onlyRootWrites(file string) bool {
 	}
 }
 
-// procCovered reports whether a mount hides a part of /proc. The folder of
+// procCovered reports whether a mount hides a part of /proc. The directory of
 // binfmt_misc is always empty, so the kernel does not mind a mount on it.
 func (h host) procCovered() bool {
 	for line := range strings.Lines(h.read("/proc/self/mountinfo")) {

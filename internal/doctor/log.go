@@ -32,31 +32,31 @@ func checkLog(path, scratch string) Check {
 	if scratch == "" {
 		return skip(name, "there is no temporary folder")
 	}
-	detail, standIn := path+" can be opened and written", filepath.Join(scratch, "copy.db")
+	detail, copyPath := path+" can be opened and written", filepath.Join(scratch, "copy.db")
 	switch info, err := os.Stat(path); {
 	case err != nil:
 		detail = "the first run will make " + path
 	case info.Size() > maxCopy:
 		detail = path + " can be written, and is too large to try a copy of"
 	default:
-		if err := errors.Join(copyIfPresent(path, standIn), copyIfPresent(path+"-wal", standIn+"-wal")); err != nil {
+		if err := errors.Join(copyIfPresent(path, copyPath), copyIfPresent(path+"-wal", copyPath+"-wal")); err != nil {
 			return skip(name, "it cannot be copied: "+err.Error())
 		}
 	}
-	db, err := audit.OpenExisting(standIn) // Open would set a corrupt copy aside, and say so
+	db, err := audit.OpenExisting(copyPath) // Open would set a corrupt copy aside, and say so
 	if errors.Is(err, audit.ErrNoLog) {
-		db, err = audit.Open(standIn)
+		db, err = audit.Open(copyPath)
 	}
 	if err == nil {
 		err = db.Close()
 	}
 	if err != nil {
-		return Check{name, Failed, strings.ReplaceAll(err.Error(), standIn, path), hint.Of(err)}
+		return Check{name, Failed, strings.ReplaceAll(err.Error(), copyPath, path), hint.Of(err)}
 	}
 	return pass(name, detail)
 }
 
-// logWritable checks the log's files, and the nearest folder that exists.
+// logWritable checks the log's files, and the nearest directory that exists.
 func logWritable(path string) error {
 	const elsewhere = ", or set SBX_HOME to a folder that you can write"
 	dir := filepath.Dir(path)

@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	probePath = launcher.OwnFolder + "/probe"
-	probeHost = "doctor.test" // the one name that the probe's rules allow
-	patience  = 5 * time.Second
+	probePath    = launcher.OwnFolder + "/probe"
+	probeHost    = "doctor.test" // the one name that the probe's rules allow
+	probeTimeout = 5 * time.Second
 )
 
 // A layer is a part of the sandbox that the probe tries. Its text names the check.
@@ -39,14 +39,14 @@ const (
 	layerCapture    layer = "capture"
 )
 
-// An errand is what the probe is told on its standard input.
-type errand struct {
+// A probeRequest is what the probe is told on its standard input.
+type probeRequest struct {
 	Layers     []layer
 	Namespaces map[string]string // the host's
 }
 
-// findings say for each layer that was tried what is wrong with it, or "".
-type findings map[layer]string
+// probeResults say for each layer that was tried what is wrong with it, or "".
+type probeResults map[layer]string
 
 // Probe is the command in Examine's sandboxes. It tries each layer from the
 // inside, and refuses to do so anywhere else.
@@ -54,12 +54,12 @@ func Probe(in io.Reader, out io.Writer) error {
 	if self, _ := os.Executable(); self != probePath {
 		return errors.New("the probe runs only in the sandbox of `sbx doctor`")
 	}
-	var e errand
-	if err := json.NewDecoder(in).Decode(&e); err != nil {
+	var request probeRequest
+	if err := json.NewDecoder(in).Decode(&request); err != nil {
 		return err
 	}
 	tries := map[layer]func() error{
-		layerNamespaces: func() error { return tryNamespaces(e.Namespaces) },
+		layerNamespaces: func() error { return tryNamespaces(request.Namespaces) },
 		layerFiles:      tryFiles,
 		layerPrivileges: tryPrivileges,
 		layerSeccomp:    trySeccomp,
@@ -68,8 +68,8 @@ func Probe(in io.Reader, out io.Writer) error {
 		layerDNS:        tryDNS,
 		layerCapture:    tryCapture,
 	}
-	found := findings{}
-	for _, l := range e.Layers {
+	found := probeResults{}
+	for _, l := range request.Layers {
 		try, known := tries[l]
 		if !known {
 			return fmt.Errorf("there is no layer %q", l)
@@ -139,7 +139,7 @@ func trySeccomp() error {
 	return nil
 }
 
-// tryLandlock reopens the errand, a file of the host that was passed for reading.
+// tryLandlock reopens the request, a file of the host that was passed for reading.
 // No mount is in the way of that.
 func tryLandlock() error {
 	f, err := os.OpenFile("/proc/self/fd/0", os.O_WRONLY, 0)
@@ -171,15 +171,15 @@ func tryDNS() error {
 }
 
 func tryCapture() error {
-	standIn, err := lookUp("udp", probeHost)
+	fakeIP, err := lookUp("udp", probeHost)
 	if err != nil {
 		return err
 	}
-	return expect(netip.AddrPortFrom(standIn, 80).String(), "/", http.StatusNoContent)
+	return expect(netip.AddrPortFrom(fakeIP, 80).String(), "/", http.StatusNoContent)
 }
 
 func lookUp(network, name string) (netip.Addr, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
 	stub := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, "127.0.0.1:53")
@@ -193,12 +193,12 @@ func lookUp(network, name string) (netip.Addr, error) {
 
 // expect sends one request to address, and checks the status of the reply.
 func expect(address, target string, want int) error {
-	conn, err := net.DialTimeout("tcp", address, patience)
+	conn, err := net.DialTimeout("tcp", address, probeTimeout)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(probeTimeout))
 	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", target, probeHost); err != nil {
 		return err
 	}

@@ -13,15 +13,15 @@ import (
 var layers = []layer{layerNamespaces, layerFiles, layerPrivileges, layerSeccomp, layerLandlock, layerProxy, layerDNS, layerCapture}
 
 // checkSandbox tries every layer in one sandbox, and each limit in another.
-func (t trial) checkSandbox(ctx context.Context, profile config.Profile) []Check {
-	if t.scratch == "" {
+func (p prober) checkSandbox(ctx context.Context, profile config.Profile) []Check {
+	if p.scratch == "" {
 		return []Check{skip("sandbox", "there is no temporary folder")}
 	}
 	conn, stop, err := startProxy(ctx)
 	if err != nil {
 		return []Check{problem(string(layerProxy), Failed, err)}
 	}
-	status, found, err := t.run(ctx, launcher.Spec{Proxy: conn, Network: true}, layers...)
+	status, found, err := p.run(ctx, launcher.Spec{Proxy: conn, Network: true}, layers...)
 	stop()
 	if err != nil {
 		name, state := "sandbox", Warning
@@ -32,9 +32,9 @@ func (t trial) checkSandbox(ctx context.Context, profile config.Profile) []Check
 	}
 	var checks []Check
 	for _, l := range layers {
-		checks = append(checks, t.judge(l, status, found))
+		checks = append(checks, p.checkLayer(l, status, found))
 	}
-	return append(checks, t.checkLimits(ctx, profile)...)
+	return append(checks, p.checkLimits(ctx, profile)...)
 }
 
 func layerOf(step launcher.Step) layer {
@@ -53,8 +53,8 @@ func layerOf(step launcher.Step) layer {
 	return layerNamespaces
 }
 
-// judge joins what the launcher says it set up with what the probe met.
-func (h host) judge(l layer, status launcher.Status, found findings) Check {
+// checkLayer compares what the launcher says it set up with what the probe found.
+func (h host) checkLayer(l layer, status launcher.Status, found probeResults) Check {
 	name := string(l)
 	fault, tried := found[l]
 	switch {
@@ -87,7 +87,7 @@ func (h host) judge(l layer, status launcher.Status, found findings) Check {
 
 // checkLimits asks for each limit alone. A refusal stops only the runs that ask
 // for that limit, which all do if the default profile has it.
-func (t trial) checkLimits(ctx context.Context, wanted config.Profile) []Check {
+func (p prober) checkLimits(ctx context.Context, wanted config.Profile) []Check {
 	var checks []Check
 	for _, l := range []struct {
 		flag        string
@@ -99,11 +99,11 @@ func (t trial) checkLimits(ctx context.Context, wanted config.Profile) []Check {
 		{"--pids", launcher.Limits{Processes: 512}, wanted.Processes != 0, "a resource limit counts the sandbox's threads"},
 		{"--cpus", launcher.Limits{CPUs: 1}, wanted.CPUs != 0, "the sandbox is tied to whole processors"},
 	} {
-		switch status, _, err := t.run(ctx, launcher.Spec{Limits: l.limits}); {
+		switch status, _, err := p.run(ctx, launcher.Spec{Limits: l.limits}); {
 		case err != nil:
 			checks = append(checks, problem(l.flag, failedIf(l.wanted && !errors.Is(err, errProbe)), err))
 		case len(status.Approximate) > 0:
-			checks = append(checks, Check{l.flag, Warning, "approximate: " + l.approximate, t.cgroupFix()})
+			checks = append(checks, Check{l.flag, Warning, "approximate: " + l.approximate, p.cgroupFix()})
 		default:
 			checks = append(checks, pass(l.flag, "enforced by a cgroup"))
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 // checkSystem names the platform. A kernel that looks too old is only a warning:
-// vendors add calls to old kernels, so the real sandbox has the last word.
+// vendors add calls to old kernels, so only starting a sandbox can tell.
 func (h host) checkSystem() Check {
 	const name = "system"
 	if runtime.GOOS != "linux" {

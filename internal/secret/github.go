@@ -15,7 +15,7 @@ var gitHubVariables = []string{"GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN"
 // it returns the variable that should be; "" if none is meant for the host.
 func GitHubToken(host string, getenv func(string) string) (token, variable string) {
 	for _, name := range gitHubVariables {
-		if gitHubOf(name, getenv) != strings.TrimSuffix(host, ":443") || host == "" {
+		if gitHubHostOf(name, getenv) != strings.TrimSuffix(host, ":443") || host == "" {
 			continue
 		}
 		if token := strings.TrimSpace(getenv(name)); token != "" {
@@ -26,9 +26,9 @@ func GitHubToken(host string, getenv func(string) string) (token, variable strin
 	return "", variable
 }
 
-// gitHubOf returns the one host that a variable's token is for, or "". As in
+// gitHubHostOf returns the one host that a variable's token is for, or "". As in
 // `gh help environment`, a GitHub Enterprise Server has variables of its own.
-func gitHubOf(variable string, getenv func(string) string) string {
+func gitHubHostOf(variable string, getenv func(string) string) string {
 	named := strings.ToLower(strings.TrimSpace(getenv("GH_HOST")))
 	named = strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(named, "https://"), "/"), ":443")
 	if named == "" || strings.HasSuffix(named, "."+githubCom) {
@@ -51,7 +51,7 @@ func isEnterpriseServer(host string) bool {
 
 // gitHubHosts returns where git and gh send a variable's token.
 func gitHubHosts(variable string, getenv func(string) string) []string {
-	switch host := gitHubOf(variable, getenv); {
+	switch host := gitHubHostOf(variable, getenv); {
 	case host == "":
 		return nil
 	case isEnterpriseServer(host):

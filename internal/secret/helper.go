@@ -2,12 +2,15 @@ package secret
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"sbx/internal/text/textfile"
 )
@@ -50,11 +53,12 @@ func (h Helper) Run(ctx context.Context, args []string, more map[string]string) 
 	return value, checkLine(value)
 }
 
-// accountVariables start the names of those that lead a tool to its logins.
-var accountVariables = []string{"AWS_", "AZURE_", "CLOUDSDK_", "GH_", "GNUPGHOME", "GOOGLE_", "KUBECONFIG", "OP_", "PASSWORD_STORE_", "VAULT_"}
+// accountPrefixes start the names of variables that tell a tool where its logins are.
+var accountPrefixes = []string{"AWS_", "AZURE_", "CLOUDSDK_", "GH_", "GNUPGHOME", "GOOGLE_", "KUBECONFIG", "OP_", "PASSWORD_STORE_", "VAULT_"}
 
-// environment leaves out what leads to a sandbox's files, such as an active venv
-// in the project, BASH_ENV or NODE_OPTIONS. PATH and its like keep their other folders.
+// environment leaves out the variables that point to a sandbox's files, such as an
+// active venv in the project, BASH_ENV or NODE_OPTIONS. PATH and its like keep their
+// other directories.
 func (h Helper) environment() map[string]string {
 	tainted := func(path string) bool { return filepath.IsAbs(path) && h.Tainted(path) }
 	env := map[string]string{}
@@ -63,7 +67,7 @@ func (h Helper) environment() map[string]string {
 		case name == "HOME", // programs would find it anyway
 			!slices.ContainsFunc(list, tainted) && !slices.ContainsFunc(h.words([]string{value}), tainted):
 			env[name] = value
-		case slices.ContainsFunc(accountVariables, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
+		case slices.ContainsFunc(accountPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
 			env[name] = "/nonexistent" // if it were unset, the tool would use another account
 		case strings.HasSuffix(name, "PATH"):
 			if list = slices.DeleteFunc(list, tainted); len(list) > 0 {
@@ -74,7 +78,7 @@ func (h Helper) environment() map[string]string {
 	return env
 }
 
-// words returns all that may name a file in a command, and some more.
+// words returns every part of a command that may name a file. It errs towards too many.
 func (h Helper) words(args []string) []string {
 	line := os.Expand(strings.Join(args, " "), func(name string) string { return h.Environ[name] })
 	quoted := strings.FieldsFunc(line, func(r rune) bool { return r == '"' || r == '\'' })
@@ -134,4 +138,33 @@ func interpreter(path string) []string {
 		return strings.Fields(line)
 	}
 	return nil
+}
+
+// output runs a command and returns its stdout. It leaves stdin to the sandboxed command.
+// A prompt can use the terminal.
+func output(ctx context.Context, args, environ []string) ([]byte, error) {
+	if len(args) == 1 {
+		args = []string{"/bin/sh", "-c", args[0]}
+	}
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Dir = "/" // in the project, a sandbox's files could steer it
+	cmd.Env = environ
+	out := &limitedBuffer{}
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = out, os.Stderr, time.Second
+	// An agent that the command left running may hold the pipe.
+	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return nil, fmt.Errorf("its command failed: %w", errors.Join(ctx.Err(), err))
+	}
+	return out.data, nil
+}
+
+type limitedBuffer struct{ data []byte }
+
+func (l *limitedBuffer) Write(p []byte) (int, error) {
+	if l.data = append(l.data, p...); len(l.data) > maxLength {
+		return 0, errors.New("it prints too much")
+	}
+	return len(p), nil
 }

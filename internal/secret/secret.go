@@ -1,5 +1,8 @@
 // Package secret fetches the values that stay outside a sandbox, and makes the
 // placeholders that go in. No error from here quotes a value.
+//
+// [Source.Load] reads each value from a variable, a file or a command, which a
+// [Helper] runs.
 package secret
 
 import (
@@ -8,8 +11,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +23,7 @@ import (
 )
 
 const (
-	// A shorter value would be found, and replaced, all over innocent responses.
+	// A shorter value would be found, and replaced, in responses by chance.
 	minLength = 6
 	maxLength = 16 << 10
 
@@ -48,13 +49,13 @@ type Source struct {
 	Untrusted map[string]string
 }
 
-// Load returns the secrets that uses name, or why one of them cannot be had.
+// Load returns the secrets that uses name, or fails if one cannot be read.
 func (src Source) Load(ctx context.Context, uses []config.SecretUse) ([]Secret, error) {
 	var secrets []Secret
 	for _, use := range uses {
 		hosts := []allowlists.Pattern{use.Host}
 		if use.Host == (allowlists.Pattern{}) {
-			if hosts = src.usualHosts(use.Name); hosts == nil {
+			if hosts = src.defaultHosts(use.Name); hosts == nil {
 				return nil, hint.With(fmt.Errorf("the secret %s has no host", use.Name),
 					fmt.Sprintf("write --secret %s=HOST, or hosts = [\"HOST\"] below [secret.%[1]s] in config.toml", use.Name))
 			}
@@ -79,7 +80,7 @@ func (src Source) Load(ctx context.Context, uses []config.SecretUse) ([]Secret, 
 	return secrets, nil
 }
 
-func (src Source) usualHosts(name string) []allowlists.Pattern {
+func (src Source) defaultHosts(name string) []allowlists.Pattern {
 	hosts := src.Settings.Secrets[name].Hosts
 	if hosts == nil {
 		for _, host := range gitHubHosts(name, src.Getenv) {
@@ -91,12 +92,12 @@ func (src Source) usualHosts(name string) []allowlists.Pattern {
 	return hosts
 }
 
-// untrustedHost reports whether a sandbox may have chosen the usual host of a
+// untrustedHost reports whether a sandbox may have chosen the default host of a
 // GitHub token that it could not read as well.
 func (src Source) untrustedHost(name string) bool {
 	table := src.Settings.Secrets[name]
 	readable := table.File == "" && table.Command == nil && src.Untrusted[cmp.Or(table.Env, name)] != ""
-	return src.Untrusted["GH_HOST"] != "" && table.Hosts == nil && gitHubOf(name, src.Getenv) != githubCom && !readable
+	return src.Untrusted["GH_HOST"] != "" && table.Hosts == nil && gitHubHostOf(name, src.Getenv) != githubCom && !readable
 }
 
 func (src Source) fetch(ctx context.Context, name string) (string, error) {
@@ -125,34 +126,6 @@ func (src Source) fetch(ctx context.Context, name string) (string, error) {
 	}
 }
 
-// output leaves stdin to the sandboxed command. A prompt can use the terminal.
-func output(ctx context.Context, args, environ []string) ([]byte, error) {
-	if len(args) == 1 {
-		args = []string{"/bin/sh", "-c", args[0]}
-	}
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir = "/" // in the project, a sandbox's files could steer it
-	cmd.Env = environ
-	out := &limited{}
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = out, os.Stderr, time.Second
-	// An agent that the command left running may hold the pipe.
-	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return nil, fmt.Errorf("its command failed: %w", errors.Join(ctx.Err(), err))
-	}
-	return out.data, nil
-}
-
-type limited struct{ data []byte }
-
-func (l *limited) Write(p []byte) (int, error) {
-	if l.data = append(l.data, p...); len(l.data) > maxLength {
-		return 0, errors.New("it prints too much")
-	}
-	return len(p), nil
-}
-
 func check(value string) error {
 	if err := checkLine(value); err != nil || minLength <= len(value) && len(value) <= maxLength {
 		return err
@@ -172,19 +145,19 @@ func checkLine(value string) error {
 	return nil
 }
 
-// kinds are the published starts of tokens, by which clients tell one kind from
+// tokenPrefixes are the published prefixes of tokens, by which clients tell one kind from
 // another. The longer comes first.
-var kinds = []string{
+var tokenPrefixes = []string{
 	"sk-ant-api03-", "sk-ant-oat01-", "sk-ant-", "sk-proj-", "sk-",
 	"github_pat_", "ghp_", "gho_", "ghu_", "ghs_", "glpat-", "hf_", "npm_", "pypi-", "xoxb-",
 }
 
-// Placeholder returns a random stand-in for value. It has value's kind, and
+// Placeholder returns a random substitute for value. It keeps a known prefix, and
 // nothing else of it, not even the length.
 func Placeholder(value string) string {
-	kind := ""
-	if i := slices.IndexFunc(kinds, func(kind string) bool { return strings.HasPrefix(value, kind) }); i >= 0 {
-		kind = kinds[i]
+	prefix := ""
+	if i := slices.IndexFunc(tokenPrefixes, func(prefix string) bool { return strings.HasPrefix(value, prefix) }); i >= 0 {
+		prefix = tokenPrefixes[i]
 	}
-	return kind + "sbxplaceholder" + rand.Text()
+	return prefix + "sbxplaceholder" + rand.Text()
 }

@@ -20,35 +20,35 @@ import (
 	"sbx/proxy"
 )
 
-// A trial starts real sandboxes around the probe.
-type trial struct {
+// A prober starts real sandboxes that run the probe.
+type prober struct {
 	host
 	scratch string
 	args    []string
 }
 
-// errProbe is a fault of the trial, which says nothing about `sbx run`.
+// errProbe is a fault of the prober, which says nothing about `sbx run`.
 var errProbe = errors.New("the probe did not run")
 
 // run has the probe try layers in a sandbox that starts from spec.
-func (t trial) run(ctx context.Context, spec launcher.Spec, layers ...layer) (status launcher.Status, found findings, err error) {
-	files, err := t.streams(errand{layers, namespaces()})
+func (p prober) run(ctx context.Context, spec launcher.Spec, layers ...layer) (status launcher.Status, found probeResults, err error) {
+	files, err := p.streams(probeRequest{layers, namespaces()})
 	for _, f := range files {
 		defer f.Close()
 	}
 	if err != nil {
 		return status, nil, fmt.Errorf("%w: %w", errProbe, err)
 	}
-	spec.Args = append([]string{probePath}, t.args...)
+	spec.Args = append([]string{probePath}, p.args...)
 	spec.Env = []string{"GORACE=atexit_sleep_ms=0"} // or a build with the race detector waits a second
-	spec.Mounts = []launcher.Mount{{Kind: launcher.ReadOnly, Path: probePath, Source: t.self}}
+	spec.Mounts = []launcher.Mount{{Kind: launcher.ReadOnly, Path: probePath, Source: p.self}}
 	spec.Stdin, spec.Stdout, spec.Stderr = files[0], files[1], files[1]
 	spec.Timeout = time.Minute
 	spec.Started = func(s launcher.Status) { status = s }
 
 	exit, err := launcher.Run(ctx, spec)
 	if _, setup := errors.AsType[*launcher.SetupError](err); setup {
-		return status, nil, t.explain(err)
+		return status, nil, p.explain(err)
 	} else if err != nil {
 		return status, nil, fmt.Errorf("%w: %w", errProbe, err)
 	}
@@ -59,9 +59,9 @@ func (t trial) run(ctx context.Context, spec launcher.Spec, layers ...layer) (st
 }
 
 // streams returns the probe's input and output.
-func (t trial) streams(e errand) ([]*os.File, error) {
-	in, out := filepath.Join(t.scratch, "errand"), filepath.Join(t.scratch, "findings")
-	text, err := json.Marshal(e)
+func (p prober) streams(request probeRequest) ([]*os.File, error) {
+	in, out := filepath.Join(p.scratch, "request"), filepath.Join(p.scratch, "results")
+	text, err := json.Marshal(request)
 	if err := errors.Join(err, os.WriteFile(in, text, 0o600)); err != nil {
 		return nil, err
 	}
@@ -70,8 +70,8 @@ func (t trial) streams(e errand) ([]*os.File, error) {
 	return []*os.File{stdin, stdout}, errors.Join(inErr, outErr)
 }
 
-// startProxy starts a real proxy that allows probeHost, for which an origin in
-// this process stands in. It logs nothing.
+// startProxy starts a real proxy that allows probeHost, which an origin in
+// this process serves. It logs nothing.
 func startProxy(ctx context.Context) (conn *net.UnixConn, stop func(), err error) {
 	rule, _, err := allowlists.ParseRule(probeHost, false, allowlists.Origin{List: "doctor"})
 	if err != nil {

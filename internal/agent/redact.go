@@ -16,33 +16,33 @@ const (
 	literal    = `[^\s"'$&;)*<{][^\s"'&;)]*` // a value, as opposed to a reference or a pattern
 )
 
-// pattern compiles on first use, which keeps it out of every other command's start.
-func pattern(expression string) func() *regexp.Regexp {
+// lazyRegexp compiles on first use, which keeps it out of every other command's start.
+func lazyRegexp(expression string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }
 
 var (
-	secretName = pattern(`(?i)^(?:key|auth|.*` + secretWord + `)$`)
-	reference  = pattern(`^(?:(?:Bearer|Basic|[Tt]oken) )?\$(?:\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]*)$`)
-	knownKey   = pattern(`\b(?:(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|ya29\.)[\w-]{20,}` +
+	secretName = lazyRegexp(`(?i)^(?:key|auth|.*` + secretWord + `)$`)
+	reference  = lazyRegexp(`^(?:(?:Bearer|Basic|[Tt]oken) )?\$(?:\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]*)$`)
+	knownKey   = lazyRegexp(`\b(?:(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|ya29\.)[\w-]{20,}` +
 		`|(?:hf|npm)_[A-Za-z0-9]{30,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]*)`)
 
 	// The first group is what leads up to the secret.
-	labelledSecret = pattern(`(?i)(` + secretWord + `["']?(?:=|: ?)["']?(?:(?:bearer|basic|token) +)?` +
+	labelledSecret = lazyRegexp(`(?i)(` + secretWord + `["']?(?:=|: ?)["']?(?:(?:bearer|basic|token) +)?` +
 		`|` + secretWord + `":\s*"|bearer +|[?&](?:key|sig|auth)=|\B-[\w-]*` + secretWord + ` +["']?)(` + literal + `)`)
 
-	userInfo = pattern(`://[^\s/@]+@`)
+	userInfo = lazyRegexp(`://[^\s/@]+@`)
 
 	// Some services put the key in the address, as a long random word.
-	randomInURL = pattern(`://[^\s/]+/\S*?([A-Za-z0-9]{24,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})`)
+	randomInURL = lazyRegexp(`://[^\s/]+/\S*?([A-Za-z0-9]{24,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})`)
 )
 
-// redactKeys blots out the keys of well-known services. It is safe for prose.
+// redactKeys replaces the keys of well-known services. It is safe for prose.
 func redactKeys(text string) string {
 	return knownKey().ReplaceAllString(text, redacted)
 }
 
-// redactCommand also blots out whatever is labelled as a secret.
+// redactCommand also replaces whatever is labelled as a secret.
 func redactCommand(text string) string {
 	text = labelledSecret().ReplaceAllStringFunc(redactKeys(text), func(match string) string {
 		parts := labelledSecret().FindStringSubmatch(match)
@@ -65,7 +65,7 @@ func isScheme(word string) bool {
 	return word == "bearer" || word == "basic" || word == "token"
 }
 
-// redactSettings blots out secrets in place. Removing their keys instead could
+// redactSettings replaces secrets in place. Removing their keys instead could
 // make the file invalid, and the agent would then drop its deny rules too.
 func redactSettings(settings document) {
 	// These hold names of variables, or rules that a wrong guess would weaken.

@@ -29,26 +29,26 @@ func PrepareKeys(host Host) (Setup, error) {
 	return b.Setup, nil
 }
 
-// concealGiven conceals the given keys that nothing has dealt with yet.
+// concealGiven conceals the given keys that no earlier step has decided on.
 func (b *builder) concealGiven() error {
 	if b.host.Conceal == nil {
 		return nil
 	}
 	b.host.Args = nil // they are another program's
-	open := func(names []string) []string {
-		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return b.host.Given[name] == "" || b.settled[name] })
+	unhandled := func(names []string) []string {
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return b.host.Given[name] == "" || b.handled[name] })
 	}
-	if names := open(claudeKeys()); len(names) > 0 {
+	if names := unhandled(claudeKeys()); len(names) > 0 {
 		if err := concealGivenClaude(b, names); err != nil {
 			return err
 		}
 	}
-	if names := open(codexKeys); len(names) > 0 {
+	if names := unhandled(codexKeys); len(names) > 0 {
 		if err := concealGivenCodex(b, names); err != nil {
 			return err
 		}
 	}
-	if len(open(geminiKeys)) > 0 {
+	if len(unhandled(geminiKeys)) > 0 {
 		return concealGivenGemini(b)
 	}
 	return nil
@@ -57,7 +57,7 @@ func (b *builder) concealGiven() error {
 // passRouting passes the shell's variables that say where a key goes, unless
 // they hold a login themselves.
 func (b *builder) passRouting(names ...string) {
-	b.pass(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(b.host.Environ[name], "@") }), b.host.Environ)
+	b.passEnv(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(b.host.Environ[name], "@") }), b.host.Environ)
 }
 
 // concealGivenClaude binds keys both to where the variables send a library, and
@@ -70,8 +70,8 @@ func concealGivenClaude(b *builder, names []string) error {
 	if err := c.addAWSRegion(b); err != nil {
 		return err
 	}
-	own := c.layers.own()
-	client, library := own.env(), own.where(func(l *claudeLayer) bool { return l.level == claudeShell || l.level == claudeGiven }).env()
+	trusted := c.layers.trusted()
+	client, library := trusted.env(), trusted.where(func(l *claudeLayer) bool { return l.level == claudeShell || l.level == claudeGiven }).env()
 	if err := checkClaudeSwitches(client); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func concealGivenClaude(b *builder, names []string) error {
 	}
 	b.passRouting(routing...)
 
-	settings := own.between(claudeUser, claudeUser).env()
+	settings := trusted.between(claudeUser, claudeUser).env()
 	maps.DeleteFunc(settings, func(name, value string) bool {
 		_, given := b.host.Given[name]
 		return given || !slices.Contains(routing, name) || strings.Contains(value, "@")
@@ -113,7 +113,7 @@ func concealGivenCodex(b *builder, names []string) error {
 	if err != nil {
 		return err
 	}
-	config, routing := c.own, document{}
+	config, routing := c.trusted, document{}
 	if slices.Contains(names, "CODEX_API_KEY") && !b.host.Nested && codexMayWrite(c.sandboxMode(b)) {
 		routing["sandbox_mode"] = codexFullAccess // its own sandbox cannot start
 	}
@@ -139,9 +139,9 @@ func concealGivenCodex(b *builder, names []string) error {
 			urls = append(urls, cmp.Or(gateway, codexKeyAPI))
 		}
 		if gateway != "" {
-			routing.take(config, "model", "model_provider", "openai_base_url")
+			routing.copyKeys(config, "model", "model_provider", "openai_base_url")
 			if provider != nil {
-				routing.ensure("model_providers", config.text("model_provider")).take(provider,
+				routing.ensure("model_providers", config.text("model_provider")).copyKeys(provider,
 					"name", "base_url", "env_key", "query_params", "requires_openai_auth", "wire_api")
 			}
 		}

@@ -1,3 +1,0 @@
-// Package doctor tries each layer of the sandbox, and knows the fix for those
-// that fail.
-package doctor
