@@ -17,8 +17,8 @@ import (
 	"sbx/internal/dev/testnet"
 )
 
-// browserPatience is for one step on a starved machine.
-const browserPatience = time.Minute
+// browserTimeout is for one step on a starved machine.
+const browserTimeout = time.Minute
 
 // A browser is one tab of headless Chromium, the size of a phone.
 type browser struct {
@@ -65,7 +65,7 @@ func startBrowser(ts *testscript.TestScript, program string) *browser {
 	// chromedp adds --no-sandbox for root, and for nobody else.
 	tab, stop := chromedp.NewContext(context.Background(), chromedp.WithAllocatorOptions(
 		chromedp.ExecPath(program), chromedp.UserDataDir(home+"/profile"), chromedp.DisableGPU,
-		chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(browserPatience),
+		chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(browserTimeout),
 		chromedp.NoInheritEnv, chromedp.Env("HOME="+home, "TMPDIR="+home, "PATH=/usr/bin:/bin")))
 	ts.Defer(stop)
 	ts.Check(chromedp.Do(tab, chromedp.EmulateViewport(390, 844)))
@@ -99,23 +99,23 @@ func (b *browser) login(printed string) {
 // load makes a new document even if only the fragment differs, so that no
 // later step can match what the last page showed.
 func (b *browser) load(url string) {
-	ctx, cancel := context.WithTimeout(b.tab, browserPatience)
+	ctx, cancel := context.WithTimeout(b.tab, browserTimeout)
 	defer cancel()
 	b.ts.Check(chromedp.Do(ctx, chromedp.Navigate("about:blank"), chromedp.Navigate(url)))
 }
 
 // until waits for a JavaScript expression to be true.
 func (b *browser) until(expression string) {
-	ctx, cancel := context.WithTimeout(b.tab, 2*browserPatience)
+	ctx, cancel := context.WithTimeout(b.tab, 2*browserTimeout)
 	defer cancel()
-	for deadline := time.Now().Add(browserPatience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(browserTimeout); ; time.Sleep(50 * time.Millisecond) {
 		done, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
 		if done {
 			return
 		}
 		if time.Now().After(deadline) {
 			shown, _ := chromedp.Run(ctx, chromedp.Evaluate[string]("document.body.innerText"))
-			b.ts.Fatalf("gave up after %v (error: %v). The page shows:\n%s", browserPatience, err, shown)
+			b.ts.Fatalf("gave up after %v (error: %v). The page shows:\n%s", browserTimeout, err, shown)
 		}
 	}
 }
@@ -154,7 +154,7 @@ func (b *browser) printConsole() {
 				return
 			}
 			fmt.Fprintln(out, message, message.URL)
-		case <-time.After(browserPatience):
+		case <-time.After(browserTimeout):
 			b.ts.Fatalf("the console is silent")
 		}
 	}

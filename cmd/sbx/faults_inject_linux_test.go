@@ -110,7 +110,7 @@ func (f fault) changeHost() error {
 
 func cover(file string) error { return unix.Mount("/dev/null", file, "", unix.MS_BIND, "") }
 
-// leaveContainer moves to a copy of the root folder without /run and the files
+// leaveContainer moves to a copy of the root directory without /run and the files
 // at its top, where container engines leave their marks.
 func leaveContainer() error {
 	const root = "/dev/shm"

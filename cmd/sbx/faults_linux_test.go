@@ -18,40 +18,40 @@ import (
 	"sbx/launcher"
 )
 
-// A patient is a user whose sbx starts with a fault.
-type patient struct {
+// A faultyUser is a user whose sbx starts with a fault.
+type faultyUser struct {
 	*testing.T
 	sbx, home string
 	fault     fault
 }
 
-// asPatient runs test in a closed network.
-func asPatient(t *testing.T, f fault, test func(patient)) {
+// withFault runs test in a closed network.
+func withFault(t *testing.T, f fault, test func(faultyUser)) {
 	t.Parallel()
 	sbx, err := binary()
 	if err != nil {
 		t.Fatal(err)
 	}
 	testnet.Run(t, func(*testnet.Network) {
-		p := patient{t, sbx, t.TempDir(), f}
+		p := faultyUser{t, sbx, t.TempDir(), f}
 		p.write("project/README", "")
 		test(p)
 	})
 }
 
-func (p patient) write(name, text string) {
+func (p faultyUser) write(name, text string) {
 	file := filepath.Join(p.home, name)
 	if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(text), 0o600)); err != nil {
 		p.Fatal(err)
 	}
 }
 
-func (p patient) healthy() patient {
+func (p faultyUser) withoutFault() faultyUser {
 	p.fault = fault{}
 	return p
 }
 
-func (p patient) exec(args ...string) (code int, stdout, stderr string) {
+func (p faultyUser) exec(args ...string) (code int, stdout, stderr string) {
 	p.Helper()
 	cmd, err := p.fault.command(p.Context(), p.sbx, args)
 	if err != nil {
@@ -67,13 +67,13 @@ func (p patient) exec(args ...string) (code int, stdout, stderr string) {
 }
 
 // ran runs a command that leaves a trace.
-func (p patient) ran() (ran bool, code int, stderr string) {
+func (p faultyUser) ran() (ran bool, code int, stderr string) {
 	code, _, stderr = p.exec("run", "--", "touch", "ran")
 	return os.Remove(filepath.Join(p.home, "project", "ran")) == nil, code, stderr
 }
 
 // diagnose returns the first check of `sbx doctor` that matches.
-func (p patient) diagnose(wantCode int, match func(doctor.Check) bool) doctor.Check {
+func (p faultyUser) diagnose(wantCode int, match func(doctor.Check) bool) doctor.Check {
 	p.Helper()
 	code, stdout, stderr := p.exec("doctor", "--json")
 	var report doctor.Report
@@ -87,7 +87,7 @@ func (p patient) diagnose(wantCode int, match func(doctor.Check) bool) doctor.Ch
 
 // refused checks that a run stops before its command, for the cause that the
 // doctor finds and with the doctor's advice, which it returns.
-func (p patient) refused(cause string) (advice string) {
+func (p faultyUser) refused(cause string) (advice string) {
 	p.Helper()
 	ran, code, stderr := p.ran()
 	message, advice, _ := strings.Cut(strings.TrimSpace(stderr), "\nsbx: hint: ")
@@ -133,13 +133,13 @@ func TestFaultAtEachStep(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			asPatient(t, c.fault, func(p patient) {
-				if ran, code, stderr := p.healthy().ran(); !ran || code != 0 {
+			withFault(t, c.fault, func(p faultyUser) {
+				if ran, code, stderr := p.withoutFault().ran(); !ran || code != 0 {
 					testnet.Lacks(t, "a run fails even without the fault: "+stderr)
 				}
 				switch c.step {
 				case launcher.StepLandlock:
-					if check := p.healthy().diagnose(0, named("landlock")); !strings.HasPrefix(check.Detail, "version") {
+					if check := p.withoutFault().diagnose(0, named("landlock")); !strings.HasPrefix(check.Detail, "version") {
 						testnet.Lacks(t, "the kernel has no Landlock")
 					}
 				case launcher.StepLimits:
@@ -158,8 +158,8 @@ func named(name string) func(doctor.Check) bool {
 }
 
 // This step alone goes on while the command runs.
-func TestFaultInTheGuardEndsTheCommand(t *testing.T) {
-	asPatient(t, refusing(unix.SYS_PPOLL, unix.EINVAL), func(p patient) {
+func TestFaultInRemountingEndsTheCommand(t *testing.T) {
+	withFault(t, refusing(unix.SYS_PPOLL, unix.EINVAL), func(p faultyUser) {
 		code, stdout, stderr := p.exec("run", "--", "sh", "-c", "sleep 30; echo survived")
 		if code != 125 || stdout != "" || !strings.Contains(stderr, string(launcher.StepGuard)) || !strings.Contains(stderr, "sbx: hint: ") {
 			t.Errorf("exit code %d:\n%s%s", code, stdout, stderr)
@@ -169,7 +169,7 @@ func TestFaultInTheGuardEndsTheCommand(t *testing.T) {
 
 func TestFaultOfNoNetfilter(t *testing.T) {
 	noNetfilter := refusing(unix.SYS_SOCKET, unix.EPROTONOSUPPORT, equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_NETFILTER))
-	asPatient(t, noNetfilter, func(p patient) {
+	withFault(t, noNetfilter, func(p faultyUser) {
 		testnet.Program(t, "curl")
 		const script = `
 			try() { name=$1; shift; curl -sf -m 10 -o /dev/null "$@"; echo "$name $?"; }
@@ -188,10 +188,10 @@ func TestFaultOfNoNetfilter(t *testing.T) {
 			t.Errorf("the doctor found %+v", check)
 		}
 
-		if p.healthy().diagnose(0, named("capture")).State != doctor.OK {
+		if p.withoutFault().diagnose(0, named("capture")).State != doctor.OK {
 			testnet.Lacks(t, "the kernel has no nftables for the control")
 		}
-		if _, stdout, stderr := p.healthy().exec(args...); !strings.Contains(stdout, "name 0\n") || strings.Contains(stderr, "nftables") {
+		if _, stdout, stderr := p.withoutFault().exec(args...); !strings.Contains(stdout, "name 0\n") || strings.Contains(stderr, "nftables") {
 			t.Errorf("without the fault:\n%s%s", stdout, stderr)
 		}
 	})
@@ -203,7 +203,7 @@ func TestFaultsThatOnlyWeaken(t *testing.T) {
 		"inotify":  refusing(unix.SYS_INOTIFY_INIT1, unix.EMFILE),
 	} {
 		t.Run(name, func(t *testing.T) {
-			asPatient(t, f, func(p patient) {
+			withFault(t, f, func(p faultyUser) {
 				if ran, code, stderr := p.ran(); !ran || code != 0 {
 					t.Errorf("exit code %d:\n%s", code, stderr)
 				}
@@ -224,8 +224,8 @@ func TestFaultsThatOnlyTheProbeFinds(t *testing.T) {
 		"privileges": refusing(unix.SYS_PRCTL, 0, equal(0, unix.PR_CAPBSET_DROP), argument{1, ^uint32(7), 0}),
 	} {
 		t.Run(name, func(t *testing.T) {
-			asPatient(t, f, func(p patient) {
-				if check := p.healthy().diagnose(0, named(name)); strings.HasPrefix(check.Detail, "not available") {
+			withFault(t, f, func(p faultyUser) {
+				if check := p.withoutFault().diagnose(0, named(name)); strings.HasPrefix(check.Detail, "not available") {
 					testnet.Lacks(t, check.Detail)
 				}
 				if check := p.diagnose(1, named(name)); check.State != doctor.Failed || !strings.Contains(check.Detail, "does not hold") {
@@ -240,7 +240,7 @@ func TestFaultOfABuildWithoutCgo(t *testing.T) {
 	testnet.Slow(t)
 	testnet.Program(t, "go")
 	t.Parallel()
-	p := patient{T: t, sbx: filepath.Join(t.TempDir(), "sbx"), home: t.TempDir()}
+	p := faultyUser{T: t, sbx: filepath.Join(t.TempDir(), "sbx"), home: t.TempDir()}
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", p.sbx, ".")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {

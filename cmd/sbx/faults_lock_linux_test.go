@@ -18,19 +18,19 @@ func TestNothingIsCleanedWithoutAnAnswerOnItsLock(t *testing.T) {
 		"fcntl": refusing(unix.SYS_FCNTL, unix.ENOLCK, equal(1, unix.F_OFD_GETLK)),
 	} {
 		t.Run(name, func(t *testing.T) {
-			asPatient(t, f, func(p patient) {
+			withFault(t, f, func(p faultyUser) {
 				git := exec.CommandContext(p.Context(), "sh", "-c", "git init -q && git add . && git -c user.name=A -c user.email=a@a.test commit -qm Start")
 				git.Dir = filepath.Join(p.home, "project")
 				if out, err := git.CombinedOutput(); err != nil {
 					p.Fatalf("%v: %s", err, out)
 				}
-				if code, _, stderr := p.healthy().exec("fork", ".", "--mode", "off", "--", "true"); code != 0 {
+				if code, _, stderr := p.withoutFault().exec("fork", ".", "--mode", "off", "--", "true"); code != 0 {
 					p.Fatal(stderr)
 				}
 				if _, stdout, stderr := p.exec("fork", "clean"); !strings.Contains(stdout+stderr, "in use") {
 					p.Errorf("with the fault:\n%s%s", stdout, stderr)
 				}
-				if _, stdout, stderr := p.healthy().exec("fork", "clean"); !strings.Contains(stdout, "removed") {
+				if _, stdout, stderr := p.withoutFault().exec("fork", "clean"); !strings.Contains(stdout, "removed") {
 					p.Errorf("without it:\n%s%s", stdout, stderr)
 				}
 			})

@@ -41,7 +41,7 @@ func TestFlowAsksAtAGateInATerminal(t *testing.T) {
 		term.send(ctrlC, "outer> ")
 		term.send("stty -a\n", " echo ") // and not "-echo"
 
-		// The flags apply again in another folder.
+		// The flags apply again in another directory.
 		term.send("(cd / && sbx flow resume last)\n", question)
 		term.send("a", `(?s)gate of second:.*`+question)
 		term.send("a", `(?s)branch: work.*outer> `)

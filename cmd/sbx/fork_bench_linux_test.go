@@ -57,7 +57,7 @@ type benchProject struct {
 	home, dir string
 }
 
-// newBenchProject commits files of 2 kB, 20 to a folder.
+// newBenchProject commits files of 2 kB, 20 to a directory.
 func newBenchProject(b *testing.B) benchProject {
 	p := benchProject{b, b.TempDir(), b.TempDir()}
 	var history strings.Builder

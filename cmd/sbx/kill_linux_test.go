@@ -20,13 +20,13 @@ import (
 	"sbx/internal/dev/testnet"
 )
 
-// A victim is a user whose runs get killed.
-type victim struct {
+// A killedUser is a user whose runs get killed.
+type killedUser struct {
 	*testing.T
 	sbx, home string
 }
 
-func asVictim(t *testing.T, test func(victim, *testnet.Network)) {
+func asKilledUser(t *testing.T, test func(killedUser, *testnet.Network)) {
 	t.Parallel()
 	sbx, err := binary()
 	if err != nil {
@@ -34,24 +34,24 @@ func asVictim(t *testing.T, test func(victim, *testnet.Network)) {
 	}
 	testnet.Program(t, "curl")
 	testnet.Run(t, func(n *testnet.Network) {
-		v := victim{t, sbx, t.TempDir()}
+		v := killedUser{t, sbx, t.TempDir()}
 		v.check(os.Mkdir(filepath.Join(v.home, "project"), 0o700))
 		v.check(os.Mkdir(filepath.Join(v.home, "tmp"), 0o700))
 		test(v, n)
 	})
 }
 
-func (v victim) check(err error) {
+func (v killedUser) check(err error) {
 	v.Helper()
 	if err != nil {
 		v.Fatal(err)
 	}
 }
 
-func (v victim) logPath() string { return filepath.Join(v.home, ".local/state/sbx/sbx.db") }
+func (v killedUser) logPath() string { return filepath.Join(v.home, ".local/state/sbx/sbx.db") }
 
 // run returns a run of script, which may fetch from a.test.
-func (v victim) run(name, script string) *exec.Cmd {
+func (v killedUser) run(name, script string) *exec.Cmd {
 	cmd := exec.CommandContext(v.Context(), v.sbx, "run", "--name", name, "--allow", "a.test", "--", "sh", "-c", script)
 	cmd.Dir = filepath.Join(v.home, "project")
 	cmd.Env = []string{"HOME=" + v.home, "TMPDIR=" + filepath.Join(v.home, "tmp"), "PATH=/usr/bin:/bin", "GORACE=atexit_sleep_ms=0"}
@@ -59,7 +59,7 @@ func (v victim) run(name, script string) *exec.Cmd {
 }
 
 // finish lets a run go to its end, and returns how long that took.
-func (v victim) finish(name string) time.Duration {
+func (v killedUser) finish(name string) time.Duration {
 	began := time.Now()
 	if out, err := v.run(name, "curl -fsS http://a.test/hello/"+name).CombinedOutput(); err != nil {
 		v.Fatalf("%v\n%s", err, out)
@@ -68,7 +68,7 @@ func (v victim) finish(name string) time.Duration {
 }
 
 // kill starts a run under load, and kills it so long after so many replies.
-func (v victim) kill(name string, replies int, delay time.Duration) {
+func (v killedUser) kill(name string, replies int, delay time.Duration) {
 	cmd := v.run(name, "exec curl -sN --parallel --parallel-immediate --parallel-max 8 http://a.test/hello/"+name+"/[1-20000]")
 	output, outputEnd, err := os.Pipe()
 	v.check(err)
@@ -93,7 +93,7 @@ func (v victim) kill(name string, replies int, delay time.Duration) {
 }
 
 // survivors lists the processes that work in this home, or name it.
-func (v victim) survivors() (found []string) {
+func (v killedUser) survivors() (found []string) {
 	processes, _ := filepath.Glob("/proc/[0-9]*")
 	for _, process := range processes {
 		dir, _ := os.Readlink(process + "/cwd")
@@ -106,7 +106,7 @@ func (v victim) survivors() (found []string) {
 }
 
 // seeOwnCommand is the control for survivors, which must see into a sandbox.
-func (v victim) seeOwnCommand() {
+func (v killedUser) seeOwnCommand() {
 	cmd := v.run("control", "echo ready; read -r marker || true")
 	input, err := cmd.StdinPipe()
 	v.check(err)
@@ -123,7 +123,7 @@ func (v victim) seeOwnCommand() {
 }
 
 // files lists all that is in the home but the log's side files, which come and go.
-func (v victim) files() (found []string) {
+func (v killedUser) files() (found []string) {
 	v.check(filepath.WalkDir(v.home, func(path string, _ fs.DirEntry, err error) error {
 		if path != v.logPath()+"-wal" && path != v.logPath()+"-shm" {
 			found = append(found, path)
@@ -134,7 +134,7 @@ func (v victim) files() (found []string) {
 }
 
 // audit checks the log against what the origins saw, and returns its runs by name.
-func (v victim) audit(n *testnet.Network) map[string]audit.Summary {
+func (v killedUser) audit(n *testnet.Network) map[string]audit.Summary {
 	raw, err := sql.Open("sqlite3", v.logPath())
 	v.check(err)
 	defer raw.Close()
@@ -171,7 +171,7 @@ func (v victim) audit(n *testnet.Network) map[string]audit.Summary {
 }
 
 func TestKilledAtRandomMoments(t *testing.T) {
-	asVictim(t, func(v victim, n *testnet.Network) {
+	asKilledUser(t, func(v killedUser, n *testnet.Network) {
 		kills := 100
 		if testing.Short() || testnet.Race() {
 			kills = 12

@@ -23,7 +23,7 @@ const (
 )
 
 // largeLogHome returns an SBX_HOME with a log of 1.2 GB, which takes minutes to
-// build. SBX_LARGE_LOG may name a folder in which to keep it.
+// build. SBX_LARGE_LOG may name a directory in which to keep it.
 func largeLogHome(b *testing.B) string {
 	home := cmp.Or(os.Getenv("SBX_LARGE_LOG"), b.TempDir())
 	if _, err := os.Stat(filepath.Join(home, "state")); err == nil {

@@ -56,7 +56,7 @@ func TestReviewIgnoresStrayKeys(t *testing.T) {
 func TestReviewRestoresTheTerminal(t *testing.T) {
 	inTerminal(t, func(term *terminal) {
 		term.deny("a.test")
-		// An interactive shell would mend the modes itself, so a script compares them.
+		// An interactive shell would restore the modes itself, so a script compares them.
 		const script = `trap : INT; before=$(stty -g); sh -c 'echo $$ >pid; exec sbx review'; echo "code $?"; [ "$before" = "$(stty -g)" ] && echo restored`
 		term.check(os.WriteFile(term.home+"/project/check.sh", []byte(script), 0o644))
 		for key, code := range map[string]string{"q": "0", "s": "0", ctrlC: "130"} {

@@ -124,7 +124,7 @@ type script struct {
 	heard []string // one line for each caller of a listener
 }
 
-// noAgent stands in front of any client that the machine has of its own.
+// noAgent shadows any client that the machine has of its own.
 const noAgent = "#!/bin/sh\necho \"this script must say: needs ${0##*/}\" >&2\nexit 127\n"
 
 // unproxied runs a command that cannot know of the proxy.

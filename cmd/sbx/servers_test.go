@@ -18,7 +18,7 @@ import (
 // nobody runs the servers that refuse to run as root.
 const nobody = 65534
 
-// A server is one of the system's own, set up in a scratch folder.
+// A server is one of the system's own, set up in a scratch directory.
 type server struct {
 	*script
 	ts  *testscript.TestScript
@@ -67,7 +67,7 @@ func (s server) sshd() {
 	s.write("config", fmt.Sprintf(sshdConfig, s.dir, testnet.AddrA, testnet.AddrB))
 
 	args := []string{sshd, "-D", "-e", "-f", s.path("config")}
-	if os.Geteuid() == 0 { // root's sshd insists on a folder that only its service makes
+	if os.Geteuid() == 0 { // root's sshd insists on a directory that only its service makes
 		const withFolder = `mount -t tmpfs -o mode=755 tmpfs /run && mkdir /run/sshd && exec "$@"`
 		args = append([]string{"unshare", "--mount", "sh", "-c", withFolder, "sh"}, args...)
 	}

@@ -51,8 +51,8 @@ func TestProgram(t *testing.T) {
 
 func TestCompareTakesTurns(t *testing.T) {
 	var order []string
-	yielding := func(name string, values ...float64) contender {
-		return contender{name, func() ([]float64, error) {
+	yielding := func(name string, values ...float64) candidate {
+		return candidate{name, func() ([]float64, error) {
 			order = append(order, name)
 			if len(values) == 0 {
 				return nil, errors.New("broken")
@@ -62,7 +62,7 @@ func TestCompareTakesTurns(t *testing.T) {
 			return sample, nil
 		}}
 	}
-	l := &lab{absent: []string{tinyproxy}}
+	l := &testbed{absent: []string{tinyproxy}}
 	m, err := l.compare(3, yielding(sbx, 9000, 1200, 1000), yielding(squid, 2000, 1000, 900), yielding(srt, 5), yielding(tinyproxy))
 	if err != nil {
 		t.Fatal(err)
@@ -70,7 +70,7 @@ func TestCompareTakesTurns(t *testing.T) {
 	if want := []string{sbx, squid, srt, squid, srt, sbx, sbx, squid}; !slices.Equal(order, want) {
 		t.Errorf("the turns were %v, want %v", order, want)
 	}
-	got := m.beside("work", sbx, rival{squid, atLeast(1.25)}, rival{squid, atLeast(1.15)}, rival{srt, atLeast(5)})
+	got := m.beside("work", sbx, baseline{squid, atLeast(1.25)}, baseline{squid, atLeast(1.15)}, baseline{srt, atLeast(5)})
 	want := []line{
 		{"work", "1,200", "Squid: 1,000", "1.20", "≥ 1.25", "**missed**"},
 		{"", "", "Squid: 1,000", "1.20", "≥ 1.15", "met"},

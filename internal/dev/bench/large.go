@@ -16,7 +16,7 @@ import (
 const (
 	manyRules = 100_000
 
-	// largeHome is the folder of the large log, below that of -keep.
+	// largeHome is the directory of the large log, below that of -keep.
 	largeHome = "large-log"
 )
 
@@ -66,7 +66,7 @@ PRAGMA journal_mode = wal`
 
 // largeLog makes a home whose log has l.logRows rows, or finds the kept one.
 // sbx makes the tables, and SQL fills them: sbx would take minutes over the totals.
-func (l *lab) largeLog() (home, error) {
+func (l *testbed) largeLog() (home, error) {
 	h := home(filepath.Join(l.dir, largeHome))
 	if l.keep != "" {
 		h = home(filepath.Join(l.keep, largeHome))

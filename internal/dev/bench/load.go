@@ -29,8 +29,8 @@ const (
 	batchSize   = 100
 )
 
-// A job is what the client is to do.
-type job struct {
+// A workload is what the client is to do.
+type workload struct {
 	Work        string // a key of works
 	Time        time.Duration
 	Unproxied   bool // ignore the proxy variables
@@ -38,8 +38,8 @@ type job struct {
 }
 
 // encode gives one word, which survives srt's shell.
-func (j job) encode() string {
-	text, _ := json.Marshal(j)
+func (load workload) encode() string {
+	text, _ := json.Marshal(load)
 	return hex.EncodeToString(text)
 }
 
@@ -48,12 +48,12 @@ type outcome struct {
 	Value    float64
 	Requests int // that a log must have
 
-	stderr string // what the command printed; added by the lab
+	stderr string // what the command printed; added by the testbed
 }
 
-var works = map[string]func(job, dialer) (outcome, error){
+var works = map[string]func(workload, dialer) (outcome, error){
 	"tunnels":  openTunnels,
-	"plain":    askPlainly,
+	"plain":    sendPlainRequests,
 	"download": download,
 	"idle":     holdTunnels,
 	"batch":    sendBatch,
@@ -64,24 +64,24 @@ var works = map[string]func(job, dialer) (outcome, error){
 
 // generateLoad is the client's main function. Any wrong reply fails it.
 func generateLoad(word string) error {
-	var j job
+	var load workload
 	text, err := hex.DecodeString(word)
-	if err != nil || json.Unmarshal(text, &j) != nil || works[j.Work] == nil {
+	if err != nil || json.Unmarshal(text, &load) != nil || works[load.Work] == nil {
 		return fmt.Errorf("%q is not a job", word)
 	}
-	d, err := newDialer(j.Unproxied)
+	d, err := newDialer(load.Unproxied)
 	if err != nil {
 		return err
 	}
 	debug.SetGCPercent(800)
-	result, err := works[j.Work](j, d)
+	result, err := works[load.Work](load, d)
 	if err != nil {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(result)
 }
 
-// pause waits while the lab runs a [cue].
+// pause waits while the testbed runs a [pauseHook].
 func pause() error {
 	fmt.Println("{}")
 	_, err := os.Stdin.Read(make([]byte, 1))
@@ -115,9 +115,9 @@ func rate(length time.Duration, newClient func() (step func() error)) (outcome, 
 	return outcome{Value: perSecond, Requests: int(steps.Load())}, err
 }
 
-func openTunnels(j job, d dialer) (outcome, error) {
+func openTunnels(load workload, d dialer) (outcome, error) {
 	step := tunnelClient(d)
-	return rate(j.Time, func() func() error { return step })
+	return rate(load.Time, func() func() error { return step })
 }
 
 // tunnelClient sends a real ClientHello, so that sbx checks the server name.
@@ -142,14 +142,14 @@ func tunnelClient(d dialer) func() error {
 	}
 }
 
-func askPlainly(j job, d dialer) (outcome, error) {
-	return rate(j.Time, func() func() error { return plainClient(d) })
+func sendPlainRequests(load workload, d dialer) (outcome, error) {
+	return rate(load.Time, func() func() error { return plainClient(d) })
 }
 
 // plainClient fetches the page, on one connection for as long as the proxy keeps it.
 func plainClient(d dialer) func() error {
 	request := get("http://"+plainOrigin+"/page", plainOrigin, d.credentials)
-	var l link
+	var l bufferedConn
 	return func() (err error) {
 		for {
 			reused := l.Conn != nil
@@ -164,7 +164,7 @@ func plainClient(d dialer) func() error {
 			}
 			if err != nil || h.closes {
 				l.Close()
-				l = link{}
+				l = bufferedConn{}
 			}
 			if !reused || !hungUp(err) { // tinyproxy closes without saying so
 				return err
@@ -174,7 +174,7 @@ func plainClient(d dialer) func() error {
 }
 
 // sendBatch pauses, and then takes turns with plain requests and tunnels.
-func sendBatch(_ job, d dialer) (outcome, error) {
+func sendBatch(_ workload, d dialer) (outcome, error) {
 	steps := []func() error{plainClient(d), tunnelClient(d)}
 	err := pause()
 	for i := 0; i < batchSize && err == nil; i++ {
@@ -184,7 +184,7 @@ func sendBatch(_ job, d dialer) (outcome, error) {
 }
 
 // download reads one endless response, and reports MB/s.
-func download(j job, d dialer) (outcome, error) {
+func download(load workload, d dialer) (outcome, error) {
 	l, err := d.tunnel(host + ":80")
 	if err != nil {
 		return outcome{}, err
@@ -195,7 +195,7 @@ func download(j job, d dialer) (outcome, error) {
 	}
 	block, zeros := make([]byte, 256<<10), make([]byte, 4<<10)
 	total, start := 0, time.Now()
-	for time.Since(start) < j.Time {
+	for time.Since(start) < load.Time {
 		n, err := l.r.Read(block)
 		if err != nil {
 			return outcome{}, err
@@ -212,13 +212,13 @@ func download(j job, d dialer) (outcome, error) {
 
 // holdTunnels pauses before and after it opens the tunnels. Each carries a TLS
 // handshake and a request, and another request after the pause to show that it lived.
-func holdTunnels(_ job, d dialer) (outcome, error) {
+func holdTunnels(_ workload, d dialer) (outcome, error) {
 	config, err := trust(false)
 	if err != nil {
 		return outcome{}, err
 	}
 	config.ClientSessionCache = tls.NewLRUClientSessionCache(1)
-	links := make([]link, idleTunnels)
+	links := make([]bufferedConn, idleTunnels)
 	for range 2 {
 		if err := pause(); err != nil {
 			return outcome{}, err
@@ -243,7 +243,7 @@ func holdTunnels(_ job, d dialer) (outcome, error) {
 }
 
 // greet fetches the front page of the closed network's origin.
-func (l link) greet(headers string) error {
+func (l bufferedConn) greet(headers string) error {
 	if _, err := l.Write(get("/", host, headers)); err != nil {
 		return err
 	}

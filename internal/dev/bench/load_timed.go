@@ -21,8 +21,8 @@ const (
 func microseconds(d time.Duration) float64 { return d.Seconds() * 1e6 }
 
 // openTimed has one TLS connection, and the header with a secret's placeholder if there is one.
-func openTimed(j job, d dialer) (l link, headers string, err error) {
-	config, err := trust(j.Intercepted)
+func openTimed(load workload, d dialer) (l bufferedConn, headers string, err error) {
+	config, err := trust(load.Intercepted)
 	if err != nil {
 		return l, "", err
 	}
@@ -34,14 +34,14 @@ func openTimed(j job, d dialer) (l link, headers string, err error) {
 }
 
 // timeRequests reports the median µs of one request after another.
-func timeRequests(j job, d dialer) (outcome, error) {
-	l, headers, err := openTimed(j, d)
+func timeRequests(load workload, d dialer) (outcome, error) {
+	l, headers, err := openTimed(load, d)
 	if err != nil {
 		return outcome{}, err
 	}
 	defer l.Close()
 	var times []float64
-	for begin := time.Now(); len(times) == 0 || time.Since(begin) < j.Time/2; {
+	for begin := time.Now(); len(times) == 0 || time.Since(begin) < load.Time/2; {
 		start := time.Now()
 		if err := l.greet(headers); err != nil {
 			return outcome{}, err
@@ -49,15 +49,15 @@ func timeRequests(j job, d dialer) (outcome, error) {
 		times = append(times, microseconds(time.Since(start)))
 	}
 	result := outcome{Value: median(times), Requests: 1}
-	if j.Intercepted {
+	if load.Intercepted {
 		result.Requests += len(times)
 	}
 	return result, nil
 }
 
 // timeEvents reports the median µs from an event's writing to its arrival.
-func timeEvents(j job, d dialer) (outcome, error) {
-	l, headers, err := openTimed(j, d)
+func timeEvents(load workload, d dialer) (outcome, error) {
+	l, headers, err := openTimed(load, d)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -71,7 +71,7 @@ func timeEvents(j job, d dialer) (outcome, error) {
 	}
 	var times []float64
 	events := bufio.NewScanner(response.Body)
-	for begin := time.Now(); len(times) == 0 || time.Since(begin) < j.Time/2; {
+	for begin := time.Now(); len(times) == 0 || time.Since(begin) < load.Time/2; {
 		// An event is whole only with its empty line.
 		events.Scan()
 		data := events.Text()
@@ -86,7 +86,7 @@ func timeEvents(j job, d dialer) (outcome, error) {
 
 // awaitHost pauses once it has been refused, and then reports when it first
 // got through, in µs since 1970.
-func awaitHost(_ job, d dialer) (outcome, error) {
+func awaitHost(_ workload, d dialer) (outcome, error) {
 	try := func() error {
 		l, err := d.tunnel(awaitedHost + ":80")
 		if err == nil {

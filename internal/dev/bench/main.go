@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// dirVariable names the scratch folder, once it has the programs in it.
+	// dirVariable names the scratch directory, once it has the programs in it.
 	dirVariable = "SBX_BENCH_DIR"
 
 	releaseTags = "netgo,osusergo,sqlite_omit_load_extension,urfave_cli_no_docs"
@@ -120,7 +120,7 @@ func parse(args []string) (options, error) {
 	return opts, nil
 }
 
-// prepare fills a scratch folder and runs the next stage in it, with an
+// prepare fills a scratch directory and runs the next stage in it, with an
 // environment of its own and without root's privileges.
 func prepare(opts options, args []string) error {
 	// /tmp is often in memory, which would flatter every log.
@@ -167,7 +167,7 @@ func prepare(opts options, args []string) error {
 	return runUntilStopped(cmd)
 }
 
-// runUntilStopped outlives an interrupt, so that the scratch folder is removed.
+// runUntilStopped outlives an interrupt, so that the scratch directory is removed.
 func runUntilStopped(cmd *exec.Cmd) error {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
@@ -201,7 +201,7 @@ func copyProgram(from, to string) error {
 
 // measure runs the rows. One that fails does not stop the others.
 func measure(opts options, dir string) error {
-	l, err := openLab(opts, dir)
+	l, err := openTestbed(opts, dir)
 	if err != nil {
 		return err
 	}

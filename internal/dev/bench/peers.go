@@ -46,7 +46,7 @@ func (p peer) installed() error {
 	return nil
 }
 
-func (l *lab) version(p peer) string {
+func (l *testbed) version(p peer) string {
 	out, _ := l.command(p.programs[0], p.versionFlag).Output()
 	return cmp.Or(string(regexp.MustCompile(`\d+(\.\d+)+`).Find(out)), "of unknown version")
 }
@@ -82,7 +82,7 @@ FilterDefaultDeny Yes
 }`
 )
 
-func (l *lab) viaSquid(args ...string) (*passage, error) {
+func (l *testbed) viaSquid(args ...string) (*proxiedCommand, error) {
 	// Squid names its shared memory for the service, and leaves it when killed.
 	service := fmt.Sprint("sbxbench", os.Getpid())
 	defer func() {
@@ -94,12 +94,12 @@ func (l *lab) viaSquid(args ...string) (*passage, error) {
 	return l.viaDaemon(args, squidConfig, "squid", "-N", "-n", service, "-f")
 }
 
-func (l *lab) viaTinyproxy(args ...string) (*passage, error) {
+func (l *testbed) viaTinyproxy(args ...string) (*proxiedCommand, error) {
 	return l.viaDaemon(args, tinyproxyConfig, "tinyproxy", "-d", "-c")
 }
 
 // viaDaemon starts a proxy, whose last argument is the file with config.
-func (l *lab) viaDaemon(args []string, config, program string, flags ...string) (*passage, error) {
+func (l *testbed) viaDaemon(args []string, config, program string, flags ...string) (*proxiedCommand, error) {
 	dir, err := os.MkdirTemp(l.dir, program)
 	if err != nil {
 		return nil, err
@@ -129,7 +129,7 @@ func (l *lab) viaDaemon(args []string, config, program string, flags ...string) 
 	}
 	cmd := l.command(args[0], args[1:]...)
 	cmd.Env = append(cmd.Env, "http_proxy=http://"+address)
-	return &passage{cmd: cmd, daemon: daemon.Process, close: stop}, nil
+	return &proxiedCommand{cmd: cmd, daemon: daemon.Process, close: stop}, nil
 }
 
 func awaitListener(address string) error {
@@ -144,16 +144,16 @@ func awaitListener(address string) error {
 	}
 }
 
-func (l *lab) viaSrt(args ...string) (*passage, error) {
+func (l *testbed) viaSrt(args ...string) (*proxiedCommand, error) {
 	settings := filepath.Join(l.dir, "srt.json")
 	cmd := l.command("srt", append([]string{"--settings", settings}, args...)...)
 	cmd.Env = append(cmd.Env, "TMPDIR="+l.dir) // for its sockets
-	return &passage{cmd: cmd}, os.WriteFile(settings, []byte(srtSettings), 0o600)
+	return &proxiedCommand{cmd: cmd}, os.WriteFile(settings, []byte(srtSettings), 0o600)
 }
 
 // viaBubblewrap makes the same namespaces as sbx, and has no way out of them.
-func (l *lab) viaBubblewrap(args ...string) (*passage, error) {
-	return &passage{cmd: l.command("bwrap", append([]string{
+func (l *testbed) viaBubblewrap(args ...string) (*proxiedCommand, error) {
+	return &proxiedCommand{cmd: l.command("bwrap", append([]string{
 		"--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
 		"--tmpfs", "/tmp", "--tmpfs", l.home, "--bind", l.project, l.project,
 	}, args...)...)}, nil

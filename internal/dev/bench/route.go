@@ -13,31 +13,31 @@ import (
 	"time"
 )
 
-// turnLimit ends a turn that hangs.
-const turnLimit = 2 * time.Minute
+// sampleTimeout ends a sample that hangs.
+const sampleTimeout = 2 * time.Minute
 
 // A route sets up a fresh proxy or sandbox for a command.
-type route func(args ...string) (*passage, error)
+type route func(args ...string) (*proxiedCommand, error)
 
-// A passage is a command that is ready to start behind a proxy.
-type passage struct {
+// A proxiedCommand is a command that is ready to start behind a proxy.
+type proxiedCommand struct {
 	cmd    *exec.Cmd
 	daemon *os.Process              // the proxy, unless cmd itself is
 	logged func(requests int) error // checks the log once cmd has ended; optional
 	close  func()                   // optional
 }
 
-func (l *lab) direct(args ...string) (*passage, error) {
-	return &passage{cmd: l.command(args[0], args[1:]...)}, nil
+func (l *testbed) direct(args ...string) (*proxiedCommand, error) {
+	return &proxiedCommand{cmd: l.command(args[0], args[1:]...)}, nil
 }
 
-// A cue is called each time that the client pauses, with the proxy's process.
-type cue func(proxy *os.Process) error
+// A pauseHook is called each time that the client pauses, with the proxy's process.
+type pauseHook func(proxy *os.Process) error
 
-// drive runs a job by a route. The client pauses once for each cue.
-func (l *lab) drive(via route, j job, cues ...cue) (outcome, error) {
-	j.Time = l.time
-	p, err := via(l.client(), loadCommand, j.encode())
+// drive runs a workload by a route. The client pauses once for each pauseHook.
+func (l *testbed) drive(via route, load workload, hooks ...pauseHook) (outcome, error) {
+	load.Time = l.time
+	p, err := via(l.client(), loadCommand, load.encode())
 	if err != nil {
 		return outcome{}, err
 	}
@@ -57,11 +57,11 @@ func (l *lab) drive(via route, j job, cues ...cue) (outcome, error) {
 	if err := p.cmd.Start(); err != nil {
 		return outcome{}, err
 	}
-	defer time.AfterFunc(turnLimit, func() { kill(p.cmd) }).Stop()
+	defer time.AfterFunc(sampleTimeout, func() { kill(p.cmd) }).Stop()
 	if p.daemon == nil {
 		p.daemon = p.cmd.Process
 	}
-	result, err := converse(stdin, stdout, p.daemon, cues)
+	result, err := readClient(stdin, stdout, p.daemon, hooks)
 	stdin.Close()
 	if err := errors.Join(err, p.cmd.Wait()); err != nil {
 		return result, fmt.Errorf("%w\n%s", err, &stderr)
@@ -73,14 +73,14 @@ func (l *lab) drive(via route, j job, cues ...cue) (outcome, error) {
 	return result, err
 }
 
-// converse is the other side of [pause] and [generateLoad].
-func converse(to io.Writer, from io.Reader, proxy *os.Process, cues []cue) (result outcome, err error) {
+// readClient is the other side of [pause] and [generateLoad].
+func readClient(to io.Writer, from io.Reader, proxy *os.Process, hooks []pauseHook) (result outcome, err error) {
 	messages := json.NewDecoder(from)
-	for _, cue := range cues {
+	for _, pauseHook := range hooks {
 		if err := messages.Decode(&result); err != nil {
 			return result, fmt.Errorf("the client did not pause: %w", err)
 		}
-		if err := cue(proxy); err != nil {
+		if err := pauseHook(proxy); err != nil {
 			return result, err
 		}
 		if _, err := to.Write([]byte{'\n'}); err != nil {
@@ -93,10 +93,10 @@ func converse(to io.Writer, from io.Reader, proxy *os.Process, cues []cue) (resu
 	return result, nil
 }
 
-// loaded is a contender whose sample is the value that the client reports.
-func (l *lab) loaded(name string, via route, j job) contender {
-	return contender{name, func() ([]float64, error) {
-		result, err := l.drive(via, j)
+// loaded is a candidate whose sample is the value that the client reports.
+func (l *testbed) loaded(name string, via route, load workload) candidate {
+	return candidate{name, func() ([]float64, error) {
+		result, err := l.drive(via, load)
 		return []float64{result.Value}, err
 	}}
 }

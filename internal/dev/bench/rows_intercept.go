@@ -5,10 +5,10 @@ package main
 import "slices"
 
 // interceptRow sets both causes of interception beside an opaque tunnel.
-func (l *lab) interceptRow() ([]line, error) {
+func (l *testbed) interceptRow() ([]line, error) {
 	const opaque, ruled, secret = "an opaque tunnel", "a request rule", "a secret"
 	trusting := func(via route) route {
-		return func(args ...string) (*passage, error) {
+		return func(args ...string) (*proxiedCommand, error) {
 			p, err := via(args...)
 			if err == nil {
 				p.cmd.Env = slices.Concat(p.cmd.Env, l.network.Env(), []string{secretVariable + "=made-up-secret-of-a-usual-length-0123456789"})
@@ -18,9 +18,9 @@ func (l *lab) interceptRow() ([]line, error) {
 	}
 	var lines []line
 	for _, work := range []struct{ name, unit string }{{"request", "a request"}, {"events", "a streamed event"}} {
-		intercepted := job{Work: work.name, Intercepted: true}
+		intercepted := workload{Work: work.name, Intercepted: true}
 		m, err := l.compare(min(l.rounds, 3),
-			l.loaded(opaque, trusting(l.viaSbx(hostRules)), job{Work: work.name}),
+			l.loaded(opaque, trusting(l.viaSbx(hostRules)), workload{Work: work.name}),
 			l.loaded(ruled, trusting(l.viaSbx(`{ host = "`+host+`", methods = ["GET"], paths = ["/*"] }`)), intercepted),
 			l.loaded(secret, trusting(l.viaSbx(hostRules, "--secret", secretVariable+"="+host)), intercepted))
 		if err != nil {

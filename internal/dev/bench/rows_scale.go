@@ -11,38 +11,38 @@ import (
 	"time"
 )
 
-// againstEmpty sets the rates by a route beside those with a short list and an empty log.
-func (l *lab) againstEmpty(what string, via route) ([]line, error) {
+// compareWithEmpty sets the rates by a route beside those with a short list and an empty log.
+func (l *testbed) compareWithEmpty(what string, via route) ([]line, error) {
 	const empty = "the empty case"
 	var lines []line
 	for _, work := range []struct{ name, unit string }{{"plain", "requests"}, {"tunnels", "tunnels"}} {
-		j := job{Work: work.name}
-		m, err := l.compare(l.rounds, l.loaded(sbx, via, j), l.loaded(empty, l.viaSbx(hostRules), j))
+		load := workload{Work: work.name}
+		m, err := l.compare(l.rounds, l.loaded(sbx, via, load), l.loaded(empty, l.viaSbx(hostRules), load))
 		if err != nil {
 			return lines, err
 		}
-		lines = append(lines, m.beside(work.unit+" a second with "+what, sbx, rival{empty, atLeast(0.9)})...)
+		lines = append(lines, m.beside(work.unit+" a second with "+what, sbx, baseline{empty, atLeast(0.9)})...)
 	}
 	return lines, nil
 }
 
-func (l *lab) rulesRow() ([]line, error) {
-	return l.againstEmpty(number(manyRules)+" rules", l.viaSbx(longList()))
+func (l *testbed) rulesRow() ([]line, error) {
+	return l.compareWithEmpty(number(manyRules)+" rules", l.viaSbx(longList()))
 }
 
-func (l *lab) logRow() ([]line, error) {
+func (l *testbed) logRow() ([]line, error) {
 	h, err := l.largeLog()
 	if err != nil {
 		return nil, err
 	}
-	return l.againstEmpty(number(float64(l.logRows))+" rows in the log", l.viaHome(h))
+	return l.compareWithEmpty(number(float64(l.logRows))+" rows in the log", l.viaHome(h))
 }
 
 // reloadRow allows one more host while a client keeps asking for it.
-func (l *lab) reloadRow() ([]line, error) {
+func (l *testbed) reloadRow() ([]line, error) {
 	rules := longList()
-	editing := func(name string, edit func(home) error) contender {
-		return contender{name, func() ([]float64, error) {
+	editing := func(name string, edit func(home) error) candidate {
+		return candidate{name, func() ([]float64, error) {
 			h, err := l.newHome(rules)
 			if err != nil {
 				return nil, err
@@ -50,7 +50,7 @@ func (l *lab) reloadRow() ([]line, error) {
 			defer os.RemoveAll(string(h))
 			var begun time.Time
 			edited := make(chan error, 1)
-			result, err := l.drive(l.viaHome(h), job{Work: "await"}, func(*os.Process) error {
+			result, err := l.drive(l.viaHome(h), workload{Work: "await"}, func(*os.Process) error {
 				begun = time.Now()
 				go func() { edited <- edit(h) }()
 				return nil
@@ -85,12 +85,12 @@ func (l *lab) reloadRow() ([]line, error) {
 
 // runsRow starts all runs at once on a database that does not exist yet. None
 // makes a request until all are up.
-func (l *lab) runsRow() ([]line, error) {
+func (l *testbed) runsRow() ([]line, error) {
 	h, err := l.newHome(hostRules)
 	if err != nil {
 		return nil, err
 	}
-	via := func(args ...string) (*passage, error) {
+	via := func(args ...string) (*proxiedCommand, error) {
 		p, err := l.viaHome(h)(args...)
 		if err == nil {
 			p.logged = nil // they are counted together
@@ -104,7 +104,7 @@ func (l *lab) runsRow() ([]line, error) {
 		ended.Go(func() {
 			arrive := sync.OnceFunc(up.Done)
 			defer arrive()
-			result, err := l.drive(via, job{Work: "batch"}, func(*os.Process) error {
+			result, err := l.drive(via, workload{Work: "batch"}, func(*os.Process) error {
 				arrive()
 				up.Wait()
 				return nil

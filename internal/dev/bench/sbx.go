@@ -48,7 +48,7 @@ func (h home) logged(runs int) (requests int, err error) {
 	return requests, err
 }
 
-func (l *lab) newHome(rules string) (home, error) {
+func (l *testbed) newHome(rules string) (home, error) {
 	dir, err := os.MkdirTemp(l.dir, "home")
 	if err != nil {
 		return "", err
@@ -56,18 +56,18 @@ func (l *lab) newHome(rules string) (home, error) {
 	return home(dir), home(dir).allow(rules)
 }
 
-func (l *lab) sbxCommand(h home, args ...string) *exec.Cmd {
+func (l *testbed) sbxCommand(h home, args ...string) *exec.Cmd {
 	cmd := l.command(filepath.Join(l.dir, sbx), args...)
 	cmd.Env = append(cmd.Env, "SBX_HOME="+string(h))
 	return cmd
 }
 
 // viaHome is sbx run with the given list and log.
-func (l *lab) viaHome(h home, flags ...string) route {
-	return func(args ...string) (*passage, error) {
+func (l *testbed) viaHome(h home, flags ...string) route {
+	return func(args ...string) (*proxiedCommand, error) {
 		cmd := l.sbxCommand(h, "run")
 		cmd.Args = append(append(append(cmd.Args, flags...), "--"), args...)
-		return &passage{cmd: cmd, logged: func(want int) error {
+		return &proxiedCommand{cmd: cmd, logged: func(want int) error {
 			got, err := h.logged(1)
 			if err == nil && got < want {
 				err = fmt.Errorf("the log has %d of %d requests", got, want)
@@ -78,8 +78,8 @@ func (l *lab) viaHome(h home, flags ...string) route {
 }
 
 // viaSbx is sbx run with an empty log each time.
-func (l *lab) viaSbx(rules string, flags ...string) route {
-	return func(args ...string) (*passage, error) {
+func (l *testbed) viaSbx(rules string, flags ...string) route {
+	return func(args ...string) (*proxiedCommand, error) {
 		h, err := l.newHome(rules)
 		if err != nil {
 			return nil, err

@@ -60,16 +60,16 @@ func figure(work string, value float64, t target) line {
 	return line{work, number(value), "", "", t.text, t.verdict(value)}
 }
 
-// A rival is a contender to set sbx beside, with the target for the ratio.
-type rival struct {
+// A baseline is a candidate to set sbx beside, with the target for the ratio.
+type baseline struct {
 	name   string
 	target target
 }
 
-// beside has a line for each rival, about the first value of the samples.
-func (m results) beside(work, ours string, rivals ...rival) []line {
+// beside has a line for each baseline, about the first value of the samples.
+func (m results) beside(work, ours string, baselines ...baseline) []line {
 	var lines []line
-	for _, r := range rivals {
+	for _, r := range baselines {
 		l := line{"", "", r.name, "", r.target.text, "not measured"}
 		if _, ok := m[r.name]; ok {
 			ratio := m.ratio(ours, r.name)
@@ -105,7 +105,7 @@ func number(v float64) string {
 	return text
 }
 
-func (l *lab) printHeading() {
+func (l *testbed) printHeading() {
 	cpu := runtime.GOARCH
 	info, _ := os.ReadFile("/proc/cpuinfo") // not every architecture names a model
 	if m := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); m != nil {

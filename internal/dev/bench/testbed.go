@@ -15,20 +15,20 @@ import (
 	"sbx/internal/dev/testnet"
 )
 
-// A lab is the closed network, and a user's home with a project in it.
-type lab struct {
+// A testbed is the closed network, and a user's home with a project in it.
+type testbed struct {
 	options
 	network            *testnet.Network
 	dir, home, project string
 	absent             []string // peers that are missing or not wanted
 }
 
-func openLab(opts options, dir string) (*lab, error) {
+func openTestbed(opts options, dir string) (*testbed, error) {
 	network, err := testnet.Open()
 	if err != nil {
 		return nil, err
 	}
-	l := &lab{options: opts, network: network, dir: dir, home: filepath.Join(dir, "home")}
+	l := &testbed{options: opts, network: network, dir: dir, home: filepath.Join(dir, "home")}
 	l.project = filepath.Join(l.home, "project")
 	for _, p := range peers {
 		if !slices.Contains(opts.peers, p.name) {
@@ -48,16 +48,16 @@ func openLab(opts options, dir string) (*lab, error) {
 		os.MkdirAll(l.project, 0o700),
 		// The project is what every sandbox can see.
 		copyProgram(filepath.Join(dir, "bench"), l.client()),
-		os.Link(network.CAFile(), filepath.Join(l.project, authorityFile)),
+		os.Link(network.CAFile(), filepath.Join(l.project, caFile)),
 		serveOrigins(),
 	)
 }
 
 // client is the path of the load generator.
-func (l *lab) client() string { return filepath.Join(l.project, "client") }
+func (l *testbed) client() string { return filepath.Join(l.project, "client") }
 
-// command is a program as the lab's user would start it in the project.
-func (l *lab) command(name string, args ...string) *exec.Cmd {
+// command is a program as the testbed's user would start it in the project.
+func (l *testbed) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Dir = l.project
 	cmd.Env = []string{"HOME=" + l.home, "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}
@@ -73,25 +73,25 @@ func complete(cmd *exec.Cmd) error {
 	return nil
 }
 
-// kill ends a command of the lab's, and its children.
+// kill ends a command of the testbed's, and its children.
 func kill(cmd *exec.Cmd) { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 
-// A contender takes samples. A sample has one value for each thing measured.
-type contender struct {
+// A candidate takes samples. A sample has one value for each thing measured.
+type candidate struct {
 	name   string
 	sample func() ([]float64, error)
 }
 
-// results hold the sample of each round, by contender.
+// results hold the sample of each round, by candidate.
 type results map[string][][]float64
 
-// compare lets the contenders take turns, and starts each round with the next
+// compare lets the candidates take turns, and starts each round with the next
 // one, so that drift and leftovers fall on all alike. A peer that fails drops out.
-func (l *lab) compare(rounds int, contenders ...contender) (results, error) {
+func (l *testbed) compare(rounds int, candidates ...candidate) (results, error) {
 	samples, out := results{}, slices.Clone(l.absent)
 	for round := range rounds {
-		for turn := range contenders {
-			c := contenders[(round+turn)%len(contenders)]
+		for turn := range candidates {
+			c := candidates[(round+turn)%len(candidates)]
 			if slices.Contains(out, c.name) {
 				continue
 			}
@@ -114,7 +114,7 @@ func (l *lab) compare(rounds int, contenders ...contender) (results, error) {
 	return samples, nil
 }
 
-// median is that of the ith value of a contender's samples.
+// median is that of the ith value of a candidate's samples.
 func (r results) median(name string, i int) float64 {
 	var values []float64
 	for _, sample := range r[name] {

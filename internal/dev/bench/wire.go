@@ -15,8 +15,8 @@ import (
 	"strconv"
 )
 
-// authorityFile, in the project, has the certificate of the origins' authority.
-const authorityFile = "ca.pem"
+// caFile, in the project, has the certificate of the origins' CA.
+const caFile = "ca.pem"
 
 // A dialer speaks just enough HTTP for the clients. That of net/http would cost
 // as much as the proxy under test.
@@ -41,46 +41,46 @@ func newDialer(unproxied bool) (dialer, error) {
 	return d, awaitListener(d.proxy) // srt may start its command first
 }
 
-// A link is a connection and its reader.
-type link struct {
+// A bufferedConn is a connection and its reader.
+type bufferedConn struct {
 	net.Conn
 	r *bufio.Reader
 }
 
 // dial connects to the proxy or, with none, to the origin.
-func (d dialer) dial(origin string) (link, error) {
+func (d dialer) dial(origin string) (bufferedConn, error) {
 	if d.proxy != "" {
 		origin = d.proxy
 	}
 	conn, err := (&net.Dialer{KeepAlive: -1}).Dial("tcp4", origin)
-	return link{conn, bufio.NewReaderSize(conn, 1024)}, err
+	return bufferedConn{conn, bufio.NewReaderSize(conn, 1024)}, err
 }
 
-func (d dialer) tunnel(origin string) (link, error) {
+func (d dialer) tunnel(origin string) (bufferedConn, error) {
 	l, err := d.dial(origin)
 	if err != nil || d.proxy == "" {
 		return l, err
 	}
 	if _, err := l.ask([]byte("CONNECT " + origin + " HTTP/1.1\r\nHost: " + origin + "\r\n" + d.credentials + "\r\n")); err != nil {
 		l.Close()
-		return link{}, err
+		return bufferedConn{}, err
 	}
 	return l, nil
 }
 
 // secure is a tunnel with TLS in it.
-func (d dialer) secure(config *tls.Config) (link, error) {
+func (d dialer) secure(config *tls.Config) (bufferedConn, error) {
 	l, err := d.tunnel(host + ":443")
 	if err != nil {
 		return l, err
 	}
 	conn := tls.Client(l.Conn, config)
-	return link{conn, bufio.NewReaderSize(conn, 1024)}, conn.Handshake()
+	return bufferedConn{conn, bufio.NewReaderSize(conn, 1024)}, conn.Handshake()
 }
 
 // trust accepts the origin's own certificate, or only one from sbx.
 func trust(intercepted bool) (*tls.Config, error) {
-	pem, err := os.ReadFile(authorityFile)
+	pem, err := os.ReadFile(caFile)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ type head struct {
 }
 
 // ask sends a request, and reads the header of a response with status 200.
-func (l link) ask(request []byte) (head, error) {
+func (l bufferedConn) ask(request []byte) (head, error) {
 	if _, err := l.Write(request); err != nil {
 		return head{}, err
 	}
@@ -141,7 +141,7 @@ func readHead(r *bufio.Reader) (first string, h head, err error) {
 }
 
 // expect reads the given text.
-func (l link) expect(text string) error {
+func (l bufferedConn) expect(text string) error {
 	got, err := l.r.Peek(len(text))
 	if string(got) != text {
 		return fmt.Errorf("got %q (%v), want %q", got, err, text) //nolint:errorlint // it may be nil

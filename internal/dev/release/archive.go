@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// tarGzip packs the files and the folders above them. Order, owner and time are
+// tarGzip packs the files and the directories above them. Order, owner and time are
 // fixed, so that nothing of the building machine shows.
 func tarGzip(files []file, at time.Time) ([]byte, error) {
 	var archive bytes.Buffer

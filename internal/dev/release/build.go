@@ -87,8 +87,8 @@ func licences(dir string) ([]byte, error) {
 	text := []byte("Besides these modules, sbx holds Go's standard library (under the same terms as\n" +
 		"golang.org/x/sys below), SQLite (public domain) and the C library of the machine\nthat built it.\n")
 	for _, line := range slices.Compact(slices.Sorted(strings.Lines(listed))) {
-		module, folder, _ := strings.Cut(strings.TrimSpace(line), " ")
-		found, err := readFiles(os.DirFS(folder), "LICEN[CS]E*", "COPYING*", "NOTICE*")
+		module, moduleDir, _ := strings.Cut(strings.TrimSpace(line), " ")
+		found, err := readFiles(os.DirFS(moduleDir), "LICEN[CS]E*", "COPYING*", "NOTICE*")
 		if err != nil {
 			return nil, err
 		}
@@ -102,7 +102,7 @@ func licences(dir string) ([]byte, error) {
 	return text, nil
 }
 
-// readFiles reads the files that match, and those in the folders that match.
+// readFiles reads the files that match, and those in the directories that match.
 func readFiles(root fs.FS, patterns ...string) ([]file, error) {
 	var files []file
 	read := func(name string, entry fs.DirEntry, err error) error {

@@ -19,10 +19,10 @@ const (
 	program fs.FileMode = 0o755
 )
 
-// A prefix is the folder below which sbx is installed.
+// A prefix is the directory below which sbx is installed.
 type prefix struct {
 	dir string
-	zsh string // zsh searches another folder below each
+	zsh string // zsh searches another directory below each
 }
 
 var (

@@ -138,7 +138,7 @@ func TestManual(t *testing.T) {
 	}
 }
 
-// The scripts run on a scratch folder, with stand-ins for AppArmor's programs: the
+// The scripts run on a scratch directory, with stand-ins for AppArmor's programs: the
 // real ones would change the kernel of the machine.
 func TestMaintainerScripts(t *testing.T) {
 	const active, fine = "etc/apparmor.d/sbx", "exit 0"

@@ -14,9 +14,9 @@ import (
 	"time"
 )
 
-// An authority signs a certificate for whatever name a client asks for. Its key
+// A testCA signs a certificate for whatever name a client asks for. Its key
 // never leaves memory.
-type authority struct {
+type testCA struct {
 	key  *ecdsa.PrivateKey
 	root *x509.Certificate
 
@@ -24,8 +24,8 @@ type authority struct {
 	issued map[string]*tls.Certificate
 }
 
-// newAuthority makes an authority and writes its certificate to file.
-func newAuthority(file string) (*authority, error) {
+// newTestCA makes a certificate authority and writes its certificate to file.
+func newTestCA(file string) (*testCA, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
@@ -39,11 +39,11 @@ func newAuthority(file string) (*authority, error) {
 	if root, err = x509.ParseCertificate(der); err != nil {
 		return nil, err
 	}
-	a := &authority{key: key, root: root, issued: map[string]*tls.Certificate{}}
+	a := &testCA{key: key, root: root, issued: map[string]*tls.Certificate{}}
 	return a, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644)
 }
 
-func (a *authority) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+func (a *testCA) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	name := hello.ServerName
 	if name == "" { // the client dialled an address
 		name, _, _ = net.SplitHostPort(hello.Conn.LocalAddr().String())

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// githubToken is the one token that the stand-in for GitHub accepts.
+// githubToken is the one token that the mock of GitHub accepts.
 const githubToken = "made-up-github-token"
 
-// github stands in for github.com and api.github.com, and for an Enterprise
+// github mocks github.com and api.github.com, and for an Enterprise
 // server at github.test with the same repository. It serves nothing without the token.
 func (n *Network) github() http.Handler {
 	mux := http.NewServeMux()

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// readyVariable tells the restarted process that set-up is behind it.
+// readyVariable tells the restarted process that set-up is done.
 const readyVariable = "SBX_TESTNET_READY"
 
 // The sink is a pair of linked interfaces, neither of which answers.
@@ -38,7 +38,7 @@ func namespaces() (*syscall.SysProcAttr, error) {
 	return attr, nil
 }
 
-// enter furnishes the new namespaces and restarts the process. It returns nil
+// enter sets up the new namespaces and restarts the process. It returns nil
 // only in the restarted one.
 func enter(dir string) error {
 	if os.Getenv(readyVariable) != "" {

@@ -17,7 +17,7 @@ type Visit struct {
 	Authorization string
 }
 
-// origin is the site that every name serves; docs/testing.md lists its pages.
+// origin is the website that every name serves; docs/testing.md lists its pages.
 func (n *Network) origin() (http.Handler, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/{$}", hello)
@@ -41,13 +41,13 @@ func (n *Network) origin() (http.Handler, error) {
 // recorded notes each request as a [Visit].
 func (n *Network) recorded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		n.visits.add(Visit{Method: r.Method, URL: site(r) + r.URL.RequestURI(), Authorization: r.Header.Get("Authorization")})
+		n.visits.add(Visit{Method: r.Method, URL: baseURL(r) + r.URL.RequestURI(), Authorization: r.Header.Get("Authorization")})
 		next.ServeHTTP(w, r)
 	})
 }
 
-// site is the scheme and host that the client asked for.
-func site(r *http.Request) string {
+// baseURL is the scheme and host that the client asked for.
+func baseURL(r *http.Request) string {
 	if r.TLS != nil {
 		return "https://" + r.Host
 	}

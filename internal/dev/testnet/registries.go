@@ -76,11 +76,11 @@ func addMaven(mux *http.ServeMux) {
 	mux.Handle(path+".sha1", download(fmt.Appendf(nil, "%x", sha1.Sum(pom))))
 }
 
-// index serves text with SITE replaced by the site that the client asked for.
+// index serves text with SITE replaced by the base URL that the client asked for.
 func index(contentType, text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", contentType)
-		fmt.Fprintln(w, strings.ReplaceAll(text, "SITE/", site(r)+"/"))
+		fmt.Fprintln(w, strings.ReplaceAll(text, "SITE/", baseURL(r)+"/"))
 	}
 }
 

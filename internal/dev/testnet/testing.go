@@ -77,7 +77,7 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// Tools is the folder into which .ci/run installs.
+// Tools is the directory into which .ci/run installs.
 func Tools() string {
 	return cmp.Or(os.Getenv("SBX_TEST_TOOLS"), fmt.Sprintf("/var/tmp/sbx-tools-%d", os.Getuid()))
 }

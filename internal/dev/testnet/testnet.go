@@ -34,7 +34,7 @@ import (
 	"time"
 )
 
-// dirVariable names the network's scratch folder, and marks a process as inside.
+// dirVariable names the network's scratch directory, and marks a process as inside.
 const dirVariable = "SBX_TESTNET"
 
 // ErrUnavailable means that this system cannot make a closed network.
@@ -45,19 +45,19 @@ func Inside() bool { return os.Getenv(dirVariable) != "" }
 
 // Network is the running servers and what they have seen.
 type Network struct {
-	dir       string
-	authority *authority
-	servers   []io.Closer
+	dir     string
+	testCA  *testCA
+	servers []io.Closer
 
-	questions   journal[string]
-	visits      journal[Visit]
-	calls       journal[Call]
-	transcripts journal[string]
-	prompts     journal[Prompt]
+	questions   history[string]
+	visits      history[Visit]
+	calls       history[Call]
+	transcripts history[string]
+	prompts     history[Prompt]
 }
 
 // Open starts the servers. Call it first thing in a process that is [Inside]:
-// to shed the privileges that set-up needs, it starts the process once more.
+// to drop the privileges that set-up needs, it starts the process once more.
 func Open() (*Network, error) {
 	dir := os.Getenv(dirVariable)
 	if dir == "" {
@@ -74,7 +74,7 @@ func Open() (*Network, error) {
 }
 
 func (n *Network) start() (err error) {
-	if n.authority, err = newAuthority(n.CAFile()); err != nil {
+	if n.testCA, err = newTestCA(n.CAFile()); err != nil {
 		return err
 	}
 	if err := n.serveDNS(); err != nil {
@@ -85,23 +85,23 @@ func (n *Network) start() (err error) {
 		return err
 	}
 	for _, addr := range []netip.Addr{AddrA, AddrB, AddrPrivate, AddrOwn} {
-		if err := n.serveHTTP(addr, n.authority, origin); err != nil {
+		if err := n.serveHTTP(addr, n.testCA, origin); err != nil {
 			return err
 		}
 	}
-	stranger, err := newAuthority(os.DevNull) // whom nobody trusts
+	untrusted, err := newTestCA(os.DevNull) // no client gets its certificate
 	if err != nil {
 		return err
 	}
 	return errors.Join(
-		n.serveHTTP(addrForged, stranger, origin),
-		n.serveHTTP(addrGitHub, n.authority, n.github()),
-		n.serveHTTP(addrAPI, n.authority, n.ModelAPIs()),
+		n.serveHTTP(addrForged, untrusted, origin),
+		n.serveHTTP(addrGitHub, n.testCA, n.github()),
+		n.serveHTTP(addrAPI, n.testCA, n.ModelAPIs()),
 	)
 }
 
 // serveHTTP serves plain HTTP on ports 80 and 8080, and HTTPS on 443 and 8443.
-func (n *Network) serveHTTP(addr netip.Addr, signer *authority, handler http.Handler) error {
+func (n *Network) serveHTTP(addr netip.Addr, ca *testCA, handler http.Handler) error {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: time.Minute,
@@ -114,7 +114,7 @@ func (n *Network) serveHTTP(addr netip.Addr, signer *authority, handler http.Han
 			return err
 		}
 		if secure {
-			l = tls.NewListener(l, &tls.Config{GetCertificate: signer.certificate})
+			l = tls.NewListener(l, &tls.Config{GetCertificate: ca.certificate})
 		}
 		go func() { _ = server.Serve(l) }()
 	}
@@ -177,30 +177,30 @@ func (n *Network) Forget() {
 	n.prompts.clear()
 }
 
-// journalLimit keeps a benchmark's millions of requests from filling memory.
-const journalLimit = 100_000
+// historyLimit keeps a benchmark's millions of requests from filling memory.
+const historyLimit = 100_000
 
-// A journal is the first journalLimit things that a server saw.
-type journal[T comparable] struct {
+// A history is the first historyLimit things that a server saw.
+type history[T comparable] struct {
 	mu      sync.Mutex
 	entries []T
 }
 
-func (j *journal[T]) add(entry T) {
+func (j *history[T]) add(entry T) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if len(j.entries) < journalLimit {
+	if len(j.entries) < historyLimit {
 		j.entries = append(j.entries, entry)
 	}
 }
 
-func (j *journal[T]) all() []T {
+func (j *history[T]) all() []T {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.Clone(j.entries)
 }
 
-func (j *journal[T]) clear() {
+func (j *history[T]) clear() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.entries = nil
