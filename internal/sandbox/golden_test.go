@@ -78,7 +78,8 @@ func TestGoldenSpecs(t *testing.T) {
 	}
 }
 
-const apiKey = "sk-ant-api03-made-up-for-this-test-0123456789"
+// apiKey looks like no known key, so only its value gives it away.
+const apiKey = "made-up-for-this-test-0123456789"
 
 // newScenario unpacks the host in a new directory, top.
 func newScenario(t *testing.T) (s *scenario, top string) {

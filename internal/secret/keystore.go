@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha1"
 	"encoding/binary"
-	"time"
 )
 
 // AddToKeyStore returns a Java key store with one more trusted certificate, in
@@ -22,7 +21,7 @@ func AddToKeyStore(store, certificate []byte) ([]byte, bool) {
 	b := store[:end]
 	order.PutUint32(b[countAt:], order.Uint32(b[countAt:])+1)
 	b = text(order.AppendUint32(b, trustedCertificate), "sbx")
-	b = text(order.AppendUint64(b, uint64(time.Now().UnixMilli())), "X.509")
+	b = text(order.AppendUint64(b, 0), "X.509") // the entry has a date, which Java only displays
 	b = append(order.AppendUint32(b, uint32(len(certificate))), certificate...)
 	return append(b, checksum(b)...), true
 }
