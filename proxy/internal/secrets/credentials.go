@@ -16,7 +16,7 @@ var (
 	credentialHeaders = []string{
 		"authorization", "x-authorization", "api-key", "apikey", "api-token", "x-api-key", "x-apikey", "x-api-token",
 		"x-goog-api-key", "private-token", "job-token", "deploy-token", "x-access-token", "x-auth-token", "x-auth-key",
-		"x-token", "x-set-token", "x-consul-token", "x-nuget-apikey", "x-jfrog-art-api", "x-figma-token",
+		"x-token", "x-vault-token", "x-consul-token", "x-nuget-apikey", "x-jfrog-art-api", "x-figma-token",
 		"x-subscription-token", "x-amz-security-token", "x-functions-key", "ocp-apim-subscription-key",
 		"cf-aig-authorization", "circle-token", "dd-api-key", "dd-application-key", "fastly-key", "xi-api-key",
 	}

@@ -68,6 +68,7 @@ func TestSetInjectsOnlyWholeCredentials(t *testing.T) {
 		"Authorization: Bearer $":     "Authorization: Bearer " + testValue,
 		"Authorization: token $":      "Authorization: token " + testValue,
 		"X-Api-Key: $":                "X-Api-Key: " + testValue,
+		"X-Vault-Token: $":            "X-Vault-Token: " + testValue,
 		basicLine("x-access-token:$"): basicLine("x-access-token:" + testValue),
 		basicLine("$:"):               basicLine(testValue + ":"),
 		"Authorization: Bearer $x":    "",
