@@ -94,9 +94,22 @@ SELECT run, 'r' || run, '', '/home/me/project' || (run % 10), 'default', 'enforc
 	min(time), max(time), max(time), 0, sum(verdict = 'allowed'), sum(verdict = 'denied'), min(id), max(id)
 FROM requests GROUP BY run;
 
+INSERT INTO totals (denied, day, run, host, port, verdict, reason, rule, address, count, opaque, first, last, bytes_up, bytes_down)
+SELECT verdict = 'denied', time / 86400000, run, host, port, verdict, reason, coalesce(rule, 0), '',
+	count(*), count(*), min(time), max(time), sum(bytes_up), sum(bytes_down)
+FROM requests GROUP BY 2, run, host;
+
+INSERT INTO pools (day, pool, host, port, verdict, reason, rule, address, run, shared, count, opaque, first, last, bytes_up, bytes_down)
+SELECT day, 'enforce["default"]', host, port, verdict, reason, rule, address, min(run), count(*) > 1,
+	sum(count), sum(opaque), min(first), max(last), sum(bytes_up), sum(bytes_down)
+FROM totals WHERE NOT denied GROUP BY day, host;
+
+INSERT INTO hosts SELECT host, min(first) FROM totals GROUP BY host;
+UPDATE upkeep SET totalled = :rows;
+
 PRAGMA journal_mode = wal`
 
-// buildLargeLog writes the rows by SQL, and leaves the totals to sbx's own code.
+// buildLargeLog writes the rows and their totals by SQL, and has sbx's own code count them.
 func buildLargeLog(home string) error {
 	list, path := filepath.Join(home, "config", "allowlists", "default.toml"), filepath.Join(home, "state", "sbx.db")
 	if err := writeLargeList(list); err != nil {

@@ -123,7 +123,7 @@ func (db *DB) attach() (err error) {
 		return err
 	}
 	db.generation++
-	return migrate(db.sql, migrations)
+	return upgrade(db.sql, upgrades)
 }
 
 // ensureWAL is for a backup made by VACUUM INTO, which is neither private nor in WAL mode.

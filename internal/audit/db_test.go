@@ -30,7 +30,7 @@ func TestSettingsTookEffect(t *testing.T) {
 	db := open(t, tempPath(t))
 	for pragma, want := range map[string]string{
 		"journal_mode": "wal", "synchronous": "1", "auto_vacuum": "2", "busy_timeout": "10000",
-		"journal_size_limit": "16777216", "user_version": strconv.Itoa(len(migrations)),
+		"journal_size_limit": "16777216", "user_version": strconv.Itoa(oldestVersion + len(upgrades)),
 	} {
 		var got string
 		check(db.sql.QueryRow("PRAGMA " + pragma).Scan(&got))
@@ -82,6 +82,10 @@ func TestOthersFilesAreRefusedUntouched(t *testing.T) {
 				check(os.WriteFile(path+suffix, must(os.ReadFile(live.path+suffix)), 0o600))
 			}
 		}, "upgrade sbx"},
+		"never released": {func(_ *testing.T, path string) {
+			check(must(Open(path)).Close())
+			raw(path, `PRAGMA user_version = 6`)
+		}, "version 6, which no release"},
 		"foreign": {func(_ *testing.T, path string) { raw(path, `CREATE TABLE notes (a)`) }, "another program's"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -99,22 +103,6 @@ func TestOthersFilesAreRefusedUntouched(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestMigrationIsAllOrNothing(t *testing.T) {
-	db := open(t, tempPath(t))
-	r := start(t, db)
-	record(r, allowed("a.test"))
-	next := append(slices.Clone(migrations), `ALTER TABLE requests ADD COLUMN extra TEXT`)
-
-	wantError(t, migrate(db.sql, append(slices.Clone(next), `NONSENSE`)), "migrating to schema version")
-	equal(t, "version after a failure", must(readVersion(db.sql.QueryRow, 9)), len(migrations))
-
-	check(migrate(db.sql, next))
-	check(migrate(db.sql, next))
-	equal(t, "version", must(readVersion(db.sql.QueryRow, 9)), len(next))
-	record(r, allowed("b.test")) // an older sbx that is still running goes on
-	equal(t, "rows", hosts(read(db, Filter{})), "a.test b.test")
 }
 
 func TestUserOfADeletedLogLeavesTheNewOneAlone(t *testing.T) {

@@ -7,61 +7,6 @@ import (
 	"time"
 )
 
-const forksSchema = `
-CREATE TABLE batches (
-	id            INTEGER PRIMARY KEY AUTOINCREMENT,
-	public_id     TEXT NOT NULL UNIQUE,
-	repo          TEXT NOT NULL,
-	git_dir       TEXT NOT NULL,
-	url           TEXT NOT NULL,
-	base          TEXT NOT NULL,
-	base_branch   TEXT NOT NULL,
-	check_command TEXT NOT NULL,
-	started       INTEGER NOT NULL
-);
-
-CREATE TABLE forks (
-	batch         TEXT NOT NULL REFERENCES batches (public_id),
-	number        INTEGER NOT NULL,
-	run           TEXT NOT NULL,              -- a public_id, or '' until it starts
-	status        TEXT NOT NULL,              -- stays 'waiting' or 'running' after a kill
-	agent         TEXT NOT NULL,
-	model         TEXT NOT NULL,
-	prompt        TEXT NOT NULL,
-	branch        TEXT NOT NULL,
-	tip           TEXT NOT NULL,
-	log           TEXT NOT NULL,
-	kept          TEXT NOT NULL,
-	error         TEXT NOT NULL,
-	pull_request  TEXT NOT NULL,
-	exit          INTEGER NOT NULL,
-	turns         INTEGER NOT NULL,
-	commits       INTEGER NOT NULL,
-	files         INTEGER NOT NULL,
-	added         INTEGER NOT NULL,
-	removed       INTEGER NOT NULL,
-	input_tokens  INTEGER NOT NULL,
-	output_tokens INTEGER NOT NULL,
-	cache_tokens  INTEGER NOT NULL,
-	cost          REAL,                       -- US dollars; NULL if unknown
-	started       INTEGER,
-	duration      INTEGER NOT NULL,
-	denied        TEXT NOT NULL,              -- a JSON array
-	protected     TEXT NOT NULL,              -- a JSON array
-	check_exit    INTEGER,
-	rank          INTEGER NOT NULL,
-	pushed        INTEGER NOT NULL,
-	PRIMARY KEY (batch, number)
-);
-
--- What the runs of agents cost. Retention leaves it alone.
-CREATE TABLE spend (
-	run  TEXT PRIMARY KEY,                    -- a public_id
-	time INTEGER NOT NULL,                    -- when the figure last changed
-	usd  REAL                                 -- NULL if unknown
-) WITHOUT ROWID;
-`
-
 // A ForkStatus says how far a fork has come, or how it ended.
 type ForkStatus string
 

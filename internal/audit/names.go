@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/netip"
-	"strings"
 	"time"
 
 	"sbx/allowlists"
@@ -25,17 +24,16 @@ type namedRule struct {
 	origin   allowlists.Origin
 }
 
-// parseRule reads the pattern, methods and paths of a row of rules.
-func parseRule(text, methodsJSON, pathsJSON string) (pattern string, requests allowlists.Requests, err error) {
-	pattern, _, limited := strings.Cut(text, " ")
-	if !limited {
-		return pattern, requests, nil
+// parseRequests reads the methods and paths of a row of rules.
+func parseRequests(methodsJSON, pathsJSON string) (allowlists.Requests, error) {
+	if methodsJSON == "[]" && pathsJSON == "[]" {
+		return allowlists.Requests{}, nil
 	}
 	var methods, paths []string
-	if err = errors.Join(json.Unmarshal([]byte(methodsJSON), &methods), json.Unmarshal([]byte(pathsJSON), &paths)); err == nil {
-		requests, err = allowlists.ParseRequests(methods, paths)
+	if err := errors.Join(json.Unmarshal([]byte(methodsJSON), &methods), json.Unmarshal([]byte(pathsJSON), &paths)); err != nil {
+		return allowlists.Requests{}, err
 	}
-	return pattern, requests, err
+	return allowlists.ParseRequests(methods, paths)
 }
 
 type rawTarget struct {
@@ -86,7 +84,7 @@ func (n *names) rule(row int64) (r namedRule, err error) {
 	err = n.tx.QueryRow(`SELECT pattern, methods, paths, list, file, line FROM rules WHERE id = ?`, row).
 		Scan(&r.pattern, &methods, &paths, &r.origin.List, &r.origin.File, &r.origin.Line)
 	if err == nil {
-		r.pattern, r.requests, err = parseRule(r.pattern, methods, paths)
+		r.requests, err = parseRequests(methods, paths)
 	}
 	return r, err
 }

@@ -5,31 +5,6 @@ import (
 	"time"
 )
 
-// A plan's own files are the truth about it. These tables are its history.
-const plansSchema = `
-CREATE TABLE plan_events (
-	id     INTEGER PRIMARY KEY AUTOINCREMENT,
-	time   INTEGER NOT NULL,
-	plan   TEXT NOT NULL,                     -- '' for a submission that was refused
-	event  TEXT NOT NULL,
-	root   TEXT NOT NULL,
-	run    TEXT NOT NULL,                     -- the public_id of the run that made the plan, or ''
-	digest TEXT NOT NULL,
-	detail TEXT NOT NULL
-);
-CREATE INDEX events_by_plan ON plan_events (plan);
-
--- The operations of the plans that were applied.
-CREATE TABLE plan_operations (
-	plan   TEXT NOT NULL,
-	number INTEGER NOT NULL,
-	op     TEXT NOT NULL,
-	path   TEXT NOT NULL,
-	target TEXT NOT NULL,
-	PRIMARY KEY (plan, number)
-) WITHOUT ROWID;
-`
-
 // A PlanEventKind says what happened to a plan.
 type PlanEventKind string
 

@@ -9,24 +9,6 @@ import (
 	"sbx/allowlists"
 )
 
-// AUTOINCREMENT keeps an answer from ever meeting a later question's ID.
-const questionsSchema = `
-CREATE TABLE questions (
-	id       INTEGER PRIMARY KEY AUTOINCREMENT,
-	run      TEXT NOT NULL,                   -- its public_id
-	host     TEXT NOT NULL,
-	port     INTEGER NOT NULL,
-	asked    INTEGER NOT NULL,
-	deadline INTEGER NOT NULL,
-	dir      TEXT NOT NULL,
-	list     TEXT NOT NULL,
-	cautions TEXT NOT NULL,                   -- a JSON array
-	requests INTEGER NOT NULL,
-	state    TEXT NOT NULL
-);
-CREATE INDEX waiting_questions ON questions (deadline) WHERE state = 'waiting';
-`
-
 // A closed question is kept only to tell a late answer what became of it.
 const (
 	questionLifetime = 24 * time.Hour

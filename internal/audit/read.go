@@ -155,7 +155,7 @@ func (c *cursor) advance(visit func([]Entry) error) error {
 // entries returns the requests r that meet a condition on their IDs.
 func (db *DB) entries(condition string, args ...any) ([]Entry, error) {
 	return collect(db.sql, scanEntry, `SELECT r.id, time, public_id, kind, host, port, verdict, reason,
-		coalesce(pattern, ''), coalesce(methods, ''), coalesce(paths, ''), coalesce(list, ''), coalesce(file, ''), coalesce(line, 0),
+		coalesce(pattern, ''), coalesce(methods, '[]'), coalesce(paths, '[]'), coalesce(list, ''), coalesce(file, ''), coalesce(line, 0),
 		method, path, stray, collapsed, count, address, status, bytes_up, bytes_down, duration, error
 		FROM requests AS r NOT INDEXED CROSS JOIN runs ON runs.id = run LEFT JOIN rules ON rules.id = rule
 		WHERE `+condition+` ORDER BY r.id`, args...)
@@ -173,7 +173,7 @@ func scanEntry(rows *sql.Rows) (Entry, error) {
 		&e.Method, &e.Path, &e.Stray, &e.collapsed, &e.Count, &e.Address, &e.Status, &e.BytesUp, &e.BytesDown, &duration, &e.Error)
 	e.Time, e.Open, e.Duration = time.UnixMilli(began), !duration.Valid, time.Duration(duration.Int64)*time.Millisecond
 	if err == nil {
-		e.Rule, e.Requests, err = parseRule(e.Rule, methods, paths)
+		e.Requests, err = parseRequests(methods, paths)
 	}
 	return e, err
 }

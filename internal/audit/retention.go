@@ -26,7 +26,10 @@ const (
 	// is still a log to read if the totals alone fill the file.
 	spared = 1000
 
-	minPause = 2 * time.Millisecond
+	// After a step, the file is left free for pauseFactor times as long. SQLite
+	// keeps no queue of writers: they poll, ever more slowly.
+	pauseFactor = 4
+	minPause    = 2 * time.Millisecond
 )
 
 // StartPruning calls Maintain in the background, at once and then every hour,
@@ -86,7 +89,7 @@ func (db *DB) maintain(ctx context.Context, r Retention, now time.Time) error {
 		return err
 	}
 	p := &pruner{cutoff: cutoff, maxSize: r.MaxSize}
-	if err := db.inSteps(ctx, gently, p.isDue, p.step); err != nil || ctx.Err() != nil {
+	if err := db.prune(ctx, p); err != nil || ctx.Err() != nil {
 		return errors.Join(warning, err)
 	}
 	if p.shrunk { // so far only in the WAL
@@ -100,29 +103,20 @@ func (db *DB) maintain(ctx context.Context, r Retention, now time.Time) error {
 	return errors.Join(warning, err)
 }
 
-// A pace is how many times as long as a step took the file is then left free.
-// SQLite keeps no queue of writers: they poll, ever more slowly.
-type pace int
-
-const (
-	briskly pace = 1 // somebody is waiting for the result
-	gently  pace = 4
-)
-
-// inSteps repeats step, each time in a transaction, while it is due.
-func (db *DB) inSteps(ctx context.Context, rest pace, isDue func(querier) (bool, error), step func(*sql.Tx) error) error {
+// prune repeats p's step, each time in a transaction, while one is due.
+func (db *DB) prune(ctx context.Context, p *pruner) error {
 	for {
-		if due, err := isDue(db.sql); err != nil || !due {
+		if due, err := p.isDue(db.sql); err != nil || !due {
 			return err
 		}
 		began := time.Now()
-		if err := db.write(step); err != nil {
+		if err := db.write(p.step); err != nil {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(max(time.Duration(rest)*time.Since(began), minPause)):
+		case <-time.After(max(pauseFactor*time.Since(began), minPause)):
 		}
 	}
 }
@@ -189,10 +183,7 @@ func (p *pruner) isDue(q querier) (bool, error) {
 	default:
 		p.victims = ""
 	}
-	if p.victims != "" || freePages > vacuumLimit {
-		return true, nil
-	}
-	return isBehind(q)
+	return p.victims != "" || freePages > vacuumLimit, nil
 }
 
 func (p *pruner) step(tx *sql.Tx) error {

@@ -119,7 +119,9 @@ func BenchmarkRequestWhilePruning(b *testing.B) {
 	db := open(b, tempPath(b))
 	start(b, db)
 	fill(db.sql, 500_000, noon.Add(-200*day), `(i % 50) || '.test'`, `'allowed'`)
-	check(db.inSteps(b.Context(), briskly, isBehind, fold))
+	for range 500_000 / foldLimit {
+		check(db.write(fold))
+	}
 	r := start(b, open(b, db.path))
 	ctx, cancel := context.WithCancel(b.Context())
 	done := make(chan error)

@@ -45,6 +45,7 @@ const (
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	completeRequest = `UPDATE requests SET address = ?, status = ?, bytes_up = ?, bytes_down = ?, duration = ?, error = ? WHERE id = ?`
 	reviseRequest   = `UPDATE requests SET verdict = ?, reason = ?, rule = ?, stray = ? WHERE id = ?`
+	reopenRequest   = `INSERT OR IGNORE INTO pending SELECT id, count FROM requests WHERE id = ? AND id <= (SELECT totalled FROM upkeep)`
 	recountRequest  = `UPDATE requests SET count = count + 1 WHERE id = ?`
 	addToRun        = `UPDATE runs SET allowed = allowed + ?, denied = denied + ?, last_active = max(last_active, ?),
 		first_request = coalesce(first_request, nullif(?, 0)), last_request = coalesce(nullif(?, 0), last_request)
@@ -126,11 +127,7 @@ func (s *store) saveBegin(tx *sql.Tx, r *row) error {
 	}
 	collapsed := r.counted != nil
 	if collapsed && r.counted.id != 0 && r.counted.generation == r.generation {
-		result, err := tx.Exec(recountRequest, r.counted.id)
-		if err != nil {
-			return err
-		}
-		if n, err := result.RowsAffected(); err != nil || n > 0 {
+		if found, err := recount(tx, r.counted.id); err != nil || found {
 			return err
 		}
 		// Retention has deleted the row, so the count goes on in a new one.
@@ -150,6 +147,20 @@ func (s *store) saveBegin(tx *sql.Tx, r *row) error {
 		*r.counted = countedRow{r.id, r.generation}
 	}
 	return err
+}
+
+// recount adds one to a counted row, and reports whether the row is still there.
+// If it is in the totals already, it becomes pending, so that they get the growth.
+func recount(tx *sql.Tx, id int64) (found bool, err error) {
+	if _, err := tx.Exec(reopenRequest, id); err != nil {
+		return false, err
+	}
+	result, err := tx.Exec(recountRequest, id)
+	if err != nil {
+		return false, err
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
 }
 
 func (s *store) saveEnd(tx *sql.Tx, e ending) error {
@@ -193,14 +204,10 @@ func (s *store) ruleID(tx *sql.Tx, rule *allowlists.Rule) (sql.NullInt64, error)
 	id, known := s.rules[key]
 	if !known {
 		methods, paths := jsonArray(rule.Requests.Methods()), jsonArray(rule.Requests.Paths())
-		pattern := rule.Pattern.String()
-		if !rule.Requests.IsZero() {
-			pattern += " " + methods + paths
-		}
 		// The update changes nothing, but without it an old row's ID is not returned.
 		err := tx.QueryRow(`INSERT INTO rules (pattern, methods, paths, deny, list, file, line) VALUES (?, ?, ?, ?, ?, ?, ?)
 			ON CONFLICT DO UPDATE SET line = line RETURNING id`,
-			pattern, methods, paths, rule.Deny, rule.Origin.List, rule.Origin.File, rule.Origin.Line).Scan(&id)
+			rule.Pattern.String(), methods, paths, rule.Deny, rule.Origin.List, rule.Origin.File, rule.Origin.Line).Scan(&id)
 		if err != nil {
 			return sql.NullInt64{}, err
 		}

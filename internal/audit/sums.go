@@ -52,12 +52,12 @@ func (db *DB) RuleUses(since time.Time) (map[RuleName]RuleUse, error) {
 	err := db.snapshot(func(tx *sql.Tx) error {
 		return each(tx, func(rows *sql.Rows) error {
 			var name RuleName
-			var text, methods, paths string
+			var methods, paths string
 			var count int
 			var last int64
-			err := rows.Scan(&name.List, &text, &methods, &paths, &name.Deny, &count, &last)
+			err := rows.Scan(&name.List, &name.Pattern, &methods, &paths, &name.Deny, &count, &last)
 			if err == nil {
-				name.Pattern, name.Requests, err = parseRule(text, methods, paths)
+				name.Requests, err = parseRequests(methods, paths)
 			}
 			uses[name] = RuleUse{count, time.UnixMilli(last)}
 			return err
@@ -65,7 +65,7 @@ func (db *DB) RuleUses(since time.Time) (map[RuleName]RuleUse, error) {
 				SELECT rule, sum(count) AS n, max(last) AS latest FROM totals WHERE denied = 1 AND day >= :day AND rule != 0 GROUP BY rule
 				UNION ALL SELECT rule, sum(count), max(last) FROM pools WHERE day >= :day GROUP BY rule
 				UNION ALL SELECT rule, count, time FROM untotalled WHERE +time >= :day * 86400000)
-			JOIN rules ON rules.id = rule GROUP BY list, pattern, deny`, sql.Named("day", since.UnixMilli()/dayMillis))
+			JOIN rules ON rules.id = rule GROUP BY list, pattern, methods, paths, deny`, sql.Named("day", since.UnixMilli()/dayMillis))
 	})
 	return uses, err
 }

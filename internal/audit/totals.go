@@ -123,10 +123,10 @@ func fold(tx *sql.Tx) error {
 
 // An adder writes totals within one transaction, whose end closes its statements.
 type adder struct {
-	tx             *sql.Tx
-	update, insert *sql.Stmt
-	hosts          map[string]int64 // the earliest time of each
-	denials        map[runDay]int   // how many totals of denials there are
+	tx                   *sql.Tx
+	update, insert, pool *sql.Stmt
+	hosts                map[string]int64 // the earliest time of each
+	denials              map[runDay]int   // how many totals of denials there are
 }
 
 type runDay struct{ run, day int64 }
@@ -138,6 +138,11 @@ func newAdder(tx *sql.Tx) (a *adder, err error) {
 			bytes_up = bytes_up + ?12, bytes_down = bytes_down + ?13, opaque = opaque + ?14
 			WHERE (day, run, host, port, verdict, reason, rule, address, denied) = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?15)`,
 		&a.insert: `INSERT INTO totals (` + totalColumns + `, denied) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		// What passed in learn mode stays apart for each run, since it is judged by that run's project.
+		&a.pool: `INSERT INTO pools (` + totalColumns + `, shared, pool)
+			SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, FALSE, iif(?5 = 'allowed', mode || lists, id) FROM runs WHERE id = ?2
+			ON CONFLICT DO UPDATE SET shared = shared OR run != ?2, count = count + ?9, first = min(first, ?10), last = max(last, ?11),
+				bytes_up = bytes_up + ?12, bytes_down = bytes_down + ?13, opaque = opaque + ?14`,
 	} {
 		if *statement, err = tx.Prepare(query); err != nil {
 			return nil, err
@@ -149,7 +154,13 @@ func newAdder(tx *sql.Tx) (a *adder, err error) {
 func (a *adder) add(t total) error {
 	denied := t.verdict == allowlists.Denied
 	values := []any{t.day, t.run, t.host, int64(t.port), string(t.verdict), string(t.reason), t.rule, t.address,
-		int64(t.count), t.first, t.last, t.bytesUp, t.bytesDown, int64(t.opaque), denied}
+		int64(t.count), t.first, t.last, t.bytesUp, t.bytesDown, int64(t.opaque)}
+	if !denied {
+		if _, err := a.pool.Exec(values...); err != nil {
+			return err
+		}
+	}
+	values = append(values, denied)
 	result, err := a.update.Exec(values...)
 	if err != nil {
 		return err
@@ -193,11 +204,4 @@ func (a *adder) takeRoom(key runDay) (bool, error) {
 	}
 	a.denials[key] = n + 1
 	return n < namedDenials, nil
-}
-
-// isBehind reports whether more rows wait for the totals than writers leave.
-// They do after a migration, and while an older sbx writes.
-func isBehind(q querier) (behind bool, err error) {
-	err = q.QueryRow(`SELECT coalesce((SELECT max(id) FROM requests), 0) - totalled > ? FROM upkeep`, foldLimit).Scan(&behind)
-	return behind, err
 }

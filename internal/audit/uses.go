@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"context"
 	"database/sql"
 	"errors"
 	"math"
@@ -175,9 +174,7 @@ func (w *window) splitRows() string {
 // snapshot lets read see the log as it is at one moment, while others move rows
 // into the totals. It has a connection of its own, so no request waits for it.
 func (db *DB) snapshot(read func(*sql.Tx) error) error {
-	// Neither failure changes what is committed: the answer is only older, or slower.
-	_ = db.writer.flush()
-	_ = db.inSteps(context.Background(), briskly, isBehind, fold)
+	_ = db.writer.flush() // if it fails, the answer is only older
 	return db.readApart(read)
 }
 

@@ -7,14 +7,11 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	"sbx/allowlists"
-	"sbx/internal/statefile"
 )
 
 const day = 24 * time.Hour
@@ -204,7 +201,7 @@ func TestUsesEqualASlowSum(t *testing.T) {
 	}
 }
 
-// fill writes n ended requests of run 1 as a first sbx did, one a second from
+// fill writes n ended requests of run 1 by SQL, one a second from
 // a time on. host and verdict are SQL, in which i counts from 0.
 func fill(db *sql.DB, n int, from time.Time, host, verdict string) {
 	must(db.Exec(`WITH RECURSIVE counter(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM counter WHERE i + 1 < ?)
@@ -217,30 +214,6 @@ func fill(db *sql.DB, n int, from time.Time, host, verdict string) {
 func scalar(db *DB, query string) (n int) {
 	check(db.sql.QueryRow(query).Scan(&n))
 	return n
-}
-
-func TestVersion1FileGetsTotals(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "sbx.db")
-	check(os.WriteFile(path, nil, 0o600))
-	old := must(connect(path, readWrite))
-	defer old.Close()
-	must(old.Exec(fmt.Sprintf(`PRAGMA auto_vacuum = incremental; PRAGMA journal_mode = wal; PRAGMA application_id = %d`, applicationID)))
-	check(migrate(old, migrations[:1]))
-	check(transact(old, func(tx *sql.Tx) error {
-		_, _, err := insertRun(tx, Run{Start: noon}, statefile.NewID)
-		return err
-	}))
-	fill(old, 3*foldLimit, noon, `'a.test'`, `'allowed'`)
-
-	db := open(t, path)
-	equal(t, "requests", uses(db, Scope{}).count(), 3*foldLimit)
-	if n := scalar(db, `SELECT sum(count) FROM totals`); n < 2*foldLimit {
-		t.Errorf("only %d requests are in the totals", n)
-	}
-	equal(t, "first seen", must(db.FirstSeen([]string{"a.test"}))["a.test"].UTC(), noon)
-
-	fill(old, 10, noon, `'b.test'`, `'denied'`) // the older sbx is still running
-	equal(t, "denials", uses(db, Scope{Denied: true}).count(), 10)
 }
 
 func TestWritersKeepTheTotalsUp(t *testing.T) {
@@ -323,21 +296,16 @@ func (s sums) byLists(lists map[RunID]string) sums {
 func TestPoolsEqualTheTotals(t *testing.T) {
 	h := newHistory(t, 1)
 	h.play(1000)
-	compare := func(what string) {
-		shared := false
-		for range 30 {
-			scope := h.scope()
-			want := uses(h.db, scope)
-			scope.Pooled = true
-			got := uses(h.db, scope)
-			equalSums(t, fmt.Sprintf("%s, %+v", what, scope), got.byLists(h.lists), want.byLists(h.lists))
-			shared = shared || len(got) < len(want)
-		}
-		if !shared {
-			t.Errorf("%s: nothing was pooled", what)
-		}
+	shared := false
+	for range 30 {
+		scope := h.scope()
+		want := uses(h.db, scope)
+		scope.Pooled = true
+		got := uses(h.db, scope)
+		equalSums(t, fmt.Sprintf("%+v", scope), got.byLists(h.lists), want.byLists(h.lists))
+		shared = shared || len(got) < len(want)
 	}
-	compare("as they grew")
-	must(h.db.sql.Exec(`DROP TRIGGER pool_new; DROP TRIGGER pool_grown; DROP TABLE pools;` + poolsSchema))
-	compare("after the migration")
+	if !shared {
+		t.Error("nothing was pooled")
+	}
 }
