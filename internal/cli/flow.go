@@ -5,6 +5,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow"
+	"sbx/internal/last"
 )
 
 // exitAtGate says that a flow waits for a person.
@@ -37,7 +38,7 @@ func flowArgument(c *cli.Context, fallback flow.ID) (flow.ID, error) {
 
 // onFlow makes an action on the flow that the argument names, which is required
 // unless there is a fallback. It settles once which flow `last` is.
-func onFlow(fallback flow.ID, to intent, act func(*cli.Context, config.Paths, flow.Record) error) cli.ActionFunc {
+func onFlow(fallback flow.ID, to last.Intent, act func(*cli.Context, config.Paths, flow.Record) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		id, err := flowArgument(c, fallback)
 		if err != nil {
@@ -50,7 +51,7 @@ func onFlow(fallback flow.ID, to intent, act func(*cli.Context, config.Paths, fl
 		if err != nil {
 			return err
 		}
-		r, err := findFlow(paths, id, to)
+		r, err := last.Flow(paths, id, to)
 		if err != nil {
 			return err
 		}
@@ -83,7 +84,7 @@ func cleanFlows(c *cli.Context) error {
 		return err
 	}
 	if id == flow.Last {
-		r, err := findFlow(paths, id, toChange)
+		r, err := last.Flow(paths, id, last.ToChange)
 		if err == nil && c.Bool("force") {
 			err = confirmLastFlow(c, paths, r, wasReadInstead(r))
 		}

@@ -12,6 +12,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/hint"
+	"sbx/internal/last"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
 )
@@ -89,7 +90,7 @@ func flowApproveCommand() *cli.Command {
 			"Without a digest, only an artefact that was shown is approved. `sbx flow resume` then goes on.\n\n" +
 			"Example: sbx flow approve last && sbx flow resume last",
 		Flags:  []cli.Flag{&cli.StringFlag{Name: "digest", Usage: "approve only the artefact that has this `DIGEST`, of which 12 characters are enough"}, jsonFlag()},
-		Action: onFlow("", toChange, approveFlow),
+		Action: onFlow("", last.ToChange, approveFlow),
 	}
 }
 
@@ -121,7 +122,7 @@ func flowRejectCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "Example: sbx flow reject last --reason \"it rewrites the public API\"",
 		Flags:       []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "keep `TEXT` as the reason"}, jsonFlag()},
-		Action: onFlow("", toChange, func(c *cli.Context, paths config.Paths, r flow.Record) error {
+		Action: onFlow("", last.ToChange, func(c *cli.Context, paths config.Paths, r flow.Record) error {
 			if err := confirmLastFlow(c, paths, r, wasReadInstead(r)); err != nil {
 				return err
 			}

@@ -15,6 +15,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/job"
+	"sbx/internal/last"
 )
 
 // notForFlows are the flags of `sbx run` that a flow's file settles for each stage.
@@ -154,7 +155,7 @@ func resumeAction(c *cli.Context) error {
 	if c.Bool("all") {
 		return resumeAll(c)
 	}
-	return onFlow(flow.Last, toChange, func(c *cli.Context, _ config.Paths, r flow.Record) error {
+	return onFlow(flow.Last, last.ToChange, func(c *cli.Context, _ config.Paths, r flow.Record) error {
 		return untilStopped(c, func(ctx context.Context) error { return resumeFlow(ctx, c, r, attended()) })
 	})(c)
 }

@@ -12,6 +12,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow"
+	"sbx/internal/last"
 	"sbx/internal/term"
 )
 
@@ -63,7 +64,7 @@ func flowShowCommand() *cli.Command {
 		ArgsUsage:   "[ID]",
 		Description: "Without an ID it shows the last flow.\n\nExample: sbx flow show last | less",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action: onFlow(flow.Last, toRead, func(c *cli.Context, _ config.Paths, r flow.Record) error {
+		Action: onFlow(flow.Last, last.ToRead, func(c *cli.Context, _ config.Paths, r flow.Record) error {
 			return printFlow(c, r, true)
 		}),
 	}

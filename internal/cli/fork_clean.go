@@ -11,6 +11,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/fork"
 	"sbx/internal/job"
+	"sbx/internal/last"
 	"sbx/internal/text/printable"
 )
 
@@ -46,7 +47,7 @@ func cleanBatches(c *cli.Context) error {
 	}
 	err = withForkRecords(func(r fork.Records) error {
 		if id == audit.Last {
-			b, err := findBatch(r, id, toChange)
+			b, err := last.Batch(r, id, last.ToChange)
 			if err != nil {
 				return err
 			}

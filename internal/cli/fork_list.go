@@ -14,6 +14,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/fork"
+	"sbx/internal/last"
 	"sbx/internal/term"
 )
 
@@ -112,7 +113,7 @@ func withForkRecords(use func(fork.Records) error) error {
 // withBatch is withForkRecords for one batch, by default the last.
 func withBatch(id audit.BatchID, use func(fork.Records, audit.Batch) error) error {
 	return withForkRecords(func(r fork.Records) error {
-		b, err := findBatch(r, cmp.Or(id, audit.Last), toRead)
+		b, err := last.Batch(r, cmp.Or(id, audit.Last), last.ToRead)
 		if err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/last"
 	"sbx/internal/rules"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
@@ -109,7 +110,7 @@ func readLessons(c *cli.Context, scope audit.Scope) (*tighten.Lessons, error) {
 	}
 	defer db.Close()
 	if i := slices.Index(scope.Runs, audit.Last); i >= 0 && c.Bool("apply") {
-		if scope.Runs[i], err = findOwnRun(db, audit.Last, scope.Project); err != nil {
+		if scope.Runs[i], err = last.Run(db, audit.Last, scope.Project); err != nil {
 			return nil, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/config"
+	"sbx/internal/last"
 	"sbx/internal/plan"
 	"sbx/internal/plan/store"
 	"sbx/internal/sandbox"
@@ -91,10 +92,10 @@ func planID(c *cli.Context) (store.ID, error) {
 // onPlan makes an action on the plan that the argument names. It settles once
 // which plan `last` is.
 func onPlan(act func(*cli.Context, *store.Desk, store.Record) error) cli.ActionFunc {
-	return planAction(toChange, act)
+	return planAction(last.ToChange, act)
 }
 
-func planAction(to intent, act func(*cli.Context, *store.Desk, store.Record) error) cli.ActionFunc {
+func planAction(to last.Intent, act func(*cli.Context, *store.Desk, store.Record) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		id, err := planID(c)
 		if err != nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/last"
 	"sbx/internal/plan"
 	"sbx/internal/plan/stage"
 	"sbx/internal/plan/store"
@@ -53,7 +54,7 @@ func exportPlan(c *cli.Context) error {
 		return err
 	}
 	defer closeDesk(c, d)
-	r, err := findPlan(c, d, store.ID(c.Args().First()), toChange)
+	r, err := findPlan(c, d, store.ID(c.Args().First()), last.ToChange)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
+	"sbx/internal/last"
 	"sbx/internal/plan/store"
 	"sbx/internal/term"
 )
@@ -93,7 +94,7 @@ func printPlanLog(c *cli.Context) error {
 	defer closeDesk(c, d)
 	var r store.Record
 	if id := store.ID(c.Args().First()); id != "" {
-		if r, err = findPlan(c, d, id, toRead); err != nil {
+		if r, err = findPlan(c, d, id, last.ToRead); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/last"
 	"sbx/internal/plan/store"
 	"sbx/internal/text/units"
 )
@@ -14,7 +15,7 @@ func planValidateCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "It exits with 1 unless the plan could be applied now.\n\nExample: sbx plan validate last",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action:      planAction(toRead, validatePlan),
+		Action:      planAction(last.ToRead, validatePlan),
 	}
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/last"
 	"sbx/internal/plan/show"
 	"sbx/internal/plan/store"
 	"sbx/internal/text/printable"
@@ -19,7 +20,7 @@ func planShowCommand() *cli.Command {
 			&cli.BoolFlag{Name: "full", Usage: "do not shorten long diffs", DisableDefaultText: true},
 			jsonFlag(),
 		},
-		Action: planAction(toRead, showPlan),
+		Action: planAction(last.ToRead, showPlan),
 	}
 }
 

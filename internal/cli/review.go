@@ -15,6 +15,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/last"
 	"sbx/internal/report"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
@@ -61,7 +62,7 @@ func reviewDenied(c *cli.Context) error {
 		return err
 	}
 	defer db.Close()
-	if q.Run, err = findOwnRun(db, q.Run, q.Project); err != nil {
+	if q.Run, err = last.Run(db, q.Run, q.Project); err != nil {
 		return err
 	}
 	q.Limit = report.Limit{Hosts: 200, PerDomain: 20}
