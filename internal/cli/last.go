@@ -17,7 +17,7 @@ import (
 	"sbx/internal/plan/store"
 )
 
-func findPlan(c *cli.Context, d *store.Desk, id store.ID, to last.Intent) (store.Record, error) {
+func findPlan(c *cli.Context, d *store.Store, id store.ID, to last.Intent) (store.Record, error) {
 	return last.Plan(d, id, to, c.IsSet("digest"))
 }
 

@@ -56,8 +56,8 @@ func loadSettings() (config.Paths, *config.Config, error) {
 	return paths, settings, err
 }
 
-// openDesk opens the desk, and says what that recovered.
-func openDesk(c *cli.Context) (*store.Desk, error) {
+// openPlans opens the desk, and says what that recovered.
+func openPlans(c *cli.Context) (*store.Store, error) {
 	paths, settings, err := loadSettings()
 	if err != nil {
 		return nil, err
@@ -69,14 +69,14 @@ func openDesk(c *cli.Context) (*store.Desk, error) {
 	return d, err
 }
 
-func closeDesk(c *cli.Context, d *store.Desk) {
+func closePlans(c *cli.Context, d *store.Store) {
 	printNotices(c, d)
 	if err := d.Close(); err != nil {
 		notice(c, "%v", err)
 	}
 }
 
-func printNotices(c *cli.Context, d *store.Desk) {
+func printNotices(c *cli.Context, d *store.Store) {
 	for _, text := range d.Notices() {
 		notice(c, "%s", text)
 	}
@@ -91,21 +91,21 @@ func planID(c *cli.Context) (store.ID, error) {
 
 // onPlan makes an action on the plan that the argument names. It settles once
 // which plan `last` is.
-func onPlan(act func(*cli.Context, *store.Desk, store.Record) error) cli.ActionFunc {
+func onPlan(act func(*cli.Context, *store.Store, store.Record) error) cli.ActionFunc {
 	return planAction(last.ToChange, act)
 }
 
-func planAction(to last.Intent, act func(*cli.Context, *store.Desk, store.Record) error) cli.ActionFunc {
+func planAction(to last.Intent, act func(*cli.Context, *store.Store, store.Record) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		id, err := planID(c)
 		if err != nil {
 			return err
 		}
-		d, err := openDesk(c)
+		d, err := openPlans(c)
 		if err != nil {
 			return err
 		}
-		defer closeDesk(c, d)
+		defer closePlans(c, d)
 		r, err := findPlan(c, d, id, to)
 		if err != nil {
 			return err

@@ -28,7 +28,7 @@ func planApplyCommand() *cli.Command {
 	}
 }
 
-func applyPlan(c *cli.Context, d *store.Desk, r store.Record) error {
+func applyPlan(c *cli.Context, d *store.Store, r store.Record) error {
 	if c.IsSet("digest") && !c.Bool("yes") {
 		return usagef(c, "--digest goes with --yes")
 	}
@@ -59,7 +59,7 @@ func applyPlan(c *cli.Context, d *store.Desk, r store.Record) error {
 }
 
 // explainStop words the error of work that a signal ended cleanly.
-func explainStop(err error, d *store.Desk, r store.Record, command string) error {
+func explainStop(err error, d *store.Store, r store.Record, command string) error {
 	now, getErr := d.Get(r.ID)
 	if !errors.Is(err, context.Canceled) || getErr != nil || now.State.Busy() {
 		return err
@@ -80,7 +80,7 @@ func planRollbackCommand() *cli.Command {
 	}
 }
 
-func rollBackPlan(c *cli.Context, d *store.Desk, r store.Record) error {
+func rollBackPlan(c *cli.Context, d *store.Store, r store.Record) error {
 	ctx, stop := untilSignal(c)
 	defer stop()
 	progress, erase := planProgress(c, "rolling back")

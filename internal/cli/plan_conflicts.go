@@ -17,7 +17,7 @@ func planSkipConflictsCommand() *cli.Command {
 		ArgsUsage: "ID",
 		Description: "It prints the new plan's ID, and changes no file. The changes in one .git are kept or skipped together.\n\n" +
 			"Example: sbx plan skip-conflicts last",
-		Action: onPlan(func(c *cli.Context, d *store.Desk, r store.Record) error {
+		Action: onPlan(func(c *cli.Context, d *store.Store, r store.Record) error {
 			rest, skipped, err := d.SkipConflicts(r.ID)
 			if err != nil {
 				return err
@@ -49,11 +49,11 @@ func exportPlan(c *cli.Context) error {
 	if c.NArg() != 2 {
 		return usagef(c, "name a plan and a new folder")
 	}
-	d, err := openDesk(c)
+	d, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closeDesk(c, d)
+	defer closePlans(c, d)
 	r, err := findPlan(c, d, store.ID(c.Args().First()), last.ToChange)
 	if err != nil {
 		return err

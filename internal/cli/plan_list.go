@@ -39,11 +39,11 @@ func listPlans(c *cli.Context) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q", c.Args().First())
 	}
-	d, err := openDesk(c)
+	d, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closeDesk(c, d)
+	defer closePlans(c, d)
 	records, err := d.List()
 	switch {
 	case err != nil:
@@ -87,11 +87,11 @@ func printPlanLog(c *cli.Context) error {
 	if c.NArg() > 1 {
 		return usagef(c, "unexpected argument %q", c.Args().Get(1))
 	}
-	d, err := openDesk(c)
+	d, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closeDesk(c, d)
+	defer closePlans(c, d)
 	var r store.Record
 	if id := store.ID(c.Args().First()); id != "" {
 		if r, err = findPlan(c, d, id, last.ToRead); err != nil {

@@ -41,11 +41,11 @@ func prunePlans(c *cli.Context) error {
 			return usagef(c, "--older-than: %w", err)
 		}
 	}
-	d, err := openDesk(c)
+	d, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closeDesk(c, d)
+	defer closePlans(c, d)
 	var records []store.Record
 	done := "pruned"
 	if c.Bool("dry-run") {

@@ -19,7 +19,7 @@ func planValidateCommand() *cli.Command {
 	}
 }
 
-func validatePlan(c *cli.Context, d *store.Desk, r store.Record) error {
+func validatePlan(c *cli.Context, d *store.Store, r store.Record) error {
 	review, err := d.Validate(r.ID)
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func planApproveCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "Approval holds for the plan's present content only.\n\nExample: sbx plan approve m4x7qk",
 		Flags:       []cli.Flag{digestFlag()},
-		Action: onPlan(func(c *cli.Context, d *store.Desk, r store.Record) error {
+		Action: onPlan(func(c *cli.Context, d *store.Store, r store.Record) error {
 			if err := checkApproval(c, d, r); err != nil {
 				return err
 			}
@@ -70,7 +70,7 @@ func planApproveCommand() *cli.Command {
 }
 
 // checkApproval fails unless the command line says for certain which plan is approved.
-func checkApproval(c *cli.Context, d *store.Desk, r store.Record) error {
+func checkApproval(c *cli.Context, d *store.Store, r store.Record) error {
 	if c.IsSet("digest") && c.String("digest") == "" { // such as an unset variable
 		return usagef(c, "the value of --digest is empty")
 	}
@@ -87,7 +87,7 @@ func planRejectCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "Example: sbx plan reject last --reason \"it deletes the originals\"",
 		Flags:       []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "keep `TEXT` as the reason"}},
-		Action: onPlan(func(c *cli.Context, d *store.Desk, r store.Record) error {
+		Action: onPlan(func(c *cli.Context, d *store.Store, r store.Record) error {
 			if err := d.Reject(r.ID, c.String("reason")); err != nil {
 				return err
 			}

@@ -24,7 +24,7 @@ func planShowCommand() *cli.Command {
 	}
 }
 
-func showPlan(c *cli.Context, d *store.Desk, r store.Record) error {
+func showPlan(c *cli.Context, d *store.Store, r store.Record) error {
 	review, err := d.Review(r.ID)
 	if err != nil {
 		return err

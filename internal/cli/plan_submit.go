@@ -45,11 +45,11 @@ func submitPlan(c *cli.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	d, err := openDesk(c)
+	d, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closeDesk(c, d)
+	defer closePlans(c, d)
 	r, err := d.Submit(from, store.Origin{Kind: store.Host, Root: dir})
 	if problems, ok := errors.AsType[plan.Problems](err); ok {
 		notice(c, "the plan is refused, with %s", units.Count(len(problems), "problem"))

@@ -25,14 +25,14 @@ func runWorker(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	d, err := openDesk(c)
+	d, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closeDesk(c, d)
+	defer closePlans(c, d)
 	ctx, stop := untilSignal(c)
 	defer stop()
-	worker := inbox.Worker{Paths: paths, Settings: settings, Desk: d, Say: func(line string) { notice(c, "%s", line) }}
+	worker := inbox.Worker{Paths: paths, Settings: settings, Store: d, Print: func(line string) { notice(c, "%s", line) }}
 	if c.Bool("once") {
 		return worker.Once(ctx)
 	}

@@ -31,7 +31,7 @@ func runForPlans(c *cli.Context, j job.Job) (job.Result, error) {
 	if err != nil {
 		return job.Result{Code: job.ExitFailed}, err
 	}
-	defer closeDesk(c, plans)
+	defer closePlans(c, plans)
 	printNotices(c, plans)
 	if j.Profile.Inbox {
 		return runWithInbox(c, j, plans)
@@ -39,7 +39,7 @@ func runForPlans(c *cli.Context, j job.Job) (job.Result, error) {
 	return runStaged(c, j, plans)
 }
 
-func runWithInbox(c *cli.Context, j job.Job, plans *store.Desk) (job.Result, error) {
+func runWithInbox(c *cli.Context, j job.Job, plans *store.Store) (job.Result, error) {
 	w := &inbox.Workspace{Inbox: inbox.New(j.Paths), Store: plans}
 	j.Workspace = w
 	result, err := runJob(c, j)
@@ -52,7 +52,7 @@ func runWithInbox(c *cli.Context, j job.Job, plans *store.Desk) (job.Result, err
 	return result, err
 }
 
-func runStaged(c *cli.Context, j job.Job, plans *store.Desk) (job.Result, error) {
+func runStaged(c *cli.Context, j job.Job, plans *store.Store) (job.Result, error) {
 	w := &interruptibleStage{progress: term.NewProgress(c.App.ErrWriter)}
 	w.Stage = workspace.Stage{Store: plans, Kind: stage.Kind(j.Profile.Stage), Description: describeRun(j), Progress: w.progress.Counter("copying")}
 	j.Workspace = w

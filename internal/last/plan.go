@@ -6,7 +6,7 @@ import (
 
 // Plan returns the plan that id names. Unless the user has also named it by its
 // digest, `last` must not have moved on since they read a plan.
-func Plan(plans *store.Desk, id store.ID, to Intent, hasDigest bool) (store.Record, error) {
+func Plan(plans *store.Store, id store.ID, to Intent, hasDigest bool) (store.Record, error) {
 	if id != store.Last {
 		return plans.Get(id)
 	}

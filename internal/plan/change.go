@@ -24,13 +24,13 @@ func (c *checker) put(p place, n *node, s Step) error {
 		if err := c.remove(p); err != nil {
 			return err
 		}
-	} else if s.Action != MakeFolder { // two plans may well make the same folder
+	} else if s.Action != MakeDir { // two plans may well make the same folder
 		c.relyOnFree(p)
 	}
 	dir, at := p.dir, p.dirPath()
 	for _, name := range p.missing {
 		at = path.Join(at, name)
-		if err := c.step(Step{Action: MakeFolder, Path: at, Mode: folderMode}); err != nil {
+		if err := c.step(Step{Action: MakeDir, Path: at, Mode: folderMode}); err != nil {
 			return err
 		}
 		if err := c.spend(len(at) / 8); err != nil { // for the memory of long paths

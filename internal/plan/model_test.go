@@ -78,7 +78,7 @@ func (m model) operate(o Operation) (model, bool) {
 func (m model) step(s Step) bool {
 	part := m.under(s.Path)
 	switch s.Action {
-	case MakeFolder:
+	case MakeDir:
 		return m.put(s.Path, model{"": aFolder})
 	case MakeFile:
 		return m.put(s.Path, model{"": s.Content})

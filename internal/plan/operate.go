@@ -61,7 +61,7 @@ func (c *checker) mkdir(o Operation) error {
 	if err := c.need(p.dir, p.dirPath(), toWrite); err != nil {
 		return err
 	}
-	return c.put(p, &node{mode: fs.ModeDir | mode, listed: true}, Step{Action: MakeFolder, Path: p.path, Mode: mode})
+	return c.put(p, &node{mode: fs.ModeDir | mode, listed: true}, Step{Action: MakeDir, Path: p.path, Mode: mode})
 }
 
 func (c *checker) write(o Operation) error {
@@ -246,7 +246,7 @@ func (c *checker) duplicate(n *node, at string, to place) error {
 		return c.put(to, twin, Step{Action: CopyFile, Path: at, To: to.path, Mode: mode, Was: n.mode})
 	}
 	twin.mode |= 0o700 // until it is filled
-	if err := c.put(to, twin, Step{Action: MakeFolder, Path: to.path, Mode: mode | 0o700}); err != nil {
+	if err := c.put(to, twin, Step{Action: MakeDir, Path: to.path, Mode: mode | 0o700}); err != nil {
 		return err
 	}
 	entries, _ := c.list(n) // the walk has read it

@@ -10,13 +10,13 @@ type Action string
 
 // The actions. None replaces anything, makes a parent or follows a link.
 const (
-	MakeFolder Action = "make-folder" // Path, with Mode
-	MakeFile   Action = "make-file"   // Path, with Mode and ModTime, from Blob or Content
-	CopyFile   Action = "copy-file"   // the regular file Path to To, with Mode and the source's time
-	MakeLink   Action = "make-link"   // Path, with the target To
-	Rename     Action = "rename"      // Path to To
-	Remove     Action = "remove"      // Path, with all that is in it, into the backups
-	SetMode    Action = "set-mode"    // of the file or folder Path, to Mode
+	MakeDir  Action = "make-folder" // Path, with Mode
+	MakeFile Action = "make-file"   // Path, with Mode and ModTime, from Blob or Content
+	CopyFile Action = "copy-file"   // the regular file Path to To, with Mode and the source's time
+	MakeLink Action = "make-link"   // Path, with the target To
+	Rename   Action = "rename"      // Path to To
+	Remove   Action = "remove"      // Path, with all that is in it, into the backups
+	SetMode  Action = "set-mode"    // of the file or folder Path, to Mode
 )
 
 // A Step is an action with its arguments. The dry run turns each operation into

@@ -44,7 +44,7 @@ func (s *Server) planRoutes() []route {
 
 // openStore opens the store as a command would: with the settings as they are now,
 // so that a root which was withdrawn is closed at once.
-func (s *Server) openStore() (*store.Desk, error) {
+func (s *Server) openStore() (*store.Store, error) {
 	settings, err := config.Load(s.Paths.File())
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (s *Server) openStore() (*store.Desk, error) {
 }
 
 // atDesk opens the store for one request.
-func (s *Server) atDesk(act func(*http.Request, *store.Desk) (reply, error)) func(*http.Request) (reply, error) {
+func (s *Server) atDesk(act func(*http.Request, *store.Store) (reply, error)) func(*http.Request) (reply, error) {
 	return func(r *http.Request) (reply, error) {
 		d, err := s.openStore()
 		if err != nil {
@@ -83,8 +83,8 @@ func deskFailure(r *http.Request, err error) error {
 
 // onPlan finds the plan that the path names. `last` is none, since it may change
 // between two requests. A submit-only token finds only plans from the API.
-func (s *Server) onPlan(act func(*http.Request, *store.Desk, store.Record) (reply, error)) func(*http.Request) (reply, error) {
-	return s.atDesk(func(r *http.Request, d *store.Desk) (reply, error) {
+func (s *Server) onPlan(act func(*http.Request, *store.Store, store.Record) (reply, error)) func(*http.Request) (reply, error) {
+	return s.atDesk(func(r *http.Request, d *store.Store) (reply, error) {
 		id := store.ID(r.PathValue("id"))
 		record, err := d.Get(id)
 		hidden := scopeOf(r) != access.Full && (err != nil || record.Origin.Kind != store.API)
@@ -139,7 +139,7 @@ func refusePlan(status int, problems plan.Problems) reply {
 	return reply{status: status, body: refusal}
 }
 
-func listPlans(r *http.Request, d *store.Desk) (reply, error) {
+func listPlans(r *http.Request, d *store.Store) (reply, error) {
 	records, err := d.List()
 	if err != nil {
 		return reply{}, err
@@ -164,7 +164,7 @@ func listPlans(r *http.Request, d *store.Desk) (reply, error) {
 	return ok(page), nil
 }
 
-func (s *Server) submitPlan(r *http.Request, d *store.Desk) (reply, error) {
+func (s *Server) submitPlan(r *http.Request, d *store.Store) (reply, error) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return reply{}, badRequest(fmt.Errorf("reading the plan: %w", err))
@@ -191,7 +191,7 @@ func (s *Server) submitPlan(r *http.Request, d *store.Desk) (reply, error) {
 
 // announcePlan tells the user of a new plan, unless an earlier one from the API
 // is pending: an agent must not be able to keep a phone ringing.
-func (s *Server) announcePlan(ctx context.Context, d *store.Desk, record store.Record) error {
+func (s *Server) announcePlan(ctx context.Context, d *store.Store, record store.Record) error {
 	if !notify.Wanted(s.Settings, notify.Plan) {
 		return nil
 	}
@@ -206,7 +206,7 @@ func (s *Server) announcePlan(ctx context.Context, d *store.Desk, record store.R
 	})
 }
 
-func showPlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
+func showPlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
 	given := cmp.Or(r.URL.Query().Get("full"), "false")
 	full, err := strconv.ParseBool(given)
 	if err != nil {
@@ -223,7 +223,7 @@ func showPlan(r *http.Request, d *store.Desk, record store.Record) (reply, error
 	return ok(shown), err
 }
 
-func validatePlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
+func validatePlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
 	validate := d.Validate
 	if scopeOf(r) != access.Full {
 		validate = d.Review // with no event, or it could fill the log

@@ -30,12 +30,12 @@ func (seen *planSeen) read(r *http.Request, body any, record store.Record) error
 	return conflict(hint.With(fmt.Errorf("plan %s does not have that digest", record.ID), advice))
 }
 
-func planNow(d *store.Desk, id store.ID) (reply, error) {
+func planNow(d *store.Store, id store.ID) (reply, error) {
 	record, err := d.Get(id)
 	return ok(record.JSON()), err
 }
 
-func approvePlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
+func approvePlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
 	var body planSeen
 	if err := body.read(r, &body, record); err != nil {
 		return reply{}, err
@@ -46,7 +46,7 @@ func approvePlan(r *http.Request, d *store.Desk, record store.Record) (reply, er
 	return planNow(d, record.ID)
 }
 
-func rejectPlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
+func rejectPlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
 	var body struct {
 		planSeen
 		Reason string `json:"reason"`
@@ -62,7 +62,7 @@ func rejectPlan(r *http.Request, d *store.Desk, record store.Record) (reply, err
 
 // applyPlan is `sbx plan apply --yes`. Like a rollback, it outlives its request:
 // a phone that loses its signal has not changed its mind.
-func applyPlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
+func applyPlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
 	var body planSeen
 	if err := body.read(r, &body, record); err != nil {
 		return reply{}, err
@@ -73,7 +73,7 @@ func applyPlan(r *http.Request, d *store.Desk, record store.Record) (reply, erro
 	return planNow(d, record.ID)
 }
 
-func rollBackPlan(r *http.Request, d *store.Desk, record store.Record) (reply, error) {
+func rollBackPlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
 	var body struct {
 		planSeen
 		Force bool `json:"force"`

@@ -14,7 +14,7 @@ import (
 // A Stage is a copy of the project or an overlay on it. Collecting submits its
 // changes as a plan.
 type Stage struct {
-	Store       *store.Desk
+	Store       *store.Store
 	Kind        stage.Kind
 	Description string                // of the plan
 	Progress    func(done, total int) // optional

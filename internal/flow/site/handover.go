@@ -70,7 +70,7 @@ func (r *room) checkUnedited(outputs []output) error {
 
 // submit returns the plan of an earlier delivery of the snapshot in dir, or if
 // all those were rejected a new one.
-func (r *room) submit(d *store.Desk, p *plan.Plan, dir string) (store.Record, error) {
+func (r *room) submit(d *store.Store, p *plan.Plan, dir string) (store.Record, error) {
 	key := fmt.Sprintf("flow %x", sha256.Sum256(append(p.Encode(), dir...)))
 	for {
 		record, err := d.SubmitWork(p, os.DirFS(filepath.Join(dir, blobsName)), r.project, key)

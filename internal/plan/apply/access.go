@@ -65,7 +65,7 @@ func (d *draft) inherit(o *order, parent, old *node) (err error) {
 	}
 	above, err := d.lists(parent)
 	o.lists.access = above.handedDown
-	if o.Action == plan.MakeFolder {
+	if o.Action == plan.MakeDir {
 		o.lists.handedDown = above.handedDown
 	}
 	o.Mode &^= fs.ModePerm &^ above.handedDown.allows()

@@ -75,14 +75,14 @@ func TestAccessControlListsHold(t *testing.T) {
 			}
 		}
 
-		job := jobOf(t, root, state,
+		req := requestOf(t, root, state,
 			remove("listed"), writeAs("listed", 0o760), remove("plain"), writeAs("plain", 0o644), writeAs("open/new", 0o644),
 			writeAs("case/new", 0o644), mkdir("case/inner", 0o755), writeAs("case/inner/new", 0o644))
-		must(t, Apply(t.Context(), job))
+		must(t, Apply(t.Context(), req))
 		expect(map[string]string{
 			"listed": listed, "plain": plain, "open/new": plain, "case/new": file, "case/inner": folder, "case/inner/new": file,
 		})
-		_, err := Rollback(t.Context(), job.Dir, false, nil)
+		_, err := Rollback(t.Context(), req.Dir, false, nil)
 		must(t, err)
 		expect(map[string]string{"listed": listed, "plain": plain})
 	})

@@ -32,8 +32,8 @@ import (
 	"sbx/internal/plan"
 )
 
-// A Job is a checked plan and the places that it needs.
-type Job struct {
+// A Request is a checked plan and the places that it needs.
+type Request struct {
 	Root     string // absolute, and through no symlink
 	Dir      string // this plan's own folder, for its journal and backups
 	Blobs    string
@@ -42,15 +42,15 @@ type Job struct {
 	Progress func(done, total int) // may be nil
 }
 
-// Apply carries out all of the job's steps or none. If it can neither finish
+// Apply carries out all of the steps or none. If it can neither finish
 // nor undo its work, the plan is left Interrupted.
-func Apply(ctx context.Context, job Job) error { return realSystem().apply(ctx, job) }
+func Apply(ctx context.Context, req Request) error { return realSystem().apply(ctx, req) }
 
-func (s *system) apply(ctx context.Context, job Job) error {
-	if err := os.MkdirAll(job.Dir, 0o700); err != nil {
+func (s *system) apply(ctx context.Context, req Request) error {
+	if err := os.MkdirAll(req.Dir, 0o700); err != nil {
 		return err
 	}
-	t, err := begin(s, job.Dir, job.Root)
+	t, err := begin(s, req.Dir, req.Root)
 	if err != nil {
 		return err
 	}
@@ -63,21 +63,21 @@ func (s *system) apply(ctx context.Context, job Job) error {
 	if err != nil {
 		return err
 	}
-	for _, step := range job.Steps {
+	for _, step := range req.Steps {
 		if err := d.follow(step); err != nil {
 			return failedAt(step.Operation, err)
 		}
 	}
 	// The base is checked after the draft, and each entry against the draft as
 	// it is taken, so no edit slips in between.
-	base := Refresh(job.Dir, job.Base)
+	base := Refresh(req.Dir, req.Base)
 	if t.journal.Watched, err = checkBase(t.areas, base); err != nil {
 		return err
 	}
 	d.finish(&t.journal)
 
-	err = t.run(ctx, Applied, job.Progress, func() error {
-		if err := t.build(ctx, d.orders, job.Blobs); err != nil {
+	err = t.run(ctx, Applied, req.Progress, func() error {
+		if err := t.build(ctx, d.orders, req.Blobs); err != nil {
 			return err
 		}
 		// Building can take long, and a folder is taken without a look inside.
@@ -89,7 +89,7 @@ func (s *system) apply(ctx context.Context, job Job) error {
 		return t.save(recordFile, record{t.site.Root, d.history, t.journal.Made, t.journal.Before, identify(t.root)})
 	})
 	if err == nil {
-		reserve(job.Dir)
+		reserve(req.Dir)
 	}
 	return err
 }

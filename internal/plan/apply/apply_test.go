@@ -16,18 +16,18 @@ import (
 	"sbx/internal/plan"
 )
 
-func roundTrip(t *testing.T, job Job) {
+func roundTrip(t *testing.T, req Request) {
 	t.Helper()
-	old := exactly(t, job.Root)
-	must(t, Apply(t.Context(), job))
-	mustHaveReached(t, Applied, job, old)
-	if Apply(t.Context(), job) == nil {
+	old := exactly(t, req.Root)
+	must(t, Apply(t.Context(), req))
+	mustHaveReached(t, Applied, req, old)
+	if Apply(t.Context(), req) == nil {
 		t.Fatal("applied twice")
 	}
-	_, err := Rollback(t.Context(), job.Dir, false, nil)
+	_, err := Rollback(t.Context(), req.Dir, false, nil)
 	must(t, err)
-	mustHaveReached(t, RolledBack, job, old)
-	mustHaveKept(t, job.Dir)
+	mustHaveReached(t, RolledBack, req, old)
+	mustHaveKept(t, req.Dir)
 }
 
 func mustFail(t *testing.T, err, want error) {
@@ -47,9 +47,9 @@ func TestFileSystemWithoutModesOrExclusiveRenames(t *testing.T) {
 		sys.renameNoReplace = func(_, _ entry) error { return unix.EINVAL }
 		sys.chmod = func(int, string, fs.FileMode) error { return unix.ENOTSUP }
 		plant(t, root, "a=a", "b=b")
-		job := jobOf(t, root, state, remove("a"), write("a", "new"), move("b", "c"), chmod("c", 0o600))
-		must(t, sys.apply(t.Context(), job))
-		_, err := sys.rollback(t.Context(), job.Dir, false, nil)
+		req := requestOf(t, root, state, remove("a"), write("a", "new"), move("b", "c"), chmod("c", 0o600))
+		must(t, sys.apply(t.Context(), req))
+		_, err := sys.rollback(t.Context(), req.Dir, false, nil)
 		must(t, err)
 		if got := roughly(t, root); len(got) != 3 || !strings.HasSuffix(got["a"], " a") || got["b"] != "-rw-r--r-- b" {
 			t.Errorf("got %q", got)
@@ -57,9 +57,9 @@ func TestFileSystemWithoutModesOrExclusiveRenames(t *testing.T) {
 	})
 }
 
-// meddle calls do once the job's first change is made.
-func meddle(job *Job, do func()) {
-	job.Progress = func(done, _ int) {
+// meddle calls do once the request's first change is made.
+func meddle(req *Request, do func()) {
+	req.Progress = func(done, _ int) {
 		if done == 1 {
 			do()
 		}
@@ -73,9 +73,9 @@ func TestNeverReplaces(t *testing.T) {
 		root := scratch(t, memory)
 		plant(t, root, "a=a", "b=b")
 		want := roughly(t, root)
-		job := jobOf(t, root, scratch(t, memory), move("a", "x"), move("b", "y"))
-		meddle(&job, func() { plant(t, root, "y=b") })
-		mustFail(t, sys.apply(t.Context(), job), ErrChanged)
+		req := requestOf(t, root, scratch(t, memory), move("a", "x"), move("b", "y"))
+		meddle(&req, func() { plant(t, root, "y=b") })
+		mustFail(t, sys.apply(t.Context(), req), ErrChanged)
 		want["y"] = want["b"]
 		roughly(t, root).mustBe(t, want)
 	}
@@ -86,15 +86,15 @@ func TestRefusesChangedFile(t *testing.T) {
 		root := scratch(t, memory)
 		plant(t, root, "a=a", "b=b")
 		want := roughly(t, root)
-		job := jobOf(t, root, scratch(t, memory), remove("a"), remove("b"))
+		req := requestOf(t, root, scratch(t, memory), remove("a"), remove("b"))
 		edit := func() { must(t, os.WriteFile(filepath.Join(root, "b"), []byte("B"), 0)) }
 		if midway {
-			meddle(&job, edit)
+			meddle(&req, edit)
 		} else {
 			edit()
 		}
-		mustFail(t, Apply(t.Context(), job), ErrChanged)
-		mustFail(t, Apply(t.Context(), job), ErrChanged)
+		mustFail(t, Apply(t.Context(), req), ErrChanged)
+		mustFail(t, Apply(t.Context(), req), ErrChanged)
 		want["b"] = strings.TrimSuffix(want["b"], "b") + "B"
 		roughly(t, root).mustBe(t, want)
 	}
@@ -107,16 +107,16 @@ func TestSwappedLinkRedirectsNothing(t *testing.T) {
 			plant(t, top, "outside/", "outside/f=f", "root/", "root/a=a", "root/d/", "root/d/f=f", "root/decoy/", "root/decoy/f=f")
 			root := filepath.Join(top, "root")
 			old := exactly(t, filepath.Join(root, target))
-			job := jobOf(t, root, scratch(t, memory), write("first", ""), step)
-			job.Base = nil // or its check would notice the link first
-			meddle(&job, func() {
+			req := requestOf(t, root, scratch(t, memory), write("first", ""), step)
+			req.Base = nil // or its check would notice the link first
+			meddle(&req, func() {
 				must(t, os.Rename(filepath.Join(root, "d"), filepath.Join(root, "real")))
 				must(t, os.Symlink(target, filepath.Join(root, "d")))
 			})
-			if Apply(t.Context(), job) == nil {
+			if Apply(t.Context(), req) == nil {
 				t.Errorf("%s %s went through a link to %s", step.Action, step.Path, target)
 			}
-			mustBeIn(t, job.Dir, Untouched)
+			mustBeIn(t, req.Dir, Untouched)
 			exactly(t, filepath.Join(root, "d")+"/").mustBe(t, old) // by way of the link, which does lead there
 		}
 	}
@@ -129,7 +129,7 @@ func TestRefusesBadSteps(t *testing.T) {
 	plant(t, state, string(good)+"=good", string(forged)+"=forged", "alias->"+root)
 	old := exactly(t, root)
 	apply := func(root string, step plan.Step) error {
-		return Apply(t.Context(), Job{Root: root, Dir: filepath.Join(state, "plan"), Blobs: state, Steps: []plan.Step{step}})
+		return Apply(t.Context(), Request{Root: root, Dir: filepath.Join(state, "plan"), Blobs: state, Steps: []plan.Step{step}})
 	}
 	blob := func(b plan.Blob) plan.Step { return plan.Step{Action: plan.MakeFile, Path: "x", Blob: b, Mode: 0o600} }
 	for _, step := range []plan.Step{
@@ -155,25 +155,25 @@ func TestRollbackAndLaterEdits(t *testing.T) {
 		plant(t, root, "deleted=1", "rewritten=2", "from/", "from/moved=3", "mode=4")
 		must(t, unix.Mkfifo(filepath.Join(root, "pipe"), 0o600))
 		old := exactly(t, root)
-		job := jobOf(t, root, state, remove("deleted"), remove("rewritten"), write("rewritten", "new"),
+		req := requestOf(t, root, state, remove("deleted"), remove("rewritten"), write("rewritten", "new"),
 			mkdir("made", 0o755), move("from/moved", "made/moved"), chmod("mode", 0o600), remove("pipe"))
-		must(t, Apply(t.Context(), job))
+		must(t, Apply(t.Context(), req))
 		must(t, os.Remove(filepath.Join(root, "from")))
 		must(t, os.Chmod(filepath.Join(root, "mode"), 0o666))
 		plant(t, root, "deleted=later", "rewritten=NEW", "made/extra=later", "from=later")
 		edited := exactly(t, root)
 
-		_, err := Rollback(t.Context(), job.Dir, false, nil)
+		_, err := Rollback(t.Context(), req.Dir, false, nil)
 		conflict, _ := errors.AsType[*Conflict](err)
 		if conflict == nil || !slices.Equal(conflict.Paths, []string{"deleted", "from", "made/extra", "mode", "rewritten"}) {
 			t.Fatalf("got %v", err)
 		}
 		exactly(t, root).mustBe(t, edited)
 
-		kept, err := Rollback(t.Context(), job.Dir, true, nil)
+		kept, err := Rollback(t.Context(), req.Dir, true, nil)
 		must(t, err)
 		exactly(t, root).mustBe(t, old)
-		must(t, DropBackups(job.Dir))
+		must(t, DropBackups(req.Dir))
 		got := picture{}
 		for _, path := range kept {
 			for rel, what := range roughly(t, path) {
@@ -187,28 +187,28 @@ func TestRollbackAndLaterEdits(t *testing.T) {
 func TestRollbackRefusesAnotherFolderAtTheRoot(t *testing.T) {
 	root := scratch(t, memory)
 	plant(t, root, "p/", "p/a=a")
-	job := jobOf(t, root+"/p", scratch(t, memory), remove("a"))
-	must(t, Apply(t.Context(), job))
-	must(t, errors.Join(os.Rename(job.Root, root+"/away"), os.Mkdir(job.Root, 0o755)))
-	if _, err := Rollback(t.Context(), job.Dir, false, nil); err == nil {
+	req := requestOf(t, root+"/p", scratch(t, memory), remove("a"))
+	must(t, Apply(t.Context(), req))
+	must(t, errors.Join(os.Rename(req.Root, root+"/away"), os.Mkdir(req.Root, 0o755)))
+	if _, err := Rollback(t.Context(), req.Dir, false, nil); err == nil {
 		t.Fatal("the backup went into the wrong folder")
 	}
-	must(t, errors.Join(os.Remove(job.Root), os.Rename(root+"/away", job.Root)))
-	_, err := Rollback(t.Context(), job.Dir, false, nil)
+	must(t, errors.Join(os.Remove(req.Root), os.Rename(root+"/away", req.Root)))
+	_, err := Rollback(t.Context(), req.Dir, false, nil)
 	must(t, err)
 }
 
 func TestDropBackups(t *testing.T) {
-	job := sample(t, scratch(t, memory), scratch(t, memory))
-	abandon(t, Applied, job)
-	if DropBackups(job.Dir) == nil {
+	req := sample(t, scratch(t, memory), scratch(t, memory))
+	abandon(t, Applied, req)
+	if DropBackups(req.Dir) == nil {
 		t.Fatal("dropped what recovery needs")
 	}
-	must(t, reach(t.Context(), realSystem(), Interrupted, job))
-	must(t, Apply(t.Context(), job))
-	must(t, DropBackups(job.Dir))
-	_, err := os.Stat(filepath.Join(job.Dir, backupFolder))
+	must(t, reach(t.Context(), realSystem(), Interrupted, req))
+	must(t, Apply(t.Context(), req))
+	must(t, DropBackups(req.Dir))
+	_, err := os.Stat(filepath.Join(req.Dir, backupFolder))
 	mustFail(t, err, os.ErrNotExist)
-	mustFail(t, reach(t.Context(), realSystem(), RolledBack, job), ErrNoBackups)
-	mustHaveReached(t, Applied, job, nil)
+	mustFail(t, reach(t.Context(), realSystem(), RolledBack, req), ErrNoBackups)
+	mustHaveReached(t, Applied, req, nil)
 }

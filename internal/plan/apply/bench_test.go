@@ -36,12 +36,12 @@ func timeMoves(b *testing.B, n int) (plain, applied time.Duration) {
 	must(b, syncAll(folder))
 	plain = time.Since(start)
 
-	job := jobOf(b, root, scratch(b, ""), steps...)
+	req := requestOf(b, root, scratch(b, ""), steps...)
 	for _, step := range steps {
-		job.Base[step.To] = plan.Stamp{}
+		req.Base[step.To] = plan.Stamp{}
 	}
 	start = time.Now()
-	must(b, Apply(b.Context(), job))
+	must(b, Apply(b.Context(), req))
 	return plain, time.Since(start)
 }
 
@@ -64,11 +64,11 @@ func BenchmarkMemory(b *testing.B) {
 		root := scratch(b, memory)
 		plant(b, root, "f=")
 		must(b, os.Truncate(filepath.Join(root, "f"), size))
-		job := jobOf(b, root, scratch(b, ""), cp("f", "g"), remove("f"))
+		req := requestOf(b, root, scratch(b, ""), cp("f", "g"), remove("f"))
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		must(b, Apply(b.Context(), job))
-		must(b, reach(b.Context(), realSystem(), RolledBack, job))
+		must(b, Apply(b.Context(), req))
+		must(b, reach(b.Context(), realSystem(), RolledBack, req))
 		runtime.ReadMemStats(&after)
 		return float64(after.TotalAlloc - before.TotalAlloc)
 	}

@@ -31,7 +31,7 @@ type order struct {
 // kind returns the type of entry that o makes.
 func (o *order) kind() fs.FileMode {
 	switch o.Action {
-	case plan.MakeFolder:
+	case plan.MakeDir:
 		return fs.ModeDir
 	case plan.MakeLink:
 		return fs.ModeSymlink
@@ -70,7 +70,7 @@ func (d *draft) order(o *order, kind string, parent *node) *node {
 	n := &node{origin: o.slot, order: o, want: o.Mode &^ fs.ModeType}
 	n.Mode, n.gid = n.want, o.gid
 	switch o.Action {
-	case plan.MakeFolder:
+	case plan.MakeDir:
 		n.want |= fs.ModeDir | inherited
 		n.Mode = n.want | 0o700
 	case plan.MakeLink:
@@ -110,7 +110,7 @@ func (t *transaction) build(ctx context.Context, orders []*order, blobs string) 
 func (t *transaction) buildOne(ctx context.Context, e entry, o *order, blobs string) (sum string, err error) {
 	modified := o.ModTime
 	switch {
-	case o.Action == plan.MakeFolder:
+	case o.Action == plan.MakeDir:
 		err = e.mkdir()
 	case o.Action == plan.MakeLink:
 		sum, err = o.To, e.symlink(o.To)

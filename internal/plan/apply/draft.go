@@ -180,7 +180,7 @@ func (d *draft) finish(j *journal) {
 func (d *draft) follow(step plan.Step) error {
 	d.operation = step.Operation
 	switch step.Action {
-	case plan.MakeFolder, plan.MakeFile, plan.MakeLink:
+	case plan.MakeDir, plan.MakeFile, plan.MakeLink:
 		return d.make(&order{Step: step}, step.Path)
 	}
 	n, err := d.source(step)

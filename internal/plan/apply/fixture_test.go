@@ -142,7 +142,7 @@ func write(path, text string) plan.Step {
 	return plan.Step{Action: plan.MakeFile, Path: path, Content: text, Mode: 0o640}
 }
 func mkdir(path string, mode fs.FileMode) plan.Step {
-	return plan.Step{Action: plan.MakeFolder, Path: path, Mode: mode}
+	return plan.Step{Action: plan.MakeDir, Path: path, Mode: mode}
 }
 func chmod(path string, mode fs.FileMode) plan.Step {
 	return plan.Step{Action: plan.SetMode, Path: path, Mode: mode}
@@ -154,8 +154,8 @@ func link(path, to string) plan.Step { return plan.Step{Action: plan.MakeLink, P
 func move(from, to string) plan.Step { return plan.Step{Action: plan.Rename, Path: from, To: to} }
 func remove(path string) plan.Step   { return plan.Step{Action: plan.Remove, Path: path} }
 
-func jobOf(t tester, root, state string, steps ...plan.Step) Job {
-	return Job{Root: root, Dir: filepath.Join(state, "plan"), Steps: steps, Base: baseOf(t, root)}
+func requestOf(t tester, root, state string, steps ...plan.Step) Request {
+	return Request{Root: root, Dir: filepath.Join(state, "plan"), Steps: steps, Base: baseOf(t, root)}
 }
 
 func blobOf(data []byte) plan.Blob { return plan.Blob(fmt.Sprintf("%x", sha256.Sum256(data))) }
@@ -176,7 +176,7 @@ var sampleResult = picture{
 }
 
 // sample starts afresh with the tree for sampleSteps.
-func sample(t tester, root, state string) Job {
+func sample(t tester, root, state string) Request {
 	root = filepath.Join(root, "root")
 	wipe(t, root)
 	wipe(t, filepath.Join(state, "plan"))
@@ -185,7 +185,7 @@ func sample(t tester, root, state string) Job {
 	for path, mode := range map[string]fs.FileMode{"locked": 0o500, "gone": 0o550, "gone/f": 0o444, ".": 0o555} {
 		must(t, os.Chmod(filepath.Join(root, path), mode))
 	}
-	return jobOf(t, root, state, sampleSteps...)
+	return requestOf(t, root, state, sampleSteps...)
 }
 
 func mustBeIn(t tester, dir string, want State) {

@@ -33,7 +33,7 @@ func (panicker) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, a
 // victim works on the sample, and is killed just before its nth write.
 func victim(goal State, root, dir, n string) {
 	left, _ := strconv.Atoi(n)
-	job := Job{Root: root, Dir: dir, Steps: sampleSteps, Base: baseOf(panicker{}, root)}
+	req := Request{Root: root, Dir: dir, Steps: sampleSteps, Base: baseOf(panicker{}, root)}
 	sys := realSystem()
 	sys.beforeWrite = func() {
 		if left--; left == 0 {
@@ -41,7 +41,7 @@ func victim(goal State, root, dir, n string) {
 			select {}
 		}
 	}
-	if err := reach(context.Background(), sys, goal, job); err != nil {
+	if err := reach(context.Background(), sys, goal, req); err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}
@@ -49,24 +49,24 @@ func victim(goal State, root, dir, n string) {
 }
 
 // reach applies, rolls back by force, or else recovers.
-func reach(ctx context.Context, sys *system, goal State, job Job) (err error) {
+func reach(ctx context.Context, sys *system, goal State, req Request) (err error) {
 	switch goal {
 	case Applied:
-		err = sys.apply(ctx, job)
+		err = sys.apply(ctx, req)
 	case RolledBack:
-		_, err = sys.rollback(ctx, job.Dir, true, nil)
+		_, err = sys.rollback(ctx, req.Dir, true, nil)
 	default:
-		_, err = sys.recover(job.Dir)
+		_, err = sys.recover(req.Dir)
 	}
 	return err
 }
 
-func killed(t *testing.T, goal State, job Job, n int) bool {
+func killed(t *testing.T, goal State, req Request, n int) bool {
 	t.Helper()
 	if testnet.Race() {
 		t.Skip("hundreds of processes are too slow with the race detector")
 	}
-	out, err := exec.Command("/proc/self/exe", victimFlag, string(goal), job.Root, job.Dir, strconv.Itoa(n)).CombinedOutput()
+	out, err := exec.Command("/proc/self/exe", victimFlag, string(goal), req.Root, req.Dir, strconv.Itoa(n)).CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL {
 		return true
 	}
@@ -76,33 +76,33 @@ func killed(t *testing.T, goal State, job Job, n int) bool {
 	return false
 }
 
-func mustHaveReached(t *testing.T, goal State, job Job, old picture) {
+func mustHaveReached(t *testing.T, goal State, req Request, old picture) {
 	t.Helper()
-	mustBeIn(t, job.Dir, goal)
+	mustBeIn(t, req.Dir, goal)
 	if goal == Applied {
-		roughly(t, job.Root).mustBe(t, sampleResult)
+		roughly(t, req.Root).mustBe(t, sampleResult)
 		return
 	}
-	exactly(t, job.Root).mustBe(t, old)
-	if left, _ := os.ReadDir(filepath.Join(job.Dir, backupFolder)); len(left) > 0 {
+	exactly(t, req.Root).mustBe(t, old)
+	if left, _ := os.ReadDir(filepath.Join(req.Dir, backupFolder)); len(left) > 0 {
 		t.Fatalf("left in the backups: %v", left)
 	}
 }
 
 // finishAfterKill checks that recovery gives the old or the new tree, and that
 // the plan can go all the way from there.
-func finishAfterKill(t *testing.T, job Job, old picture) State {
+func finishAfterKill(t *testing.T, req Request, old picture) State {
 	t.Helper()
-	state, err := Recover(job.Dir)
+	state, err := Recover(req.Dir)
 	must(t, err)
-	mustHaveReached(t, state, job, old)
+	mustHaveReached(t, state, req, old)
 	if state == Untouched {
-		must(t, Apply(t.Context(), job))
+		must(t, Apply(t.Context(), req))
 	}
 	if state != RolledBack {
-		must(t, reach(t.Context(), realSystem(), RolledBack, job))
+		must(t, reach(t.Context(), realSystem(), RolledBack, req))
 	}
-	mustHaveReached(t, RolledBack, job, old)
+	mustHaveReached(t, RolledBack, req, old)
 	return state
 }
 
@@ -124,11 +124,11 @@ func TestKillApplyAtEveryWrite(t *testing.T) {
 	onBothLayouts(t, func(t *testing.T, root, state string) {
 		ends := map[State]int{}
 		for n, more := 1, true; more; n++ {
-			job := sample(t, root, state)
-			old := exactly(t, job.Root)
-			more = killed(t, Applied, job, n)
-			ends[finishAfterKill(t, job, old)]++
-			mustHaveKept(t, job.Dir)
+			req := sample(t, root, state)
+			old := exactly(t, req.Root)
+			more = killed(t, Applied, req, n)
+			ends[finishAfterKill(t, req, old)]++
+			mustHaveKept(t, req.Dir)
 		}
 		if t.Log(ends); ends[Untouched] < len(sampleSteps) || ends[Applied] < 2 {
 			t.Errorf("the kills missed a phase")
@@ -140,20 +140,20 @@ func TestKillForcedRollbackAtEveryWrite(t *testing.T) {
 	onBothLayouts(t, func(t *testing.T, root, state string) {
 		ends := map[State]int{}
 		for n, more := 1, true; more; n++ {
-			job := sample(t, root, state)
-			old := exactly(t, job.Root)
-			must(t, Apply(t.Context(), job))
-			must(t, os.WriteFile(filepath.Join(job.Root, "gone"), []byte("later"), 0))
-			edited := exactly(t, job.Root)
-			more = killed(t, RolledBack, job, n)
-			end, err := Recover(job.Dir)
+			req := sample(t, root, state)
+			old := exactly(t, req.Root)
+			must(t, Apply(t.Context(), req))
+			must(t, os.WriteFile(filepath.Join(req.Root, "gone"), []byte("later"), 0))
+			edited := exactly(t, req.Root)
+			more = killed(t, RolledBack, req, n)
+			end, err := Recover(req.Dir)
 			must(t, err)
 			if ends[end]++; end == Applied {
-				exactly(t, job.Root).mustBe(t, edited)
-				must(t, reach(t.Context(), realSystem(), RolledBack, job))
+				exactly(t, req.Root).mustBe(t, edited)
+				must(t, reach(t.Context(), realSystem(), RolledBack, req))
 			}
-			mustHaveReached(t, RolledBack, job, old)
-			mustHaveKept(t, job.Dir, "later")
+			mustHaveReached(t, RolledBack, req, old)
+			mustHaveKept(t, req.Dir, "later")
 		}
 		if t.Log(ends); ends[Applied] < len(sampleSteps) || ends[RolledBack] < 2 {
 			t.Errorf("the kills missed a phase")
@@ -162,20 +162,20 @@ func TestKillForcedRollbackAtEveryWrite(t *testing.T) {
 }
 
 // abandon stops the work with all changes made and none committed.
-func abandon(t *testing.T, goal State, job Job) {
+func abandon(t *testing.T, goal State, req Request) {
 	defer func() {
 		_ = recover()
-		mustBeIn(t, job.Dir, Interrupted)
+		mustBeIn(t, req.Dir, Interrupted)
 	}()
-	job.Progress = func(done, total int) {
+	req.Progress = func(done, total int) {
 		if done == total {
 			panic("abandoned")
 		}
 	}
 	if goal == Applied {
-		must(t, Apply(t.Context(), job))
+		must(t, Apply(t.Context(), req))
 	}
-	_, err := Rollback(t.Context(), job.Dir, false, job.Progress)
+	_, err := Rollback(t.Context(), req.Dir, false, req.Progress)
 	must(t, err)
 }
 
@@ -184,17 +184,17 @@ func TestKillRecoveryAtEveryWrite(t *testing.T) {
 		for _, goal := range []State{Applied, RolledBack} {
 			n := 1
 			for more := true; more; n++ {
-				job := sample(t, root, state)
-				old := exactly(t, job.Root)
+				req := sample(t, root, state)
+				old := exactly(t, req.Root)
 				if goal == RolledBack {
-					must(t, Apply(t.Context(), job))
+					must(t, Apply(t.Context(), req))
 				}
-				abandon(t, goal, job)
-				more = killed(t, Interrupted, job, n)
-				if finishAfterKill(t, job, old) == goal {
+				abandon(t, goal, req)
+				more = killed(t, Interrupted, req, n)
+				if finishAfterKill(t, req, old) == goal {
 					t.Fatalf("write %d: %v without a commit", n, goal)
 				}
-				mustHaveKept(t, job.Dir)
+				mustHaveKept(t, req.Dir)
 			}
 			t.Log(n-2, "kills")
 		}
@@ -205,35 +205,35 @@ func TestRecoveryKeepsEditsMadeMeanwhile(t *testing.T) {
 	onBothLayouts(t, func(t *testing.T, root, state string) {
 		plant(t, root, "a=a", "b=b")
 		old := exactly(t, root)
-		job := jobOf(t, root, state, remove("a"), remove("b"), write("b", "new"))
-		abandon(t, Applied, job)
+		req := requestOf(t, root, state, remove("a"), remove("b"), write("b", "new"))
+		abandon(t, Applied, req)
 		plant(t, root, "a=later", "b=later")
-		_, err := Recover(job.Dir)
+		_, err := Recover(req.Dir)
 		must(t, err)
 		exactly(t, root).mustBe(t, old)
-		mustHaveKept(t, job.Dir, "later", "later")
+		mustHaveKept(t, req.Dir, "later", "later")
 	})
 }
 
 func TestRecoveryKeepsEditToRestoredFile(t *testing.T) {
 	onBothLayouts(t, func(t *testing.T, root, state string) {
 		plant(t, root, "a=a")
-		job := jobOf(t, root, state, remove("a"))
-		must(t, Apply(t.Context(), job))
+		req := requestOf(t, root, state, remove("a"))
+		must(t, Apply(t.Context(), req))
 		applied := exactly(t, root)
-		abandon(t, RolledBack, job)
+		abandon(t, RolledBack, req)
 		plant(t, root, "a=later")
-		must(t, reach(t.Context(), realSystem(), Interrupted, job))
+		must(t, reach(t.Context(), realSystem(), Interrupted, req))
 		exactly(t, root).mustBe(t, applied)
-		mustHaveKept(t, job.Dir, "later")
+		mustHaveKept(t, req.Dir, "later")
 	})
 }
 
 func TestCancelAtEveryWrite(t *testing.T) {
 	onBothLayouts(t, func(t *testing.T, root, state string) {
 		for n, more := 1, true; more; n++ {
-			job := sample(t, root, state)
-			old := exactly(t, job.Root)
+			req := sample(t, root, state)
+			old := exactly(t, req.Root)
 			ctx, cancel := context.WithCancel(t.Context())
 			left, sys := n, realSystem()
 			sys.beforeWrite = func() {
@@ -241,13 +241,13 @@ func TestCancelAtEveryWrite(t *testing.T) {
 					cancel()
 				}
 			}
-			err := sys.apply(ctx, job)
+			err := sys.apply(ctx, req)
 			cancel()
 			if more = errors.Is(err, context.Canceled); more {
-				mustHaveReached(t, Untouched, job, old)
+				mustHaveReached(t, Untouched, req, old)
 			} else {
 				must(t, err)
-				mustHaveReached(t, Applied, job, old)
+				mustHaveReached(t, Applied, req, old)
 			}
 		}
 	})

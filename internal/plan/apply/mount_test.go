@@ -69,25 +69,25 @@ func TestDiskFullAtEveryPage(t *testing.T) {
 		for _, disks := range []struct{ state, full string }{{a, a}, {b, a}, {b, b}} {
 			for _, goal := range []State{Applied, RolledBack} {
 				for pages := 0; ; pages++ {
-					job := sample(t, a, disks.state)
-					old, from := exactly(t, job.Root), Untouched
+					req := sample(t, a, disks.state)
+					old, from := exactly(t, req.Root), Untouched
 					if goal == RolledBack {
-						must(t, Apply(t.Context(), job))
+						must(t, Apply(t.Context(), req))
 						from = Applied
 					}
-					before := exactly(t, job.Root)
+					before := exactly(t, req.Root)
 					fill(t, disks.full, pages)
-					err := reach(t.Context(), realSystem(), goal, job)
+					err := reach(t.Context(), realSystem(), goal, req)
 					wipe(t, filepath.Join(disks.full, "filler"))
 					if err == nil && (pages > 0 || goal == RolledBack) { // a rollback reuses the journal's room
-						mustHaveReached(t, goal, job, old)
+						mustHaveReached(t, goal, req, old)
 						break
 					}
 					if !errors.Is(err, unix.ENOSPC) || hint.Of(err) == "" || pages > 50 {
 						t.Fatalf("%v with %d pages free: %v", goal, pages, err)
 					}
-					mustBeIn(t, job.Dir, from)
-					exactly(t, job.Root).mustBe(t, before)
+					mustBeIn(t, req.Dir, from)
+					exactly(t, req.Root).mustBe(t, before)
 				}
 			}
 		}
@@ -108,7 +108,7 @@ func TestRoom(t *testing.T) {
 			{small, large, plan.Totals{Bytes: 2 << 20}, false},
 			{small, small, plan.Totals{Bytes: 2 << 20}, false},
 		} {
-			if err := Room(c.root, filepath.Join(c.state, "plans", strconv.Itoa(i)), c.totals); (err == nil) != c.fits {
+			if err := CheckSpace(c.root, filepath.Join(c.state, "plans", strconv.Itoa(i)), c.totals); (err == nil) != c.fits {
 				t.Errorf("case %d: %v", i, err)
 			}
 		}

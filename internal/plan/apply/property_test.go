@@ -70,7 +70,7 @@ func TestRandomPlansRollBackInTurn(t *testing.T) {
 				var before []picture
 				for i := range 3 {
 					before = append(before, exactly(t, root))
-					must(t, Apply(t.Context(), jobOf(t, root, filepath.Join(state, strconv.Itoa(i)), improvise(t, r, twin)...)))
+					must(t, Apply(t.Context(), requestOf(t, root, filepath.Join(state, strconv.Itoa(i)), improvise(t, r, twin)...)))
 					roughly(t, root).mustBe(t, roughly(t, twin))
 				}
 				for i, want := range slices.Backward(before) {

@@ -213,7 +213,7 @@ func (r reversal) folder(p place, mode fs.FileMode) (*node, error) {
 	if err := r.vacate(parent, p.name()); err != nil {
 		return nil, err
 	}
-	step := plan.Step{Action: plan.MakeFolder, Path: p.path(), Mode: mode.Perm()}
+	step := plan.Step{Action: plan.MakeDir, Path: p.path(), Mode: mode.Perm()}
 	n := r.order(&order{Step: step}, spareEntry, parent)
 	r.move(n, parent, p.name())
 	return n, nil

@@ -20,9 +20,9 @@ const (
 	journalPerOperation = 512
 )
 
-// Room returns an error if the disks plainly lack the room for a plan's new
+// CheckSpace returns an error if the disks plainly lack the room for a plan's new
 // files, journal and backups. The folder dir need not exist yet.
-func Room(root, dir string, t plan.Totals) error {
+func CheckSpace(root, dir string, t plan.Totals) error {
 	top, err := openFolder(root)
 	if err != nil {
 		return err

@@ -132,7 +132,7 @@ func (in *Inbox) create(p plan.Project) error {
 // Finish collects what the ended run has left, and clears the inbox away. It
 // returns the results of all the run's files, also of those that a worker took.
 // After an error, the rest is left for the worker.
-func (in *Inbox) Finish(d *store.Desk, id audit.RunID) ([]Result, error) {
+func (in *Inbox) Finish(d *store.Store, id audit.RunID) ([]Result, error) {
 	if in.lease == nil {
 		return nil, nil
 	}
@@ -156,7 +156,7 @@ func (in *Inbox) Finish(d *store.Desk, id audit.RunID) ([]Result, error) {
 
 // Collect submits the plans that are ready in every inbox, and clears away the
 // inboxes of runs that are over. One that fails does not hold up the others.
-func Collect(paths config.Paths, d *store.Desk) ([]Result, error) {
+func Collect(paths config.Paths, d *store.Store) ([]Result, error) {
 	entries, err := os.ReadDir(inboxes(paths))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

@@ -24,7 +24,7 @@ type rig struct {
 	*testing.T
 	paths    config.Paths
 	settings *config.Config
-	desk     *store.Desk
+	desk     *store.Store
 	root     string
 	box      *Inbox
 }
@@ -39,7 +39,7 @@ func newRig(t *testing.T, settings string, hidden ...string) *rig {
 	r.must(errors.Join(os.Mkdir(r.root, 0o755), os.Mkdir(r.paths.Config, 0o700), os.WriteFile(r.paths.File(), []byte(settings), 0o600)))
 	r.settings, err = config.Load(r.paths.File())
 	r.must(err)
-	r.desk = r.openDesk()
+	r.desk = r.openPlans()
 	r.box = New(r.paths)
 	_, err = r.box.Prepare(t.Context(), plan.Project{Root: r.root, Hidden: hidden})
 	r.must(err)
@@ -53,7 +53,7 @@ func (r *rig) must(err error) {
 	}
 }
 
-func (r *rig) openDesk() *store.Desk {
+func (r *rig) openPlans() *store.Store {
 	d, err := store.Open(r.paths, r.settings, sandbox.DescribeProject)
 	r.must(err)
 	r.Cleanup(func() { _ = d.Close() })
@@ -193,7 +193,7 @@ func TestRunAndWorkerCollectTogether(t *testing.T) {
 	}
 	var workers sync.WaitGroup
 	for range 3 {
-		d := r.openDesk()
+		d := r.openPlans()
 		workers.Go(func() {
 			if _, err := Collect(r.paths, d); err != nil {
 				t.Error(err)

@@ -28,8 +28,8 @@ const (
 type Worker struct {
 	Paths    config.Paths
 	Settings *config.Config
-	Desk     *store.Desk
-	Say      func(line string) // gets each piece of news; the text may hold anything
+	Store    *store.Store
+	Print    func(line string) // gets each piece of news; the text may hold anything
 
 	now       func() time.Time // nil means time.Now
 	memory    memory
@@ -61,7 +61,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	defer lease.Unlock()
-	w.Say("watching for plans")
+	w.Print("watching for plans")
 	for {
 		w.complain(w.pass(ctx))
 		select {
@@ -117,13 +117,13 @@ func readMemory(path string) (memory, error) {
 
 func (w *Worker) remember() error { return statefile.WriteJSON(w.file("memory.json"), w.memory) }
 
-func (w *Worker) sayf(format string, args ...any) { w.Say(fmt.Sprintf(format, args...)) }
+func (w *Worker) sayf(format string, args ...any) { w.Print(fmt.Sprintf(format, args...)) }
 
 func (w *Worker) complain(err error) {
 	last := w.complaint
 	if w.complaint = ""; err != nil {
 		if w.complaint = err.Error(); w.complaint != last {
-			w.Say(w.complaint)
+			w.Print(w.complaint)
 		}
 	}
 }
@@ -133,9 +133,9 @@ func (w *Worker) pass(ctx context.Context) error {
 }
 
 func (w *Worker) collect() error {
-	results, err := Collect(w.Paths, w.Desk)
+	results, err := Collect(w.Paths, w.Store)
 	for _, r := range results {
-		w.Say(r.String())
+		w.Print(r.String())
 		if r.Plan == "" {
 			w.memory.News.SetAside++
 		}
@@ -149,15 +149,15 @@ func (w *Worker) collect() error {
 // serve takes the plans oldest first. One that waits for a person holds up
 // nothing, but one that waits for a retry holds up the later ones on its root.
 func (w *Worker) serve(ctx context.Context) error {
-	if err := w.Desk.Recover(); err != nil {
+	if err := w.Store.Recover(); err != nil {
 		return err
 	}
-	records, err := w.Desk.List()
+	records, err := w.Store.List()
 	if err != nil {
 		return err
 	}
-	for _, notice := range w.Desk.Notices() {
-		w.Say(notice)
+	for _, notice := range w.Store.Notices() {
+		w.Print(notice)
 	}
 	held := map[string]bool{}
 	for _, r := range records {
@@ -222,7 +222,7 @@ func (w *Worker) advance(ctx context.Context, r store.Record) (waits bool, err e
 
 // validate reports whether a new plan is sound, and tells of it if it is not.
 func (w *Worker) validate(id store.ID) bool {
-	review, err := w.Desk.Validate(id)
+	review, err := w.Store.Validate(id)
 	if err == nil && len(review.Report.Problems) > 0 {
 		err = review.Report.Problems
 	}
@@ -242,7 +242,7 @@ func (w *Worker) attempt(ctx context.Context, id store.ID, tried tries) (waits b
 	if err := w.remember(); err != nil {
 		return false, err
 	}
-	err = w.Desk.Apply(ctx, id, nil)
+	err = w.Store.Apply(ctx, id, nil)
 	switch {
 	case err == nil:
 		m.News.Applied++

@@ -14,9 +14,9 @@ func (r *rig) work(ahead time.Duration) string {
 	var said strings.Builder
 	start := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 	w := Worker{
-		Paths: r.paths, Settings: r.settings, Desk: r.desk,
-		Say: func(line string) { said.WriteString(line + "\n") },
-		now: func() time.Time { return start.Add(ahead) },
+		Paths: r.paths, Settings: r.settings, Store: r.desk,
+		Print: func(line string) { said.WriteString(line + "\n") },
+		now:   func() time.Time { return start.Add(ahead) },
 	}
 	r.must(w.Once(r.Context()))
 	return said.String()

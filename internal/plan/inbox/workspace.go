@@ -11,7 +11,7 @@ import (
 // the plans that the command left there.
 type Workspace struct {
 	*Inbox
-	Store *store.Desk
+	Store *store.Store
 
 	Results []Result // set by Collect
 }

@@ -109,7 +109,7 @@ func (x *trial) apply(c Changes) {
 		x.Fatalf("%v\nin the plan %s", report.Problems, summary(c))
 	}
 	must(x, os.Mkdir(x.dir+"/journal", 0o700))
-	job := apply.Job{Root: x.project.Root, Dir: x.dir + "/journal", Blobs: x.dir + "/blobs", Steps: report.Steps, Base: report.Base}
+	job := apply.Request{Root: x.project.Root, Dir: x.dir + "/journal", Blobs: x.dir + "/blobs", Steps: report.Steps, Base: report.Base}
 	if err := apply.Apply(x.Context(), job); err != nil {
 		x.Fatalf("%v\nin the plan %s", err, summary(c))
 	}

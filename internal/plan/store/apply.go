@@ -14,7 +14,7 @@ import (
 // Apply carries out a plan, wholly or not at all, once it is the root's turn.
 // It fails with ErrNotApproved unless a person or the rule for small plans
 // allows it, and with plan.Problems if the dry run finds any.
-func (d *Desk) Apply(ctx context.Context, id ID, progress func(done, total int)) error {
+func (d *Store) Apply(ctx context.Context, id ID, progress func(done, total int)) error {
 	r, err := d.Get(id)
 	if err != nil {
 		return err
@@ -41,13 +41,13 @@ func (d *Desk) Apply(ctx context.Context, id ID, progress func(done, total int))
 		return err
 	}
 	f := d.folder(r.ID)
-	return d.conclude(r, apply.Apply(ctx, apply.Job{
+	return d.conclude(r, apply.Apply(ctx, apply.Request{
 		Root: r.Root, Dir: f.work(), Blobs: f.blobs(), Steps: review.Report.Steps, Base: review.Report.Base, Progress: progress,
 	}))
 }
 
 // ApproveAndApply is Approve and then Apply, for the plan that r describes.
-func (d *Desk) ApproveAndApply(ctx context.Context, r Record, digest string, progress func(done, total int)) error {
+func (d *Store) ApproveAndApply(ctx context.Context, r Record, digest string, progress func(done, total int)) error {
 	// A plan in the wrong state gets Apply's message for that.
 	if err := d.Approve(r.ID, digest); err != nil && (r.State.Open() || !errors.Is(err, ErrState)) {
 		return err
@@ -57,7 +57,7 @@ func (d *Desk) ApproveAndApply(ctx context.Context, r Record, digest string, pro
 
 // begin marks the plan as being applied. The rule is asked and charged under one
 // lock, so two plans cannot both take what is left of it.
-func (d *Desk) begin(review Review) (Record, error) {
+func (d *Store) begin(review Review) (Record, error) {
 	return d.update(review.ID, func(r *Record) error {
 		if err := r.expectOpen("applied"); err != nil {
 			return err
@@ -81,7 +81,7 @@ func (d *Desk) begin(review Review) (Record, error) {
 }
 
 // refuse notes why a plan could not even be begun, and returns that cause.
-func (d *Desk) refuse(id ID, cause error) error {
+func (d *Store) refuse(id ID, cause error) error {
 	r, err := d.update(id, func(r *Record) error {
 		if err := r.expectOpen("applied"); err != nil {
 			return err
@@ -98,7 +98,7 @@ func (d *Desk) refuse(id ID, cause error) error {
 // Rollback takes an applied plan back, wholly or not at all. It fails with an
 // *apply.Conflict if that would lose later edits, unless it is forced: then it
 // returns where it has kept them.
-func (d *Desk) Rollback(ctx context.Context, id ID, force bool, progress func(done, total int)) (kept []string, err error) {
+func (d *Store) Rollback(ctx context.Context, id ID, force bool, progress func(done, total int)) (kept []string, err error) {
 	r, err := d.Get(id)
 	if err != nil {
 		return nil, err
@@ -140,7 +140,7 @@ func (d *Desk) Rollback(ctx context.Context, id ID, force bool, progress func(do
 }
 
 // conclude ends an apply or a rollback that returned cause.
-func (d *Desk) conclude(r Record, cause error) error {
+func (d *Store) conclude(r Record, cause error) error {
 	if _, err := d.settle(r, cause); err != nil {
 		return errors.Join(unfinished(r, err), cause)
 	}

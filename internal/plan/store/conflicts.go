@@ -30,7 +30,7 @@ func adviseOn(r Record, problems plan.Problems) {
 // SkipConflicts submits a new plan with those operations of id that none of its
 // problems concerns, and returns the others too. The new plan needs an approval
 // of its own, and the old one stays as it is.
-func (d *Desk) SkipConflicts(id ID) (_ Record, skipped []plan.Operation, err error) {
+func (d *Store) SkipConflicts(id ID) (_ Record, skipped []plan.Operation, err error) {
 	review, err := d.Review(id)
 	if err == nil {
 		err = review.expectOpen("split")

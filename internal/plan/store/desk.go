@@ -37,8 +37,8 @@ const (
 	leftOutFolder = ".left-out"
 )
 
-// A Desk holds the user's plans. It is safe for concurrent use.
-type Desk struct {
+// A Store holds the user's plans. It is safe for concurrent use.
+type Store struct {
 	paths    config.Paths
 	settings *config.Config
 	describe DescribeFunc
@@ -56,8 +56,8 @@ type DescribeFunc func(paths config.Paths, root string) (plan.Project, error)
 
 // Open returns the desk, after it has ended what a killed sbx left half done.
 // Notices tells of that.
-func Open(paths config.Paths, settings *config.Config, describe DescribeFunc) (*Desk, error) {
-	d := &Desk{paths: paths, settings: settings, describe: describe, dir: plansDir(paths), stages: map[*stage.Stage]*claim{}}
+func Open(paths config.Paths, settings *config.Config, describe DescribeFunc) (*Store, error) {
+	d := &Store{paths: paths, settings: settings, describe: describe, dir: plansDir(paths), stages: map[*stage.Stage]*claim{}}
 	for _, folder := range []string{draftsFolder, stagesFolder, locksFolder} {
 		if err := os.MkdirAll(filepath.Join(d.dir, folder), 0o700); err != nil {
 			return nil, hint.With(fmt.Errorf("cannot keep plans: %w", err),
@@ -74,7 +74,7 @@ func plansDir(paths config.Paths) string { return filepath.Join(paths.State, "pl
 
 // Close ends the use of the desk. A stage that was neither submitted nor
 // removed is left for the next Open to make a plan of.
-func (d *Desk) Close() error {
+func (d *Store) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, c := range d.stages {
@@ -89,7 +89,7 @@ func (d *Desk) Close() error {
 
 // Notices returns what the user has not been told yet: what was recovered, and
 // what went wrong without stopping the work.
-func (d *Desk) Notices() []string {
+func (d *Store) Notices() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	notices := d.notices
@@ -97,7 +97,7 @@ func (d *Desk) Notices() []string {
 	return notices
 }
 
-func (d *Desk) noticef(format string, args ...any) {
+func (d *Store) noticef(format string, args ...any) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.notices = append(d.notices, fmt.Sprintf(format, args...))

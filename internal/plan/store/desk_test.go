@@ -60,11 +60,11 @@ func (h home) paths() config.Paths {
 
 func (h home) file(name string) string { return filepath.Join(string(h), "project", name) }
 
-func (h home) open() *Desk {
+func (h home) open() *Store {
 	return must(Open(h.paths(), must(config.Load(h.paths().File())), sandbox.DescribeProject))
 }
 
-func (h home) desk(t *testing.T) *Desk {
+func (h home) desk(t *testing.T) *Store {
 	d := h.open()
 	t.Cleanup(func() { check(d.Close()) })
 	return d
@@ -88,12 +88,12 @@ func write(path, content string) {
 	check(os.WriteFile(path, []byte(content), 0o600))
 }
 
-func submit(d *Desk, o Origin, root string, operations ...plan.Operation) (Record, error) {
+func submit(d *Store, o Origin, root string, operations ...plan.Operation) (Record, error) {
 	p := plan.Plan{Root: root, Description: "a test", Operations: operations}
 	return d.Submit(strings.NewReader(string(p.Encode())), o)
 }
 
-func approved(d *Desk, root string, operations ...plan.Operation) ID {
+func approved(d *Store, root string, operations ...plan.Operation) ID {
 	r := must(submit(d, Origin{Kind: Host, Root: root}, ".", operations...))
 	check(d.Approve(r.ID, r.Digest))
 	return r.ID
@@ -104,7 +104,7 @@ func create(path string) plan.Operation {
 }
 
 // staged returns a stage in which a command has rewritten the file a.
-func (h home) staged(d *Desk, content string) *stage.Stage {
+func (h home) staged(d *Store, content string) *stage.Stage {
 	s := must(d.NewStage(stage.Copy, nil))
 	layout := must(s.Prepare(context.Background(), plan.Project{Root: h.file("")}))
 	write(filepath.Join(layout.Copy, "a"), content)

@@ -18,7 +18,7 @@ import (
 
 // Export puts the files and links that a staged plan writes in the new folder
 // dir, at their paths. It needs no valid plan, and not even the plan's root.
-func (d *Desk) Export(id ID, dir string) error {
+func (d *Store) Export(id ID, dir string) error {
 	r, err := d.Get(id)
 	switch {
 	case err != nil:

@@ -9,7 +9,7 @@ import (
 // maxDetail keeps a plan with endless faults from filling the log.
 const maxDetail = 2000
 
-func (d *Desk) openLog() (db *audit.DB, err error) {
+func (d *Store) openLog() (db *audit.DB, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.log == nil {
@@ -18,7 +18,7 @@ func (d *Desk) openLog() (db *audit.DB, err error) {
 	return d.log, err
 }
 
-func (d *Desk) record(r Record, kind audit.PlanEventKind, detail string, applied []audit.PlanOperation) error {
+func (d *Store) record(r Record, kind audit.PlanEventKind, detail string, applied []audit.PlanOperation) error {
 	db, err := d.openLog()
 	if err != nil {
 		return err
@@ -29,13 +29,13 @@ func (d *Desk) record(r Record, kind audit.PlanEventKind, detail string, applied
 }
 
 // note records an event that a broken log must not prevent.
-func (d *Desk) note(r Record, kind audit.PlanEventKind, detail string) {
+func (d *Store) note(r Record, kind audit.PlanEventKind, detail string) {
 	if err := d.record(r, kind, detail, nil); err != nil {
 		d.noticef("the event %q is missing from the log: %v", kind, err)
 	}
 }
 
-func (d *Desk) noteApplied(r Record) {
+func (d *Store) noteApplied(r Record) {
 	p, err := d.folder(r.ID).readPlan(r)
 	if err == nil {
 		applied := make([]audit.PlanOperation, len(p.Operations))
@@ -51,7 +51,7 @@ func (d *Desk) noteApplied(r Record) {
 
 // History returns a plan's events, oldest first, and the operations that it
 // applied. For the ID "" it returns the events of all plans.
-func (d *Desk) History(id ID) ([]audit.PlanEvent, []audit.PlanOperation, error) {
+func (d *Store) History(id ID) ([]audit.PlanEvent, []audit.PlanOperation, error) {
 	if id != "" {
 		r, err := d.Get(id)
 		if err != nil {

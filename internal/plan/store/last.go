@@ -29,10 +29,10 @@ type attempt struct {
 func (a attempt) precedes(r Record) bool { return r.Number > a.Plans && !r.Created.Before(a.Time) }
 
 // NoteAttempt records that a user in dir has asked for a plan for project, so that
-// Last stands for no earlier one in either. It needs no open Desk, since the
+// Last stands for no earlier one in either. It needs no open Store, since the
 // settings may be why the attempt fails.
 func NoteAttempt(paths config.Paths, dir, project string) error {
-	d := &Desk{paths: paths, dir: plansDir(paths)}
+	d := &Store{paths: paths, dir: plansDir(paths)}
 	if err := os.MkdirAll(filepath.Join(d.dir, attemptsFolder), 0o700); err != nil {
 		return err
 	}
@@ -55,13 +55,13 @@ func NoteAttempt(paths config.Paths, dir, project string) error {
 	return errors.Join(save(project), save(dir))
 }
 
-func (d *Desk) attemptFile(dir string) string {
+func (d *Store) attemptFile(dir string) string {
 	return filepath.Join(d.dir, attemptsFolder, digestOf([]byte(dir))+".json")
 }
 
 // Last returns the plan that Last stands for in dir. If dir's project has none, or
 // its latest run was for another project, the plan is another's and own is false.
-func (d *Desk) Last(dir string) (r Record, own bool, err error) {
+func (d *Store) Last(dir string) (r Record, own bool, err error) {
 	r, own, a, err := d.lastIn(dir)
 	if a != nil && a.Project != a.Dir {
 		r, _, a, err = d.lastIn(unescape(a.Project))
@@ -79,7 +79,7 @@ func (d *Desk) Last(dir string) (r Record, own bool, err error) {
 }
 
 // lastIn returns the newest plan of dir's project, and any attempt that came after it.
-func (d *Desk) lastIn(dir string) (r Record, own bool, later *attempt, err error) {
+func (d *Store) lastIn(dir string) (r Record, own bool, later *attempt, err error) {
 	records, err := d.List()
 	if err != nil {
 		return Record{}, false, nil, err
@@ -123,7 +123,7 @@ func (d *Desk) lastIn(dir string) (r Record, own bool, later *attempt, err error
 
 // projectsOf returns the projects in which r may be Last: that of its root, and
 // the one from which the user submitted it.
-func (d *Desk) projectsOf(r Record) []string {
+func (d *Store) projectsOf(r Record) []string {
 	switch from := r.Origin.Root; {
 	case r.Origin.Kind != Host || d.holdsHome(from):
 		return []string{r.Root}
@@ -134,18 +134,18 @@ func (d *Desk) projectsOf(r Record) []string {
 	}
 }
 
-func (d *Desk) shareProject(a, b Record) bool {
+func (d *Store) shareProject(a, b Record) bool {
 	return slices.ContainsFunc(d.projectsOf(a), func(project string) bool { return slices.Contains(d.projectsOf(b), project) })
 }
 
 func (f folder) shown() string { return filepath.Join(string(f), "shown") }
 
 // NoteShown records that a plan was printed for a person to read.
-func (d *Desk) NoteShown(id ID) error { return os.WriteFile(d.folder(id).shown(), nil, 0o600) }
+func (d *Store) NoteShown(id ID) error { return os.WriteFile(d.folder(id).shown(), nil, 0o600) }
 
 // ConfirmShown fails if r, which a person has called Last, was never shown and has
 // taken the place of a plan that was, and that still waits for an answer.
-func (d *Desk) ConfirmShown(r Record) error {
+func (d *Store) ConfirmShown(r Record) error {
 	records, err := d.List()
 	for _, other := range slices.Backward(records) {
 		if other.Number > r.Number || !d.shareProject(r, other) {

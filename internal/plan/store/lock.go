@@ -12,10 +12,10 @@ import (
 // retryEvery is how often a wait for a tree tries its locks.
 const retryEvery = 20 * time.Millisecond
 
-func (d *Desk) lockFile(name string) string { return filepath.Join(d.dir, locksFolder, name) }
+func (d *Store) lockFile(name string) string { return filepath.Join(d.dir, locksFolder, name) }
 
 // exclusively runs f, which must be brief, while nobody else changes a record.
-func (d *Desk) exclusively(f func() error) error {
+func (d *Store) exclusively(f func() error) error {
 	lock, err := statefile.Lock(context.Background(), d.lockFile("records"), statefile.Exclusive|statefile.Create)
 	if err != nil {
 		return err
@@ -36,7 +36,7 @@ func (l treeLock) unlock() {
 }
 
 // tryLockTree fails with statefile.ErrLocked if the tree is in use.
-func (d *Desk) tryLockTree(root string) (treeLock, error) {
+func (d *Store) tryLockTree(root string) (treeLock, error) {
 	var locks treeLock
 	for dir, mode := root, statefile.Exclusive; ; dir, mode = filepath.Dir(dir), statefile.Shared {
 		lock, err := statefile.TryLock(d.lockFile(digestOf([]byte(dir))), mode|statefile.Create)
@@ -52,7 +52,7 @@ func (d *Desk) tryLockTree(root string) (treeLock, error) {
 
 // tryLockPlan locks a plan's tree, and takes the lease on the plan's directory too.
 // The files in .locks can be deleted, and a live apply would then look dead.
-func (d *Desk) tryLockPlan(r Record) (treeLock, error) {
+func (d *Store) tryLockPlan(r Record) (treeLock, error) {
 	locks, err := d.tryLockTree(r.Root)
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (d *Desk) tryLockPlan(r Record) (treeLock, error) {
 }
 
 // lockPlan waits until tryLockPlan succeeds. It holds no lock while it waits.
-func (d *Desk) lockPlan(ctx context.Context, r Record) (treeLock, error) {
+func (d *Store) lockPlan(ctx context.Context, r Record) (treeLock, error) {
 	for {
 		if locks, err := d.tryLockPlan(r); !errors.Is(err, statefile.ErrLocked) {
 			return locks, err

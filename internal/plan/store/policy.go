@@ -12,7 +12,7 @@ import (
 )
 
 // policy returns what r may do under today's settings. Its root lies in allowed.
-func (d *Desk) policy(r Record, allowed string) (plan.Policy, error) {
+func (d *Store) policy(r Record, allowed string) (plan.Policy, error) {
 	hidden := append(d.ownFiles(), joined(r.Origin.Root, r.Origin.Hidden)...)
 	protected := joined(r.Origin.Root, r.Origin.Protected)
 	holdsRoot := func(path string) bool { return fstree.Within(r.Root, path) }
@@ -47,7 +47,7 @@ func (d *Desk) policy(r Record, allowed string) (plan.Policy, error) {
 
 // programOutside returns a test for a program beyond root that any user may read
 // and run. A link to one reveals no private file, and none of sbx's own.
-func (d *Desk) programOutside(root string) func(target string) bool {
+func (d *Store) programOutside(root string) func(target string) bool {
 	// What a path in /proc or /dev leads to depends on who asks.
 	barred := append(d.ownFiles(), root, "/proc", "/dev")
 	return func(target string) bool {
@@ -60,7 +60,7 @@ func (d *Desk) programOutside(root string) func(target string) bool {
 
 // ownFiles returns the paths that steer sbx or hold secrets. Where one is a
 // link, both the link and its target count.
-func (d *Desk) ownFiles() (paths []string) {
+func (d *Store) ownFiles() (paths []string) {
 	named := append(d.settings.SecretFiles(d.paths.Home), d.paths.Config, d.paths.State, d.paths.File(), d.paths.Lists())
 	lists, _ := os.ReadDir(d.paths.Lists()) // there need be none
 	for _, list := range lists {

@@ -15,7 +15,7 @@ import (
 // Prunable returns the plans that ended at least age ago and still have their
 // backups and blobs. A plan that may yet be applied is never among them, and one
 // whose rollback has not finished only by force.
-func (d *Desk) Prunable(age time.Duration, force bool) (due []Record, err error) {
+func (d *Store) Prunable(age time.Duration, force bool) (due []Record, err error) {
 	records, err := d.List()
 	for _, r := range records {
 		if d.prunable(r, age, force) && (!r.Pruned || d.folder(r.ID).halfPruned()) {
@@ -26,12 +26,12 @@ func (d *Desk) Prunable(age time.Duration, force bool) (due []Record, err error)
 }
 
 // KeptForRollback returns the plans that are Prunable only by force.
-func (d *Desk) KeptForRollback(age time.Duration) ([]Record, error) {
+func (d *Store) KeptForRollback(age time.Duration) ([]Record, error) {
 	due, err := d.Prunable(age, true)
 	return slices.DeleteFunc(due, func(r Record) bool { return !d.awaitsRollback(r) }), err
 }
 
-func (d *Desk) prunable(r Record, age time.Duration, force bool) bool {
+func (d *Store) prunable(r Record, age time.Duration, force bool) bool {
 	ended := r.State == Applied || r.State == RolledBack || r.State == Rejected
 	return ended && (r.Pruned || time.Since(r.Updated) >= age) && (force || !d.awaitsRollback(r))
 }
@@ -44,7 +44,7 @@ func (f folder) halfPruned() bool {
 
 // Prune drops the backups and blobs of the Prunable plans, and returns those. The
 // record, the plan and what a forced rollback kept all stay. Nothing else prunes.
-func (d *Desk) Prune(ctx context.Context, age time.Duration, force bool) (pruned []Record, err error) {
+func (d *Store) Prune(ctx context.Context, age time.Duration, force bool) (pruned []Record, err error) {
 	due, err := d.Prunable(age, force)
 	for _, r := range due {
 		if ctx.Err() != nil {
@@ -59,7 +59,7 @@ func (d *Desk) Prune(ctx context.Context, age time.Duration, force bool) (pruned
 	return pruned, err
 }
 
-func (d *Desk) prune(id ID, age time.Duration, force bool) (Record, error) {
+func (d *Store) prune(id ID, age time.Duration, force bool) (Record, error) {
 	f := d.folder(id)
 	mark := func(r *Record) error {
 		if !d.prunable(*r, age, force) {

@@ -21,7 +21,7 @@ const (
 var ErrFull = errors.New("too many plans from the API are waiting")
 
 // admit fails unless there is room for draft beside the open plans from the API.
-func (d *Desk) admit(draft folder, records []Record) error {
+func (d *Store) admit(draft folder, records []Record) error {
 	count, size := 1, draft.size()
 	for _, r := range records {
 		if r.Origin.Kind == API && r.State.Open() {
@@ -48,7 +48,7 @@ func (f folder) size() (n int64) {
 
 // IsFirstPendingFromAPI reports whether no plan from the API that came before r is
 // still pending.
-func (d *Desk) IsFirstPendingFromAPI(r Record) (bool, error) {
+func (d *Store) IsFirstPendingFromAPI(r Record) (bool, error) {
 	records, err := d.List()
 	earlier := func(other Record) bool {
 		return other.Origin.Kind == API && other.State == Pending && other.Number < r.Number

@@ -11,15 +11,15 @@ import (
 )
 
 func TestPlansFromTheAPIAreBounded(t *testing.T) {
-	for name, fill := range map[string]func(*Desk, Record){
-		"in number": func(d *Desk, r Record) {
+	for name, fill := range map[string]func(*Store, Record){
+		"in number": func(d *Store, r Record) {
 			for range maxAPIPlans - 1 {
 				r.ID = ID(statefile.NewID(idLength))
 				check(os.Mkdir(string(d.folder(r.ID)), 0o700))
 				check(d.folder(r.ID).writeRecord(r))
 			}
 		},
-		"in size": func(d *Desk, r Record) { check(os.Truncate(d.folder(r.ID).base(), maxAPIBytes)) },
+		"in size": func(d *Store, r Record) { check(os.Truncate(d.folder(r.ID).base(), maxAPIBytes)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHome(t, "[plan]\nroots = [\"~/project\"]\n")

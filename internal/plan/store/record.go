@@ -15,7 +15,7 @@ import (
 type ID string
 
 // Last stands for the plan that was submitted last, in any project. A user means
-// something narrower by it: see Desk.Last.
+// something narrower by it: see Store.Last.
 const Last ID = "last"
 
 // A State is how far a plan has come.

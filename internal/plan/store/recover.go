@@ -22,7 +22,7 @@ var errInterrupted = errors.New("it was interrupted")
 // Recover ends what a killed sbx left half done, and leaves live work alone.
 // Open does so too. What cannot be recovered yet is a notice, and holds up only
 // the plans for the same tree.
-func (d *Desk) Recover() error {
+func (d *Store) Recover() error {
 	records, err := d.List()
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func (d *Desk) Recover() error {
 }
 
 // lockAndRecover waits for the turn of a plan, in whose tree nothing is then half done.
-func (d *Desk) lockAndRecover(ctx context.Context, of Record) (treeLock, error) {
+func (d *Store) lockAndRecover(ctx context.Context, of Record) (treeLock, error) {
 	for {
 		lock, err := d.lockPlan(ctx, of)
 		if err != nil {
@@ -85,7 +85,7 @@ func (d *Desk) lockAndRecover(ctx context.Context, of Record) (treeLock, error) 
 }
 
 // recoverPlan needs the turn of the plan's root.
-func (d *Desk) recoverPlan(id ID) error {
+func (d *Store) recoverPlan(id ID) error {
 	r, err := d.Get(id)
 	if err != nil || !r.State.Busy() {
 		return err
@@ -117,7 +117,7 @@ func unfinished(r Record, cause error) error {
 
 // settle brings a busy plan's record in line with its journal. The work on it
 // ended with cause.
-func (d *Desk) settle(r Record, cause error) (Record, error) {
+func (d *Store) settle(r Record, cause error) (Record, error) {
 	work := d.folder(r.ID).work()
 	tree, err := apply.Inspect(work)
 	if err == nil && tree == apply.Interrupted {

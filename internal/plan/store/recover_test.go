@@ -53,11 +53,11 @@ func (h home) kill(t *testing.T, work string, id ID) {
 
 const newTree = "c=old a, d=old b"
 
-func (h home) twoMoves(d *Desk) ID {
+func (h home) twoMoves(d *Store) ID {
 	return approved(d, h.file(""), plan.Operation{Op: plan.Move, Path: "a", To: "c"}, plan.Operation{Op: plan.Move, Path: "inner/b", To: "d"})
 }
 
-func wantNotice(t *testing.T, d *Desk, text string) {
+func wantNotice(t *testing.T, d *Store, text string) {
 	t.Helper()
 	if notices := d.Notices(); len(notices) != 1 || !strings.Contains(notices[0], text) {
 		t.Errorf("got the notices %q, want one with %q", notices, text)

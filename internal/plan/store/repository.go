@@ -36,7 +36,7 @@ func repositoriesBetween(allowed, root string) (dirs []string) {
 
 // check is plan.Check, but also protects what the nested repositories that the
 // plan enters take commands from. A survey of the root does not look for those.
-func (d *Desk) check(root *os.Root, p *plan.Plan, policy plan.Policy) (plan.Report, error) {
+func (d *Store) check(root *os.Root, p *plan.Plan, policy plan.Policy) (plan.Report, error) {
 	report := plan.Check(root, p, policy)
 	if len(report.Repositories) == 0 {
 		return report, nil
@@ -50,7 +50,7 @@ func (d *Desk) check(root *os.Root, p *plan.Plan, policy plan.Policy) (plan.Repo
 }
 
 // protectedIn returns what the repositories below root protect, relative to root.
-func (d *Desk) protectedIn(root string, repositories []string) (protected []string, err error) {
+func (d *Store) protectedIn(root string, repositories []string) (protected []string, err error) {
 	for _, name := range repositories {
 		dir := filepath.Join(root, name)
 		if d.holdsHome(dir) {

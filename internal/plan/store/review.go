@@ -27,7 +27,7 @@ type Review struct {
 
 // Review makes a dry run of a plan against its tree as that is now. What is
 // wrong with the plan is in the report, and is not an error.
-func (d *Desk) Review(id ID) (Review, error) {
+func (d *Store) Review(id ID) (Review, error) {
 	r, err := d.Get(id)
 	if err != nil {
 		return Review{}, err
@@ -56,7 +56,7 @@ func (d *Desk) Review(id ID) (Review, error) {
 }
 
 // Validate is Review with an event in the log.
-func (d *Desk) Validate(id ID) (Review, error) {
+func (d *Store) Validate(id ID) (Review, error) {
 	review, err := d.Review(id)
 	if err == nil && review.State.Open() {
 		d.note(review.Record, audit.PlanValidated, units.Count(len(review.Report.Problems), "problem"))
@@ -65,7 +65,7 @@ func (d *Desk) Validate(id ID) (Review, error) {
 }
 
 // dryRun fails if the root cannot be used at all.
-func (d *Desk) dryRun(f folder, r Record, p *plan.Plan, base plan.Base) (plan.Report, error) {
+func (d *Store) dryRun(f folder, r Record, p *plan.Plan, base plan.Base) (plan.Report, error) {
 	allowed, err := d.allow(r.Root, r.Origin)
 	if err != nil {
 		return plan.Report{}, err
@@ -93,7 +93,7 @@ func (d *Desk) dryRun(f folder, r Record, p *plan.Plan, base plan.Base) (plan.Re
 		}
 	}
 	report.Problems = append(report.Problems, forbidden(policy.Caps, report.Totals)...)
-	if err := apply.Room(r.Root, string(f), report.Totals); err != nil {
+	if err := apply.CheckSpace(r.Root, string(f), report.Totals); err != nil {
 		report.Problems = append(report.Problems, asProblems(err)...)
 	}
 	return report, nil
@@ -124,7 +124,7 @@ func latecomers(r Record, then, now plan.Base) []string {
 
 // Approve lets a valid plan be applied. Unless digest is "", it is that of the
 // content which the person has seen.
-func (d *Desk) Approve(id ID, digest string) error {
+func (d *Store) Approve(id ID, digest string) error {
 	review, err := d.Review(id)
 	if err != nil {
 		return err
@@ -151,7 +151,7 @@ func (d *Desk) Approve(id ID, digest string) error {
 
 // ConfirmLast fails if r, which a person has called Last, may not be the plan that
 // they read: it came in unasked, while an earlier one of its project was still open.
-func (d *Desk) ConfirmLast(r Record) error {
+func (d *Store) ConfirmLast(r Record) error {
 	if r.Origin.Kind != Inbox && r.Origin.Kind != API || !r.State.Open() {
 		return nil
 	}
@@ -165,7 +165,7 @@ func (d *Desk) ConfirmLast(r Record) error {
 }
 
 // Reject ends a plan that has not been applied.
-func (d *Desk) Reject(id ID, why string) error {
+func (d *Store) Reject(id ID, why string) error {
 	r, err := d.update(id, func(r *Record) error {
 		if err := r.expectOpen("rejected"); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 
 // requestRollback keeps Prune from the plan's backups, whatever becomes of the
 // rollback.
-func (d *Desk) requestRollback(r Record) {
+func (d *Store) requestRollback(r Record) {
 	if r.State != Applied || r.Pruned {
 		return
 	}
@@ -22,7 +22,7 @@ func (d *Desk) requestRollback(r Record) {
 }
 
 // awaitsRollback reports whether a rollback of r was asked for and has not finished.
-func (d *Desk) awaitsRollback(r Record) bool {
+func (d *Store) awaitsRollback(r Record) bool {
 	return r.State == Applied && !r.Pruned && apply.RollbackRequested(d.folder(r.ID).work())
 }
 

@@ -36,11 +36,11 @@ func physical(path string) string {
 	return path
 }
 
-func (d *Desk) holdsHome(dir string) bool { return fstree.Within(physical(d.paths.Home), dir) }
+func (d *Store) holdsHome(dir string) bool { return fstree.Within(physical(d.paths.Home), dir) }
 
 // resolve follows only the links that no sandbox can have planted: those in a
 // folder that cannot be a project, or that is another user's and read-only.
-func (d *Desk) resolve(path string) (string, error) {
+func (d *Store) resolve(path string) (string, error) {
 	done, rest := "/", path
 	for links := 0; rest != ""; {
 		var name string
@@ -69,7 +69,7 @@ func mayWrite(dir string) bool {
 
 // locate returns the real path of the root that a plan names, and of the folder
 // that its origin vouches for.
-func (d *Desk) locate(named string, o Origin) (root, vouched string, err error) {
+func (d *Store) locate(named string, o Origin) (root, vouched string, err error) {
 	if vouched = o.Root; o.Root != "" && !o.sandboxed() {
 		vouched = physical(o.Root) // the user stands there, by whatever way
 	}
@@ -93,7 +93,7 @@ func (d *Desk) locate(named string, o Origin) (root, vouched string, err error) 
 }
 
 // allow returns the folder by which the user has allowed root.
-func (d *Desk) allow(root string, o Origin) (string, error) {
+func (d *Store) allow(root string, o Origin) (string, error) {
 	if o.sandboxed() {
 		if root != o.Root {
 			return "", hint.With(fmt.Errorf("the root %s is not allowed: this %s is bound to %s", root, o.Kind, o.Root), `write "root": "."`)
@@ -125,7 +125,7 @@ func (d *Desk) allow(root string, o Origin) (string, error) {
 
 // listed reports whether the name root lies in one of the settings' roots, as
 // that is written or by its real path.
-func (d *Desk) listed(root string) bool {
+func (d *Store) listed(root string) bool {
 	return slices.ContainsFunc(d.settings.Plan.Roots, func(dir string) bool {
 		dir = d.paths.Expand(dir)
 		return fstree.Within(root, filepath.Clean(dir)) || fstree.Within(root, physical(dir))

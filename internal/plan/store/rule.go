@@ -16,7 +16,7 @@ var ErrNotApproved = errors.New("is not approved")
 //
 // What the rule has spent is read from the records, which are never removed. A
 // plan counts from when it is let through, even if it then fails or is rolled back.
-func (d *Desk) permit(r Record) error {
+func (d *Store) permit(r Record) error {
 	if r.approved() {
 		return nil
 	}

@@ -26,7 +26,7 @@ func (c *claim) began() string { return filepath.Join(c.dir, "began.json") }
 
 // NewStage returns a stage for a run. Unless it is submitted or removed, the next
 // Open after this process makes a plan of it.
-func (d *Desk) NewStage(kind stage.Kind, progress func(done, total int)) (*stage.Stage, error) {
+func (d *Store) NewStage(kind stage.Kind, progress func(done, total int)) (*stage.Stage, error) {
 	c, err := d.newClaim(stagesFolder)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (d *Desk) NewStage(kind stage.Kind, progress func(done, total int)) (*stage
 // SubmitStage makes a plan of what was done in s, and removes s. After an error
 // other than ErrNoChanges the stage stays, and the next Open tries again. With
 // ErrNoChanges, the record has only its LeftOutDir.
-func (d *Desk) SubmitStage(ctx context.Context, s *stage.Stage, description string, run audit.RunID) (Record, []stage.LeftOut, error) {
+func (d *Store) SubmitStage(ctx context.Context, s *stage.Stage, description string, run audit.RunID) (Record, []stage.LeftOut, error) {
 	d.mu.Lock()
 	c, ok := d.stages[s]
 	delete(d.stages, s)
@@ -61,7 +61,7 @@ func (d *Desk) SubmitStage(ctx context.Context, s *stage.Stage, description stri
 	return r, leftOut, err
 }
 
-func (d *Desk) submitStage(ctx context.Context, c *claim, s *stage.Stage, description string, run audit.RunID) (Record, []stage.LeftOut, error) {
+func (d *Store) submitStage(ctx context.Context, c *claim, s *stage.Stage, description string, run audit.RunID) (Record, []stage.LeftOut, error) {
 	began, err := readStored[time.Time](c.began())
 	if err != nil {
 		return Record{}, nil, err
@@ -104,7 +104,7 @@ func (d *Desk) submitStage(ctx context.Context, c *claim, s *stage.Stage, descri
 
 // keepLeftOut moves dir, unless it is "", to where it outlasts the stage and the
 // plan, if there is one. It is the user's to delete.
-func (d *Desk) keepLeftOut(c *claim, dir string) (kept string, err error) {
+func (d *Store) keepLeftOut(c *claim, dir string) (kept string, err error) {
 	if dir == "" {
 		return "", nil
 	}
@@ -133,7 +133,7 @@ func shortened(lines []string) []string {
 
 func (c *claim) key() string { return "stage " + filepath.Base(c.dir) }
 
-func (d *Desk) dropStage(c *claim) {
+func (d *Store) dropStage(c *claim) {
 	err := stage.New(stage.Copy, c.stage(), nil).Remove() // every kind goes the same way
 	if err == nil {
 		err = fstree.Remove(c.dir)
@@ -144,7 +144,7 @@ func (d *Desk) dropStage(c *claim) {
 }
 
 // rescue makes a plan of a stage whose sbx is gone.
-func (d *Desk) rescue(c *claim) error {
+func (d *Store) rescue(c *claim) error {
 	_, filed, err := d.findKey(c.key())
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ const (
 // A folder holds one plan.
 type folder string
 
-func (d *Desk) folder(id ID) folder { return folder(filepath.Join(d.dir, string(id))) }
+func (d *Store) folder(id ID) folder { return folder(filepath.Join(d.dir, string(id))) }
 
 func (f folder) record() string { return filepath.Join(string(f), "record.json") }
 func (f folder) plan() string   { return filepath.Join(string(f), "plan.json") }
@@ -39,7 +39,7 @@ func (f folder) work() string   { return filepath.Join(string(f), "work") }
 func (id ID) valid() bool { return len(id) == idLength && strings.Trim(string(id), idLetters) == "" }
 
 // List returns every plan, oldest first.
-func (d *Desk) List() ([]Record, error) { return list(d.dir) }
+func (d *Store) List() ([]Record, error) { return list(d.dir) }
 
 func list(dir string) ([]Record, error) {
 	entries, err := os.ReadDir(dir)
@@ -64,7 +64,7 @@ func list(dir string) ([]Record, error) {
 var ErrNoPlan = errors.New("there is no plan")
 
 // Get returns one plan's record.
-func (d *Desk) Get(id ID) (Record, error) {
+func (d *Store) Get(id ID) (Record, error) {
 	if id == Last {
 		records, err := d.List()
 		if err != nil {
@@ -89,7 +89,7 @@ func newestOf(records []Record) (Record, error) {
 }
 
 // update changes a record, unless change fails. No other is changed meanwhile.
-func (d *Desk) update(id ID, change func(*Record) error) (r Record, err error) {
+func (d *Store) update(id ID, change func(*Record) error) (r Record, err error) {
 	err = d.exclusively(func() error {
 		if r, err = d.Get(id); err != nil {
 			return err

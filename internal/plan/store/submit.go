@@ -17,7 +17,7 @@ import (
 // Submit takes a copy of a plan and keeps it. A plan that is malformed, or whose
 // root is not allowed, is refused with plan.Problems. One that only fails the
 // dry run is kept, so that it can be looked at.
-func (d *Desk) Submit(from io.Reader, o Origin) (Record, error) {
+func (d *Store) Submit(from io.Reader, o Origin) (Record, error) {
 	if first, found, err := d.findKey(o.Key); found || err != nil {
 		return first, err
 	}
@@ -28,7 +28,7 @@ func (d *Desk) Submit(from io.Reader, o Origin) (Record, error) {
 	return r, err
 }
 
-func (d *Desk) submit(from io.Reader, o Origin) (Record, error) {
+func (d *Store) submit(from io.Reader, o Origin) (Record, error) {
 	raw, err := io.ReadAll(io.LimitReader(from, plan.MaxSize+1)) // Parse refuses one that long
 	if err != nil {
 		return Record{}, fmt.Errorf("cannot read the plan: %w", err)
@@ -50,7 +50,7 @@ func (d *Desk) submit(from io.Reader, o Origin) (Record, error) {
 
 // SubmitWork keeps a plan that sbx itself has made of a sandbox's work on project,
 // with a copy of its blobs. A second call with the same key returns the first's record.
-func (d *Desk) SubmitWork(p *plan.Plan, blobs fs.FS, project plan.Project, key string) (Record, error) {
+func (d *Store) SubmitWork(p *plan.Plan, blobs fs.FS, project plan.Project, key string) (Record, error) {
 	if first, found, err := d.findKey(key); found || err != nil {
 		return first, err
 	}
@@ -68,7 +68,7 @@ func (d *Desk) SubmitWork(p *plan.Plan, blobs fs.FS, project plan.Project, key s
 }
 
 // file completes r and gives the plan in draft its ID. A nil base is taken now.
-func (d *Desk) file(draft folder, p *plan.Plan, r Record, base plan.Base) (Record, error) {
+func (d *Store) file(draft folder, p *plan.Plan, r Record, base plan.Base) (Record, error) {
 	content := p.Encode()
 	if err := statefile.Write(draft.plan(), content, 0o600); err != nil {
 		return Record{}, err
@@ -105,7 +105,7 @@ func (d *Desk) file(draft folder, p *plan.Plan, r Record, base plan.Base) (Recor
 }
 
 // publish moves the draft into place, so a plan exists whole or not at all.
-func (d *Desk) publish(draft folder, r Record) (_ Record, isNew bool, err error) {
+func (d *Store) publish(draft folder, r Record) (_ Record, isNew bool, err error) {
 	records, err := d.List()
 	if err != nil {
 		return Record{}, false, err
@@ -134,7 +134,7 @@ func (d *Desk) publish(draft folder, r Record) (_ Record, isNew bool, err error)
 	return r, true, syncFolder(d.dir)
 }
 
-func (d *Desk) findKey(key string) (r Record, found bool, err error) {
+func (d *Store) findKey(key string) (r Record, found bool, err error) {
 	if key == "" {
 		return Record{}, false, nil
 	}

@@ -23,7 +23,7 @@ func (c *claim) discard() {
 	c.release()
 }
 
-func (d *Desk) newClaim(parent string) (*claim, error) {
+func (d *Store) newClaim(parent string) (*claim, error) {
 	c := &claim{}
 	err := d.exclusively(func() (err error) { // or it could look abandoned before it is locked
 		if c.dir, err = os.MkdirTemp(filepath.Join(d.dir, parent), statefile.NewID(idLength)); err == nil {
@@ -35,7 +35,7 @@ func (d *Desk) newClaim(parent string) (*claim, error) {
 }
 
 // abandoned takes over the directories in parent whose makers are gone.
-func (d *Desk) abandoned(parent string) (claims []*claim, err error) {
+func (d *Store) abandoned(parent string) (claims []*claim, err error) {
 	err = d.exclusively(func() error {
 		entries, err := os.ReadDir(filepath.Join(d.dir, parent))
 		for _, e := range entries {
