@@ -1,16 +1,12 @@
 // Package allowlists decides which hosts a sandbox may reach.
 //
-// A request's host and port are parsed once into a [Target]. A [Set] of rules,
-// read from list files and presets by [Load], answers with a [Decision]:
+// Start at [Set.Decide], which answers every question: about a connection, the
+// look-up of a name, an address that a name resolved to, or one HTTP request. It
+// takes a [Query], whose host and port were parsed once into a [Target], and
+// returns a [Decision]. The example shows all four.
 //
-//	set, err := allowlists.Load(allowlists.Source{Dir: dir, Lists: []string{"default", "@pypi"}})
-//	target, err := allowlists.ParseTarget("PyPI.org.", 443)
-//	if set.Decide(target, time.Now()).Allowed() { ... }
-//
-// Before dialling, ask [Set.DecideAddress] about each address that the name
-// resolved to. Where [Set.Inspects] is true, ask [Set.DecideRequest] about each
-// request too. [Watch] keeps a Set up to date, and [Edit] changes a list file
-// without disturbing the rest of its text.
+// [Load] reads a Set from list files and presets, and [Watch] keeps one up to
+// date. [Edit] changes a list file without disturbing the rest of its text.
 //
 // A list file may be 32 MiB long, and includes may be nested 16 deep.
 package allowlists

@@ -102,21 +102,25 @@ func (r *Rule) listKey() string {
 
 // Remove deletes the rules for which match is true, and returns them.
 func (e *Editor) Remove(match func(Rule) bool) ([]Rule, error) {
-	var kept, removed []Rule
-	doomed := map[string][]bool{}
-	for _, r := range e.list.rules {
-		goes := match(r)
-		if doomed[r.listKey()] = append(doomed[r.listKey()], goes); goes {
-			removed = append(removed, r)
-		} else {
-			kept = append(kept, r)
+	var removed []Rule
+	with := map[int][]Rule{}
+	for i, r := range e.list.rules {
+		if match(r) {
+			removed, with[i] = append(removed, r), nil
 		}
 	}
-	p := newPatch(e.text)
-	for key, which := range doomed {
-		p.remove(entries(p.top, key), which)
+	return removed, e.replaceAt(with)
+}
+
+// Includes returns what the list itself includes, with "@" before each preset.
+func (e *Editor) Includes() []string {
+	names := e.includes()
+	for i, name := range names {
+		if isPreset(name) && e.means(name, name) {
+			names[i] = "@" + name
+		}
 	}
-	return removed, e.apply(p, kept, e.includes())
+	return names
 }
 
 // Include adds a preset, named without "@", and reports whether it was missing.

@@ -49,19 +49,6 @@ func (r requestRule) denies(method, path string, read reading) bool {
 		(r.globs == nil || slices.ContainsFunc(r.globs, func(g glob) bool { return matchLoosely(foldCase(read(string(g))), path) }))
 }
 
-// needsInspection is the value of [Decision.Inspect].
-func (m matches) needsInspection() bool {
-	return m.requestDeny != nil || m.allow != nil && !m.allow.Requests.IsZero()
-}
-
-// plainAllow returns the allow rule that covers every request, if there is one.
-func (m matches) plainAllow() *Rule {
-	if m.allow == nil || !m.allow.Requests.IsZero() {
-		return nil
-	}
-	return m.allow
-}
-
 // decideRequest narrows d, which allows q's target, to q's request.
 func (s *Set) decideRequest(q Query, d Decision) Decision {
 	rules := slices.Collect(s.requestRulesFor(q.Target, q.Time))
@@ -103,15 +90,4 @@ func (s *Set) requestRulesFor(t Target, now time.Time) iter.Seq[requestRule] {
 			}
 		}
 	}
-}
-
-// hasDeny reports whether s has the deny rule r, for at least as long.
-func (s *Set) hasDeny(r *Rule) bool {
-	held := s.index[r.Pattern]
-	if r.Requests.IsZero() {
-		return longerLived(held.deny, r) != r
-	}
-	return held.requests != nil && slices.ContainsFunc(held.requests.all, func(had requestRule) bool {
-		return had.key() == r.key() && longerLived(had.Rule, r) != r
-	})
 }

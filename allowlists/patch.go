@@ -2,11 +2,8 @@ package allowlists
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
-	"unicode"
 
 	"sbx/internal/tomlfile"
 )
@@ -124,15 +121,20 @@ func (p *patch) addKey(statement string) {
 	}
 }
 
+// hostNode returns the key "host" of a rule's table, or else the rule itself.
+func hostNode(rule tomlfile.Node) tomlfile.Node {
+	if i := slices.IndexFunc(rule.Children, func(field tomlfile.Node) bool { return field.Key == keyHost }); i >= 0 {
+		return rule.Children[i]
+	}
+	return rule
+}
+
 // update rewrites the entry n, and keeps the spelling of its host.
 func (p *patch) update(n tomlfile.Node, old, r Rule) {
 	if sameRule(old, r) {
 		return
 	}
-	host := n
-	if i := slices.IndexFunc(n.Children, func(field tomlfile.Node) bool { return field.Key == keyHost }); i >= 0 {
-		host = n.Children[i]
-	}
+	host := hostNode(n)
 	if !n.Header && (len(n.Children) == 0 || !strings.Contains(p.text[n.Start:n.End], "\n")) {
 		spelling := strings.ReplaceAll(p.text[host.Value:host.End], "\r\n", "\n")
 		p.splices = append(p.splices, splice{n.Start, n.End, element(spelling, r)})
@@ -155,6 +157,26 @@ func (p *patch) update(n tomlfile.Node, old, r Rule) {
 		}
 	}
 	p.remove(n.Children, doomed)
+}
+
+// replace gives the entry n the host of the first rule, and puts the others
+// after it.
+func (p *patch) replace(n tomlfile.Node, rules []Rule) {
+	host := hostNode(n)
+	p.splices = append(p.splices, splice{host.Value, host.End, quote(rules[0].Pattern.String())})
+	for _, r := range rules[1:] {
+		name := quote(r.Pattern.String())
+		// Not p.indent, which would search all of a list that is one long line.
+		before := strings.TrimRight(p.text[:n.Start], blanks)
+		switch {
+		case n.Header:
+			p.insert(lineEnd(p.text, n.End), "\n\n[["+r.listKey()+"]]\n"+strings.Join(pairs(name, r), "\n"))
+		case strings.HasSuffix(before, "\n"):
+			p.insert(n.End, ",\n"+p.text[len(before):n.Start]+element(name, r))
+		default:
+			p.insert(n.End, ", "+element(name, r))
+		}
+	}
 }
 
 // remove cuts the doomed among the members of one array or table. Comments
@@ -217,75 +239,6 @@ func (p *patch) withSpace(c splice) splice {
 		c.end = len(p.text) - len(after)
 	}
 	return c
-}
-
-// A field is a key of a rule's table, and its value as TOML; "" for the default.
-type field struct{ key, value string }
-
-func (f field) String() string { return f.key + " = " + f.value }
-
-func fields(r Rule) [6]field {
-	expires, private, pinned, reason := field{key: keyExpires}, field{key: keyPrivate}, field{key: keyPinned}, field{key: keyReason}
-	if !r.Expires.IsZero() {
-		expires.value = r.Expires.UTC().Format(time.RFC3339Nano)
-	}
-	if r.Private {
-		private.value = "true"
-	}
-	if r.Pinned {
-		pinned.value = "true"
-	}
-	if r.Reason != "" {
-		reason.value = quote(r.Reason)
-	}
-	return [...]field{{keyMethods, array(r.Requests.Methods())}, {keyPaths, array(r.Requests.Paths())}, expires, private, pinned, reason}
-}
-
-// array returns items as a TOML array, or "" if there are none.
-func array(items []string) string {
-	if len(items) == 0 {
-		return ""
-	}
-	quoted := make([]string, len(items))
-	for i, item := range items {
-		quoted[i] = quote(item)
-	}
-	return "[" + strings.Join(quoted, ", ") + "]"
-}
-
-// pairs returns the lines of r's table. host is in quotes already.
-func pairs(host string, r Rule) []string {
-	lines := []string{field{keyHost, host}.String()}
-	for _, f := range fields(r) {
-		if f.value != "" {
-			lines = append(lines, f.String())
-		}
-	}
-	return lines
-}
-
-// element returns r in its shortest form for an array.
-func element(host string, r Rule) string {
-	if lines := pairs(host, r); len(lines) > 1 {
-		return "{ " + strings.Join(lines, ", ") + " }"
-	}
-	return host
-}
-
-// quote returns s as a TOML string. Go's own escapes are not all TOML.
-func quote(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		switch {
-		case r == '"' || r == '\\':
-			b.WriteString(`\` + string(r))
-		case unicode.IsPrint(r) || r > 0xffff:
-			b.WriteRune(r)
-		default:
-			fmt.Fprintf(&b, `\u%04X`, r)
-		}
-	}
-	return `"` + b.String() + `"`
 }
 
 // lineStart returns the offset at which the line of pos starts.

@@ -71,6 +71,16 @@ func Preview(dir, name string, change func(*Editor) error) (before, after string
 	return before, e.text, nil
 }
 
+// NewEditor returns an Editor on raw, as if that were the file of the list
+// called name in dir. Nothing is saved.
+func NewEditor(dir, name string, raw []byte) (*Editor, error) {
+	origin, err := editableOrigin(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	return newEditor(raw, true, origin)
+}
+
 func editableOrigin(dir, name string) (Origin, error) {
 	if preset, ok := strings.CutPrefix(name, "@"); ok {
 		return Origin{}, hint.With(fmt.Errorf("%q is a preset, which cannot be edited", name),

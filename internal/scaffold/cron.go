@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"sbx/internal/config"
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 )
 
@@ -101,7 +102,7 @@ func (c *cron) findProject() (err error) {
 func (c *cron) inProject(path string) bool {
 	return slices.ContainsFunc([]string{path, resolved(path)}, func(path string) bool {
 		return slices.ContainsFunc([]string{c.Dir, resolved(c.Dir)}, func(dir string) bool {
-			return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
+			return fstree.Within(filepath.Clean(path), dir)
 		})
 	})
 }

@@ -3,31 +3,7 @@ package allowlists
 import (
 	"fmt"
 	"slices"
-	"strings"
-
-	"sbx/internal/tomlfile"
 )
-
-// NewEditor returns an Editor on raw, as if that were the file of the list
-// called name in dir. Nothing is saved.
-func NewEditor(dir, name string, raw []byte) (*Editor, error) {
-	origin, err := editableOrigin(dir, name)
-	if err != nil {
-		return nil, err
-	}
-	return newEditor(raw, true, origin)
-}
-
-// Includes returns what the list itself includes, with "@" before each preset.
-func (e *Editor) Includes() []string {
-	names := e.includes()
-	for i, name := range names {
-		if isPreset(name) && e.means(name, name) {
-			names[i] = "@" + name
-		}
-	}
-	return names
-}
 
 // A Replacement puts New in the place of Old.
 type Replacement struct {
@@ -101,27 +77,4 @@ func (e *Editor) appendRules(rules []Rule) error {
 		expect = slices.Concat(expect, slices.DeleteFunc(e.Rules(), other), added)
 	}
 	return e.apply(p, expect, e.includes())
-}
-
-// replace gives the entry n the host of the first rule, and puts the others
-// after it.
-func (p *patch) replace(n tomlfile.Node, rules []Rule) {
-	host := n
-	if i := slices.IndexFunc(n.Children, func(field tomlfile.Node) bool { return field.Key == keyHost }); i >= 0 {
-		host = n.Children[i]
-	}
-	p.splices = append(p.splices, splice{host.Value, host.End, quote(rules[0].Pattern.String())})
-	for _, r := range rules[1:] {
-		name := quote(r.Pattern.String())
-		// Not p.indent, which would search all of a list that is one long line.
-		before := strings.TrimRight(p.text[:n.Start], blanks)
-		switch {
-		case n.Header:
-			p.insert(lineEnd(p.text, n.End), "\n\n[["+r.listKey()+"]]\n"+strings.Join(pairs(name, r), "\n"))
-		case strings.HasSuffix(before, "\n"):
-			p.insert(n.End, ",\n"+p.text[len(before):n.Start]+element(name, r))
-		default:
-			p.insert(n.End, ", "+element(name, r))
-		}
-	}
 }
