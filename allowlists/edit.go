@@ -138,17 +138,17 @@ func (e *Editor) Include(preset string) (bool, error) {
 
 // Exclude undoes Include, and reports whether the preset was there.
 func (e *Editor) Exclude(preset string) (bool, error) {
-	var doomed []bool
+	var drop []bool
 	var kept []string
 	for _, name := range e.includes() {
-		goes := e.means(name, preset)
-		if doomed = append(doomed, goes); !goes {
+		matches := e.means(name, preset)
+		if drop = append(drop, matches); !matches {
 			kept = append(kept, name)
 		}
 	}
 	p := newPatch(e.text)
-	p.remove(entries(p.top, keyInclude), doomed)
-	return len(kept) < len(doomed), e.apply(p, e.list.rules, kept)
+	p.remove(entries(p.top, keyInclude), drop)
+	return len(kept) < len(drop), e.apply(p, e.list.rules, kept)
 }
 
 // means reports whether name, included by this list, stands for preset.
@@ -167,7 +167,7 @@ func (e *Editor) includes() (names []string) {
 	return names
 }
 
-// apply takes the patched text only if it reads back as exactly what was meant.
+// apply accepts the patched text only if it parses to exactly rules and includes.
 func (e *Editor) apply(p *patch, rules []Rule, includes []string) error {
 	next := Editor{text: p.result()}
 	if next.text == e.text && slices.EqualFunc(e.list.rules, rules, sameRule) {

@@ -9,7 +9,7 @@ func compileGlob(pattern string) glob {
 	return glob(decodePath(strings.ReplaceAll(pattern, "*", wildcardMark)))
 }
 
-// A reading is one way in which servers take a decoded path.
+// A reading is one way in which some servers interpret a decoded path.
 type reading func(string) string
 
 var readings = [...]reading{
@@ -45,7 +45,7 @@ func singleSlashes(s string) string {
 // foldCase goes through upper case for the sake of letters such as the long s.
 func foldCase(s string) string { return strings.ToLower(strings.ToUpper(s)) }
 
-// matchPath reports whether a glob covers a path. Both are in one reading.
+// matchPath reports whether a glob covers a path. Both have been through the same reading.
 func matchPath(pattern, path string) bool {
 	for pattern != wildcardMark {
 		want, patternRest, patternGoesOn := strings.Cut(pattern, "/")

@@ -26,12 +26,12 @@ func (s *Set) guardAddress(q Query, named matches, d Decision) Decision {
 	if direct.deny != nil {
 		return denied(ReasonDenied, direct.deny)
 	}
-	need := scopeOf(addr)
+	needed := scopeOf(addr)
 	if q.Address.Own {
-		need = max(need, private)
+		needed = max(needed, private)
 	}
 	if direct.allow != nil {
-		need = public
+		needed = public
 	}
 	for _, inner := range EmbeddedIPv4(addr) {
 		m := s.matchAddress(q.Target, inner, q.Time)
@@ -39,10 +39,10 @@ func (s *Set) guardAddress(q Query, named matches, d Decision) Decision {
 			return denied(ReasonDenied, m.deny)
 		}
 		if m.allow == nil && direct.allow == nil {
-			need = max(need, scopeOf(inner))
+			needed = max(needed, scopeOf(inner))
 		}
 	}
-	if need == linkLocal || need == private && named.private == nil {
+	if needed == linkLocal || needed == private && named.private == nil {
 		return denied(ReasonPrivateAddress, named.allow)
 	}
 	return d

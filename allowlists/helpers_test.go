@@ -48,7 +48,7 @@ func setOf(text string) *Set {
 	return NewSet(must(parseList(text, Origin{List: DefaultList, File: "default.toml"})).rules)
 }
 
-// listsIn makes a folder from pairs of a list's name and its text.
+// listsIn makes a directory from pairs of a list's name and its text.
 func listsIn(t testing.TB, pairs ...string) string {
 	dir := t.TempDir()
 	for i := 0; i < len(pairs); i += 2 {

@@ -32,19 +32,19 @@ func (s *Set) Ineffective(r Rule, now time.Time) string {
 }
 
 // ineffective returns a notice for each rule that Ineffective warns of, but only
-// one for all those of a preset, which its user cannot mend one by one.
+// one for each preset, whose rules the user cannot edit.
 func (s *Set) ineffective(now time.Time) (notices []string) {
 	if !s.hasRequestRules {
 		return nil
 	}
-	told := map[Origin]bool{}
+	reported := map[Origin]bool{}
 	for _, r := range s.rules {
-		place := r.Origin
-		if place.File == "" {
-			place.Line = 0
+		origin := r.Origin
+		if origin.File == "" {
+			origin.Line = 0
 		}
-		if warning := s.Ineffective(r, now); warning != "" && !told[place] {
-			notices, told[place] = append(notices, fmt.Sprintf("%s: %s", r.Origin, warning)), true
+		if warning := s.Ineffective(r, now); warning != "" && !reported[origin] {
+			notices, reported[origin] = append(notices, fmt.Sprintf("%s: %s", r.Origin, warning)), true
 		}
 	}
 	return notices

@@ -35,7 +35,7 @@ type requestRule struct {
 	globs   []glob   // likewise
 }
 
-// allows takes a path that has been read already.
+// allows takes a path to which read has been applied.
 func (r requestRule) allows(method, path string, read reading) bool {
 	return !r.Deny && (r.methods == nil || slices.Contains(r.methods, method)) &&
 		(r.globs == nil || slices.ContainsFunc(r.globs, func(g glob) bool { return matchPath(read(string(g)), path) }))
@@ -79,11 +79,11 @@ func (s *Set) decideRequest(q Query, d Decision) Decision {
 // specific first.
 func (s *Set) requestRulesFor(t Target, now time.Time) iter.Seq[requestRule] {
 	return func(yield func(requestRule) bool) {
-		for held := range s.slotsFor(t) {
-			if held.requests == nil {
+		for group := range s.groupsFor(t) {
+			if group.requests == nil {
 				continue
 			}
-			for _, r := range held.requests.all {
+			for _, r := range group.requests.all {
 				if r.appliesTo(t.port, now) && !yield(r) {
 					return
 				}

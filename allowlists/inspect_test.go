@@ -72,7 +72,7 @@ func TestNoWaiverLiftsARequestRule(t *testing.T) {
 	}
 }
 
-func TestNamesDoNotGetRoundAnAddressRequestRule(t *testing.T) {
+func TestNamesDoNotBypassAnAddressRequestRule(t *testing.T) {
 	s := NewSet([]Rule{allow("a.test"), allow("10.0.0.1").only("GET", ""), allow("10.0.0.2"), deny("203.0.113.1").only("POST", "")})
 	for addr, want := range map[string]bool{"10.0.0.1": false, "10.0.0.2": true, "203.0.113.1": false, "203.0.113.2": true} {
 		if d := s.Decide(Query{Target: target("a.test"), Time: epoch, Address: &Address{IP: netip.MustParseAddr(addr)}}); d.Allowed() != want {

@@ -29,13 +29,13 @@ const (
 
 // A Source says where rules come from.
 type Source struct {
-	Dir string // the folder of list files
+	Dir string // the directory of list files
 	// Lists names files in Dir, without ".toml", or else presets. "@npm" is
 	// always the preset.
 	Lists []string
 	Rules []Rule // from flags and profiles
-	// Partial tells that the rules will join others in a later load, which is left
-	// to say how they combine.
+	// Partial leaves out the notices about rules that make others ineffective. Set
+	// it if the rules will be part of a later load, which gives those notices.
 	Partial bool
 }
 
@@ -64,7 +64,7 @@ type loader struct {
 
 	visited    map[string]bool // by Origin.List
 	chain      []string        // the lists being included, outermost first
-	deleted    []*list
+	deleted    []*list         // the last content of files that are gone
 	deniesOnly bool
 }
 
@@ -79,7 +79,8 @@ func load(src Source, open opener) (*Set, error) {
 			return nil, err
 		}
 	}
-	// These come last, so that a list which a live one includes too counts whole.
+	// Deleted lists add only deny rules. They come last, so that a list which is
+	// also included by a live one has been added in full by then.
 	ld.deniesOnly = true
 	for i := 0; i < len(ld.deleted); i++ {
 		if err := ld.add(ld.deleted[i]); err != nil {
@@ -97,8 +98,8 @@ func load(src Source, open opener) (*Set, error) {
 	return s, nil
 }
 
-// find returns the list that name means in the place from, or nil if there is
-// nothing to add now.
+// find returns the list or preset called name, or nil if it was added already or
+// is deleted. from is the include that names it, if any.
 func (ld *loader) find(name string, from Origin) (*list, error) {
 	preset, explicit := strings.CutPrefix(name, "@")
 	if !explicit {
@@ -207,18 +208,18 @@ func listOrigin(dir, name string) (Origin, error) {
 }
 
 func checkListName(name string) error {
-	odd := func(r rune) bool {
+	invalid := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r)
 	}
-	if name == "" || name[0] == '.' || name[0] == '-' || strings.ContainsFunc(name, odd) {
+	if name == "" || name[0] == '.' || name[0] == '-' || strings.ContainsFunc(name, invalid) {
 		return hint.With(fmt.Errorf("%q is not the name of a list", name),
 			"a list is a file NAME.toml in sbx's allowlists folder, and NAME has letters, digits, dots, hyphens and underscores")
 	}
 	return nil
 }
 
-// readFile tells a broken link, behind which deny rules may be missing, from no
-// file at all.
+// readFile does not treat a broken symlink as a missing file, since its target
+// may have held deny rules.
 func readFile(path string) ([]byte, error) {
 	raw, err := textfile.Read(path, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {

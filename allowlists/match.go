@@ -80,35 +80,35 @@ func (s *Set) matchHosts(hosts Pattern, port uint16, now time.Time) (m matches) 
 			*best = r
 		}
 	}
-	var limited *Rule
+	var limitedAllow *Rule
 	for wider := range s.covering(hosts) {
 		for _, ports := range [...]ports{ports(port), unstated, everyPort} {
-			held := s.index[wider.on(ports)]
-			keep(&m.deny, held.deny)
-			if held.requests != nil {
-				keep(&m.requestDeny, held.requests.deny)
+			group := s.index[wider.on(ports)]
+			keep(&m.deny, group.deny)
+			if group.requests != nil {
+				keep(&m.requestDeny, group.requests.deny)
 			}
-			some := held.anyAllow()
-			if some == nil || ports == unstated && !isWebPort(port) {
+			anyAllow := group.anyAllow()
+			if anyAllow == nil || ports == unstated && !isWebPort(port) {
 				continue
 			}
-			keep(&m.allow, held.allow)
-			keep(&limited, some)
-			keep(&m.private, held.private)
-			if m.expired == nil && some.Expired(now) {
-				m.expired = some
+			keep(&m.allow, group.allow)
+			keep(&limitedAllow, anyAllow)
+			keep(&m.private, group.private)
+			if m.expired == nil && anyAllow.Expired(now) {
+				m.expired = anyAllow
 			}
 		}
 	}
 	if m.allow == nil {
-		m.allow = limited
+		m.allow = limitedAllow
 	}
 	return m
 }
 
-// slotsFor yields the slots whose patterns could cover t, most specific first.
-func (s *Set) slotsFor(t Target) iter.Seq[slot] {
-	return func(yield func(slot) bool) {
+// groupsFor yields the groups whose patterns could cover t, most specific first.
+func (s *Set) groupsFor(t Target) iter.Seq[ruleGroup] {
+	return func(yield func(ruleGroup) bool) {
 		for wider := range s.covering(t.Pattern()) {
 			for _, ports := range [...]ports{ports(t.port), unstated, everyPort} {
 				if !yield(s.index[wider.on(ports)]) {

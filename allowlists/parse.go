@@ -29,7 +29,7 @@ const (
 	keyReason  = "reason"
 )
 
-// ruleKeys ends in the one that a deny rule cannot have.
+// ruleKeys are the keys of an allow rule. A deny rule has all but the last.
 var ruleKeys = []string{keyHost, keyMethods, keyPaths, keyExpires, keyReason, keyPinned, keyPrivate}
 
 // A list is the content of one file or preset.
@@ -45,7 +45,7 @@ type include struct {
 	line int
 }
 
-// parseList checks all of text: no key is dropped unseen, and every error has
+// parseList checks all of text: no key is ignored, and every error has
 // its line.
 func parseList(text string, origin Origin) (*list, error) {
 	l := &list{origin: origin}
@@ -171,12 +171,12 @@ func (l *list) readRule(item any, n tomlfile.Node, deny bool) error {
 		return l.errorAt(r.Origin.Line, hint.With(errors.New("the rule has no host in quotes"),
 			`write "example.com", or { host = "example.com", reason = "..." }`))
 	}
-	reading, warning, err := r.setHost(host)
+	notice, warning, err := r.setHost(host)
 	if err != nil {
 		return l.errorAt(r.Origin.Line, err)
 	}
-	if reading != "" {
-		l.notices = append(l.notices, fmt.Sprintf("%s: %s", r.Origin, reading))
+	if notice != "" {
+		l.notices = append(l.notices, fmt.Sprintf("%s: %s", r.Origin, notice))
 	}
 	if warning != "" && r.Reason == "" { // a reason shows that it is meant
 		l.notices = append(l.notices, fmt.Sprintf("%s: %s", r.Origin, warning))

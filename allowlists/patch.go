@@ -141,12 +141,12 @@ func (p *patch) update(n tomlfile.Node, old, r Rule) {
 		return
 	}
 	// Field by field, since there may be comments between them.
-	doomed, before := make([]bool, len(n.Children)), fields(old)
+	drop, before := make([]bool, len(n.Children)), fields(old)
 	for k, f := range fields(r) {
 		switch i := slices.IndexFunc(n.Children, func(field tomlfile.Node) bool { return field.Key == f.key }); {
 		case f == before[k]:
 		case f.value == "":
-			doomed[i] = true
+			drop[i] = true
 		case i >= 0:
 			p.splices = append(p.splices, splice{n.Children[i].Value, n.Children[i].End, f.value})
 		case n.Header:
@@ -156,7 +156,7 @@ func (p *patch) update(n tomlfile.Node, old, r Rule) {
 			p.insert(host.End, ", "+f.String())
 		}
 	}
-	p.remove(n.Children, doomed)
+	p.remove(n.Children, drop)
 }
 
 // replace gives the entry n the host of the first rule, and puts the others
@@ -179,13 +179,13 @@ func (p *patch) replace(n tomlfile.Node, rules []Rule) {
 	}
 }
 
-// remove cuts the doomed among the members of one array or table. Comments
-// beside them stay.
-func (p *patch) remove(nodes []tomlfile.Node, doomed []bool) {
+// remove cuts those members of one array or table for which drop is true.
+// Comments beside them stay.
+func (p *patch) remove(nodes []tomlfile.Node, drop []bool) {
 	var lastKept tomlfile.Node
 	for i, n := range nodes {
 		switch {
-		case !doomed[i]:
+		case !drop[i]:
 			lastKept = n
 			continue
 		case n.Header:

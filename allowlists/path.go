@@ -13,7 +13,7 @@ import (
 
 const maxPath = 16 << 10
 
-// Control bytes are in no Path, so they can mark what decoding would blur.
+// No Path holds a control byte, so these can keep apart what decoding would merge.
 const (
 	wildcardMark = "\x00" // a star in a pattern, as opposed to %2A
 	slashMark    = "\x01" // %2F, as opposed to a slash
@@ -56,10 +56,10 @@ func normalisePath(raw string) (string, error) {
 		return "", errors.New("does not start with a slash")
 	}
 	var kept []string
-	folder := false
+	endsInSlash := false
 	for segment := range strings.SplitSeq(raw, "/") {
 		text, err := url.PathUnescape(segment)
-		folder = text == "" || text == "." || text == ".."
+		endsInSlash = text == "" || text == "." || text == ".."
 		switch {
 		case err != nil:
 			return "", errors.New("is ambiguous: it has a % that starts no escape")
@@ -69,21 +69,21 @@ func normalisePath(raw string) (string, error) {
 			return "", errors.New("is ambiguous: it climbs above the root")
 		case text == "..":
 			kept = kept[:len(kept)-1]
-		case !folder:
-			if flaw := flawIn(text); flaw != "" {
+		case !endsInSlash:
+			if flaw := ambiguityIn(text); flaw != "" {
 				return "", errors.New("is ambiguous: it has " + flaw)
 			}
-			kept = append(kept, respell(segment))
+			kept = append(kept, normaliseSegment(segment))
 		}
 	}
-	if folder {
+	if endsInSlash {
 		kept = append(kept, "")
 	}
 	return "/" + strings.Join(kept, "/"), nil
 }
 
-// flawIn names what servers disagree about in a decoded segment, if anything.
-func flawIn(text string) string {
+// ambiguityIn names what servers disagree about in a decoded segment, if anything.
+func ambiguityIn(text string) string {
 	switch {
 	case strings.Contains(text, `\`):
 		return "a backslash"
@@ -109,9 +109,9 @@ func flawIn(text string) string {
 	return ""
 }
 
-// respell unescapes the unreserved characters of a valid segment, and escapes
+// normaliseSegment unescapes the unreserved characters of a valid segment, and escapes
 // those that no URL has. A delimiter stays as it came, since a server may care.
-func respell(segment string) string {
+func normaliseSegment(segment string) string {
 	var b strings.Builder
 	for i := 0; i < len(segment); i++ {
 		c, escaped := segment[i], segment[i] == '%'

@@ -49,11 +49,11 @@ func (e *Editor) Replace(replacements ...Replacement) error {
 func (e *Editor) replaceAt(with map[int][]Rule) error {
 	p := newPatch(e.text)
 	expect := make([]Rule, 0, len(e.list.rules))
-	doomed := map[string][]bool{}
+	drop := map[string][]bool{}
 	for i, n := range p.ruleNodes() {
 		old := e.list.rules[i]
 		rules, replaced := with[i]
-		doomed[old.listKey()] = append(doomed[old.listKey()], replaced && len(rules) == 0)
+		drop[old.listKey()] = append(drop[old.listKey()], replaced && len(rules) == 0)
 		if !replaced {
 			expect = append(expect, old)
 		} else if len(rules) > 0 {
@@ -61,7 +61,7 @@ func (e *Editor) replaceAt(with map[int][]Rule) error {
 			p.replace(n, rules)
 		}
 	}
-	for key, which := range doomed {
+	for key, which := range drop {
 		p.remove(entries(p.top, key), which)
 	}
 	return e.apply(p, expect, e.includes())

@@ -54,8 +54,8 @@ func joinParsed(items []string, parse func(string) (string, error)) (string, err
 
 // ParseMethod returns an HTTP method in upper case.
 func ParseMethod(s string) (string, error) {
-	odd := func(r rune) bool { return r > 'z' || r == '.' || !isUnreserved(byte(r)) }
-	if s == "" || len(s) > maxMethod || s[0] == '-' || strings.ContainsFunc(s, odd) {
+	invalid := func(r rune) bool { return r > 'z' || r == '.' || !isUnreserved(byte(r)) }
+	if s == "" || len(s) > maxMethod || s[0] == '-' || strings.ContainsFunc(s, invalid) {
 		return "", hint.With(fmt.Errorf("%.40q is not an HTTP method", s), "name each method by itself, as in GET; a rule that names none covers all")
 	}
 	return strings.ToUpper(s), nil

@@ -55,16 +55,16 @@ func (r *Rule) appliesTo(port uint16, now time.Time) bool {
 // as its host, and if the rule allows more or less than it seems to.
 func ParseRule(text string, deny bool, origin Origin) (rule Rule, notices []string, err error) {
 	rule = Rule{Deny: deny, Origin: origin}
-	reading, warning, err := rule.setHost(text)
+	notice, warning, err := rule.setHost(text)
 	if err != nil {
 		return Rule{}, nil, err
 	}
-	return rule, slices.DeleteFunc([]string{reading, warning}, func(s string) bool { return s == "" }), nil
+	return rule, slices.DeleteFunc([]string{notice, warning}, func(s string) bool { return s == "" }), nil
 }
 
-// setHost sets the pattern. It returns a remark if text means something else than
+// setHost sets the pattern. It returns a notice if text means something other than
 // it seems to, and a warning if the rule is broad.
-func (r *Rule) setHost(text string) (reading, warning string, err error) {
+func (r *Rule) setHost(text string) (notice, warning string, err error) {
 	if len(text) > maxInput {
 		return "", "", errTooLong
 	}
@@ -76,7 +76,7 @@ func (r *Rule) setHost(text string) (reading, warning string, err error) {
 	u, isURL := splitURL(text)
 	if isURL {
 		r.Pattern, err = u.pattern()
-		reading = fmt.Sprintf("%q is read as %q", u, r.Pattern)
+		notice = fmt.Sprintf("%q is read as %q", u, r.Pattern)
 	} else {
 		r.Pattern, err = ParsePattern(text)
 	}
@@ -84,9 +84,9 @@ func (r *Rule) setHost(text string) (reading, warning string, err error) {
 		warning, err = checkBreadth(r.Pattern)
 	}
 	if p := r.Pattern; !r.Deny && (isLocalhost(p.name) || p.prefix.Addr().IsLoopback()) {
-		reading = loopbackNotice(p)
+		notice = loopbackNotice(p)
 	}
-	return reading, warning, err
+	return notice, warning, err
 }
 
 // loopbackNotice is for whoever expects the rule p to open the host's loopback.

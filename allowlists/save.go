@@ -14,20 +14,20 @@ import (
 )
 
 // Edit calls change on the list called name in dir, which need not exist, and
-// saves the result atomically unless change fails. Edits of one list take
-// turns, across processes. A list that is broken is left alone.
+// saves the result atomically unless change fails. A lock keeps edits of one
+// list apart, across processes. A list that is broken is left alone.
 func Edit(dir, name string, change func(*Editor) error) error {
 	origin, err := editableOrigin(dir, name)
 	if err != nil {
 		return err
 	}
-	folder := stampOf(dir) // before the lock file changes it
+	dirStamp := stampOf(dir) // before the lock file changes it
 	lock, err := lockList(origin.File)
 	if err != nil {
 		return err
 	}
 	defer lock.Unlock()
-	old, err := awaitSettled(origin.File, folder)
+	old, err := awaitSettled(origin.File, dirStamp)
 	if err != nil {
 		return err
 	}
@@ -101,19 +101,20 @@ func newEditor(raw []byte, exists bool, origin Origin) (*Editor, error) {
 	return &Editor{text, l}, err
 }
 
-// awaitSettled waits out a save by another program. To sign half of one as
-// complete would defeat the Watcher's caution. The file may be missing, but if
-// its folder has just changed, an editor may have moved it aside to save it.
-func awaitSettled(path string, folder stamp) (snapshot, error) {
-	for start := time.Now(); time.Since(start) < writerPatience; time.Sleep(recheckInterval) {
-		s := takeSnapshot(path)
+// awaitSettled waits until another program has finished saving the file. Watchers
+// apply a signed edit at once, so it must not start from half a file. A missing
+// file is waited for if its directory has just changed, since an editor may have
+// moved it aside to save it.
+func awaitSettled(path string, dirStamp stamp) (fileContent, error) {
+	for start := time.Now(); time.Since(start) < writerTimeout; time.Sleep(recheckInterval) {
+		s := readContent(path)
 		if errors.Is(s.err, fs.ErrNotExist) {
-			if !folder.within(settleTime, time.Now()) {
+			if !dirStamp.within(settleTime, time.Now()) {
 				return s, nil
 			}
 		} else if s.err != nil || s.signed || !s.stamp.within(settleTime, time.Now()) && !hasWriter(path) {
 			return s, s.err
 		}
 	}
-	return snapshot{}, unsettled(path)
+	return fileContent{}, unsettled(path)
 }

@@ -10,7 +10,7 @@ import (
 // everything. The cost of a decision does not grow with the number of rules.
 type Set struct {
 	rules []Rule
-	index map[Pattern]slot
+	index map[Pattern]ruleGroup
 	// The prefix lengths in use, longest first.
 	lengths4, lengths6 []int
 	// The single ports that allow rules state for each name or wildcard.
@@ -20,67 +20,67 @@ type Set struct {
 	lists, notices []string
 }
 
-// A slot holds, of the rules with one pattern, the longest-lived of each kind.
-// If that one has expired, so have the others.
-type slot struct {
-	allow, deny *Rule // for every request
-	private     *Rule
+// A ruleGroup indexes the rules that have one pattern. It keeps only the longest-lived
+// of each kind: if that one has expired, so have the others.
+type ruleGroup struct {
+	allow, deny *Rule         // for every request
+	private     *Rule         // an allow rule with Private
 	requests    *requestRules // nil if none names methods or paths
 }
 
-// anyAllow returns an allow rule that is live if one of the slot's is.
-func (s slot) anyAllow() *Rule {
-	if s.requests == nil || s.requests.allow == nil {
-		return s.allow
+// anyAllow returns an allow rule that is live if one of the group's is.
+func (g ruleGroup) anyAllow() *Rule {
+	if g.requests == nil || g.requests.allow == nil {
+		return g.allow
 	}
-	return longerLived(s.allow, s.requests.allow)
+	return longerLived(g.allow, g.requests.allow)
 }
 
-// rules returns each of the slot's rules once.
-func (s slot) rules() []*Rule {
-	rules := []*Rule{s.deny, s.allow}
-	if s.private != nil && s.private != s.allow && s.private.Requests.IsZero() {
-		rules = append(rules, s.private)
+// rules returns each of the group's rules once.
+func (g ruleGroup) rules() []*Rule {
+	rules := []*Rule{g.deny, g.allow}
+	if g.private != nil && g.private != g.allow && g.private.Requests.IsZero() {
+		rules = append(rules, g.private)
 	}
-	if s.requests != nil {
-		for _, r := range s.requests.all {
+	if g.requests != nil {
+		for _, r := range g.requests.all {
 			rules = append(rules, r.Rule)
 		}
 	}
 	return slices.DeleteFunc(rules, func(r *Rule) bool { return r == nil })
 }
 
-func (s slot) with(r *Rule) slot {
+func (g ruleGroup) with(r *Rule) ruleGroup {
 	switch {
 	case !r.Requests.IsZero():
-		s.requests = cmp.Or(s.requests, new(requestRules))
-		s.requests.add(r)
+		g.requests = cmp.Or(g.requests, new(requestRules))
+		g.requests.add(r)
 	case r.Deny:
-		s.deny = longerLived(s.deny, r)
+		g.deny = longerLived(g.deny, r)
 	default:
-		s.allow = longerLived(s.allow, r)
+		g.allow = longerLived(g.allow, r)
 	}
 	if r.Private && !r.Deny {
-		s.private = longerLived(s.private, r)
+		g.private = longerLived(g.private, r)
 	}
-	return s
+	return g
 }
 
 // NewSet indexes a copy of rules.
 func NewSet(rules []Rule) *Set { return indexRules(slices.Clone(rules)) }
 
 func indexRules(rules []Rule) *Set {
-	s := &Set{rules: rules, index: make(map[Pattern]slot, len(rules)), statedPorts: map[string][]uint16{}}
+	s := &Set{rules: rules, index: make(map[Pattern]ruleGroup, len(rules)), statedPorts: map[string][]uint16{}}
 	for i := range rules {
 		r := &rules[i]
 		if r.Pattern == (Pattern{}) {
 			continue
 		}
-		held := s.index[r.Pattern]
-		if p := r.Pattern; !r.Deny && held.anyAllow() == nil && p.name != "" && p.ports > 0 {
+		group := s.index[r.Pattern]
+		if p := r.Pattern; !r.Deny && group.anyAllow() == nil && p.name != "" && p.ports > 0 {
 			s.statedPorts[p.name] = append(s.statedPorts[p.name], uint16(p.ports))
 		}
-		s.index[r.Pattern] = held.with(r)
+		s.index[r.Pattern] = group.with(r)
 		s.hasRequestRules = s.hasRequestRules || !r.Requests.IsZero()
 		if prefix := r.Pattern.prefix; prefix.Addr().Is4() {
 			s.lengths4 = withLength(s.lengths4, prefix.Bits())
@@ -119,7 +119,7 @@ func (s *Set) Coverage(p Pattern, now time.Time) Decision {
 	return secure.decision()
 }
 
-// withDenies returns s and those deny rules of more that add something to it.
+// withDenies returns s plus the deny rules in more that s lacks.
 func (s *Set) withDenies(more []Rule) *Set {
 	s = s.orEmpty()
 	var extra []Rule
@@ -138,11 +138,11 @@ func (s *Set) withDenies(more []Rule) *Set {
 
 // hasDeny reports whether s has the deny rule r, for at least as long.
 func (s *Set) hasDeny(r *Rule) bool {
-	held := s.index[r.Pattern]
+	group := s.index[r.Pattern]
 	if r.Requests.IsZero() {
-		return longerLived(held.deny, r) != r
+		return longerLived(group.deny, r) != r
 	}
-	return held.requests != nil && slices.ContainsFunc(held.requests.all, func(had requestRule) bool {
+	return group.requests != nil && slices.ContainsFunc(group.requests.all, func(had requestRule) bool {
 		return had.key() == r.key() && longerLived(had.Rule, r) != r
 	})
 }
@@ -160,8 +160,8 @@ func (s *Set) Rules() []Rule { return slices.Clone(s.orEmpty().rules) }
 // Matching returns the live rules that apply to a connection to t, most specific
 // first. Of rules that differ only in expiry, it may return just the last to expire.
 func (s *Set) Matching(t Target, now time.Time) (rules []Rule) {
-	for held := range s.orEmpty().slotsFor(t) {
-		for _, r := range held.rules() {
+	for group := range s.orEmpty().groupsFor(t) {
+		for _, r := range group.rules() {
 			if r.appliesTo(t.port, now) {
 				rules = append(rules, *r)
 			}

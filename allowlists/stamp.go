@@ -36,20 +36,20 @@ func (s stamp) within(d time.Duration, now time.Time) bool {
 
 type digest = [sha256.Size]byte
 
-// A snapshot is a file's content, or the failure to read it, at one moment.
-type snapshot struct {
+// A fileContent is a file's content, or the failure to read it, at one moment.
+type fileContent struct {
 	stamp  stamp
 	raw    []byte
 	digest digest
 	err    error
-	signed bool // sbx wrote it, so it is complete
+	signed bool // the lock file shows that sbx wrote it, so it is complete
 }
 
-// takeSnapshot tries again if the file changes under it. If that goes on, the
-// stamp is out of date, and the next look will notice.
-func takeSnapshot(path string) (s snapshot) {
+// readContent tries again if the file changes under it. If that goes on, the
+// stamp is out of date, and the next check will notice.
+func readContent(path string) (s fileContent) {
 	for range 8 {
-		s = snapshot{stamp: stampOf(path)}
+		s = fileContent{stamp: stampOf(path)}
 		if s.raw, s.err = readFile(path); s.err == nil {
 			s.digest = sha256.Sum256(s.raw)
 			s.signed = isSigned(path, s)
@@ -74,7 +74,7 @@ func confirmation(content digest, s stamp) digest {
 	return sha256.Sum256(fmt.Append(content[:], s))
 }
 
-func isSigned(path string, s snapshot) bool {
+func isSigned(path string, s fileContent) bool {
 	f, err := os.OpenFile(lockPath(path), os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return false

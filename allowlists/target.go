@@ -163,13 +163,13 @@ func parseHost(s string) (string, netip.Addr, error) {
 	}
 	addr, err := netip.ParseAddr(s)
 	if err != nil || addr.Zone() != "" {
-		return "", netip.Addr{}, errOddAddress
+		return "", netip.Addr{}, errUnusualAddress
 	}
 	addr = addr.Unmap()
 	return addr.String(), addr, nil
 }
 
-var errOddAddress = errors.New("is neither a name nor an address in its usual form")
+var errUnusualAddress = errors.New("is neither a name nor an address in its usual form")
 
 func parseName(s string) (string, error) {
 	name, err := toASCII(s)
@@ -188,7 +188,7 @@ func parseName(s string) (string, error) {
 	case name[0] == '-': // it would be a flag in a suggested command
 		return "", errors.New("starts with a hyphen")
 	case endsInNumber(name):
-		return "", errOddAddress
+		return "", errUnusualAddress
 	}
 	for label := range strings.SplitSeq(name, ".") {
 		if label == "" {

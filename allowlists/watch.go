@@ -17,21 +17,21 @@ import (
 // settled. A broken file keeps its last good rules, and a deleted one its deny
 // rules.
 type Watcher struct {
-	src  Source
-	view atomic.Pointer[view]
+	src   Source
+	state atomic.Pointer[watchState]
 
 	wake chan struct{} // tells the loop that Current saw a change
 	stop func()
 	done chan struct{}
 
-	mu      sync.Mutex // guards what follows, and stores to view
-	files   map[string]*follower
+	mu      sync.Mutex // guards what follows, and stores to state
+	files   map[string]*watchedFile
 	loaded  *Set // from the last load that succeeded
 	loadErr error
 }
 
-// A view is the rules in force, and the state of the files that they came from.
-type view struct {
+// A watchState is the rules in force, and the state of the files that they came from.
+type watchState struct {
 	set    *Set
 	stamps []pathStamp
 	racy   bool
@@ -45,9 +45,9 @@ type pathStamp struct {
 // Watch loads src and follows its files. It fails if that first load does.
 // Later problems go to report, each once, from the Watcher's own goroutine.
 func Watch(src Source, report func(error)) (*Watcher, error) {
-	w := &Watcher{src: src, files: map[string]*follower{}, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	w := &Watcher{src: src, files: map[string]*watchedFile{}, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	start := time.Now()
-	for w.refresh(); errors.Is(w.loadErr, errUnsettled) && time.Since(start) < writerPatience; w.refresh() {
+	for w.refresh(); errors.Is(w.loadErr, errUnsettled) && time.Since(start) < writerTimeout; w.refresh() {
 		time.Sleep(recheckInterval)
 	}
 	if w.loadErr != nil {
@@ -62,7 +62,7 @@ func Watch(src Source, report func(error)) (*Watcher, error) {
 // Current returns the rules in force. It checks the files on every call, at the
 // cost of one stat each, and returns the same Set until one of them changes.
 func (w *Watcher) Current() *Set {
-	if v := w.view.Load(); v.upToDate() {
+	if v := w.state.Load(); v.upToDate() {
 		return v.set
 	}
 	w.refresh()
@@ -70,7 +70,7 @@ func (w *Watcher) Current() *Set {
 	case w.wake <- struct{}{}:
 	default:
 	}
-	return w.view.Load().set
+	return w.state.Load().set
 }
 
 // Err returns why the rules in force are not simply what the files say: one is
@@ -91,7 +91,7 @@ func (w *Watcher) Close() error {
 	return nil
 }
 
-func (v *view) upToDate() bool {
+func (v *watchState) upToDate() bool {
 	for _, file := range v.stamps {
 		if stampOf(file.path) != file.stamp {
 			return false
@@ -100,11 +100,11 @@ func (v *view) upToDate() bool {
 	return !v.racy
 }
 
-// refresh looks at every file, and publishes a new view.
+// refresh checks every file, and publishes a new watchState.
 func (w *Watcher) refresh() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now, old := time.Now(), w.view.Load()
+	now, old := time.Now(), w.state.Load()
 	changed, accepted := old == nil, old == nil
 	for _, f := range w.files {
 		if f.update(now) {
@@ -114,7 +114,7 @@ func (w *Watcher) refresh() {
 	if accepted {
 		w.reload(now)
 	}
-	v := new(view)
+	v := new(watchState)
 	if changed {
 		v.set = w.withNewDenies()
 	} else {
@@ -123,15 +123,15 @@ func (w *Watcher) refresh() {
 	for path, f := range w.files {
 		v.stamps, v.racy = append(v.stamps, pathStamp{path, f.stamp}), v.racy || f.racy
 	}
-	w.view.Store(v)
+	w.state.Store(v)
 }
 
 func (w *Watcher) reload(now time.Time) {
-	used := map[string]*follower{}
+	used := map[string]*watchedFile{}
 	set, err := load(w.src, func(origin Origin) (*list, bool, error) {
 		f := w.files[origin.File]
 		if f == nil {
-			f = follow(origin, now, w.loaded == nil)
+			f = watchFile(origin, now, w.loaded == nil)
 			w.files[origin.File] = f
 		}
 		used[origin.File] = f
@@ -142,28 +142,28 @@ func (w *Watcher) reload(now time.Time) {
 	}
 }
 
-// withNewDenies adds to the loaded rules the deny rules of content that is not
-// among them yet. Those can only narrow access, so they need not wait.
+// withNewDenies returns the loaded rules plus the deny rules of edits that have
+// not settled or loaded yet. Those can only narrow access, so they need not wait.
 //
 // A change that cannot be read may have withdrawn any host, and a sandbox can
 // use up descriptors on purpose. So no allow rule counts meanwhile.
 func (w *Watcher) withNewDenies() *Set {
 	var more []Rule
-	blind := false
+	unreadable := false
 	for _, path := range slices.Sorted(maps.Keys(w.files)) {
 		f := w.files[path]
-		if more = append(more, f.early.Rules()...); w.loadErr != nil && f.good != nil {
+		if more = append(more, f.earlyDenies.Rules()...); w.loadErr != nil && f.good != nil {
 			more = append(more, f.good.denies()...)
 		}
-		blind = blind || f.blind
+		unreadable = unreadable || f.unreadable
 	}
-	if blind {
+	if unreadable {
 		return w.loaded.onlyDenies().withDenies(more)
 	}
 	return w.loaded.withDenies(more)
 }
 
-// status returns the standing problems, and whether a file has yet to settle.
+// status returns the current problems, and whether a file has yet to settle.
 func (w *Watcher) status() (problems []error, pending bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -90,7 +90,7 @@ func TestOutsideEditWidensOnlyOnceSettled(t *testing.T) {
 	t.Parallel()
 	dir := listsIn(t, "default", guarded)
 	origin := must(listOrigin(dir, "default"))
-	f := follow(origin, time.Now(), true)
+	f := watchFile(origin, time.Now(), true)
 	for _, part := range []string{"", wildcard} {
 		save(t, origin.File, part)
 		f.update(time.Now())
@@ -181,7 +181,7 @@ func TestBrokenListKeepsItsRulesAndIsReportedOnce(t *testing.T) {
 		holds(t, 2*settleTime, "the last good rules stay, in silence", func() bool { return w.isGuarded() && len(reports) == 0 })
 
 		save(t, listPath(dir, "default"), "allow = ['b.test']")
-		eventually(t, "the mended list counts", func() bool { return allows(w.Current(), "b.test") && !allows(w.Current(), "ok.a.test") })
+		eventually(t, "the fixed list counts", func() bool { return allows(w.Current(), "b.test") && !allows(w.Current(), "ok.a.test") })
 	}
 }
 
@@ -214,7 +214,7 @@ func TestEditsAreNoticedWithoutRequests(t *testing.T) {
 	save(t, dotfile, "allow = ['a.test']")
 	check(t, os.Symlink(dotfile, listPath(dir, "default")))
 	w, _ := watch(t, dir, "default")
-	inForce := func(host string) func() bool { return func() bool { return allows(w.view.Load().set, host) } }
+	inForce := func(host string) func() bool { return func() bool { return allows(w.state.Load().set, host) } }
 
 	save(t, listPath(dir, "new"), "allow = ['b.test']")
 	save(t, dotfile, "include = ['new']")
@@ -225,7 +225,7 @@ func TestEditsAreNoticedWithoutRequests(t *testing.T) {
 	swapped := listsIn(t, "default", "allow = ['d.test']")
 	check(t, os.Rename(dir, filepath.Join(t.TempDir(), "old")))
 	check(t, os.Rename(swapped, dir))
-	eventually(t, "a swapped folder is followed", inForce("d.test"))
+	eventually(t, "a swapped directory is followed", inForce("d.test"))
 }
 
 func BenchmarkCurrent(b *testing.B) {
@@ -245,7 +245,7 @@ func BenchmarkOutsideRemoval(b *testing.B) {
 		w.Current()
 		b.StartTimer()
 		save(b, listPath(dir, "default"), "")
-		for start := time.Now(); allows(w.view.Load().set, "a.test") && time.Since(start) < 5*time.Second; {
+		for start := time.Now(); allows(w.state.Load().set, "a.test") && time.Since(start) < 5*time.Second; {
 			time.Sleep(time.Millisecond)
 		}
 	}
@@ -263,7 +263,7 @@ func BenchmarkReload(b *testing.B) {
 			time.Sleep(2 * pollInterval) // until it has events
 			for included := true; b.Loop(); included = !included {
 				save(b, listPath(dir, "default"), map[bool]string{true: "include = ['extra']\n"}[included]+text)
-				for start := time.Now(); allows(w.view.Load().set, "a.test") != included; time.Sleep(time.Millisecond) {
+				for start := time.Now(); allows(w.state.Load().set, "a.test") != included; time.Sleep(time.Millisecond) {
 					if time.Since(start) > time.Minute {
 						b.Fatal("the save has no effect")
 					}

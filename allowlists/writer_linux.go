@@ -13,7 +13,7 @@ const zfsMagic = 0x2fc12fc1
 func hasWriter(path string) bool {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return isPassing(err) // without a descriptor there is no telling
+		return isTemporary(err) // without a descriptor there is no telling
 	}
 	defer unix.Close(fd)
 	if !isLocal(fd) {

@@ -42,7 +42,7 @@ func checkFlowFile(c *cli.Context) error {
 		return usagef(c, "give one flow: %s or a file", strings.Join(spec.Names(paths), ", "))
 	}
 	f, file, err := spec.Load(paths, c.Args().First())
-	if faults, ok := errors.AsType[spec.Faults](err); ok {
+	if faults, ok := errors.AsType[spec.Errors](err); ok {
 		for _, fault := range faults {
 			printError(c.App.ErrWriter, fault)
 		}

@@ -121,23 +121,23 @@ func firstRun(c *cli.Context, dir string) []string {
 }
 
 func printCron(c *cli.Context, paths config.Paths, dir string) error {
-	job := scaffold.Job{
+	opts := scaffold.CronOptions{
 		Paths: paths, Program: os.Args[0], Dir: dir,
 		Schedule: c.String("schedule"), Timeout: c.String("timeout"), Command: c.Args().Slice(),
 	}
-	if err := scaffold.CheckSchedule(job.Schedule); err != nil {
+	if err := scaffold.CheckSchedule(opts.Schedule); err != nil {
 		return usagef(c, "--schedule: %w", err)
 	}
-	if _, err := units.ParseDuration(job.Timeout); err != nil {
+	if _, err := units.ParseDuration(opts.Timeout); err != nil {
 		return usagef(c, "--timeout: %w", err)
 	}
 	if c.IsSet("list") {
-		job.List = editedList(c)
-		if _, err := allowlists.Load(allowlists.Source{Dir: paths.Lists(), Lists: []string{job.List}}); err != nil {
+		opts.List = editedList(c)
+		if _, err := allowlists.Load(allowlists.Source{Dir: paths.Lists(), Lists: []string{opts.List}}); err != nil {
 			return err
 		}
 	}
-	line, notes, err := scaffold.Cron(job)
+	line, notes, err := scaffold.Cron(opts)
 	if err != nil {
 		return err
 	}

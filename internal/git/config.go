@@ -1,5 +1,3 @@
-// Package git reads what a sandbox needs to know about a repository and its
-// user. It never runs git: a sandbox may have written the repository.
 package git
 
 import (
@@ -40,7 +38,7 @@ type configReader struct {
 }
 
 func (r *configReader) read(file string, depth int) ([]setting, error) {
-	if depth > maxIncludeDepth || len(r.files) > maxFolders {
+	if depth > maxIncludeDepth || len(r.files) > maxDirs {
 		return nil, errors.New(file + ": too many included files")
 	}
 	r.files = append(r.files, file)
@@ -68,14 +66,14 @@ func (r *configReader) read(file string, depth int) ([]setting, error) {
 // readFile returns "" if there is no regular file at path.
 func readFile(path string) (string, error) {
 	info, err := os.Stat(path)
-	if absent(err) || err == nil && !info.Mode().IsRegular() {
+	if isAbsent(err) || err == nil && !info.Mode().IsRegular() {
 		return "", nil
 	}
 	data, err := textfile.Read(path, maxConfigSize)
 	return string(data), err
 }
 
-func absent(err error) bool {
+func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
 }
 

@@ -75,7 +75,7 @@ func TestInspectFindsWhatRunsCode(t *testing.T) {
 	}
 }
 
-func TestAGitFolderOutsideMustPointBack(t *testing.T) {
+func TestAGitDirOutsideMustPointBack(t *testing.T) {
 	u := scene(t, `repo main; repo lib; git -C main worktree add -q ../linked
 		git -C main -c protocol.file.allow=always submodule -q add ~/lib sub
 		git clone -q --bare main bare.git; git -C bare.git worktree add -q nested

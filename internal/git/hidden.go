@@ -16,7 +16,7 @@ import (
 	"sbx/internal/text/printable"
 )
 
-// A sandbox must not commit the emptiness of a hidden file. The index has a flag
+// A sandbox must not commit a hidden file as empty. The index has a flag
 // for that, but the index is the user's too, and would keep the flag after a
 // kill. So all of this exists only inside:
 //
@@ -28,7 +28,7 @@ import (
 const hiddenFilter = `git cat-file blob :0:%f 2>/dev/null || git cat-file blob HEAD:%f 2>/dev/null ||` +
 	` { echo sbx: %f is hidden, so git cannot add it >&2; false; }`
 
-// A WorkTree is one in a sandbox. Its paths are those of the sandbox.
+// A WorkTree is a git work tree as a sandbox sees it, with the sandbox's paths.
 type WorkTree struct {
 	Dir, GitDir string
 
@@ -38,7 +38,7 @@ type WorkTree struct {
 
 	attributes, ignore []byte // for the paths that are hidden in it
 	overridden         bool
-	pathspecs          []string // those of them that hold tracked files
+	pathspecs          []string // the hidden paths that hold tracked files
 }
 
 // Files reads the files that a sandbox is about to see, and follows no symlink.
@@ -48,7 +48,7 @@ type Files interface {
 	Readlink(path string) (string, error)
 }
 
-// FindWorkTree returns the work tree that holds path, and the git folder of that.
+// FindWorkTree returns the work tree that holds path, and its git directory.
 func FindWorkTree(files Files, path string) (dir, gitDir string, found bool) {
 	for dir = filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
 		if _, err := files.ReadFile(dir + "/.git/HEAD"); err == nil {
@@ -76,7 +76,7 @@ func OpenWorkTree(files Files, dir, gitDir string) (*WorkTree, error) {
 	w.overridden = last(settings, "core.attributesfile") != "" || w.namesFilter(w.InfoDir()+"/attributes")
 	read := func(name string) ([]byte, error) { return files.ReadFile(gitDir + "/" + name) }
 	data, err := read("index")
-	if err != nil && !absent(err) {
+	if err != nil && !isAbsent(err) {
 		return nil, err
 	}
 	ix, _ := parseIndex(data, w.hash.Size()) // git commits nothing from a damaged one
@@ -153,8 +153,8 @@ func (w *WorkTree) describe(e indexEntry, name string) (Tracked, error) {
 	case modeFile:
 		return Tracked{Name: name, Mode: fs.FileMode(e.mode & 0o555), Size: int64(e.size)}, nil
 	case modeSymlink:
-		// Links have no filter. A target comes in only if git has it already. A
-		// stage's copy lacks the link, which the real tree has.
+		// Git runs no filter on a symlink, so the sandbox sees its target, but only if
+		// git has that already. A staged copy lacks the link, so try the real tree too.
 		for _, readlink := range []func(string) (string, error){w.files.Readlink, os.Readlink} {
 			target, _ := readlink(path)
 			sum := w.hash.New()
@@ -172,10 +172,10 @@ func (w *WorkTree) describe(e indexEntry, name string) (Tracked, error) {
 func (w *WorkTree) Rules() (attributes, ignore []byte) { return w.attributes, w.ignore }
 
 // Overridden reports whether the repository may give a hidden path a filter of
-// its own. Only the attributes file in InfoDir counts for more than that.
+// its own. Only the attributes file in InfoDir takes precedence over that.
 func (w *WorkTree) Overridden() bool { return w.overridden }
 
-// InfoDir returns the repository's folder "info".
+// InfoDir returns the repository's directory "info".
 func (w *WorkTree) InfoDir() string { return commonDir(w.GitDir) + "/info" }
 
 // Config returns the settings that go with the Rules, and the lines that include
@@ -188,9 +188,9 @@ func (w *WorkTree) Config(configFile, attributesFile, ignoreFile string) (settin
 }
 
 // Wrapper returns a script to be "git" in dir, which is first on PATH, or nil if
-// the trees need none. `reset --hard` and its kin replace every file whose inode
+// the trees need none. `reset --hard` and the like replace every file whose inode
 // or times are not those in the index, unless that was refreshed first. And a
-// checkout cannot add a file to a hidden folder, which then looks deleted.
+// checkout cannot add a file to a hidden directory, which then looks deleted.
 func Wrapper(dir string, trees []*WorkTree) []byte {
 	var refresh, missing string
 	for _, w := range trees {

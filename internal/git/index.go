@@ -22,7 +22,7 @@ type index struct {
 type indexEntry struct {
 	path   string
 	mode   uint32
-	size   uint32 // of the file when git last looked
+	size   uint32 // of the file when git last checked it
 	object string
 	flags  uint32 // the merge stage and the like, with the extended flags in the upper half
 }
@@ -47,7 +47,7 @@ const (
 
 // IndexSum returns a hash of what an index says is staged, or "" if r holds no
 // index. It leaves out stat data and caches, which `git status` rewrites.
-// readShared reads a file in the index's folder. Without it, a split index has
+// readShared reads a file in the index's directory. Without it, a split index has
 // another hash after a refresh.
 func IndexSum(r io.Reader, readShared func(name string) ([]byte, error)) string {
 	data, err := io.ReadAll(io.LimitReader(r, MaxIndexSize+1))

@@ -9,30 +9,30 @@ import (
 	"strings"
 )
 
-// maxFolders bounds the search through a repository that a sandbox may have
-// blown up.
-const maxFolders = 10_000
+// maxDirs bounds the search through a repository that a sandbox may have
+// filled with directories.
+const maxDirs = 10_000
 
 // A Layout lists the paths through which a repository makes git run programs.
 // The paths need not exist, and may lead through symlinks.
 type Layout struct {
-	GitDir    string // where the work tree's git folder is, or would be
-	Shared    string // a git folder outside the work tree that is proven to belong to it
+	GitDir    string // where the work tree's git directory is, or would be
+	Shared    string // a git directory outside the work tree that is proven to belong to it
 	Foreign   string // one that the work tree names, without such proof
 	Enclosing string // if it has none, the work tree that it is a part of
 
 	Repositories []Repository // its own and its submodules'
 	WorkTrees    []string     // theirs, linked ones included
-	Steering     []string     // config files, hooks, and the files that point to them
+	Steering     []string     // what decides which programs git runs: config files, hooks, and pointers to them
 }
 
-// A Repository is a git folder and its main work tree, if that is known.
+// A Repository is a git directory and its main work tree, if that is known.
 type Repository struct{ GitDir, Dir string }
 
 // Inspect returns the layout of the repository whose work tree is dir, with its
 // submodules and linked worktrees. dir must be free of symlinks. known lists
-// the repositories of an earlier look, since a sandbox can cover their tracks.
-// With an error comes what was found until then.
+// the repositories found earlier, since a sandbox can remove what points to them.
+// With an error, it also returns what it has found so far.
 func (u User) Inspect(dir string, known []Repository) (Layout, error) {
 	var in inspection
 	// Any condition may come to hold, so every include counts.
@@ -46,7 +46,7 @@ func (u User) Inspect(dir string, known []Repository) (Layout, error) {
 			err = in.repository(r.GitDir, r.Dir)
 		}
 	}
-	// Without a sound .git, git takes a folder that has a HEAD for a repository.
+	// Without a valid .git, git takes a directory that has a HEAD for a repository.
 	in.Steering = append(append(in.Steering, dir+"/HEAD"), in.reader.files...)
 	return in.Layout, err
 }
@@ -58,7 +58,7 @@ func (in *inspection) top(dir string) error {
 		return in.repository(in.GitDir, dir)
 	case err == nil:
 		return in.pointer(dir)
-	case !absent(err):
+	case !isAbsent(err):
 		return err
 	}
 	// A repository further up may take its hooks from here.
@@ -80,7 +80,7 @@ type inspection struct {
 }
 
 // pointer follows a .git that is a file or a symlink. Anyone who could write
-// the work tree could have aimed it, so the other end has to agree.
+// the work tree could have set its target, so the target must point back.
 func (in *inspection) pointer(dir string) error {
 	in.Steering = append(in.Steering, dir+"/.git")
 	gitDir := follow(dir + "/.git")
@@ -88,12 +88,12 @@ func (in *inspection) pointer(dir string) error {
 		return nil
 	}
 	common := gitDir
-	// The commondir file is not believed: the folder's place says the same.
+	// The commondir file is not trusted, and the directory's path tells the same.
 	linked := filepath.Base(filepath.Dir(gitDir)) == "worktrees"
 	if linked {
 		common = filepath.Dir(filepath.Dir(gitDir))
 	}
-	// A folder with another name, or around the work tree, holds more than git's files.
+	// A directory with another name, or around the work tree, holds more than git's files.
 	named := strings.Contains(common+"/", ".git/") || strings.Contains(common+"/", "/.bare/")
 	switch {
 	case strings.HasPrefix(common+"/", dir+"/"):
@@ -118,7 +118,7 @@ func pointsBack(gitDir string, linked bool, dir string) bool {
 	return back != "" && resolve(back, gitDir) == dir
 }
 
-// linkedWorkTree returns the work tree that a folder in "worktrees" names, or "".
+// linkedWorkTree returns the work tree that a directory in "worktrees" names, or "".
 func linkedWorkTree(gitDir string) string {
 	text, _ := readFile(gitDir + "/gitdir")
 	if dir, name := filepath.Split(strings.TrimRight(text, "\r\n")); name == ".git" {
@@ -127,22 +127,22 @@ func linkedWorkTree(gitDir string) string {
 	return ""
 }
 
-// repository adds the git folder gitDir, whose work tree is dir if it has one.
+// repository adds the git directory gitDir, whose work tree is dir if it has one.
 func (in *inspection) repository(gitDir, dir string) error {
 	if slices.ContainsFunc(in.Repositories, func(r Repository) bool { return r.GitDir == gitDir }) {
 		return nil
 	}
 	in.Repositories = append(in.Repositories, Repository{gitDir, dir})
 	in.Steering = append(in.Steering, gitDir+"/config", gitDir+"/hooks")
-	linked, err := subfolders(gitDir + "/worktrees")
+	linked, err := subdirs(gitDir + "/worktrees")
 	if err != nil {
 		return err
 	}
 	configs, workTrees := []string{gitDir + "/config", gitDir + "/config.worktree"}, []string{dir}
-	for _, folder := range linked {
-		configs = append(configs, folder+"/config.worktree")
-		in.Steering = append(in.Steering, folder+"/commondir", folder+"/gitdir")
-		workTrees = append(workTrees, linkedWorkTree(folder))
+	for _, subdir := range linked {
+		configs = append(configs, subdir+"/config.worktree")
+		in.Steering = append(in.Steering, subdir+"/commondir", subdir+"/gitdir")
+		workTrees = append(workTrees, linkedWorkTree(subdir))
 	}
 	settings := slices.Clone(in.global)
 	for _, file := range configs {
@@ -167,41 +167,41 @@ func (in *inspection) repository(gitDir, dir string) error {
 }
 
 func (in *inspection) hooks(gitDir string, workTrees []string, settings []setting) error {
-	folders := []string{gitDir + "/hooks"}
+	dirs := []string{gitDir + "/hooks"}
 	for _, s := range settings {
 		for _, dir := range append([]string{gitDir}, workTrees...) {
 			if s.key == "core.hookspath" && s.value != "" {
 				// husky's stubs in .husky/_ run the scripts one level up.
-				folders = append(folders, strings.TrimSuffix(absolute(s.value, dir, in.reader.home), "/_"))
+				dirs = append(dirs, strings.TrimSuffix(absolute(s.value, dir, in.reader.home), "/_"))
 			}
 		}
 	}
-	for _, folder := range folders {
-		in.Steering = append(in.Steering, folder)
-		entries, err := os.ReadDir(folder)
-		if err != nil && !absent(err) {
+	for _, dir := range dirs {
+		in.Steering = append(in.Steering, dir)
+		entries, err := os.ReadDir(dir)
+		if err != nil && !isAbsent(err) {
 			return err
 		}
 		for _, entry := range entries {
 			if entry.Type() == os.ModeSymlink { // the script itself is elsewhere
-				in.Steering = append(in.Steering, folder+"/"+entry.Name())
+				in.Steering = append(in.Steering, dir+"/"+entry.Name())
 			}
 		}
 	}
 	return nil
 }
 
-// modules adds the submodules' git folders below dir. Their names may hold slashes.
+// modules adds the submodules' git directories below dir. Their names may hold slashes.
 func (in *inspection) modules(dir string) error {
-	folders, err := subfolders(dir)
-	for _, folder := range folders {
-		if in.visited++; in.visited > maxFolders {
-			return fmt.Errorf("%s holds more than %d folders", dir, maxFolders)
+	dirs, err := subdirs(dir)
+	for _, subdir := range dirs {
+		if in.visited++; in.visited > maxDirs {
+			return fmt.Errorf("%s holds more than %d folders", dir, maxDirs)
 		}
-		if _, statErr := os.Lstat(folder + "/config"); statErr == nil && !isFolder(folder+"/config") {
-			err = in.repository(folder, "")
+		if _, statErr := os.Lstat(subdir + "/config"); statErr == nil && !isDir(subdir+"/config") {
+			err = in.repository(subdir, "")
 		} else {
-			err = in.modules(folder)
+			err = in.modules(subdir)
 		}
 		if err != nil {
 			break
@@ -211,7 +211,7 @@ func (in *inspection) modules(dir string) error {
 }
 
 // workTree adds the pointer of a work tree, and the submodules that keep their
-// git folders in it.
+// git directories in it.
 func (in *inspection) workTree(dir string) error {
 	if slices.Contains(in.WorkTrees, dir) {
 		return nil
@@ -225,7 +225,7 @@ func (in *inspection) workTree(dir string) error {
 		if err != nil || !strings.HasSuffix(s.key, ".path") || !filepath.IsLocal(s.value) {
 			continue
 		}
-		if sub := filepath.Join(dir, s.value); resolve(".git", sub) == sub+"/.git" && isFolder(sub+"/.git") {
+		if sub := filepath.Join(dir, s.value); resolve(".git", sub) == sub+"/.git" && isDir(sub+"/.git") {
 			err = in.repository(sub+"/.git", sub)
 		}
 	}

@@ -36,7 +36,7 @@ func (s setting) isCommand() bool {
 	return slices.Contains([]string{"clean", "smudge", "process", "driver"}, name)
 }
 
-// requireFilters returns the settings that make a filter's failure git's own.
+// requireFilters returns the settings that make git fail when a filter does.
 // By default git goes on with the unfiltered content, and a filter that works
 // outside may lack its program or its key in a sandbox.
 func requireFilters(settings []setting) (required []setting) {
@@ -74,7 +74,7 @@ var inlineCredential = sync.OnceValue(func() *regexp.Regexp {
 func HoldsCredential(command string) bool { return inlineCredential().MatchString(command) }
 
 // WithholdCredentials makes each command that spells out a credential fail.
-// isSecret knows those of the run.
+// isSecret reports whether text holds one of the run's secrets.
 func (id *Identity) WithholdCredentials(isSecret func(text string) bool) {
 	for i, s := range id.others {
 		if s.isCommand() && (isSecret(s.value) || HoldsCredential(s.value)) {

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// follow returns the real path of the folder that a symlink or a pointer file
+// follow returns the real path of the directory that a symlink or a pointer file
 // names, or "".
 func follow(path string) string {
-	if isFolder(path) {
+	if isDir(path) {
 		return resolve(path, "")
 	}
 	text, _ := readFile(path)
@@ -28,27 +28,27 @@ func resolve(path, dir string) string {
 	return resolved
 }
 
-// subfolders leaves out symlinks.
-func subfolders(dir string) ([]string, error) {
+// subdirs leaves out symlinks.
+func subdirs(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
-	if absent(err) {
+	if isAbsent(err) {
 		return nil, nil
 	}
-	var folders []string
+	var dirs []string
 	for _, entry := range entries {
 		if entry.IsDir() {
-			folders = append(folders, dir+"/"+entry.Name())
+			dirs = append(dirs, dir+"/"+entry.Name())
 		}
 	}
-	return folders, err
+	return dirs, err
 }
 
 func isRepository(dir string) bool {
 	_, err := os.Lstat(dir + "/HEAD")
-	return err == nil && isFolder(dir+"/objects") && isFolder(dir+"/refs")
+	return err == nil && isDir(dir+"/objects") && isDir(dir+"/refs")
 }
 
-func isFolder(path string) bool {
+func isDir(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
 }

@@ -12,13 +12,13 @@ import (
 
 const systemFile = "/etc/gitconfig"
 
-// A User is where git's settings outside any repository are.
+// A User locates the system's and the user's git settings.
 type User struct {
 	Home   string
 	Getenv func(string) string
 }
 
-func (u User) folder() string {
+func (u User) configDir() string {
 	return filepath.Join(cmp.Or(u.Getenv("XDG_CONFIG_HOME"), filepath.Join(u.Home, ".config")), "git")
 }
 
@@ -35,7 +35,7 @@ func (u User) settings(r *configReader) ([]setting, error) {
 	if global := u.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
 		files = append(files, global)
 	} else {
-		files = append(files, filepath.Join(u.folder(), "config"), filepath.Join(u.Home, ".gitconfig"))
+		files = append(files, filepath.Join(u.configDir(), "config"), filepath.Join(u.Home, ".gitconfig"))
 	}
 	var all []setting
 	for _, file := range files {
@@ -58,8 +58,8 @@ type Identity struct {
 	Files          []string // where all this was looked for
 	Logins         []Login
 
-	system string // a file to include
-	others []setting
+	system string    // a file to include
+	others []setting // the settings that passedKeys lets through
 }
 
 // A Login has git answer a host's demand for a password with a variable.
@@ -69,7 +69,7 @@ type Login struct {
 }
 
 // Identity returns the identity that the user has in the repository at gitDir.
-// modules are the git folders of its submodules.
+// modules are the git directories of its submodules.
 func (u User) Identity(gitDir string, modules ...string) (Identity, error) {
 	id, settings, err := u.identity(gitDir)
 	for _, dir := range append([]string{gitDir}, modules...) {
@@ -100,8 +100,8 @@ func (u User) identity(gitDir string) (Identity, []setting, error) {
 	id := Identity{
 		Name:           last(settings, "user.name"),
 		Email:          cmp.Or(last(settings, "user.email"), u.Getenv("EMAIL")),
-		IgnoreFile:     absolute(cmp.Or(last(settings, "core.excludesfile"), "ignore"), u.folder(), u.Home),
-		AttributesFile: absolute(cmp.Or(last(settings, "core.attributesfile"), "attributes"), u.folder(), u.Home),
+		IgnoreFile:     absolute(cmp.Or(last(settings, "core.excludesfile"), "ignore"), u.configDir(), u.Home),
+		AttributesFile: absolute(cmp.Or(last(settings, "core.attributesfile"), "attributes"), u.configDir(), u.Home),
 		LFSStorage:     last(settings, "lfs.storage"),
 		Files:          reader.files,
 	}
@@ -128,7 +128,7 @@ func commonDir(gitDir string) string {
 
 func (u User) readerFor(gitDir string) *configReader {
 	return &configReader{home: u.Home, applies: func(condition, dir string) bool {
-		return holds(condition, dir, u.Home, gitDir)
+		return conditionHolds(condition, dir, u.Home, gitDir)
 	}}
 }
 
@@ -149,8 +149,8 @@ func (id Identity) Config(ignoreFile, attributesFile string) []byte {
 	return formatConfig(settings)
 }
 
-// holds evaluates an includeIf condition from a file in dir.
-func holds(condition, dir, home, gitDir string) bool {
+// conditionHolds evaluates an includeIf condition from a file in dir.
+func conditionHolds(condition, dir, home, gitDir string) bool {
 	kind, pattern, _ := strings.Cut(condition, ":")
 	if kind != "hasconfig" && strings.HasSuffix(pattern, "/") {
 		pattern += "**"

@@ -13,7 +13,7 @@ import (
 // An entry is one host, as a file spells it.
 type entry struct {
 	text    string
-	at      place
+	at      position
 	expires time.Time
 }
 
@@ -44,7 +44,7 @@ func (r *reader) add(s side, entries ...entry) {
 		}
 		rule, notices, err := allowlists.ParseRule(e.text, s == deny, allowlists.Origin{})
 		if err != nil {
-			r.cannot(s, e.at, err)
+			r.unsupported(s, e.at, err)
 			continue
 		}
 		rule.Expires = e.expires
@@ -65,7 +65,7 @@ func (r *reader) add(s side, entries ...entry) {
 	}
 }
 
-func (r *reader) keep(rule allowlists.Rule, at place) {
+func (r *reader) keep(rule allowlists.Rule, at position) {
 	switch i, repeated := r.index[keyOf(rule)]; {
 	case repeated && outlives(rule, r.rules[i]):
 		r.rules[i] = rule
@@ -74,12 +74,13 @@ func (r *reader) keep(rule allowlists.Rule, at place) {
 		r.fail(at, hint.With(fmt.Errorf("there are more rules than the limit of %d", maxRules), "import them in parts"))
 	default:
 		r.index[keyOf(rule)] = len(r.rules)
-		r.rules, r.places = append(r.rules, rule), append(r.places, at)
+		r.rules, r.positions = append(r.rules, rule), append(r.positions, at)
 	}
 }
 
-// cannot deals with an entry that sbx has no rule for.
-func (r *reader) cannot(s side, at place, why error) {
+// unsupported reports an entry that sbx has no rule for: a deny as an error, and an
+// allow as a note.
+func (r *reader) unsupported(s side, at position, why error) {
 	switch advice := hint.Of(why); {
 	case s == deny:
 		r.fail(at, hint.With(fmt.Errorf("cannot import a deny: %w", why),
@@ -91,7 +92,7 @@ func (r *reader) cannot(s side, at place, why error) {
 	}
 }
 
-// addDomain knows Squid's leading dot.
+// addDomain is add, but reads Squid's leading dot as a name and those below it.
 func (r *reader) addDomain(s side, e entry) {
 	name, both := strings.CutPrefix(e.text, ".")
 	if !both {
@@ -100,10 +101,10 @@ func (r *reader) addDomain(s side, e entry) {
 	}
 	// The wildcard is the stricter test: ".com" must not leave "com" behind.
 	if _, _, err := allowlists.ParseRule("*."+name, s == deny, allowlists.Origin{}); err != nil {
-		r.cannot(s, e.at, err)
+		r.unsupported(s, e.at, err)
 		return
 	}
-	r.notef(place{file: e.at.file}, "a leading dot is read as two rules: the name, and the names below it")
+	r.notef(position{file: e.at.file}, "a leading dot is read as two rules: the name, and the names below it")
 	r.add(s, entry{text: name, at: e.at}, entry{text: "*." + name, at: e.at})
 }
 
@@ -125,7 +126,7 @@ func (r *reader) addRegexp(s side, e entry) {
 			return
 		}
 	}
-	r.cannot(s, e.at, fmt.Errorf("%.80s is a pattern that sbx cannot import", e.text))
+	r.unsupported(s, e.at, fmt.Errorf("%.80s is a pattern that sbx cannot import", e.text))
 }
 
 func isLabel(s string) bool {
@@ -134,25 +135,25 @@ func isLabel(s string) bool {
 
 // unknownKey reports a setting that has no counterpart. One that sounds like a
 // misspelled or newer list of denied hosts must not be passed over.
-func (r *reader) unknownKey(at place, key string) {
+func (r *reader) unknownKey(at position, key string) {
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(strings.ToLower(key), w) })
 	}
 	if has("deny", "denied", "block", "disallow") {
-		r.cannot(deny, at, fmt.Errorf("sbx does not know the key %.80q", key))
+		r.unsupported(deny, at, fmt.Errorf("sbx does not know the key %.80q", key))
 	} else {
 		r.notef(at, "the setting %.80q was not imported", key)
 	}
 }
 
 // dropOverruled leaves out the allow rules that could never count, and would
-// come to life if a deny rule were removed later.
+// take effect if a deny rule were removed later.
 func (r *reader) dropOverruled() {
 	denies := indexDenies(r.rules)
 	var kept []allowlists.Rule
 	for i, rule := range r.rules {
-		if d, whole := denies.against(rule); whole {
-			r.notef(r.places[i], "skipped %q: in sbx the deny rule %q beats it", rule.Pattern, d.Pattern)
+		if d, whole := denies.overlapping(rule); whole {
+			r.notef(r.positions[i], "skipped %q: in sbx the deny rule %q beats it", rule.Pattern, d.Pattern)
 		} else {
 			kept = append(kept, rule)
 		}

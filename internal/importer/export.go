@@ -71,10 +71,10 @@ func (x *exporter) notef(format string, args ...any) {
 	x.once(&x.notes, "note ", fmt.Sprintf(format, args...))
 }
 
-// spell returns "" if the form has no way to write p.
-func (x *exporter) spell(pattern allowlists.Pattern) string {
+// formatPattern returns "" if the form has no way to write p.
+func (x *exporter) formatPattern(pattern allowlists.Pattern) string {
 	switch p := split(pattern); {
-	case x.format == Plain && prose(pattern.String()):
+	case x.format == Plain && isProse(pattern.String()):
 		return pattern.String() + "."
 	case x.format == Plain:
 	case p.prefix.IsValid() && (!p.prefix.IsSingleIP() || p.prefix.Addr().Is6()):
@@ -85,12 +85,12 @@ func (x *exporter) spell(pattern allowlists.Pattern) string {
 	return pattern.String()
 }
 
-// deny reports whether the form has the rule.
+// deny writes r, and reports whether the format can express it.
 func (x *exporter) deny(r allowlists.Rule) bool {
 	if split(r.Pattern).prefix.IsValid() {
 		x.notef("broader than the list: an allowed name may resolve to the denied %s", r.Scope())
 	}
-	text := x.spell(r.Pattern)
+	text := x.formatPattern(r.Pattern)
 	if x.format == Plain || text == "" || !r.Requests.IsZero() {
 		x.notef("left out the deny rule %s, which the %s form cannot express", r.Scope(), x.format)
 		return false
@@ -102,9 +102,9 @@ func (x *exporter) deny(r allowlists.Rule) bool {
 	return true
 }
 
-func (x *exporter) allow(r allowlists.Rule, exceptions denies) {
-	text, port := x.spell(r.Pattern), split(r.Pattern).port
-	switch exception, _ := exceptions.against(r); {
+func (x *exporter) allow(r allowlists.Rule, exceptions denyIndex) {
+	text, port := x.formatPattern(r.Pattern), split(r.Pattern).port
+	switch exception, _ := exceptions.overlapping(r); {
 	case !r.Requests.IsZero():
 		x.notef("left out %s: the %s form has no methods or paths, so it would allow every request", r.Scope(), x.format)
 		return

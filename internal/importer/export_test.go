@@ -26,8 +26,8 @@ func parsed(t *testing.T, words string) (rules []allowlists.Rule) {
 
 func TestExportThenImport(t *testing.T) {
 	for _, c := range []struct {
-		format            Format
-		rules, back, said string
+		format             Format
+		rules, back, noted string
 	}{
 		{Plain, "*.a.test 2001:db8::/32 203.0.113.0/24 [2001:db8::1]:22 a.test:* b.test:22 wiki", "", ""},
 		{Claude, "!x.a.test !y.a.test:22 *.a.test 203.0.113.7 b.test:22", "", "every port"},
@@ -37,7 +37,7 @@ func TestExportThenImport(t *testing.T) {
 		{Claude, "!203.0.113.0/24 203.0.113.7 198.51.100.0/24 b.test", "b.test", "may resolve to the denied"},
 	} {
 		text, notes, err := Export(parsed(t, c.rules), c.format, now)
-		if said := strings.Join(notes, "\n"); err != nil || !strings.Contains(said, c.said) || c.said == "" && said != "" {
+		if noted := strings.Join(notes, "\n"); err != nil || !strings.Contains(noted, c.noted) || c.noted == "" && noted != "" {
 			t.Errorf("%s: notes %q, error %v", c.rules, notes, err)
 		}
 		if c.back == "" {

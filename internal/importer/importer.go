@@ -1,6 +1,9 @@
 // Package importer reads the allowlists of other tools, and writes sbx's rules
 // in their forms. Either way it says what did not carry over, and it would
 // rather allow less than more.
+//
+// Start at [Read], which hands the text to the reader of its format. [Import.Merge]
+// adds the result to a list, and [Export] goes the other way.
 package importer
 
 import (
@@ -43,7 +46,7 @@ func Formats() []Format { return []Format{Claude, SRT, Fence, Smokescreen, Squid
 // Options say how to read a file.
 type Options struct {
 	Name   string // of the file, for messages
-	Dir    string // the folder in which the files that a squid.conf names may be read; "" for none
+	Dir    string // the directory in which the files that a squid.conf names may be read; "" for none
 	Format Format // "" to detect it
 	Role   string // the service of a smokescreen file
 	Now    time.Time
@@ -59,17 +62,17 @@ type Import struct {
 
 // Read translates a file. An allow entry that sbx cannot express becomes a
 // note. Such a deny entry is an error, since the rest would allow more than the
-// file does. With an error come the notes so far, and no rules.
+// file does. With an error, it returns the notes so far and no rules.
 func Read(in io.Reader, o Options) (Import, error) {
-	r := &reader{Options: o, budget: maxSize, index: map[ruleKey]int{}, said: map[string]bool{}}
+	r := &reader{Options: o, budget: maxSize, index: map[ruleKey]int{}, noted: map[string]bool{}}
 	r.read(in)
 	r.dropOverruled()
 	if len(r.rules)+len(r.presets) == 0 {
 		r.fail(r.at(0), hint.With(fmt.Errorf("read as %s, it has no rule that sbx can import", r.Format),
 			"if that is not its format, name the right one with --format"))
 	}
-	if r.unsaid > 0 {
-		r.notes = append(r.notes, fmt.Sprintf("and %d more notes", r.unsaid))
+	if r.droppedNotes > 0 {
+		r.notes = append(r.notes, fmt.Sprintf("and %d more notes", r.droppedNotes))
 	}
 	if r.err != nil {
 		return Import{Format: r.Format, Notes: r.notes}, r.err
@@ -141,13 +144,13 @@ func detect(text string) Format {
 	return Plain
 }
 
-// A place is a line of a file, or with line 0 all of it.
-type place struct {
+// A position is a line of a file, or with line 0 all of it.
+type position struct {
 	file string
 	line int
 }
 
-func (p place) String() string {
+func (p position) String() string {
 	if p.line == 0 {
 		return p.file
 	}
@@ -159,36 +162,36 @@ type reader struct {
 	Options
 	budget int // the bytes that may still be read
 
-	rules   []allowlists.Rule
-	places  []place // of each rule
-	index   map[ruleKey]int
-	presets []string
+	rules     []allowlists.Rule
+	positions []position // of each rule
+	index     map[ruleKey]int
+	presets   []string
 
-	notes  []string
-	said   map[string]bool
-	unsaid int   // the notes past the limit
-	err    error // the first
+	notes        []string
+	noted        map[string]bool
+	droppedNotes int   // the notes past the limit
+	err          error // the first
 }
 
-func (r *reader) at(line int) place { return place{r.Name, line} }
+func (r *reader) at(line int) position { return position{r.Name, line} }
 
-func (r *reader) fail(at place, err error) {
+func (r *reader) fail(at position, err error) {
 	if r.err == nil {
 		r.err = fmt.Errorf("%s: %w", at, err)
 	}
 }
 
-func (r *reader) notef(at place, format string, args ...any) {
+func (r *reader) notef(at position, format string, args ...any) {
 	switch note := at.String() + ": " + fmt.Sprintf(format, args...); {
-	case r.said[note] || r.err != nil:
+	case r.noted[note] || r.err != nil:
 	case len(r.notes) == maxNotes:
-		r.unsaid++
+		r.droppedNotes++
 	default:
-		r.notes, r.said[note] = append(r.notes, note), true
+		r.notes, r.noted[note] = append(r.notes, note), true
 	}
 }
 
-func (r *reader) include(at place, preset string) {
+func (r *reader) include(at position, preset string) {
 	switch {
 	case !slices.Contains(allowlists.Presets(), preset):
 		r.notef(at, "skipped the category %.80q: sbx has no such preset", preset)

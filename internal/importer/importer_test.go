@@ -38,7 +38,7 @@ func spelled(rules []allowlists.Rule, presets ...string) string {
 }
 
 // expect checks the rules, where "" means an error, and what is said of them.
-func expect(t *testing.T, text string, o Options, want string, said ...string) Import {
+func expect(t *testing.T, text string, o Options, want string, noted ...string) Import {
 	t.Helper()
 	o.Name, o.Now = "file", now
 	im, err := Read(strings.NewReader(text), o)
@@ -46,7 +46,7 @@ func expect(t *testing.T, text string, o Options, want string, said ...string) I
 	if got := spelled(im.Rules, im.Presets...); got != want || (err != nil) != (want == "") {
 		t.Errorf("%.300s\n got %.300q\nwant %q\n%s", text, got, want, output)
 	}
-	for _, s := range said {
+	for _, s := range noted {
 		if !strings.Contains(output, s) {
 			t.Errorf("%.300s\nno %q in\n%s", text, s, output)
 		}
@@ -59,7 +59,7 @@ func TestSamples(t *testing.T) {
 		file, role string
 		format     Format
 		want       string
-		said       []string
+		noted      []string
 	}{
 		{"claude-settings.json", "", Claude,
 			"!paste.example !stats.pkg.example *.pkg.example *.search.example<2099-01-07 @vcs docs.example git.example:22 pkg.example",
@@ -85,7 +85,7 @@ func TestSamples(t *testing.T) {
 			wide = append(wide, byte(code), byte(code>>8))
 		}
 		for _, saved := range []string{string(raw), text, "\uFEFF" + text, string(wide), strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r")} {
-			if im := expect(t, saved, Options{Role: c.role}, c.want, c.said...); im.Format != c.format {
+			if im := expect(t, saved, Options{Role: c.role}, c.want, c.noted...); im.Format != c.format {
 				t.Errorf("%s is read as %s", c.file, im.Format)
 			}
 		}
@@ -120,7 +120,7 @@ func TestADenyThatCannotBeImportedStopsTheImport(t *testing.T) {
 
 func TestReadings(t *testing.T) {
 	const sites = "acl sites dstdomain -n a.test \\\n  b.test # ours\nacl lan src 10.0.0.0/8\n"
-	for _, c := range []struct{ text, want, said string }{
+	for _, c := range []struct{ text, want, noted string }{
 		{"Allowed hosts\n- a.test\n1. \"B.test.\";\nnever c.test\n", "a.test b.test", `skipped "never c.test"`},
 		{"# Blockchain APIs\nblock.test:443\n# blocked by the firewall until May\na.test\n", "a.test block.test:443", ""},
 		{"a.test\nhttps://b.test/only/this\n", "a.test", "has a path"},
@@ -147,11 +147,11 @@ func TestReadings(t *testing.T) {
 		{sites + "acl lunch time 12:00-13:00\nhttp_access allow sites lunch", "", "cannot depend on lunch"},
 		{sites + "acl spare dstdomain c.test\nhttp_access allow sites", "a.test b.test", `skipped the acl "spare"`},
 	} {
-		expect(t, c.text, Options{}, c.want, c.said)
+		expect(t, c.text, Options{}, c.want, c.noted)
 	}
 }
 
-func TestSquidReadsOnlyItsOwnFolder(t *testing.T) {
+func TestSquidReadsOnlyItsOwnDirectory(t *testing.T) {
 	outside := t.TempDir()
 	dir := filepath.Join(outside, "squid")
 	for name, text := range map[string]string{

@@ -9,7 +9,7 @@ import (
 
 // limits finds the allow rules of a list that name methods or paths, and that
 // a rule for every request would therefore widen.
-type limits struct{ index denies }
+type limits struct{ index denyIndex }
 
 func limitsOf(e *allowlists.Editor) limits {
 	rules := e.Rules()
@@ -18,30 +18,31 @@ func limitsOf(e *allowlists.Editor) limits {
 			rules = append(rules, presetRules(name)...)
 		}
 	}
-	// To find overlaps they pose as deny rules, which must state the web ports.
-	var posing []allowlists.Rule
+	// The index finds overlaps with deny rules, so turn them into those. A deny rule
+	// without a port covers every port, so the web ports must be stated.
+	var asDenies []allowlists.Rule
 	for _, r := range rules {
 		if r.Deny || r.Requests.IsZero() {
 			continue
 		}
 		r.Deny = true
 		if split(r.Pattern).port != "" {
-			posing = append(posing, r)
+			asDenies = append(asDenies, r)
 			continue
 		}
 		for _, text := range []string{"web:80", "web:443"} {
 			web, _ := allowlists.ParsePattern(text) // only its port matters
 			r.Pattern = r.Pattern.WithPortsOf(web)
-			posing = append(posing, r)
+			asDenies = append(asDenies, r)
 		}
 	}
-	return limits{indexDenies(posing)}
+	return limits{indexDenies(asDenies)}
 }
 
 // liftedBy returns a rule whose limits one of rules would lift, or nil.
 func (l limits) liftedBy(rules ...allowlists.Rule) *allowlists.Rule {
 	for _, r := range rules {
-		if limit, _ := l.index.against(r); limit != nil && r.Requests.IsZero() {
+		if limit, _ := l.index.overlapping(r); limit != nil && r.Requests.IsZero() {
 			return limit
 		}
 	}

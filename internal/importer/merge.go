@@ -11,14 +11,14 @@ import (
 
 // An Outcome is what merging an Import did to a list.
 type Outcome struct {
-	Rules   []allowlists.Rule // that were added, or for a deny prolonged
+	Rules   []allowlists.Rule // that were added, and denies whose expiry was extended
 	Presets []string          // that were added
 	Present int               // the rules and presets that the list had already
 	Notes   []string
 }
 
 // Merge adds to a list what it lacks. An allow entry that is there stays as it
-// is, even if it has expired, and a deny entry is never cut short. Nothing is
+// is, even if it has expired, and a deny entry is never made to expire sooner. Nothing is
 // added that would lift the limits of an entry with methods or paths.
 func (im Import) Merge(e *allowlists.Editor, now time.Time) (Outcome, error) {
 	var out Outcome
@@ -49,7 +49,7 @@ func (im Import) Merge(e *allowlists.Editor, now time.Time) (Outcome, error) {
 	}
 	denied := indexDenies(forEveryRequest(live(e.Rules(), now)))
 	for _, r := range im.Rules {
-		if d, whole := denied.against(r); whole {
+		if d, whole := denied.overlapping(r); whole {
 			out.Notes = append(out.Notes, fmt.Sprintf("%s stays denied: %s", r.Pattern, advice.Overruling(d)))
 		}
 		old, present := had[keyOf(r)]

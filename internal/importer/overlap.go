@@ -55,8 +55,8 @@ func (p parts) wider() iter.Seq[string] {
 	}
 }
 
-// denies finds the deny rules that take something from an allow rule.
-type denies struct {
+// A denyIndex finds the deny rules that overlap an allow rule.
+type denyIndex struct {
 	over  map[hostPort]*allowlists.Rule // by their own host
 	under map[hostPort]*allowlists.Rule // by each host that covers theirs
 }
@@ -66,11 +66,11 @@ type hostPort struct{ host, port string }
 
 const (
 	everyPort = "*"
-	somePort  = "?" // files a rule for one port a second time
+	somePort  = "?" // a second key for every rule that states one port
 )
 
-func indexDenies(rules []allowlists.Rule) denies {
-	d := denies{map[hostPort]*allowlists.Rule{}, map[hostPort]*allowlists.Rule{}}
+func indexDenies(rules []allowlists.Rule) denyIndex {
+	d := denyIndex{map[hostPort]*allowlists.Rule{}, map[hostPort]*allowlists.Rule{}}
 	for i := range rules {
 		if !rules[i].Deny {
 			continue
@@ -91,9 +91,9 @@ func indexDenies(rules []allowlists.Rule) denies {
 	return d
 }
 
-// against returns a deny rule that overlaps the allow rule r, or nil, and
-// whether it leaves nothing of r.
-func (d denies) against(r allowlists.Rule) (found *allowlists.Rule, whole bool) {
+// overlapping returns a deny rule that overlaps the allow rule r, or nil, and
+// whether it covers all of r.
+func (d denyIndex) overlapping(r allowlists.Rule) (found *allowlists.Rule, whole bool) {
 	if r.Deny {
 		return nil, false
 	}

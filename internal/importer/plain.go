@@ -27,14 +27,14 @@ func (r *reader) readPlain(text string) {
 	}
 }
 
-func (r *reader) readPlainLine(at place, line string) {
+func (r *reader) readPlainLine(at position, line string) {
 	words := strings.FieldsFunc(line, func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(`,;"'“”‘’`+"`", c) })
 	hostsFile := len(words) > 1 && (words[0] == "0.0.0.0" || words[0] == "127.0.0.1" && !strings.Contains(line, ","))
 	switch {
-	case hostsFile || slices.ContainsFunc(words, denying):
+	case hostsFile || slices.ContainsFunc(words, isDenyWord):
 		r.seemsToDeny(at, line)
 		return
-	case slices.ContainsFunc(words, prose):
+	case slices.ContainsFunc(words, isProse):
 		// The other words may say anything about the hosts beside them.
 		r.notef(at, "skipped %.80q, which is not a list of hosts; a name of one label needs a final dot", line)
 		return
@@ -48,8 +48,8 @@ func (r *reader) readPlainLine(at place, line string) {
 	}
 }
 
-func (r *reader) seemsToDeny(at place, line string) {
-	r.cannot(deny, at, fmt.Errorf("%.80q seems to deny, but a plain list only allows", line))
+func (r *reader) seemsToDeny(at position, line string) {
+	r.unsupported(deny, at, fmt.Errorf("%.80q seems to deny, but a plain list only allows", line))
 }
 
 // denyHeading matches a key such as "deniedDomains:", and a comment that is only
@@ -59,8 +59,8 @@ var denyHeading = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)^\s*(["']?[\w-]*` + words + `[\w -]*["']?\s*[:=]|(#+|//|;)\s*` + words + `(e?d|den|list)?( \w+)?:?\s*$)`)
 })
 
-// denying knows the marks and words with which lists take a host back.
-func denying(word string) bool {
+// isDenyWord reports whether word is a mark or keyword with which lists deny a host.
+func isDenyWord(word string) bool {
 	if len(word) > 1 && strings.ContainsAny(word[:1], "!-") && strings.Contains(word, ".") || strings.HasPrefix(word, "||") || word == "!" {
 		return true
 	}
@@ -71,6 +71,7 @@ func denying(word string) bool {
 	return false
 }
 
-func prose(word string) bool {
+// isProse reports whether word is ordinary text rather than a host.
+func isProse(word string) bool {
 	return word != "localhost" && word != "*" && !strings.ContainsAny(strings.TrimSuffix(word, ":"), ".:")
 }

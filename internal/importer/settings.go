@@ -30,7 +30,7 @@ type settings struct {
 type member struct {
 	key   string
 	value hujson.Value
-	at    place
+	at    position
 }
 
 func (r *reader) readSettings(text string) {
@@ -51,13 +51,13 @@ func (r *reader) readSettings(text string) {
 		}
 	}
 	top := s.members(member{"the file", root, r.at(0)})
-	r.Format = cmp.Or(r.Format, whoseSettings(top, r.Name))
+	r.Format = cmp.Or(r.Format, detectSettings(top, r.Name))
 	for _, m := range top {
 		s.readTop(m)
 	}
 }
 
-func whoseSettings(top []member, name string) Format {
+func detectSettings(top []member, name string) Format {
 	has := func(keys ...string) bool {
 		return slices.ContainsFunc(top, func(m member) bool { return slices.Contains(keys, m.key) })
 	}
@@ -119,7 +119,7 @@ func (s settings) readNetwork(m member) {
 		for _, grant := range s.members(m) {
 			text, _ := stringOf(grant.value)
 			if until, err := units.ParseTime(text, s.Now); err != nil || until.Year() <= 1 {
-				s.cannot(allow, grant.at, fmt.Errorf("%.80q has no deadline such as 2027-01-07T18:00:00Z", grant.key))
+				s.unsupported(allow, grant.at, fmt.Errorf("%.80q has no deadline such as 2027-01-07T18:00:00Z", grant.key))
 			} else {
 				s.add(allow, entry{grant.key, grant.at, until})
 			}
@@ -161,7 +161,7 @@ func (s settings) readPermissions(permissions member) {
 			case whole && m.key != "allow":
 				fetches["all"] = append(fetches["all"], e)
 			default:
-				s.cannot(m.key == "deny", e.at, fmt.Errorf("%.80q names no domain", e.text))
+				s.unsupported(m.key == "deny", e.at, fmt.Errorf("%.80q names no domain", e.text))
 			}
 		}
 	}
@@ -176,20 +176,20 @@ func (s settings) readPermissions(permissions member) {
 }
 
 func (s settings) allowFetches(allowed, asked []entry) {
-	var held []allowlists.Rule
+	var askRules []allowlists.Rule
 	for _, e := range asked {
 		rule, _, err := allowlists.ParseRule(e.text, true, allowlists.Origin{})
 		if err != nil {
 			s.notef(e.at, "Claude Code asks about %.80q, which sbx cannot read, so the hosts allowed for WebFetch were skipped", e.text)
 			return
 		}
-		held = append(held, rule)
+		askRules = append(askRules, rule)
 		s.notef(e.at, "skipped %q, about which Claude Code asks; `sbx run --mode ask` asks about every unlisted host", rule.Pattern)
 	}
-	index := indexDenies(held)
+	index := indexDenies(askRules)
 	for _, e := range allowed {
 		if rule, _, err := allowlists.ParseRule(e.text, false, allowlists.Origin{}); err == nil {
-			if ask, _ := index.against(rule); ask != nil {
+			if ask, _ := index.overlapping(rule); ask != nil {
 				s.notef(e.at, "skipped %q, because Claude Code asks about %q", rule.Pattern, ask.Pattern)
 				continue
 			}
@@ -199,7 +199,7 @@ func (s settings) allowFetches(allowed, asked []entry) {
 	}
 }
 
-func (s settings) placeOf(v hujson.Value) place {
+func (s settings) positionOf(v hujson.Value) position {
 	line, _ := slices.BinarySearch(s.newlines, v.StartOffset)
 	return s.at(line + 1)
 }
@@ -220,9 +220,9 @@ func (s settings) members(of member) (members []member) {
 			continue
 		}
 		if seen[key] {
-			s.fail(s.placeOf(m.Name), hint.With(fmt.Errorf("the key %.80q is repeated", key), "merge the two"))
+			s.fail(s.positionOf(m.Name), hint.With(fmt.Errorf("the key %.80q is repeated", key), "merge the two"))
 		}
-		seen[key], members = true, append(members, member{key, m.Value, s.placeOf(m.Name)})
+		seen[key], members = true, append(members, member{key, m.Value, s.positionOf(m.Name)})
 	}
 	return members
 }
@@ -235,9 +235,9 @@ func (s settings) entries(of side, m member) (entries []entry) {
 	}
 	for _, v := range values {
 		if text, ok := stringOf(v); ok {
-			entries = append(entries, entry{text: text, at: s.placeOf(v)})
+			entries = append(entries, entry{text: text, at: s.positionOf(v)})
 		} else if v.Value.Kind() != 'n' {
-			s.cannot(of, s.placeOf(v), fmt.Errorf("an entry of %s is not text in quotes", m.key))
+			s.unsupported(of, s.positionOf(v), fmt.Errorf("an entry of %s is not text in quotes", m.key))
 		}
 	}
 	return entries

@@ -68,7 +68,7 @@ func (r *reader) readSmokescreen(text string) {
 	denied := indexDenies(r.rules)
 	for _, h := range role.Allowed {
 		if rule, _, err := allowlists.ParseRule(h.text, false, allowlists.Origin{}); err == nil {
-			if d, _ := denied.against(rule); d != nil {
+			if d, _ := denied.overlapping(rule); d != nil {
 				r.notef(r.at(h.line), "%q was allowed there, where a role's allow beats the global deny of %q; in sbx the deny wins", rule.Pattern, d.Pattern)
 			}
 		}

@@ -28,7 +28,7 @@ type match struct {
 
 func (m match) conditional() bool { return len(m.ports)+len(m.clients)+len(m.limits) > 0 }
 
-func (c *squidConf) sort(line accessLine) (m match) {
+func (c *squidConf) classify(line accessLine) (m match) {
 	for _, term := range line.terms {
 		name, negated := strings.CutPrefix(strings.ToLower(term), "!")
 		a := c.acls[name]
@@ -39,7 +39,7 @@ func (c *squidConf) sort(line accessLine) (m match) {
 		case a == nil && slices.Contains([]string{"all", "manager", "to_localhost", "to_linklocal"}, name):
 			m.limits = append(m.limits, term)
 		case a == nil:
-			c.cannot(line.side, line.at, fmt.Errorf("the acl %.80q is not defined in this file", name))
+			c.unsupported(line.side, line.at, fmt.Errorf("the acl %.80q is not defined in this file", name))
 			m.limits = append(m.limits, term)
 		case a.aboutHosts() && negated:
 			a.used, m.otherHosts = true, append(m.otherHosts, a)
@@ -59,10 +59,10 @@ func (c *squidConf) sort(line accessLine) (m match) {
 // translate follows the http_access lines. In Squid the first line whose terms
 // all match decides.
 func (c *squidConf) translate() {
-	var within []*acl // the hosts outside each of these are denied by now
+	var within []*acl // earlier lines deny every host outside each of these
 	done := map[string]bool{}
 	for i, line := range c.access {
-		m := c.sort(line)
+		m := c.classify(line)
 		key := fmt.Sprint(line.side, line.terms, len(within))
 		switch {
 		case c.err != nil || done[key]:
@@ -115,7 +115,7 @@ func (c *squidConf) denyLine(line accessLine, m match) {
 	if m.conditional() || len(m.hosts)+len(m.otherHosts) > 1 {
 		c.notef(line.at, "this deny had conditions; in sbx it always holds")
 	}
-	// A request had to match all of them, so any one denies enough.
+	// Squid denied only what matched all the acls, so denying any one covers that.
 	c.addACL(deny, m.hosts[max(0, slices.IndexFunc(m.hosts, (*acl).translatable))], "")
 }
 
@@ -186,17 +186,17 @@ func (c *squidConf) addACL(s side, a *acl, portSuffix string) {
 	case c.err != nil:
 		return
 	case !a.translatable(), regexps && portSuffix != "":
-		c.cannot(s, a.at, fmt.Errorf("the acl %.80q is of the type %.80s, which sbx has no rule for", a.name, a.kind))
+		c.unsupported(s, a.at, fmt.Errorf("the acl %.80q is of the type %.80s, which sbx has no rule for", a.name, a.kind))
 		return
 	case a.unread != nil:
-		c.cannot(s, a.at, a.unread)
+		c.unsupported(s, a.at, a.unread)
 	}
 	for _, e := range a.values {
 		switch {
 		case regexps:
 			c.addRegexp(s, e)
 		case s == allow && strings.HasPrefix(e.text, "*"):
-			c.cannot(s, e.at, fmt.Errorf("%.80q matched nothing in Squid, which has no star", e.text))
+			c.unsupported(s, e.at, fmt.Errorf("%.80q matched nothing in Squid, which has no star", e.text))
 		case portSuffix != "" && strings.Contains(e.text, ":"):
 			c.add(s, entry{text: "[" + e.text + "]" + portSuffix, at: e.at})
 		default:

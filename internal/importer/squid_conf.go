@@ -29,7 +29,7 @@ type squidConf struct {
 // An acl is one of Squid's named access control lists.
 type acl struct {
 	name, kind string
-	at         place
+	at         position
 	values     []entry
 	unread     error // why a file of its values is missing
 	used       bool
@@ -39,7 +39,7 @@ type acl struct {
 type accessLine struct {
 	side  side
 	terms []string // names of acls, with "!" before those that must not match
-	at    place
+	at    position
 }
 
 func isSquidConf(text string) bool {
@@ -63,7 +63,7 @@ func (r *reader) readSquid(text string) {
 
 // squidLines calls visit with the words of each line, without its comment and
 // with its continuations.
-func squidLines(file, text string, visit func(place, []string)) {
+func squidLines(file, text string, visit func(position, []string)) {
 	word := regexp.MustCompile(`"[^"]*"|\S+`)
 	var words []string
 	first := 1
@@ -80,14 +80,14 @@ func squidLines(file, text string, visit func(place, []string)) {
 			continue
 		}
 		if len(words) > 0 {
-			visit(place{file, first}, words)
+			visit(position{file, first}, words)
 		}
 		words, first = nil, i+2
 	}
 }
 
 func (c *squidConf) parse(file, text string) {
-	squidLines(file, text, func(at place, words []string) {
+	squidLines(file, text, func(at position, words []string) {
 		switch directive := words[0]; {
 		case c.err != nil:
 		case directive == "acl" && len(words) >= 3:
@@ -108,7 +108,7 @@ func (c *squidConf) parse(file, text string) {
 	})
 }
 
-func (c *squidConf) define(at place, name, kind string, values []string) {
+func (c *squidConf) define(at position, name, kind string, values []string) {
 	a := c.acls[strings.ToLower(name)]
 	if a == nil {
 		a = &acl{name: name, kind: kind, at: at}
@@ -127,7 +127,7 @@ func (c *squidConf) define(at place, name, kind string, values []string) {
 			if err != nil {
 				a.unread = err
 			}
-			squidLines(filepath.Base(path), text, func(at place, words []string) {
+			squidLines(filepath.Base(path), text, func(at position, words []string) {
 				for _, word := range words {
 					a.values = append(a.values, entry{text: word, at: at})
 				}
@@ -137,7 +137,7 @@ func (c *squidConf) define(at place, name, kind string, values []string) {
 }
 
 // includeFiles stops the import if it cannot read one, as it may hold a deny.
-func (c *squidConf) includeFiles(at place, pattern string) {
+func (c *squidConf) includeFiles(at position, pattern string) {
 	name, err := c.local(pattern)
 	names := []string{name}
 	if err == nil && strings.ContainsAny(name, "*?[") {
@@ -156,7 +156,7 @@ func (c *squidConf) includeFiles(at place, pattern string) {
 	}
 }
 
-// local returns path relative to the imported file's folder. No other is read,
+// local returns path relative to the imported file's directory. No other is read,
 // so that a file from elsewhere cannot draw on the user's own.
 func (c *squidConf) local(path string) (string, error) {
 	name := strings.TrimPrefix(filepath.Clean(path), c.Dir+"/")
@@ -189,7 +189,7 @@ func (c *squidConf) open(path string) (string, error) {
 	}
 	text, err := c.decode(f)
 	if err != nil {
-		c.fail(place{file: name}, err)
+		c.fail(position{file: name}, err)
 	}
 	return text, err
 }

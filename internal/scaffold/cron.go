@@ -30,8 +30,8 @@ const envTemplate = `# Variables for the runs that cron starts, as NAME=VALUE. C
 # GEMINI_API_KEY=
 `
 
-// A Job is a run that cron is to start.
-type Job struct {
+// CronOptions describe a run that cron is to start.
+type CronOptions struct {
 	Paths    config.Paths
 	Program  string // how this sbx was called: os.Args[0]
 	Dir      string // the project
@@ -41,10 +41,10 @@ type Job struct {
 	Command  []string // nil for an example
 }
 
-// Cron returns the job's crontab line, and what the user should know about it.
-// It makes what the line needs: the file of variables and the lock's folder.
-func Cron(job Job) (line string, notes []string, err error) {
-	c := &cron{Job: job}
+// Cron returns the crontab line, and what the user should know about it.
+// It makes what the line needs: the file of variables and the lock's directory.
+func Cron(opts CronOptions) (line string, notes []string, err error) {
+	c := &cron{CronOptions: opts}
 	if err := c.findProject(); err != nil {
 		return "", nil, err
 	}
@@ -63,12 +63,12 @@ func Cron(job Job) (line string, notes []string, err error) {
 	if err := c.makeFiles(); err != nil {
 		return "", nil, err
 	}
-	return strings.Join(strings.Fields(job.Schedule), " ") + " " + command, c.notes, nil
+	return strings.Join(strings.Fields(opts.Schedule), " ") + " " + command, c.notes, nil
 }
 
 type cron struct {
-	Job
-	path      []string // the folders of PATH
+	CronOptions
+	path      []string // the directories of PATH
 	essential []string // those that the command cannot start without
 	notes     []string
 }
@@ -79,7 +79,7 @@ func (c *cron) notef(format string, args ...any) {
 
 func (c *cron) envFile() string { return filepath.Join(c.Paths.Config, "cron.env") }
 
-// lockFile is one for each project, since two agents in one would collide.
+// lockFile is per project, since two agents in one project would collide.
 func (c *cron) lockFile() string {
 	sum := sha256.Sum256([]byte(resolved(c.Dir)))
 	return filepath.Join(c.Paths.State, fmt.Sprintf("cron-%x.lock", sum[:6]))
@@ -114,7 +114,7 @@ func resolved(path string) string {
 	return path
 }
 
-// findPath keeps the user's PATH, where the agent finds its tools. A folder in
+// findPath keeps the user's PATH, where the agent finds its tools. A directory in
 // the project is left out: a sandbox could plant a program there for the host.
 func (c *cron) findPath() {
 	c.essential = []string{"/usr/bin", "/bin"}
@@ -216,7 +216,7 @@ func (c *cron) words() (words []string, err error) {
 	return words, nil
 }
 
-// fit puts PATH before words, less its last folders if cron would refuse so
+// fit puts PATH before words, less its last directories if cron would refuse so
 // long a line.
 func (c *cron) fit(words []string) (string, error) {
 	var dropped []string

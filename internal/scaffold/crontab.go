@@ -9,7 +9,9 @@ import (
 	"sbx/internal/hint"
 )
 
-// CheckSchedule accepts the schedules that every common cron takes.
+// CheckSchedule accepts the schedules that every common cron takes. robfig/cron
+// reads another dialect: it refuses weekday 7 and @reboot, and accepts
+// forms such as "?" and @every, which a crontab does not.
 func CheckSchedule(spec string) error {
 	words := strings.Fields(strings.ToLower(spec))
 	if slices.Contains([]string{"@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually", "@reboot"}, strings.TrimSpace(spec)) {

@@ -31,8 +31,8 @@ deny = [
 ]
 `
 
-// Write gives an empty list a commented start, and any other the presets that
-// it lacks. inForce holds the list's rules with all that it includes. Write
+// Write fills an empty list with a commented template, and adds to any other the
+// presets that it lacks. inForce holds the list's rules with all that it includes. Write
 // returns the presets that it added.
 func Write(e *allowlists.Editor, needs []Need, inForce *allowlists.Set) (added []string, err error) {
 	if strings.TrimSpace(e.Text()) == "" {

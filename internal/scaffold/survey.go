@@ -1,5 +1,6 @@
-// Package scaffold gets a user going: a first allowlist for a project, and a
-// crontab line that runs an agent in it.
+// Package scaffold makes what `sbx init` sets up. [Survey] finds the presets that
+// a project needs, [Write] puts them in a list, and [Cron] builds a crontab line
+// that runs an agent in the project.
 package scaffold
 
 import (
@@ -17,13 +18,13 @@ import (
 // A sandbox may have filled the project, so the search is bounded.
 const (
 	maxDepth         = 2
-	maxFolders       = 2000
-	maxFolderEntries = 5000
+	maxDirs          = 2000
+	maxDirEntries    = 5000
 	maxGitConfigSize = 1 << 20
 )
 
-// A Need is a preset that a project calls for. Its files choose among the
-// presets named here, and never name a host.
+// A Need is a preset that a project needs. A sandbox may have written the project,
+// so its files can only choose among the presets named here, and never add a host.
 type Need struct {
 	Preset   string // without "@"
 	Evidence string // a path in the project, as found there
@@ -49,13 +50,13 @@ func Survey(dir string) ([]Need, error) {
 
 // manifests goes level by level, so that the shallowest evidence comes first.
 func manifests(root *os.Root) (needs []Need) {
-	folders := []string{"."}
-	for i := 0; i < len(folders); i++ {
-		for _, e := range entries(root, folders[i]) {
-			name := path.Join(folders[i], e.Name())
+	dirs := []string{"."}
+	for i := 0; i < len(dirs); i++ {
+		for _, e := range entries(root, dirs[i]) {
+			name := path.Join(dirs[i], e.Name())
 			if e.IsDir() {
-				if strings.Count(name, "/") < maxDepth && len(folders) < maxFolders && !foreign(e.Name()) {
-					folders = append(folders, name)
+				if strings.Count(name, "/") < maxDepth && len(dirs) < maxDirs && !isVendored(e.Name()) {
+					dirs = append(dirs, name)
 				}
 			} else if preset := presetFor(e.Name()); preset != "" {
 				if info, err := root.Stat(name); err == nil && info.Mode().IsRegular() {
@@ -67,20 +68,20 @@ func manifests(root *os.Root) (needs []Need) {
 	return needs
 }
 
-// entries returns what it can read of a folder, sorted.
-func entries(root *os.Root, folder string) []os.DirEntry {
-	f, err := root.OpenFile(folder, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+// entries returns what it can read of a directory, sorted.
+func entries(root *os.Root, dir string) []os.DirEntry {
+	f, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil
 	}
 	defer f.Close()
-	found, _ := f.ReadDir(maxFolderEntries)
+	found, _ := f.ReadDir(maxDirEntries)
 	slices.SortFunc(found, func(a, b os.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	return found
 }
 
-// foreign reports whether a folder holds other people's manifests, or copies.
-func foreign(name string) bool {
+// isVendored reports whether a directory holds other people's manifests, or copies.
+func isVendored(name string) bool {
 	return strings.HasPrefix(name, ".") || slices.Contains([]string{
 		"node_modules", "vendor", "third_party", "venv", "site-packages", "target", "dist", "testdata", "fixtures",
 	}, name)

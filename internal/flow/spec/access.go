@@ -23,9 +23,9 @@ func (f *Flow) Access() []Access {
 	return all
 }
 
-// places returns the stage's workspaces. A plan may send a builder's commands
+// workspaces returns the stage's workspaces. A plan may send a builder's commands
 // to the lab.
-func (s Stage) places() []string {
+func (s Stage) workspaces() []string {
 	switch {
 	case s.Workspace == None:
 		return []string{}
@@ -37,7 +37,7 @@ func (s Stage) places() []string {
 }
 
 func (s Stage) reads() []string {
-	reads := s.places()
+	reads := s.workspaces()
 	if s.Role == Validator {
 		reads = append(reads, "diff", "log")
 	}
@@ -51,7 +51,7 @@ func (s Stage) writes() []string {
 	if !s.Writes {
 		return []string{}
 	}
-	writes := s.places()
+	writes := s.workspaces()
 	if s.Workspace == DataRoom {
 		writes[0] += "/outputs"
 	}

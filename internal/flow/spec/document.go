@@ -11,27 +11,27 @@ import (
 	"sbx/internal/tomlfile"
 )
 
-// A place is a line of a flow file.
-type place struct {
+// A position is a line of a flow file.
+type position struct {
 	file string
 	line int
 }
 
 // A field is the value of a key, as the TOML library gives it.
 type field struct {
-	place
+	position
 	key   string
 	value any
 }
 
 // A table is the top of a file, or one [[stage]].
 type table struct {
-	place
+	position
 	fields map[string]field
 }
 
 // at returns where key stands, or else where the table starts.
-func (t table) at(key string) place { return cmp.Or(t.fields[key].place, t.place) }
+func (t table) at(key string) position { return cmp.Or(t.fields[key].position, t.position) }
 
 func (t table) has(key string) bool {
 	_, ok := t.fields[key]
@@ -79,9 +79,9 @@ func parse(file, text string) (*document, error) {
 }
 
 func newTable(file string, it tomlfile.Item) table {
-	t := table{place{file, it.Line}, map[string]field{}}
+	t := table{position{file, it.Line}, map[string]field{}}
 	for _, child := range it.Children {
-		t.fields[child.Key] = field{place{file, child.Line}, child.Key, child.Value}
+		t.fields[child.Key] = field{position{file, child.Line}, child.Key, child.Value}
 	}
 	return t
 }

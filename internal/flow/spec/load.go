@@ -28,19 +28,19 @@ const (
 //go:embed builtin/*.toml
 var builtin embed.FS
 
-// Faults holds all that is wrong in a flow's files. Each error starts with its
+// Errors holds every error in a flow's files. Each error starts with its
 // file and line, and has a hint.
-type Faults []error
+type Errors []error
 
-func (f Faults) Error() string   { return errors.Join(f...).Error() }
-func (f Faults) Unwrap() []error { return f }
+func (f Errors) Error() string   { return errors.Join(f...).Error() }
+func (f Errors) Unwrap() []error { return f }
 
 // Names returns the names of the built-in flows and of the user's, sorted.
 func Names(paths config.Paths) []string {
 	var names []string
-	ours, _ := builtin.ReadDir("builtin")
-	theirs, _ := os.ReadDir(folder(paths)) // most users have none
-	for _, e := range append(ours, theirs...) {
+	builtIn, _ := builtin.ReadDir("builtin")
+	users, _ := os.ReadDir(flowsDir(paths)) // most users have none
+	for _, e := range append(builtIn, users...) {
 		if name, ok := strings.CutSuffix(e.Name(), ".toml"); ok && !strings.HasPrefix(name, ".") {
 			names = append(names, name)
 		}
@@ -49,12 +49,12 @@ func Names(paths config.Paths) []string {
 	return slices.Compact(names)
 }
 
-func folder(paths config.Paths) string { return filepath.Join(paths.Config, "flows") }
+func flowsDir(paths config.Paths) string { return filepath.Join(paths.Config, "flows") }
 
-// Load reads a flow: a built-in one, flows/NAME.toml in the config folder or,
+// Load reads a flow: a built-in one, flows/NAME.toml in the config directory or,
 // if the argument has a slash or ends in .toml, that file. It also returns the
 // file's absolute path, which is "" for a built-in flow. What is wrong inside
-// the files comes as [Faults].
+// the files comes as [Errors].
 func Load(paths config.Paths, nameOrFile string) (f *Flow, file string, err error) {
 	l := &loader{paths: paths}
 	d, err := l.open(nameOrFile, ".")
@@ -67,8 +67,8 @@ func Load(paths config.Paths, nameOrFile string) (f *Flow, file string, err erro
 	if l.extend(d, 1) {
 		f = l.flow(d)
 	}
-	if len(l.faults) > 0 {
-		return nil, "", l.failure()
+	if len(l.errs) > 0 {
+		return nil, "", l.sortedErrors()
 	}
 	f.Name, f.Files = stem(filepath.Base(nameOrFile)), l.files
 	return f, file, nil
@@ -82,63 +82,63 @@ func stem(name string) string {
 	return name
 }
 
-// A loader collects the faults of one flow, so that all are told at once.
+// A loader collects the errors of one flow, so that all are reported at once.
 type loader struct {
-	paths  config.Paths
-	files  []string
-	faults []placed
+	paths config.Paths
+	files []string
+	errs  []positionedError
 }
 
-type placed struct {
-	place
+type positionedError struct {
+	position
 	err error
 }
 
-func (l *loader) report(at place, err error) {
+func (l *loader) report(at position, err error) {
 	if many, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range many.Unwrap() {
 			l.report(at, err)
 		}
 	} else if err != nil {
-		l.faults = append(l.faults, placed{at, err})
+		l.errs = append(l.errs, positionedError{at, err})
 	}
 }
 
-func (l *loader) failure() Faults {
-	slices.SortStableFunc(l.faults, func(a, b placed) int {
+func (l *loader) sortedErrors() Errors {
+	slices.SortStableFunc(l.errs, func(a, b positionedError) int {
 		return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.line, b.line))
 	})
-	faults := make(Faults, len(l.faults))
-	for i, f := range l.faults {
-		faults[i] = hint.With(fmt.Errorf("%s:%d: %w", f.file, f.line, f.err), cmp.Or(hint.Of(f.err), "docs/flow-files.md describes every key"))
+	errs := make(Errors, len(l.errs))
+	for i, f := range l.errs {
+		errs[i] = hint.With(fmt.Errorf("%s:%d: %w", f.file, f.line, f.err), cmp.Or(hint.Of(f.err), "docs/flow-files.md describes every key"))
 	}
-	return faults
+	return errs
 }
 
 // open finds and parses one flow. A relative path starts at dir.
 func (l *loader) open(name, dir string) (*document, error) {
 	file := l.paths.Expand(name)
 	if !strings.Contains(name, "/") && stem(name) == name {
-		file = filepath.Join(folder(l.paths), name+".toml")
+		file = filepath.Join(flowsDir(l.paths), name+".toml")
 		_, missing := os.Lstat(file)
 		raw, err := builtin.ReadFile("builtin/" + name + ".toml")
 		switch {
 		case err == nil && missing == nil:
-			return nil, fault(fmt.Sprintf("rename it, and start it with extends = %q", name), "%s has the name of a built-in flow", file)
+			return nil, errorWithHint(fmt.Sprintf("rename it, and start it with extends = %q", name), "%s has the name of a built-in flow", file)
 		case err == nil:
 			return parse("built-in "+name, string(raw))
 		case errors.Is(missing, fs.ErrNotExist):
-			return nil, fault("the flows are: "+list(Names(l.paths))+"; the name of a file ends in .toml", "there is no flow %q", name)
+			return nil, errorWithHint("the flows are: "+list(Names(l.paths))+"; the name of a file ends in .toml", "there is no flow %q", name)
 		}
 	} else if !filepath.IsAbs(file) {
 		file = filepath.Join(dir, file)
 	}
 	if absolute, _ := filepath.Abs(file); slices.Contains(l.files, absolute) {
-		return nil, fault("remove one `extends`", "the flows extend each other in a circle, back to %s", file)
+		return nil, errorWithHint("remove one `extends`", "the flows extend each other in a circle, back to %s", file)
 	}
 	text, err := l.read(file)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fault("check the path, or name one of: "+list(Names(l.paths)), "there is no flow file %s", file)
+		return nil, errorWithHint("check the path, or name one of: "+list(Names(l.paths)), "there is no flow file %s", file)
 	} else if err != nil {
 		return nil, err
 	}
@@ -163,19 +163,19 @@ func (l *loader) read(file string) (string, error) {
 }
 
 // extend merges into d the flow that it extends, and puts its stages in order.
-// It reports whether the result is whole enough to be checked.
+// It reports whether the result is complete enough to be checked.
 func (l *loader) extend(d *document, depth int) bool {
 	base := &document{}
 	if f, ok := d.top.fields["extends"]; ok {
 		var name string
 		err := text(&name)(f)
 		if err == nil && depth == maxDepth {
-			err = fault("merge some of them", "more than %d flows extend each other", maxDepth)
+			err = errorWithHint("merge some of them", "more than %d flows extend each other", maxDepth)
 		}
 		if err == nil {
 			base, err = l.open(name, filepath.Dir(f.file))
 		}
-		if l.report(f.place, err); err != nil || !l.extend(base, depth+1) {
+		if l.report(f.position, err); err != nil || !l.extend(base, depth+1) {
 			return false
 		}
 		d.top, d.denied = overlay(base.top, d.top), append(base.denied, d.denied...)
@@ -184,11 +184,11 @@ func (l *loader) extend(d *document, depth int) bool {
 	d.stages = base.stages
 	for _, t := range own {
 		if len(d.stages) == maxStages && d.index(t.word("name")) < 0 {
-			l.report(t.place, fault("split the flow", "a flow has at most %d stages", maxStages))
+			l.report(t.position, errorWithHint("split the flow", "a flow has at most %d stages", maxStages))
 			return false
 		}
 		if name := t.word("name"); name != "" && seen[name] {
-			l.report(t.at("name"), fault("give each stage its own name", "there is already a stage %q", name))
+			l.report(t.at("name"), errorWithHint("give each stage its own name", "there is already a stage %q", name))
 			continue
 		}
 		seen[t.word("name")] = true
@@ -202,10 +202,10 @@ func (l *loader) insert(d *document, t table) {
 	name := t.word("name")
 	if i := d.index(name); i >= 0 {
 		if t.has("after") {
-			l.report(t.at("after"), fault("remove `after`, or choose a new name", "the inherited stage %q cannot be moved", name))
+			l.report(t.at("after"), errorWithHint("remove `after`, or choose a new name", "the inherited stage %q cannot be moved", name))
 		}
 		if t.has("role") && t.word("role") != d.stages[i].word("role") {
-			l.report(t.at("role"), fault("remove `role`, or choose a new name", "the inherited stage %q cannot change its role", name))
+			l.report(t.at("role"), errorWithHint("remove `role`, or choose a new name", "the inherited stage %q cannot change its role", name))
 			delete(t.fields, "role")
 		}
 		d.stages[i] = overlay(d.stages[i], t)
@@ -222,16 +222,16 @@ func (l *loader) insert(d *document, t table) {
 			at++
 		}
 	case t.has("after"):
-		l.report(t.at("after"), fault(advice, "there is no stage %q to come after", fmt.Sprint(t.fields["after"].value)))
+		l.report(t.at("after"), errorWithHint(advice, "there is no stage %q to come after", fmt.Sprint(t.fields["after"].value)))
 	case d.top.has("extends") && name != "":
-		l.report(t.at("name"), fault(advice, "the stage %q is new, and does not say where it goes", name))
+		l.report(t.at("name"), errorWithHint(advice, "the stage %q is new, and does not say where it goes", name))
 	}
 	d.stages = slices.Insert(d.stages, at, t)
 }
 
 func overlay(base, over table) table {
 	maps.Copy(base.fields, over.fields)
-	return table{over.place, base.fields}
+	return table{over.position, base.fields}
 }
 
 func (d *document) names() (names []string) {
@@ -263,11 +263,11 @@ func (l *loader) flow(d *document) *Flow {
 	f.Over = cmp.Or(f.Over, Repo)
 	for _, field := range d.denied {
 		var more []string
-		l.report(field.place, each(&more, func(s string) error { return policy.Rules{Denied: []string{s}}.Validate() })(field))
+		l.report(field.position, each(&more, func(s string) error { return policy.Rules{Denied: []string{s}}.Validate() })(field))
 		f.Rules.Denied = append(f.Rules.Denied, more...)
 	}
 	if len(d.stages) == 0 {
-		l.report(d.top.place, fault(`add a [[stage]], or start with extends = "refactor"`, "the flow has no stage"))
+		l.report(d.top.position, errorWithHint(`add a [[stage]], or start with extends = "refactor"`, "the flow has no stage"))
 	}
 	for _, t := range d.stages {
 		f.Stages = append(f.Stages, l.stage(f, t))

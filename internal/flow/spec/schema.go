@@ -20,14 +20,14 @@ func (l *loader) schema(to *json.RawMessage) setter {
 		case string:
 			if !strings.HasPrefix(strings.TrimSpace(value), "{") {
 				if !filepath.IsLocal(value) {
-					return fault("put the file in the flow's folder, or below it", "the schema %q is not beside the flow", value)
+					return errorWithHint("put the file in the flow's folder, or below it", "the schema %q is not beside the flow", value)
 				}
 				if value, err = l.read(filepath.Join(filepath.Dir(f.file), value)); err != nil {
-					return fault("give JSON, or the name of a file beside the flow", "schema: %w", err)
+					return errorWithHint("give JSON, or the name of a file beside the flow", "schema: %w", err)
 				}
 			}
 			if err := json.Unmarshal([]byte(value), new(json.RawMessage)); err != nil {
-				return fault(`a schema looks like {"type": "object", "required": ["summary"]}`, "the schema is not JSON: %w", err)
+				return errorWithHint(`a schema looks like {"type": "object", "required": ["summary"]}`, "the schema is not JSON: %w", err)
 			}
 			source = json.RawMessage(value)
 		default:
@@ -48,15 +48,15 @@ func (l *loader) schema(to *json.RawMessage) setter {
 // checkSchema refuses a schema that lets the role leave out what sbx acts on.
 func (r Role) checkSchema(schema json.RawMessage) error {
 	if r == Builder {
-		return fault("remove the key: sbx itself records the changes and the log", "a builder has no schema")
+		return errorWithHint("remove the key: sbx itself records the changes and the log", "a builder has no schema")
 	}
 	var top struct{ Required []string }
 	if err := json.Unmarshal(schema, &top); err != nil {
-		return fault(`start it with {"type": "object"`, "the schema does not describe an object")
+		return errorWithHint(`start it with {"type": "object"`, "the schema does not describe an object")
 	}
 	for _, name := range map[Role][]string{Planner: {"objective", "steps"}, Validator: {"pass"}}[r] {
 		if !slices.Contains(top.Required, name) {
-			return fault(`add it to "required"`, "sbx acts on a %s's %q, which the schema does not require", r, name)
+			return errorWithHint(`add it to "required"`, "sbx acts on a %s's %q, which the schema does not require", r, name)
 		}
 	}
 	return nil

@@ -41,27 +41,27 @@ func (l *loader) stage(f *Flow, t table) Stage {
 	})
 	for _, key := range []string{"name", "role"} {
 		if !t.has(key) {
-			l.report(t.place, fault(`a stage needs both, as in name = "security" and role = "validator"`, "the stage has no %s", key))
+			l.report(t.position, errorWithHint(`a stage needs both, as in name = "security" and role = "validator"`, "the stage has no %s", key))
 		}
 	}
 	if s.Role == "" {
 		return s // all else depends on it
 	}
 	s.Timeout = cmp.Or(s.Timeout, defaultTimeout)
-	l.confine(f, &s, t)
+	l.setAccess(f, &s, t)
 	if s.Role == Command {
 		l.checkCommand(s, t)
 	} else {
-		l.equip(f, &s, t)
+		l.setAgentDefaults(f, &s, t)
 		l.checkAgent(s, t)
 	}
 	return s
 }
 
-// parseName admits only what is safe as a folder's name and in a prompt.
+// parseName admits only what is safe as a directory's name and in a prompt.
 func parseName(name string) (string, error) {
 	if name == "" || len(name) > maxName || name[0] == '-' || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
-		return name, fault("use up to 32 lower-case letters, digits, - and _", "%q is not a name for a stage", name)
+		return name, errorWithHint("use up to 32 lower-case letters, digits, - and _", "%q is not a name for a stage", name)
 	}
 	return name, nil
 }
@@ -97,13 +97,13 @@ func (l *loader) checkList(name string) error {
 func (f *Flow) checkInput(name string) error {
 	earlier := f.named(Scout, Planner, Builder, Validator, Command)
 	if !slices.Contains(earlier, name) {
-		return fault("the stages before this one are: "+cmp.Or(list(earlier), "none"), "there is no earlier stage %q", name)
+		return errorWithHint("the stages before this one are: "+cmp.Or(list(earlier), "none"), "there is no earlier stage %q", name)
 	}
 	return nil
 }
 
 // named returns the names of the stages that have one of the roles. A stage
-// whose role is at fault has them all, so that its fault is told once.
+// with an invalid role counts for all of them, so that it causes no second error.
 func (f *Flow) named(roles ...Role) (names []string) {
 	for _, s := range f.Stages {
 		if s.Role == "" || slices.Contains(roles, s.Role) {
@@ -115,28 +115,28 @@ func (f *Flow) named(roles ...Role) (names []string) {
 
 func (l *loader) checkCommand(s Stage, t table) {
 	if s.Command == "" {
-		l.report(t.at("command"), fault(`give one, as in command = "make test"`, "the stage has no command"))
+		l.report(t.at("command"), errorWithHint(`give one, as in command = "make test"`, "the stage has no command"))
 	}
 	for _, key := range []string{"prompt", "agent", "model", "tools", "schema", "inputs", "budget", "max_turns"} {
 		if t.has(key) {
-			l.report(t.at(key), fault("remove the key, or choose an agent's role", "a command has no %s", key))
+			l.report(t.at(key), errorWithHint("remove the key, or choose an agent's role", "a command has no %s", key))
 		}
 	}
 }
 
-// checkAgent refuses what the agent could not keep to.
+// checkAgent refuses settings that the agent cannot enforce.
 func (l *loader) checkAgent(s Stage, t table) {
 	if t.has("command") {
-		l.report(t.at("command"), fault(`put it in a stage with role = "command"`, "a %s has no command", s.Role))
+		l.report(t.at("command"), errorWithHint(`put it in a stage with role = "command"`, "a %s has no command", s.Role))
 	}
 	l.report(t.at("model"), headless.Request{Agent: s.Agent, Prompt: "any", Model: s.Model}.Check())
 	l.report(t.at("schema"), headless.Request{Agent: s.Agent, Prompt: "any", Schema: s.Schema}.Check())
 	if s.Agent == headless.Codex && s.Budget > 0 {
-		l.report(t.at("agent"), fault("set budget = 0, and limit its turns or its time", "codex reports no cost, so it cannot keep to a budget"))
+		l.report(t.at("agent"), errorWithHint("set budget = 0, and limit its turns or its time", "codex reports no cost, so it cannot keep to a budget"))
 	} else {
 		l.report(t.at("budget"), headless.Request{Agent: s.Agent, Prompt: "any", Budget: s.Budget}.Check())
 	}
 	if s.Agent == headless.Codex && s.Tools != nil {
-		l.report(t.at("agent"), fault("use claude here; codex can be a builder that has no `tools`", "codex cannot be kept to the tools of this %s", s.Role))
+		l.report(t.at("agent"), errorWithHint("use claude here; codex can be a builder that has no `tools`", "codex cannot be kept to the tools of this %s", s.Role))
 	}
 }

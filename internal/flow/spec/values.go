@@ -19,17 +19,17 @@ func (l *loader) apply(t table, what string, setters map[string]setter) {
 		if set, ok := setters[key]; ok {
 			l.report(t.at(key), set(t.fields[key]))
 		} else {
-			l.report(t.at(key), fault("the keys of "+what+" are: "+list(slices.Sorted(maps.Keys(setters))), "unknown key %q", key))
+			l.report(t.at(key), errorWithHint("the keys of "+what+" are: "+list(slices.Sorted(maps.Keys(setters))), "unknown key %q", key))
 		}
 	}
 }
 
-func fault(advice, format string, args ...any) error {
+func errorWithHint(advice, format string, args ...any) error {
 	return hint.With(fmt.Errorf(format, args...), advice)
 }
 
 func (f field) wrongKind(example string) error {
-	return fault("write "+f.key+" = "+example, "%s has the wrong kind of value", f.key)
+	return errorWithHint("write "+f.key+" = "+example, "%s has the wrong kind of value", f.key)
 }
 
 func list[T ~string](words []T) string {
@@ -58,7 +58,7 @@ func text(to *string) setter {
 func oneOf[T ~string](to *T, what string, choices ...T) setter {
 	return parsed(to, fmt.Sprintf("%q", choices[0]), func(s string) (T, error) {
 		if !slices.Contains(choices, T(s)) {
-			return "", fault("choose from: "+list(choices), "unknown %s %q", what, s)
+			return "", errorWithHint("choose from: "+list(choices), "unknown %s %q", what, s)
 		}
 		return T(s), nil
 	})
@@ -91,7 +91,7 @@ func count(to *int, most int64) setter {
 			return f.wrongKind("2")
 		}
 		if n < 0 || n > most {
-			return fault(fmt.Sprintf("give 0 to %d", most), "%s cannot be %d", f.key, n)
+			return errorWithHint(fmt.Sprintf("give 0 to %d", most), "%s cannot be %d", f.key, n)
 		}
 		*to = int(n)
 		return nil

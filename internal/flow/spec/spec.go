@@ -1,5 +1,8 @@
 // Package spec reads the files that describe flows, and gives each stage
 // the access of its role. It runs nothing.
+//
+// Start at [Load]: it parses a file into a document, merges the flows that it
+// extends, and checks the result into a [Flow].
 package spec
 
 import (
@@ -10,7 +13,7 @@ import (
 	"sbx/internal/flow/policy"
 )
 
-// A Role is the job of a stage, which bounds its access.
+// A Role says what a stage is for, and limits its access.
 type Role string
 
 // The roles.
@@ -28,9 +31,9 @@ type Workspace string
 // The workspaces.
 const (
 	Repo     Workspace = "repo"      // the flow's own checkout
-	Lab      Workspace = "lab"       // a scratch folder, with no network and no secrets
-	DataRoom Workspace = "data_room" // a folder in which only outputs/ can be written
-	None     Workspace = "none"      // an empty folder
+	Lab      Workspace = "lab"       // a scratch directory, with no network and no secrets
+	DataRoom Workspace = "data_room" // a directory in which only outputs/ can be written
+	None     Workspace = "none"      // an empty directory
 )
 
 // A Flow is a checked flow file with every default filled in. Its JSON form
@@ -40,8 +43,8 @@ type Flow struct {
 	Description string       `json:"description"`
 	Over        Workspace    `json:"over"` // Repo or DataRoom
 	Rules       policy.Rules `json:"rules"`
-	Revisions   int          `json:"revisions"` // returns from a validator to the builder
-	Retries     int          `json:"retries"`   // of a hand-off that is refused
+	Revisions   int          `json:"revisions"` // how often a validator may send the work back to the builder
+	Retries     int          `json:"retries"`   // how often a refused hand-off may be tried again
 	Stages      []Stage      `json:"stages"`
 	Files       []string     `json:"files,omitempty"` // every file that it was read from, absolute
 }

@@ -26,7 +26,7 @@ var errInotifyLimit = hint.With(errors.New("the inotify limit is reached, so the
 // problems.
 func (w *Watcher) loop(quit <-chan struct{}, report func(error)) {
 	defer close(w.done)
-	var n notifier
+	var n dirWatcher
 	defer n.close()
 	var reported []string
 	timer := time.NewTimer(pollInterval)
@@ -43,7 +43,7 @@ func (w *Watcher) loop(quit <-chan struct{}, report func(error)) {
 		case <-n.errors: // whichever it is, events were lost, so look at the files
 		}
 		interval := pollInterval
-		if time.Since(start) >= pollInterval && n.watch(w.view.Load().folders()) {
+		if time.Since(start) >= pollInterval && n.watch(w.state.Load().dirs()) {
 			interval = slowPoll
 		}
 		w.refresh()
@@ -59,21 +59,21 @@ func (w *Watcher) loop(quit <-chan struct{}, report func(error)) {
 	}
 }
 
-// reportNew reports the problems that did not stand before, and returns all
-// that stand now.
-func reportNew(problems []error, before []string, report func(error)) (standing []string) {
+// reportNew reports the problems that are not in before, and returns the text of
+// all of them.
+func reportNew(problems []error, before []string, report func(error)) (current []string) {
 	for _, err := range problems {
 		if report != nil && !slices.Contains(before, err.Error()) {
 			report(err)
 		}
-		standing = append(standing, err.Error())
+		current = append(current, err.Error())
 	}
-	return standing
+	return current
 }
 
-// folders returns where edits show. A watch on a file itself would end at the
-// first rename over it, and the target of a link may be in another folder.
-func (v *view) folders() (dirs []string) {
+// dirs returns the directories to watch. A watch on a file itself would end at the
+// first rename over it, and the target of a link may be in another directory.
+func (v *watchState) dirs() (dirs []string) {
 	for _, file := range v.stamps {
 		dirs = append(dirs, filepath.Dir(file.path))
 		if target, err := filepath.EvalSymlinks(file.path); err == nil {
@@ -84,8 +84,8 @@ func (v *view) folders() (dirs []string) {
 	return slices.Compact(dirs)
 }
 
-// A notifier delivers events from folders. The zero value delivers none.
-type notifier struct {
+// A dirWatcher delivers events from directories. The zero value delivers none.
+type dirWatcher struct {
 	watcher *fsnotify.Watcher
 	events  <-chan fsnotify.Event
 	errors  <-chan error
@@ -95,7 +95,7 @@ type notifier struct {
 
 // watch reports whether all of dirs are watched. One may not exist yet, and
 // the user may have run out of inotify instances.
-func (n *notifier) watch(dirs []string) bool {
+func (n *dirWatcher) watch(dirs []string) bool {
 	if n.watcher == nil {
 		w, err := fsnotify.NewWatcher()
 		if err != nil {
@@ -103,7 +103,7 @@ func (n *notifier) watch(dirs []string) bool {
 			n.exhausted = errors.Is(err, syscall.EMFILE) && (n.exhausted || hasSpareDescriptor())
 			return false
 		}
-		*n = notifier{watcher: w, events: w.Events, errors: w.Errors}
+		*n = dirWatcher{watcher: w, events: w.Events, errors: w.Errors}
 	}
 	var err error
 	watched := n.watcher.WatchList()
@@ -121,7 +121,7 @@ func hasSpareDescriptor() bool {
 	return err == nil && f.Close() == nil
 }
 
-func (n *notifier) close() {
+func (n *dirWatcher) close() {
 	if n.watcher != nil {
 		go n.watcher.Close() // slow, and nobody needs to wait for it
 	}

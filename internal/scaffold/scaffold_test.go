@@ -57,7 +57,7 @@ func TestSurveyFollowsNoLinkOut(t *testing.T) {
 	expectNeeds(t, project)
 }
 
-func TestAFolderNameStaysAComment(t *testing.T) {
+func TestADirectoryNameStaysAComment(t *testing.T) {
 	needs, _ := Survey(tree(t, map[string]string{"x\n\"@ai\", #/go.mod": ""}))
 	dir := t.TempDir()
 	err := allowlists.Edit(dir, "default", func(e *allowlists.Editor) error {
@@ -101,17 +101,17 @@ func TestCronPath(t *testing.T) {
 		"project/bin/flock": "", "tools/flock": "", "agents/agent": "",
 		"1" + long + "/x": "", "2" + long + "/x": "", "3" + long + "/x": "", "4" + long + "/x": "",
 	})
-	folders, _ := filepath.Glob(home + "/?x*")
-	t.Setenv("PATH", strings.Join(slices.Concat([]string{".", home + "/project/bin", home + "/tools"}, folders, []string{home + "/agents"}), ":"))
-	job := Job{Paths: config.Paths{Home: home, Config: home + "/c", State: home + "/s"}, Dir: home + "/project", Schedule: "@daily", Timeout: "1h", Command: []string{"agent"}}
-	line, notes, err := Cron(job)
+	dirs, _ := filepath.Glob(home + "/?x*")
+	t.Setenv("PATH", strings.Join(slices.Concat([]string{".", home + "/project/bin", home + "/tools"}, dirs, []string{home + "/agents"}), ":"))
+	opts := CronOptions{Paths: config.Paths{Home: home, Config: home + "/c", State: home + "/s"}, Dir: home + "/project", Schedule: "@daily", Timeout: "1h", Command: []string{"agent"}}
+	line, notes, err := Cron(opts)
 	if err != nil || len(line) > len("@daily ")+maxCommand || strings.Contains(line, "project/bin") || !strings.Contains(line, home+"/agents:") ||
 		!strings.Contains(line, home+"/tools/flock -n") || !strings.Contains(strings.Join(notes, "\n"), "PATH lacks") {
 		t.Errorf("got %s, %q, %v", line, notes, err)
 	}
 	for _, command := range [][]string{{"missing"}, {"agent", "two\nlines"}, {"agent", strings.Repeat(long, 5)}} {
-		job.Command = command
-		if line, _, err := Cron(job); err == nil {
+		opts.Command = command
+		if line, _, err := Cron(opts); err == nil {
 			t.Errorf("got %s", line)
 		}
 	}

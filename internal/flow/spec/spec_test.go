@@ -18,15 +18,15 @@ import (
 
 const example = "../../../docs/examples/security-audit.toml"
 
-// settings returns paths whose folder of flows holds the files.
+// settings returns paths whose directory of flows holds the files.
 func settings(t *testing.T, files map[string]string) config.Paths {
 	t.Helper()
 	paths := config.Paths{Config: t.TempDir()}
-	if err := os.Mkdir(folder(paths), 0o700); err != nil {
+	if err := os.Mkdir(flowsDir(paths), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	for name, text := range files {
-		if err := os.WriteFile(filepath.Join(folder(paths), name), []byte(text), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(flowsDir(paths), name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -133,7 +133,7 @@ schema = { type = "object", required = ["pass"] }
 	}
 }
 
-func TestFaultsHaveTheirPlace(t *testing.T) {
+func TestErrorsHaveTheirLine(t *testing.T) {
 	change := func(flow, stage, line string) string {
 		return fmt.Sprintf("extends = %q\n[[stage]]\nname = %q\n%s\n[[stage]]\nname = 'z'\nrole = 'validator'\nafter = 'builder'", flow, stage, line)
 	}
@@ -179,7 +179,7 @@ func TestFaultsHaveTheirPlace(t *testing.T) {
 	}
 }
 
-func TestAllFaultsComeAtOnce(t *testing.T) {
+func TestAllErrorsComeAtOnce(t *testing.T) {
 	paths := settings(t, map[string]string{"mine.toml": `colour = "red" # [
 [[stage]]
 prompt = """
@@ -198,10 +198,10 @@ tools = [
 gate = "yes"
 `})
 	_, _, err := Load(paths, "mine")
-	faults, _ := errors.AsType[Faults](err)
+	errs, _ := errors.AsType[Errors](err)
 	var lines []string
-	for _, fault := range faults {
-		_, rest, _ := strings.Cut(fault.Error(), "mine.toml:")
+	for _, err := range errs {
+		_, rest, _ := strings.Cut(err.Error(), "mine.toml:")
 		line, _, _ := strings.Cut(rest, ":")
 		lines = append(lines, line)
 	}
