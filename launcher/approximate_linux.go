@@ -2,7 +2,6 @@ package launcher
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -29,9 +28,13 @@ func checkApproximate(l Limits, root bool) error {
 	return nil
 }
 
-// pinProcessors leaves the calling thread n processors. They are picked at
-// random, so that parallel sandboxes spread out. Seccomp keeps the choice.
+// pinProcessors leaves the calling thread n processors, unless n is 0. They are
+// picked at random, so that parallel sandboxes spread out. Seccomp keeps the
+// command from changing them.
 func pinProcessors(n int) error {
+	if n == 0 {
+		return nil
+	}
 	var set unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &set); err != nil {
 		return os.NewSyscallError("sched_getaffinity", err)
@@ -45,7 +48,7 @@ func pinProcessors(n int) error {
 }
 
 // limitProcesses relies on the kernel counting for each user namespace. That
-// count takes in init's threads.
+// count includes init's threads.
 func limitProcesses(pid, n int) error {
 	var limit unix.Rlimit
 	if err := unix.Prlimit(pid, unix.RLIMIT_NPROC, nil, &limit); err != nil {
@@ -56,7 +59,7 @@ func limitProcesses(pid, n int) error {
 	return os.NewSyscallError("prlimit", unix.Prlimit(pid, unix.RLIMIT_NPROC, &limit, nil))
 }
 
-// A meter measures the sandbox through /proc. No resource limit is honest about
+// A meter measures the sandbox through /proc. No rlimit would do for
 // memory: they count address space, or one process.
 type meter struct {
 	Limits
@@ -99,7 +102,7 @@ func (m *meter) sample() (memory, processes bool, err error) {
 	// That counts a shared page for each sharer. The exact figure costs more.
 	files := m.outsideProcesses()
 	memory = m.Memory > 0 && rough+files > m.Memory && exactMemory(pids, files) > m.Memory
-	// One may have just given up, and init's own threads vary.
+	// The margin is for a process that has just exited, and for init's threads, which vary.
 	return memory, m.Processes > 0 && threads >= max(2, int64(m.Processes)*9/10-2), nil
 }
 
@@ -170,24 +173,4 @@ func readCounts(file string) map[string]int64 {
 		}
 	}
 	return counts
-}
-
-// bind applies the limits to a command that was started traced, and so is held
-// before its first instruction, and lets it go.
-func (o *orders) bind(pid int) error {
-	var status unix.WaitStatus
-	if _, err := unix.Wait4(pid, &status, 0, nil); err != nil || !status.Stopped() {
-		return fmt.Errorf("the command was not held at its start: %w", errors.Join(err, unix.ESRCH))
-	}
-	if o.Cgroup {
-		if _, err := unix.Write(cgroupFD, []byte(strconv.Itoa(pid))); err != nil {
-			return fmt.Errorf("move the command into its cgroup: %w", err)
-		}
-	}
-	if o.Approximate.Processes > 0 {
-		if err := limitProcesses(pid, o.Approximate.Processes); err != nil {
-			return err
-		}
-	}
-	return os.NewSyscallError("ptrace", unix.PtraceDetach(pid))
 }

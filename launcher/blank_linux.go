@@ -15,14 +15,14 @@ const maxBlankMemory = 8 << 20
 
 // writeBlanks makes blanks in dir. Of two that claim one name, the first counts.
 func writeBlanks(dir int, blanks []Blank) error {
-	room := int64(maxBlankMemory)
+	budget := int64(maxBlankMemory)
 	for _, b := range blanks {
 		if b.Name == "." || !filepath.IsLocal(b.Name) {
 			continue
 		}
-		fill := b.Size <= room
+		fill := b.Size <= budget
 		if fill {
-			room -= b.Size
+			budget -= b.Size
 		}
 		if err := writeBlank(dir, b, fill); err != nil && !errors.Is(err, unix.EEXIST) && !missing(err) {
 			return &os.PathError{Op: "create", Path: b.Name, Err: err}
@@ -33,9 +33,9 @@ func writeBlanks(dir int, blanks []Blank) error {
 
 // writeBlank goes name by name, since a blank before it may be a symlink.
 func writeBlank(dir int, b Blank, fill bool) error {
-	if folder, rest, nested := strings.Cut(b.Name, "/"); nested {
-		_ = unix.Mkdirat(dir, folder, 0o755) // opening it tells
-		inner, err := openPath(dir, folder)
+	if first, rest, nested := strings.Cut(b.Name, "/"); nested {
+		_ = unix.Mkdirat(dir, first, 0o755) // if this fails, so does the next call
+		inner, err := openPath(dir, first)
 		if err != nil {
 			return err
 		}

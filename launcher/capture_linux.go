@@ -16,7 +16,7 @@ import (
 
 // Capture brings the connections of programs that ignore the proxy variables to
 // the proxy. Every address is routed to loopback, where nftables redirects TCP
-// to a listener and drops the rest. It is a convenience and not a wall: all of
+// to a listener and drops the rest. It is a convenience, not a protection: all of
 // it is inside the sandbox's own namespace, which has no way out to guard.
 
 type family struct {
@@ -37,7 +37,7 @@ func (n *network) capture() (err error) {
 	if v4.port, err = n.listen(attach.Captured, netip.AddrPortFrom(loopback4, 0)); err != nil {
 		return err
 	}
-	// Names get IPv4 stand-ins, so little is lost where IPv6 is off.
+	// Names get fake IPv4 addresses, so little is lost where IPv6 is off.
 	v6.port, err = n.listen(attach.Captured, netip.AddrPortFrom(loopback6, 0))
 	if err == nil && n.install(v4.redirect, v6.redirect, v4.untrackProxy) == nil {
 		_ = v6.route()
@@ -88,8 +88,8 @@ func (f family) redirect(rules *nftables.Conn) {
 	}
 }
 
-// untrackProxy spares connections to ProxyAddress the tracking that only
-// redirected ones need.
+// untrackProxy exempts connections to ProxyAddress from connection tracking, which
+// only redirected ones need.
 func (f family) untrackProxy(rules *nftables.Conn) {
 	table := &nftables.Table{Name: "sbx", Family: f.table}
 	chain := rules.AddChain(&nftables.Chain{

@@ -15,7 +15,7 @@ import (
 
 // A cgroup enforces some of a sandbox's limits. The command goes into a group
 // below the one with the limits, so that they stay out of its reach even if it
-// mounts its own. Init stays outside: it has to outlive a kill, to tell of it.
+// mounts its own. Init stays outside: it has to outlive a kill, to report it.
 type cgroup struct {
 	dir      string
 	enforced []Limit
@@ -141,7 +141,7 @@ func delegated(wanted []Limit) (base string, controllers []Limit) {
 	return "", nil
 }
 
-// ownCgroup returns our folder in the version 2 hierarchy, or "".
+// ownCgroup returns our directory in the version 2 hierarchy, or "".
 func ownCgroup() (dir string, root bool) {
 	memberships, _ := os.ReadFile("/proc/self/cgroup")
 	_, path, found := strings.Cut("\n"+string(memberships), "\n0::")
@@ -161,7 +161,7 @@ func writableCgroup(dir string) bool {
 
 func enable(dir string, wanted []Limit) []Limit {
 	for _, name := range wanted {
-		_ = writeSetting(dir, "cgroup.subtree_control", "+"+string(name)) // the result tells
+		_ = writeSetting(dir, "cgroup.subtree_control", "+"+string(name)) // listed shows whether it worked
 	}
 	return listed(dir, "cgroup.subtree_control", wanted)
 }

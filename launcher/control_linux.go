@@ -1,114 +1,71 @@
 package launcher
 
 import (
-	"errors"
-	"fmt"
+	"encoding/gob"
+	"io"
+	"os"
 	"syscall"
 	"time"
 )
 
-// The host and init talk in gob, which unlike JSON carries any bytes in a
-// string. The host sends one orders and then commands; init sends events. When
-// the socket closes, init exits and the kernel kills the rest.
+// controlInit sends init its config, and then signals as they are due. It returns
+// init's last event, which is the zero event if init died. A failed send needs
+// no handling, since it means the same.
+func (h *host) controlInit() event {
+	encoder := gob.NewEncoder(h.control)
+	_ = encoder.Encode(h.config)
+	send := func(r signalRequest) { _ = encoder.Encode(r) }
+	events := readEvents(h.control)
 
-const initName = "sbx-init"
-
-// The descriptors that init starts with.
-const (
-	controlFD = 3 + iota
-	parcelFD
-	cgroupFD
-)
-
-type orders struct {
-	Args, Env  []string
-	Dir        string
-	Mounts     []placement
-	Timeout    time.Duration
-	Ignored    []syscall.Signal
-	Foreground bool // the command starts with the terminal
-
-	// MayClaimTerminal says that outside, the command would be in the foreground.
-	MayClaimTerminal bool
-
-	Network        bool
-	HostPorts      []uint16
-	Proxy, Publish slot
-
-	Root, Nested bool
-	Landlock     int // the version to use; 0 is none
-
-	Cgroup      bool
-	Approximate Limits // what is left for init to enforce
-}
-
-func (o *orders) closesHostSockets() bool { return o.Landlock >= landlockSockets && !o.Nested }
-
-type command struct {
-	Signal     syscall.Signal
-	To         audience
-	Foreground bool // first give the terminal to the command
-}
-
-type audience uint8
-
-const (
-	toCommand audience = iota
-	toGroup            // the command's process group, as from a terminal
-	toAll
-)
-
-type event struct {
-	Started bool
-	Status  Status
-
-	Stopped syscall.Signal
-
-	Ended bool
-	Exit  Exit
-	Alone bool // every process but init is gone
-
-	Failure *failure
-}
-
-// final also holds for the zero event, which stands for init's death.
-func (e event) final() bool { return !e.Started && e.Stopped == 0 }
-
-// A failure is an error that keeps its meaning across the socket.
-type failure struct {
-	Step  Step // empty if the command itself could not be started
-	Text  string
-	Errno syscall.Errno
-}
-
-func newFailure(err error) *failure {
-	f := &failure{Text: err.Error()}
-	if setup, ok := errors.AsType[*SetupError](err); ok {
-		f.Step, f.Text = setup.Step, setup.Err.Error()
+	var signals <-chan os.Signal
+	if h.jobControl != nil {
+		signals = h.jobControl.signals
 	}
-	f.Errno, _ = errors.AsType[syscall.Errno](err)
-	return f
+	var stop <-chan struct{} // nil until there is a command to stop
+	var kill <-chan time.Time
+	for {
+		select {
+		case <-stop:
+			stop, kill = nil, time.After(killDelay)
+			send(signalRequest{Signal: syscall.SIGTERM, To: toAll})
+			send(signalRequest{Signal: syscall.SIGCONT, To: toAll})
+		case <-kill:
+			send(signalRequest{Signal: syscall.SIGKILL, To: toAll})
+		case sig := <-signals:
+			send(h.jobControl.forward(sig.(syscall.Signal)))
+		case e := <-events:
+			switch {
+			case e.final():
+				e.Exit.Stopped = kill != nil
+				return e
+			case e.Started:
+				stop = h.spec.Stop
+				if h.spec.Started != nil {
+					h.spec.Started(e.Status)
+				}
+			case e.Stopped != 0 && h.jobControl != nil:
+				h.jobControl.commandStopped(e.Stopped, send)
+			}
+		}
+	}
 }
 
-func (f *failure) Error() string { return f.Text }
-
-func (f *failure) Unwrap() error { return f.Errno }
-
-// restore returns the error that Run reports for the command name.
-func (f *failure) restore(name string) error {
-	switch {
-	case f.Step != "":
-		return &SetupError{f.Step, f}
-	case f.Errno == syscall.ENOENT:
-		return fmt.Errorf("%s: %w", name, ErrNotFound)
-	}
-	return fmt.Errorf("%s: %w: %w", name, ErrNotExecutable, f.Errno)
-}
-
-// failed labels err, if there is one, with its step, unless it has a label.
-func failed(step Step, err error) error {
-	if _, labelled := errors.AsType[*SetupError](err); err == nil || labelled {
-		return err
-	}
-	return &SetupError{step, err}
+// readEvents closes its channel after the final event, or when init dies.
+func readEvents(control io.Reader) <-chan event {
+	events := make(chan event)
+	go func() {
+		defer close(events)
+		decoder := gob.NewDecoder(control)
+		for {
+			var e event
+			if decoder.Decode(&e) != nil {
+				return
+			}
+			events <- e
+			if e.final() {
+				return
+			}
+		}
+	}()
+	return events
 }

@@ -3,128 +3,112 @@ package launcher
 import (
 	"cmp"
 	"encoding/gob"
-	"errors"
 	"math"
-	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime"
-	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// A sandbox's init turns off here, before the packages that only the host
-// needs are initialised.
-func init() { Init() }
+// initCalled keeps Run from starting a program that would not become init.
+var initCalled atomic.Bool
 
-// Init returns at once, unless Run started this process as a sandbox's init.
-// Then it never returns.
-func Init() {
+func becomeInit() {
 	if len(os.Args) != 1 || os.Args[0] != initName {
+		initCalled.Store(true)
 		return
 	}
 	// Keeping the main thread here means that another one starts the command.
 	runtime.LockOSThread()
 	control := os.NewFile(controlFD, "control")
-	s := sandbox{commands: gob.NewDecoder(control), events: gob.NewEncoder(control)}
-	if os.Getpid() == 1 && s.commands.Decode(&s.orders) == nil {
-		_ = s.events.Encode(s.run())
+	p := initProcess{requests: gob.NewDecoder(control), events: gob.NewEncoder(control)}
+	if os.Getpid() == 1 && p.requests.Decode(&p.initConfig) == nil {
+		_ = p.events.Encode(p.run())
 	}
 	syscall.Exit(0)
 }
 
-// A sandbox is the state of init, process 1 of the new namespaces.
-type sandbox struct {
-	orders
-	commands *gob.Decoder
+// An initProcess is the state of init, process 1 of the new namespaces.
+type initProcess struct {
+	initConfig
+	requests *gob.Decoder
 	events   *gob.Encoder
-
-	received []int // the parcel's descriptors, by slot
+	received []*os.File // by fdIndex
 
 	network network
-	files   fileSystem
+	fs      fileSystem
 	meter   *meter
-	tty     *os.File
-	pid     int // of the command
+	tty     *os.File // nil without a controlling terminal
+	pid     int      // of the command
 }
 
-func (s *sandbox) run() event {
-	err := runSteps([]step{
-		{StepNamespaces, s.openParcel},
-		{StepPrivileges, s.isolate},
-	})
-	if err == nil {
-		err = s.buildAndStart()
-	}
-	if err != nil {
+// run is init's whole life. It returns the last event.
+func (p *initProcess) run() event {
+	if err := p.start(); err != nil {
 		return event{Failure: newFailure(err)}
 	}
-	status := Status{Landlock: s.Landlock, HostSockets: s.closesHostSockets(), Approximate: s.Approximate.set()}
-	if s.network.noCapture != nil {
-		status.NoCapture = s.network.noCapture.Error()
-	}
-	_ = s.events.Encode(event{Started: true, Status: status})
-	return s.supervise()
+	_ = p.events.Encode(event{Started: true, Status: p.status()})
+	return p.supervise()
 }
 
-// buildAndStart makes the network and the files side by side, and then starts
-// the command.
-func (s *sandbox) buildAndStart() error {
-	connected, started := make(chan error, 1), make(chan error)
-	go func() {
-		// Never unlocked: the thread is confined, and ends with this goroutine.
-		runtime.LockOSThread()
-		err := runSteps([]step{
-			{StepFiles, func() error { return s.files.build(s.Mounts, s.Dir) }},
-			{StepLimits, func() (err error) { s.meter, err = newMeter(s.Approximate, s.Mounts); return err }},
-		})
-		if err = cmp.Or(<-connected, err); err == nil {
-			err = s.start()
-		}
-		started <- err
-	}()
-	connected <- runSteps([]step{
-		{StepNetwork, func() error { return s.network.open(s.orders) }},
-		{StepProxy, func() error { return s.network.handOver(s.received[s.Proxy]) }},
+// start builds the sandbox and starts the command.
+func (p *initProcess) start() error {
+	err := runSteps([]step{
+		{StepNamespaces, p.receiveFiles},
+		{StepPrivileges, p.isolate},
 	})
-	return <-started
-}
-
-type step struct {
-	name Step
-	do   func() error
-}
-
-func runSteps(steps []step) error {
-	for _, s := range steps {
-		if err := s.do(); err != nil {
-			return failed(s.name, err)
-		}
-	}
-	return nil
-}
-
-func (s *sandbox) openParcel() error {
-	conn, err := adopt[*net.UnixConn](parcelFD)
 	if err != nil {
 		return err
 	}
-	if s.received, err = receiveFiles(conn); err != nil {
-		return err
-	}
-	s.files.contents = conn
-	for i, p := range s.Mounts {
-		s.Mounts[i].tree = s.received[p.Prepared]
-	}
-	return nil
+
+	// The network and the file system are made side by side.
+	networkErr := make(chan error, 1)
+	go func() {
+		networkErr <- runSteps([]step{
+			{StepNetwork, func() error { return p.network.open(p.initConfig) }},
+			{StepProxy, func() error { return p.network.handOver(p.received[p.Proxy]) }},
+		})
+	}()
+	// Only one thread is confined, and the command inherits that from it. The
+	// others keep the privileges that putting a lost mount back takes.
+	return onDisposableThread(func() error {
+		filesErr := runSteps([]step{
+			{StepFiles, func() error { return p.fs.build(p.Mounts, p.Dir) }},
+			{StepLimits, p.startMeter},
+		})
+		if err := cmp.Or(<-networkErr, filesErr); err != nil {
+			return err
+		}
+		p.tty, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0)
+		err := runSteps([]step{
+			{StepLimits, func() error { return pinProcessors(int(p.Approximate.CPUs)) }},
+			{StepDrop, dropPrivileges},
+			{StepLandlock, func() error { return applyLandlock(p.initConfig) }},
+			{StepSeccomp, func() error { return applySeccomp(p.initConfig) }},
+		})
+		if err != nil {
+			return err
+		}
+		return p.startCommand()
+	})
+}
+
+// onDisposableThread calls f on a thread that runs nothing else afterwards.
+func onDisposableThread(f func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread() // never unlocked, so the thread ends with this goroutine
+		result <- f()
+	}()
+	return <-result
 }
 
 // isolate cuts init off from the host, and from the command to come.
-func (s *sandbox) isolate() error {
-	for _, sig := range s.Ignored {
+func (p *initProcess) isolate() error {
+	for _, sig := range p.Ignored {
 		signal.Ignore(sig)
 	}
 	ignore(fatalInGo)
@@ -140,91 +124,15 @@ func (s *sandbox) isolate() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 }
 
-// The signals by which the command could end init. Go exits on the first lot, and
-// gives a child their defaults. It leaves the second to the C library, so a child
-// would go on ignoring them.
-var (
-	fatalInGo = []unix.Signal{
-		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP, unix.SIGABRT,
-		unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGTERM, unix.SIGSTKFLT, unix.SIGSYS,
-	}
-	fatalInC = []unix.Signal{32, 34}
-)
-
-// ignore works behind Go's back. The default action would not do: the kernel
-// spares process 1 only the signals that it does not block at that moment.
-func ignore(signals []unix.Signal) {
-	const sigIgn = 1
-	for _, sig := range signals {
-		swapAction(sig, action{sigIgn})
-	}
-}
-
-// start confines the calling thread and starts the command from it. The other
-// threads keep the privileges that putting a mount back takes.
-func (s *sandbox) start() error {
-	s.tty, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0)
-	if n := int(s.Approximate.CPUs); n > 0 {
-		if err := pinProcessors(n); err != nil {
-			return failed(StepLimits, err)
-		}
-	}
-	err := runSteps([]step{
-		{StepDrop, dropPrivileges},
-		{StepLandlock, func() error { return applyLandlock(s.orders) }},
-		{StepSeccomp, func() error { return applySeccomp(s.orders) }},
-	})
-	if err != nil {
-		return err
-	}
-	path, err := lookPath(s.Args[0], s.Env)
-	if err != nil {
-		return err
-	}
-	attr := &syscall.ProcAttr{Env: s.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
-	if s.Foreground && s.tty != nil {
-		attr.Sys.Foreground, attr.Sys.Ctty = true, int(s.tty.Fd())
-	}
-	if s.MayClaimTerminal {
-		restoreTerminalStops()
-	}
-	attr.Sys.Ptrace = s.Cgroup || s.Approximate.Processes > 0
-	s.pid, err = syscall.ForkExec(path, s.Args, attr)
-	if errors.Is(err, unix.ENOEXEC) { // a script without "#!", which shells run too
-		s.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, s.Args[1:]...), attr)
-	}
-	ignore(fatalInC)
-	switch {
-	case attr.Sys.Ptrace && errors.Is(err, unix.EPERM):
-		return failed(StepLimits, os.NewSyscallError("ptrace", err))
-	case attr.Sys.Ptrace && err == nil:
-		if err = s.bind(s.pid); err != nil {
-			_ = unix.Kill(s.pid, unix.SIGKILL) // or the end of this thread would let it go
-		}
-		return failed(StepLimits, err)
-	}
+func (p *initProcess) startMeter() (err error) {
+	p.meter, err = newMeter(p.Approximate, p.Mounts)
 	return err
 }
 
-func lookPath(name string, env []string) (string, error) {
-	if strings.Contains(name, "/") {
-		return name, nil
+func (p *initProcess) status() Status {
+	status := Status{Landlock: p.Landlock, HostSockets: p.closesHostSockets(), Approximate: p.Approximate.set()}
+	if p.network.noCapture != nil {
+		status.NoCapture = p.network.noCapture.Error()
 	}
-	var folders []string
-	for _, variable := range env {
-		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
-			folders = filepath.SplitList(path)
-		}
-	}
-	failure := unix.ENOENT
-	for _, dir := range folders {
-		path := cmp.Or(dir, ".") + "/" + name
-		if info, err := os.Stat(path); err == nil && !info.IsDir() {
-			if unix.Access(path, unix.X_OK) == nil {
-				return path, nil
-			}
-			failure = unix.EACCES
-		}
-	}
-	return "", failure
+	return status
 }

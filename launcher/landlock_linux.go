@@ -9,13 +9,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Landlock is the second wall: it holds where a path leads past the mounts, as
+// Landlock is the second line of defence: it holds where a path leads past the mounts, as
 // /proc/self/fd can. The calls are made by hand because go-landlock restricts
 // every thread, and init has to go on mounting.
 
 // The versions of Landlock that brought what we use.
 const (
-	landlockRefer    = 2 // before it, no file could move between folders
+	landlockRefer    = 2 // before it, no file could move between directories
 	landlockTruncate = 3
 	landlockScopes   = 6
 	landlockSockets  = 9
@@ -40,17 +40,17 @@ func landlockVersion() int {
 
 // applyLandlock lets the calling thread read the sandbox's tree, write where a
 // mount is writable, and reopen its standard streams as they were opened.
-func applyLandlock(o orders) error {
-	if o.Landlock == 0 || o.Nested && o.Landlock < landlockScopes {
+func applyLandlock(c initConfig) error {
+	if c.Landlock == 0 || c.Nested && c.Landlock < landlockScopes {
 		return nil
 	}
-	rules, err := newRuleset(o.Landlock, o.Nested)
+	rules, err := newRuleset(c.Landlock, c.Nested)
 	if err != nil {
-		return fmt.Errorf("version %d: %w", o.Landlock, err)
+		return fmt.Errorf("version %d: %w", c.Landlock, err)
 	}
 	defer unix.Close(rules.fd)
 	err = errors.Join(rules.allowPath("/", readRights), rules.allowPath("/dev", writeRights))
-	for _, p := range o.Mounts {
+	for _, p := range c.Mounts {
 		switch p.Kind {
 		case Writable, Overlay, Private, Scratch, processes, socket:
 			err = errors.Join(err, rules.allowPath(p.Path, writeRights|entryRights))
@@ -82,7 +82,7 @@ func newRuleset(version int, nested bool) (ruleset, error) {
 		attr.Scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL
 	}
 	if version >= landlockSockets {
-		// Granted on no folder, this leaves only the sockets that are made inside.
+		// Granted on no directory, this leaves only the sockets that are made inside.
 		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	}
 	if nested {
@@ -111,7 +111,7 @@ func (r ruleset) allowPath(path string, rights uint64) error {
 	return r.allow(fd, rights)
 }
 
-// allowStream makes /dev/stdout and its kin work when they are host files. It
+// allowStream makes /dev/stdout and the like work when they are host files. It
 // fails for pipes and sockets, which need no rule.
 func (r ruleset) allowStream(fd int) {
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)

@@ -1,41 +1,44 @@
 // Package launcher runs one command in a sandbox made of rootless Linux
-// namespaces. The sandbox's init is the calling program started again, which
-// [Init] takes over:
+// namespaces. A program calls [Init] at the start of main, and then [Run].
 //
-//	func main() {
-//		launcher.Init()
-//		exit, err := launcher.Run(context.Background(), launcher.Spec{
-//			Args:   []string{"make", "test"},
-//			Env:    []string{"PATH=/usr/bin:/bin"},
-//			Dir:    "/src/app",
-//			Mounts: []launcher.Mount{{Kind: launcher.Writable, Path: "/src/app"}},
-//		})
-//		...
-//	}
-//
-// The command sees the system folders read-only, a private /tmp, a minimal
-// /dev, and the mounts of its Spec. It has the caller's user ID and no
+// The command sees the system directories read-only, a private /tmp, a minimal
+// /dev, and the mounts of its [Spec]. It has the caller's user ID and no
 // privileges. Its network is a loopback interface with no route out. If any of
 // that cannot be set up, the command does not run.
 //
 // It needs Linux 5.12 or later, on amd64 or arm64.
+//
+// # How it works
+//
+// Run starts the calling program again in new namespaces, where it is process 1,
+// called init. Init takes that process over, builds the sandbox and starts the
+// command. Each side is a list of steps: the host's is in run_linux.go, and
+// init's in init_linux.go. What they say to each other is in protocol_linux.go.
 package launcher
 
 import (
-	"errors"
-	"io/fs"
+	"context"
 	"net"
 	"os"
 	"syscall"
 	"time"
 )
 
+// Init returns at once, unless [Run] started this process as a sandbox's init.
+// Then it never returns. Call it first in main, or in TestMain: whatever comes
+// before it also runs in init. Run fails if Init was not called.
+func Init() { becomeInit() }
+
+// Run builds the sandbox, runs the command, and returns once no process is
+// left. If ctx ends, or the calling process dies, they are all killed.
+func Run(ctx context.Context, spec Spec) (Exit, error) { return run(ctx, spec) }
+
 // ProxyAddress is where the command finds the proxy.
 const ProxyAddress = "127.0.0.1:3128"
 
-// OwnFolder is a folder of the sandbox that no host path collides with. It is
-// the place for Content that stands in for no host file.
-const OwnFolder = "/.sbx"
+// ReservedDir is a directory of the sandbox that no host path collides with. It
+// is the place for Content that replaces no host file.
+const ReservedDir = "/.sbx"
 
 // A Spec describes a sandbox and its command.
 type Spec struct {
@@ -49,7 +52,7 @@ type Spec struct {
 	// Dir is the working directory. The default is "/".
 	Dir string
 
-	// Mounts add to the system folders. A deeper path lies over a shallower
+	// Mounts add to the system directories. A deeper path lies over a shallower
 	// one, whatever their order.
 	Mounts []Mount
 
@@ -68,7 +71,7 @@ type Spec struct {
 	// HostPorts are loopback ports whose listeners the proxy gets too.
 	HostPorts []uint16
 
-	// Publish lets callers on the host reach servers inside.
+	// Publish lets clients on the host reach servers inside.
 	Publish []Publication
 
 	// Nested lets the command make mount namespaces, as bubblewrap does. That
@@ -88,14 +91,14 @@ type Spec struct {
 	// Stop, once it is closed, ends the command in the same way.
 	Stop <-chan struct{}
 
-	// StandIn makes the calling process stand in for the command: signals are
-	// passed on, the terminal is shared, and it stops when the command does.
+	// ForwardSignals passes the calling process's signals on to the command,
+	// shares its terminal, and suspends it while the command is suspended.
 	// At most one Run at a time may set it.
-	StandIn bool
+	ForwardSignals bool
 }
 
-// A Publication leads the callers of a listener, which Run closes, to a port on
-// the sandbox's loopback.
+// A Publication forwards the connections of a listener, which Run closes, to a
+// port on the sandbox's loopback.
 type Publication struct {
 	Listener *net.TCPListener
 	Port     uint16
@@ -109,65 +112,6 @@ type Status struct {
 	Approximate []Limit // the limits that no cgroup enforces
 }
 
-// A Mount puts something at a path in the sandbox.
-type Mount struct {
-	Kind MountKind
-
-	// Path is absolute and clean. Neither it nor a host path in Source may
-	// lead through a symlink: none is followed, so that one swapped in after
-	// the caller's checks makes Run fail.
-	Path string
-
-	// Source is the host path, if that is not Path, or the target of a Link.
-	Source string
-
-	// Data is the content of a Content mount, which may be Executable.
-	Data       []byte
-	Executable bool
-
-	// Upper and Work are an Overlay's empty host folders, on one mount. Upper
-	// receives the changes, in the kernel's format with user.overlay attributes.
-	// Nothing is synced to disk, and neither folder can be mounted again.
-	Upper, Work string
-
-	// Blanks are what a Hidden mount shows in place of nothing.
-	Blanks []Blank
-}
-
-// A Blank is an empty folder, a symlink, or a file of nothing but line ends. In
-// a very large Hidden mount, the files have zero bytes instead.
-type Blank struct {
-	Name   string // a local path below the mount, or "." if that is a file
-	Mode   fs.FileMode
-	Size   int64
-	Target string
-}
-
-// A MountKind says what a Mount puts at its path.
-type MountKind uint8
-
-// The kinds of mount. Protected and Hidden only take access away: they do
-// nothing to a path that no other mount shows. Both are put back if the host
-// replaces the file, and the folders above them cannot be renamed.
-const (
-	ReadOnly  MountKind = iota // a host file or folder
-	Writable                   // a host file or folder
-	Private                    // a writable host folder that is the sandbox's own: mount points are made in it
-	Scratch                    // an empty writable folder in memory
-	Content                    // a read-only file that holds Data
-	Link                       // a symlink, unless a host folder already shows the path
-	Protected                  // a part of a Writable mount made read-only; a symlink is fixed in place
-	Hidden                     // an empty read-only file or folder
-	Device                     // a host device in /dev, or a folder of them
-	Overlay                    // a host folder that seems writable, and stays as it is
-
-	system    // ReadOnly, without the rights that root has as the files' owner
-	socket    // a Writable one, which is mounted even where it shows already
-	pin       // a folder bound to itself, since a mount point cannot be renamed
-	processes // /proc
-	terminals // /dev/pts
-)
-
 // An Exit says how the command ended.
 type Exit struct {
 	Code     int            // as a shell reports it: 128+N after signal N
@@ -177,40 +121,5 @@ type Exit struct {
 	Reached  []Limit // LimitMemory means that it was killed for it
 }
 
-// The reasons why a finished sandbox could not start its command.
-var (
-	ErrNotFound      = errors.New("command not found")
-	ErrNotExecutable = errors.New("cannot execute")
-)
-
-// ErrNoOverlay means that the folders of an Overlay are not fit for one.
-var ErrNoOverlay = errors.New("no overlay is possible")
-
-// A SetupError says which step of building the sandbox failed.
-type SetupError struct {
-	Step Step
-	Err  error
-}
-
-func (e *SetupError) Error() string { return "cannot " + string(e.Step) + ": " + e.Err.Error() }
-
-func (e *SetupError) Unwrap() error { return e.Err }
-
-// A Step is one layer of the sandbox. Its text completes "cannot ...".
-type Step string
-
-// The steps, in order.
-const (
-	StepLimits     Step = "enforce the limits"
-	StepNamespaces Step = "create the namespaces"
-	StepPrivileges Step = "use the namespaces' privileges"
-	StepNetwork    Step = "set up the network"
-	StepProc       Step = "mount a fresh /proc"
-	StepOverlay    Step = "mount the overlay"
-	StepFiles      Step = "build the file system"
-	StepProxy      Step = "attach to the proxy"
-	StepDrop       Step = "drop privileges"
-	StepLandlock   Step = "apply Landlock"
-	StepSeccomp    Step = "apply the seccomp filter"
-	StepGuard      Step = "keep a protected path covered"
-)
+// OwnFolder is ReservedDir.
+const OwnFolder = ReservedDir

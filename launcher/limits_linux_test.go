@@ -15,7 +15,7 @@ import (
 // this machine allows, and says which.
 func limited(t *testing.T, limits Limits, script string) (output string, exit Exit, status Status) {
 	t.Helper()
-	b := newBox(t)
+	b := newTestSandbox(t)
 	out, err := os.Create(b.Dir + "/out")
 	must(t, err)
 	defer out.Close()

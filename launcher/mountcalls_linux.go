@@ -84,7 +84,7 @@ func fileType(fd int) uint32 {
 	return st.Mode & unix.S_IFMT
 }
 
-func isFolder(fd int) bool { return fileType(fd) == unix.S_IFDIR }
+func isDir(fd int) bool { return fileType(fd) == unix.S_IFDIR }
 
 func isMountPoint(fd int) bool {
 	var st unix.Statx_t

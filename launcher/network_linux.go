@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
@@ -30,17 +31,17 @@ type network struct {
 	noCapture error
 }
 
-func (n *network) open(o orders) error {
+func (n *network) open(c initConfig) error {
 	if err := raiseLoopback(); err != nil {
 		return err
 	}
-	for _, port := range o.HostPorts {
+	for _, port := range c.HostPorts {
 		if _, err := n.listen(attach.HostPort, netip.AddrPortFrom(loopback4, port)); err != nil {
 			return err
 		}
 		_, _ = n.listen(attach.HostPort, netip.AddrPortFrom(loopback6, port)) // IPv6 may be off
 	}
-	if !o.Network {
+	if !c.Network {
 		return nil
 	}
 	nameServer := netip.AddrPortFrom(loopback4, 53)
@@ -58,6 +59,9 @@ func (n *network) open(o orders) error {
 	return errors.Join(n.add(attach.DNSPacket, packets), n.serveDials())
 }
 
+// proxyDialTimeout is reached only if a server's backlog is full.
+const proxyDialTimeout = 2 * time.Second
+
 // serveDials lets the proxy reach servers inside, for clients that send it their
 // requests for the sandbox itself.
 func (n *network) serveDials() error {
@@ -65,7 +69,7 @@ func (n *network) serveDials() error {
 	if err != nil {
 		return err
 	}
-	go attach.ServeDials(ours)
+	go attach.ServeDials(ours, proxyDialTimeout)
 	return n.add(attach.Dial, theirs)
 }
 
@@ -107,11 +111,11 @@ func raiseLoopback() error {
 }
 
 // handOver gives the listeners to the proxy, and keeps neither them nor its socket.
-func (n *network) handOver(proxy int) error {
+func (n *network) handOver(proxy *os.File) error {
 	if len(n.sockets) == 0 {
 		return nil
 	}
-	conn, err := adopt[*net.UnixConn](proxy)
+	conn, err := takeUnixConn(proxy)
 	if err != nil {
 		return err
 	}
@@ -121,21 +125,6 @@ func (n *network) handOver(proxy int) error {
 		err = errors.Join(err, socket.File.Close())
 	}
 	return err
-}
-
-// adopt turns a socket into a connection, and closes fd.
-func adopt[Conn net.Conn](fd int) (conn Conn, err error) {
-	file := os.NewFile(uintptr(fd), "socket")
-	defer file.Close()
-	adopted, err := net.FileConn(file)
-	if err != nil {
-		return conn, err
-	}
-	conn, ok := adopted.(Conn)
-	if !ok {
-		return conn, errors.Join(unix.EPROTOTYPE, adopted.Close())
-	}
-	return conn, nil
 }
 
 // checkPorts refuses ports that are the sandbox's own, or that would form a loop.

@@ -40,7 +40,7 @@ func checkUpper(dir string) error {
 	if name, found := unfit[st.Type]; found {
 		return fmt.Errorf("it is %s", name)
 	}
-	// An attribute is what marks a folder as replaced.
+	// An attribute is what marks a directory as replaced.
 	const probe = "user.sbx"
 	if err := unix.Lsetxattr(dir, probe, []byte("y"), 0); err != nil {
 		return fmt.Errorf("it takes no extended attributes: %w", err)

@@ -8,8 +8,8 @@ import (
 	"sbx/internal/dev/testnet"
 )
 
-func TestOverlayLeavesItsFolderAlone(t *testing.T) {
-	eachWall(t, func(t *testing.T, b *box) {
+func TestOverlayLeavesItsDirectoryAlone(t *testing.T) {
+	withAndWithoutLandlock(t, func(t *testing.T, b *testSandbox) {
 		lower := filepath.Join(tempDir(t), `a:b,c\d`) // all three are syntax in a mount's options
 		must(t, os.MkdirAll(lower+"/sub", 0o755))
 		for _, name := range []string{"old", "gone", "sub/fixed", "secret"} {

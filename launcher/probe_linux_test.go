@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"unsafe"
 
@@ -20,8 +22,8 @@ import (
 	"sbx/internal/dev/testnet"
 )
 
-// probes are what a shell cannot try. The test binary runs one, on either side
-// of the wall, when its first argument is "probe".
+// probes are what a shell cannot try. The test binary runs one, inside the sandbox
+// or outside, when its first argument is "probe".
 var probes = map[string]func(arg string) error{
 	"dial": func(path string) error {
 		conn, err := net.Dial("unix", path)
@@ -83,35 +85,47 @@ func TestMain(m *testing.M) {
 		}
 		unix.Exit(0)
 	}
+	// An example cannot skip itself.
+	if flag.Parse(); os.Getenv("CI") != "true" && lacksNamespaces() != nil {
+		_ = flag.Set("test.skip", "^Example")
+	}
 	m.Run()
 }
 
-// A box is a Spec with a project folder, and this binary as $PROBE.
-type box struct {
+// lacksNamespaces returns why no sandbox can start on this machine, or nil.
+var lacksNamespaces = sync.OnceValue(func() error {
+	_, err := Run(context.Background(), Spec{Args: []string{"/bin/true"}})
+	if setup, ok := errors.AsType[*SetupError](err); ok && (setup.Step == StepNamespaces || setup.Step == StepPrivileges || setup.Step == StepProc) {
+		return err
+	}
+	return nil
+})
+
+// A testSandbox is a Spec with a project directory, and this binary as $PROBE.
+type testSandbox struct {
 	Spec
 	t        *testing.T
 	landlock int
 }
 
-func newBox(t *testing.T) *box {
+func newTestSandbox(t *testing.T) *testSandbox {
 	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
-	b := &box{t: t, landlock: landlockVersion(), Spec: Spec{Dir: tempDir(t), Env: []string{"PATH=/usr/bin:/bin", "PROBE=" + self}}}
+	b := &testSandbox{t: t, landlock: landlockVersion(), Spec: Spec{Dir: tempDir(t), Env: []string{"PATH=/usr/bin:/bin", "PROBE=" + self}}}
 	b.Mounts = []Mount{{Kind: Writable, Path: b.Dir}, {Kind: ReadOnly, Path: self}}
-	_, err = Run(t.Context(), Spec{Args: []string{"/bin/true"}})
-	if setup, ok := errors.AsType[*SetupError](err); ok && (setup.Step == StepNamespaces || setup.Step == StepPrivileges || setup.Step == StepProc) {
+	if err := lacksNamespaces(); err != nil {
 		testnet.Lacks(t, err.Error())
 	}
 	return b
 }
 
-func (b *box) add(kind MountKind, path string) {
+func (b *testSandbox) add(kind MountKind, path string) {
 	b.Mounts = append(b.Mounts, Mount{Kind: kind, Path: path})
 }
 
 // try runs a script inside, and returns all that it printed.
-func (b *box) try(ctx context.Context, script string) (string, error) {
+func (b *testSandbox) try(ctx context.Context, script string) (string, error) {
 	r, w, err := os.Pipe()
 	must(b.t, err)
 	defer r.Close()
@@ -119,22 +133,20 @@ func (b *box) try(ctx context.Context, script string) (string, error) {
 	go func() { data, _ := io.ReadAll(r); output <- data }()
 	spec := b.Spec
 	spec.Args, spec.Stdout, spec.Stderr = []string{"sh", "-c", script}, w, w
-	p := Prepare(spec)
-	_, err = p.host.runWith(ctx, spec, b.landlock)
-	p.Close()
+	_, err = runWithLandlock(ctx, spec, b.landlock)
 	w.Close()
 	return string(bytes.TrimSpace(<-output)), err
 }
 
 // inside and outside check that a script's output holds want.
-func (b *box) inside(script, want string) {
+func (b *testSandbox) inside(script, want string) {
 	b.t.Helper()
 	if got, err := b.try(b.t.Context(), script); err != nil || !strings.Contains(got, want) {
 		b.t.Errorf("inside, %s\ngot %q, %v; want %q", script, got, err, want)
 	}
 }
 
-func (b *box) outside(script, want string) {
+func (b *testSandbox) outside(script, want string) {
 	b.t.Helper()
 	cmd := exec.Command("sh", "-c", script)
 	cmd.Dir, cmd.Env = b.Dir, b.Env
@@ -149,7 +161,7 @@ func (b *box) outside(script, want string) {
 // tempDir is short enough for a socket's path.
 func tempDir(t *testing.T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "box")
+	dir, err := os.MkdirTemp("", "sbx")
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	dir, err = filepath.EvalSymlinks(dir)

@@ -3,215 +3,276 @@ package launcher
 import (
 	"cmp"
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
+	"net"
 	"os"
+	"os/exec"
+	"runtime"
+	"slices"
 	"syscall"
-	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/attach"
 )
 
-// A runner gives a prepared init its command.
-type runner struct {
-	*host
-	spec        Spec
-	job         *job // nil unless standing in
-	parcel      parcel
+// A host is the state of one sandbox in the process that called Run.
+type host struct {
+	spec   Spec
+	config initConfig
+	files  initFiles
+
+	cgroup      *cgroup // nil if none is used
+	init        *exec.Cmd
+	control     *os.File
+	filesConn   *net.UnixConn
+	jobControl  *jobControl // nil without Spec.ForwardSignals
 	stopPublish func()
 }
 
-func (h *host) run(ctx context.Context, spec Spec) (Exit, error) {
-	return h.runWith(ctx, spec, landlockVersion())
+func run(ctx context.Context, spec Spec) (Exit, error) {
+	return runWithLandlock(ctx, spec, landlockVersion())
 }
 
-func (h *host) runWith(ctx context.Context, spec Spec, landlock int) (Exit, error) {
-	for _, p := range spec.Publish {
-		defer p.Listener.Close()
-	}
-	if len(spec.Args) == 0 {
-		return Exit{}, errors.New("there is no command to run")
-	}
-	if err := spec.checkPorts(); err != nil {
-		return Exit{}, err
-	}
-	if err := checkOverlays(spec.Mounts); err != nil {
-		return Exit{}, err
-	}
-	o := &h.orders
-	o.Args, o.Env, o.Dir, o.Timeout = spec.Args, spec.Env, cmp.Or(spec.Dir, "/"), spec.Timeout
-	o.Network, o.HostPorts, o.Nested, o.Landlock = spec.Network, spec.HostPorts, spec.Nested, landlock
+func runWithLandlock(ctx context.Context, spec Spec, landlock int) (Exit, error) {
+	// The kernel sends init the parent-death signal when this thread ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 
-	r := runner{host: h, spec: spec}
-	defer r.finish()
-	if spec.StandIn {
-		r.job = newJob(spec)
-		o.Foreground, o.Ignored = r.job.holdsTerminal, r.job.ignored
-		o.MayClaimTerminal = r.job.tty != nil && r.job.inForeground()
+	h := &host{spec: spec, config: newInitConfig(spec, landlock)}
+	defer h.close()
+	if err := spec.check(); err != nil {
+		return Exit{}, err
 	}
 	err := runSteps([]step{
-		{StepFiles, r.planMounts},
-		{StepNamespaces, r.packSockets},
+		{StepLimits, h.createCgroup},
+		{StepNamespaces, h.startInit}, // which starts up during the next steps
+		{StepNamespaces, h.forwardSignals},
+		{StepFiles, h.listMounts},
+		{StepNamespaces, h.addSockets},
 	})
-	<-h.started
-	if err := cmp.Or(h.startErr, err, context.Cause(ctx)); err != nil {
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return Exit{}, err
 	}
-	return r.wait(ctx)
+	return h.wait(ctx)
 }
 
-func (r *runner) finish() {
-	r.parcel.close()
-	if r.stopPublish != nil {
-		r.stopPublish()
+// check refuses a spec before anything is made for it.
+func (spec Spec) check() error {
+	switch {
+	case !initCalled.Load():
+		return errors.New("launcher.Init must be called at the start of main")
+	case len(spec.Args) == 0:
+		return errors.New("there is no command to run")
 	}
-	if r.job != nil {
-		r.job.close()
-	}
+	return cmp.Or(spec.checkPorts(), checkOverlays(spec.Mounts), spec.checkStreams())
 }
 
-func (r *runner) planMounts() (err error) {
-	mounts := append(baseMounts(r.spec), r.spec.Mounts...)
-	for i, m := range mounts {
-		if m.Kind == Writable {
-			if info, err := os.Lstat(m.source()); err == nil && info.Mode().Type() == os.ModeSocket {
-				mounts[i].Kind = socket
-			}
+func (spec Spec) checkStreams() error {
+	for _, f := range []*os.File{spec.Stdin, spec.Stdout, spec.Stderr} {
+		if info, err := f.Stat(); err == nil && info.IsDir() {
+			return errors.New("a standard stream is a folder, which would lead out of the sandbox")
 		}
-	}
-	if !r.orders.closesHostSockets() {
-		sockets, err := hostSockets(mounts)
-		if err != nil {
-			return err
-		}
-		mounts = append(mounts, sockets...)
-	}
-	descriptors := map[string]slot{}
-	if r.orders.Root {
-		kernel, err := kernelFiles()
-		if err != nil {
-			return err
-		}
-		trees, hidden := disown(mounts)
-		for path, tree := range trees {
-			descriptors[path] = r.parcel.add(tree)
-		}
-		mounts = append(append(mounts, kernel...), hidden...)
-	}
-	r.orders.Mounts, err = plan(mounts)
-	for i, p := range r.orders.Mounts {
-		switch placed := &r.orders.Mounts[i]; p.Kind {
-		case system:
-			placed.Prepared = descriptors[p.Path]
-		case Content:
-			r.parcel.contents = append(r.parcel.contents, p.Data)
-			placed.Data, placed.Size = nil, int64(len(p.Data))
-		}
-	}
-	return err
-}
-
-// packSockets adds init's ways to the proxy and the publisher to the parcel.
-func (r *runner) packSockets() error {
-	if r.spec.Proxy != nil {
-		proxy, err := duplicate(r.spec.Proxy)
-		if err != nil {
-			return err
-		}
-		r.orders.Proxy = r.parcel.add(proxy)
-	}
-	if len(r.spec.Publish) > 0 {
-		ours, theirs, err := socketPair()
-		if err != nil {
-			return err
-		}
-		r.orders.Publish, r.stopPublish = r.parcel.add(theirs), publish(ours, r.spec.Publish)
 	}
 	return nil
 }
 
-func (r *runner) wait(ctx context.Context) (Exit, error) {
-	defer context.AfterFunc(ctx, func() { _ = r.init.Kill() })()
+// createCgroup leaves the limits that no cgroup can enforce to init.
+func (h *host) createCgroup() (err error) {
+	if h.cgroup, err = newCgroup(h.spec.Limits); err != nil {
+		return err
+	}
+	h.config.Approximate = h.spec.Limits
+	if h.cgroup != nil {
+		h.config.Cgroup, h.config.Approximate = true, h.spec.Limits.without(h.cgroup.enforced)
+	}
+	return checkApproximate(h.config.Approximate, h.config.Root)
+}
+
+// startInit starts this program again in new namespaces, where it waits for its config.
+func (h *host) startInit() (err error) {
+	var initsControl *os.File
+	if h.control, initsControl, err = socketPair(); err != nil {
+		return err
+	}
+	defer initsControl.Close()
+	ourFiles, initsFiles, err := socketPair()
+	if err != nil {
+		return err
+	}
+	defer initsFiles.Close()
+	if h.filesConn, err = takeUnixConn(ourFiles); err != nil {
+		return err
+	}
+
+	init := initCommand(h.spec)
+	init.ExtraFiles = []*os.File{initsControl, initsFiles, nil} // controlFD, filesFD and cgroupFD
+	if h.cgroup != nil {
+		init.ExtraFiles[2] = h.cgroup.entry
+		init.SysProcAttr.Cloneflags &^= unix.CLONE_NEWCGROUP // from which init could not reach our cgroup
+	}
+	if err := init.Start(); err != nil {
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			return os.NewSyscallError("clone", errno)
+		}
+		return err
+	}
+	h.init = init
+	return nil
+}
+
+func initCommand(spec Spec) *exec.Cmd {
+	init := exec.Command("/proc/self/exe")
+	init.Args, init.Env, init.Dir = []string{initName}, []string{}, "/"
+	// A nil *os.File in an interface would close the stream.
+	if spec.Stdin != nil {
+		init.Stdin = spec.Stdin
+	}
+	if spec.Stdout != nil {
+		init.Stdout = spec.Stdout
+	}
+	if spec.Stderr != nil {
+		init.Stderr = spec.Stderr
+	}
+	init.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID |
+			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
+		// Only ambient capabilities survive exec for a user who is not root.
+		AmbientCaps: []uintptr{
+			unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE,
+		},
+		Setpgid:   true, // a process group reaches across PID namespaces
+		Pdeathsig: unix.SIGKILL,
+	}
+	return init
+}
+
+func (h *host) forwardSignals() error {
+	if h.spec.ForwardSignals {
+		j := newJobControl(h.spec)
+		h.jobControl = j
+		h.config.Foreground, h.config.Ignored = j.holdsTerminal, j.ignored
+		h.config.MayClaimTerminal = j.tty != nil && j.inForeground()
+	}
+	return nil
+}
+
+// listMounts works out every mount that init will make, in order.
+func (h *host) listMounts() (err error) {
+	mounts := append(baseMounts(h.spec), h.spec.Mounts...)
+	markSockets(mounts)
+	if !h.config.closesHostSockets() {
+		hidden, err := hostSockets(mounts)
+		if err != nil {
+			return err
+		}
+		mounts = append(mounts, hidden...)
+	}
+	idmapped := map[string]fdIndex{}
+	if h.config.Root {
+		kernel, err := kernelFiles()
+		if err != nil {
+			return err
+		}
+		trees, hidden := idmapSystemMounts(mounts)
+		for path, tree := range trees {
+			idmapped[path] = h.files.add(tree)
+		}
+		mounts = slices.Concat(mounts, kernel, hidden)
+	}
+	if h.config.Mounts, err = placeMounts(mounts); err != nil {
+		return err
+	}
+	for i := range h.config.Mounts {
+		switch p := &h.config.Mounts[i]; p.Kind {
+		case system:
+			p.HostTree = idmapped[p.Path]
+		case Content:
+			h.files.contents = append(h.files.contents, p.Data)
+			p.Data, p.Size = nil, int64(len(p.Data))
+		}
+	}
+	return nil
+}
+
+// addSockets gives init its sockets to the proxy and to the published ports.
+func (h *host) addSockets() error {
+	if h.spec.Proxy != nil {
+		proxy, err := duplicate(h.spec.Proxy)
+		if err != nil {
+			return err
+		}
+		h.config.Proxy = h.files.add(proxy)
+	}
+	if len(h.spec.Publish) > 0 {
+		ours, theirs, err := socketPair()
+		if err != nil {
+			return err
+		}
+		defer ours.Close()
+		h.config.Publish = h.files.add(theirs)
+		dialer, err := attach.NewDialer(ours)
+		if err != nil {
+			return err
+		}
+		h.stopPublish = publish(dialer, h.spec.Publish)
+	}
+	return nil
+}
+
+// wait has init build the sandbox and run the command. When init is gone, the
+// kernel has killed every other process inside.
+func (h *host) wait(ctx context.Context) (Exit, error) {
+	defer context.AfterFunc(ctx, func() { _ = h.init.Process.Kill() })()
 	sent := make(chan error)
-	go func() {
-		err := r.parcel.send(r.parcels)
-		_ = r.parcels.Close()
-		sent <- err
-	}()
-	last := r.converse()
-	_ = r.control.Close()
-	// Taking the namespaces down is slow, and need not hold the caller up. But
-	// the terminal may have been left with init's process group.
-	if !last.Alone || r.job != nil && r.job.holdsTerminal {
-		<-r.ended
+	go func() { sent <- h.files.send(h.filesConn) }()
+	last := h.controlInit()
+	_ = h.control.Close()
+	initErr, sendErr := h.init.Wait(), <-sent
+
+	if h.jobControl != nil {
+		h.jobControl.reclaimTerminal(!last.Ended || last.Exit.Signal != 0)
 	}
-	sendErr := <-sent
-	if r.job != nil {
-		r.job.reclaim(!last.Ended || last.Exit.Signal != 0)
-	}
-	if r.cgroup != nil {
-		last.Exit.Reached = append(last.Exit.Reached, r.cgroup.reached()...)
+	if h.cgroup != nil {
+		last.Exit.Reached = append(last.Exit.Reached, h.cgroup.reached()...)
 	}
 	switch {
 	case last.Ended:
 		return last.Exit, nil
-	case sendErr != nil && !errors.Is(sendErr, syscall.EPIPE) && !errors.Is(sendErr, syscall.ECONNRESET): // those follow init's end
+	case sendErr != nil && !errors.Is(sendErr, syscall.EPIPE) && !errors.Is(sendErr, syscall.ECONNRESET): // those only mean that init ended
 		return Exit{}, failed(StepNamespaces, sendErr)
 	case last.Failure != nil:
-		return Exit{}, last.Failure.restore(r.spec.Args[0])
+		return Exit{}, last.Failure.restore(h.spec.Args[0])
 	case ctx.Err() != nil:
 		return Exit{}, context.Cause(ctx)
 	}
-	return Exit{}, fmt.Errorf("the sandbox's init ended before its command: %w", cmp.Or(r.initErr, errors.New("no cause given")))
+	return Exit{}, fmt.Errorf("the sandbox's init ended before its command: %w", cmp.Or(initErr, errors.New("no cause given")))
 }
 
-// converse gives init its orders, and returns its last event. That is the zero
-// event if init died; a failed send needs no handling, since it means the same.
-func (r *runner) converse() event {
-	encoder := gob.NewEncoder(r.control)
-	_ = encoder.Encode(r.orders)
-	send := func(c command) { _ = encoder.Encode(c) }
-
-	events := make(chan event)
-	go func() {
-		defer close(events)
-		for decoder := gob.NewDecoder(r.control); ; {
-			var e event
-			if decoder.Decode(&e) != nil {
-				return
-			}
-			if events <- e; e.final() {
-				return
-			}
-		}
-	}()
-	var signals <-chan os.Signal
-	if r.job != nil {
-		signals = r.job.signals
+// close undoes as much as the steps got done.
+func (h *host) close() {
+	if h.init != nil && h.init.ProcessState == nil {
+		_ = h.init.Process.Kill()
+		_ = h.init.Wait()
 	}
-	var stop <-chan struct{} // nil until there is a command to stop
-	var kill <-chan time.Time
-	for {
-		select {
-		case <-stop:
-			stop, kill = nil, time.After(killDelay)
-			send(command{Signal: syscall.SIGTERM, To: toAll})
-			send(command{Signal: syscall.SIGCONT, To: toAll})
-		case <-kill:
-			send(command{Signal: syscall.SIGKILL, To: toAll})
-		case sig := <-signals:
-			send(r.job.relay(sig.(syscall.Signal)))
-		case e := <-events:
-			switch {
-			case e.final():
-				e.Exit.Stopped = kill != nil
-				return e
-			case e.Started:
-				if stop = r.spec.Stop; r.spec.Started != nil {
-					r.spec.Started(e.Status)
-				}
-			case e.Stopped != 0 && r.job != nil:
-				r.job.stopped(e.Stopped, send)
-			}
-		}
+	_ = h.control.Close()
+	if h.filesConn != nil {
+		_ = h.filesConn.Close()
+	}
+	h.files.close()
+	if h.stopPublish != nil {
+		h.stopPublish()
+	}
+	for _, p := range h.spec.Publish {
+		_ = p.Listener.Close()
+	}
+	if h.jobControl != nil {
+		h.jobControl.close()
+	}
+	if h.cgroup != nil {
+		h.cgroup.close()
 	}
 }

@@ -7,15 +7,8 @@ import (
 	"errors"
 )
 
-// Init does nothing on this system.
-func Init() {}
+func becomeInit() {}
 
-type host struct{}
-
-func (*host) prepare(Spec) {}
-
-func (*host) close() {}
-
-func (*host) run(context.Context, Spec) (Exit, error) {
+func run(context.Context, Spec) (Exit, error) {
 	return Exit{}, errors.New("the sandbox needs Linux")
 }

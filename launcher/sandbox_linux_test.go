@@ -17,19 +17,19 @@ import (
 	"sbx/internal/dev/testnet"
 )
 
-// eachWall runs test with Landlock and without, so that neither wall hides a
-// hole in the other.
-func eachWall(t *testing.T, test func(*testing.T, *box)) {
-	t.Run("landlock", func(t *testing.T) { test(t, newBox(t)) })
+// withAndWithoutLandlock runs test with Landlock and without, so that neither
+// Landlock nor the mounts hide a hole in the other.
+func withAndWithoutLandlock(t *testing.T, test func(*testing.T, *testSandbox)) {
+	t.Run("landlock", func(t *testing.T) { test(t, newTestSandbox(t)) })
 	t.Run("mounts alone", func(t *testing.T) {
-		b := newBox(t)
+		b := newTestSandbox(t)
 		b.landlock = 0
 		test(t, b)
 	})
 }
 
 func TestOnlyMountsAreVisible(t *testing.T) {
-	eachWall(t, func(t *testing.T, b *box) {
+	withAndWithoutLandlock(t, func(t *testing.T, b *testSandbox) {
 		secret, shared := write(t, tempDir(t)+"/secret", "s3cret"), write(t, tempDir(t)+"/shared", "data")
 		b.add(ReadOnly, filepath.Dir(shared))
 		b.outside("cat "+secret+" && touch "+shared+" && echo", "s3cret\n")
@@ -41,7 +41,7 @@ func TestOnlyMountsAreVisible(t *testing.T) {
 }
 
 func TestCommandHasNoPrivileges(t *testing.T) {
-	b := newBox(t)
+	b := newTestSandbox(t)
 	b.inside("id -u", fmt.Sprint(os.Geteuid()))
 	b.inside("grep -c '^Cap.*\t0000000000000000' /proc/self/status", "5")
 	b.inside("grep NoNewPrivs /proc/self/status", "\t1")
@@ -49,7 +49,7 @@ func TestCommandHasNoPrivileges(t *testing.T) {
 }
 
 func TestCommandCannotReachInitOrTheHost(t *testing.T) {
-	eachWall(t, func(t *testing.T, b *box) {
+	withAndWithoutLandlock(t, func(t *testing.T, b *testSandbox) {
 		leaked, err := unix.Open("/", unix.O_RDONLY, 0) // without close-on-exec, as from a careless parent
 		must(t, err)
 		defer unix.Close(leaked)
@@ -71,7 +71,7 @@ func TestCommandCannotReachInitOrTheHost(t *testing.T) {
 }
 
 func TestHostSocketsAreClosed(t *testing.T) {
-	eachWall(t, func(t *testing.T, b *box) {
+	withAndWithoutLandlock(t, func(t *testing.T, b *testSandbox) {
 		shown := tempDir(t)
 		b.add(ReadOnly, shown)
 		named := tempDir(t) + "/named"
@@ -89,7 +89,7 @@ func TestHostSocketsAreClosed(t *testing.T) {
 }
 
 func TestLandlockKeepsAStreamAsItWasOpened(t *testing.T) {
-	b := newBox(t)
+	b := newTestSandbox(t)
 	if b.landlock == 0 {
 		testnet.Lacks(t, "this kernel has no Landlock")
 	}
@@ -104,7 +104,7 @@ func TestLandlockKeepsAStreamAsItWasOpened(t *testing.T) {
 }
 
 func TestSeccomp(t *testing.T) {
-	b := newBox(t)
+	b := newTestSandbox(t)
 	refused := func(probe string, arg uint64, outside, inside string) {
 		t.Helper()
 		script := fmt.Sprintf("$PROBE probe %s %d", probe, arg)
@@ -127,7 +127,7 @@ func TestSeccomp(t *testing.T) {
 }
 
 func TestProtectedAndHiddenPaths(t *testing.T) {
-	eachWall(t, func(t *testing.T, b *box) {
+	withAndWithoutLandlock(t, func(t *testing.T, b *testSandbox) {
 		config, secret := write(t, b.Dir+"/a/b/config", "old"), write(t, b.Dir+"/keys/secret", "s3cret")
 		must(t, os.Symlink("a", b.Dir+"/link"))
 		b.inside("cat keys/secret && echo >>a/b/config && mv a c && mv c a && mv link l && mv l link && echo all", "s3cretall")
@@ -145,7 +145,7 @@ func TestProtectedAndHiddenPaths(t *testing.T) {
 }
 
 func TestCommandStaysInTheMountNamespace(t *testing.T) {
-	b := newBox(t)
+	b := newTestSandbox(t)
 	b.landlock = 0
 	const script = "unshare --user --mount --propagation unchanged echo left"
 	b.outside(script, "left")
@@ -154,25 +154,25 @@ func TestCommandStaysInTheMountNamespace(t *testing.T) {
 }
 
 func TestALostMountIsPutBack(t *testing.T) {
-	b := newBox(t)
+	b := newTestSandbox(t)
 	config, secret := write(t, b.Dir+"/config", "old"), write(t, b.Dir+"/secret", "old")
 	b.add(Protected, config)
 	b.add(Hidden, secret)
-	must(t, unix.Mkfifo(b.Dir+"/turn", 0o600))
+	must(t, unix.Mkfifo(b.Dir+"/ready", 0o600))
 	go func() {
-		_, _ = os.ReadFile(b.Dir + "/turn")
+		_, _ = os.ReadFile(b.Dir + "/ready")
 		for _, path := range []string{secret, config} {
 			_ = os.WriteFile(path+".new", []byte("new"), 0o600)
 			_ = os.Rename(path+".new", path)
 		}
 	}()
 	b.Timeout = 30 * time.Second
-	b.inside(`echo >turn
+	b.inside(`echo >ready
 		until grep -q new config && ! touch config 2>/dev/null && ! test -s secret; do sleep 0.01; done; echo covered`, "covered")
 }
 
 func TestNoSymlinkIsFollowed(t *testing.T) {
-	b := newBox(t)
+	b := newTestSandbox(t)
 	private, outside := tempDir(t), tempDir(t)
 	write(t, outside+"/secret", "s3cret")
 	must(t, os.Symlink(outside, private+"/planted"))
@@ -184,7 +184,7 @@ func TestNoSymlinkIsFollowed(t *testing.T) {
 
 	must(t, os.Symlink(outside, private+"/swapped"))
 	for _, source := range []string{private + "/swapped", private + "/swapped/secret"} {
-		b := newBox(t)
+		b := newTestSandbox(t)
 		b.add(ReadOnly, source)
 		if got, err := b.try(t.Context(), "echo ran"); got != "" || !errors.Is(err, unix.ELOOP) {
 			t.Errorf("%s: got %q, %v; want no run", source, got, err)
@@ -194,7 +194,7 @@ func TestNoSymlinkIsFollowed(t *testing.T) {
 
 func TestRootIsNoOwner(t *testing.T) {
 	testnet.NeedsRoot(t)
-	eachWall(t, func(_ *testing.T, b *box) {
+	withAndWithoutLandlock(t, func(_ *testing.T, b *testSandbox) {
 		b.outside("test -r /etc/shadow && test -O /proc/sys/kernel && echo owner", "owner")
 		b.inside("echo [$(cat /etc/shadow 2>/dev/null)]", "[]")
 		b.inside("for f in /proc/sys/kernel/core_pattern /proc/sys/vm/swappiness /proc/sysrq-trigger; do test -w $f && echo $f; done | wc -l", "0")
@@ -220,7 +220,7 @@ func TestPrivateFilesAreHiddenWithoutAnIDMapping(t *testing.T) {
 }
 
 func TestCancellingKillsTheSandbox(t *testing.T) {
-	b := newBox(t)
+	b := newTestSandbox(t)
 	must(t, unix.Mkfifo(b.Dir+"/started", 0o600))
 	ctx, cancel := context.WithCancelCause(t.Context())
 	cause := errors.New("enough")
@@ -233,7 +233,7 @@ func TestCancellingKillsTheSandbox(t *testing.T) {
 
 func TestSSHAcceptsItsIncludedFiles(t *testing.T) {
 	testnet.Program(t, "ssh")
-	b := newBox(t)
+	b := newTestSandbox(t)
 	config := write(t, tempDir(t)+"/config", "Include /etc/shells\n") // one of root's files, whatever it holds
 	b.add(ReadOnly, config)
 	b.inside("ssh -G -F "+config+" a.test 2>&1 | cat", "Bad owner")

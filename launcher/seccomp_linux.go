@@ -27,7 +27,7 @@ type condition struct {
 
 // refusals lists what namespaces do not keep apart, and the large kernel
 // interfaces that builds and tests do without.
-func refusals(o orders) []refusal {
+func refusals(c initConfig) []refusal {
 	list := []refusal{
 		// These type into the terminal, and so into the user's shell.
 		{unix.SYS_IOCTL, unix.EPERM, []condition{{1, bpf.JumpEqual, unix.TIOCSTI}}},
@@ -46,16 +46,16 @@ func refusals(o orders) []refusal {
 	} {
 		list = append(list, refusal{call: call, errno: unix.ENOSYS}) // which programs know how to do without
 	}
-	if !o.Nested {
+	if !c.Nested {
 		list = append(list, mountNamespaceRefusals()...)
 	}
-	if o.Approximate.CPUs > 0 {
+	if c.Approximate.CPUs > 0 {
 		list = append(list, refusal{call: unix.SYS_SCHED_SETAFFINITY, errno: unix.EPERM})
 	}
-	if o.Approximate.Memory > 0 { // files in /dev/shm, which programs then use, can be measured
+	if c.Approximate.Memory > 0 { // files in /dev/shm, which programs then use, can be measured
 		list = append(list, refusal{call: unix.SYS_MEMFD_CREATE, errno: unix.ENOSYS})
 	}
-	if o.Root {
+	if c.Root {
 		list = append(list, setUIDRefusals()...)
 	}
 	return list
@@ -122,12 +122,12 @@ func compile(arch uint32, list []refusal) []bpf.Instruction {
 }
 
 // applySeccomp filters the calling thread and its children.
-func applySeccomp(o orders) error {
+func applySeccomp(c initConfig) error {
 	arch, ok := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
 	if !ok {
 		return fmt.Errorf("there is none for %s", runtime.GOARCH)
 	}
-	assembled, err := bpf.Assemble(compile(arch, refusals(o)))
+	assembled, err := bpf.Assemble(compile(arch, refusals(c)))
 	if err != nil {
 		return err
 	}

@@ -12,40 +12,41 @@ import (
 // killDelay is how long the sandbox has to finish after a time-out.
 const killDelay = 5 * time.Second
 
-// supervise waits for the command, and returns the last event.
-func (s *sandbox) supervise() event {
-	statuses, commands, broken := make(chan unix.WaitStatus), make(chan command), make(chan error)
-	go s.reap(statuses)
-	go s.listen(commands)
-	go func() { broken <- s.files.keep() }()
-	if s.Publish != 0 {
-		go serveConnections(s.received[s.Publish])
+// supervise waits for the command, and returns the last event. When init then
+// exits, the kernel kills the processes that are left.
+func (p *initProcess) supervise() event {
+	statuses, requests, remountErr := make(chan unix.WaitStatus), make(chan signalRequest), make(chan error)
+	go p.reap(statuses)
+	go p.readRequests(requests)
+	go func() { remountErr <- p.fs.restoreLostMounts() }()
+	if p.Publish != 0 {
+		go servePublished(p.received[p.Publish])
 	}
 
 	var deadline, samples <-chan time.Time
-	if s.Approximate.Memory > 0 || s.Approximate.Processes > 0 {
+	if p.Approximate.Memory > 0 || p.Approximate.Processes > 0 {
 		samples = time.Tick(sampleInterval)
 	}
-	if s.Timeout > 0 {
-		deadline = time.After(s.Timeout)
+	if p.Timeout > 0 {
+		deadline = time.After(p.Timeout)
 	}
 	var exit Exit
 	for {
 		select {
 		case status := <-statuses:
 			if status.Stopped() {
-				_ = s.events.Encode(event{Stopped: status.StopSignal()})
+				_ = p.events.Encode(event{Stopped: status.StopSignal()})
 				continue
 			}
 			if exit.Code = status.ExitStatus(); status.Signaled() {
 				exit.Code, exit.Signal = 128+int(status.Signal()), status.Signal()
 			}
-			if _, full, _ := s.meter.sample(); full {
+			if _, full, _ := p.meter.sample(); full {
 				exit.reach(LimitProcesses)
 			}
-			return event{Ended: true, Exit: exit, Alone: s.killRest(statuses)}
+			return event{Ended: true, Exit: exit}
 		case <-samples:
-			over, full, err := s.meter.sample()
+			over, full, err := p.meter.sample()
 			if err != nil {
 				return event{Failure: newFailure(failed(StepLimits, err))}
 			}
@@ -54,34 +55,22 @@ func (s *sandbox) supervise() event {
 			}
 			if over {
 				exit.reach(LimitMemory)
-				s.obey(command{Signal: unix.SIGKILL, To: toAll})
+				p.signal(signalRequest{Signal: unix.SIGKILL, To: toAll})
 			}
-		case c := <-commands:
-			s.obey(c)
-		case err := <-broken:
-			s.obey(command{Signal: unix.SIGKILL, To: toAll})
-			return event{Failure: newFailure(failed(StepGuard, err))}
+		case r := <-requests:
+			p.signal(r)
+		case err := <-remountErr:
+			p.signal(signalRequest{Signal: unix.SIGKILL, To: toAll})
+			return event{Failure: newFailure(failed(StepRemount, err))}
 		case <-deadline:
 			if exit.TimedOut {
-				s.obey(command{Signal: unix.SIGKILL, To: toAll})
+				p.signal(signalRequest{Signal: unix.SIGKILL, To: toAll})
 				continue
 			}
 			exit.TimedOut, deadline = true, time.After(killDelay)
-			s.obey(command{Signal: unix.SIGTERM, To: toAll})
-			s.obey(command{Signal: unix.SIGCONT, To: toAll})
+			p.signal(signalRequest{Signal: unix.SIGTERM, To: toAll})
+			p.signal(signalRequest{Signal: unix.SIGCONT, To: toAll})
 		}
-	}
-}
-
-// killRest reports whether it saw the last other process go. If that takes
-// long, init's exit does the same with more force.
-func (s *sandbox) killRest(statuses <-chan unix.WaitStatus) bool {
-	s.obey(command{Signal: unix.SIGKILL, To: toAll})
-	select {
-	case _, more := <-statuses:
-		return !more
-	case <-time.After(10 * time.Millisecond):
-		return false
 	}
 }
 
@@ -91,14 +80,12 @@ func (e *Exit) reach(limit Limit) {
 	}
 }
 
-// reap collects every orphan, and passes on what happens to the command. It
-// closes statuses when no process is left, since all descend from init.
-func (s *sandbox) reap(statuses chan<- unix.WaitStatus) {
-	defer close(statuses)
+// reap collects every orphan, and passes on what happens to the command.
+func (p *initProcess) reap(statuses chan<- unix.WaitStatus) {
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
-		if pid == s.pid {
+		if pid == p.pid {
 			statuses <- status
 		} else if errors.Is(err, unix.ECHILD) {
 			return
@@ -106,23 +93,23 @@ func (s *sandbox) reap(statuses chan<- unix.WaitStatus) {
 	}
 }
 
-func (s *sandbox) listen(commands chan<- command) {
+func (p *initProcess) readRequests(requests chan<- signalRequest) {
 	for {
-		var c command
-		if s.commands.Decode(&c) != nil {
+		var r signalRequest
+		if p.requests.Decode(&r) != nil {
 			syscall.Exit(1)
 		}
-		commands <- c
+		requests <- r
 	}
 }
 
-func (s *sandbox) obey(c command) {
-	group, err := unix.Getpgid(s.pid)
+func (p *initProcess) signal(r signalRequest) {
+	group, err := unix.Getpgid(p.pid)
 	if err != nil || group <= 1 {
-		group = s.pid
+		group = p.pid
 	}
-	if c.Foreground && s.tty != nil {
-		setForeground(s.tty, group)
+	if r.Foreground && p.tty != nil {
+		setForeground(p.tty, group)
 	}
-	_ = unix.Kill(map[audience]int{toCommand: s.pid, toGroup: -group, toAll: -1}[c.To], c.Signal)
+	_ = unix.Kill(map[recipient]int{toCommand: p.pid, toGroup: -group, toAll: -1}[r.To], r.Signal)
 }

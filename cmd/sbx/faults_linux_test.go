@@ -161,7 +161,7 @@ func named(name string) func(doctor.Check) bool {
 func TestFaultInRemountingEndsTheCommand(t *testing.T) {
 	withFault(t, refusing(unix.SYS_PPOLL, unix.EINVAL), func(p faultyUser) {
 		code, stdout, stderr := p.exec("run", "--", "sh", "-c", "sleep 30; echo survived")
-		if code != 125 || stdout != "" || !strings.Contains(stderr, string(launcher.StepGuard)) || !strings.Contains(stderr, "sbx: hint: ") {
+		if code != 125 || stdout != "" || !strings.Contains(stderr, string(launcher.StepRemount)) || !strings.Contains(stderr, "sbx: hint: ") {
 			t.Errorf("exit code %d:\n%s%s", code, stdout, stderr)
 		}
 	})

@@ -104,7 +104,7 @@ type Setup struct {
 	Args    []string          // if not nil, they replace Host.Args
 	Env     map[string]string // its credential and setting variables
 	Files   map[string][]byte // read-only copies; they must not outlive the run
-	Folders map[string]string // host directories to show read-only, if they exist
+	Dirs    map[string]string // host directories to show read-only, if they exist
 	Scratch []string          // directories that are fresh for each run
 
 	// ReadOnly is set if the user told the agent to change nothing, which the

@@ -71,7 +71,7 @@ func copies(t *testing.T, s Setup) string {
 // everything also has the variables and what would be printed.
 func everything(t *testing.T, s Setup) string {
 	t.Helper()
-	return fmt.Sprintln(copies(t, s), s.Env, s.Folders, s.API, s.Notices)
+	return fmt.Sprintln(copies(t, s), s.Env, s.Dirs, s.API, s.Notices)
 }
 
 func wantText(t *testing.T, text string, wanted ...string) {

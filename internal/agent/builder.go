@@ -21,10 +21,10 @@ func newBuilder(host Host) *builder {
 		renewable: map[string]Credential{},
 		handled:   map[string]bool{},
 		Setup: Setup{
-			Env:     map[string]string{},
-			Files:   map[string][]byte{},
-			Folders: map[string]string{},
-			State:   map[string]func([]byte) ([]byte, error){},
+			Env:   map[string]string{},
+			Files: map[string][]byte{},
+			Dirs:  map[string]string{},
+			State: map[string]func([]byte) ([]byte, error){},
 		},
 	}
 }

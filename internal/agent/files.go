@@ -88,6 +88,6 @@ func (b *builder) copyFiles(inside, dir string, names ...string) {
 
 func (b *builder) showDirs(inside, dir string, names ...string) {
 	for _, name := range names {
-		b.Folders[filepath.Join(inside, name)] = filepath.Join(dir, name)
+		b.Dirs[filepath.Join(inside, name)] = filepath.Join(dir, name)
 	}
 }

@@ -9,17 +9,14 @@ import (
 	"time"
 )
 
-const (
-	// dialTimeout is reached only if a server's backlog is full.
-	dialTimeout   = 2 * time.Second
-	answerTimeout = 5 * dialTimeout
-)
+// answerTimeout is longer than any that is given to [ServeDials].
+const answerTimeout = 10 * time.Second
 
 // ErrNoServer means that nothing in the sandbox accepts connections at an address.
 var ErrNoServer = errors.New("nothing in the sandbox listens there")
 
-// A Dialer is the proxy's end of a socket of the kind [Dial]. The sandbox makes
-// each connection in its own network, so none can lead to the proxy's host.
+// A Dialer is the host's end of a socket such as one of the kind [Dial]. The sandbox makes
+// each connection in its own network, so none can lead to the host.
 //
 // A request is an address. The answer repeats it, and carries the connection if
 // there is one.
@@ -66,19 +63,20 @@ func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error
 	return net.FileConn(files[0])
 }
 
-// ServeDials is the sandbox's end. It closes conn once the other end is closed.
-func ServeDials(conn *net.UnixConn) {
+// ServeDials is the sandbox's end. It waits up to timeout for each server, and
+// closes conn once the other end is closed.
+func ServeDials(conn *net.UnixConn, timeout time.Duration) {
 	defer conn.Close()
 	for {
 		request, files, err := Receive(conn)
-		if CloseAll(files); err != nil || answerDial(conn, request) != nil {
+		if CloseAll(files); err != nil || answerDial(conn, request, timeout) != nil {
 			return
 		}
 	}
 }
 
-func answerDial(conn *net.UnixConn, addr []byte) error {
-	server, err := net.DialTimeout("tcp", string(addr), dialTimeout)
+func answerDial(conn *net.UnixConn, addr []byte, timeout time.Duration) error {
+	server, err := net.DialTimeout("tcp", string(addr), timeout)
 	if err != nil {
 		return Send(conn, addr)
 	}

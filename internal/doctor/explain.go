@@ -115,7 +115,7 @@ func (h host) setSysctl(cause, name string, value int) string {
 func (h host) refusalFix(step launcher.Step, errno syscall.Errno) string {
 	early := step == launcher.StepNamespaces || step == launcher.StepPrivileges || step == launcher.StepNetwork
 	switch c := h.container(); {
-	case step == launcher.StepLimits, step == launcher.StepGuard,
+	case step == launcher.StepLimits, step == launcher.StepRemount,
 		step == launcher.StepFiles && errno == syscall.EACCES: // more likely a file's own permissions
 		return ""
 	case c != "":
@@ -150,7 +150,7 @@ func (h host) stepFix(step launcher.Step) string {
 		return "sbx needs amd64 or arm64, and a kernel that was built with CONFIG_SECCOMP_FILTER."
 	case launcher.StepLimits:
 		return "Run without that limit, or give sbx a cgroup. " + h.cgroupFix()
-	case launcher.StepGuard:
+	case launcher.StepRemount:
 		return "A protected path changed on the host and could not be covered again. Check it, and start the run again."
 	}
 	return denials

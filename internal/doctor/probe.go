@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	probePath    = launcher.OwnFolder + "/probe"
+	probePath    = launcher.ReservedDir + "/probe"
 	probeHost    = "doctor.test" // the one name that the probe's rules allow
 	probeTimeout = 5 * time.Second
 )

@@ -39,7 +39,7 @@ func (p prober) checkSandbox(ctx context.Context, profile config.Profile) []Chec
 
 func layerOf(step launcher.Step) layer {
 	switch step {
-	case launcher.StepProc, launcher.StepFiles, launcher.StepGuard:
+	case launcher.StepProc, launcher.StepFiles, launcher.StepRemount:
 		return layerFiles
 	case launcher.StepProxy:
 		return layerProxy

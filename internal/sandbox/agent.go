@@ -111,8 +111,8 @@ func (b *specBuilder) addAgentFiles() error {
 	if err != nil || b.realHome {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(b.agentSetup.Folders)) {
-		if r, err := b.history.resolve(b.agentSetup.Folders[name]); err == nil && r.IsDir() && b.safeToShow(r.Path) {
+	for _, name := range slices.Sorted(maps.Keys(b.agentSetup.Dirs)) {
+		if r, err := b.history.resolve(b.agentSetup.Dirs[name]); err == nil && r.IsDir() && b.safeToShow(r.Path) {
 			b.add(launcher.Mount{Kind: launcher.ReadOnly, Path: filepath.Join(b.home, name), Source: r.Path})
 		}
 	}

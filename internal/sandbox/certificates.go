@@ -38,7 +38,7 @@ var bundleVariables = []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "GIT_SSL_C
 // Every run has one, since a request rule can arrive at any time. Files keep
 // their paths and what they held, so the user's own CAs go on working.
 func (b *specBuilder) trustCA(ca []byte) {
-	const caFile = launcher.OwnFolder + "/authority.pem"
+	const caFile = launcher.ReservedDir + "/authority.pem"
 	b.addContent(caFile, ca)
 	bundle, extended := "", map[string]bool{}
 	extend := func(file, at string) bool {
@@ -59,7 +59,7 @@ func (b *specBuilder) trustCA(ca []byte) {
 	for _, name := range certificateVariables {
 		value := b.env.value(name)
 		r, err := b.history.resolve(b.absolute(value))
-		switch copied := launcher.OwnFolder + "/" + name + ".pem"; {
+		switch copied := launcher.ReservedDir + "/" + name + ".pem"; {
 		case value == "" || err != nil:
 		case b.isWritable(r.Path): // a file in the project must stay as it is
 			if extend(r.Path, copied) {
@@ -106,7 +106,7 @@ func (b *specBuilder) bundleHashed(ca []byte) string {
 	if bundle == nil {
 		return ""
 	}
-	const path = launcher.OwnFolder + "/bundle.pem"
+	const path = launcher.ReservedDir + "/bundle.pem"
 	b.addContent(path, append(bundle, ca...))
 	return path
 }
@@ -114,7 +114,7 @@ func (b *specBuilder) bundleHashed(ca []byte) string {
 // trustBesideUnknownBundle names a hashed directory with ca. Programs read
 // that as well as their bundle, which a file of ours would replace.
 func (b *specBuilder) trustBesideUnknownBundle(ca []byte) {
-	const dir = launcher.OwnFolder + "/authorities"
+	const dir = launcher.ReservedDir + "/authorities"
 	block, _ := pem.Decode(ca)
 	if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
 		b.addContent(fmt.Sprintf("%s/%08x.0", dir, subjectHash(certificate.Subject)), ca)

@@ -11,7 +11,7 @@ import (
 	"sbx/launcher"
 )
 
-const gitConfigFile = launcher.OwnFolder + "/gitconfig"
+const gitConfigFile = launcher.ReservedDir + "/gitconfig"
 
 // gitFiles are the contents of the user's git files inside.
 type gitFiles struct{ config, ignore, attributes []byte }
@@ -33,7 +33,7 @@ func (b *specBuilder) addGitConfig() error {
 	}
 	// Objects that went to the private home or to memory would be lost to the host.
 	if r, err := fstree.Resolve(id.LFSStorage); filepath.IsAbs(id.LFSStorage) && (err != nil || !b.isWritable(r.Path)) {
-		id.LFSStorage = launcher.OwnFolder + "/your lfs.storage needs --write"
+		id.LFSStorage = launcher.ReservedDir + "/your lfs.storage needs --write"
 	}
 	var ignoreFile, attributesFile string
 	b.gitFiles.ignore, ignoreFile = b.copyIn(id.IgnoreFile, "gitignore")
@@ -69,7 +69,7 @@ func (b *specBuilder) copyIn(file, name string) (data []byte, path string) {
 	if err != nil {
 		return nil, ""
 	}
-	path = launcher.OwnFolder + "/" + name
+	path = launcher.ReservedDir + "/" + name
 	b.addContent(path, data)
 	return data, path
 }

@@ -47,7 +47,7 @@ func (b *specBuilder) hideFromGit() error {
 		}
 	}
 	for i, w := range trees {
-		prefix := fmt.Sprintf("%s/git/%d.", launcher.OwnFolder, i)
+		prefix := fmt.Sprintf("%s/git/%d.", launcher.ReservedDir, i)
 		attributes, ignore := w.Rules()
 		settings, include := w.Config(prefix+"config", prefix+"attributes", prefix+"ignore")
 		b.gitFiles.config = append(b.gitFiles.config, include...)
@@ -61,14 +61,14 @@ func (b *specBuilder) hideFromGit() error {
 			}
 		}
 	}
-	const bin = launcher.OwnFolder + "/git/bin"
+	const bin = launcher.ReservedDir + "/git/bin"
 	const restorePath = "if shopt -q login_shell && [[ :$PATH: != *:" + bin + ":* ]]; then PATH=" + bin + ":$PATH; fi\n"
 	if wrapper := git.Wrapper(bin, trees); wrapper != nil {
 		b.add(launcher.Mount{Kind: launcher.Content, Path: bin + "/git", Data: wrapper, Executable: true})
 		b.env.given["PATH"] = bin + ":" + b.env.value("PATH")
 		// Agents run commands with `bash -lc`, in which /etc/profile may reset PATH.
 		if b.env.value("BASH_ENV") == "" {
-			b.env.given["BASH_ENV"] = launcher.OwnFolder + "/git/bash_env"
+			b.env.given["BASH_ENV"] = launcher.ReservedDir + "/git/bash_env"
 			b.addContent(b.env.given["BASH_ENV"], []byte(restorePath))
 		}
 	}

@@ -38,7 +38,7 @@ func (a *Access) addOrigin() error {
 		return a.addProject(o.Dir)
 	}
 	name := strings.Trim(strings.TrimSuffix(filepath.Base(o.Dir), ".git"), "./")
-	a.project = filepath.Join(launcher.OwnFolder, "checkout", name)
+	a.project = filepath.Join(launcher.ReservedDir, "checkout", name)
 	a.writable = append(a.writable, a.project)
 	return nil
 }

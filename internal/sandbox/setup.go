@@ -66,7 +66,7 @@ func (s *Setup) ProxySocket() string { return s.proxySocket }
 
 // ProjectName returns the project, as the log is to name it.
 func (s *Setup) ProjectName() string {
-	if s.origin != nil && fstree.Within(s.project, launcher.OwnFolder) {
+	if s.origin != nil && fstree.Within(s.project, launcher.ReservedDir) {
 		return s.origin.Dir
 	}
 	return s.project

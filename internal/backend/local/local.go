@@ -36,7 +36,7 @@ func (Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Strea
 		Network: spec.Network, HostPorts: spec.HostPorts, Publish: published,
 		Nested: spec.Nested, Limits: spec.Limits, Timeout: spec.Timeout,
 		Stdin: streams.Stdin, Stdout: streams.Stdout, Stderr: streams.Stderr, Proxy: streams.Gateway,
-		StandIn: streams.ForwardSignals, Stop: streams.Stop, Started: streams.Started,
+		ForwardSignals: streams.ForwardSignals, Stop: streams.Stop, Started: streams.Started,
 	})
 	switch {
 	case errors.Is(err, launcher.ErrNotFound):

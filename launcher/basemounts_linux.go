@@ -11,21 +11,23 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/fstree"
 )
 
-// systemFolders hold programs and their settings. The rest of /var, /run and
+// systemDirs hold programs and their settings. The rest of /var, /run and
 // /sys holds the host's data, sockets and hardware, and stays out.
-var systemFolders = []string{
+var systemDirs = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt",
 	"/nix/store", "/gnu/store", "/run/current-system",
 	"/var/lib/dpkg", "/var/lib/alternatives", "/var/lib/ca-certificates", "/var/cache/fontconfig",
 }
 
-// hardwareFacts are what language runtimes read to size themselves.
-var hardwareFacts = []string{"/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"}
+// hardwareDirs are what language runtimes read to size themselves.
+var hardwareDirs = []string{"/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"}
 
-// deviceFacts are where drivers' libraries look their hardware up.
-var deviceFacts = []string{"/sys/bus", "/sys/class", "/sys/dev", "/sys/devices", "/sys/module"}
+// deviceDirs are where drivers' libraries look their hardware up.
+var deviceDirs = []string{"/sys/bus", "/sys/class", "/sys/dev", "/sys/devices", "/sys/module"}
 
 // baseMounts returns what every sandbox has.
 func baseMounts(spec Spec) []Mount {
@@ -50,14 +52,14 @@ func baseMounts(spec Spec) []Mount {
 	if path := terminalPath(spec.Stdin, spec.Stdout, spec.Stderr); path != "" {
 		mounts = append(mounts, Mount{Kind: Device, Path: "/dev/console", Source: path})
 	}
-	for _, dir := range systemFolders {
+	for _, dir := range systemDirs {
 		mounts = append(mounts, asOnHost(system, dir)...)
 	}
-	for _, dir := range hardwareFacts {
+	for _, dir := range hardwareDirs {
 		mounts = append(mounts, asOnHost(ReadOnly, dir)...)
 	}
 	if slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Kind == Device }) {
-		for _, dir := range deviceFacts {
+		for _, dir := range deviceDirs {
 			mounts = append(mounts, asOnHost(system, dir)...)
 		}
 	}
@@ -74,7 +76,7 @@ func asOnHost(kind MountKind, path string) []Mount {
 		return nil
 	case target == path:
 		return []Mount{{Kind: kind, Path: path}}
-	case within(target, "/usr"), within(target, "/nix/store"):
+	case fstree.Within(target, "/usr"), fstree.Within(target, "/nix/store"):
 		return []Mount{{Kind: Link, Path: path, Source: target}}
 	}
 	return []Mount{{Kind: Link, Path: path, Source: target}, {Kind: kind, Path: target}}
@@ -168,6 +170,20 @@ func public(mode os.FileMode) bool {
 	return mode&0o004 != 0 || mode&0o500 == 0 || mode.IsDir() && mode&0o001 != 0
 }
 
+// markSockets gives the Writable mounts of sockets their own kind.
+func markSockets(mounts []Mount) {
+	for i, m := range mounts {
+		if m.Kind == Writable && isSocket(m.source()) {
+			mounts[i].Kind = socket
+		}
+	}
+}
+
+func isSocket(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().Type() == os.ModeSocket
+}
+
 // hostSockets hides the listening Unix sockets that exist now. A read-only
 // mount does not stop a connection to one; only a recent Landlock does.
 func hostSockets(mounts []Mount) ([]Mount, error) {
@@ -185,10 +201,8 @@ func hostSockets(mounts []Mount) ([]Mount, error) {
 		if !found || skip["/"+name] {
 			continue
 		}
-		if path, err := filepath.EvalSymlinks("/" + name); err == nil && !skip[path] {
-			if info, err := os.Lstat(path); err == nil && info.Mode().Type() == os.ModeSocket {
-				hidden = append(hidden, Mount{Kind: Hidden, Path: path})
-			}
+		if path, err := filepath.EvalSymlinks("/" + name); err == nil && !skip[path] && isSocket(path) {
+			hidden = append(hidden, Mount{Kind: Hidden, Path: path})
 		}
 		skip["/"+name] = true
 	}

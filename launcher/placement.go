@@ -6,35 +6,37 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sbx/internal/fstree"
 )
 
 // A placement is a mount with what init needs to know of its surroundings.
 type placement struct {
 	Mount
 
-	// Create says that the mount point lies in something of the sandbox's own,
-	// so that it may be made, and whatever is in its way moved.
+	// Create says that the mount point lies in the sandbox's own files, so init
+	// may make it, and rename whatever is in its way.
 	Create bool
 
-	// Anchor, if set, is the host mount below which this one must be kept up.
+	// Anchor, if set, is the host mount below which this one is put back if it is lost.
 	Anchor string
 
-	// Prepared, if set, is a source that the host made.
-	Prepared slot
+	// HostTree, if set, is a detached mount that the host made as the source.
+	HostTree fdIndex
 
-	// Size is that of the Data, which reaches init in the parcel.
+	// Size is that of the Data, which reaches init with the initFiles.
 	Size int64
 
 	tree      int    // init's descriptor for the source
 	blankFile string // where init keeps the Blank of a Hidden file
 }
 
-// A slot is a file's place in the parcel, from 1. Zero stands for no file.
-type slot int
+// An fdIndex is a file's place among the initFiles, from 1. Zero stands for no file.
+type fdIndex int
 
-// plan puts mounts in the order in which they are made, drops those that would
+// placeMounts puts mounts in the order in which they are made, drops those that would
 // change nothing, and adds the pins that protected paths need.
-func plan(mounts []Mount) ([]placement, error) {
+func placeMounts(mounts []Mount) ([]placement, error) {
 	sorted, err := byPath(mounts)
 	if err != nil {
 		return nil, err
@@ -98,17 +100,17 @@ func checkPath(m Mount) error {
 		return fmt.Errorf("%q is not a clean absolute path", m.Path)
 	}
 	fromCaller := m.Kind == ReadOnly || m.Kind == Writable || m.Kind == Private || m.Kind == Overlay
-	kernels := within(m.Path, "/proc") || within(m.Path, "/dev") && !within(m.Path, "/dev/shm")
-	if m.Kind == Device && (!strings.HasPrefix(m.Path, "/dev/") || within(m.Path, "/dev/pts") || within(m.Path, "/dev/shm")) {
+	inKernelFS := fstree.Within(m.Path, "/proc") || fstree.Within(m.Path, "/dev") && !fstree.Within(m.Path, "/dev/shm")
+	if m.Kind == Device && (!strings.HasPrefix(m.Path, "/dev/") || fstree.Within(m.Path, "/dev/pts") || fstree.Within(m.Path, "/dev/shm")) {
 		return fmt.Errorf("%s is not a device that can be passed", m.Path)
 	}
-	if m.Path == "/" || fromCaller && (kernels || m.Kind != ReadOnly && within(m.Path, "/sys")) {
+	if m.Path == "/" || fromCaller && (inKernelFS || m.Kind != ReadOnly && fstree.Within(m.Path, "/sys")) {
 		return fmt.Errorf("the sandbox has its own %s, and cannot share the host's", m.Path)
 	}
 	return nil
 }
 
-// nearest returns the mount that holds path, and the folders between the two
+// nearest returns the mount that holds path, and the directories between the two
 // from the top down.
 func nearest(parents map[string]placement, path string) (placement, []string) {
 	var between []string
@@ -154,8 +156,4 @@ func (m Mount) shows(child Mount) bool {
 
 func (m Mount) hostPath(path string) string {
 	return filepath.Join(m.Source, strings.TrimPrefix(path, m.Path))
-}
-
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, dir+"/")
 }

@@ -3,20 +3,19 @@ package launcher
 import (
 	"os"
 	"os/signal"
-	"runtime"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// A job makes this process stand in for the command.
+// A jobControl makes the command behave, towards the shell and the terminal, as if
+// it were this process.
 //
 // The command has a process group of its own, so that it cannot signal ours and
 // gets each signal once: from the terminal while it holds that, otherwise from
 // us. It is given the terminal when it first needs it, which leaves Ctrl-C and
 // the keyboard to a calling script or a pager until then.
-type job struct {
+type jobControl struct {
 	signals chan os.Signal
 	ignored []unix.Signal // when we started
 
@@ -27,8 +26,8 @@ type job struct {
 	askedToStop   bool
 }
 
-func newJob(spec Spec) *job {
-	j := &job{signals: make(chan os.Signal, 16)}
+func newJobControl(spec Spec) *jobControl {
+	j := &jobControl{signals: make(chan os.Signal, 16)}
 	for _, sig := range []unix.Signal{
 		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
 		unix.SIGWINCH, unix.SIGTSTP,
@@ -48,31 +47,32 @@ func newJob(spec Spec) *job {
 	return j
 }
 
-func (j *job) close() {
+func (j *jobControl) close() {
 	signal.Stop(j.signals)
 	_ = j.tty.Close()
 }
 
-// relay returns the command that passes sig on.
-func (j *job) relay(sig unix.Signal) command {
+// forward returns the request that passes sig on.
+func (j *jobControl) forward(sig unix.Signal) signalRequest {
 	switch sig {
 	case unix.SIGTSTP:
 		j.askedToStop = true
-		return command{Signal: sig, To: toGroup}
+		return signalRequest{Signal: sig, To: toGroup}
 	case unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGWINCH:
-		return command{Signal: sig, To: toGroup}
+		return signalRequest{Signal: sig, To: toGroup}
 	}
-	return command{Signal: sig, To: toCommand}
+	return signalRequest{Signal: sig, To: toCommand}
 }
 
-// stopped answers the news that sig has stopped the command.
-func (j *job) stopped(sig unix.Signal, send func(command)) {
+// commandStopped gives the terminal to a command that sig stopped for want of it.
+// After Ctrl-Z, it suspends this process too.
+func (j *jobControl) commandStopped(sig unix.Signal, send func(signalRequest)) {
 	forTerminal := j.tty != nil && (sig == unix.SIGTTIN || sig == unix.SIGTTOU)
 	j.wantsTerminal = j.wantsTerminal || forTerminal
 	switch {
 	case forTerminal && j.inForeground():
 		j.holdsTerminal = true
-		send(command{Signal: unix.SIGCONT, To: toGroup, Foreground: true})
+		send(signalRequest{Signal: unix.SIGCONT, To: toGroup, Foreground: true})
 		return
 	case forTerminal:
 		// An orphaned process cannot stop, and would spin here.
@@ -80,21 +80,21 @@ func (j *job) stopped(sig unix.Signal, send func(command)) {
 	case j.askedToStop || j.holdsTerminal:
 		sig = unix.SIGTSTP
 	default:
-		return // the sandbox's own affair, which must not stop an unattended caller
+		return // a signal from inside must not stop an unattended caller
 	}
 	// Nothing inside should run while the proxy and the watchers here do not.
-	send(command{Signal: unix.SIGSTOP, To: toAll})
+	send(signalRequest{Signal: unix.SIGSTOP, To: toAll})
 	if j.holdsTerminal && !forTerminal {
 		setForeground(j.tty, unix.Getpgrp())
 	}
 	suspend(sig, !j.askedToStop)
 	j.askedToStop, j.holdsTerminal = false, j.wantsTerminal && j.inForeground()
-	send(command{Signal: unix.SIGCONT, To: toAll, Foreground: j.holdsTerminal})
+	send(signalRequest{Signal: unix.SIGCONT, To: toAll, Foreground: j.holdsTerminal})
 }
 
-// reclaim takes the terminal back from a sandbox that has ended. A shell resets
+// reclaimTerminal takes the terminal back from a sandbox that has ended. A shell resets
 // the modes after a killed program, but it will only see us exit.
-func (j *job) reclaim(killed bool) {
+func (j *jobControl) reclaimTerminal(killed bool) {
 	if !j.holdsTerminal {
 		return
 	}
@@ -106,12 +106,12 @@ func (j *job) reclaim(killed bool) {
 	}
 }
 
-func (j *job) foreground() int {
+func (j *jobControl) foreground() int {
 	group, _ := unix.IoctlGetUint32(int(j.tty.Fd()), unix.TIOCGPGRP)
 	return int(group)
 }
 
-func (j *job) inForeground() bool { return j.foreground() == unix.Getpgrp() }
+func (j *jobControl) inForeground() bool { return j.foreground() == unix.Getpgrp() }
 
 func isTerminal(f *os.File) bool {
 	if f == nil {
@@ -152,24 +152,4 @@ func restoreTerminalStops() {
 		set.Val[0] |= 1 << (sig - 1)
 	}
 	_ = unix.PthreadSigmask(unix.SIG_UNBLOCK, &set, nil)
-}
-
-// An action is the kernel's struct sigaction. The zero action is the default,
-// which package signal cannot restore.
-type action [4]uintptr
-
-func swapAction(sig unix.Signal, a action) (old action) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&a)), uintptr(unsafe.Pointer(&old)), 8, 0, 0)
-	return old
-}
-
-// whileBlocked calls f on one thread that takes sig only afterwards.
-func whileBlocked(sig unix.Signal, f func()) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var block, old unix.Sigset_t
-	block.Val[0] = 1 << (sig - 1)
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &block, &old)
-	f()
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil)
 }

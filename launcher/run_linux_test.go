@@ -7,14 +7,15 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 )
 
-// The caller inspects the project as soon as Run returns, before Close.
+// The caller inspects the project as soon as Run returns.
 func TestNothingRunsAfterRun(t *testing.T) {
-	b := newBox(t)
+	b := newTestSandbox(t)
 	fifo := b.Dir + "/fifo"
 	must(t, unix.Mkfifo(fifo, 0o600))
 	reader, err := unix.Open(fifo, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -25,52 +26,48 @@ func TestNothingRunsAfterRun(t *testing.T) {
 	// The control: a live writer shows.
 	b.inside("exec 3<>fifo; dd iflag=nonblock if=fifo 2>&1 | grep -q unavailable && echo held", "held")
 	for range 5 {
-		p := Prepare(b.Spec)
-		exit, err := p.Run(t.Context())
+		exit, err := Run(t.Context(), b.Spec)
 		after := read() // EAGAIN for as long as any process holds the other end
-		p.Close()
 		if err != nil || exit.Code != 0 || after != nil {
 			t.Fatalf("got %+v, %v; reading the pipe: %v", exit, err, after)
 		}
 	}
 }
 
-func TestPreparedIsCompletedLater(t *testing.T) {
-	b := newBox(t)
-	p := Prepare(Spec{})
-	defer p.Close()
-	p.Spec = b.Spec
-	p.Spec.Args = []string{"sh", "-c", "cat /.sbx/? >all"}
+func TestContentOfAnySizeArrivesWhole(t *testing.T) {
+	b := newTestSandbox(t)
+	b.Args = []string{"sh", "-c", "cat /.sbx/? >all"}
 	var want []byte
 	for i, size := range []int{1, 0, 3 << 20, 70_000} { // one is more than a socket holds
 		data := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(data)
-		p.Spec.Mounts = append(p.Spec.Mounts, Mount{Kind: Content, Path: fmt.Sprint(OwnFolder, "/", i), Data: data})
+		b.Mounts = append(b.Mounts, Mount{Kind: Content, Path: fmt.Sprint(ReservedDir, "/", i), Data: data})
 		want = append(want, data...)
 	}
-	_, err := p.Run(t.Context())
+	_, err := Run(t.Context(), b.Spec)
 	must(t, err)
 	if got, _ := os.ReadFile(b.Dir + "/all"); !bytes.Equal(got, want) {
 		t.Errorf("the files hold other bytes: %d for %d", len(got), len(want))
 	}
 }
 
-func TestCloseLeavesNoInit(t *testing.T) {
-	b := newBox(t)
+func TestAnEndedContextLeavesNoInit(t *testing.T) {
+	b := newTestSandbox(t)
 	b.Args = []string{"touch", "ran"}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	for _, run := range []bool{false, true} {
-		p := Prepare(b.Spec)
-		if run {
-			if _, err := p.Run(ended); !errors.Is(err, context.Canceled) {
-				t.Errorf("with an ended context, got %v", err)
-			}
-		}
-		p.Close()
-		if err := p.host.init.Signal(unix.Signal(0)); !errors.Is(err, os.ErrProcessDone) {
-			t.Errorf("init is left: %v", err)
-		}
+	if _, err := Run(ended, b.Spec); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	if _, err := unix.Wait4(-1, nil, unix.WNOHANG, nil); !errors.Is(err, unix.ECHILD) {
+		t.Errorf("a child is left: %v", err)
 	}
 	b.outside("test -e ran || echo absent", "absent")
+}
+
+func TestRunNeedsInit(t *testing.T) {
+	defer initCalled.Store(initCalled.Swap(false))
+	if _, err := Run(t.Context(), Spec{Args: []string{"true"}}); err == nil || !strings.Contains(err.Error(), "Init") {
+		t.Errorf("got %v", err)
+	}
 }

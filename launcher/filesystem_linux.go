@@ -16,19 +16,19 @@ const (
 	inert    = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 	readOnly = inert | unix.MOUNT_ATTR_RDONLY
 
-	contentFolder = OwnFolder + "/content"
-	emptyFile     = contentFolder + "/empty"
+	contentDir = ReservedDir + "/content"
+	emptyFile  = contentDir + "/empty"
 )
 
 // A fileSystem is the sandbox's tree of mounts. It works on descriptors and
-// follows no symlink, since other sandboxes may be changing the same folders.
+// follows no symlink, since other sandboxes may be changing the same directories.
 type fileSystem struct {
 	contents io.Reader // the Data of each Content mount in turn
 
-	root    int
-	anchors map[string]int // held open, so that renaming a folder above one changes nothing
-	kept    []placement
-	sealed  []int // made read-only last, once the mount points in them exist
+	root       int
+	anchors    map[string]int // held open, so that renaming a directory above one changes nothing
+	restorable []placement    // put back if the host replaces their files
+	sealed     []int          // made read-only last, once the mount points in them exist
 }
 
 // build makes the tree, and moves init into it at dir.
@@ -99,17 +99,17 @@ func (f *fileSystem) place(p placement, n int) (err error) {
 	case p.Anchor != "":
 		if len(p.Blanks) > 0 && p.Blanks[0].Name == "." && p.Blanks[0].Mode.IsRegular() {
 			blank := p.Blanks[0]
-			p.blankFile = filepath.Join(contentFolder, strconv.Itoa(n))
+			p.blankFile = filepath.Join(contentDir, strconv.Itoa(n))
 			blank.Name = p.blankFile[1:]
 			if err := writeBlanks(f.root, []Blank{blank}); err != nil {
 				return err
 			}
 		}
-		return f.startKeeping(p)
+		return f.mountRestorable(p)
 	case p.Kind == Link:
 		return f.makeLink(p.Path, p.Source)
 	case p.Kind == Content:
-		file := filepath.Join(contentFolder, strconv.Itoa(n))
+		file := filepath.Join(contentDir, strconv.Itoa(n))
 		if err := f.writeFile(file, p.Size, p.Executable); err != nil {
 			return err
 		}
@@ -120,12 +120,12 @@ func (f *fileSystem) place(p placement, n int) (err error) {
 	defer unix.Close(p.tree)
 	var point int
 	if p.Create {
-		point, err = f.makePoint(p.Path, isFolder(p.tree))
+		point, err = f.makePoint(p.Path, isDir(p.tree))
 	} else {
 		point, err = openPath(f.root, "."+p.Path)
 	}
 	if p.Kind == Content && !p.Create && (missing(err) || errors.Is(err, unix.EACCES)) {
-		return nil // the host has no such file to stand in for
+		return nil // the host has no such file to replace
 	} else if err != nil {
 		return err
 	}
@@ -189,17 +189,17 @@ func (f *fileSystem) writeFile(path string, size int64, executable bool) error {
 	return errors.Join(err, file.Close())
 }
 
-// makePoint opens path as a folder or a file, making it so if it is not.
-func (f *fileSystem) makePoint(path string, folder bool) (int, error) {
+// makePoint opens path as a directory or a file, making it so if it is not.
+func (f *fileSystem) makePoint(path string, wantDir bool) (int, error) {
 	point, err := openPath(f.root, "."+path)
 	if err == nil {
-		if kind := fileType(point); kind != unix.S_IFLNK && (kind == unix.S_IFDIR) == folder {
+		if kind := fileType(point); kind != unix.S_IFLNK && (kind == unix.S_IFDIR) == wantDir {
 			return point, nil
 		}
 		_ = unix.Close(point)
 	}
 	err = f.replace(path, err == nil, func(dir int, name string) error {
-		if folder {
+		if wantDir {
 			return unix.Mkdirat(dir, name, 0o755)
 		}
 		return unix.Mknodat(dir, name, unix.S_IFREG|0o644, 0)
@@ -222,7 +222,7 @@ func (f *fileSystem) makeLink(path, target string) error {
 	return f.replace(path, err == nil, func(dir int, name string) error { return unix.Symlinkat(target, dir, name) })
 }
 
-// replace calls create in path's folder. What an earlier run left in the way is
+// replace calls create in path's directory. What an earlier run left in the way is
 // renamed, so that it is neither followed nor lost.
 func (f *fileSystem) replace(path string, inTheWay bool, create func(dir int, name string) error) error {
 	dir, err := f.makePoint(filepath.Dir(path), true)
@@ -237,7 +237,7 @@ func (f *fileSystem) replace(path string, inTheWay bool, create func(dir int, na
 			return os.NewSyscallError("rename", err)
 		}
 	}
-	// Another run with the same private folder may just have made it.
+	// Another run with the same private directory may just have made it.
 	if err := create(dir, name); err != nil && !errors.Is(err, unix.EEXIST) {
 		return os.NewSyscallError("create", err)
 	}

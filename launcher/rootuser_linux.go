@@ -43,10 +43,10 @@ func kernelFiles() ([]Mount, error) {
 	return mounts, nil
 }
 
-// disown returns, by path, copies of the system mounts in which no file belongs
+// idmapSystemMounts returns, by path, copies of the system mounts in which no file belongs
 // to root. Where the kernel or the file system cannot do that, as in most
 // containers, it returns mounts that hide root's private files instead.
-func disown(mounts []Mount) (trees map[string]*os.File, hidden []Mount) {
+func idmapSystemMounts(mounts []Mount) (trees map[string]*os.File, hidden []Mount) {
 	trees = map[string]*os.File{}
 	mapping, mappingErr := rootAsNobody()
 	if mappingErr == nil {

@@ -14,20 +14,21 @@ import (
 // A mount over a file vanishes when the host replaces the file, as `git config`
 // and most editors do. This file makes such mounts, and makes them again.
 
-func (f *fileSystem) startKeeping(p placement) (err error) {
+// mountRestorable makes a mount that restoreLostMounts will watch.
+func (f *fileSystem) mountRestorable(p placement) (err error) {
 	if _, open := f.anchors[p.Anchor]; !open {
 		if f.anchors[p.Anchor], err = openPath(f.root, "."+p.Anchor); err != nil {
 			return err
 		}
 	}
 	if p.Anchor != "/proc" { // which nobody can replace
-		f.kept = append(f.kept, p)
+		f.restorable = append(f.restorable, p)
 	}
 	return f.cover(p, true)
 }
 
-// keep returns only if a mount could not be put back.
-func (f *fileSystem) keep() error {
+// restoreLostMounts returns only if a mount could not be put back.
+func (f *fileSystem) restoreLostMounts() error {
 	changes, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return os.NewSyscallError("open mountinfo", err)
@@ -36,7 +37,7 @@ func (f *fileSystem) keep() error {
 	// and again, often at first.
 	const soon, seldom = time.Millisecond, 250 * time.Millisecond
 	for wait := seldom; ; {
-		for _, p := range f.kept {
+		for _, p := range f.restorable {
 			if err := errors.Join(f.cover(p, false), f.seal()); err != nil {
 				return fmt.Errorf("%s: %w", p.Path, err)
 			}
@@ -56,7 +57,7 @@ func (f *fileSystem) keep() error {
 func (f *fileSystem) cover(p placement, first bool) error {
 	for range 1000 {
 		point, err := openPath(f.anchors[p.Anchor], strings.TrimPrefix(p.Path, p.Anchor+"/"))
-		// Behind a folder that is closed to init, the command reaches nothing either.
+		// Behind a directory that is closed to init, the command reaches nothing either.
 		if missing(err) || errors.Is(err, unix.EACCES) {
 			return nil
 		} else if err != nil {
@@ -81,7 +82,7 @@ func (f *fileSystem) coverPoint(p placement, point int) (err error) {
 		if tree, err = cloneOpenTree(point); err == nil && p.Kind == Protected {
 			err = restrict(tree, readOnly, unix.AT_RECURSIVE)
 		}
-	case isFolder(point):
+	case isDir(point):
 		if tree, err = newMount("tmpfs", inert, "mode", "0755"); err != nil {
 			return err
 		}

@@ -1,0 +1,88 @@
+package launcher
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// startCommand starts the command from the calling thread, which is confined.
+func (p *initProcess) startCommand() error {
+	path, err := lookPath(p.Args[0], p.Env)
+	if err != nil {
+		return err
+	}
+	attr := &syscall.ProcAttr{Env: p.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	if p.Foreground && p.tty != nil {
+		attr.Sys.Foreground, attr.Sys.Ctty = true, int(p.tty.Fd())
+	}
+	if p.MayClaimTerminal {
+		restoreTerminalStops()
+	}
+	// Tracing stops the command before its first instruction, until it has its limits.
+	attr.Sys.Ptrace = p.Cgroup || p.Approximate.Processes > 0
+	p.pid, err = syscall.ForkExec(path, p.Args, attr)
+	if errors.Is(err, unix.ENOEXEC) { // a script without "#!", which shells run too
+		p.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, p.Args[1:]...), attr)
+	}
+	ignore(fatalInC)
+	switch {
+	case attr.Sys.Ptrace && errors.Is(err, unix.EPERM):
+		return failed(StepLimits, os.NewSyscallError("ptrace", err))
+	case attr.Sys.Ptrace && err == nil:
+		if err = p.limitCommand(p.pid); err != nil {
+			_ = unix.Kill(p.pid, unix.SIGKILL) // or the end of this thread would let it go
+		}
+		return failed(StepLimits, err)
+	}
+	return err
+}
+
+// limitCommand applies the limits to a command that was started traced, and lets it run.
+func (p *initProcess) limitCommand(pid int) error {
+	var status unix.WaitStatus
+	if _, err := unix.Wait4(pid, &status, 0, nil); err != nil || !status.Stopped() {
+		return fmt.Errorf("the command was not held at its start: %w", errors.Join(err, unix.ESRCH))
+	}
+	if p.Cgroup {
+		if _, err := unix.Write(cgroupFD, []byte(strconv.Itoa(pid))); err != nil {
+			return fmt.Errorf("move the command into its cgroup: %w", err)
+		}
+	}
+	if p.Approximate.Processes > 0 {
+		if err := limitProcesses(pid, p.Approximate.Processes); err != nil {
+			return err
+		}
+	}
+	return os.NewSyscallError("ptrace", unix.PtraceDetach(pid))
+}
+
+func lookPath(name string, env []string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	var dirs []string
+	for _, variable := range env {
+		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
+			dirs = filepath.SplitList(path)
+		}
+	}
+	failure := unix.ENOENT
+	for _, dir := range dirs {
+		path := cmp.Or(dir, ".") + "/" + name
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			if unix.Access(path, unix.X_OK) == nil {
+				return path, nil
+			}
+			failure = unix.EACCES
+		}
+	}
+	return "", failure
+}
