@@ -4,17 +4,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
-	"time"
 
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/secret"
+	"sbx/internal/statefile"
 )
 
 // fetchedHead is the server's HEAD in a kept clone.
@@ -44,11 +42,11 @@ func (r *Repo) updateClone(ctx context.Context, paths config.Paths, where string
 		return "", hint.With(fmt.Errorf("cannot read %s: %w", a.url, err),
 			"check the URL; a private repository needs "+cmp.Or(variable, "a login in it")+", a credential helper, or an ssh key that works without a prompt")
 	}
-	held, err := lock(ctx, dir+".lock")
+	lock, err := statefile.Lock(ctx, dir+".lock", statefile.Exclusive|statefile.Create)
 	if err != nil {
 		return "", err
 	}
-	defer held.Close()
+	defer lock.Unlock()
 	return dir, r.fetch(ctx, listing)
 }
 
@@ -105,27 +103,6 @@ func cloneName(url string) string {
 	}, strings.ToLower(strings.TrimSuffix(url[strings.LastIndexAny(url, "/:")+1:], ".git")))
 	sum := sha256.Sum256([]byte(url))
 	return fmt.Sprintf("%.40s-%x.git", name, sum[:8])
-}
-
-// lock waits for other processes. Closing the file releases it.
-func lock(ctx context.Context, path string) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for {
-		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return f, nil
-		} else if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, errors.Join(os.NewSyscallError("flock", err), f.Close())
-		}
-		select {
-		case <-ctx.Done():
-			return nil, errors.Join(ctx.Err(), f.Close())
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
 }
 
 func getenv(environ []string, name string) (value string) {

@@ -3,7 +3,6 @@ package repo
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -18,6 +17,7 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 // LFSFolder returns the directory beside pack that holds the work's Git LFS objects,
@@ -193,19 +193,10 @@ func (r *Repo) storeLFS(pack string, pointers []pointer) error {
 }
 
 func (p pointer) store(store, from *os.Root) error {
-	if err := errors.Join(store.MkdirAll("tmp", 0o777), store.MkdirAll(filepath.Dir(p.path()), 0o777)); err != nil {
+	if err := store.MkdirAll(filepath.Dir(p.path()), 0o777); err != nil {
 		return err
 	}
-	name := "tmp/" + p.oid + "-" + rand.Text() // git-lfs removes one that a kill leaves
-	file, err := store.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(p.copy(file, from), file.Sync(), file.Close()); err == nil {
-		err = store.Rename(name, p.path())
-	}
-	if err != nil {
-		return errors.Join(err, store.Remove(name))
-	}
-	return nil
+	return statefile.WriteIn(store, p.path(), 0o666, func(file *os.File) error {
+		return errors.Join(p.copy(file, from), file.Sync())
+	})
 }
