@@ -14,12 +14,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"sbx/internal/agent/headless"
 	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
-	"sbx/internal/fork/box"
 	"sbx/internal/notify"
 	"sbx/internal/text/units"
+	"sbx/internal/workspace/checkout"
 )
 
 // A Watcher follows a batch. Its functions are optional, and are called one at a time.
@@ -127,51 +126,11 @@ func (r *running) store(f audit.Fork) {
 // remove deletes a task's folder beside the forks, so that the next need not wait.
 func (r *running) remove(dir string) {
 	r.removals.Go(func() error {
-		if err := box.Remove(dir); err != nil {
+		if err := checkout.Remove(dir); err != nil {
 			r.order.Job.Warn(err)
 		}
 		return nil
 	})
-}
-
-// A queued is a fork as the scheduler sees it.
-type queued interface {
-	run(ctx context.Context, budget headless.USD) (cost *headless.USD) // nil if unknown
-	skip(reason string)
-}
-
-// schedule runs the jobs in order, at most parallel at a time, while there is
-// money for them.
-func schedule[J queued](ctx context.Context, waiting []J, parallel int, purse *purse) {
-	type bill struct {
-		allowance micros
-		cost      *headless.USD
-	}
-	bills := make(chan bill)
-	for flying := 0; ; flying-- {
-		for len(waiting) > 0 && flying < parallel && ctx.Err() == nil {
-			allowance, ok := purse.reserve(min(parallel, flying+len(waiting)))
-			if !ok {
-				break
-			}
-			next := waiting[0]
-			waiting, flying = waiting[1:], flying+1
-			go func() { bills <- bill{allowance, next.run(ctx, allowance.usd())} }()
-		}
-		if flying == 0 {
-			break
-		}
-		bill := <-bills
-		purse.settle(bill.allowance, bill.cost)
-	}
-
-	reason := "the total budget was used up before its turn"
-	if ctx.Err() != nil {
-		reason = "the batch was stopped before its turn"
-	}
-	for _, j := range waiting {
-		j.skip(reason)
-	}
 }
 
 // publish pushes the results one by one, as GitHub asks of its clients.

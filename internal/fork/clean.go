@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strconv"
 
-	"golang.org/x/sys/unix"
-
 	"sbx/internal/audit"
-	"sbx/internal/fork/box"
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/job"
 	"sbx/internal/repo"
+	"sbx/internal/statefile"
+	"sbx/internal/workspace/checkout"
 )
 
 // A Cleanup frees the folders of batches that have ended. It brings back the work
@@ -63,7 +63,7 @@ func WhyKept(b audit.Batch, f audit.Fork) string {
 	if f.Kept == "" {
 		return ""
 	}
-	return box.WhyKept(forkFolder(b, f))
+	return checkout.WhyKept(forkFolder(b, f))
 }
 
 func forkFolder(b audit.Batch, f audit.Fork) string {
@@ -73,7 +73,6 @@ func forkFolder(b audit.Batch, f audit.Fork) string {
 // Clean carries out c. A folder that has to be kept is a Step, and no error.
 func (r Records) Clean(ctx context.Context, c Cleanup) error {
 	cl := &cleaner{Records: r, Cleanup: c}
-	defer cl.close()
 	if c.Batch != "" {
 		b, err := r.Batch(c.Batch)
 		if err != nil {
@@ -107,28 +106,17 @@ const byHand = "copy the files that you need and delete the folder; an agent wro
 type cleaner struct {
 	Records
 	Cleanup
-	local *box.Local // nil until there is work to bring back
-}
-
-func (c *cleaner) close() {
-	if c.local != nil {
-		c.local.Close()
-	}
 }
 
 func (c *cleaner) cleanBatch(ctx context.Context, id audit.BatchID) error {
 	whole := Step{Batch: id, Action: Removed, Path: Dir(c.Paths, id)}
-	folder, err := os.Open(whole.Path)
+	// Two cleanups at once would bring the same work back twice.
+	lock, err := statefile.TryLock(whole.Path, statefile.Exclusive)
+	defer lock.Unlock()
+	busy := errors.Is(err, statefile.ErrLocked)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
-		return err
-	}
-	defer folder.Close()
-	// Two cleanups at once would bring the same work back twice.
-	err = unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	busy := errors.Is(err, unix.EWOULDBLOCK)
-	if err != nil && !busy {
+	} else if err != nil && !busy {
 		whole.Action = Kept
 		whole.Cause = hint.With(fmt.Errorf("cannot lock it, so it may be in use: %w", err), "clean again once its file system grants locks")
 		c.Told(whole)
@@ -159,7 +147,7 @@ func (c *cleaner) cleanBatch(ctx context.Context, id audit.BatchID) error {
 		return nil // the logs explain work that nobody has seen yet, so they stay this time
 	}
 	if whole.Cause = checkAllKnown(b); whole.Cause == nil && !c.DryRun {
-		whole.Cause = box.Remove(b.Dir)
+		whole.Cause = fstree.Remove(b.Dir)
 	}
 	if whole.Cause != nil {
 		whole.Action = Kept
@@ -185,7 +173,7 @@ func (c *cleaner) cleanFork(ctx context.Context, b audit.Batch, f audit.Fork) St
 	step := Step{Batch: b.ID, Fork: f.Number, Action: Removed, Path: forkFolder(b, f)}
 	err := c.secure(ctx, b, f, &step)
 	if err == nil && !c.DryRun {
-		err = box.Remove(step.Path)
+		err = checkout.Remove(step.Path)
 	}
 	if err != nil {
 		if hint.Of(err) == "" {
@@ -237,22 +225,17 @@ func (c *cleaner) bringBack(ctx context.Context, source *repo.Repo, b audit.Batc
 		return err
 	}
 	start.Commit = repo.Commit(b.Base) // the branch may have moved
-	if c.local == nil {
-		if c.local, err = box.NewLocal(c.Job); err != nil {
-			return err
-		}
-	}
-	out, err := c.local.Salvage(ctx, box.Task{Name: f.Branch, Repo: source, Start: start, Branch: f.Branch, Dir: step.Path})
+	stranded := &checkout.Checkout{Repo: source, Start: start, Branch: f.Branch, Dir: step.Path, RunScript: c.Job.RunScript, Notice: c.Job.Notice}
+	work, err := stranded.Pack(ctx)
 	if err != nil {
 		return err
 	}
-	if f.Kept = out.Kept; out.Pack != "" {
-		got, err := source.Receive(ctx, start, out.Pack, out.Tip, step.Path, f.Branch)
+	if f.Kept = work.Kept; work.Pack != "" {
+		got, err := source.Receive(ctx, start, work.Pack, work.Tip, step.Path, f.Branch)
 		if err != nil {
 			return err
 		}
-		f.Branch, f.Tip, f.Protected = got.Branch, string(got.Tip), got.Protected
-		f.Commits, f.Files, f.Added, f.Removed = got.Commits, got.Files, got.Added, got.Removed
+		setBranch(f, got)
 		step.Action, step.Branch, step.Protected = Recovered, got.Branch, got.Protected
 	}
 	return c.DB.SaveFork(b.ID, *f)

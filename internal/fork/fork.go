@@ -5,18 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"sbx/internal/agent/headless"
 	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
-	"sbx/internal/fork/box"
+	"sbx/internal/job"
+	"sbx/internal/repo"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
+	"sbx/internal/workspace/checkout"
 )
 
 // A fork is one agent or command of a running batch.
@@ -31,38 +31,34 @@ type fork struct {
 	saving sync.Mutex  // keeps the saves of row in order
 }
 
-var errOutOfTurns = errors.New("it used up its turns")
-
 func (f *fork) skip(reason string) {
 	defer f.log.Close()
 	f.log.Note("skipped", reason)
 	f.save(func(row *audit.Fork) { row.Status, row.Error = audit.ForkSkipped, reason })
 }
 
+// run runs the fork's job, makes a branch of its work, and checks that. It returns
+// the cost, or nil if that is unknown.
 func (f *fork) run(ctx context.Context, budget headless.USD) *headless.USD {
 	defer f.log.Close()
 	f.request.Budget = budget
 	f.save(func(row *audit.Fork) { row.Status, row.Started = audit.ForkRunning, time.Now() })
 	f.introduce()
 
-	outcome, result, err := f.work(ctx)
-	status, cause := judge(outcome, result, f.batch.order.Job.Profile.Timeout)
-	f.save(func(row *audit.Fork) {
-		row.Run, row.Exit, row.Kept = cmp.Or(outcome.Run, row.Run), outcome.Code, outcome.Kept
-		row.Duration = time.Since(row.Started)
-		if result != nil {
-			count(row, result.Turns, result.Tokens)
-			row.Cost = (*float64)(result.Cost)
-		}
-		for _, d := range outcome.Denied {
-			addDenied(row, d.Target.String())
-		}
+	j, c := f.newJob(f.dir, f.batch.start)
+	j.Command = f.batch.order.Command
+	j.Begun = func(id audit.RunID) { f.save(func(row *audit.Fork) { row.Run = id }) }
+	result, err := job.RunAgent(ctx, j, job.AgentOptions{
+		Request: f.request, Log: f.log, Stdout: f.log.Raw(),
+		OnEvent: f.onEvent, OnOutput: f.showActivity, OnDenied: f.onDenied,
 	})
-	if cause != "" && (err == nil || status != audit.ForkFailed) { // err says it better
+	f.saveResult(result, c.Work)
+
+	status := audit.ForkStatus(result.Status)
+	if cause := failureCause(result, j.Profile.Timeout); cause != "" && (err == nil || result.Status != job.Failed) { // err says it better
 		f.fail(errors.New(cause))
 	}
-
-	if err := errors.Join(err, f.receive(context.WithoutCancel(ctx), outcome)); err != nil {
+	if err := errors.Join(err, f.receive(context.WithoutCancel(ctx), c.Work)); err != nil {
 		f.fail(err)
 		if status == audit.ForkDone {
 			status = audit.ForkFailed
@@ -74,10 +70,10 @@ func (f *fork) run(ctx context.Context, budget headless.USD) *headless.USD {
 	f.log.Note("end", string(status))
 	f.save(func(row *audit.Fork) { row.Status = status })
 
-	if result == nil || f.row.Run == "" { // no agent began
+	if result.Agent == nil || result.ID == "" { // no agent began
 		return new(headless.USD)
 	}
-	return result.Cost
+	return result.Agent.Cost
 }
 
 // introduce writes the head of the log.
@@ -90,105 +86,85 @@ func (f *fork) introduce() {
 	}
 }
 
-// task returns what the fork's own sandbox and that of its check have in common.
-func (f *fork) task() box.Task {
-	b := f.batch
-	return box.Task{
-		Name: f.row.Branch, Repo: b.repo, Start: b.start, Branch: f.row.Branch, Dir: f.dir,
-		Env:     map[string]string{"SBX_FORK": strconv.Itoa(f.row.Number)},
-		Timeout: b.order.Job.Profile.Timeout,
-		Denied:  func(hostPort, reason string) { f.log.Add("denied", hostPort+" ("+reason+")") },
-		Notice:  func(text string) { f.log.Add("notice", text) },
+// newJob returns a job without a command, and its workspace: a checkout of start in dir.
+func (f *fork) newJob(dir string, start repo.Start) (job.Job, *checkout.Checkout) {
+	j := f.batch.order.Job
+	j.Profile.Name = f.row.Branch
+	j.Notice = func(text string) { f.log.Add("notice", text) }
+	c := &checkout.Checkout{
+		Repo: f.batch.repo, Start: start, Branch: f.row.Branch, Dir: dir, RunScript: j.RunScript,
+		Env: map[string]string{"SBX_FORK": strconv.Itoa(f.row.Number)}, Notice: j.Notice,
 	}
+	j.Workspace, j.Origin = c, c.Origin()
+	return j, c
 }
 
-// work runs the agent or the command. The result is nil for a command.
-func (f *fork) work(ctx context.Context) (box.Outcome, *headless.Result, error) {
-	stdout, stderr := f.lines("output"), f.lines("stderr")
-	defer stderr.Flush()
-	defer stdout.Flush()
-
-	t := f.task()
-	t.Command, t.Stdin = f.batch.command(f.request), f.request.Prompt
-	t.Stdout, t.Stderr = io.MultiWriter(f.log.Raw(), stdout), stderr
-	t.Started = func(id audit.RunID) { f.save(func(row *audit.Fork) { row.Run = id }) }
-	t.Denied = f.denied
-	if f.request.Agent == "" {
-		outcome, err := f.batch.backend.Run(ctx, t)
-		return outcome, nil, err
+func (f *fork) saveResult(result job.AgentResult, work checkout.Work) {
+	agent := result.Agent
+	if agent != nil && agent.End == headless.Finished {
+		f.answer = agent.Text
+		f.log.Add("answer", agent.Text)
 	}
-
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	stream := headless.NewStream(f.request.Agent, func(e headless.Event) {
-		f.event(e)
-		if !f.request.Agent.LimitsTurns() && e.Turns > f.request.MaxTurns {
-			stop(errOutOfTurns)
+	f.save(func(row *audit.Fork) {
+		row.Exit, row.Kept, row.Duration = result.Code, work.Kept, time.Since(row.Started)
+		if agent != nil {
+			setUsage(row, agent.Turns, agent.Tokens)
+			row.Cost = (*float64)(agent.Cost)
+		}
+		for _, d := range result.Denied {
+			addDenied(row, d.Target.String())
 		}
 	})
-	t.Stdout = io.MultiWriter(f.log.Raw(), stream)
-	outcome, err := f.batch.backend.Run(ctx, t)
-	result := stream.Result(outcome.Code)
-	switch {
-	case result.End == headless.Finished:
-		f.answer = result.Text
-		f.log.Add("answer", result.Text)
-	case errors.Is(context.Cause(ctx), errOutOfTurns):
-		outcome.Stopped, result.End, result.Text = false, headless.OutOfTurns, ""
-	case result.End == headless.NoResult && stderr.Last() != "":
-		result.Text = strings.TrimPrefix(result.Text+": "+stderr.Last(), ": ")
-	}
-	return outcome, &result, err
 }
 
-// judge says how a fork ended and, unless it is done, why. An agent's exit code
-// alone says little: it can be 0 after a failure.
-func judge(o box.Outcome, result *headless.Result, timeout time.Duration) (_ audit.ForkStatus, cause string) {
+// failureCause says why a job is not done. It is "" for one that the user stopped.
+func failureCause(r job.AgentResult, timeout time.Duration) string {
 	switch {
-	case o.TimedOut:
-		return audit.ForkTimedOut, "it ran for longer than " + units.Duration(timeout)
-	case o.Stopped:
-		return audit.ForkStopped, ""
-	case result == nil || result.End == headless.Finished:
-		if o.Code != 0 {
-			return audit.ForkFailed, fmt.Sprintf("it exited with code %d", o.Code)
-		}
-		return audit.ForkDone, ""
-	case result.End == headless.OutOfTurns:
-		return audit.ForkOutOfTurns, cmp.Or(result.Text, errOutOfTurns.Error())
-	case result.End == headless.OutOfBudget:
-		return audit.ForkOutOfBudget, cmp.Or(result.Text, "it used up its budget")
+	case r.Status == job.Done, r.Status == job.Stopped:
+		return ""
+	case r.Status == job.TimedOut:
+		return "it ran for longer than " + units.Duration(timeout)
+	case r.Status == job.OutOfTurns:
+		return cmp.Or(r.Agent.Text, "it used up its turns")
+	case r.Status == job.OutOfBudget:
+		return cmp.Or(r.Agent.Text, "it used up its budget")
+	case r.Agent == nil:
+		return fmt.Sprintf("it exited with code %d", r.Code)
+	case r.Agent.End == headless.NoResult && r.LastStderr != "":
+		return r.Agent.Text + ": " + r.LastStderr
 	}
-	return audit.ForkFailed, cmp.Or(result.Text, fmt.Sprintf("it exited with code %d and gave no result", o.Code))
+	return r.Agent.Text
 }
 
-// receive makes a branch of the outcome. The checkout goes only once all of
-// its work is on that branch.
-func (f *fork) receive(ctx context.Context, o box.Outcome) error {
-	if o.Tip == "" {
-		if o.Kept != "" {
-			f.log.Note("kept", o.Kept)
-		} else if o.Run == "" { // nothing ran in it
+// receive makes a branch of the work. It removes the checkout only once all of
+// the work is on that branch.
+func (f *fork) receive(ctx context.Context, work checkout.Work) error {
+	if work.Tip == "" {
+		if work.Kept != "" {
+			f.log.Note("kept", work.Kept)
+		} else if f.row.Run == "" { // nothing ran in it
 			f.batch.remove(f.dir)
 		}
 		return nil
 	}
-	got, err := f.batch.repo.Receive(ctx, f.batch.start, o.Pack, o.Tip, f.dir, f.row.Branch)
+	got, err := f.batch.repo.Receive(ctx, f.batch.start, work.Pack, work.Tip, f.dir, f.row.Branch)
 	if err != nil {
 		f.save(func(row *audit.Fork) { row.Kept = cmp.Or(row.Kept, f.dir) })
 		f.log.Note("kept", f.row.Kept)
 		return fmt.Errorf("cannot bring its work back: %w", err)
 	}
-	f.save(func(row *audit.Fork) {
-		row.Branch, row.Tip, row.Protected = got.Branch, string(got.Tip), got.Protected
-		row.Commits, row.Files, row.Added, row.Removed = got.Commits, got.Files, got.Added, got.Removed
-	})
+	f.save(func(row *audit.Fork) { setBranch(row, got) })
 	f.log.Note("branch", fmt.Sprintf("%s at %s: %s, %s, +%d -%d",
 		got.Branch, got.Tip, units.Count(got.Commits, "commit"), units.Count(got.Files, "file"), got.Added, got.Removed))
-	if o.Kept != "" { // only a part came back
-		f.log.Note("kept", o.Kept)
+	if work.Kept != "" { // only a part came back
+		f.log.Note("kept", work.Kept)
 		return nil
 	}
 	f.batch.remove(f.dir)
 	return nil
+}
+
+func setBranch(row *audit.Fork, got repo.Received) {
+	row.Branch, row.Tip, row.Protected = got.Branch, string(got.Tip), got.Protected
+	row.Commits, row.Files, row.Added, row.Removed = got.Commits, got.Files, got.Added, got.Removed
 }

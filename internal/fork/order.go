@@ -1,8 +1,7 @@
 // Package fork runs up to a hundred agents or commands on one repository, each
 // in its own sandbox, and brings their work back as branches.
 //
-// Prepare checks an Order and starts nothing; Batch.Run carries it out. Where
-// and how a sandbox runs is known only to a box.Backend.
+// Prepare checks an Order and starts nothing; Batch.Run carries it out.
 package fork
 
 import (

@@ -7,16 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
-	"sbx/internal/fork/box"
+	"sbx/internal/job"
 	"sbx/internal/repo"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
+	"sbx/internal/workspace/checkout"
 )
 
 // A Batch is an order that has passed its checks. It can be run once.
@@ -28,7 +30,6 @@ type Batch struct {
 
 	repo      *repo.Repo
 	start     repo.Start
-	backend   box.Backend
 	publisher *publisher // nil unless the results are to be pushed
 	db        *audit.DB
 	closers   []func() error
@@ -70,7 +71,7 @@ func (b *Batch) prepare(ctx context.Context) (err error) {
 	problems.add(b.repo.CheckWritable())
 	problems.add(b.chooseBranches(ctx))
 	if len(o.Prompts) > 0 || len(o.Command) > 0 {
-		problems.add(b.openBackend(ctx))
+		problems.add(b.checkJob(ctx))
 	}
 	if o.Push || o.PullRequests {
 		b.publisher, err = newPublisher(ctx, b.repo, b.getenv, o.Job.Config, o.PullRequests, b.start.Branch, o.Job.Notice)
@@ -98,14 +99,33 @@ func (b *Batch) chooseBranches(ctx context.Context) (err error) {
 	return err
 }
 
-// openBackend is the one place that knows that the sandboxes are on this machine.
-func (b *Batch) openBackend(ctx context.Context) error {
-	local, err := box.NewLocal(b.order.Job)
+// checkJob returns what would keep every fork from working: the sandbox flags, the
+// program, or an agent's credentials and API host. It starts nothing.
+func (b *Batch) checkJob(ctx context.Context) error {
+	group, err := job.NewGroup(b.order.Job)
 	if err != nil {
 		return err
 	}
-	b.backend, b.closers = local, append(b.closers, local.Close)
-	return local.Check(ctx, b.repo, b.command(headless.Request{Agent: cmp.Or(b.order.Agent, headless.Claude)}))
+	b.order.Job.Group, b.closers = group, append(b.closers, group.Close)
+
+	j := b.order.Job
+	if err := checkout.CheckProfile(j.Profile); err != nil {
+		return err
+	}
+	c := &checkout.Checkout{Repo: b.repo, Dir: filepath.Join(batchesDir(j.Paths), "never-made")}
+	j.Workspace, j.Origin = c, c.Origin()
+	j.Command = b.command(headless.Request{Agent: cmp.Or(b.order.Agent, headless.Claude)})
+
+	// Notices are of no use beside an error, which may say the same.
+	var notices []string
+	j.Notice = func(text string) { notices = append(notices, text) }
+	if err := job.Check(ctx, j); err != nil {
+		return err
+	}
+	for _, text := range notices {
+		b.order.Job.Notice(text)
+	}
+	return nil
 }
 
 func (b *Batch) command(r headless.Request) []string {

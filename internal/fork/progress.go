@@ -50,27 +50,27 @@ func (f *fork) fail(err error) {
 	})
 }
 
-// event logs and shows what an agent did. Its counts are saved once a turn.
-func (f *fork) event(e headless.Event) {
-	doing := f.log.Event(e)
+func (f *fork) showActivity(headline string) { f.show(headline, func(*audit.Fork) {}) }
+
+// onEvent shows what an agent did. Its counts are saved once a turn.
+func (f *fork) onEvent(e headless.Event, doing string) {
 	f.saving.Lock()
 	defer f.saving.Unlock()
 	var newTurn bool
 	row := f.show(doing, func(row *audit.Fork) {
 		newTurn = row.Turns < e.Turns && e.Turns <= f.request.MaxTurns // a flood of turns must not become one of writes
-		count(row, e.Turns, e.Tokens)
+		setUsage(row, e.Turns, e.Tokens)
 	})
 	if newTurn {
 		f.batch.store(row)
 	}
 }
 
-func count(row *audit.Fork, turns int, t headless.Tokens) {
+func setUsage(row *audit.Fork, turns int, t headless.Tokens) {
 	row.Turns, row.InputTokens, row.OutputTokens, row.CacheTokens = turns, t.Input, t.Output, t.CacheRead+t.CacheWrite
 }
 
-func (f *fork) denied(hostPort, reason string) {
-	f.log.Add("denied", hostPort+" ("+reason+")")
+func (f *fork) onDenied(hostPort string) {
 	f.saving.Lock()
 	defer f.saving.Unlock()
 	var added bool
@@ -86,14 +86,4 @@ func addDenied(row *audit.Fork, hostPort string) bool {
 	}
 	row.Denied = append(row.Denied, hostPort)
 	return true
-}
-
-// lines returns a writer that logs and shows a program's output.
-func (f *fork) lines(label string) *worklog.Lines {
-	return &worklog.Lines{Each: func(lines, last string) {
-		f.log.Add(label, lines)
-		if last != "" {
-			f.show(worklog.Headline(last), func(*audit.Fork) {})
-		}
-	}}
 }

@@ -8,28 +8,37 @@ import (
 
 	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
-	"sbx/internal/fork/box"
+	"sbx/internal/job"
 )
 
-func TestJudge(t *testing.T) {
-	for i, c := range []struct {
-		outcome box.Outcome
-		result  *headless.Result
-		want    audit.ForkStatus
+func TestFailureCause(t *testing.T) {
+	silent := &headless.Result{End: headless.NoResult, Text: "no result"}
+	for _, c := range []struct {
+		result job.AgentResult
+		want   string
 	}{
-		{box.Outcome{}, nil, audit.ForkDone},
-		{box.Outcome{Code: 124}, nil, audit.ForkFailed},
-		{box.Outcome{Code: 124, TimedOut: true}, nil, audit.ForkTimedOut},
-		{box.Outcome{}, &headless.Result{End: headless.Finished}, audit.ForkDone},
-		{box.Outcome{}, &headless.Result{End: headless.Failed}, audit.ForkFailed},
-		{box.Outcome{}, &headless.Result{End: headless.NoResult}, audit.ForkFailed},
-		{box.Outcome{Stopped: true}, &headless.Result{End: headless.Failed}, audit.ForkStopped},
-		{box.Outcome{Code: 1}, &headless.Result{End: headless.OutOfTurns}, audit.ForkOutOfTurns},
-		{box.Outcome{Code: 1}, &headless.Result{End: headless.OutOfBudget}, audit.ForkOutOfBudget},
+		{job.AgentResult{Status: job.Done}, ""},
+		{job.AgentResult{Status: job.Stopped, Agent: silent}, ""},
+		{job.AgentResult{Status: job.Failed, Result: job.Result{Code: 124}}, "it exited with code 124"},
+		{job.AgentResult{Status: job.TimedOut}, "it ran for longer than 1m"},
+		{job.AgentResult{Status: job.Failed, Agent: silent}, "no result"},
+		{job.AgentResult{Status: job.Failed, Agent: silent, LastStderr: "bad flag"}, "no result: bad flag"},
+		{job.AgentResult{Status: job.OutOfTurns, Agent: &headless.Result{}}, "it used up its turns"},
+		{job.AgentResult{Status: job.OutOfBudget, Agent: &headless.Result{}}, "it used up its budget"},
 	} {
-		got, cause := judge(c.outcome, c.result, time.Minute)
-		if got != c.want || (cause == "") != (got == audit.ForkDone || got == audit.ForkStopped) {
-			t.Errorf("case %d: got %s (%q), want %s", i, got, cause, c.want)
+		if got := failureCause(c.result, time.Minute); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.result.Status, got, c.want)
+		}
+	}
+}
+
+func TestAJobsStatusIsAForksStatus(t *testing.T) {
+	for status, want := range map[job.Status]audit.ForkStatus{
+		job.Done: audit.ForkDone, job.Failed: audit.ForkFailed, job.TimedOut: audit.ForkTimedOut, job.Stopped: audit.ForkStopped,
+		job.OutOfTurns: audit.ForkOutOfTurns, job.OutOfBudget: audit.ForkOutOfBudget,
+	} {
+		if audit.ForkStatus(status) != want {
+			t.Errorf("%q is not %q", status, want)
 		}
 	}
 }

@@ -20,9 +20,9 @@ import (
 	"sbx/internal/statefile"
 )
 
-// LFSFolder returns the directory beside pack that holds the work's Git LFS objects,
+// LFSDir returns the directory beside pack that holds the work's Git LFS objects,
 // each named by its hash. It exists only if the work may have LFS files.
-func LFSFolder(pack string) string { return pack + ".lfs" }
+func LFSDir(pack string) string { return pack + ".lfs" }
 
 // lfsStore returns the directory in which Git LFS keeps the repository's data. It
 // may not exist. An earlier sandbox could have put a symlink there, so only
@@ -102,7 +102,7 @@ func (r *Repo) pointers(ctx context.Context, env []string, revisions ...string) 
 // beside pack. It returns the pointers whose data is beside pack, and deletes
 // the other files there.
 func (r *Repo) checkLFS(ctx context.Context, env []string, base Commit, pack string, tip Commit) (received []pointer, err error) {
-	root, err := os.OpenRoot(LFSFolder(pack))
+	root, err := os.OpenRoot(LFSDir(pack))
 	if pack == "" || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -179,7 +179,7 @@ func (r *Repo) storeLFS(pack string, pointers []pointer) error {
 		return err
 	}
 	defer store.Close()
-	from, err := os.OpenRoot(LFSFolder(pack))
+	from, err := os.OpenRoot(LFSDir(pack))
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/agent/worklog"
 	"sbx/internal/config"
 	"sbx/internal/dev/testnet"
 	"sbx/internal/flow/spec"
@@ -31,6 +32,8 @@ func check(err error) {
 		panic(err)
 	}
 }
+
+func discardLog() *worklog.Log { return worklog.New(os.DevNull, os.DevNull, check) }
 
 // A bench has the folder app, with the files a and sub/b, and a claude that is a shell.
 type bench struct {
@@ -89,9 +92,9 @@ func (b *bench) want(t Task, script, want string) {
 	}
 	const prelude = `can() { name=$1; shift; if ("$@") >/dev/null 2>&1; then echo $name; fi; }; `
 	var out strings.Builder
-	t.Command, t.Stdout, t.Stderr = []string{t.Command[0], "-c", prelude + strings.ReplaceAll(script, "$TOP", b.top)}, &out, b.Output()
+	t.Command = []string{t.Command[0], "-c", prelude + strings.ReplaceAll(script, "$TOP", b.top)}
 	s := b.open()
-	o, err := s.Run(b.Context(), t)
+	o, err := s.Run(b.Context(), t, job.AgentOptions{Log: discardLog(), Stdout: &out, Stderr: b.Output()})
 	if err := errors.Join(err, s.Close()); err != nil || o.Code != 0 {
 		b.Fatalf("%s: exit %d, %v", script, o.Code, err)
 	}

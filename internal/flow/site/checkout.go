@@ -9,11 +9,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"sbx/internal/fork/box"
-	"sbx/internal/job"
+	"sbx/internal/plan"
 	"sbx/internal/repo"
 	"sbx/internal/sandbox"
 	"sbx/internal/text/units"
+	gitcheckout "sbx/internal/workspace/checkout"
 	"sbx/launcher"
 )
 
@@ -29,8 +29,7 @@ const (
 
 // A checkout is the subject of a flow over a repository.
 type checkout struct {
-	job  job.Job
-	task box.Task // without a command
+	task gitcheckout.Checkout
 }
 
 // A manifest describes the snapshot of a checkout.
@@ -55,7 +54,9 @@ func openCheckout(ctx context.Context, o Options) (*checkout, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &checkout{o.Job, box.Task{Repo: r, Branch: branch, Dir: filepath.Join(o.Dir, "repo")}}
+	c := &checkout{gitcheckout.Checkout{
+		Repo: r, Branch: branch, Dir: filepath.Join(o.Dir, "repo"), RunScript: o.Job.RunScript, Notice: o.Job.Notice, FixedDate: true,
+	}}
 	file := filepath.Join(o.Dir, "start.json")
 	if c.task.Start, err = load[repo.Start](file); !errors.Is(err, fs.ErrNotExist) {
 		return c, err
@@ -77,7 +78,11 @@ func openCheckout(ctx context.Context, o Options) (*checkout, error) {
 	return c, save(file, c.task.Start)
 }
 
-func (c *checkout) origin(home string) *sandbox.Origin { return box.Origin(c.task.Repo, home) }
+func (c *checkout) origin(home string) *sandbox.Origin {
+	origin := c.task.Origin()
+	origin.Home = home
+	return origin
+}
 
 func (c *checkout) folders() []string {
 	r := c.task.Repo
@@ -92,11 +97,12 @@ func (c *checkout) folders() []string {
 }
 
 func (c *checkout) layout(ctx context.Context, at string, kind launcher.MountKind) (sandbox.Layout, error) {
-	return box.Lasting(ctx, c.job, c.task, at, kind)
+	c.task.ReadOnly = kind == launcher.ReadOnly
+	return c.task.Prepare(ctx, plan.Project{Root: at})
 }
 
 func (c *checkout) snapshot(ctx context.Context, dir string) error {
-	work, err := box.Collect(ctx, c.job, c.task)
+	work, err := c.task.Pack(ctx)
 	if err != nil {
 		return err
 	}
@@ -105,7 +111,7 @@ func (c *checkout) snapshot(ctx context.Context, dir string) error {
 		if err := os.Rename(work.Pack, pack); err != nil {
 			return err
 		}
-		if err := os.Rename(repo.LFSFolder(work.Pack), repo.LFSFolder(pack)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Rename(repo.LFSDir(work.Pack), repo.LFSDir(pack)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -116,14 +122,14 @@ func (c *checkout) snapshot(ctx context.Context, dir string) error {
 			_, err = fmt.Fprintf(diff, historyNote, got.Commits)
 		}
 		if got.Files == 0 && got.Commits > 0 { // see deliver
-			work.Kept = box.LastingDir(c.task)
+			work.Kept = c.task.Tree()
 		}
 		// The delivery names them. Here, a test's report would void an approval.
 		if got.Files > 0 && work.OnlyIgnored {
 			work.Kept = ""
 		}
 		if err == nil && work.Kept != "" {
-			_, err = fmt.Fprintf(diff, keptNote, cmp.Or(box.WhyKept(c.task.Dir), "a stash or a side branch"), work.Kept)
+			_, err = fmt.Fprintf(diff, keptNote, cmp.Or(gitcheckout.WhyKept(c.task.Dir), "a stash or a side branch"), work.Kept)
 		}
 		return err
 	})
@@ -146,9 +152,9 @@ func (c *checkout) deliver(ctx context.Context, dir string) (Delivery, error) {
 	if err != nil {
 		return Delivery{}, err
 	}
-	d := Delivery{Kept: got.Kept, WhyKept: box.WhyKept(c.task.Dir)}
+	d := Delivery{Kept: got.Kept, WhyKept: gitcheckout.WhyKept(c.task.Dir)}
 	if d.WhyKept != "" {
-		d.Kept = box.LastingDir(c.task)
+		d.Kept = c.task.Tree()
 	}
 	if got.Files == 0 { // commits with an empty diff are none that anyone has seen
 		return d, nil
@@ -169,7 +175,7 @@ func (c *checkout) deliver(ctx context.Context, dir string) (Delivery, error) {
 
 // collectAgain returns a new pack of tip, unless the work now makes another commit.
 func (c *checkout) collectAgain(ctx context.Context, tip repo.Commit) (pack string, err error) {
-	work, err := box.Collect(ctx, c.job, c.task)
+	work, err := c.task.Pack(ctx)
 	if err == nil && work.Tip != tip {
 		err = ErrOutdated
 	}

@@ -12,6 +12,7 @@ import (
 	"sbx/internal/dev/testnet"
 	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
+	"sbx/internal/job"
 )
 
 // listen opens a port of the host, and gives it to the profile.
@@ -70,7 +71,7 @@ func TestADataRoomHasNoEgress(t *testing.T) {
 
 		b.setAPI("http://api.b.test")
 		for _, task := range []Task{builder, agentIn(spec.None)} {
-			_, runErr := b.open().Run(t.Context(), task)
+			_, runErr := b.open().Run(t.Context(), task, job.AgentOptions{Log: discardLog()})
 			if err := b.open().Check(t.Context(), task); runErr == nil || !strings.Contains(hint.Of(err), "--data-may-leave") {
 				t.Errorf("a remote model in %s: %v, %v", task.Workspace, err, runErr)
 			}

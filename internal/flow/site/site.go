@@ -11,9 +11,10 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow/spec"
-	"sbx/internal/fork/box"
+	"sbx/internal/fstree"
 	"sbx/internal/sandbox"
 	"sbx/internal/statefile"
+	gitcheckout "sbx/internal/workspace/checkout"
 	"sbx/launcher"
 )
 
@@ -48,7 +49,7 @@ func Open(ctx context.Context, o Options) (_ *Site, err error) {
 	if job.Warn == nil {
 		job.Warn = func(err error) { job.Notice(err.Error()) }
 	}
-	if err := box.CheckProfile(job.Profile); err != nil {
+	if err := gitcheckout.CheckProfile(job.Profile); err != nil {
 		return nil, err
 	}
 	if o.Dir, err = filepath.Abs(o.Dir); err != nil {
@@ -74,7 +75,7 @@ func Open(ctx context.Context, o Options) (_ *Site, err error) {
 }
 
 // Close drops the last task's home. The workspaces stay.
-func (s *Site) Close() error { return box.Remove(s.home()) }
+func (s *Site) Close() error { return fstree.Remove(s.home()) }
 
 func (s *Site) home() string { return filepath.Join(s.options.Dir, "home") }
 
@@ -103,7 +104,7 @@ func (s *Site) Deliver(ctx context.Context, dir string) (Delivery, error) {
 }
 
 // Remove deletes a folder with a site in it, whatever modes the tasks left there.
-func Remove(dir string) error { return box.Remove(dir) }
+func Remove(dir string) error { return fstree.Remove(dir) }
 
 // Tainted reports whether a sandbox may have written file.
 func Tainted(paths config.Paths, file string) bool { return sandbox.Tainted(paths, file) }

@@ -12,7 +12,7 @@ import (
 	"sbx/internal/agent"
 	"sbx/internal/audit"
 	"sbx/internal/flow/spec"
-	"sbx/internal/fork/box"
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/job"
 	"sbx/internal/plan"
@@ -31,14 +31,14 @@ func (s *Site) Check(ctx context.Context, t Task) error {
 	return job.Check(ctx, j)
 }
 
-// Run runs t in a sandbox with a fresh home, and stops it when ctx ends. The
-// Outcome holds even if there is an error.
-func (s *Site) Run(ctx context.Context, t Task) (box.Outcome, error) {
+// Run runs t in a sandbox with a fresh home, as job.RunAgent does.
+func (s *Site) Run(ctx context.Context, t Task, o job.AgentOptions) (job.AgentResult, error) {
 	j, err := s.job(ctx, t)
 	if err != nil {
-		return box.Outcome{Code: job.ExitFailed}, err
+		return job.AgentResult{Result: job.Result{Code: job.ExitFailed}, Status: job.Failed}, err
 	}
-	return box.Execute(ctx, j, box.Task{Stdin: t.Stdin, Stdout: t.Stdout, Stderr: t.Stderr, Started: t.Started, Denied: t.Denied})
+	j.Begun = t.Started
+	return job.RunAgent(ctx, j, o)
 }
 
 func (t Task) isAgent() bool {
@@ -56,7 +56,7 @@ func (s *Site) job(ctx context.Context, t Task) (job.Job, error) {
 	case t.Workspace == spec.Lab && t.isAgent():
 		return job.Job{}, hint.With(errors.New("an agent cannot work in the lab, which has no way to a model"), "use the lab for commands")
 	}
-	if err := box.Remove(s.home()); err != nil {
+	if err := fstree.Remove(s.home()); err != nil {
 		return job.Job{}, err
 	}
 	j := s.confine(t)

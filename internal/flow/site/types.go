@@ -4,7 +4,6 @@ package site
 
 import (
 	"errors"
-	"io"
 	"time"
 
 	"sbx/internal/audit"
@@ -44,15 +43,11 @@ type Task struct {
 
 	// Command counts as an agent, and gets its key, only if its first word names one.
 	Command      []string
-	Stdin        string
 	Allow, Lists []string
 	Inputs       string // a folder of the host, to show read-only at InputsPath
 	Timeout      time.Duration
 
-	// The rest is optional, as in box.Task.
-	Stdout, Stderr io.Writer
-	Started        func(audit.RunID)
-	Denied         func(hostPort, reason string)
+	Started func(audit.RunID) // optional
 }
 
 // A Delivery is what the user has got. It is empty if nothing had changed.

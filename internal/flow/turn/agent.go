@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"sbx/internal/agent/headless"
@@ -17,8 +16,8 @@ import (
 	"sbx/internal/flow/policy"
 	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
-	"sbx/internal/fork/box"
 	"sbx/internal/hint"
+	"sbx/internal/job"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -32,7 +31,7 @@ var ErrUnavailable = errors.New("the agent cannot use its model for now")
 // A Site is where the work runs, as a [site.Site] does it.
 type Site interface {
 	Check(ctx context.Context, t site.Task) error
-	Run(ctx context.Context, t site.Task) (box.Outcome, error)
+	Run(ctx context.Context, t site.Task, o job.AgentOptions) (job.AgentResult, error)
 }
 
 // A Request is an agent's work in one stage.
@@ -138,37 +137,27 @@ func (a *agent) try(ctx context.Context, prompt string) (headless.Result, error)
 	}
 	a.sum.Tries++
 
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	stream := headless.NewStream(request.Agent, func(e headless.Event) {
-		a.records.show(a.records.log.Event(e))
-		if !request.Agent.LimitsTurns() && left.turns > 0 && e.Turns > left.turns {
-			stop()
-		}
-	})
-	stderr := a.records.lines("stderr")
 	t := task(a.Stage, request.Command())
-	t.Stdin, t.Inputs, t.Timeout = request.Stdin(), a.Inputs, left.time
-	t.Stdout, t.Stderr = io.MultiWriter(a.records.log.Raw(), stream), stderr
+	t.Inputs, t.Timeout = a.Inputs, left.time
 	t.Started = func(id audit.RunID) { a.records.spend(id, nil) }
 
-	outcome, err := a.records.run(running, a.site, t)
-	got, complaint := stream.Result(outcome.Code), stderr.Last()
-	a.count(outcome.Run, got)
+	outcome, err := a.records.run(ctx, a.site, t, job.AgentOptions{Request: request})
+	got, complaint := *cmp.Or(outcome.Agent, &headless.Result{}), outcome.LastStderr
+	a.count(outcome.ID, got)
 	switch {
 	case ctx.Err() != nil:
 		return got, stopped(ctx)
-	case running.Err() != nil, got.End == headless.OutOfTurns:
+	case got.End == headless.OutOfTurns:
 		return got, outOfTurns(a.Stage)
 	case got.Limited:
 		return got, hint.With(fmt.Errorf("%w: %s", ErrUsageLimit, quoted(got.Text)), "resume the flow once the limit has been reset")
 	case got.Unavailable:
 		return got, hint.With(fmt.Errorf("%w: %s", ErrUnavailable, quoted(got.Text)), "wait until the API is back, or renew the login or key if it was refused")
-	case outcome.TimedOut:
+	case outcome.Status == job.TimedOut:
 		return got, outOfTime(a.Stage)
 	case err != nil:
 		return got, err
-	case outcome.Stopped:
+	case outcome.Status == job.Stopped:
 		return got, stopped(ctx)
 	case got.End == headless.OutOfBudget:
 		return got, outOfBudget(a.Stage)

@@ -3,7 +3,6 @@ package turn
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"sync"
 
@@ -28,25 +27,20 @@ func Command(ctx context.Context, s Site, db *audit.DB, stage spec.Stage, worksp
 	defer func() { err = records.close(err) }()
 
 	var end tail
-	stdout, stderr := records.lines("output"), records.lines("stderr")
-	t := commandTask(stage, workspace, line)
-	t.Stdout, t.Stderr = io.MultiWriter(stdout, &end), io.MultiWriter(stderr, &end)
-	outcome, err := records.run(ctx, s, t)
-	stdout.Flush()
-	stderr.Flush()
+	outcome, err := records.run(ctx, s, commandTask(stage, workspace, line), job.AgentOptions{Stdout: &end, Stderr: &end})
 
-	entry.Output, entry.TimedOut = end.String(), outcome.TimedOut
+	entry.Output, entry.TimedOut = end.String(), outcome.Exit.TimedOut
 	switch {
-	case outcome.Stopped || ctx.Err() != nil && (err != nil || outcome.Code != 0): // what has succeeded is not run again
-		return entry, outcome.Run, stopped(ctx)
+	case outcome.Exit.Stopped || ctx.Err() != nil && (err != nil || outcome.Code != 0): // what has succeeded is not run again
+		return entry, outcome.ID, stopped(ctx)
 	case err != nil:
-		return entry, outcome.Run, err
-	case outcome.TimedOut: // it may have caught the signal and exited 0
+		return entry, outcome.ID, err
+	case outcome.Exit.TimedOut: // it may have caught the signal and exited 0
 		outcome.Code = job.ExitTimeout
 	}
 	entry.Exit = outcome.Code
 	records.log.Note("exit", fmt.Sprintf("step %s exited with code %d", step, entry.Exit))
-	return entry, outcome.Run, nil
+	return entry, outcome.ID, nil
 }
 
 func commandTask(stage spec.Stage, workspace spec.Workspace, line string) site.Task {

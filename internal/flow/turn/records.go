@@ -14,7 +14,7 @@ import (
 	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
 	"sbx/internal/flow/site"
-	"sbx/internal/fork/box"
+	"sbx/internal/job"
 	"sbx/internal/text/printable"
 )
 
@@ -79,20 +79,15 @@ func (r *records) show(doing string) {
 	}
 }
 
-func (r *records) lines(label string) *worklog.Lines {
-	return &worklog.Lines{Each: func(lines, _ string) { r.log.Add(label, lines) }}
-}
-
 // run runs the task, and keeps its command line and its requests.
-func (r *records) run(ctx context.Context, s Site, t site.Task) (box.Outcome, error) {
+func (r *records) run(ctx context.Context, s Site, t site.Task, o job.AgentOptions) (job.AgentResult, error) {
 	r.log.Note("command", printable.Command(t.Command))
-	t.Denied = func(hostPort, reason string) {
-		r.log.Add("denied", hostPort+" ("+reason+")")
-		r.show(worklog.Headline("denied " + hostPort))
-	}
-	outcome, err := s.Run(ctx, t)
-	if outcome.Run != "" {
-		r.check(r.saveRequests(outcome.Run))
+	o.Log = r.log
+	o.OnEvent = func(_ headless.Event, headline string) { r.show(headline) }
+	o.OnDenied = func(hostPort string) { r.show(worklog.Headline("denied " + hostPort)) }
+	outcome, err := s.Run(ctx, t, o)
+	if outcome.ID != "" {
+		r.check(r.saveRequests(outcome.ID))
 	}
 	return outcome, err
 }

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,8 +19,8 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
-	"sbx/internal/fork/box"
 	"sbx/internal/job"
+	"sbx/launcher"
 )
 
 // A replay is a site whose tasks print what the test has prepared, the last of
@@ -27,8 +28,9 @@ import (
 type replay struct {
 	db      *audit.DB
 	outputs []string
-	outcome box.Outcome
+	outcome job.AgentResult
 	tasks   []site.Task
+	stdin   string // of the last task
 }
 
 func newReplay(t *testing.T, outputs ...string) *replay {
@@ -42,22 +44,24 @@ func newReplay(t *testing.T, outputs ...string) *replay {
 
 func (r *replay) Check(context.Context, site.Task) error { return nil }
 
-func (r *replay) Run(_ context.Context, t site.Task) (box.Outcome, error) {
+func (r *replay) Run(_ context.Context, t site.Task, o job.AgentOptions) (job.AgentResult, error) {
 	recorder, err := r.db.StartRun(audit.Run{Command: t.Command})
 	if err != nil {
-		return box.Outcome{}, err
+		return job.AgentResult{}, err
 	}
 	target, err := allowlists.ParseTarget("a.test", 443)
 	if err != nil {
-		return box.Outcome{}, err
+		return job.AgentResult{}, err
 	}
 	finish, err := recorder.Begin(audit.Request{Kind: "connect", Target: target, Decision: allowlists.Decision{Verdict: allowlists.Allowed}})
 	if err != nil {
-		return box.Outcome{}, err
+		return job.AgentResult{}, err
 	}
 	finish(audit.Outcome{})
-	_, err = io.WriteString(t.Stdout, r.outputs[min(len(r.tasks), len(r.outputs)-1)])
-	r.tasks, r.outcome.Run = append(r.tasks, t), recorder.ID()
+	stream := headless.NewStream(o.Request.Agent, nil)
+	_, err = io.WriteString(cmp.Or(o.Stdout, io.MultiWriter(o.Log.Raw(), stream)), r.outputs[min(len(r.tasks), len(r.outputs)-1)])
+	r.tasks, r.stdin = append(r.tasks, t), o.Request.Stdin()
+	r.outcome.ID, r.outcome.Agent = recorder.ID(), new(stream.Result(r.outcome.Code))
 	return r.outcome, errors.Join(err, recorder.End(r.outcome.Code))
 }
 
@@ -92,8 +96,8 @@ func TestRetriesShareTheLimitsAndAreToldTheFault(t *testing.T) {
 	if !slices.Contains(last.Command, "--max-turns=4") || !slices.Contains(last.Command, "--max-budget-usd=1.25") || last.Timeout >= s.tasks[0].Timeout {
 		t.Errorf("the last try had %q for %v", last.Command, last.Timeout)
 	}
-	if strings.Count(last.Stdin, "\nTry: ") != 1 || !strings.HasSuffix(last.Stdin, "\nTry: 5\n") {
-		t.Errorf("the last prompt is %q", last.Stdin)
+	if strings.Count(s.stdin, "\nTry: ") != 1 || !strings.HasSuffix(s.stdin, "\nTry: 5\n") {
+		t.Errorf("the last prompt is %q", s.stdin)
 	}
 	for file, want := range map[string]string{
 		"prompt.txt": "goal", "prompt-2.txt": "ended without output", "prompt-3.txt": `> {"n":"x"}`, "prompt-4.txt": "> unlucky",
@@ -130,7 +134,10 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		"rate limit: later":               {output: limited, tries: 1},
 	} {
 		s, stage := newReplay(t, c.output), scout()
-		stage.MaxTurns, stage.Budget, s.outcome.TimedOut = c.turns, c.budget, c.timedOut
+		stage.MaxTurns, stage.Budget = c.turns, c.budget
+		if c.timedOut {
+			s.outcome.Status = job.TimedOut
+		}
 		got, err := Agent(t.Context(), s, s.db, Request{Stage: stage, Prompt: "goal", Dir: t.TempDir(), Retries: 2})
 		if !strings.Contains(fmt.Sprint(err), cause) || got.Tries != c.tries || got.Output != nil || errors.Is(err, ErrUsageLimit) != (c.output == limited) {
 			t.Errorf("%s: got %+v, %v", cause, got, err)
@@ -139,9 +146,9 @@ func TestFailuresNameTheirCause(t *testing.T) {
 }
 
 func TestCommandKeepsTheEndAndTheTrueCode(t *testing.T) {
-	for want, outcome := range map[int]box.Outcome{3: {Code: 3}, job.ExitTimeout: {TimedOut: true}} {
+	for want, outcome := range map[int]job.Result{3: {Code: 3}, job.ExitTimeout: {Exit: launcher.Exit{TimedOut: true}}} {
 		s := newReplay(t, strings.Repeat("é", maxOutput)+"FAILED\n")
-		s.outcome = outcome
+		s.outcome.Result = outcome
 		got, id, err := Command(t.Context(), s, s.db, scout(), spec.Lab, "test", "make test", t.TempDir())
 		if err != nil || id == "" || got.Exit != want || len(got.Output) > maxOutput+100 || !strings.HasSuffix(got.Output, "FAILED\n") {
 			t.Errorf("got code %d and %d bytes, %v; want code %d", got.Exit, len(got.Output), err, want)

@@ -1,11 +1,9 @@
-package box
+package checkout
 
 import (
 	"context"
-	_ "embed" // for the scripts
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -20,49 +18,42 @@ import (
 	"sbx/launcher"
 )
 
-var (
-	//go:embed filters.sh
-	filtersScript string
-	//go:embed smudge.sh
-	smudgeScript string
-)
-
 // smudge gives a new checkout the user's filters, runs them in a sandbox, and
 // records those that work. The others' files stay as git stores them.
-func (l *Local) smudge(ctx context.Context, t Task) error {
-	f := folder(t.Dir)
-	filters, err := t.Repo.Filters(ctx, t.Start.Commit)
+func (c *Checkout) smudge(ctx context.Context) error {
+	filters, err := c.Repo.Filters(ctx, c.Start.Commit)
 	if err != nil {
 		return err
 	}
-	if err := configure(filepath.Join(f.checkout(), ".git"), filters); err != nil {
+	if err := configureFilters(filepath.Join(c.Tree(), ".git"), filters); err != nil {
 		return err
 	}
-	working := filters.Usable
+	working := slices.Clone(filters.Usable)
 	// The user's global attributes may name a filter too.
-	if len(filters.Named) > 0 || len(filters.Usable) > 1 || t.Repo.LFSObjects() != "" {
-		job := l.job(t, f.scratch())
-		job.Workspace = scriptView{t, launcher.Writable, filterEnv(filters, working)}
-		job.Command, job.Profile.Timeout = []string{"/bin/sh", "-c", filtersScript + smudgeScript, "smudge"}, 0
+	if len(filters.Named) > 0 || len(filters.Usable) > 1 || c.Repo.LFSObjects() != "" {
+		script := Script{
+			Command:   []string{"/bin/sh", "-c", filtersScript + smudgeScript, "smudge"},
+			Workspace: scriptWorkspace{c, launcher.Writable, filterEnv(filters, working)},
+		}
 		var failed []byte
-		complaint, err := runScript(ctx, job, f, func(r io.Reader) (err error) {
-			failed, err = io.ReadAll(io.LimitReader(r, maxComplaint))
+		stderr, err := c.run(ctx, script, func(r io.Reader) (err error) {
+			failed, err = io.ReadAll(io.LimitReader(r, maxMessage))
 			return err
 		})
 		if err != nil {
 			return err
 		}
 		for name := range strings.FieldsSeq(string(failed)) {
-			working = slices.DeleteFunc(slices.Clone(working), func(other string) bool { return other == name })
-			job.Notice(fmt.Sprintf("the git filter %s fails in a sandbox, so its files are checked out as they are stored, and changes to them are kept off the branch: %s",
-				printable.Word(name), complaint))
+			working = slices.DeleteFunc(working, func(other string) bool { return other == name })
+			c.noticef("the git filter %s fails in a sandbox, so its files are checked out as they are stored, and changes to them are kept off the branch: %s",
+				printable.Word(name), stderr)
 		}
 	}
-	return os.WriteFile(f.filters(), []byte(strings.Join(working, " ")), 0o600)
+	return os.WriteFile(c.path(filtersFile), []byte(strings.Join(working, " ")), 0o600)
 }
 
-// configure writes to a git folder that no sandbox has had.
-func configure(gitDir string, filters repo.Filters) error {
+// configureFilters writes to a git directory that no sandbox has used yet.
+func configureFilters(gitDir string, filters repo.Filters) error {
 	config, err := os.OpenFile(filepath.Join(gitDir, "config"), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
@@ -75,8 +66,8 @@ func configure(gitDir string, filters repo.Filters) error {
 }
 
 // workingFilters returns those that smudge recorded, and that are still set up.
-func (f folder) workingFilters(filters repo.Filters) []string {
-	names, err := os.ReadFile(f.filters())
+func (c *Checkout) workingFilters(filters repo.Filters) []string {
+	names, err := os.ReadFile(c.path(filtersFile))
 	if err != nil {
 		return []string{"lfs"} // nothing was smudged, and only LFS can tell its own output
 	}
@@ -92,15 +83,15 @@ func filterEnv(filters repo.Filters, usable []string) map[string]string {
 	}
 }
 
-// gatherLFS links the LFS objects of the command and of the collector into the
-// folder beside the pack, unchecked. If the work cannot have any, it makes none.
-func (f folder) gatherLFS(expected bool) error {
-	root, err := os.OpenRoot(string(f))
+// linkLFSObjects links the LFS objects of the command and of collect.sh into the
+// directory beside the pack, unchecked. It makes that only if some are found or expected.
+func (c *Checkout) linkLFSObjects(expected bool) error {
+	root, err := os.OpenRoot(c.Dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	to := filepath.Base(repo.LFSFolder(f.pack()))
+	to := repo.LFSDir(packFile)
 	if err := root.RemoveAll(to); err != nil {
 		return err
 	}
@@ -109,7 +100,7 @@ func (f folder) gatherLFS(expected bool) error {
 			return err
 		}
 	}
-	for _, store := range []string{"scratch/.sbx-git/lfs/objects", "checkout/.git/lfs/objects"} {
+	for _, store := range []string{scratchDir + "/.sbx-git/lfs/objects", treeDir + "/.git/lfs/objects"} {
 		if info, err := root.Lstat(store); err != nil || !info.IsDir() {
 			continue
 		}

@@ -1,4 +1,4 @@
-package box
+package checkout_test
 
 import (
 	"context"
@@ -7,21 +7,19 @@ import (
 	"testing"
 	"time"
 
-	"sbx/internal/audit"
 	"sbx/internal/dev/testnet"
 	"sbx/internal/plan"
 	"sbx/internal/repo"
-	"sbx/internal/sandbox"
-	"sbx/launcher"
+	"sbx/internal/workspace/checkout"
 )
 
 func TestCommitsOnNoBranchComeBack(t *testing.T) {
-	b := newBench(t, nil)
-	task := b.task(`echo 1 >a; git stash -qm older; echo 2 >a; git stash -qm newer
+	f := newFixture(t, nil)
+	task := f.task(`echo 1 >a; git stash -qm older; echo 2 >a; git stash -qm newer
 		git checkout -q --detach; echo 3 >a; save tagged; git tag -am note v1; git checkout -q work`)
-	branch := b.receive(task, must(b.Run(t.Context(), task)))
+	branch := f.receive(task, must(f.run(t.Context(), task)).Work)
 	for _, subject := range []string{"older", "newer", "tagged"} {
-		if b.host("git log --format=%s --grep="+subject+" "+branch) == "" {
+		if f.host("git log --format=%s --grep="+subject+" "+branch) == "" {
 			t.Errorf("the commit %q is lost", subject)
 		}
 	}
@@ -47,8 +45,8 @@ func TestWorkInOtherTreesIsKept(t *testing.T) {
 		{"removed work tree", "git worktree add -q ~/second; git worktree remove ~/second", false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			b := newBench(t, nil)
-			if o := must(b.Run(t.Context(), b.task(c.script))); o.Code != 0 || (o.Kept != "") != c.kept {
+			f := newFixture(t, nil)
+			if o := must(f.run(t.Context(), f.task(c.script))); o.Code != 0 || (o.Kept != "") != c.kept {
 				t.Errorf("%+v, want kept: %t", o, c.kept)
 			}
 		})
@@ -56,42 +54,36 @@ func TestWorkInOtherTreesIsKept(t *testing.T) {
 }
 
 func TestAStopEndsACollectionThatHangs(t *testing.T) {
-	defer func(grace time.Duration) { collectGrace = grace }(collectGrace)
-	collectGrace = 0
-	b := newBench(t, nil)
-	b.host("git config filter.slow.clean 'sleep 600'; echo 'new filter=slow' >.git/info/attributes")
-	b.repo = must(repo.Open(t.Context(), b.template.Paths, b.top+"/app", b.environ))
+	defer func(grace time.Duration) { *checkout.PackGrace = grace }(*checkout.PackGrace)
+	*checkout.PackGrace = 0
+	f := newFixture(t, nil)
+	f.host("git config filter.slow.clean 'sleep 600'; echo 'new filter=slow' >.git/info/attributes")
+	f.repo = must(repo.Open(t.Context(), f.template.Paths, f.top+"/app", f.environ))
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	task := b.task("echo >new; echo ready")
-	task.Stdout = onWrite(stop)
-	if o, err := b.Run(ctx, task); err == nil || !strings.Contains(err.Error(), "was stopped") || o.Kept == "" {
+	task := f.task("echo >new; echo ready")
+	task.stdout = onWrite(stop)
+	if o, err := f.run(ctx, task); err == nil || !strings.Contains(err.Error(), "was stopped") || o.Kept == "" {
 		t.Errorf("%+v, %v", o, err)
 	}
 }
 
 func TestLFSInAReadOnlyCheckout(t *testing.T) {
 	testnet.Program(t, "git-lfs")
-	b := newBench(t, nil)
-	b.host(`git lfs install --local; git lfs track '*.bin'; echo here >here.bin; echo gone >gone.bin; git add .git?* *.bin; git commit -qm data
+	f := newFixture(t, nil)
+	f.host(`git lfs install --local; git lfs track '*.bin'; echo here >here.bin; echo gone >gone.bin; git add .git?* *.bin; git commit -qm data
 		rm $(grep -rlx gone .git/lfs/objects)`)
-	b.repo = must(repo.Open(t.Context(), b.template.Paths, b.top+"/app", b.environ))
-	task := b.task("grep -qx here here.bin; grep -q ^oid gone.bin; git status --short")
-	layout := must(Lasting(t.Context(), b.template, task, b.repo.Dir, launcher.ReadOnly))
-	check(os.WriteFile(LastingDir(task)+"/here.bin", []byte("here\n"), 0o600)) // so that git runs the filter
+	f.repo = must(repo.Open(t.Context(), f.template.Paths, f.top+"/app", f.environ))
+	task := f.task("grep -qx here here.bin; grep -q ^oid gone.bin; git status --short")
+	task.ReadOnly, task.NoCollect = true, true
+	must(task.Prepare(t.Context(), plan.Project{Root: f.repo.Dir}))
+	check(os.WriteFile(task.Tree()+"/here.bin", []byte("here\n"), 0o600)) // so that git runs the filter
 
 	var out strings.Builder
-	job := b.job(task, folder(task.Dir).home())
-	job.Workspace, task.Stdout = fixedLayout(layout), &out
-	if o := must(Execute(t.Context(), job, task)); o.Code != 0 || out.Len() > 0 {
+	task.stdout = &out
+	if o := must(f.run(t.Context(), task)); o.Code != 0 || out.Len() > 0 {
 		t.Errorf("%+v, and git's status is %q", o, &out)
 	}
-}
-
-type fixedLayout sandbox.Layout
-
-func (l fixedLayout) Prepare(context.Context, plan.Project) (sandbox.Layout, error) {
-	return sandbox.Layout(l), nil
 }
 
 // On tmpfs, a write to a mapped page that has been read changes no timestamp.
@@ -100,12 +92,9 @@ func TestAWriteThroughMmapComesBack(t *testing.T) {
 	for _, state := range []string{"/var/tmp", "/dev/shm"} {
 		t.Run(state, func(t *testing.T) {
 			t.Setenv("TMPDIR", state)
-			b := newBench(t, nil)
-			task := b.task(`python3 -c 'import mmap; f = open("a", "r+b"); m = mmap.mmap(f.fileno(), 0); m[0] += 1'`)
-			b.wantChanges(b.receive(task, must(b.Run(t.Context(), task))), "M a")
+			f := newFixture(t, nil)
+			task := f.task(`python3 -c 'import mmap; f = open("a", "r+b"); m = mmap.mmap(f.fileno(), 0); m[0] += 1'`)
+			f.wantChanges(f.receive(task, must(f.run(t.Context(), task)).Work), "M a")
 		})
 	}
 }
-
-// Collect implements workspace.Workspace. Its maker brings the work back.
-func (fixedLayout) Collect(context.Context, audit.RunID) error { return nil }

@@ -1,13 +1,13 @@
-# Commits what a command left in the current folder. It prints "TIP whole" or
+# Commits what a command left in the current directory. It prints "TIP whole" or
 # "TIP partial" on a line, then the paths that TIP lacks with a NUL after each and
 # one more, and then the pack of BASE..TIP. It follows filters.sh and unfiltered.sh.
 #
-# Arguments: BASE, BRANCH, whether a file's times tell of every change (true or
-# false), and the folders of the repository's objects.
+# Arguments: BASE, BRANCH, whether timestamps show every change (true or
+# false), and the directories of the repository's objects.
 #
 # The checkout is read-only, and its .git gives only refs, objects and an index.
-# All else happens in a new git folder, where no hook, setting or lock applies.
-base=$1 branch=$2 times_tell=$3
+# All else happens in a new git directory, where no hook, setting or lock applies.
+base=$1 branch=$2 trust_times=$3
 shift 3
 theirs=$PWD/.git ours=$HOME/.sbx-git
 extent=whole
@@ -49,10 +49,10 @@ export GIT_DIR="$ours" GIT_WORK_TREE="$PWD"
 set_up_filters
 
 # Git skips flagged files, and those whose times are unchanged. This has it read
-# the first, and all where times do not tell. A sparse checkout's missing files
+# the first, and all where timestamps are unreliable. A sparse checkout's missing files
 # get their flag back, since they are no deletions.
 distrust_index() {
-	if $times_tell; then flags='[hsS]'; else flags='[HhsS]'; fi
+	if $trust_times; then flags='[hsS]'; else flags='[HhsS]'; fi
 	entries=$(git ls-files --stage -v | sed -n "s/^$flags //p")
 	[ -n "$entries" ] || return 0
 	git ls-files -v | sed -n 's/^[sS] //p' >"$ours/sparse"

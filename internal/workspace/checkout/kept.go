@@ -1,4 +1,4 @@
-package box
+package checkout
 
 import (
 	"errors"
@@ -11,18 +11,11 @@ import (
 	"sbx/internal/text/printable"
 )
 
-// WhyKept names the work that the last collection left in a task's folder, in one
-// printable line. It is "" if there is none, or if the collection failed.
-func WhyKept(dir string) string {
-	text, _ := os.ReadFile(folder(dir).kept())
-	return string(text)
-}
-
-// uncommittedWork names the first few of paths that are work or hold some. They
+// describeWork names the first few of paths that are work or hold some. They
 // come from `git ls-files --others --directory`.
-func (f folder) uncommittedWork(paths []string) (string, error) {
+func describeWork(tree string, paths []string) (string, error) {
 	const shown = 10
-	root, err := os.OpenRoot(f.checkout())
+	root, err := os.OpenRoot(tree)
 	if err != nil {
 		return "", err
 	}
@@ -40,7 +33,8 @@ func (f folder) uncommittedWork(paths []string) (string, error) {
 	return printable.Command(work), nil
 }
 
-// holdsWork takes what it cannot read for work.
+// holdsWork reports whether name is or holds a file that no tool can rebuild.
+// What cannot be read counts as work.
 func holdsWork(fsys fs.FS, name string) bool {
 	info, err := fs.Lstat(fsys, name)
 	if err != nil {
@@ -70,11 +64,11 @@ func holdsWork(fsys fs.FS, name string) bool {
 }
 
 // removeFIFOs keeps git from waiting for a writer, as it would for one named
-// .gitignore or reached from a git folder. They hold no data, and git stores none.
-func (f folder) removeFIFOs() error {
-	return filepath.WalkDir(f.checkout(), func(path string, entry fs.DirEntry, err error) error {
+// .gitignore or reached from a git directory. They hold no data, and git stores none.
+func removeFIFOs(tree string) error {
+	return filepath.WalkDir(tree, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Type() != fs.ModeNamedPipe {
-			return nil //nolint:nilerr // git cannot read that folder either
+			return nil //nolint:nilerr // git cannot read that directory either
 		}
 		if err = os.Remove(path); errors.Is(err, fs.ErrPermission) {
 			err = errors.Join(os.Chmod(filepath.Dir(path), 0o700), os.Remove(path))

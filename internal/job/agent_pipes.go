@@ -1,4 +1,4 @@
-package box
+package job
 
 import (
 	"errors"
@@ -10,9 +10,9 @@ import (
 // pipes are a sandbox's streams, so that it holds no file of the host's. After a
 // failure, err is set.
 type pipes struct {
-	err     error
-	theirs  []*os.File
-	copying sync.WaitGroup
+	err         error
+	sandboxEnds []*os.File
+	copying     sync.WaitGroup
 }
 
 // from returns a stream that holds text.
@@ -25,7 +25,7 @@ func (p *pipes) from(text string) *os.File {
 		p.err = err
 		return nil
 	}
-	p.theirs = append(p.theirs, r)
+	p.sandboxEnds = append(p.sandboxEnds, r)
 	p.copying.Go(func() {
 		defer w.Close()
 		_, _ = io.WriteString(w, text) // the command need not read it
@@ -33,12 +33,9 @@ func (p *pipes) from(text string) *os.File {
 	return r
 }
 
-// into returns a stream that leads to to, which may be nil.
-func (p *pipes) into(to io.Writer) *os.File {
-	if to == nil {
-		return nil
-	}
-	return p.readBy(func(r io.Reader) { _, _ = io.Copy(to, r) })
+// into returns a stream that is copied to w.
+func (p *pipes) into(w io.Writer) *os.File {
+	return p.readBy(func(r io.Reader) { _, _ = io.Copy(w, r) })
 }
 
 // readBy returns a stream that leads to read. What that leaves is dropped, so
@@ -49,7 +46,7 @@ func (p *pipes) readBy(read func(io.Reader)) *os.File {
 		p.err = err
 		return nil
 	}
-	p.theirs = append(p.theirs, w)
+	p.sandboxEnds = append(p.sandboxEnds, w)
 	p.copying.Go(func() {
 		defer r.Close()
 		read(r)
@@ -60,7 +57,7 @@ func (p *pipes) readBy(read func(io.Reader)) *os.File {
 
 // close returns once all output has arrived. The sandbox must be gone.
 func (p *pipes) close() error {
-	for _, f := range p.theirs {
+	for _, f := range p.sandboxEnds {
 		p.err = errors.Join(p.err, f.Close())
 	}
 	p.copying.Wait()
