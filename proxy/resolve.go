@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/hostaddr"
 	"sbx/internal/hint"
 )
 
@@ -213,7 +214,7 @@ func (s *Server) ownAddresses() ([]netip.Addr, error) {
 	if !fresh(c.time, now, ownLifetime) {
 		list := s.OwnAddresses
 		if list == nil {
-			list = interfaceAddresses
+			list = hostaddr.List
 		}
 		ips, err := list()
 		if err != nil {
@@ -222,17 +223,4 @@ func (s *Server) ownAddresses() ([]netip.Addr, error) {
 		c.ips, c.time = ips, now
 	}
 	return c.ips, nil
-}
-
-func interfaceAddresses() ([]netip.Addr, error) {
-	addrs, err := net.InterfaceAddrs()
-	var ips []netip.Addr
-	for _, addr := range addrs {
-		if network, ok := addr.(*net.IPNet); ok {
-			if ip, ok := netip.AddrFromSlice(network.IP); ok {
-				ips = append(ips, ip)
-			}
-		}
-	}
-	return ips, err
 }

@@ -3,12 +3,13 @@ package audit
 import (
 	"database/sql"
 	"encoding/json"
-	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/hostaddr"
 )
 
 const (
@@ -63,33 +64,33 @@ func scanTotal(rows *sql.Rows) (t total, err error) {
 	return t, err
 }
 
-// scanSum scans a row of sumOf. It drops a public address, of which a host may have many.
-func scanSum(rows *sql.Rows) (total, error) {
-	t, err := scanTotal(rows)
-	if t.address != "" && t.reason != allowlists.ReasonPrivateAddress && !isGuarded(t.address) {
-		t.address = ""
+// ownAddresses is a variable for the sake of tests.
+var ownAddresses = hostaddr.List
+
+// sumScanner returns a function that scans the rows of one sumOf query. It drops
+// a public address, of which a host may have many.
+func sumScanner() func(*sql.Rows) (total, error) {
+	// They are read anew for each query, since a process may outlive an address.
+	own := sync.OnceValue(func() []netip.Addr {
+		ips, _ := ownAddresses() // without them, only the ranges count
+		return ips
+	})
+	return func(rows *sql.Rows) (total, error) {
+		t, err := scanTotal(rows)
+		if t.address != "" && t.reason != allowlists.ReasonPrivateAddress && !isGuarded(t.address, own()) {
+			t.address = ""
+		}
+		return t, err
 	}
-	return t, err
 }
 
 // isGuarded reports whether the address guard refuses an address unless a rule opens it.
-func isGuarded(address string) bool {
+func isGuarded(address string, own []netip.Addr) bool {
 	addr, err := netip.ParseAddr(address)
 	var noRules allowlists.Set
-	approved := allowlists.Query{Waiver: allowlists.Approval, Address: &allowlists.Address{IP: addr, Own: ownAddresses()[addr]}}
+	approved := allowlists.Query{Waiver: allowlists.Approval, Address: &allowlists.Address{IP: addr, Own: slices.Contains(own, addr)}}
 	return err == nil && !noRules.Decide(approved).Allowed()
 }
-
-var ownAddresses = sync.OnceValue(func() map[netip.Addr]bool {
-	own := map[netip.Addr]bool{}
-	addrs, _ := net.InterfaceAddrs() // without them, only the ranges count
-	for _, a := range addrs {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil {
-			own[prefix.Addr()] = true
-		}
-	}
-	return own
-})
 
 // fold adds the next rows to the totals, with the pending ones that have ended.
 func fold(tx *sql.Tx) error {
@@ -99,7 +100,7 @@ func fold(tx *sql.Tx) error {
 	if err != nil {
 		return err
 	}
-	sums, err := collect(tx, scanSum, sumOf(`untotalled WHERE id <= ? AND duration IS NOT NULL`), to)
+	sums, err := collect(tx, sumScanner(), sumOf(`untotalled WHERE id <= ? AND duration IS NOT NULL`), to)
 	if err != nil {
 		return err
 	}

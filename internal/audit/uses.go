@@ -145,7 +145,7 @@ func (w *window) totals(db *DB, tx *sql.Tx, visit func(total) error) (err error)
 		beside.Go(func() error { return db.readApart(func(tx *sql.Tx) error { return read(tx, scan, query) }) })
 	}
 	if len(w.split) > 0 {
-		readBeside(scanSum, sumOf(w.splitRows()))
+		readBeside(sumScanner(), sumOf(w.splitRows()))
 	}
 	whole := wholeTotals + ` AND day >= :day`
 	if w.Pooled && !w.Denied && w.Project == "" && len(w.runs) == 0 {
@@ -155,7 +155,7 @@ func (w *window) totals(db *DB, tx *sql.Tx, visit func(total) error) (err error)
 	}
 	return errors.Join(
 		read(tx, scanTotal, whole),
-		read(tx, scanSum, sumOf(`untotalled WHERE `+rowChosen+` AND NOT (`+rowIsSplit+`)`)),
+		read(tx, sumScanner(), sumOf(`untotalled WHERE `+rowChosen+` AND NOT (`+rowIsSplit+`)`)),
 		beside.Wait())
 }
 

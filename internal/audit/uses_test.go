@@ -224,6 +224,24 @@ func TestWritersKeepTheTotalsUp(t *testing.T) {
 	equal(t, "totalled", scalar(db, `SELECT sum(count) FROM totals`), foldEvery-1)
 }
 
+func TestTotalsFollowTheHostsOwnAddresses(t *testing.T) {
+	var own []netip.Addr
+	defer func(original func() ([]netip.Addr, error)) { ownAddresses = original }(ownAddresses)
+	ownAddresses = func() ([]netip.Addr, error) { return own, nil }
+
+	db, address := open(t, tempPath(t)), netip.MustParseAddr("203.0.113.1")
+	r := start(t, db)
+	for _, host := range []string{"before.test", "after.test"} {
+		must(r.Begin(allowed(host)))(Outcome{Address: address})
+		check(r.Flush())
+		check(db.write(fold))
+		own = []netip.Addr{address}
+	}
+	for use := range uses(db, Scope{}) {
+		equal(t, use.Target.Host()+" is guarded", use.Guarded.IsValid(), use.Target.Host() == "after.test")
+	}
+}
+
 func TestTotalsOfAFloodAreBounded(t *testing.T) {
 	db := open(t, tempPath(t))
 	start(t, db)
