@@ -1,7 +1,6 @@
 package job
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -28,7 +27,7 @@ func (r *run) startBackground(setup *sandbox.Setup) (stop func()) {
 	}
 	// A group prunes the log and sends one notification for all its runs.
 	if r.alone {
-		stopPruning = startPruning(r.log, r.Job)
+		stopPruning = r.log.StartPruning(audit.Retention(r.Config.Log), r.Warn)
 	}
 	return func() {
 		stopQuestions()
@@ -38,29 +37,6 @@ func (r *run) startBackground(setup *sandbox.Setup) (stop func()) {
 		}
 		notifyEnd(summary)
 		stopPruning()
-	}
-}
-
-// startPruning is why the log needs no cron job.
-func startPruning(log *audit.DB, j Job) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	pruned := make(chan struct{})
-	go func() {
-		defer close(pruned)
-		for hourly := time.Tick(time.Hour); ; {
-			if err := log.Maintain(ctx, audit.Retention(j.Config.Log)); err != nil {
-				j.Warn(err)
-			}
-			select {
-			case <-ctx.Done():
-				return
-			case <-hourly:
-			}
-		}
-	}()
-	return func() {
-		cancel()
-		<-pruned
 	}
 }
 

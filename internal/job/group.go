@@ -37,7 +37,7 @@ func NewGroup(template Job) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.stopPruning = startPruning(log, g.template)
+	g.stopPruning = log.StartPruning(audit.Retention(g.template.Config.Log), g.template.Warn)
 	return g, nil
 }
 
