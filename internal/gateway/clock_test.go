@@ -22,7 +22,7 @@ func TestClockStepAcrossAnExpiry(t *testing.T) {
 	var step atomic.Int64
 	server := &proxy.Server{Now: func() time.Time { return time.Now().Add(time.Duration(step.Load())) }}
 	run := r.startRun()
-	link := must(Embed(t.Context(), server, NewSession(r.paths, r.log, run, rules.Current, Client{})))
+	link := must(linkEmbedded(t.Context(), server, NewSession(r.paths, r.log, run, rules.Current, Client{})))
 	defer link.Close()
 	address := offer(link)
 	tunnel, status := r.tunnel(address, r.origin)

@@ -1,4 +1,7 @@
-// Package gateway puts a proxy at a sandbox's disposal: one in the run's own
-// process ([Embed]), or `sbx proxy` ([Connect]). A [Service] is that command,
-// which also serves containers and virtual machines over TCP.
+// Package gateway connects a sandbox to a proxy, and that proxy to the log.
+//
+// A run calls [OpenLink], which starts a proxy in the run's own process or
+// attaches to a shared one. A [Service] is the shared one, `sbx proxy`, which
+// also serves containers and virtual machines over TCP. protocol.go has what a
+// run and a service say to each other.
 package gateway

@@ -44,8 +44,8 @@ func (l *Link) Close() {
 	<-l.done
 }
 
-// Embed serves a sandbox from this process, until Close or the end of ctx.
-func Embed(ctx context.Context, server *proxy.Server, session proxy.Session) (*Link, error) {
+// linkEmbedded serves a sandbox from this process, until Close or the end of ctx.
+func linkEmbedded(ctx context.Context, server *proxy.Server, session proxy.Session) (*Link, error) {
 	inner, outer, err := attach.Pair()
 	if err != nil {
 		return nil, err

@@ -24,6 +24,7 @@ type Run struct {
 	Socket string
 	Server func() (*proxy.Server, error)
 
+	// Notice and Warn report what does not end the run, such as a restart of `sbx proxy`.
 	Notice func(string)
 	Warn   func(error)
 
@@ -39,22 +40,15 @@ func OpenLink(ctx context.Context, r Run) (*Link, error) {
 		return nil, nil
 	}
 	if r.Socket != "" {
-		events := Events{Notice: r.Notice, Warn: r.Warn}
-		if r.Rules != nil {
-			events.Ready = r.Rules.Err
-		}
-		return Connect(ctx, r.Socket, r.Client, events)
+		return linkShared(ctx, r)
 	}
 	server, err := r.Server()
 	if err != nil {
 		return nil, err
 	}
 	session := NewSession(r.Paths, r.DB, r.Recorder, r.Rules.Current, r.Client)
-	session.Warn = r.Warn
-	if r.Denied != nil {
-		session.Log = denialReporter{session.Log, r.Recorder, r.Denied}
-	}
-	return Embed(ctx, server, session)
+	session.Log, session.Warn = requestLog{r.Recorder, r.Denied}, r.Warn
+	return linkEmbedded(ctx, server, session)
 }
 
 // CheckPorts keeps --host-port and --publish away from `sbx serve`.
@@ -72,25 +66,3 @@ func CheckPorts(paths config.Paths, p config.Profile) error {
 	}
 	return nil
 }
-
-// A denialReporter reports the refusals that pass through it to the log.
-type denialReporter struct {
-	log      proxy.Recorder
-	recorder *audit.Recorder
-	denied   func(allowlists.Target, allowlists.Reason)
-}
-
-func (d denialReporter) Begin(request proxy.Request) (func(proxy.Outcome), error) {
-	finish, err := d.log.Begin(request)
-	if err != nil {
-		return nil, err
-	}
-	return func(outcome proxy.Outcome) {
-		if finish(outcome); !outcome.Decision.Allowed() {
-			d.denied(request.Target, outcome.Decision.Reason)
-		}
-	}, nil
-}
-
-// Flush is what the link calls once the sandbox is gone.
-func (d denialReporter) Flush() error { return d.recorder.Flush() }

@@ -1,12 +1,16 @@
 package gateway
 
 import (
+	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/proxy"
 )
 
 // requestLog lets the proxy write to the log, neither knowing the other.
-type requestLog struct{ recorder *audit.Recorder }
+type requestLog struct {
+	recorder *audit.Recorder
+	denied   func(allowlists.Target, allowlists.Reason) // if set, is told of each refusal
+}
 
 func (l requestLog) Begin(r proxy.Request) (func(proxy.Outcome), error) {
 	finish, err := l.recorder.Begin(audit.Request{
@@ -20,15 +24,16 @@ func (l requestLog) Begin(r proxy.Request) (func(proxy.Outcome), error) {
 			Decision: o.Decision, Address: o.Address, Status: o.Status, BytesUp: o.BytesUp, BytesDown: o.BytesDown,
 			Duration: o.Duration, Err: o.Err, Stray: o.Stray,
 		})
+		if l.denied != nil && !o.Decision.Allowed() {
+			l.denied(r.Target, o.Decision.Reason)
+		}
 	}, nil
 }
 
 // flush commits the ends of requests, for which the proxy does not wait.
 func flush(log proxy.Recorder) error {
-	if l, ok := log.(interface{ Flush() error }); ok {
-		return l.Flush()
+	if l, ok := log.(requestLog); ok {
+		return l.recorder.Flush()
 	}
 	return nil
 }
-
-func (l requestLog) Flush() error { return l.recorder.Flush() }

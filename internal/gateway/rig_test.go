@@ -135,9 +135,16 @@ func (r *rig) client(lists ...string) Client {
 	return Client{Run: r.startRun().ID(), Log: r.paths.Log(), Source: allowlists.Source{Dir: r.paths.Lists(), Lists: lists}}
 }
 
+// link introduces a run to the service.
+func (r *rig) link(client Client) (*Link, error) {
+	return linkShared(context.Background(), Run{
+		Client: client, Socket: r.paths.ProxySocket(), Notice: func(string) {}, Warn: func(err error) { r.Log(err) },
+	})
+}
+
 // attach connects a run, and returns its link and its proxy's address.
 func (r *rig) attach(client Client) (*Link, string) {
-	link := must(Connect(context.Background(), r.paths.ProxySocket(), client, Events{}))
+	link := must(r.link(client))
 	r.Cleanup(link.Close)
 	return link, offer(link)
 }

@@ -50,8 +50,8 @@ func TestCloseEndsTunnelsAndCommitsRows(t *testing.T) {
 	client, own := r.client("wide"), r.startRun()
 	rules := must(allowlists.Load(client.Source))
 	for id, link := range map[audit.RunID]*Link{
-		client.Run: must(Connect(t.Context(), r.paths.ProxySocket(), client, Events{})),
-		own.ID():   must(Embed(t.Context(), new(proxy.Server), proxy.Session{Rules: func() *allowlists.Set { return rules }, Log: requestLog{own}})),
+		client.Run: must(r.link(client)),
+		own.ID():   must(linkEmbedded(t.Context(), new(proxy.Server), proxy.Session{Rules: func() *allowlists.Set { return rules }, Log: requestLog{recorder: own}})),
 	} {
 		tunnel, _ := r.tunnel(offer(link), r.origin)
 		link.Close()
@@ -69,18 +69,17 @@ func TestCloseEndsTunnelsAndCommitsRows(t *testing.T) {
 
 func TestRefusedRuns(t *testing.T) {
 	r, other := newRig(t), newRig(t)
-	socket := r.paths.ProxySocket()
-	_, err := Connect(t.Context(), socket, r.client(), Events{})
+	_, err := r.link(r.client())
 	wantError(t, err, "cannot reach `sbx proxy`")
 
 	r.serve("")
-	_, err = Connect(t.Context(), socket, other.client(), Events{})
+	_, err = r.link(other.client())
 	wantError(t, err, "the run's log is "+other.paths.Log())
-	_, err = Connect(t.Context(), socket, r.client("missing"), Events{})
+	_, err = r.link(r.client("missing"))
 	wantError(t, err, "missing")
 	huge := r.client()
 	huge.Source.Lists = slices.Repeat([]string{"default"}, attach.MaxBody/8)
-	_, err = Connect(t.Context(), socket, huge, Events{})
+	_, err = r.link(huge)
 	wantError(t, err, "over the limit")
 }
 

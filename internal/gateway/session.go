@@ -15,7 +15,7 @@ import (
 // NewSession returns what a proxy needs to serve client, whether it is embedded
 // or shared. With config.Off, rules is not used.
 func NewSession(paths config.Paths, db *audit.DB, recorder *audit.Recorder, rules func() *allowlists.Set, client Client) proxy.Session {
-	session := proxy.Session{Log: requestLog{recorder}, HostPorts: client.HostPorts, Authority: client.Authority, Secrets: client.Secrets}
+	session := proxy.Session{Log: requestLog{recorder: recorder}, HostPorts: client.HostPorts, Authority: client.Authority, Secrets: client.Secrets}
 	wall := serveaddr.NewWall(paths)
 	wall.Routed, session.Barred = isLocal, wall.Check
 	if client.Mode == config.Off {

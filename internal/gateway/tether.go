@@ -20,30 +20,18 @@ const (
 	refusedPause = 2 * time.Second // the service prints each refusal
 )
 
-// Events lets a run follow its link through the death of a service. Any may be nil.
-type Events struct {
-	// Ready says why a new service would not find the rules that the run has.
-	// The run stays without one until it returns nil.
-	Ready func() error
-
-	Notice func(string)
-	Warn   func(error)
-}
-
 // A tether stands between a sandbox and `sbx proxy`. It keeps the sandbox's
 // listeners, so that it can pass them to the next service if this one dies.
 type tether struct {
-	Events
-	socket   string
-	client   Client
+	run      Run
 	standIns *os.File
 	sockets  []attach.Socket
 }
 
-// Connect has the `sbx proxy` at socket serve a sandbox, until Close or the end
+// linkShared has the `sbx proxy` at r.Socket serve a sandbox, until Close or the end
 // of ctx. If the service dies, the sandbox is refused everything until another
 // takes its place. If it is told to stop, the link is lost.
-func Connect(ctx context.Context, socket string, client Client, events Events) (*Link, error) {
+func linkShared(ctx context.Context, r Run) (*Link, error) {
 	standIns, err := namelessFile()
 	if err != nil {
 		return nil, err
@@ -53,7 +41,7 @@ func Connect(ctx context.Context, socket string, client Client, events Events) (
 		standIns.Close()
 		return nil, err
 	}
-	t := &tether{Events: events.orSilent(), socket: socket, client: client, standIns: standIns}
+	t := &tether{run: r, standIns: standIns}
 	first, err := t.dial(ctx)
 	if err != nil {
 		standIns.Close()
@@ -67,23 +55,10 @@ func Connect(ctx context.Context, socket string, client Client, events Events) (
 		defer outer.Close()
 		defer t.release()
 		if err := t.serve(ctx, outer, first); err != nil {
-			return fmt.Errorf("lost `sbx proxy` at %s: %w", socket, err)
+			return fmt.Errorf("lost `sbx proxy` at %s: %w", r.Socket, err)
 		}
 		return nil
 	}, cancel), nil
-}
-
-func (e Events) orSilent() Events {
-	if e.Ready == nil {
-		e.Ready = func() error { return nil }
-	}
-	if e.Notice == nil {
-		e.Notice = func(string) {}
-	}
-	if e.Warn == nil {
-		e.Warn = func(error) {}
-	}
-	return e
 }
 
 func (t *tether) serve(ctx context.Context, sandbox *net.UnixConn, c *call) (err error) {
@@ -103,22 +78,22 @@ func (t *tether) serve(ctx context.Context, sandbox *net.UnixConn, c *call) (err
 	}
 	for {
 		// A service that stops closes its doors, and so must this copy of them.
-		err := c.wait(ctx, t.client.Secrets, t.release)
+		err := c.wait(ctx, t.run.Secrets, t.release)
 		if !errors.Is(err, errGone) || t.sockets == nil || ctx.Err() != nil {
 			return err
 		}
-		t.Warn(hint.With(fmt.Errorf("lost `sbx proxy` at %s: it was killed or it crashed, and the run has no network", t.socket),
-			"start it again with `sbx proxy --socket "+t.socket+"`, and the run will attach by itself"))
+		t.run.Warn(hint.With(fmt.Errorf("lost `sbx proxy` at %s: it was killed or it crashed, and the run has no network", t.run.Socket),
+			"start it again with `sbx proxy --socket "+t.run.Socket+"`, and the run will attach by itself"))
 		if c, err = t.reconnect(ctx); c == nil {
 			return err
 		}
-		t.Notice("attached to `sbx proxy` again")
+		t.run.Notice("attached to `sbx proxy` again")
 	}
 }
 
 // reconnect returns a call on which the sandbox is served, or nil at the end of ctx.
 func (t *tether) reconnect(ctx context.Context) (*call, error) {
-	refuser, err := Embed(ctx, new(proxy.Server), proxy.Session{Log: absentLog{t.socket}, HostPorts: t.client.HostPorts})
+	refuser, err := linkEmbedded(ctx, new(proxy.Server), proxy.Session{Log: absentLog{t.run.Socket}, HostPorts: t.run.HostPorts})
 	if err != nil {
 		return nil, err
 	}
@@ -143,14 +118,17 @@ func (t *tether) reconnect(ctx context.Context) (*call, error) {
 		}
 		if pause = refusedPause; err.Error() != told {
 			told = err.Error()
-			t.Warn(fmt.Errorf("the run still has no network: %w", err))
+			t.run.Warn(fmt.Errorf("the run still has no network: %w", err))
 		}
 	}
 }
 
 func (t *tether) redial(ctx context.Context) (*call, error) {
-	if err := t.Ready(); err != nil {
-		return nil, err
+	// While the lists are broken, a new service would not find the rules that the run has.
+	if t.run.Rules != nil {
+		if err := t.run.Rules.Err(); err != nil {
+			return nil, err
+		}
 	}
 	c, err := t.dial(ctx)
 	if err != nil {
@@ -164,14 +142,14 @@ func (t *tether) redial(ctx context.Context) (*call, error) {
 }
 
 func (t *tether) dial(ctx context.Context) (*call, error) {
-	control, err := dialService(ctx, t.socket)
+	control, err := dialService(ctx, t.run.Socket)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach `sbx proxy` at %s: %w", t.socket, err)
+		return nil, fmt.Errorf("cannot reach `sbx proxy` at %s: %w", t.run.Socket, err)
 	}
-	attachment, err := introduce(ctx, control, t.client, t.standIns)
+	attachment, err := introduce(ctx, control, t.run.Client, t.standIns)
 	if err != nil {
 		control.Close()
-		return nil, fmt.Errorf("`sbx proxy` at %s did not take the run: %w", t.socket, err)
+		return nil, fmt.Errorf("`sbx proxy` at %s did not take the run: %w", t.run.Socket, err)
 	}
 	return &call{control, attachment}, nil
 }
