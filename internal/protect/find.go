@@ -2,7 +2,6 @@ package protect
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -156,10 +155,8 @@ func (s Scope) repositoriesFile() string { return filepath.Join(s.StateDir, "rep
 
 // knownRepositories returns those that the project's last run found.
 func (s Scope) knownRepositories() (known []git.Repository) {
-	var stored []storedRepository
-	if data, err := os.ReadFile(s.repositoriesFile()); err == nil {
-		_ = json.Unmarshal(data, &stored) // without it, find misses only what a sandbox has concealed
-	}
+	// Without the file, find misses only what a sandbox has concealed.
+	stored, _ := statefile.ReadJSON[[]storedRepository](s.repositoriesFile(), 0)
 	for _, r := range stored {
 		known = append(known, git.Repository{GitDir: r.GitDir, Dir: r.Dir})
 	}
@@ -171,9 +168,5 @@ func (s Scope) saveRepositories(repositories []git.Repository) error {
 	for _, r := range repositories {
 		stored = append(stored, storedRepository{GitDir: r.GitDir, Dir: r.Dir})
 	}
-	data, err := json.Marshal(stored)
-	if err != nil {
-		return err
-	}
-	return statefile.Write(s.repositoriesFile(), data, 0o600)
+	return statefile.WriteJSON(s.repositoriesFile(), stored)
 }
