@@ -27,7 +27,7 @@ const (
 type Answer struct {
 	Approve bool
 	Span    Span
-	Expires time.Time // of a Listed answer; zero for never
+	TTL     time.Duration // of a Listed answer; 0 for no expiry
 }
 
 func (a Answer) state() audit.QuestionState {
@@ -42,9 +42,10 @@ func (a Answer) state() audit.QuestionState {
 	return audit.RefusedOnce
 }
 
-// Give answers questions that Find returned, and calls given for each that took
-// the answer. One that has ended since gets an error, and changes no list.
-func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer, warn func(error), given func(Question)) error {
+// Give answers questions that Find returned, and returns those that took the
+// answer. One that has ended since gets an error, and changes no list. The
+// warnings are those of [rules.Editor.Edit].
+func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer) (answered []Question, warnings []error, err error) {
 	var errs []error
 	edited := map[string]bool{}
 	for _, q := range questions {
@@ -54,14 +55,15 @@ func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer, warn
 			err = claim(db, q, a)
 		case edited[list]: // the new entry settles it
 		default:
-			err = giveListed(paths, db, q, a, warn)
-			edited[list] = err == nil
+			var r rules.Result
+			r, err = giveListed(paths, db, q, a)
+			warnings, edited[list] = append(warnings, r.Warnings...), err == nil
 		}
 		if errs = append(errs, err); err == nil {
-			given(q)
+			answered = append(answered, q)
 		}
 	}
-	return errors.Join(errs...)
+	return answered, warnings, errors.Join(errs...)
 }
 
 // claim stores the answer, if q still waits.
@@ -85,21 +87,21 @@ var ErrNoList = errors.New("no list to edit")
 
 // giveListed claims q as the last step of the edit, so that a broken list leaves
 // the question waiting, and a late answer leaves the list alone.
-func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer, warn func(error)) error {
+func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer) (r rules.Result, err error) {
 	switch {
 	case q.List == "":
-		return hint.With(fmt.Errorf("run %s has only presets in force, and so %w", q.Run, ErrNoList), "answer with --run")
+		return r, hint.With(fmt.Errorf("run %s has only presets in force, and so %w", q.Run, ErrNoList), "answer with --run")
 	case q.Dir != paths.Lists():
-		return hint.With(fmt.Errorf("run %s has its lists in %s, not in %s", q.Run, q.Dir, paths.Lists()),
+		return r, hint.With(fmt.Errorf("run %s has its lists in %s, not in %s", q.Run, q.Dir, paths.Lists()),
 			"answer with --run, or with the run's HOME, SBX_HOME and XDG_CONFIG_HOME")
 	}
-	cause := rules.Cause{Command: "sbx ask deny", Why: fmt.Sprintf("run %s asked for %s", q.Run, q.Target)}
+	editor := rules.Editor{Paths: paths, Command: "sbx ask deny"}
 	if a.Approve {
-		cause.Command = "sbx ask approve"
+		editor.Command = "sbx ask approve"
 	}
 	claimed := false
-	err := rules.Edit(paths, q.List, cause, warn, func(e *allowlists.Editor) error {
-		_, err := e.Put(allowlists.Rule{Pattern: patternFor(q), Deny: !a.Approve, Expires: a.Expires})
+	r, err = editor.Edit(q.List, fmt.Sprintf("run %s asked for %s", q.Run, q.Target), func(file *allowlists.Editor) error {
+		_, err := file.Put(allowlists.Rule{Pattern: patternFor(q), Deny: !a.Approve, Expires: rules.Expiry(a.TTL)})
 		if err == nil {
 			err = claim(db, q, a)
 		}
@@ -107,16 +109,17 @@ func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer, warn fun
 		return err
 	})
 	if err != nil && claimed {
-		return fmt.Errorf("the answer holds only for the requests that were waiting: %w", err)
+		return r, fmt.Errorf("the answer holds only for the requests that were waiting: %w", err)
 	}
-	return err
+	return r, err
 }
 
 // patternFor returns the usual entry for q's target, or just its port if the
 // usual one would lift the request rules on the other web port.
 func patternFor(q Question) allowlists.Pattern {
-	rules, _ := allowlists.Load(allowlists.Source{Dir: q.Dir, Lists: []string{q.List}}) // the edit reports a broken list
-	if now := time.Now(); rules.Decide(allowlists.Query{Target: q.Target.WithPort(80), Time: now}).Inspect || rules.Decide(allowlists.Query{Target: q.Target.WithPort(443), Time: now}).Inspect {
+	set, _ := allowlists.Load(allowlists.Source{Dir: q.Dir, Lists: []string{q.List}}) // the edit reports a broken list
+	inspected := func(port uint16) bool { return set.Decide(allowlists.Query{Target: q.Target.WithPort(port)}).Inspect }
+	if inspected(80) || inspected(443) {
 		return q.Target.Exactly()
 	}
 	return q.Target.Pattern()

@@ -110,7 +110,12 @@ func (r *rig) answer(subject string, a Answer) error {
 	if err != nil {
 		return err
 	}
-	return Give(r.paths, r.db, found, a, nil, func(Question) {})
+	return r.give(found, a)
+}
+
+func (r *rig) give(questions []Question, a Answer) error {
+	_, _, err := Give(r.paths, r.db, questions, a)
+	return err
 }
 
 func (r *rig) wantError(err error, text string) {
@@ -164,7 +169,7 @@ func TestListedAnswers(t *testing.T) {
 	r := newRig(t)
 	yes, no := r.request("a.test"), r.request("b.test:22")
 	r.await(2)
-	check(r.answer("a.test", Answer{Approve: true, Span: Listed, Expires: time.Now().Add(time.Hour).Truncate(time.Second)}))
+	check(r.answer("a.test", Answer{Approve: true, Span: Listed, TTL: time.Hour}))
 	check(r.answer("b.test", Answer{Span: Listed}))
 	yes.want(allowlists.ReasonApproved)
 	no.want(allowlists.ReasonRefused)
@@ -193,8 +198,8 @@ func TestUneditableListLeavesTheQuestionWaiting(t *testing.T) {
 	q, always := r.await(1)[0], Answer{Approve: true, Span: Listed}
 	presets, elsewhere := q, q
 	presets.List, elsewhere.Dir = "", "/elsewhere"
-	r.wantError(Give(r.paths, r.db, []Question{presets}, always, nil, nil), "only presets")
-	r.wantError(Give(r.paths, r.db, []Question{elsewhere}, always, nil, nil), "/elsewhere")
+	r.wantError(r.give([]Question{presets}, always), "only presets")
+	r.wantError(r.give([]Question{elsewhere}, always), "/elsewhere")
 	check(os.MkdirAll(r.paths.Lists(), 0o700))
 	check(os.WriteFile(r.listFile(), []byte("allow = ["), 0o600))
 	if r.answer("a.test", always) == nil {
@@ -220,7 +225,7 @@ func TestLateAnswersGrantNothing(t *testing.T) {
 		r.await(0)
 		for _, span := range []Span{Once, ForRun, Listed} {
 			r.wantError(r.answer("a.test", Answer{Approve: true, Span: span}), fate)
-			r.wantError(Give(r.paths, r.db, seen, Answer{Approve: true, Span: span}, nil, nil), fate)
+			r.wantError(r.give(seen, Answer{Approve: true, Span: span}), fate)
 		}
 		if _, err := os.Stat(r.listFile()); err == nil {
 			t.Errorf("a question that %s made a list", fate)

@@ -40,9 +40,8 @@ func (a Answer) Describe(q Question) string {
 		return fmt.Sprintf("%s %s once, for %s of run %s", done, q.Target, units.Count(q.Requests, "request"), q.Run)
 	case a.Span == ForRun:
 		return fmt.Sprintf("%s %s for the rest of run %s", done, q.Target.Pattern(), q.Run)
-	case a.Expires.IsZero():
+	case a.TTL == 0:
 		return fmt.Sprintf("%s %s for good (%s.toml), in answer to run %s", done, q.Target.Pattern(), q.List, q.Run)
 	}
-	left := time.Until(a.Expires).Round(time.Second)
-	return fmt.Sprintf("%s %s for %s (%s.toml), in answer to run %s", done, q.Target.Pattern(), units.Duration(left), q.List, q.Run)
+	return fmt.Sprintf("%s %s for %s (%s.toml), in answer to run %s", done, q.Target.Pattern(), units.Duration(a.TTL.Round(time.Second)), q.List, q.Run)
 }

@@ -10,6 +10,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/hint"
+	"sbx/internal/rules/advice"
 	"sbx/internal/text/printable"
 )
 
@@ -96,10 +97,7 @@ func tooLate(q Question) error {
 	default:
 		fate = "was withdrawn, since its client or its run ended"
 	}
-	rule := []string{q.Target.Pattern().String()}
-	if q.List != "" && q.List != allowlists.DefaultList {
-		rule = append(rule, "--list", q.List)
-	}
+	rule := advice.WithListFlag([]string{q.Target.Pattern().String()}, q.List)
 	return hint.With(fmt.Errorf("%w: question %d, about %s, %s; nothing was changed", ErrTooLate, q.ID, q.Target, fate),
 		fmt.Sprintf("for later requests, use `sbx allow add %s` or `sbx deny add %[1]s`", printable.Command(rule)))
 }

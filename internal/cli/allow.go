@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,7 +9,8 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/agent"
-	"sbx/internal/report"
+	"sbx/internal/config"
+	"sbx/internal/rules"
 	"sbx/internal/term"
 	"sbx/internal/text/units"
 )
@@ -33,35 +33,35 @@ func allowCommand() *cli.Command {
 			Flags: append(entryFlags(),
 				&cli.BoolFlag{Name: "private", Usage: "let the name resolve to a private address", DisableDefaultText: true},
 				&cli.BoolFlag{Name: "pin", Usage: "keep sbx tighten from changing the entry", DisableDefaultText: true}),
-			Action: func(c *cli.Context) error { return addEntries(c, allowSide) },
+			Action: withPaths(func(c *cli.Context, paths config.Paths) error { return addEntries(c, paths, allowRules) }),
 		}, {
 			Name:        "remove",
 			Usage:       "remove allow rules or presets, and close their connections",
 			ArgsUsage:   "RULE|@PRESET...",
 			Description: removalHelp + "Example: sbx allow remove docs.python.org @pypi",
 			Flags:       append(requestFlags(), editedListFlag()),
-			Action:      func(c *cli.Context) error { return removeEntries(c, allowSide) },
+			Action:      withPaths(func(c *cli.Context, paths config.Paths) error { return removeEntries(c, paths, allowRules) }),
 		}, {
 			Name:        "list",
 			Usage:       "show every rule in force, with its origin and the time it has left",
 			Description: "Examples:\n  sbx allow list\n  sbx allow list --list @github",
 			Flags:       append(sourceFlags(), jsonFlag()),
-			Action:      listRules,
+			Action:      withPaths(listRules),
 		}, {
 			Name:        "prune",
 			Usage:       "remove the entries that have expired",
 			Description: "Example: sbx allow prune --list research",
 			Flags:       []cli.Flag{editedListFlag()},
-			Action:      pruneEntries,
+			Action:      withPaths(pruneEntries),
 		}, importCommand(), exportCommand(), historyCommand(), undoCommand()},
 	}
 }
 
-func listRules(c *cli.Context) error {
+func listRules(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "there is an argument too many: %q; --list names a list", c.Args().First())
 	}
-	set, _, err := chosenRules(c)
+	set, err := chosenRules(c, paths)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func listRules(c *cli.Context) error {
 	live := slices.DeleteFunc(set.Rules(), func(r allowlists.Rule) bool { return r.Expired(now) })
 	if c.Bool("json") {
 		for _, r := range live {
-			if err := printJSON(c.App.Writer, report.NewRule(&r)); err != nil {
+			if err := printJSON(c.App.Writer, rules.JSON(&r)); err != nil {
 				return err
 			}
 		}
@@ -87,9 +87,9 @@ func listRules(c *cli.Context) error {
 	return nil
 }
 
-func printRules(c *cli.Context, rules []allowlists.Rule, now time.Time) error {
+func printRules(c *cli.Context, live []allowlists.Rule, now time.Time) error {
 	t := term.NewTable(c.App.Writer, "ACTION", "RULE", "ORIGIN", "EXPIRES", "NOTE")
-	for _, r := range rules {
+	for _, r := range live {
 		expires, note := "never", r.Reason
 		if !r.Expires.IsZero() {
 			expires = "in " + units.Duration(r.Expires.Sub(now))
@@ -100,7 +100,7 @@ func printRules(c *cli.Context, rules []allowlists.Rule, now time.Time) error {
 		if r.Pinned {
 			note = strings.TrimSuffix("pinned; "+note, "; ")
 		}
-		t.Row(sideOf(&r).name, r.Scope(), r.Origin.String(), expires, note)
+		t.Row(rules.Action(r), r.Scope(), r.Origin.String(), expires, note)
 	}
 	return t.Flush()
 }
@@ -112,26 +112,4 @@ func agentPresets() (names []string) {
 		}
 	}
 	return names
-}
-
-func pruneEntries(c *cli.Context) error {
-	if c.Args().Present() {
-		return usagef(c, "there is an argument too many: %q; --list names a list", c.Args().First())
-	}
-	var removed []allowlists.Rule
-	err := editList(c, func(e *allowlists.Editor) (err error) {
-		now := time.Now()
-		removed, err = e.Remove(func(r allowlists.Rule) bool { return r.Expired(now) })
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	for _, r := range removed {
-		fmt.Fprintf(c.App.Writer, "removed %s, which expired %s ago\n", r.Scope(), units.Duration(time.Since(r.Expires)))
-	}
-	if len(removed) == 0 {
-		fmt.Fprintf(c.App.Writer, "nothing in %s.toml has expired\n", editedList(c))
-	}
-	return nil
 }

@@ -41,13 +41,9 @@ func undoCommand() *cli.Command {
 
 // withHistory opens the log for action, which gets nil if there is none.
 func withHistory(action func(*cli.Context, config.Paths, *audit.DB) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
+	return withPaths(func(c *cli.Context, paths config.Paths) error {
 		if c.Args().Present() {
 			return usagef(c, "there is an argument too many: %q; --list names a list", c.Args().First())
-		}
-		paths, err := config.Locate()
-		if err != nil {
-			return err
 		}
 		db, err := audit.OpenExisting(paths.Log())
 		if err == nil {
@@ -56,7 +52,7 @@ func withHistory(action func(*cli.Context, config.Paths, *audit.DB) error) cli.A
 			return err
 		}
 		return action(c, paths, db)
-	}
+	})
 }
 
 type changeJSON struct {
@@ -114,10 +110,15 @@ func undoChange(c *cli.Context, paths config.Paths, db *audit.DB) error {
 	if db == nil {
 		return hint.With(rules.ErrNothingToUndo, "only changes made through sbx can be undone")
 	}
-	change, err := rules.Undo(paths, db, editedList(c), commandLine(c), warnOn(c))
+	change, err := rules.LastChange(paths, db, editedList(c))
 	if err != nil {
 		return err
 	}
+	undone, err := rules.Editor{Paths: paths, Command: commandLine(c)}.Undo(db, change)
+	if err != nil {
+		return err
+	}
+	printWarnings(c, undone.Warnings)
 	change.Before, change.After = change.After, change.Before
 	return printChange(c, fmt.Sprintf("undid `%s` in %s.toml", change.Command, change.List), rules.ChangedLines(change))
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"sbx/internal/report"
+	"sbx/internal/rules"
 )
 
 // A listSession runs the list commands in a scratch home.
@@ -71,7 +71,7 @@ func TestTTLIsNotRoundedDown(t *testing.T) {
 	for ttl, want := range map[string]time.Duration{"2s": 2 * time.Second, "1d": 24 * time.Hour} {
 		start := time.Now()
 		s.sbx("allow add a.test --ttl "+ttl, 0)
-		var rule report.Rule
+		var rule rules.RuleJSON
 		if err := json.Unmarshal([]byte(s.sbx("allow list --json", 0)), &rule); err != nil {
 			t.Fatal(err)
 		}

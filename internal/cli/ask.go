@@ -29,21 +29,21 @@ func askCommand() *cli.Command {
 			Usage:       "list the questions that are waiting, oldest first",
 			Description: "Example: watch sbx ask list",
 			Flags:       []cli.Flag{jsonFlag()},
-			Action:      listQuestions,
+			Action:      withPaths(listQuestions),
 		}, {
 			Name:        "approve",
 			Usage:       "let waiting connections through",
 			ArgsUsage:   "ID|HOST[:PORT]",
 			Description: "Deny rules and the address guard still hold.\n\nExample: sbx ask approve docs.python.org --ttl 2h",
 			Flags:       answerFlags(),
-			Action:      func(c *cli.Context) error { return answerQuestions(c, allowSide) },
+			Action:      withPaths(func(c *cli.Context, paths config.Paths) error { return answerQuestions(c, paths, allowRules) }),
 		}, {
 			Name:        "deny",
 			Usage:       "refuse waiting connections",
 			ArgsUsage:   "ID|HOST[:PORT]",
 			Description: "Example: sbx ask deny 7 --run",
 			Flags:       answerFlags(),
-			Action:      func(c *cli.Context) error { return answerQuestions(c, denySide) },
+			Action:      withPaths(func(c *cli.Context, paths config.Paths) error { return answerQuestions(c, paths, denyRules) }),
 		}},
 	}
 }
@@ -57,11 +57,11 @@ func answerFlags() []cli.Flag {
 	}
 }
 
-func listQuestions(c *cli.Context) error {
+func listQuestions(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q", c.Args().First())
 	}
-	db, err := openLog(c, false)
+	db, err := openLog(c, paths)
 	if db == nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func listQuestions(c *cli.Context) error {
 	return t.Flush()
 }
 
-func answerQuestions(c *cli.Context, s side) error {
+func answerQuestions(c *cli.Context, paths config.Paths, deny bool) error {
 	if c.NArg() != 1 {
 		return usagef(c, "name one question, by its ID or its host")
 	}
@@ -98,11 +98,7 @@ func answerQuestions(c *cli.Context, s side) error {
 	if err != nil {
 		return usagef(c, "%w", err)
 	}
-	answer, err := parseAnswer(c, s)
-	if err != nil {
-		return err
-	}
-	paths, err := config.Locate()
+	answer, err := parseAnswer(c, deny)
 	if err != nil {
 		return err
 	}
@@ -117,21 +113,24 @@ func answerQuestions(c *cli.Context, s side) error {
 	if err != nil {
 		return err
 	}
-	return ask.Give(paths, db, questions, answer, warnOn(c), func(q ask.Question) {
+	answered, warnings, err := ask.Give(paths, db, questions, answer)
+	printWarnings(c, warnings)
+	for _, q := range answered {
 		fmt.Fprintln(c.App.Writer, printable.Line(answer.Describe(q)))
-	})
+	}
+	return err
 }
 
-func parseAnswer(c *cli.Context, s side) (ask.Answer, error) {
+func parseAnswer(c *cli.Context, deny bool) (ask.Answer, error) {
 	chosen := []bool{c.Bool("once"), c.Bool("run"), c.IsSet("ttl"), c.Bool("always")}
 	if i := slices.Index(chosen, true); slices.Contains(chosen[i+1:], true) {
 		return ask.Answer{}, usagef(c, "give only one of --once, --run, --ttl and --always")
 	}
-	expiry, err := parseExpiry(c)
+	ttl, err := parseTTL(c)
 	if err != nil {
 		return ask.Answer{}, err
 	}
-	answer := ask.Answer{Approve: !s.deny, Expires: expiry()}
+	answer := ask.Answer{Approve: !deny, TTL: ttl}
 	if c.Bool("run") {
 		answer.Span = ask.ForRun
 	} else if c.IsSet("ttl") || c.Bool("always") {

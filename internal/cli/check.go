@@ -10,8 +10,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/report"
-	"sbx/internal/rules/advice"
+	"sbx/internal/rules"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -27,7 +26,7 @@ func checkCommand() *cli.Command {
 			"Examples:\n  sbx check github.com:22\n  sbx check https://pypi.org/simple/ --profile nightly\n" +
 			"  sbx check https://api.github.com/repos/me/tool --method DELETE",
 		Flags:  append(sourceFlags(), &cli.StringFlag{Name: "method", Usage: "judge a request with `METHOD` in place of GET"}, jsonFlag()),
-		Action: checkHost,
+		Action: withPaths(checkHost),
 	}
 }
 
@@ -38,14 +37,14 @@ type checkJSON struct {
 	Path    string             `json:"path,omitempty"`
 	Verdict allowlists.Verdict `json:"verdict"`
 	Reason  allowlists.Reason  `json:"reason"`
-	Rule    *report.Rule       `json:"rule,omitempty"`
+	Rule    *rules.RuleJSON    `json:"rule,omitempty"`
 	Command string             `json:"command,omitempty"`
 	Note    string             `json:"note,omitempty"`
 	Preset  string             `json:"preset,omitempty"`
-	Limits  []*report.Rule     `json:"limits,omitempty"`
+	Limits  []*rules.RuleJSON  `json:"limits,omitempty"`
 }
 
-func checkHost(c *cli.Context) error {
+func checkHost(c *cli.Context, paths config.Paths) error {
 	if c.NArg() != 1 {
 		return usagef(c, "name one host")
 	}
@@ -53,46 +52,45 @@ func checkHost(c *cli.Context) error {
 	if err != nil {
 		return usagef(c, "%w", err)
 	}
-	method := ""
+	q := rules.Question{Target: target}
+	q.Path, q.Request = allowlists.PathOfURL(c.Args().First())
 	if c.IsSet("method") {
-		if method, err = allowlists.ParseMethod(c.String("method")); err != nil {
+		if q.Method, err = allowlists.ParseMethod(c.String("method")); err != nil {
 			return usagef(c, "--method: %w", err)
 		}
+		q.Request = true
 	}
-	set, list, err := chosenRules(c)
+	set, err := chosenRules(c, paths)
 	if err != nil {
 		return err
 	}
 	now := time.Now()
-	k := judgeConnection(set, target, list, now)
-	if path, isURL := allowlists.PathOfURL(c.Args().First()); len(k.limits) > 0 && (isURL || method != "") {
-		k.judgeRequest(set, method, path, list, now)
-	}
+	a := rules.Check(set, q, now)
 	if c.Bool("json") {
-		err = printJSON(c.App.Writer, newCheckJSON(k))
+		err = printJSON(c.App.Writer, newCheckJSON(a))
 	} else {
-		_, err = fmt.Fprintln(c.App.Writer, strings.Join(explainCheck(k, now), "\n  "))
+		_, err = fmt.Fprintln(c.App.Writer, strings.Join(explainCheck(a, now), "\n  "))
 	}
-	if err == nil && !k.decision.Allowed() {
+	if err == nil && !a.Decision.Allowed() {
 		return exitCode(exitFailed)
 	}
 	return err
 }
 
-func newCheckJSON(k checked) checkJSON {
+func newCheckJSON(a rules.Answer) checkJSON {
 	j := checkJSON{
-		Host: k.target.Host(), Port: k.target.Port(), Method: k.method, Path: k.path,
-		Verdict: k.decision.Verdict, Reason: k.decision.Reason, Rule: report.NewRule(k.decision.Rule),
-		Command: k.advice.Command, Note: k.advice.Note, Preset: k.advice.Preset,
+		Host: a.Target.Host(), Port: a.Target.Port(), Method: a.Method, Path: a.Path,
+		Verdict: a.Decision.Verdict, Reason: a.Decision.Reason, Rule: rules.JSON(a.Decision.Rule),
+		Command: a.Advice.Command, Note: a.Advice.Note, Preset: a.Advice.Preset,
 	}
-	for _, r := range k.limits {
-		j.Limits = append(j.Limits, report.NewRule(&r))
+	for _, r := range a.Limits {
+		j.Limits = append(j.Limits, rules.JSON(&r))
 	}
 	return j
 }
 
-func explainCheck(k checked, now time.Time) []string {
-	d, advice, subject := k.decision, k.advice, strings.TrimSpace(k.method+" "+k.target.String()+k.path)
+func explainCheck(a rules.Answer, now time.Time) []string {
+	d, help, subject := a.Decision, a.Advice, strings.TrimSpace(a.Method+" "+a.Target.String()+a.Path)
 	verdict := subject + " is denied: no rule in force allows it"
 	if r := d.Rule; d.Allowed() || r != nil && r.Deny {
 		verdict = fmt.Sprintf("%s is %s by %q (%s)", subject, d.Verdict, r.Scope(), r.Origin)
@@ -104,21 +102,21 @@ func explainCheck(k checked, now time.Time) []string {
 		}
 	}
 	lines := []string{verdict}
-	if len(k.limits) > 0 {
+	if len(a.Limits) > 0 {
 		lines = append(lines, "it is restricted: only HTTP passes, under these rules; to judge one request, give a URL and --method")
 	}
-	for _, r := range k.limits {
-		lines = append(lines, fmt.Sprintf("  %s %s (%s)", sideOf(&r).name, r.Scope(), r.Origin))
+	for _, r := range a.Limits {
+		lines = append(lines, fmt.Sprintf("  %s %s (%s)", rules.Action(r), r.Scope(), r.Origin))
 	}
-	if advice.Note != "" {
-		lines = append(lines, advice.Note)
+	if help.Note != "" {
+		lines = append(lines, help.Note)
 	}
-	if advice.Command != "" {
-		lines = append(lines, "to allow it: "+advice.Command)
+	if help.Command != "" {
+		lines = append(lines, "to allow it: "+help.Command)
 	}
-	if preset := "@" + advice.Preset; slices.Contains(agentPresets(), preset) {
-		lines = append(lines, fmt.Sprintf("`sbx run -- %s` allows it by itself, through the preset %s", advice.Preset, preset))
-	} else if advice.Preset != "" {
+	if preset := "@" + help.Preset; slices.Contains(agentPresets(), preset) {
+		lines = append(lines, fmt.Sprintf("`sbx run -- %s` allows it by itself, through the preset %s", help.Preset, preset))
+	} else if help.Preset != "" {
 		lines = append(lines, "the preset "+preset+" covers it")
 	}
 	return lines
@@ -131,38 +129,16 @@ func sourceFlags() []cli.Flag {
 	}
 }
 
-// chosenRules loads what a run with the same sourceFlags would have in force,
-// and names the list that advice should edit.
-func chosenRules(c *cli.Context) (set *allowlists.Set, list string, err error) {
+// chosenRules loads what a run with the same sourceFlags would have in force.
+func chosenRules(c *cli.Context, paths config.Paths) (*allowlists.Set, error) {
 	profile, err := profileName(c)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	src, err := profileSource(profile, c.StringSlice("list"))
+	set, err := rules.Load(paths, profile, c.StringSlice("list"))
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	if set, err = allowlists.Load(src); err != nil {
-		return nil, "", err
-	}
-	for _, text := range set.Notices() {
-		notice(c, "%s", text)
-	}
-	return set, advice.EditableList(set), nil
-}
-
-// profileSource returns a profile's rules, with other lists if any are given.
-func profileSource(name string, lists []string) (allowlists.Source, error) {
-	paths, err := config.Locate()
-	if err != nil {
-		return allowlists.Source{}, err
-	}
-	settings, err := config.Resolve(paths, config.Selection{Flags: config.Flags{}.With("profile", name)})
-	if err != nil {
-		return allowlists.Source{}, err
-	}
-	if len(lists) > 0 {
-		settings.Profile.Lists = lists
-	}
-	return settings.Profile.Source(paths), nil
+	noticeEach(c, set.Notices())
+	return set, nil
 }

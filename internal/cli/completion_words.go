@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"sbx/internal/flow"
 	"sbx/internal/flow/spec"
 	"sbx/internal/importer"
+	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
 )
 
@@ -114,9 +114,9 @@ func (at *cursor) offers(word string) (offers []string) {
 	case "deny add", "check":
 		return at.deniedHosts()
 	case "allow remove":
-		return at.removable(allowSide)
+		return at.removable(allowRules)
 	case "deny remove":
-		return at.removable(denySide)
+		return at.removable(denyRules)
 	case "completion":
 		return []string{"bash", "fish", "zsh"}
 	case "fork show", "fork logs", "fork diff", "fork clean":
@@ -197,35 +197,28 @@ func presetWords() (words []string) {
 }
 
 func (at *cursor) listNames() []string {
-	names := []string{allowlists.DefaultList}
-	files, _ := os.ReadDir(at.paths.Lists())
-	for _, f := range files {
-		if name, ok := strings.CutSuffix(f.Name(), ".toml"); ok && strings.TrimLeft(name, ".-") == name {
-			names = append(names, name)
-		}
-	}
-	return names
+	names, _ := rules.Lists(at.paths)
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) // it would be a flag
 }
 
 // rules returns the rules that the command is about, or nil if they are broken.
 func (at *cursor) rules() *allowlists.Set {
-	src, err := profileSource(at.given["profile"], strings.Fields(at.given["list"]))
+	set, err := rules.Load(at.paths, at.given["profile"], strings.Fields(at.given["list"]))
 	if err != nil {
-		src = allowlists.Source{Dir: at.paths.Lists(), Lists: []string{allowlists.DefaultList}}
+		set, _ = rules.LoadList(at.paths, allowlists.DefaultList)
 	}
-	set, _ := allowlists.Load(src)
 	return set
 }
 
-func (at *cursor) removable(s side) (words []string) {
+func (at *cursor) removable(deny bool) (words []string) {
 	set := at.rules()
 	for _, r := range set.Rules() {
-		if r.Deny == s.deny && r.Origin.List == advice.EditableList(set) {
+		if r.Deny == deny && r.Origin.List == advice.EditableList(set) {
 			words = append(words, r.Pattern.String())
 		}
 	}
 	for _, name := range set.Lists() {
-		if !s.deny && strings.HasPrefix(name, "@") {
+		if !deny && strings.HasPrefix(name, "@") {
 			words = append(words, name)
 		}
 	}

@@ -1,6 +1,10 @@
 package cli
 
-import "github.com/urfave/cli/v2"
+import (
+	"github.com/urfave/cli/v2"
+
+	"sbx/internal/config"
+)
 
 func denyCommand() *cli.Command {
 	return &cli.Command{
@@ -15,14 +19,14 @@ func denyCommand() *cli.Command {
 				"denies only those HTTP requests, and whatever is not HTTP.\n\n" +
 				"Examples:\n  sbx deny add gist.github.com --reason 'accepts uploads'\n  sbx deny add api.github.com --methods DELETE",
 			Flags:  entryFlags(),
-			Action: func(c *cli.Context) error { return addEntries(c, denySide) },
+			Action: withPaths(func(c *cli.Context, paths config.Paths) error { return addEntries(c, paths, denyRules) }),
 		}, {
 			Name:        "remove",
 			Usage:       "remove deny rules",
 			ArgsUsage:   "RULE...",
 			Description: removalHelp + "Example: sbx deny remove gist.github.com",
 			Flags:       append(requestFlags(), editedListFlag()),
-			Action:      func(c *cli.Context) error { return removeEntries(c, denySide) },
+			Action:      withPaths(func(c *cli.Context, paths config.Paths) error { return removeEntries(c, paths, denyRules) }),
 		}},
 	}
 }

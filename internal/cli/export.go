@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/config"
 	"sbx/internal/importer"
 )
 
@@ -18,11 +19,11 @@ func exportCommand() *cli.Command {
 			"that would lose its deadline or an exception is left out.\n\n" +
 			"Example: sbx allow export --format claude > sandbox-settings.json",
 		Flags:  append(sourceFlags(), &cli.StringFlag{Name: "format", Usage: "write `FORMAT`: claude, or plain (the default)"}),
-		Action: exportRules,
+		Action: withPaths(exportRules),
 	}
 }
 
-func exportRules(c *cli.Context) error {
+func exportRules(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "there is an argument too many: %q; the rules go to standard output", c.Args().First())
 	}
@@ -30,7 +31,7 @@ func exportRules(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	set, _, err := chosenRules(c)
+	set, err := chosenRules(c, paths)
 	if err != nil {
 		return err
 	}

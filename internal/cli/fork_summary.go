@@ -14,8 +14,10 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/fork"
 	"sbx/internal/job"
+	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
@@ -187,14 +189,14 @@ func printLogPaths(w io.Writer, b audit.Batch) {
 
 // hostAdviser advises by the lists as they are now, and otherwise points to the log.
 func hostAdviser(c *cli.Context) func(string, audit.RunID) string {
-	var rules *allowlists.Set
-	if src, err := profileSource(c.String("profile"), c.StringSlice("list")); err == nil {
-		rules, _ = allowlists.Load(src)
+	var set *allowlists.Set
+	if paths, err := config.Locate(); err == nil {
+		set, _ = rules.Load(paths, c.String("profile"), c.StringSlice("list"))
 	}
 	return func(host string, id audit.RunID) string {
-		if target, err := allowlists.ParseTargetOrURL(host); err == nil && rules != nil {
-			if d := rules.Decide(allowlists.Query{Target: target}); !d.Allowed() {
-				return job.Suggestion(advice.Explain(rules, allowlists.Query{Target: target}, d.Reason, advice.EditableList(rules)))
+		if target, err := allowlists.ParseTargetOrURL(host); err == nil && set != nil {
+			if d := set.Decide(allowlists.Query{Target: target}); !d.Allowed() {
+				return job.Suggestion(advice.Explain(set, allowlists.Query{Target: target}, d.Reason, advice.EditableList(set)))
 			}
 		}
 		return fmt.Sprintf("sbx log --denied --run %s   # says why", id)

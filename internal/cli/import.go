@@ -10,7 +10,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/importer"
@@ -34,7 +33,7 @@ func importCommand() *cli.Command {
 			&cli.StringFlag{Name: "format", Usage: "read the file as `FORMAT`: " + strings.Join(formatNames(importer.Formats()), ", ")},
 			jsonFlag(),
 		},
-		Action: importRules,
+		Action: withPaths(importRules),
 	}
 }
 
@@ -53,41 +52,29 @@ func listFormat(c *cli.Context, known []importer.Format) (importer.Format, error
 	return format, nil
 }
 
-func importRules(c *cli.Context) error {
+func importRules(c *cli.Context, paths config.Paths) error {
 	if c.NArg() != 1 {
 		return usagef(c, "name one file, or - for standard input")
 	}
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
+	editor := rules.Editor{Paths: paths, Command: "sbx allow import"}
 	found, name, err := readImport(c, paths)
 	if err != nil {
 		noticeEach(c, found.Notes)
 		return err
 	}
-	var outcome importer.Outcome
-	merge := func(e *allowlists.Editor) (err error) {
-		outcome, err = found.Merge(e, time.Now())
-		return err
-	}
-	if c.Bool("dry-run") {
-		_, _, err = allowlists.Preview(paths.Lists(), editedList(c), merge)
-	} else {
-		cause := rules.Cause{Command: "sbx allow import", Why: fmt.Sprintf("from %s (%s)", name, found.Format)}
-		err = rules.Edit(paths, editedList(c), cause, warnOn(c), merge)
-	}
+	editor.DryRun = c.Bool("dry-run")
+	outcome, result, err := found.Apply(editor, editedList(c), name)
 	if err != nil {
 		return err
 	}
-	outcome.Notes = slices.Concat(found.Notes, outcome.Notes)
+	printWarnings(c, result.Warnings)
 	if c.Bool("json") {
 		err = printJSON(c.App.Writer, newImportJSON(c, found.Format, outcome))
 	} else {
 		printImport(c, found.Format, outcome)
 	}
-	if !c.Bool("dry-run") {
-		rulesAfterEdit(c)
+	if !editor.DryRun {
+		rulesAfterEdit(c, paths)
 	}
 	return err
 }
@@ -130,7 +117,7 @@ func printImport(c *cli.Context, format importer.Format, outcome importer.Outcom
 		if !r.Expires.IsZero() {
 			text += " until " + r.Expires.Format(time.RFC3339)
 		}
-		t.Row(sideOf(&r).name, text)
+		t.Row(rules.Action(r), text)
 	}
 	_ = t.Flush() // the list is saved, whatever becomes of the output
 	noticeEach(c, outcome.Notes)
@@ -165,12 +152,12 @@ type importedJSON struct {
 }
 
 func newImportJSON(c *cli.Context, format importer.Format, outcome importer.Outcome) importJSON {
-	rules := make([]importedJSON, len(outcome.Rules))
+	imported := make([]importedJSON, len(outcome.Rules))
 	for i, r := range outcome.Rules {
-		rules[i] = importedJSON{sideOf(&r).name, r.Pattern.String(), r.Expires}
+		imported[i] = importedJSON{rules.Action(r), r.Pattern.String(), r.Expires}
 	}
 	return importJSON{
-		format, editedList(c), c.Bool("dry-run"), rules,
+		format, editedList(c), c.Bool("dry-run"), imported,
 		append([]string{}, outcome.Presets...), outcome.Present, append([]string{}, outcome.Notes...),
 	}
 }

@@ -6,13 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/rules"
+	"sbx/internal/rules/advice"
 	"sbx/internal/scaffold"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
@@ -33,15 +32,11 @@ func initCommand() *cli.Command {
 			&cli.StringFlag{Name: "schedule", Value: "0 2 * * *", Usage: "with --cron, run at the times of `SPEC`"},
 			&cli.StringFlag{Name: "timeout", Value: "4h", Usage: "with --cron, stop each run after `DURATION`"},
 		},
-		Action: initAction,
+		Action: withPaths(initAction),
 	}
 }
 
-func initAction(c *cli.Context) error {
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
+func initAction(c *cli.Context, paths config.Paths) error {
 	dir := paths.Expand(cmp.Or(c.String("dir"), "."))
 	switch {
 	case c.Bool("cron"):
@@ -49,42 +44,28 @@ func initAction(c *cli.Context) error {
 	case c.Args().Present() || c.IsSet("schedule") || c.IsSet("timeout"):
 		return usagef(c, "a command, --schedule and --timeout go with --cron; --dir names the project")
 	}
-	return writeStarter(c, paths, dir)
+	return initList(c, paths, dir)
 }
 
-func writeStarter(c *cli.Context, paths config.Paths, dir string) error {
-	needs, err := scaffold.Survey(dir)
+func initList(c *cli.Context, paths config.Paths, dir string) error {
+	editor, list := rules.Editor{Paths: paths, Command: "sbx init"}, editedList(c)
+	done, err := scaffold.Init(editor, list, dir)
 	if err != nil {
 		return err
 	}
-	list := editedList(c)
-	var added []string
-	var fresh bool
-	err = rules.Edit(paths, list, rules.Cause{Command: "sbx init", Why: "the project's ecosystems"}, warnOn(c), func(e *allowlists.Editor) (err error) {
-		var inForce *allowlists.Set
-		if fresh = strings.TrimSpace(e.Text()) == ""; !fresh {
-			if inForce, err = allowlists.Load(allowlists.Source{Dir: paths.Lists(), Lists: []string{list}}); err != nil {
-				return err
-			}
-		}
-		added, err = scaffold.Write(e, needs, inForce)
-		return err
-	})
-	if err != nil {
-		return err
-	}
+	printWarnings(c, done.Warnings)
 	file := filepath.Join(paths.Lists(), list+".toml")
 	lines := []string{file + " needs no change"}
-	if fresh {
+	if done.WasEmpty {
 		lines[0] = "wrote " + file
-	} else if len(added) > 0 {
-		lines[0] = fmt.Sprintf("added %s to %s", units.Count(len(added), "preset"), file)
+	} else if len(done.Added) > 0 {
+		lines[0] = fmt.Sprintf("added %s to %s", units.Count(len(done.Added), "preset"), file)
 	}
-	lines = append(lines, describeNeeds(c, needs, added)...)
+	lines = append(lines, describeNeeds(c, done.Needs, done.Added)...)
 	for _, line := range append(lines, "next: "+printable.Command(firstRun(c, dir))) {
 		fmt.Fprintln(c.App.Writer, printable.Line(line))
 	}
-	rulesAfterEdit(c)
+	rulesAfterEdit(c, paths)
 	return nil
 }
 
@@ -106,10 +87,7 @@ func describeNeeds(c *cli.Context, needs []scaffold.Need, added []string) (lines
 }
 
 func withList(c *cli.Context, args ...string) []string {
-	if list := editedList(c); list != allowlists.DefaultList {
-		return append(args, "--list", list)
-	}
-	return args
+	return advice.WithListFlag(args, editedList(c))
 }
 
 func firstRun(c *cli.Context, dir string) []string {
@@ -133,7 +111,7 @@ func printCron(c *cli.Context, paths config.Paths, dir string) error {
 	}
 	if c.IsSet("list") {
 		opts.List = editedList(c)
-		if _, err := allowlists.Load(allowlists.Source{Dir: paths.Lists(), Lists: []string{opts.List}}); err != nil {
+		if _, err := rules.LoadList(paths, opts.List); err != nil {
 			return err
 		}
 	}

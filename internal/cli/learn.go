@@ -3,14 +3,11 @@ package cli
 import (
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/last"
@@ -38,36 +35,29 @@ Example: sbx run --mode learn -- make test && sbx learn --run last --apply`,
 			applyFlag(),
 			jsonFlag(),
 		},
-		Action: learn,
+		Action: withPaths(learn),
 	}
 }
 
-func learn(c *cli.Context) error {
+func learn(c *cli.Context, paths config.Paths) error {
 	now := time.Now()
 	scope, err := learnScope(c, now)
 	if err != nil {
 		return err
 	}
-	paths, err := config.Locate()
+	editor := rules.Editor{Paths: paths, Command: "sbx learn --apply"}
+	a, err := proposeAdditions(c, paths, scope, now)
 	if err != nil {
 		return err
 	}
-	list, err := tighten.Read(paths.Lists(), editedList(c))
-	if err != nil {
-		return err
-	}
-	lessons, err := readLessons(c, scope)
-	if err != nil {
-		return err
-	}
-	a := tighten.Learn(list, lessons, lessons.Bounds(paths), now)
 	applied := c.Bool("apply") && len(a.Add) > 0
 	if applied {
-		cause := rules.Cause{Command: "sbx learn --apply", Why: "learned from " + describeRuns(a.Runs)}
-		if err := rules.Edit(paths, a.List, cause, warnOn(c), func(e *allowlists.Editor) error { return a.Apply(e, time.Now()) }); err != nil {
+		result, err := a.Apply(editor)
+		if err != nil {
 			return err
 		}
-		defer rulesAfterEdit(c)
+		printWarnings(c, result.Warnings)
+		defer rulesAfterEdit(c, paths)
 	}
 	if c.Bool("json") {
 		return printJSON(c.App.Writer, struct {
@@ -95,39 +85,25 @@ func learnScope(c *cli.Context, now time.Time) (scope audit.Scope, err error) {
 		return scope, usagef(c, "--since: %w", err)
 	}
 	if c.IsSet("project") {
-		scope.Project, err = filepath.Abs(c.String("project"))
-		if resolved, err := filepath.EvalSymlinks(scope.Project); err == nil { // it may have been deleted since
-			scope.Project = resolved
-		}
+		scope.Project, err = loggedProject(c.String("project"))
 	}
 	return scope, err
 }
 
-func readLessons(c *cli.Context, scope audit.Scope) (*tighten.Lessons, error) {
-	db, err := openLog(c, false)
-	if db == nil {
-		return new(tighten.Lessons), err
+func proposeAdditions(c *cli.Context, paths config.Paths, scope audit.Scope, now time.Time) (*tighten.Additions, error) {
+	db, err := openLog(c, paths)
+	if err != nil {
+		return nil, err
 	}
-	defer db.Close()
-	if i := slices.Index(scope.Runs, audit.Last); i >= 0 && c.Bool("apply") {
-		if scope.Runs[i], err = last.Run(db, audit.Last, scope.Project); err != nil {
-			return nil, err
+	if db != nil {
+		defer db.Close()
+		if i := slices.Index(scope.Runs, audit.Last); i >= 0 && c.Bool("apply") {
+			if scope.Runs[i], err = last.Run(db, audit.Last, scope.Project); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return tighten.ReadLessons(db, scope)
-}
-
-// describeRuns names the latest of them.
-func describeRuns(runs []audit.RunID) string {
-	const shown = 8
-	var ids []string
-	if len(runs) > shown {
-		ids = append(ids, "…")
-	}
-	for _, id := range runs[max(0, len(runs)-shown):] {
-		ids = append(ids, string(id))
-	}
-	return fmt.Sprintf("%s (%s)", units.Count(len(runs), "run"), strings.Join(ids, ", "))
+	return tighten.ProposeAdditions(db, paths, editedList(c), scope, now)
 }
 
 func printAdditions(w io.Writer, a *tighten.Additions, scope audit.Scope, applied bool) error {
@@ -143,7 +119,7 @@ func printAdditions(w io.Writer, a *tighten.Additions, scope audit.Scope, applie
 		t.Row("No run in learn mode" + where + ". Start one with `sbx run --mode learn -- COMMAND`.")
 		return t.Flush()
 	}
-	t.Row(a.List + ".toml, to cover " + describeRuns(a.Runs) + where)
+	t.Row(a.List + ".toml, to cover " + a.DescribeRuns() + where)
 	for i, line := range a.Add {
 		if i == 0 {
 			t.Row()
@@ -164,7 +140,7 @@ func printAdditions(w io.Writer, a *tighten.Additions, scope audit.Scope, applie
 	if len(a.Add) == 0 {
 		t.Row("Nothing to add.")
 	} else {
-		t.Row(outcome(fmt.Sprintf("%d new", len(a.Add)), applied))
+		t.Row(closingLine(fmt.Sprintf("%d new", len(a.Add)), applied))
 	}
 	return t.Flush()
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"strconv"
 	"strings"
 	"syscall"
@@ -17,6 +15,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -41,16 +40,16 @@ func logCommand() *cli.Command {
 			},
 			jsonFlag(),
 		},
-		Action: showLog,
+		Action: withPaths(showLog),
 	}
 }
 
-func showLog(c *cli.Context) error {
+func showLog(c *cli.Context, paths config.Paths) error {
 	filter, err := logFilter(c, time.Now())
 	if err != nil {
 		return err
 	}
-	db, err := openLog(c, c.Bool("follow"))
+	db, err := openLog(c, paths)
 	if db == nil {
 		return err
 	}
@@ -105,56 +104,24 @@ func logFilter(c *cli.Context, now time.Time) (filter audit.Filter, err error) {
 	return filter, nil
 }
 
-// openLog opens the log for a command that reads it. If there is none it says
-// so, and then either waits for one or returns nil.
-func openLog(c *cli.Context, wait bool) (*audit.DB, error) {
-	paths, err := config.Locate()
-	if err != nil {
-		return nil, err
-	}
+// openLog opens the log for a command that reads it. If there is none it says so,
+// and returns nil or, with --follow, waits for one.
+func openLog(c *cli.Context, paths config.Paths) (*audit.DB, error) {
 	db, err := audit.OpenExisting(paths.Log())
 	if !errors.Is(err, audit.ErrNoLog) {
 		return db, err
 	}
 	notice(c, "there is no log at %s yet; the first `sbx run -- COMMAND` starts it", paths.Log())
-	if !wait {
+	if !c.Bool("follow") {
 		return nil, nil
 	}
-	for errors.Is(err, audit.ErrNoLog) {
-		select {
-		case <-c.Done():
-			return nil, nil
-		case <-time.After(200 * time.Millisecond):
-			db, err = audit.OpenExisting(paths.Log())
-		}
-	}
-	return db, err
+	return audit.Await(c.Context, paths.Log())
 }
 
 // suspendWhileIdle makes Ctrl-Z wait for the query in progress. A process that
 // stopped inside one would keep the log's WAL from being reused until `fg`.
 func suspendWhileIdle(db *audit.DB) (restore func()) {
-	stops := make(chan os.Signal, 1)
-	signal.Notify(stops, syscall.SIGTSTP)
-	go func() {
-		for range stops {
-			db.WhileIdle(suspend)
-		}
-	}()
-	return func() {
-		signal.Stop(stops)
-		close(stops)
-	}
-}
-
-// suspend stops this process, and returns once it is continued.
-func suspend() {
-	continued := make(chan os.Signal, 1)
-	signal.Notify(continued, syscall.SIGCONT)
-	defer signal.Stop(continued)
-	if syscall.Kill(os.Getpid(), syscall.SIGSTOP) == nil {
-		<-continued // this thread may run on for a moment
-	}
+	return term.OnSignal(func(syscall.Signal) { db.WhileIdle(term.Suspend) }, syscall.SIGTSTP)
 }
 
 // printEntry has columns of fixed width, since it cannot know what will follow.

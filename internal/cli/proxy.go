@@ -40,12 +40,12 @@ Examples:
 				DefaultText: units.Duration(config.DefaultDrain),
 			},
 		},
-		Action: serveProxy,
+		Action: withPaths(serveProxy),
 	}
 }
 
-func serveProxy(c *cli.Context) error {
-	options, err := serviceOptions(c)
+func serveProxy(c *cli.Context, paths config.Paths) error {
+	options, err := gatewayOptions(c, paths)
 	if err != nil {
 		return err
 	}
@@ -72,9 +72,9 @@ func serveProxy(c *cli.Context) error {
 	return s.ServeUntil(c.Context, stops, stopCatching) // should the log hang, one more signal kills
 }
 
-func serviceOptions(c *cli.Context) (o gateway.Options, err error) {
+func gatewayOptions(c *cli.Context, paths config.Paths) (o gateway.Options, err error) {
 	o = gateway.Options{
-		Getenv: os.Getenv, Command: os.Args,
+		Paths: paths, Getenv: os.Getenv, Command: os.Args,
 		Notice: func(text string) { notice(c, "%s", text) },
 		Warn:   func(err error) { printError(c.App.ErrWriter, err) },
 	}
@@ -83,9 +83,6 @@ func serviceOptions(c *cli.Context) (o gateway.Options, err error) {
 	}
 	if c.IsSet("socket") && c.String("socket") == "" {
 		return o, usagef(c, "--socket is empty")
-	}
-	if o.Paths, err = config.Locate(); err != nil {
-		return o, err
 	}
 	o.Socket = cmp.Or(o.Paths.Expand(c.String("socket")), o.Paths.ProxySocket())
 	flags, err := proxyFlags(c, o.Paths)

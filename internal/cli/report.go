@@ -15,11 +15,9 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/notify"
 	"sbx/internal/report"
+	"sbx/internal/report/render"
 	"sbx/internal/text/units"
 )
-
-// reportPeriod is what a report covers unless it is told.
-const reportPeriod = 24 * time.Hour
 
 func reportCommand() *cli.Command {
 	return &cli.Command{
@@ -34,7 +32,7 @@ func reportCommand() *cli.Command {
 			&cli.BoolFlag{Name: "quiet", Aliases: []string{"q"}, Usage: "print and send nothing if there is nothing to decide or see", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "notify", Usage: "also send the counts as a notification", DisableDefaultText: true},
 		),
-		Action: showReport,
+		Action: withPaths(showReport),
 	}
 }
 
@@ -61,25 +59,28 @@ func reportQuery(c *cli.Context, paths config.Paths, now time.Time) (q report.Qu
 			return q, usagef(c, "--since: %w", err)
 		}
 	} else if q.Run == "" {
-		q.Since = now.Add(-reportPeriod)
+		q.Since = now.Add(-report.DefaultPeriod)
 	}
 	if c.IsSet("project") {
-		if q.Project, err = filepath.Abs(paths.Expand(c.String("project"))); err != nil {
-			return q, err
-		}
-		// The log has real paths. A project that is gone may still be in it.
-		if resolved, err := filepath.EvalSymlinks(q.Project); err == nil {
-			q.Project = resolved
-		}
+		q.Project, err = loggedProject(paths.Expand(c.String("project")))
 	}
-	return q, nil
+	return q, err
+}
+
+// loggedProject returns dir as the log has it: absolute, and without symlinks.
+func loggedProject(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil { // it may have been deleted since
+		return resolved, nil
+	}
+	return dir, err
 }
 
 // reportPrinter returns the printer of the chosen format, and how much it shows.
 func reportPrinter(c *cli.Context, now time.Time) (func(io.Writer, *report.Report) error, report.Limit, error) {
-	page, limit := reportPage{now: now, rows: 8}, report.Limit{Hosts: 20, PerDomain: 5}
+	page, limit := render.Page{Now: now, MaxRows: 8}, report.Limit{Hosts: 20, PerDomain: 5}
 	if c.Bool("all") {
-		page.rows, limit = 0, report.Limit{}
+		page.MaxRows, limit = 0, report.Limit{}
 	}
 	format := c.String("format")
 	if c.Bool("json") {
@@ -89,22 +90,18 @@ func reportPrinter(c *cli.Context, now time.Time) (func(io.Writer, *report.Repor
 	}
 	switch format {
 	case "", "text":
-		return page.printText, limit, nil
+		return page.Text, limit, nil
 	case "markdown", "md":
-		return page.printMarkdown, limit, nil
+		return page.Markdown, limit, nil
 	case "csv":
-		return printReportCSV, report.Limit{}, nil
+		return render.CSV, report.Limit{}, nil
 	case "json":
 		return func(w io.Writer, r *report.Report) error { return printJSON(w, r) }, report.Limit{}, nil
 	}
 	return nil, limit, usagef(c, "--format: %q is not text, markdown, csv or json", format)
 }
 
-func showReport(c *cli.Context) error {
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
+func showReport(c *cli.Context, paths config.Paths) error {
 	now := time.Now()
 	q, err := reportQuery(c, paths, now)
 	if err != nil {
@@ -119,9 +116,7 @@ func showReport(c *cli.Context) error {
 	if err != nil || c.Bool("quiet") && !r.Noteworthy() {
 		return err
 	}
-	for _, text := range r.Notices {
-		notice(c, "%s", text)
-	}
+	noticeEach(c, r.Notices)
 	out := bufio.NewWriter(c.App.Writer)
 	if err := errors.Join(write(out, r), out.Flush()); err != nil || !c.Bool("notify") {
 		return err
@@ -137,7 +132,7 @@ func buildReport(c *cli.Context, paths config.Paths, q report.Query, now time.Ti
 	if _, err := os.Stat(paths.Log()); errors.Is(err, os.ErrNotExist) && c.Bool("quiet") {
 		return report.Empty(q), nil
 	}
-	db, err := openLog(c, false)
+	db, err := openLog(c, paths)
 	if db == nil {
 		return report.Empty(q), err
 	}

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +15,8 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/last"
 	"sbx/internal/report"
+	"sbx/internal/report/render"
+	"sbx/internal/rules"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
@@ -33,17 +33,13 @@ func reviewCommand() *cli.Command {
 			&cli.StringFlag{Name: "ttl", Value: "1d", Usage: "let \"for a while\" mean `DURATION`"},
 			&cli.BoolFlag{Name: "show-again", Usage: "undo \"stop showing\" for the hosts that follow, or for all", DisableDefaultText: true},
 		),
-		Action: reviewDenied,
+		Action: withPaths(reviewDenied),
 	}
 }
 
-func reviewDenied(c *cli.Context) error {
+func reviewDenied(c *cli.Context, paths config.Paths) error {
 	if c.Bool("show-again") {
-		return showAgain(c)
-	}
-	paths, err := config.Locate()
-	if err != nil {
-		return err
+		return showAgain(c, paths)
 	}
 	now := time.Now()
 	q, err := reportQuery(c, paths, now)
@@ -57,7 +53,7 @@ func reviewDenied(c *cli.Context) error {
 	if !term.IsTerminal(os.Stdin) || !term.IsTerminal(os.Stdout) {
 		return hint.With(errors.New("review needs a terminal"), "use `sbx report`, which prints the command for each host")
 	}
-	db, err := openLog(c, false)
+	db, err := openLog(c, paths)
 	if db == nil {
 		return err
 	}
@@ -70,21 +66,26 @@ func reviewDenied(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, text := range r.Notices {
-		notice(c, "%s", text)
-	}
-	fmt.Fprintln(c.App.Writer, decisionsTitle(r))
+	noticeEach(c, r.Notices)
+	fmt.Fprintln(c.App.Writer, render.DecisionsTitle(r))
 	if len(r.Denied) > 0 {
 		keys, err := term.OpenKeyboard(os.Stdin)
 		if err != nil {
 			return err
 		}
 		defer keys.Close()
-		walk := reviewWalk{c: c, keys: keys, desk: report.Desk{Paths: paths, Log: db, Warn: warnOn(c)}, page: reportPage{now: now}, ttl: ttl}
-		if err := walk.through(r.Denied); err != nil {
+		reviewer := report.Reviewer{Editor: rules.Editor{Paths: paths, Command: "sbx review"}, Log: db}
+		prompt := reviewPrompt{c: c, keys: keys, reviewer: reviewer, page: render.Page{Now: now}, ttl: ttl}
+		if err := prompt.askAll(r.Denied); err != nil {
 			return err
 		}
 	}
+	noticeUnreviewed(c, r)
+	return nil
+}
+
+// noticeUnreviewed points to the parts of r that a review does not show.
+func noticeUnreviewed(c *cli.Context, r *report.Report) {
 	if r.Omitted.Hosts > 0 {
 		notice(c, "%s left out; see `sbx report --all`", units.Count(r.Omitted.Hosts, "host"))
 	}
@@ -97,46 +98,47 @@ func reviewDenied(c *cli.Context) error {
 	if len(r.Protected)+len(r.Uploads) > 0 {
 		notice(c, "`sbx report` also warns of changed protected paths or large uploads")
 	}
-	return nil
 }
 
-// A reviewWalk asks about one host after another.
-type reviewWalk struct {
-	c    *cli.Context
-	keys *term.Keyboard
-	desk report.Desk
-	page reportPage
-	ttl  time.Duration
+// A reviewPrompt asks about one host after another.
+type reviewPrompt struct {
+	c        *cli.Context
+	keys     *term.Keyboard
+	reviewer report.Reviewer
+	page     render.Page
+	ttl      time.Duration
 }
 
-func (w reviewWalk) through(entries []report.Entry) error {
+func (p reviewPrompt) askAll(entries []report.Entry) error {
 	var done []report.Outcome // one for each entry so far
 	for {
 		at := len(done)
 		if at == len(entries) {
-			fmt.Fprintln(w.c.App.Writer, "\nAll done. `sbx allow undo` takes the last change to a list back.")
+			fmt.Fprintln(p.c.App.Writer, "\nAll done. `sbx allow undo` takes the last change to a list back.")
 			return nil
 		}
-		question, choices := w.question(entries, at)
-		key, err := w.keys.Ask(w.c.App.Writer, question, choices)
+		question, choices := p.question(entries, at)
+		key, err := p.keys.Ask(p.c.App.Writer, question, choices)
 		if errors.Is(err, io.EOF) || key == 'q' {
-			fmt.Fprintf(w.c.App.Writer, "quit, with %s to go\n", units.Count(len(entries)-at, "host"))
+			fmt.Fprintf(p.c.App.Writer, "quit, with %s to go\n", units.Count(len(entries)-at, "host"))
 			return nil
 		} else if err != nil {
 			return err
 		}
 		var outcome report.Outcome
 		if key != 'u' {
-			outcome, err = w.decide(entries[at], key)
+			outcome, err = p.decide(entries[at], key)
 		} else {
-			outcome.Text, err = "back to "+entries[at-1].Host, done[at-1].Undo()
+			outcome.Text = "back to " + entries[at-1].Host
+			outcome.Warnings, err = p.reviewer.Undo(done[at-1])
 		}
-		if err != nil { // the question stands
-			fmt.Fprintln(w.c.App.Writer, "failed")
-			printError(w.c.App.ErrWriter, err)
+		printWarnings(p.c, outcome.Warnings)
+		if err != nil { // ask again
+			fmt.Fprintln(p.c.App.Writer, "failed")
+			printError(p.c.App.ErrWriter, err)
 			continue
 		}
-		fmt.Fprintln(w.c.App.Writer, printable.Line(outcome.Text))
+		fmt.Fprintln(p.c.App.Writer, printable.Line(outcome.Text))
 		if key == 'u' {
 			done = done[:at-1]
 		} else {
@@ -145,34 +147,26 @@ func (w reviewWalk) through(entries []report.Entry) error {
 	}
 }
 
-func (w reviewWalk) decide(e report.Entry, key byte) (report.Outcome, error) {
+func (p reviewPrompt) decide(e report.Entry, key byte) (report.Outcome, error) {
 	switch key {
 	case 'a':
-		return w.desk.Allow(e, 0)
+		return p.reviewer.Allow(e, 0)
 	case 't':
-		return w.desk.Allow(e, w.ttl)
+		return p.reviewer.Allow(e, p.ttl)
 	case 'd':
-		return w.desk.Deny(e)
+		return p.reviewer.Deny(e)
 	case 'x':
-		return w.desk.Dismiss(e)
+		return p.reviewer.Dismiss(e)
 	}
-	return report.Outcome{Text: "skipped", Undo: func() error { return nil }}, nil
+	return report.Outcome{Text: "skipped"}, nil
 }
 
 // question returns the text that asks about an entry, and the keys that answer it.
-func (w reviewWalk) question(entries []report.Entry, at int) (text, choices string) {
+func (p reviewPrompt) question(entries []report.Entry, at int) (text, choices string) {
 	e := entries[at]
-	title := fmt.Sprintf("%d/%d  %s", at+1, len(entries), withPorts(e.Host, e.Ports))
-	if e.New {
-		title += " (new)"
-	}
-	lines := []string{title, fmt.Sprintf("denied %s, %s to %s, in run %s   %s",
-		units.Count(e.Count, "time"), w.page.moment(e.First), w.page.moment(e.Last), someRuns(e.Runs), sparkline(e.Trend))}
-	lines = append(lines, adviceOn(e)...)
 	var menu []string
 	if e.Command != "" {
-		lines = append(lines, "to allow it: "+e.Command)
-		menu = []string{"[a] allow", "[t] allow for " + units.Duration(w.ttl)}
+		menu = []string{"[a] allow", "[t] allow for " + units.Duration(p.ttl)}
 	}
 	menu = append(menu, "[d] deny", "[x] stop showing", "[s] skip")
 	if at > 0 {
@@ -182,43 +176,32 @@ func (w reviewWalk) question(entries []report.Entry, at int) (text, choices stri
 	for _, item := range menu {
 		choices += item[1:2]
 	}
-	lines = append(append(lines, cautionsOn(e)...), strings.Join(menu, "  "), "> ")
-	for i, line := range lines {
-		lines[i] = printable.Line(line)
-	}
-	return "\n" + strings.Join(lines, "\n  "), choices
+	lines := append(p.page.Details(e), strings.Join(menu, "  "), "> ")
+	return fmt.Sprintf("\n%d/%d  %s", at+1, len(entries), strings.Join(lines, "\n  ")), choices
 }
 
-func showAgain(c *cli.Context) error {
-	db, err := openLog(c, false)
+func showAgain(c *cli.Context, paths config.Paths) error {
+	db, err := openLog(c, paths)
 	if db == nil {
 		return err
 	}
 	defer db.Close()
-	hidden, err := db.Dismissed()
-	if err != nil {
-		return err
-	}
-	hosts := c.Args().Slice()
-	for i, arg := range hosts {
+	var hosts []string
+	for _, arg := range c.Args().Slice() {
 		target, err := allowlists.ParseTargetOrURL(arg)
 		if err != nil {
 			return usagef(c, "%w", err)
-		} else if hosts[i] = target.Host(); !hidden[hosts[i]] {
-			return hint.With(fmt.Errorf("%s is not hidden", hosts[i]), "`sbx report --all` lists the hidden hosts of a period")
 		}
+		hosts = append(hosts, target.Host())
 	}
-	if len(hosts) == 0 {
-		hosts = slices.Sorted(maps.Keys(hidden))
-	}
-	if len(hosts) == 0 {
-		notice(c, "no host is hidden")
-		return nil
-	}
-	if err := db.Undismiss(hosts...); err != nil {
+	shown, err := report.ShowAgain(db, hosts)
+	if err != nil {
 		return err
 	}
-	for _, host := range hosts {
+	if len(shown) == 0 {
+		notice(c, "no host is hidden")
+	}
+	for _, host := range shown {
 		fmt.Fprintln(c.App.Writer, printable.Line(host), "is shown again")
 	}
 	return nil

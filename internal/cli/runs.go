@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
@@ -18,15 +19,15 @@ func runsCommand() *cli.Command {
 		Usage:       "list past and present runs, oldest first",
 		Description: "`sbx log --run ID` shows the requests of one.\n\nExample: sbx runs --json | jq 'select(.denied > 0)'",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action:      listRuns,
+		Action:      withPaths(listRuns),
 	}
 }
 
-func listRuns(c *cli.Context) error {
+func listRuns(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q; `sbx log --run ID` shows one run", c.Args().First())
 	}
-	db, err := openLog(c, false)
+	db, err := openLog(c, paths)
 	if db == nil {
 		return err
 	}

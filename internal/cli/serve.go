@@ -7,17 +7,17 @@ import (
 	"fmt"
 	"log"
 	"net/netip"
+	"net/url"
 	"os"
-	"os/signal"
 	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
-	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/serveaddr"
+	"sbx/internal/term"
 	"sbx/internal/web"
 	"sbx/internal/web/access"
 )
@@ -38,11 +38,11 @@ Examples:
 			&cli.StringFlag{Name: "tls-key", Usage: "read that certificate's key from `FILE`"},
 		},
 		Subcommands: []*cli.Command{serveLoginCommand(), serveTokenCommand(), serveListCommand(), serveRevokeCommand()},
-		Action:      servePage,
+		Action:      withPaths(servePage),
 	}
 }
 
-func servePage(c *cli.Context) (err error) {
+func servePage(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "there is no command %q; an address goes after --listen", c.Args().First())
 	}
@@ -50,51 +50,39 @@ func servePage(c *cli.Context) (err error) {
 	if err != nil {
 		return usagef(c, "--listen: %q is not an IP address and a port, such as 127.0.0.1:7878", c.String("listen"))
 	}
-	s := &web.Server{Environ: os.Environ()}
+	var address *url.URL
 	if c.IsSet("url") {
-		if s.URL, err = web.ParseURL(c.String("url")); err != nil {
+		if address, err = web.ParseURL(c.String("url")); err != nil {
 			return usagef(c, "--url: %w", err)
 		}
 	}
-	if s.Paths, err = config.Locate(); err != nil {
-		return err
-	}
-	cert, err := serveCertificate(c, s.Paths)
+	cert, err := serveCertificate(c, paths)
 	if err != nil {
 		return err
 	}
-	if s.Settings, err = config.Load(s.Paths.File()); err != nil {
+	s, err := web.Open(paths, os.Environ(), address)
+	if err != nil {
 		return err
 	}
-	if s.DB, err = audit.Open(s.Paths.Log()); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, s.DB.Close()) }()
-	return serveUntilStopped(c, s, addr, cert)
+	return errors.Join(serveUntilStopped(c, s, addr, cert), s.Close())
 }
 
 func serveUntilStopped(c *cli.Context, s *web.Server, addr netip.AddrPort, cert *tls.Certificate) error {
-	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
+	ctx, stop := term.CancelOnSignal(c.Context, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	context.AfterFunc(ctx, stop)                            // so that a second signal kills
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader may want only the link
+	context.AfterFunc(ctx, func() { stop() }) // so that a second signal kills
+	term.IgnoreSIGPIPE()                      // a reader may want only the link
 
 	l, release, err := s.Listen(addr, cert)
 	if err != nil {
 		return err
 	}
 	defer release()
-	store := access.At(s.Paths)
-	forget, err := store.SetAddress(l.Address)
-	if err != nil {
-		return err
-	}
-	defer forget()
 	notice(c, "listening on %s", l.Addr())
 	if cert == nil && !addr.Addr().IsLoopback() {
 		notice(c, "warning: listening beyond loopback without TLS, so whoever can watch the network can take a login; use --tls-cert and --tls-key, or `tailscale serve`")
 	}
-	if err := printLoginLink(c, store); err != nil {
+	if err := printLoginLink(c, access.At(s.Paths)); err != nil {
 		return err
 	}
 	return s.Serve(ctx, l, log.New(c.App.ErrWriter, "sbx: ", 0))

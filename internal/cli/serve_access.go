@@ -9,7 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/config"
-	"sbx/internal/hint"
 	"sbx/internal/term"
 	"sbx/internal/web/access"
 )
@@ -64,16 +63,12 @@ func serveRevokeCommand() *cli.Command {
 
 // withAccess makes an action, which takes arguments only if its help names some.
 func withAccess(action func(*cli.Context, access.Store) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
+	return withPaths(func(c *cli.Context, paths config.Paths) error {
 		if c.Args().Present() && c.Command.ArgsUsage == "" {
 			return usagef(c, "unexpected argument %q", c.Args().First())
 		}
-		paths, err := config.Locate()
-		if err != nil {
-			return err
-		}
 		return action(c, access.At(paths))
-	}
+	})
 }
 
 func printLoginLink(c *cli.Context, store access.Store) error {
@@ -127,32 +122,18 @@ func listCredentials(c *cli.Context, store access.Store) error {
 	return errors.Join(unreadable, t.Flush())
 }
 
-// revokeCredentials revokes all that it can, whatever else is mistyped or damaged.
-func revokeCredentials(c *cli.Context, store access.Store) error {
-	if c.Bool("all") == c.Args().Present() {
+func revokeCredentials(c *cli.Context, store access.Store) (err error) {
+	var revoked []access.Credential
+	switch {
+	case c.Bool("all") == c.Args().Present():
 		return usagef(c, "name what to revoke, or give --all")
+	case c.Bool("all"):
+		revoked, err = store.RevokeAll()
+	default:
+		revoked, err = store.Revoke(c.Args().Slice()...)
 	}
-	all, err := store.List()
-	named := map[string]bool{}
-	for _, word := range c.Args().Slice() {
-		named[word] = true
-	}
-	found := map[string]bool{}
-	for _, cred := range all {
-		if !c.Bool("all") && !named[cred.ID()] && (cred.Name == "" || !named[cred.Name]) {
-			continue
-		}
-		found[cred.ID()], found[cred.Name] = true, true
-		if failed := store.Remove(cred); failed != nil && !errors.Is(failed, access.ErrUnknown) {
-			err = errors.Join(err, failed)
-			continue
-		}
+	for _, cred := range revoked {
 		fmt.Fprintln(c.App.Writer, "revoked", cred.Kind, cred.ID())
-	}
-	for _, word := range c.Args().Slice() {
-		if !found[word] {
-			err = errors.Join(err, hint.With(fmt.Errorf("no token or session has the ID or name %q", word), "see `sbx serve list`"))
-		}
 	}
 	return err
 }

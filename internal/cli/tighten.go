@@ -8,7 +8,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/rules"
 	"sbx/internal/term"
@@ -27,12 +26,12 @@ Nothing is written without --apply, and ` + "`sbx allow undo`" + ` takes that ba
 Example: sbx tighten --since 60d --apply`,
 		Flags: []cli.Flag{
 			editedListFlag(),
-			&cli.StringFlag{Name: "since", Value: "30d", Usage: "judge by the requests since `DURATION` ago, or since a time"},
-			&cli.StringFlag{Name: "min-history", Value: "7d", Usage: "judge no list or entry younger than `DURATION` by its use; 0 trusts what there is"},
+			&cli.StringFlag{Name: "since", Value: units.Duration(tighten.DefaultWindow), Usage: "judge by the requests since `DURATION` ago, or since a time"},
+			&cli.StringFlag{Name: "min-history", Value: units.Duration(tighten.DefaultMinHistory), Usage: "judge no list or entry younger than `DURATION` by its use; 0 trusts what there is"},
 			applyFlag(),
 			jsonFlag(),
 		},
-		Action: tightenList,
+		Action: withPaths(tightenList),
 	}
 }
 
@@ -40,7 +39,7 @@ func applyFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "apply", Usage: "write the proposal to the list", DisableDefaultText: true}
 }
 
-func tightenList(c *cli.Context) error {
+func tightenList(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q; --list names the list", c.Args().First())
 	}
@@ -56,20 +55,18 @@ func tightenList(c *cli.Context) error {
 			return usagef(c, "--min-history: %w", err)
 		}
 	}
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
+	editor := rules.Editor{Paths: paths, Command: "sbx tighten --apply"}
 	p, err := proposeTighter(c, paths, since, o)
 	if err != nil {
 		return err
 	}
 	applied := c.Bool("apply") && len(p.Changes) > 0
 	if applied {
-		cause := rules.Cause{Command: "sbx tighten --apply", Why: p.Why(o.Now)}
-		if err := rules.Edit(paths, p.List, cause, warnOn(c), func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) }); err != nil {
+		result, err := p.Apply(editor)
+		if err != nil {
 			return err
 		}
+		printWarnings(c, result.Warnings)
 	}
 	if c.Bool("json") {
 		return printJSON(c.App.Writer, struct {
@@ -84,7 +81,7 @@ func tightenList(c *cli.Context) error {
 func isZeroDuration(text string) bool { return strings.TrimRight(text, "smhdw") == "0" }
 
 func proposeTighter(c *cli.Context, paths config.Paths, since time.Time, o tighten.Options) (*tighten.Proposal, error) {
-	db, err := openLog(c, false)
+	db, err := openLog(c, paths)
 	if err != nil {
 		return nil, err
 	} else if db != nil {
@@ -122,7 +119,7 @@ func printProposal(w io.Writer, p *tighten.Proposal, applied bool) error {
 	}
 	t.Row(fmt.Sprintf("Replayed %s that passed, to %s: none would now be denied.",
 		units.Count(p.Replay.Requests, "request"), units.Count(p.Replay.Targets, "target")))
-	t.Row(outcome(p.Summary(), applied))
+	t.Row(closingLine(p.Summary(), applied))
 	return t.Flush()
 }
 
@@ -144,7 +141,7 @@ func lineText(line tighten.Line) string {
 	return text
 }
 
-func outcome(summary string, applied bool) string {
+func closingLine(summary string, applied bool) string {
 	if applied {
 		return fmt.Sprintf("Applied: %s. `sbx allow undo` takes it back.", summary)
 	}

@@ -11,6 +11,9 @@ import (
 	"sbx/internal/config"
 )
 
+// DefaultPeriod is how far back a report goes unless the user says otherwise.
+const DefaultPeriod = 24 * time.Hour
+
 // A Query says what to report on. The zero Query takes the whole log.
 type Query struct {
 	Since   time.Time

@@ -1,42 +1,40 @@
 package report
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
-	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
 	"sbx/internal/text/units"
 )
 
-// A Desk carries out decisions on the entries of Report.Denied. Each is in
+// A Reviewer carries out decisions on the entries of Report.Denied. Each is in
 // force at once.
-type Desk struct {
-	Paths   config.Paths
-	Log     *audit.DB
-	Command string      // what the lists' history names as the cause; "sbx review" if empty
-	Warn    func(error) // told of a change that the history could not take
+type Reviewer struct {
+	Editor rules.Editor
+	Log    *audit.DB
 }
 
-func (d Desk) command() string { return cmp.Or(d.Command, "sbx review") }
-
-// An Outcome says what a decision did.
+// An Outcome says what a decision did. The zero Outcome did nothing.
 type Outcome struct {
-	Text string
-	Undo func() error
+	Text     string
+	Warnings []error // as in rules.Result; there may be some beside an error too
+
+	changes   []audit.ListChange
+	dismissed string
 }
 
-// A change is the rules that a decision puts in one list.
-type change struct {
+// listRules are the rules that a decision puts in one list.
+type listRules struct {
 	list  string
 	rules []allowlists.Rule
 }
@@ -55,15 +53,12 @@ func (e *Entry) Digest(now time.Time) string {
 }
 
 // Allow does what the entry's Command does, for ttl unless that is 0.
-func (d Desk) Allow(e Entry, ttl time.Duration) (Outcome, error) {
+func (r Reviewer) Allow(e Entry, ttl time.Duration) (Outcome, error) {
 	now := time.Now()
-	var changes []change
+	var changes []listRules
 	for _, add := range e.additions(now) {
 		rule := allowlists.Rule{Requests: add.requests, Private: add.private, Expires: add.until}
-		if ttl > 0 {
-			rule.Expires = now.Add(ttl).Add(time.Second).Truncate(time.Second)
-		}
-		c := change{list: add.list}
+		c := listRules{list: add.list}
 		for _, text := range add.patterns {
 			var err error
 			if rule.Pattern, err = allowlists.ParsePattern(text); err != nil {
@@ -76,7 +71,7 @@ func (d Desk) Allow(e Entry, ttl time.Duration) (Outcome, error) {
 	if len(changes) == 0 {
 		return Outcome{}, fmt.Errorf("no rule would let %s pass", e.Host)
 	}
-	outcome, err := d.put(e, "allowed", changes)
+	outcome, err := r.add(e, "allowed", changes, ttl)
 	if ttl > 0 {
 		outcome.Text += " for " + units.Duration(ttl)
 	}
@@ -85,13 +80,13 @@ func (d Desk) Allow(e Entry, ttl time.Duration) (Outcome, error) {
 
 // Deny adds a deny rule for the host, or only for the refused ports if the host
 // may be in use on others.
-func (d Desk) Deny(e Entry) (Outcome, error) {
+func (r Reviewer) Deny(e Entry) (Outcome, error) {
 	now := time.Now()
 	inUse := slices.ContainsFunc(e.open, func(a *asking) bool {
 		_, bare := a.target.Addr()
 		return bare || a.policy.rules.Decide(allowlists.Query{Target: a.target.WithPort(0), Time: now}).Allowed()
 	})
-	var changes []change
+	var changes []listRules
 	for _, a := range e.open {
 		text := e.Host
 		if inUse && a.target.Port() != 0 {
@@ -103,59 +98,69 @@ func (d Desk) Deny(e Entry) (Outcome, error) {
 		if err != nil {
 			return Outcome{}, err
 		}
-		i := slices.IndexFunc(changes, func(c change) bool { return c.list == a.policy.list })
+		i := slices.IndexFunc(changes, func(c listRules) bool { return c.list == a.policy.list })
 		if i < 0 {
-			i, changes = len(changes), append(changes, change{list: a.policy.list})
+			i, changes = len(changes), append(changes, listRules{list: a.policy.list})
 		}
 		if rule := (allowlists.Rule{Pattern: pattern, Deny: true}); !slices.Contains(changes[i].rules, rule) {
 			changes[i].rules = append(changes[i].rules, rule)
 		}
 	}
-	return d.put(e, "denied", changes)
+	return r.add(e, "denied", changes, 0)
 }
 
 // Dismiss keeps the host out of reports. It stays denied.
-func (d Desk) Dismiss(e Entry) (Outcome, error) {
-	return Outcome{"hidden, and still denied", func() error { return d.Log.Undismiss(e.Host) }}, d.Log.Dismiss(e.Host)
+func (r Reviewer) Dismiss(e Entry) (Outcome, error) {
+	return Outcome{Text: "hidden, and still denied", dismissed: e.Host}, r.Log.Dismiss(e.Host)
 }
 
-// put makes all the changes, or takes back those that it made.
-func (d Desk) put(e Entry, verb string, changes []change) (Outcome, error) {
-	cause := rules.Cause{Command: d.command(), Why: fmt.Sprintf("%s was denied %s", e.Host, units.Count(e.Count, "time"))}
-	var undos []func() error
-	undo := func() (err error) {
-		for _, undo := range slices.Backward(undos) {
-			err = errors.Join(err, undo())
-		}
-		return err
+// Undo takes a decision back.
+func (r Reviewer) Undo(o Outcome) (warnings []error, err error) {
+	if o.dismissed != "" {
+		return nil, r.Log.Undismiss(o.dismissed)
 	}
+	return r.Editor.Revert(o.changes...)
+}
+
+// add makes all the changes, or takes back those that it made.
+func (r Reviewer) add(e Entry, verb string, changes []listRules, ttl time.Duration) (Outcome, error) {
+	why := fmt.Sprintf("%s was denied %s", e.Host, units.Count(e.Count, "time"))
+	var o Outcome
 	var done []string
 	for _, c := range changes {
-		var before, after string
-		err := rules.Edit(d.Paths, c.list, cause, d.Warn, func(editor *allowlists.Editor) error {
-			before = editor.Text()
-			_, err := editor.Put(c.rules...)
-			after = editor.Text()
-			return err
-		})
+		added, err := r.Editor.Add(c.list, rules.Addition{Rules: c.rules, TTL: ttl, Why: why})
 		if err != nil {
-			return Outcome{}, errors.Join(err, undo())
+			warnings, undoErr := r.Undo(o)
+			return Outcome{Warnings: append(o.Warnings, warnings...)}, errors.Join(err, undoErr)
 		}
-		undos = append(undos, func() error { return d.revert(c.list, before, after) })
+		o.changes, o.Warnings = append(o.changes, added.Change), append(o.Warnings, added.Warnings...)
 		what := c.rules[0].Scope()
 		if len(c.rules) > 1 {
 			what += " and " + units.Count(len(c.rules)-1, "other port")
 		}
 		done = append(done, fmt.Sprintf("%s in %s.toml", what, c.list))
 	}
-	return Outcome{verb + " " + strings.Join(done, ", "), undo}, nil
+	o.Text = verb + " " + strings.Join(done, ", ")
+	return o, nil
 }
 
-func (d Desk) revert(list, before, after string) error {
-	return rules.Edit(d.Paths, list, rules.Cause{Command: d.command(), Why: "taken back"}, d.Warn, func(editor *allowlists.Editor) error {
-		if editor.Text() != after {
-			return hint.With(fmt.Errorf("%s.toml has changed since", list), "remove the entry with `sbx allow remove` or `sbx deny remove`")
+// ShowAgain undoes [Reviewer.Dismiss] for hosts, or for all hosts if none is
+// given, and returns them. If one is not dismissed, it changes nothing.
+func ShowAgain(db *audit.DB, hosts []string) ([]string, error) {
+	dismissed, err := db.Dismissed()
+	if err != nil {
+		return nil, err
+	}
+	for _, host := range hosts {
+		if !dismissed[host] {
+			return nil, hint.With(fmt.Errorf("%s is not hidden", host), "`sbx report --all` lists the hidden hosts of a period")
 		}
-		return editor.SetText(before)
-	})
+	}
+	if len(hosts) == 0 {
+		hosts = slices.Sorted(maps.Keys(dismissed))
+	}
+	if len(hosts) == 0 {
+		return nil, nil
+	}
+	return hosts, db.Undismiss(hosts...)
 }

@@ -11,6 +11,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
 )
 
@@ -79,18 +80,9 @@ func (p *policies) of(id audit.RunID) *policy {
 }
 
 func (p *policies) source(run audit.Run) allowlists.Source {
-	var profile config.Profile
-	if p.settings != nil {
-		profile, _ = p.settings.Profile(run.Profile) // the error is also Undefined, which the project may clear
-	}
-	if len(run.Lists) > 0 {
-		profile.Lists = slices.Clone(run.Lists) // flags may have replaced the profile's
-	}
-	if run.Project != "" {
-		var err error
-		if profile, err = profile.WithProject(p.paths, run.Project); !errors.Is(err, profile.Undefined) {
-			p.note("the rules of "+run.Project, err)
-		}
+	profile, err := rules.ProfileOfRun(p.paths, p.settings, run)
+	if !errors.Is(err, profile.Undefined) {
+		p.note("the rules of "+run.Project, err)
 	}
 	p.note("a profile", profile.Undefined)
 	return profile.Source(p.paths)
@@ -109,18 +101,18 @@ func (p *policies) load(src allowlists.Source) *policy {
 			loaded.list = src.Lists[i]
 		}
 	}
-	rules, err := allowlists.Load(src)
+	set, err := allowlists.Load(src)
 	if err != nil {
 		src.Lists = slices.DeleteFunc(slices.Clone(src.Lists), func(name string) bool {
-			_, err := allowlists.Load(allowlists.Source{Dir: src.Dir, Lists: []string{name}})
+			_, err := rules.LoadList(p.paths, name)
 			p.note(fmt.Sprintf("the list %q", name), err)
 			return err != nil
 		})
-		rules, err = allowlists.Load(src)
+		set, err = allowlists.Load(src)
 		p.note("the lists", err)
 	}
-	loaded.rules, p.bySource[key] = rules, loaded
-	loaded.limits = advice.LimitsOf(rules.Rules(), p.now)
+	loaded.rules, p.bySource[key] = set, loaded
+	loaded.limits = advice.LimitsOf(set.Rules(), p.now)
 	return loaded
 }
 

@@ -130,14 +130,12 @@ func (add *addition) lifts() *allowlists.Rule {
 	return nil
 }
 
-// addCommand writes an `sbx allow add` line in which no rule can pass for a flag.
-func addCommand(list string, rules []string, flags ...string) string {
-	if list != allowlists.DefaultList {
-		flags = append(flags, "--list", list)
-	}
-	args := slices.Concat(rules, flags)
-	if strings.HasPrefix(rules[0], "-") {
-		args = slices.Concat(flags, []string{"--"}, rules)
+// addCommand writes an `sbx allow add` line in which no pattern can pass for a flag.
+func addCommand(list string, patterns []string, flags ...string) string {
+	flags = advice.WithListFlag(flags, list)
+	args := slices.Concat(patterns, flags)
+	if strings.HasPrefix(patterns[0], "-") {
+		args = slices.Concat(flags, []string{"--"}, patterns)
 	}
 	return "sbx allow add " + printable.Command(args)
 }

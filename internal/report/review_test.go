@@ -13,6 +13,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules"
 )
 
 const day = 24 * time.Hour
@@ -20,19 +21,21 @@ const day = 24 * time.Hour
 // A rig has a real log and real lists.
 type rig struct {
 	testing.TB
-	Desk
-	now time.Time
+	Reviewer
+	Paths config.Paths
+	now   time.Time
 }
 
 func newRig(t testing.TB) rig {
 	home := t.TempDir()
 	r := rig{TB: t, now: time.Now()}
 	r.Paths = config.Paths{Home: home, Config: home + "/config", State: home + "/state"}
+	r.Editor = rules.Editor{Paths: r.Paths, Command: "sbx review"}
 	r.check(os.MkdirAll(r.Paths.Lists(), 0o700))
 	var err error
-	r.Desk.Log, err = audit.Open(r.Paths.Log())
+	r.Reviewer.Log, err = audit.Open(r.Paths.Log())
 	r.check(err)
-	t.Cleanup(func() { r.Desk.Log.Close() })
+	t.Cleanup(func() { r.Reviewer.Log.Close() })
 	return r
 }
 
@@ -69,7 +72,7 @@ func denied(targets ...string) (requests []request) {
 func (r rig) run(ago time.Duration, list string, requests ...request) audit.RunID {
 	r.Helper()
 	at := r.now.Add(-ago)
-	recorder, err := r.Desk.Log.StartRun(audit.Run{Project: r.Paths.Home + "/" + list, Mode: "enforce", Lists: []string{list}, Start: at})
+	recorder, err := r.Reviewer.Log.StartRun(audit.Run{Project: r.Paths.Home + "/" + list, Mode: "enforce", Lists: []string{list}, Start: at})
 	r.check(err)
 	for _, q := range requests {
 		target, err := allowlists.ParseTarget(q.target, 0)
@@ -98,7 +101,7 @@ func (r rig) report(q Query) *Report {
 	if q.Run == "" {
 		q.Since = r.now.Add(-day)
 	}
-	report, err := Build(r.Desk.Log, r.Paths, q, r.now)
+	report, err := Build(r.Reviewer.Log, r.Paths, q, r.now)
 	r.check(err)
 	return report
 }
@@ -211,7 +214,7 @@ func TestWhatIsNoteworthy(t *testing.T) {
 	r.list("default", `allow = ["covered.test",`+grant("late.test", 9*day)+grant("over.test", -day)+"]")
 	r.run(3*day, "default", denied("telemetry.nextjs.org:443")...)
 	r.run(time.Hour, "default", append(denied("telemetry.nextjs.org:443", "hidden.test:443"), request{target: "covered.test:443", verdict: allowlists.Learned})...)
-	r.check(r.Desk.Log.Dismiss("hidden.test"))
+	r.check(r.Reviewer.Log.Dismiss("hidden.test"))
 	if got := r.report(Query{}); got.Noteworthy() || len(got.Dismissed) != 1 {
 		t.Errorf("%+v", got)
 	}
@@ -236,11 +239,12 @@ func TestDenyingOnePortSparesTheOthers(t *testing.T) {
 		t.Error(outcome.Text)
 	}
 	r.want(r.report(Query{}).Settled, "a.test 22 [22] x1")
-	r.check(outcome.Undo())
+	_, err = r.Undo(outcome)
+	r.check(err)
 	if text, _ := os.ReadFile(r.Paths.Lists() + "/default.toml"); string(text) != before {
 		t.Errorf("after undo: %q", text)
 	}
-	if outcome.Undo() == nil {
+	if _, err := r.Undo(outcome); err == nil {
 		t.Error("an undo overwrote a later change")
 	}
 }

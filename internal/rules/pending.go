@@ -15,25 +15,64 @@ import (
 )
 
 // The log and a list cannot change in one step. So a change is recorded first, and
-// an empty file in the state folder marks it as pending until the list is saved.
-// If sbx is killed, whoever comes next asks the list whether the change was made.
+// an empty file in the state directory marks it as pending until the list is saved.
+// If sbx is killed in between, the next reader looks whether the list has the change.
 
+// markerPrefix starts a marker's name, "pending-edit.MILLISECONDS.RANDOM.LIST".
 const markerPrefix = "pending-edit."
 
-type marker struct {
-	path, list string
-	time       int64 // the record's, in milliseconds
+// A pendingChange is in the history, and may not be in its list yet.
+type pendingChange struct {
+	db     *audit.DB
+	id     int64
+	marker string
 }
 
-// recordPending adds c to the history. The caller removes the marker.
-func recordPending(paths config.Paths, db *audit.DB, c audit.ListChange) (id int64, marker string, err error) {
+// recordPending adds c to the history. The caller holds the list's lock, and
+// calls finish once the list is saved or has failed to be.
+func recordPending(paths config.Paths, c audit.ListChange) (_ *pendingChange, err error) {
+	db, err := audit.Open(paths.Log())
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			db.Close()
+		}
+	}()
+	if err := resolvePending(paths, db, c.List, string(c.Before)); err != nil {
+		return nil, err
+	}
 	file, err := os.CreateTemp(paths.State, fmt.Sprintf("%s%d.*.%s", markerPrefix, c.Time.UnixMilli(), c.List))
 	if err != nil {
-		return 0, "", err
+		return nil, err
 	}
 	file.Close()
-	id, err = db.RecordListChange(c)
-	return id, file.Name(), err
+	id, err := db.RecordListChange(c)
+	if err != nil {
+		_ = os.Remove(file.Name()) // or the next edit does
+		return nil, err
+	}
+	return &pendingChange{db, id, file.Name()}, nil
+}
+
+// finish drops the record unless the list was saved. If that fails, the change
+// stays pending.
+func (p *pendingChange) finish(saved bool) error {
+	defer p.db.Close()
+	if !saved {
+		if err := p.db.DropListChange(p.id); err != nil {
+			return err
+		}
+	}
+	_ = os.Remove(p.marker) // or the next edit does
+	return nil
+}
+
+// A marker is the file of a pending change, which its list and time identify.
+type marker struct {
+	path, list string
+	time       int64 // in milliseconds
 }
 
 func markers(paths config.Paths) (found []marker, err error) {
@@ -48,18 +87,15 @@ func markers(paths config.Paths) (found []marker, err error) {
 	return found, err
 }
 
-// History returns the changes that were made, oldest first, without their texts.
-func History(paths config.Paths, db *audit.DB) ([]audit.ListChange, error) {
+// resolveAllPending drops the changes that were recorded, and never made.
+func resolveAllPending(paths config.Paths, db *audit.DB) error {
 	pending, err := markers(paths)
 	for _, m := range pending {
-		err = errors.Join(err, allowlists.Edit(paths.Lists(), m.list, func(e *allowlists.Editor) error {
-			return resolvePending(paths, db, m.list, e.Text())
+		err = errors.Join(err, allowlists.Edit(paths.Lists(), m.list, func(file *allowlists.Editor) error {
+			return resolvePending(paths, db, m.list, file.Text())
 		}))
 	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot tell whether an interrupted edit was made: %w", err)
-	}
-	return db.ListChanges()
+	return err
 }
 
 // resolvePending drops the pending changes of list that are not in its text. The

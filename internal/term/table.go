@@ -1,49 +1,20 @@
 package term
 
 import (
-	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 
-	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 )
 
-// A Table aligns columns. It escapes its cells, so they may hold untrusted text.
-type Table struct{ w *tabwriter.Writer }
+// A Table aligns columns, and escapes its cells.
+type Table = table.Table
 
-// NewTable starts a table, with a header if one is given.
-func NewTable(w io.Writer, header ...string) Table {
-	t := Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
-	if len(header) > 0 {
-		t.Row(header...)
-	}
-	return t
-}
+// NewTable is [table.New].
+func NewTable(w io.Writer, header ...string) Table { return table.New(w, header...) }
 
-// Row adds one line. With no cells it is an empty line.
-func (t Table) Row(cells ...string) {
-	safe := make([]string, len(cells))
-	for i, cell := range cells {
-		safe[i] = printable.Line(cell)
-	}
-	fmt.Fprintln(t.w, strings.TrimRight(strings.Join(safe, "\t"), "\t"))
-}
-
-// Flush writes the table.
-func (t Table) Flush() error { return t.w.Flush() }
-
-// Clip shortens text to width characters. It drops the middle, since both ends
-// of a host name or a path say something.
-func Clip(text string, width int) string {
-	runes := []rune(text)
-	if len(runes) <= width {
-		return text
-	}
-	head := width / 3
-	tail := width - head - 1
-	return string(runes[:head]) + "…" + string(runes[len(runes)-tail:])
-}
+// Clip is [table.Clip].
+func Clip(text string, width int) string { return table.Clip(text, width) }
 
 // OneLine joins the words of text with single spaces, and clips the result.
 func OneLine(text string, width int) string {

@@ -8,11 +8,13 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
+	"sbx/internal/rules"
+	"sbx/internal/text/units"
 )
 
 // rulesAfter returns all the rules of the proposed list.
 func (p *Proposal) rulesAfter() []allowlists.Rule {
-	var rules []allowlists.Rule
+	var after []allowlists.Rule
 	goneRules, gonePresets := map[*allowlists.Rule]bool{}, map[string]bool{}
 	for _, c := range p.Changes {
 		if c.old != nil {
@@ -21,26 +23,31 @@ func (p *Proposal) rulesAfter() []allowlists.Rule {
 			gonePresets[c.Entry] = true
 		}
 		for _, line := range c.Into {
-			rules = append(rules, line.rule)
+			after = append(after, line.rule)
 		}
 	}
 	for i := range p.list.Own {
 		if !goneRules[&p.list.Own[i]] {
-			rules = append(rules, p.list.Own[i])
+			after = append(after, p.list.Own[i])
 		}
 	}
 	for _, inc := range p.list.Includes {
 		if !gonePresets[inc.Name] {
-			rules = append(rules, inc.Rules...)
+			after = append(after, inc.Rules...)
 		}
 	}
-	return rules
+	return after
 }
 
-// Apply makes the changes in e, and checks the result. What others have added
-// to the list meanwhile stays. If they changed what the proposal rests on, it
-// fails, and e must not be saved.
-func (p *Proposal) Apply(e *allowlists.Editor, now time.Time) error {
+// Apply writes the changes to the list. What others have added meanwhile stays.
+// If they changed what the proposal relies on, it fails and writes nothing.
+func (p *Proposal) Apply(editor rules.Editor) (rules.Result, error) {
+	why := fmt.Sprintf("%s, by %s in %s", p.Summary(), units.Count(p.Runs, "run"), units.Duration(p.made.Sub(p.Since)))
+	return editor.Edit(p.List, why, func(e *allowlists.Editor) error { return p.applyTo(e, time.Now()) })
+}
+
+// applyTo makes the changes in e, and checks the result.
+func (p *Proposal) applyTo(e *allowlists.Editor, now time.Time) error {
 	before, err := p.list.reread(e)
 	if err != nil {
 		return err
@@ -52,11 +59,11 @@ func (p *Proposal) Apply(e *allowlists.Editor, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	old, rules := before.rules(), after.rules()
-	if _, err := check(old, rules, p.history, p.history.needs(old, now), now); err != nil {
+	was, is := before.rules(), after.rules()
+	if _, err := check(was, is, p.history, p.history.needs(was, now), now); err != nil {
 		return p.stale(err.Error())
 	}
-	x := newIndex(liveGrants(rules, nil, now))
+	x := newIndex(liveGrants(is, nil, now))
 	for _, c := range p.Changes {
 		if c.Cause == Shadowed && !x.shadowsAll(p.rulesOf(c), now) {
 			return p.stale(c.Entry + " is no longer shadowed")

@@ -11,8 +11,10 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/hint"
+	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/units"
 )
 
 // Why a host is held back. The kinds of [advice.Caution] are causes too.
@@ -70,9 +72,9 @@ func Learn(l List, lessons *Lessons, bounds []allowlists.Rule, now time.Time) *A
 			}
 		}
 	}
-	lines, rules := generalise(wanted, suspect, limits, now)
+	lines, covered := generalise(wanted, suspect, limits, now)
 	a.Add = append(a.Add, lines...)
-	added := allowlists.NewSet(rules)
+	added := allowlists.NewSet(covered)
 	for _, c := range silent {
 		if !added.Decide(allowlists.Query{Target: c.target, Time: now}).Allowed() {
 			cause, why := c.objection(set, now)
@@ -140,24 +142,37 @@ func (c candidate) objection(set *allowlists.Set, now time.Time) (Cause, string)
 func (a *Additions) hold(c candidate, cause Cause, why string) {
 	held := Held{Entry: c.pattern.String(), Cause: cause, Why: why, Usage: c.Usage}
 	if cause != Denied {
-		args := []string{"sbx", "allow", "add", held.Entry}
-		if a.List != allowlists.DefaultList {
-			args = append(args, "--list", a.List)
-		}
-		held.Command = printable.Command(args)
+		held.Command = printable.Command(advice.WithListFlag([]string{"sbx", "allow", "add", held.Entry}, a.List))
 	}
 	a.Held = append(a.Held, held)
 }
 
-// Apply adds the entries to e. One that somebody has written there meanwhile
-// stays as they wrote it, with its expiry.
-func (a *Additions) Apply(e *allowlists.Editor, now time.Time) error {
+// DescribeRuns counts the runs, and names the latest of them.
+func (a *Additions) DescribeRuns() string {
+	const shown = 8
+	var ids []string
+	if len(a.Runs) > shown {
+		ids = append(ids, "…")
+	}
+	for _, id := range a.Runs[max(0, len(a.Runs)-shown):] {
+		ids = append(ids, string(id))
+	}
+	return fmt.Sprintf("%s (%s)", units.Count(len(a.Runs), "run"), strings.Join(ids, ", "))
+}
+
+// Apply adds the entries to the list. One that somebody has written there
+// meanwhile stays as they wrote it, with its expiry.
+func (a *Additions) Apply(editor rules.Editor) (rules.Result, error) {
+	return editor.Edit(a.List, "learned from "+a.DescribeRuns(), func(e *allowlists.Editor) error { return a.applyTo(e, time.Now()) })
+}
+
+func (a *Additions) applyTo(e *allowlists.Editor, now time.Time) error {
 	current, err := a.list.reread(e)
 	if err != nil {
 		return err
 	}
 	x := newIndex(liveGrants(current.rules(), nil, now))
-	var rules []allowlists.Rule
+	var missing []allowlists.Rule
 	added := map[allowlists.Pattern]bool{}
 	for _, line := range a.Add {
 		if preset, ok := strings.CutPrefix(line.Entry, "@"); ok {
@@ -165,14 +180,14 @@ func (a *Additions) Apply(e *allowlists.Editor, now time.Time) error {
 				return err
 			}
 		} else if x.best(line.rule.Pattern, false, everyRequest) == nil {
-			rules, added[line.rule.Pattern] = append(rules, line.rule), true
+			missing, added[line.rule.Pattern] = append(missing, line.rule), true
 		}
 	}
 	// An expired entry is replaced, not renewed: it may have been private.
 	if _, err := e.Remove(func(r allowlists.Rule) bool { return added[r.Pattern] && !r.Deny && !r.Pinned && r.Expired(now) }); err != nil {
 		return err
 	}
-	if err := e.Replace(allowlists.Replacement{New: rules}); err != nil {
+	if err := e.Replace(allowlists.Replacement{New: missing}); err != nil {
 		return err
 	}
 	return a.checkLimits(current, e, now)

@@ -57,7 +57,7 @@ func TestLearnOverwritesNothing(t *testing.T) {
 	a := Learn(l, lessonsOf("a.test", "b.test"), nil, now)
 	const meanwhile = `{ host = "a.test", expires = 2030-02-01 }`
 	_, e := open("", `allow = [`+meanwhile+`, { host = "b.test", private = true, expires = 2020-01-01 }]`)
-	if err := a.Apply(e, now); err != nil || e.Text() != `allow = [`+meanwhile+`, "b.test"]` {
+	if err := a.applyTo(e, now); err != nil || e.Text() != `allow = [`+meanwhile+`, "b.test"]` {
 		t.Errorf("got %s, %v", e.Text(), err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules"
 )
 
 // Lessons sums up what passed without a rule in some runs.
@@ -91,32 +92,21 @@ func (l *Lessons) confirm(rows []audit.Entry) error {
 // since, or is broken, has none.
 func (l *Lessons) Bounds(paths config.Paths) []allowlists.Rule {
 	var names []string
-	var rules []allowlists.Rule
+	var all []allowlists.Rule
 	settings, _ := config.Load(paths.File())
 	seen := map[[2]string]bool{}
 	for _, run := range l.Runs {
 		names = append(names, run.Lists...)
 		if setup := [2]string{run.Profile, run.Project}; !seen[setup] {
-			seen[setup], rules = true, append(rules, ownRules(paths, settings, run.Run)...)
+			profile, _ := rules.ProfileOfRun(paths, settings, run.Run)
+			seen[setup], all = true, append(all, profile.Source(paths).Rules...)
 		}
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if set, err := allowlists.Load(allowlists.Source{Dir: paths.Lists(), Lists: []string{name}}); err == nil {
-			rules = append(rules, set.Rules()...)
+		if set, err := rules.LoadList(paths, name); err == nil {
+			all = append(all, set.Rules()...)
 		}
 	}
-	return slices.DeleteFunc(rules, func(r allowlists.Rule) bool { return !r.Deny && r.Requests.IsZero() })
-}
-
-// ownRules returns the rules of a run's profile and project that are in no list.
-func ownRules(paths config.Paths, settings *config.Config, run audit.Run) []allowlists.Rule {
-	var profile config.Profile
-	if settings != nil {
-		profile, _ = settings.Profile(run.Profile)
-	}
-	if run.Project != "" {
-		profile, _ = profile.WithProject(paths, run.Project)
-	}
-	return profile.Source(paths).Rules
+	return slices.DeleteFunc(all, func(r allowlists.Rule) bool { return !r.Deny && r.Requests.IsZero() })
 }

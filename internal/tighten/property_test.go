@@ -75,7 +75,7 @@ func drawTrial(t *rapid.T) trial {
 	c.history = historyUnder(l, c.uses...)
 	p, err := Tighten(l, c.history, c.options)
 	if err == nil {
-		err = p.Apply(e, now)
+		err = p.applyTo(e, now)
 	}
 	if c.result = e.Text(); err != nil {
 		t.Fatalf("%v\n%s\n%v", err, c.text, c.uses)
@@ -140,7 +140,7 @@ func TestLearnedListCoversItsRuns(t *testing.T) {
 		uses := append(drawUses(t), strings.Fields(numbered(pick(t, "n%d.x.test", "n%d.a.x.test:22", "n%d.github.io"), rapid.IntRange(0, 8).Draw(t, "siblings")))...)
 		l, e := open("", drawList(t))
 		a := Learn(l, lessonsOf(uses...), nil, now)
-		if err := a.Apply(e, now); err != nil {
+		if err := a.applyTo(e, now); err != nil {
 			t.Fatal(err)
 		}
 		learned, _ := open("", e.Text())

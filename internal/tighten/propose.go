@@ -8,7 +8,13 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
-	"sbx/internal/text/units"
+	"sbx/internal/config"
+)
+
+// The defaults for Propose's window and for Options.MinHistory.
+const (
+	DefaultWindow     = 30 * 24 * time.Hour
+	DefaultMinHistory = 7 * 24 * time.Hour
 )
 
 // Propose reads the list called name in dir and its history, and tightens it.
@@ -36,9 +42,20 @@ func Propose(db *audit.DB, dir, name string, since time.Time, o Options) (*Propo
 	return Tighten(list, history, o)
 }
 
-// Why says what the proposal does and rests on, for the list's history.
-func (p *Proposal) Why(now time.Time) string {
-	return fmt.Sprintf("%s, by %s in %s", p.Summary(), units.Count(p.Runs, "run"), units.Duration(now.Sub(p.Since)))
+// ProposeAdditions reads the list called name and the runs in scope, and proposes
+// the entries that they lacked. db is nil if there is no log.
+func ProposeAdditions(db *audit.DB, paths config.Paths, name string, scope audit.Scope, now time.Time) (*Additions, error) {
+	list, err := Read(paths.Lists(), name)
+	if err != nil {
+		return nil, err
+	}
+	lessons := new(Lessons)
+	if db != nil {
+		if lessons, err = ReadLessons(db, scope); err != nil {
+			return nil, err
+		}
+	}
+	return Learn(list, lessons, lessons.Bounds(paths), now), nil
 }
 
 // Digest identifies the changes. It leaves out their evidence, which grows with

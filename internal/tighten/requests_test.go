@@ -43,7 +43,7 @@ func TestTightenRequestRules(t *testing.T) {
 	} {
 		l, e := open("", "allow = ["+c.before+"]")
 		p := must(Tighten(l, historyUnder(l, strings.Split(c.uses, ",")...), Options{Now: now}))
-		if err := p.Apply(e, now); err != nil {
+		if err := p.applyTo(e, now); err != nil {
 			t.Fatal(err)
 		}
 		if want := "allow = [" + c.after + "]"; squeeze(e.Text()) != squeeze(want) {
@@ -103,7 +103,7 @@ func TestLearnLiftsNoLimit(t *testing.T) {
 	}
 	l, _ := open("", "")
 	_, changed := open("", `allow = [{ host = "a.test", methods = ["GET"] }]`)
-	if Learn(l, lessonsOf("a.test"), nil, now).Apply(changed, now) == nil {
+	if Learn(l, lessonsOf("a.test"), nil, now).applyTo(changed, now) == nil {
 		t.Error("a limit that came meanwhile was lifted")
 	}
 }

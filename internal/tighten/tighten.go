@@ -54,6 +54,7 @@ type Proposal struct {
 
 	list    List
 	history *History
+	made    time.Time
 }
 
 // A Note is a verdict on one entry.
@@ -94,7 +95,7 @@ func newLine(r allowlists.Rule, why string, usage Usage) Line {
 func Tighten(l List, h *History, o Options) (*Proposal, error) {
 	p := &Proposal{
 		List: l.Name, Since: h.since, Runs: len(h.runs), ShortHistory: h.tooShort(o),
-		Changes: []Change{}, Kept: []Note{}, list: l, history: h,
+		Changes: []Change{}, Kept: []Note{}, list: l, history: h, made: o.Now,
 	}
 	before := l.rules()
 	d := newDraft(l, h.needs(before, o.Now), func(entry string) Cause {

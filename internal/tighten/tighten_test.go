@@ -72,7 +72,7 @@ func TestTighten(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			l, e := open(dir, c.list)
 			p := must(Tighten(l, historyOf(strings.Fields(c.uses)...), Options{Now: now}))
-			if err := p.Apply(e, now); err != nil {
+			if err := p.applyTo(e, now); err != nil {
 				t.Fatal(err)
 			}
 			if c.want == "" {
@@ -142,7 +142,7 @@ func TestApplyAfterAnotherEdit(t *testing.T) {
 		`"old.test", "a.x.test", "*.test.test"`:                                             "a.x.test is no longer shadowed",
 	} {
 		_, e := open("", "allow = ["+meanwhile+"]")
-		err := p.Apply(e, now)
+		err := p.applyTo(e, now)
 		if err == nil && e.Text() != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %s, %v\nwant %s", e.Text(), err, want)
 		}
@@ -224,7 +224,7 @@ func BenchmarkTighten(b *testing.B) {
 		b.Run(fmt.Sprint("apply/", n), func(b *testing.B) {
 			p := must(Tighten(l, h, Options{Now: now}))
 			for b.Loop() {
-				if _, e := open("", text); p.Apply(e, now) != nil {
+				if _, e := open("", text); p.applyTo(e, now) != nil {
 					b.Fatal("not applied")
 				}
 			}

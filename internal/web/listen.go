@@ -18,6 +18,7 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/serveaddr"
+	"sbx/internal/web/access"
 )
 
 const (
@@ -50,7 +51,8 @@ type Listener struct {
 	Address string
 }
 
-// Listen opens addr, with TLS if cert is not nil. Call release when Serve has returned.
+// Listen opens addr, with TLS if cert is not nil, and makes it the address of new
+// login links. Call release when Serve has returned.
 func (s *Server) Listen(addr netip.AddrPort, cert *tls.Certificate) (_ Listener, release func(), err error) {
 	tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
 	if errors.Is(err, syscall.EADDRINUSE) {
@@ -67,12 +69,12 @@ func (s *Server) Listen(addr netip.AddrPort, cert *tls.Certificate) (_ Listener,
 	if err != nil {
 		return Listener{}, nil, errors.Join(err, tcp.Close())
 	}
-	release = func() {
+	stop := func() {
 		_ = tcp.Close() // Serve has usually closed it
 		withdraw()
 	}
 	if err := serveaddr.TurnAway(tcp); err != nil {
-		release()
+		stop()
 		return Listener{}, nil, err
 	}
 	if bound.Addr().IsUnspecified() {
@@ -85,7 +87,12 @@ func (s *Server) Listen(addr netip.AddrPort, cert *tls.Certificate) (_ Listener,
 	if s.URL != nil {
 		l.Address = s.URL.String()
 	}
-	return l, release, nil
+	forget, err := access.At(s.Paths).SetAddress(l.Address)
+	if err != nil {
+		stop()
+		return Listener{}, nil, err
+	}
+	return l, func() { forget(); stop() }, nil
 }
 
 // Serve answers until ctx ends, and then lets the requests under way finish:

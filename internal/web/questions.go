@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"sbx/internal/ask"
 	"sbx/internal/hint"
@@ -41,21 +41,22 @@ func (s *Server) answerQuestion(r *http.Request, approve bool) (reply, error) {
 	if _, notNumber := strconv.ParseUint(id, 10, 63); notNumber != nil || err != nil {
 		return reply{}, notFound(hint.With(fmt.Errorf("%w %q", ask.ErrUnknown, id), "name it by the id that GET /api/v1/questions gives"))
 	}
-	var message string
-	var warned warnings
+	var answered []ask.Question
+	var warnings []error
 	questions, err := ask.Find(s.DB, subject)
 	if err == nil {
-		err = ask.Give(s.Paths, s.DB, questions, answer, warned.add, func(q ask.Question) {
-			message = strings.Join(append([]string{answer.Describe(q)}, warned...), "; ")
-		})
+		answered, warnings, err = ask.Give(s.Paths, s.DB, questions, answer)
 	}
 	switch {
 	case errors.Is(err, ask.ErrUnknown):
-		err = notFound(err)
+		return reply{}, notFound(err)
 	case errors.Is(err, ask.ErrTooLate), errors.Is(err, ask.ErrNoList):
-		err = conflict(err)
+		return reply{}, conflict(err)
+	case err != nil:
+		return reply{}, err
 	}
-	return ok(map[string]string{"message": message}), err
+	message := slices.Concat(listOf(answered, answer.Describe), listOf(warnings, error.Error))
+	return ok(map[string]string{"message": strings.Join(message, "; ")}), nil
 }
 
 // decodeAnswer reads how long an answer holds: "once", "run", "always" or a duration.
@@ -78,5 +79,5 @@ func decodeAnswer(r *http.Request, approve bool) (ask.Answer, error) {
 	if err != nil {
 		return ask.Answer{}, badRequest(hint.With(fmt.Errorf("for: %w", err), `give "once", "run", "always" or a duration such as "2h"`))
 	}
-	return ask.Answer{Approve: approve, Span: ask.Listed, Expires: time.Now().Add(ttl + time.Second).Truncate(time.Second)}, nil
+	return ask.Answer{Approve: approve, Span: ask.Listed, TTL: ttl}, nil
 }

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"time"
 
-	"sbx/internal/audit"
 	"sbx/internal/hint"
 	"sbx/internal/report"
+	"sbx/internal/rules"
 	"sbx/internal/text/units"
 	"sbx/internal/web/access"
 )
@@ -41,26 +41,38 @@ type reportEntry struct {
 	Digest string `json:"digest"`
 }
 
+// parseSince reads a duration or a time. Without one, it goes back by usual.
+func parseSince(text string, usual time.Duration, now time.Time) (time.Time, error) {
+	if text == "" {
+		return now.Add(-usual), nil
+	}
+	since, err := units.ParseSince(text, now)
+	if err != nil {
+		return since, badRequest(fmt.Errorf("since: %w", err))
+	}
+	return since, nil
+}
+
 func (s *Server) buildReport(since string, limit report.Limit) (*report.Report, error) {
 	now := time.Now()
-	start, err := units.ParseSince(cmp.Or(since, "24h"), now)
+	start, err := parseSince(since, report.DefaultPeriod, now)
 	if err != nil {
-		return nil, badRequest(fmt.Errorf("since: %w", err))
+		return nil, err
 	}
 	return report.Build(s.DB, s.Paths, report.Query{Since: start, Limit: limit}, now)
 }
 
 func (s *Server) showReport(r *http.Request) (reply, error) {
 	since := r.URL.Query().Get("since")
-	_, version, err := s.surveyLists()
+	version, err := rules.Version(s.Paths)
 	if err != nil {
 		return reply{}, err
 	}
-	built, ready, err := s.rules.reports.get(version+since, func() (*report.Report, error) {
+	built, ready, err := s.caches.reports.get(version+since, func() (*report.Report, error) {
 		return s.buildReport(since, report.Limit{Hosts: reportRows, PerDomain: reportPerDomain})
 	})
 	if ready {
-		s.rules.reports.forget() // whoever follows a notification must see its denial
+		s.caches.reports.forget() // whoever follows a notification must see its denial
 	}
 	if !ready || err != nil {
 		return notReady(), err
@@ -126,23 +138,13 @@ func (s *Server) decideReported(r *http.Request, allow bool) (reply, error) {
 	if built.Denied[i].Digest(time.Now()) != body.Digest {
 		return reply{}, conflict(hint.With(fmt.Errorf("the rule for %s is no longer the one that was shown", body.Host), "load the report again"))
 	}
-	var warned warnings
-	desk := report.Desk{Paths: s.Paths, Log: s.DB, Warn: warned.add}
 	var outcome report.Outcome
 	if allow {
-		desk.Command = ruleCommand + "allow"
-		outcome, err = desk.Allow(built.Denied[i], ttl)
+		outcome, err = report.Reviewer{Editor: s.editor("allow"), Log: s.DB}.Allow(built.Denied[i], ttl)
 	} else {
-		desk.Command = ruleCommand + "deny"
-		outcome, err = desk.Deny(built.Denied[i])
+		outcome, err = report.Reviewer{Editor: s.editor("deny"), Log: s.DB}.Deny(built.Denied[i])
 	}
-	return ruleEdited(outcome.Text, warned, err)
-}
-
-type trafficDay struct {
-	Day     string `json:"day"`
-	Allowed int    `json:"allowed"`
-	Denied  int    `json:"denied"`
+	return editReply(outcome.Text, nil, outcome.Warnings, err)
 }
 
 func (s *Server) showTraffic(r *http.Request) (reply, error) {
@@ -151,21 +153,6 @@ func (s *Server) showTraffic(r *http.Request) (reply, error) {
 	if err != nil || n < 1 || n > maxTrafficDays {
 		return reply{}, badRequest(fmt.Errorf("days: %q is not a number from 1 to %d", text, maxTrafficDays))
 	}
-	first := audit.Day(time.Now()).AddDate(0, 0, 1-n)
-	counted, err := s.DB.TrafficByDay(first)
-	if err != nil {
-		return reply{}, err
-	}
-	days := make([]trafficDay, n)
-	for i := range days {
-		days[i].Day = first.AddDate(0, 0, i).Format(time.DateOnly)
-	}
-	for _, c := range counted {
-		if i := int(c.Day.Sub(first) / (24 * time.Hour)); i < n { // a wrong clock leaves days to come
-			days[i].Allowed, days[i].Denied = c.Allowed, c.Denied
-		}
-	}
-	return ok(struct {
-		Days []trafficDay `json:"days"`
-	}{days}), nil
+	days, err := report.Traffic(s.DB, n, time.Now())
+	return ok(map[string][]report.DayTraffic{"days": days}), err
 }

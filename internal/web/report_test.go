@@ -13,6 +13,8 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/report"
+	"sbx/internal/rules"
 )
 
 func (r *rig) writeList(name, text string) {
@@ -24,7 +26,7 @@ func (r *rig) writeList(name, text string) {
 
 func (r *rig) decision(hostport string, when time.Time) (allowlists.Target, allowlists.Decision) {
 	r.t.Helper()
-	set, err := r.Server.loadList("default")
+	set, err := rules.LoadList(r.Server.Paths, "default")
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -138,11 +140,11 @@ func TestTraffic(t *testing.T) {
 	r.logTargets(20, "a.test", "b.test")
 	r.logTargets(2, "a.test", "a.test", "b.test")
 	r.logTargets(0, "b.test", "b.test")
-	days := readyJSON[struct{ Days []trafficDay }](r, "/traffic?days=7").Days
+	days := readyJSON[struct{ Days []report.DayTraffic }](r, "/traffic?days=7").Days
 	if len(days) != 7 {
 		t.Fatalf("got %+v", days)
 	}
-	days = slices.DeleteFunc(days, func(d trafficDay) bool { return d.Allowed+d.Denied == 0 })
+	days = slices.DeleteFunc(days, func(d report.DayTraffic) bool { return d.Allowed+d.Denied == 0 })
 	if len(days) != 2 || days[0].Allowed != 2 || days[0].Denied != 1 || days[1].Allowed != 0 || days[1].Denied != 2 {
 		t.Errorf("got %+v", days)
 	}

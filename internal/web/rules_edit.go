@@ -9,17 +9,16 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
-	"sbx/internal/rules/advice"
 	"sbx/internal/text/units"
 )
 
-const (
-	// ruleCommand and a verb stand in the history for each change made here.
-	ruleCommand = "sbx serve: "
+// maxUndoText is the largest list whose last change is spelled out.
+const maxUndoText = 256 << 10
 
-	// maxUndoText is the largest list whose last change is spelled out.
-	maxUndoText = 256 << 10
-)
+// editor returns an editor whose changes the history lists under action.
+func (s *Server) editor(action string) rules.Editor {
+	return rules.Editor{Paths: s.Paths, Command: "sbx serve: " + action}
+}
 
 // A ruleName names one entry of a list in a request.
 type ruleName struct {
@@ -47,20 +46,15 @@ func parseRuleTTL(text string) (time.Duration, error) {
 	return ttl, nil
 }
 
-// warnings collects the notices of an edit.
-type warnings []string
-
-func (w *warnings) add(err error) { *w = append(*w, err.Error()) }
-
-// ruleEdited answers an edit that ended with err.
-func ruleEdited(message string, notices []string, err error) (reply, error) {
+// editReply answers an edit that ended with err.
+func editReply(message string, notices []string, warnings []error, err error) (reply, error) {
 	if err != nil {
 		return reply{}, conflict(err)
 	}
 	return ok(struct {
 		Message string   `json:"message"`
 		Notices []string `json:"notices"`
-	}{message, append([]string{}, notices...)}), nil
+	}{message, append(append([]string{}, notices...), listOf(warnings, error.Error)...)}), nil
 }
 
 func (s *Server) addRule(r *http.Request) (reply, error) {
@@ -86,36 +80,28 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 	}
 	list := ruleList(body.List)
 	// A mistyped name would make a list that no run reads.
-	set, err := s.loadList(list)
+	set, err := rules.LoadList(s.Paths, list)
 	if err != nil {
 		return reply{}, badRequest(err)
 	}
 	message := fmt.Sprintf("added %q to %s.toml", body.Action+" "+rule.Scope(), list)
-	if rule.Reason = body.Reason; ttl > 0 {
-		rule.Expires = time.Now().Add(ttl + time.Second).Truncate(time.Second)
+	if ttl > 0 {
 		message += " for " + units.Duration(ttl)
 	}
-	warned := warnings(append(notices, ruleClashes(set, rule)...))
-	err = rules.Edit(s.Paths, list, rules.Cause{Command: ruleCommand + body.Action, Why: body.Reason}, warned.add, func(e *allowlists.Editor) error {
-		_, err := e.Put(rule)
-		return err
-	})
-	return ruleEdited(message, warned, err)
+	rule.Reason = body.Reason
+	added, err := s.editor(body.Action).Add(list, rules.Addition{Rules: []allowlists.Rule{rule}, TTL: ttl, Why: body.Reason})
+	if conflicts := added.Conflicts(set, time.Now()); len(conflicts) > 0 {
+		notices = append(notices, describeConflict(conflicts[0]))
+	}
+	return editReply(message, notices, added.Warnings, err)
 }
 
-// ruleClashes says how the rules in set bear on a new allow rule.
-func ruleClashes(set *allowlists.Set, rule allowlists.Rule) []string {
-	if rule.Deny {
-		return nil
+// describeConflict leaves out the command to undo, for which the page has a button.
+func describeConflict(c rules.Conflict) string {
+	if c.Lifted == nil {
+		return c.Text
 	}
-	now := time.Now()
-	if d := set.Coverage(rule.Pattern, now); d.Reason == allowlists.ReasonDenied {
-		return []string{fmt.Sprintf("%s stays denied: %s", rule.Pattern, advice.Overruling(d.Rule))}
-	}
-	if lifted := advice.LimitsOf(set.Rules(), now).LiftedBy(rule.Pattern); lifted != nil {
-		return []string{fmt.Sprintf("it allows every request, which lifts the limits of %q (%s)", lifted.Scope(), lifted.Origin)}
-	}
-	return nil
+	return fmt.Sprintf("it allows every request, which lifts the limits of %q (%s)", c.Lifted.Scope(), c.Lifted.Origin)
 }
 
 func (s *Server) removeRule(r *http.Request) (reply, error) {
@@ -128,17 +114,14 @@ func (s *Server) removeRule(r *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	list := ruleList(body.List)
-	var removed []allowlists.Rule
-	var warned warnings
-	err = rules.Edit(s.Paths, list, rules.Cause{Command: ruleCommand + body.Action + " remove"}, warned.add, func(e *allowlists.Editor) (err error) {
-		removed, err = e.Remove(func(rule allowlists.Rule) bool { return rule.Deny == deny && rule.Scope() == body.Rule })
-		return err
+	removed, err := s.editor(body.Action+" remove").RemoveFunc(list, func(rule allowlists.Rule) bool {
+		return rule.Deny == deny && rule.Scope() == body.Rule
 	})
-	if err == nil && len(removed) == 0 {
+	if err == nil && len(removed.Rules) == 0 {
 		return reply{}, notFound(hint.With(fmt.Errorf("%s.toml has no %s rule %q", list, body.Action, body.Rule),
 			"give the list, action and scope of a rule from GET /rules"))
 	}
-	return ruleEdited(fmt.Sprintf("removed %s from %s.toml", body.Rule, list), warned, err)
+	return editReply(fmt.Sprintf("removed %s from %s.toml", body.Rule, list), nil, removed.Warnings, err)
 }
 
 // A ruleChange is an entry of the lists' history.
@@ -155,7 +138,7 @@ func (s *Server) showUndo(r *http.Request) (reply, error) {
 	var answer struct {
 		Change *ruleChange `json:"change"`
 	}
-	last, err := rules.LastStanding(s.Paths, s.DB, ruleList(r.URL.Query().Get("list")))
+	last, err := rules.LastChange(s.Paths, s.DB, ruleList(r.URL.Query().Get("list")))
 	if errors.Is(err, rules.ErrNothingToUndo) {
 		return ok(answer), nil
 	} else if err != nil {
@@ -179,7 +162,7 @@ func (s *Server) undoRules(r *http.Request) (reply, error) {
 	if body.ID == 0 {
 		return reply{}, badRequest(hint.With(errors.New("id is needed"), "GET /rules/undo gives the change to undo"))
 	}
-	last, err := rules.LastStanding(s.Paths, s.DB, ruleList(body.List))
+	last, err := rules.LastChange(s.Paths, s.DB, ruleList(body.List))
 	switch {
 	case errors.Is(err, rules.ErrNothingToUndo):
 		return reply{}, conflict(err)
@@ -188,7 +171,6 @@ func (s *Server) undoRules(r *http.Request) (reply, error) {
 	case last.ID != body.ID:
 		return reply{}, conflict(hint.With(fmt.Errorf("change %d is not the last in %s.toml", body.ID, last.List), "look at the last change again"))
 	}
-	var warned warnings
-	err = rules.UndoChange(s.Paths, s.DB, last, ruleCommand+"undo", warned.add)
-	return ruleEdited(fmt.Sprintf("took back the last change to %s.toml", last.List), warned, err)
+	undone, err := s.editor("undo").Undo(s.DB, last)
+	return editReply(fmt.Sprintf("took back the last change to %s.toml", last.List), nil, undone.Warnings, err)
 }

@@ -1,35 +1,29 @@
 package web
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
-	"sbx/allowlists"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
-	"sbx/internal/text/units"
 	"sbx/internal/tighten"
 )
 
-const (
-	tightenMinHistory = 7 * 24 * time.Hour
-	tightenRows       = 200
-)
+const tightenRows = 200
 
 func (s *Server) proposeTighter(list, since string) (*tighten.Proposal, error) {
 	now := time.Now()
-	start, err := units.ParseSince(cmp.Or(since, "30d"), now)
+	start, err := parseSince(since, tighten.DefaultWindow, now)
 	if err != nil {
-		return nil, badRequest(fmt.Errorf("since: %w", err))
+		return nil, err
 	} else if start.After(now) {
 		return nil, badRequest(fmt.Errorf("since: %q is still to come", since))
 	}
-	p, err := tighten.Propose(s.DB, s.Paths.Lists(), list, start, tighten.Options{Now: now, MinHistory: tightenMinHistory})
+	p, err := tighten.Propose(s.DB, s.Paths.Lists(), list, start, tighten.Options{Now: now, MinHistory: tighten.DefaultMinHistory})
 	if err != nil {
-		if _, listErr := s.loadList(list); listErr != nil || list[0] == '@' {
+		if _, listErr := rules.LoadList(s.Paths, list); listErr != nil || list[0] == '@' {
 			return nil, badRequest(err)
 		}
 	}
@@ -38,11 +32,11 @@ func (s *Server) proposeTighter(list, since string) (*tighten.Proposal, error) {
 
 func (s *Server) showProposal(r *http.Request) (reply, error) {
 	list, since := ruleList(r.URL.Query().Get("list")), r.URL.Query().Get("since")
-	_, version, err := s.surveyLists()
+	version, err := rules.Version(s.Paths)
 	if err != nil {
 		return reply{}, err
 	}
-	p, ready, err := s.rules.proposals.get(fmt.Sprintf("%x %q %q", version, list, since), func() (*tighten.Proposal, error) {
+	p, ready, err := s.caches.proposals.get(fmt.Sprintf("%x %q %q", version, list, since), func() (*tighten.Proposal, error) {
 		return s.proposeTighter(list, since)
 	})
 	if !ready || err != nil {
@@ -78,13 +72,11 @@ func (s *Server) applyProposal(r *http.Request) (reply, error) {
 	case err != nil:
 		return reply{}, err
 	case p.Digest() != body.Digest:
-		s.rules.proposals.forget()
+		s.caches.proposals.forget()
 		return reply{}, conflict(hint.With(errors.New("the proposal is no longer the one that was shown, so nothing was applied"), "look at it again"))
 	case len(p.Changes) == 0:
 		return reply{}, conflict(errors.New("there is nothing to tighten"))
 	}
-	cause := rules.Cause{Command: ruleCommand + "tighten", Why: p.Why(time.Now())}
-	var warned warnings
-	err = rules.Edit(s.Paths, p.List, cause, warned.add, func(e *allowlists.Editor) error { return p.Apply(e, time.Now()) })
-	return ruleEdited(fmt.Sprintf("tightened %s.toml: %s", p.List, p.Summary()), warned, err)
+	applied, err := p.Apply(s.editor("tighten"))
+	return editReply(fmt.Sprintf("tightened %s.toml: %s", p.List, p.Summary()), nil, applied.Warnings, err)
 }

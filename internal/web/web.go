@@ -31,8 +31,24 @@ type Server struct {
 	URL      *url.URL // from ParseURL: the address that people use; optional
 
 	badLogins, badTokens failureLimit
-	rules                ruleCaches
+	caches               caches
 }
+
+// Open returns a Server with the user's configuration and log. The caller closes it.
+func Open(paths config.Paths, environ []string, address *url.URL) (*Server, error) {
+	settings, err := config.Load(paths.File())
+	if err != nil {
+		return nil, err
+	}
+	db, err := audit.Open(paths.Log())
+	if err != nil {
+		return nil, err
+	}
+	return &Server{Paths: paths, Settings: settings, DB: db, Environ: environ, URL: address}, nil
+}
+
+// Close closes the log.
+func (s *Server) Close() error { return s.DB.Close() }
 
 // routes lists all that a token can ask for.
 func (s *Server) routes() []route {

@@ -44,8 +44,14 @@ func Flags(requests allowlists.Requests) (args []string) {
 // ruleCommand returns a line such as `sbx allow add HOST`, quoted for a shell.
 func ruleCommand(side, verb string, p allowlists.Pattern, list string, flags []string) string {
 	args := append([]string{side, verb, p.String()}, flags...)
-	if list != "" && list != allowlists.DefaultList {
-		args = append(args, "--list", list)
+	return "sbx " + printable.Command(WithListFlag(args, list))
+}
+
+// WithListFlag adds --list to the arguments of a suggested command, unless list
+// is the default one or "".
+func WithListFlag(args []string, list string) []string {
+	if list == "" || list == allowlists.DefaultList {
+		return args
 	}
-	return "sbx " + printable.Command(args)
+	return append(args, "--list", list)
 }

@@ -1,4 +1,4 @@
-package cli
+package render
 
 import (
 	"encoding/csv"
@@ -12,6 +12,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/report"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 )
 
 // A csvRow is one item of a report. Its section is the name of the JSON field.
@@ -21,7 +22,8 @@ type csvRow struct {
 	runs, command, advice, path, expiresAt string
 }
 
-func printReportCSV(w io.Writer, r *report.Report) error {
+// CSV writes a row for each item of r.
+func CSV(w io.Writer, r *report.Report) error {
 	out := csv.NewWriter(w)
 	write := func(row csvRow) {
 		cells := []string{
@@ -53,7 +55,7 @@ func printReportCSV(w io.Writer, r *report.Report) error {
 		write(row)
 	}
 	for _, l := range r.Learned {
-		write(csvRow{section: "learned", host: l.Host, count: strconv.Itoa(l.Count), command: learnCommandFor(r)})
+		write(csvRow{section: "learned", host: l.Host, count: strconv.Itoa(l.Count), command: learnCommand(r)})
 	}
 	for _, g := range r.Expiring {
 		write(csvRow{section: "expiring", host: g.Rule, command: g.Command, advice: g.Origin, expiresAt: g.Expires.Format(time.RFC3339)})
@@ -65,7 +67,7 @@ func printReportCSV(w io.Writer, r *report.Report) error {
 		write(csvRow{section: "protected", path: t.Path, runs: string(t.Run), advice: touchChange(t) + " in " + t.Project})
 	}
 	for _, s := range r.Spend {
-		write(csvRow{section: "spend", first: s.Day, count: strconv.Itoa(s.Runs), advice: spendWords(s)})
+		write(csvRow{section: "spend", first: s.Day, count: strconv.Itoa(s.Runs), advice: describeSpend(s)})
 	}
 	if r.Omitted.Requests > 0 {
 		write(csvRow{section: "omitted", count: strconv.Itoa(r.Omitted.Requests), advice: "denied in a flood of names"})
@@ -98,7 +100,7 @@ func entryRow(section string, e report.Entry) csvRow {
 	return row
 }
 
-func allRuns(runs []audit.RunID) string { return firstFew(runs, len(runs), " ") }
+func allRuns(runs []audit.RunID) string { return table.FirstFew(runs, len(runs), " ") }
 
 // csvText keeps a spreadsheet from taking a cell for a formula, even one that
 // splits cells at semicolons.

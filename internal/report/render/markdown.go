@@ -1,4 +1,4 @@
-package cli
+package render
 
 import (
 	"fmt"
@@ -12,10 +12,11 @@ import (
 	"sbx/internal/text/units"
 )
 
-func (p reportPage) printMarkdown(w io.Writer, r *report.Report) error {
+// Markdown writes r as a document.
+func (p Page) Markdown(w io.Writer, r *report.Report) error {
 	fmt.Fprintf(w, "# sbx report\n\n%s\n", markdownText(p.headline(r)))
 	printMarkdownSections(w, p.warnings(r))
-	fmt.Fprintf(w, "\n## %s\n", decisionsTitle(r))
+	fmt.Fprintf(w, "\n## %s\n", DecisionsTitle(r))
 	if len(r.Denied) > 0 {
 		fmt.Fprintf(w, "\n| Domain | Host | Times | First | Last | %d days | Runs | Advice | To allow it |\n", report.TrendDays)
 		fmt.Fprintln(w, "|---|---|--:|---|---|---|---|---|---|")
@@ -29,7 +30,7 @@ func (p reportPage) printMarkdown(w io.Writer, r *report.Report) error {
 			host += " (new)"
 		}
 		fmt.Fprintf(w, "| %s |\n", strings.Join([]string{
-			domain, host, strconv.Itoa(e.Count), p.moment(e.First), p.moment(e.Last), sparkline(e.Trend), markdownText(someRuns(e.Runs)),
+			domain, host, strconv.Itoa(e.Count), p.shortTime(e.First), p.shortTime(e.Last), sparkline(e.Trend), markdownText(someRuns(e.Runs)),
 			markdownText(strings.Join(slices.Concat(cautionsOn(e), adviceOn(e)), "; ")), markdownCode(e.Command),
 		}, " | "))
 		if e.Siblings > 0 {
@@ -43,7 +44,7 @@ func (p reportPage) printMarkdown(w io.Writer, r *report.Report) error {
 	return nil
 }
 
-func printMarkdownSections(w io.Writer, sections []reportSection) {
+func printMarkdownSections(w io.Writer, sections []section) {
 	for _, s := range sections {
 		if len(s.rows)+s.more == 0 {
 			continue

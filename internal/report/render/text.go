@@ -1,4 +1,4 @@
-package cli
+package render
 
 import (
 	"fmt"
@@ -7,20 +7,21 @@ import (
 	"strings"
 
 	"sbx/internal/report"
-	"sbx/internal/term"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 )
 
-func (p reportPage) printText(w io.Writer, r *report.Report) error {
+// Text writes r for a terminal.
+func (p Page) Text(w io.Writer, r *report.Report) error {
 	fmt.Fprintln(w, printable.Line(p.headline(r)))
 	if err := printSections(w, p.warnings(r)); err != nil {
 		return err
 	}
 	if len(r.Denied) == 0 {
-		fmt.Fprintf(w, "\n%s\n", decisionsTitle(r))
+		fmt.Fprintf(w, "\n%s\n", DecisionsTitle(r))
 	} else {
-		fmt.Fprintf(w, "\n%s; `sbx review` takes one key each\n", decisionsTitle(r))
+		fmt.Fprintf(w, "\n%s; `sbx review` takes one key each\n", DecisionsTitle(r))
 		if err := p.printDenied(w, r.Denied); err != nil {
 			return err
 		}
@@ -32,7 +33,7 @@ func (p reportPage) printText(w io.Writer, r *report.Report) error {
 }
 
 // printDenied gives each host a row of a table, and its advice on lines below.
-func (p reportPage) printDenied(w io.Writer, entries []report.Entry) error {
+func (p Page) printDenied(w io.Writer, entries []report.Entry) error {
 	// A domain gets a heading only if it has several hosts.
 	grouped := func(i int) (starts, within bool) {
 		before := i > 0 && entries[i-1].Domain == entries[i].Domain
@@ -46,13 +47,13 @@ func (p reportPage) printDenied(w io.Writer, entries []report.Entry) error {
 		return "  "
 	}
 	var aligned strings.Builder
-	t := term.NewTable(&aligned, "  HOST", "TIMES", "FIRST", "LAST", fmt.Sprintf("%d DAYS", report.TrendDays), "RUNS")
+	t := table.New(&aligned, "  HOST", "TIMES", "FIRST", "LAST", fmt.Sprintf("%d DAYS", report.TrendDays), "RUNS")
 	for i, e := range entries {
 		name := indent(i) + hostAndPorts(e)
 		if e.New {
 			name += " (new)"
 		}
-		t.Row(name, fmt.Sprintf("%5s", strconv.Itoa(e.Count)), p.moment(e.First), p.moment(e.Last), sparkline(e.Trend), someRuns(e.Runs))
+		t.Row(name, fmt.Sprintf("%5s", strconv.Itoa(e.Count)), p.shortTime(e.First), p.shortTime(e.Last), sparkline(e.Trend), someRuns(e.Runs))
 	}
 	if err := t.Flush(); err != nil {
 		return err
@@ -85,7 +86,7 @@ func pasteableAdvice(e report.Entry) string {
 	return e.Command + "   # " + notes
 }
 
-func printSections(w io.Writer, sections []reportSection) error {
+func printSections(w io.Writer, sections []section) error {
 	for _, s := range sections {
 		if len(s.rows)+s.more == 0 {
 			continue
@@ -95,7 +96,7 @@ func printSections(w io.Writer, sections []reportSection) error {
 			fmt.Fprintf(w, ": %s", s.command)
 		}
 		fmt.Fprintln(w)
-		t := term.NewTable(w)
+		t := table.New(w)
 		for _, row := range s.rows {
 			t.Row(append([]string{"  " + row[0]}, row[1:]...)...)
 		}
@@ -107,4 +108,24 @@ func printSections(w io.Writer, sections []reportSection) error {
 		}
 	}
 	return nil
+}
+
+// Details returns the lines on which a person decides about one denied host. The
+// first names the host. They are safe to print.
+func (p Page) Details(e report.Entry) []string {
+	title := withPorts(e.Host, e.Ports)
+	if e.New {
+		title += " (new)"
+	}
+	lines := []string{title, fmt.Sprintf("denied %s, %s to %s, in run %s   %s",
+		units.Count(e.Count, "time"), p.shortTime(e.First), p.shortTime(e.Last), someRuns(e.Runs), sparkline(e.Trend))}
+	lines = append(lines, adviceOn(e)...)
+	if e.Command != "" {
+		lines = append(lines, "to allow it: "+e.Command)
+	}
+	lines = append(lines, cautionsOn(e)...)
+	for i, line := range lines {
+		lines[i] = printable.Line(line)
+	}
+	return lines
 }

@@ -1,4 +1,4 @@
-package report
+package rules
 
 import (
 	"time"
@@ -6,8 +6,8 @@ import (
 	"sbx/allowlists"
 )
 
-// A Rule is a rule as the commands and the API show it.
-type Rule struct {
+// RuleJSON is a rule as the commands and the API show it.
+type RuleJSON struct {
 	Action  string    `json:"action"` // "allow" or "deny"
 	Pattern string    `json:"pattern"`
 	Methods []string  `json:"methods,omitempty"`
@@ -22,21 +22,26 @@ type Rule struct {
 	Reason  string    `json:"reason,omitempty"`
 }
 
-// NewRule describes r, or returns nil if r is nil.
-func NewRule(r *allowlists.Rule) *Rule {
+// JSON returns r in its published form, or nil if r is nil.
+func JSON(r *allowlists.Rule) *RuleJSON {
 	if r == nil {
 		return nil
 	}
-	shown := &Rule{
-		Action: "allow", Pattern: r.Pattern.String(), Origin: r.Origin.String(), List: r.Origin.List,
+	shown := &RuleJSON{
+		Action: Action(*r), Pattern: r.Pattern.String(), Origin: r.Origin.String(), List: r.Origin.List,
 		Methods: r.Requests.Methods(), Paths: r.Requests.Paths(),
 		Private: r.Private, Pinned: r.Pinned, Expires: r.Expires.UTC(), Reason: r.Reason,
-	}
-	if r.Deny {
-		shown.Action = "deny"
 	}
 	if r.Origin.File != "" {
 		shown.File, shown.Line = r.Origin.File, r.Origin.Line
 	}
 	return shown
+}
+
+// Action returns "allow" or "deny".
+func Action(r allowlists.Rule) string {
+	if r.Deny {
+		return "deny"
+	}
+	return "allow"
 }

@@ -1,4 +1,6 @@
-package cli
+// Package render writes a report as text, Markdown or CSV. An agent chose some of
+// a report's text, so each format escapes whatever could act on its reader.
+package render
 
 import (
 	"cmp"
@@ -12,26 +14,27 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/report"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 )
 
-// A reportPage words a report for people, whatever the format.
-type reportPage struct {
-	now  time.Time
-	rows int // the most that a section shows; 0 for all
+// A Page lays a report out for people, as [Page.Text] or [Page.Markdown].
+type Page struct {
+	Now     time.Time
+	MaxRows int // of each section; 0 for all
 }
 
-// A reportSection is a small table. What the agent chose is only in its cells.
-type reportSection struct {
+// A section is a small table. What the agent chose is only in its cells.
+type section struct {
 	title, command string
 	rows           [][]string
 	more           int // rows that were left out
 }
 
-func (p reportPage) section(title, command string, n int, row func(i int) []string) reportSection {
-	s := reportSection{title: title, command: command}
-	if p.rows > 0 && n > p.rows {
-		s.more = n - p.rows
+func (p Page) newSection(title, command string, n int, row func(i int) []string) section {
+	s := section{title: title, command: command}
+	if p.MaxRows > 0 && n > p.MaxRows {
+		s.more = n - p.MaxRows
 	}
 	for i := range n - s.more {
 		s.rows = append(s.rows, row(i))
@@ -39,7 +42,7 @@ func (p reportPage) section(title, command string, n int, row func(i int) []stri
 	return s
 }
 
-func (p reportPage) headline(r *report.Report) string {
+func (p Page) headline(r *report.Report) string {
 	subject := units.Count(r.Runs, "run")
 	if r.Run != "" {
 		subject = "Run " + string(r.Run)
@@ -48,7 +51,7 @@ func (p reportPage) headline(r *report.Report) string {
 		subject += " in " + r.Project
 	}
 	if !r.Since.IsZero() {
-		subject += " since " + p.moment(r.Since)
+		subject += " since " + p.shortTime(r.Since)
 	}
 	text := fmt.Sprintf("%s: %s allowed, %d denied", subject, units.Count(r.Requests.Allowed, "request"), r.Requests.Denied)
 	if r.Requests.Learned > 0 {
@@ -58,61 +61,61 @@ func (p reportPage) headline(r *report.Report) string {
 }
 
 // warnings returns the sections that come before the denied hosts.
-func (p reportPage) warnings(r *report.Report) []reportSection {
-	return []reportSection{
-		p.section("Placeholders sent to other hosts; no secret went with them, but something tried", "", len(r.Strays), func(i int) []string {
+func (p Page) warnings(r *report.Report) []section {
+	return []section{
+		p.newSection("Placeholders sent to other hosts; no secret went with them, but something tried", "", len(r.Strays), func(i int) []string {
 			s := r.Strays[i]
 			return []string{s.Secret, "to " + strayTarget(s), units.Count(s.Count, "time"), "run " + someRuns(s.Runs)}
 		}),
-		p.section("Protected paths changed; the host can run code from there, so look first", "", len(r.Protected), func(i int) []string {
+		p.newSection("Protected paths changed; the host can run code from there, so look first", "", len(r.Protected), func(i int) []string {
 			t := r.Protected[i]
-			return []string{shortened(t.Path, 100), touchChange(t), "run " + string(t.Run)}
+			return []string{table.Clip(t.Path, 100), touchChange(t), "run " + string(t.Run)}
 		}),
-		p.section("Unusually large uploads", "", len(r.Uploads), func(i int) []string {
+		p.newSection("Unusually large uploads", "", len(r.Uploads), func(i int) []string {
 			u := r.Uploads[i]
-			return []string{shortened(u.Host, hostWidth), units.Bytes(u.Bytes) + " on " + u.Day, usualUpload(u), "run " + someRuns(u.Runs)}
+			return []string{table.Clip(u.Host, hostWidth), units.Bytes(u.Bytes) + " on " + u.Day, usualUpload(u), "run " + someRuns(u.Runs)}
 		}),
 	}
 }
 
 // remarks returns the sections that come after the denied hosts.
-func (p reportPage) remarks(r *report.Report) []reportSection {
-	hosts := func(title, command string, entries []report.Entry) reportSection {
-		return p.section(title, command, len(entries), func(i int) []string {
+func (p Page) remarks(r *report.Report) []section {
+	hosts := func(title, command string, entries []report.Entry) section {
+		return p.newSection(title, command, len(entries), func(i int) []string {
 			e := entries[i]
 			return []string{hostAndPorts(e), units.Count(e.Count, "time"), strings.Join(e.Notes, "; ")}
 		})
 	}
 	dismissed := hosts("Hidden", "sbx review --show-again", r.Dismissed)
-	if p.rows > 0 {
+	if p.MaxRows > 0 {
 		dismissed.rows, dismissed.more = nil, len(r.Dismissed)
 	}
-	return []reportSection{
-		p.section("Requests refused", "", len(r.Refused), func(i int) []string {
+	return []section{
+		p.newSection("Requests refused", "", len(r.Refused), func(i int) []string {
 			f := r.Refused[i]
 			return []string{
-				withPorts(shortened(f.Host, hostWidth), []uint16{f.Port}), units.Count(f.Count, "time"), refusedFor(f.Reason),
-				shortened(sampleRequest(f), 80), cmp.Or(f.Command, f.Note),
+				withPorts(table.Clip(f.Host, hostWidth), []uint16{f.Port}), units.Count(f.Count, "time"), refusedFor(f.Reason),
+				table.Clip(sampleRequest(f), 80), cmp.Or(f.Command, f.Note),
 			}
 		}),
-		p.section("Learned, and in no list yet", learnCommandFor(r), len(r.Learned), func(i int) []string {
-			return []string{shortened(r.Learned[i].Host, hostWidth), units.Count(r.Learned[i].Count, "time")}
+		p.newSection("Learned, and in no list yet", learnCommand(r), len(r.Learned), func(i int) []string {
+			return []string{table.Clip(r.Learned[i].Host, hostWidth), units.Count(r.Learned[i].Count, "time")}
 		}),
-		p.section("Grants about to expire", "", len(r.Expiring), func(i int) []string {
+		p.newSection("Grants about to expire", "", len(r.Expiring), func(i int) []string {
 			g := r.Expiring[i]
-			return []string{g.Rule, "in " + units.Duration(max(g.Expires.Sub(p.now).Round(time.Minute), time.Minute)), g.Origin, g.Command}
+			return []string{g.Rule, "in " + units.Duration(max(g.Expires.Sub(p.Now).Round(time.Minute), time.Minute)), g.Origin, g.Command}
 		}),
 		hosts("Allowed since", "", r.AllowedSince),
 		hosts("Settled", "", r.Settled),
 		dismissed,
-		p.section("Spend per day", "", len(r.Spend), func(i int) []string {
-			return []string{r.Spend[i].Day, spendWords(r.Spend[i])}
+		p.newSection("Spend per day", "", len(r.Spend), func(i int) []string {
+			return []string{r.Spend[i].Day, describeSpend(r.Spend[i])}
 		}),
 	}
 }
 
-// spendWords never passes off an unknown cost as none.
-func spendWords(s report.Spend) string {
+// describeSpend never passes off an unknown cost as none.
+func describeSpend(s report.Spend) string {
 	unknown := units.Count(s.Unknown, "run") + " of unknown cost"
 	if s.USD == nil {
 		return unknown
@@ -132,7 +135,7 @@ func strayTarget(s report.Stray) string {
 	if s.Host == "" {
 		return "other hosts"
 	}
-	return withPorts(shortened(s.Host, hostWidth), []uint16{s.Port})
+	return withPorts(table.Clip(s.Host, hostWidth), []uint16{s.Port})
 }
 
 func refusedFor(reason allowlists.Reason) string {
@@ -148,14 +151,15 @@ func refusedFor(reason allowlists.Reason) string {
 
 func sampleRequest(f report.Refusal) string { return strings.TrimSpace(f.Method + " " + f.Path) }
 
-func learnCommandFor(r *report.Report) string {
+func learnCommand(r *report.Report) string {
 	if r.Run != "" {
 		return "sbx learn --run " + printable.Word(string(r.Run))
 	}
 	return "sbx learn"
 }
 
-func decisionsTitle(r *report.Report) string {
+// DecisionsTitle says how many denied hosts need a decision.
+func DecisionsTitle(r *report.Report) string {
 	switch n := r.Undecided(); n {
 	case 0:
 		return "No denied host needs a decision"
@@ -198,7 +202,7 @@ func cautionsOn(e report.Entry) (lines []string) {
 
 func touchChange(t report.Touch) string {
 	if t.MovedTo != "" {
-		return "set aside as " + shortened(t.MovedTo, 100)
+		return "set aside as " + table.Clip(t.MovedTo, 100)
 	}
 	return t.Change
 }
@@ -210,9 +214,9 @@ func usualUpload(u report.Upload) string {
 	return "at most " + units.Bytes(u.Usual) + " a day before"
 }
 
-// moment writes a local time as briefly as is clear.
-func (p reportPage) moment(t time.Time) string {
-	if t = t.In(p.now.Location()); p.now.Sub(t).Abs() < 6*24*time.Hour {
+// shortTime writes a local time as briefly as is clear.
+func (p Page) shortTime(t time.Time) string {
+	if t = t.In(p.Now.Location()); p.Now.Sub(t).Abs() < 6*24*time.Hour {
 		return t.Format("Mon 15:04")
 	}
 	return t.Format("2006-01-02 15:04")
@@ -221,16 +225,7 @@ func (p reportPage) moment(t time.Time) string {
 // hostWidth keeps one long name from pushing every column aside.
 const hostWidth = 44
 
-// shortened drops the middle of a long text, since both ends say something.
-func shortened(text string, width int) string {
-	runes := []rune(text)
-	if len(runes) <= width {
-		return text
-	}
-	return string(runes[:width/3]) + "…" + string(runes[len(runes)-(width-width/3-1):])
-}
-
-func hostAndPorts(e report.Entry) string { return withPorts(shortened(e.Host, hostWidth), e.Ports) }
+func hostAndPorts(e report.Entry) string { return withPorts(table.Clip(e.Host, hostWidth), e.Ports) }
 
 func withPorts(host string, ports []uint16) string {
 	switch {
@@ -239,7 +234,7 @@ func withPorts(host string, ports []uint16) string {
 	case strings.Contains(host, ":"):
 		host = "[" + host + "]"
 	}
-	return host + ":" + firstFew(portTexts(ports), 4, ",")
+	return host + ":" + table.FirstFew(portTexts(ports), 4, ",")
 }
 
 func portTexts(ports []uint16) []string {
@@ -250,18 +245,7 @@ func portTexts(ports []uint16) []string {
 	return texts
 }
 
-func someRuns(runs []audit.RunID) string { return firstFew(runs, 3, " ") }
-
-func firstFew[S ~string](items []S, most int, separator string) string {
-	var texts []string
-	for _, item := range items[:min(len(items), most)] {
-		texts = append(texts, string(item))
-	}
-	if len(items) > most {
-		texts = append(texts, "+"+strconv.Itoa(len(items)-most))
-	}
-	return strings.Join(texts, separator)
-}
+func someRuns(runs []audit.RunID) string { return table.FirstFew(runs, 3, " ") }
 
 // sparkline draws a trend with a bar a day, and a dot for none.
 func sparkline(trend []report.DayCount) string {

@@ -1,0 +1,21 @@
+package importer
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"sbx/allowlists"
+	"sbx/internal/rules"
+)
+
+// Apply merges the import into a list. source names the file, for the history.
+// The outcome's notes include those of the import.
+func (im Import) Apply(editor rules.Editor, list, source string) (outcome Outcome, r rules.Result, err error) {
+	r, err = editor.Edit(list, fmt.Sprintf("from %s (%s)", source, im.Format), func(e *allowlists.Editor) (err error) {
+		outcome, err = im.Merge(e, time.Now())
+		return err
+	})
+	outcome.Notes = slices.Concat(im.Notes, outcome.Notes)
+	return outcome, r, err
+}

@@ -1,0 +1,65 @@
+package rules
+
+import (
+	"slices"
+	"time"
+
+	"sbx/allowlists"
+)
+
+// An Addition is what to put in a list.
+type Addition struct {
+	Rules   []allowlists.Rule
+	Presets []string      // without "@"
+	TTL     time.Duration // if not 0, Rules expire this long after the edit
+	Why     string        // for the history
+}
+
+// Added is what [Editor.Add] did.
+type Added struct {
+	Result
+	Rules   []allowlists.Change
+	Presets []AddedPreset
+}
+
+// An AddedPreset is a preset that a list includes after an Add.
+type AddedPreset struct {
+	Name string
+	New  bool // false if it was included already
+}
+
+// Add puts rules and presets in a list. A rule that is there already is updated.
+func (e Editor) Add(list string, a Addition) (added Added, err error) {
+	added.Result, err = e.Edit(list, a.Why, func(file *allowlists.Editor) (err error) {
+		for _, name := range a.Presets {
+			isNew, err := file.Include(name)
+			if err != nil {
+				return err
+			}
+			added.Presets = append(added.Presets, AddedPreset{name, isNew})
+		}
+		rules := slices.Clone(a.Rules)
+		if a.TTL > 0 {
+			expires := Expiry(a.TTL) // only now, so that waiting for the lock does not count
+			for i := range rules {
+				rules[i].Expires = expires
+			}
+		}
+		added.Rules, err = file.Put(rules...)
+		return err
+	})
+	return added, err
+}
+
+// Expiry returns the time that is ttl from now, or the zero time if ttl is 0. It
+// rounds up, so that the list is easy to read and no rule ends early.
+func Expiry(ttl time.Duration) time.Time {
+	if ttl == 0 {
+		return time.Time{}
+	}
+	step := time.Second
+	if ttl < time.Hour {
+		step = 10 * time.Millisecond
+	}
+	return time.Now().Add(ttl).Add(step).Truncate(step)
+}

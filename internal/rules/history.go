@@ -1,0 +1,61 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"sbx/allowlists"
+	"sbx/internal/audit"
+	"sbx/internal/config"
+)
+
+// ErrNothingToUndo means that every change has been taken back, or none was made.
+var ErrNothingToUndo = errors.New("there is no change to undo")
+
+// History returns the changes that were made, oldest first, without their texts.
+func History(paths config.Paths, db *audit.DB) ([]audit.ListChange, error) {
+	if err := resolveAllPending(paths, db); err != nil {
+		return nil, fmt.Errorf("cannot tell whether an interrupted edit was made: %w", err)
+	}
+	return db.ListChanges()
+}
+
+// LastChange returns the latest change that has not been taken back, to list or,
+// if that is "", to any list. That is the one which [Editor.Undo] accepts.
+func LastChange(paths config.Paths, db *audit.DB, list string) (audit.ListChange, error) {
+	changes, err := History(paths, db)
+	if err != nil {
+		return audit.ListChange{}, err
+	}
+	return lastChange(paths, db, changes, list)
+}
+
+// lastChange skips the changes that a list does not have: they were taken back
+// by hand, or recorded and never made.
+func lastChange(paths config.Paths, db *audit.DB, changes []audit.ListChange, list string) (audit.ListChange, error) {
+	undone := map[int64]bool{}
+	texts := map[string]string{} // of each list, before the changes that were skipped
+	for _, c := range slices.Backward(changes) {
+		if list != "" && list != c.List {
+			continue
+		}
+		c, err := db.ListChange(c.ID)
+		if err != nil {
+			return c, err
+		}
+		text, known := texts[c.List]
+		if !known { // if the list cannot be read, the undo reports that
+			text, _, err = allowlists.Preview(paths.Lists(), c.List, func(*allowlists.Editor) error { return nil })
+		}
+		if err == nil && lacks(text, c) {
+			texts[c.List] = text
+			continue
+		}
+		if c.Undoes == 0 && !undone[c.ID] {
+			return c, nil
+		}
+		undone[c.Undoes], texts[c.List] = true, string(c.Before)
+	}
+	return audit.ListChange{}, ErrNothingToUndo
+}
