@@ -64,7 +64,8 @@ func passClaudeVariables(b *builder, c claudeConfig) (cloud bool) {
 		}
 		cloud = true
 	}
-	// Keys in --settings and managed settings override any variable, and must be concealed like one.
+	// Keys in --settings and managed settings override any variable, so they are
+	// concealed like one.
 	strongest := c.layers.trusted().between(claudeFlag, claudeManaged).env()
 	for _, name := range claudeKeys() {
 		if key := strongest[name]; key != "" {

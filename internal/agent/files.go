@@ -10,7 +10,7 @@ import (
 	"sbx/internal/text/textfile"
 )
 
-// pathFromEnv returns the directory that a variable of the host names, or fallback.
+// pathFromEnv returns the path that a variable of the host names, or fallback.
 func (b *builder) pathFromEnv(variable, fallback string) string {
 	if dir := b.host.Environ[variable]; dir != "" {
 		return b.resolve(dir)
@@ -24,7 +24,7 @@ func (b *builder) tainted(file string) bool {
 	return err == nil && filepath.IsLocal(rel) || b.host.Tainted != nil && b.host.Tainted(file)
 }
 
-// resolve resolves a path as the agent would, from its working directory.
+// resolve makes a path absolute as the agent would, from its working directory.
 func (b *builder) resolve(path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
@@ -75,7 +75,7 @@ func (b *builder) loadOrEmpty(path string) document {
 	return doc
 }
 
-// copyFiles copies the named text files of dir to the directory inside.
+// copyFiles copies the named text files of dir to the directory named by inside.
 func (b *builder) copyFiles(inside, dir string, names ...string) {
 	for _, name := range names {
 		if text, err := b.read(filepath.Join(dir, name)); err != nil {
