@@ -22,9 +22,9 @@ type Batch struct {
 	URL              string
 	Base, BaseBranch string // the commit that every fork starts from, and the branch it was read from
 	Check            string
-	Dir              string    // its folder; not stored, since it follows from the ID
+	Dir              string    // its directory; not stored, since it follows from the ID
 	Started          time.Time // now, if zero
-	Alive            bool      // whether its sbx is still at it
+	Alive            bool      // whether its sbx is still running it
 	Forks            []Fork    // by number
 }
 

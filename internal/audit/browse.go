@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// What follows serves those who browse the log. No call reads more as the log grows.
+// This file has the queries of the web page. None reads more as the log grows.
 
 // ErrUnknownRun is the error of an ID that names no run.
 var ErrUnknownRun = errors.New("there is no run")

@@ -11,17 +11,17 @@ import (
 
 const haveCgo = true
 
-func faultOf(err error) fault {
+func kindOf(err error) errorKind {
 	e, _ := errors.AsType[sqlite3.Error](err)
 	switch {
 	case e.Code == sqlite3.ErrCorrupt:
 		return corrupt
 	case e.Code == sqlite3.ErrNotADB:
-		return headless
+		return notDatabase
 	case e.Code == sqlite3.ErrBusy:
 		return locked
 	case e.Code == sqlite3.ErrFull, e.SystemErrno == syscall.ENOSPC, errors.Is(err, syscall.ENOSPC):
 		return full
 	}
-	return otherFault
+	return otherError
 }

@@ -8,14 +8,14 @@ import (
 )
 
 // A denial costs the agent nothing, so a loop of them could fill the disk. A run
-// gets so many rows of single denials. After those it gets, in each window, a
-// counted row for each of so many targets, and then one for all other targets.
+// gets singleDenials rows of single denials. After those it gets, in each window,
+// a counted row for each of countedTargets targets, and then one for all others.
 // Both allowances come back slowly, so a flood that lasts for days stays small.
 const (
-	collapseWindow = time.Minute
-	singleDenials  = 1000
-	countedTargets = 100
-	regained       = 10 // of each allowance, in each window
+	collapseWindow  = time.Minute
+	singleDenials   = 1000
+	countedTargets  = 100
+	refillPerWindow = 10 // of each allowance, in each window
 )
 
 // ReasonFlood marks the row that counts denials whose targets were not kept.
@@ -49,7 +49,7 @@ func (c *collapser) collapse(r *row) {
 	defer c.mu.Unlock()
 	if windows := int(r.Time.Sub(c.start).Abs() / collapseWindow); windows > 0 {
 		c.start, c.counted = r.Time, map[denialKey]*countedRow{}
-		c.singles, c.targets = max(0, c.singles-windows*regained), max(0, c.targets-windows*regained)
+		c.singles, c.targets = max(0, c.singles-windows*refillPerWindow), max(0, c.targets-windows*refillPerWindow)
 	}
 	if c.singles < singleDenials {
 		c.singles++

@@ -76,7 +76,7 @@ func TestALongFloodAddsFewRowsAMinute(t *testing.T) {
 			counted[r.counted] = true
 		}
 	}
-	if rows += len(counted); rows > singleDenials+countedTargets+minutes*(2*regained+1) || rows < minutes*regained {
+	if rows += len(counted); rows > singleDenials+countedTargets+minutes*(2*refillPerWindow+1) || rows < minutes*refillPerWindow {
 		t.Errorf("a day's flood took %d rows", rows)
 	}
 }

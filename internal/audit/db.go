@@ -1,5 +1,11 @@
 // Package audit keeps the log: one SQLite file with every run and request,
 // which any number of processes write and read at once.
+//
+// schema.sql describes the tables. To write, [Open] the log, call [DB.StartRun],
+// and give each request to [Recorder.Begin], whose row writer.go commits together
+// with others. totals.go sums up ended requests, so that reports ([DB.Uses]) are
+// quick and outlive the rows that retention.go deletes. [DB.Read] and [DB.Follow]
+// return single requests. recovery.go deals with a log that is lost while in use.
 package audit
 
 import (
@@ -33,7 +39,7 @@ type DB struct {
 	opened time.Time
 
 	mu         sync.Mutex // held while writing; guards the fields below
-	anchor     *sql.DB    // read-only; see disconnect
+	readConn   *sql.DB    // read-only; see disconnect
 	files      files
 	lost       bool // the next write opens whatever is at path by then
 	generation int  // how often it has been opened; a row's ID holds only within one
@@ -104,10 +110,10 @@ func (db *DB) attach() (err error) {
 	if err := db.files.remember(mainFile); err != nil {
 		return err
 	}
-	if db.anchor, err = connect(db.path, readOnly); err != nil {
+	if db.readConn, err = connect(db.path, readOnly); err != nil {
 		return err
 	}
-	if err := inspect(db.anchor); err != nil {
+	if err := inspect(db.readConn); err != nil {
 		return err
 	}
 	if err := db.ensureWAL(); err != nil {
@@ -129,7 +135,7 @@ func (db *DB) attach() (err error) {
 // ensureWAL is for a backup made by VACUUM INTO, which is neither private nor in WAL mode.
 func (db *DB) ensureWAL() error {
 	var mode string
-	if err := db.anchor.QueryRow(`PRAGMA journal_mode`).Scan(&mode); err != nil || mode == "wal" {
+	if err := db.readConn.QueryRow(`PRAGMA journal_mode`).Scan(&mode); err != nil || mode == "wal" {
 		return err
 	}
 	lock, err := lockCreation(db.path)
@@ -143,7 +149,7 @@ func (db *DB) ensureWAL() error {
 	if _, err := db.sql.Exec(`PRAGMA journal_mode = wal`); err != nil {
 		return err
 	}
-	return inspect(db.anchor) // a read makes the side files
+	return inspect(db.readConn) // a read makes the side files
 }
 
 // Close commits what is waiting, and closes the file.
@@ -159,7 +165,7 @@ func (db *DB) Close() error {
 // the file and waits for the disk, unless it is read-only. So their order decides
 // whether that checkpoint is made.
 func (db *DB) disconnect(checkpoint bool) (err error) {
-	order := []*sql.DB{db.sql, db.anchor}
+	order := []*sql.DB{db.sql, db.readConn}
 	if checkpoint {
 		slices.Reverse(order)
 	}

@@ -16,8 +16,8 @@ const (
 	shmFile  = "-shm"
 )
 
-// files tells the files that a connection has open from later ones of the same
-// names. It never opens one: closing it would drop SQLite's locks.
+// files notices when a file that a connection has open is deleted or
+// replaced. It never opens one: closing it would drop SQLite's locks.
 type files struct {
 	path  string
 	known map[string]fs.FileInfo
@@ -55,9 +55,9 @@ func (f *files) walSize() int64 {
 }
 
 // A goneError says what became of a file.
-type goneError struct{ path, fate string }
+type goneError struct{ path, event string }
 
-func (e goneError) Error() string { return fmt.Sprintf("%s was %s while in use", e.path, e.fate) }
+func (e goneError) Error() string { return fmt.Sprintf("%s was %s while in use", e.path, e.event) }
 
 // check fails if the log is no longer at its path. SQLite would go on committing
 // to a file that nobody can read.
@@ -67,18 +67,18 @@ func (f *files) check() error {
 		if known == nil {
 			continue
 		}
-		var fate string
+		var event string
 		switch info, err := os.Stat(f.path + file); {
 		case errors.Is(err, fs.ErrNotExist):
-			fate = "deleted or moved"
+			event = "deleted or moved"
 		case err != nil:
 			return err
 		case !os.SameFile(info, known):
-			fate = "replaced"
+			event = "replaced"
 		case file != mainFile:
 			continue
 		case info.Size() == 0:
-			fate = "emptied"
+			event = "emptied"
 		case info.Size() != known.Size() || !info.ModTime().Equal(known.ModTime()): // by a checkpoint, as a rule
 			if err := checkHeader(f.path); err != nil {
 				return err
@@ -88,7 +88,7 @@ func (f *files) check() error {
 		default:
 			continue
 		}
-		return hint.With(goneError{f.path + file, fate}, "try again")
+		return hint.With(goneError{f.path + file, event}, "try again")
 	}
 	return nil
 }
@@ -102,7 +102,7 @@ func checkHeader(path string) error {
 	}
 	defer db.Close()
 	// Any other fault may be only that of a checkpoint half done.
-	if _, err := db.Exec(`PRAGMA application_id`); faultOf(err) == headless {
+	if _, err := db.Exec(`PRAGMA application_id`); kindOf(err) == notDatabase {
 		return err
 	}
 	return nil

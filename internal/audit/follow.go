@@ -10,9 +10,9 @@ import (
 const (
 	pollInterval = 100 * time.Millisecond
 
-	// settleTime is how long an open entry is held back. A request is logged
+	// holdTime is how long an open entry is held back. A request is logged
 	// before its name is looked up, so the address guard may still refuse it.
-	settleTime = time.Second
+	holdTime = time.Second
 )
 
 // Follow is Read that goes on with new entries until ctx ends.
@@ -64,15 +64,15 @@ func (f *follower) poll(now time.Time) error {
 		return err
 	}
 	return f.advance(func(page []Entry) error {
-		var news []Entry
+		var updates []Entry
 		for _, e := range page {
 			w := &watched{Entry: e, since: e.Time}
 			if now.Before(e.Time) {
 				w.since = now
 			}
-			news = f.appendNews(news, w, now)
+			updates = f.appendUpdate(updates, w, now)
 		}
-		return showAny(news, f.show)
+		return showAny(updates, f.show)
 	})
 }
 
@@ -89,15 +89,15 @@ func (f *follower) revisit(now time.Time) error {
 	for _, e := range ended {
 		f.watched[e.id].Entry = e
 	}
-	var news []Entry
+	var updates []Entry
 	for _, id := range ids {
-		news = f.appendNews(news, f.watched[id], now)
+		updates = f.appendUpdate(updates, f.watched[id], now)
 	}
-	return showAny(news, f.show)
+	return showAny(updates, f.show)
 }
 
-// appendNews adds what there is to tell of w, and watches w if there may be more.
-func (f *follower) appendNews(news []Entry, w *watched, now time.Time) []Entry {
+// appendUpdate adds w if it is to be shown now, and keeps watching it if it can still change.
+func (f *follower) appendUpdate(updates []Entry, w *watched, now time.Time) []Entry {
 	age := now.Sub(w.since)
 	if w.Open || w.collapsed && age < 2*collapseWindow {
 		f.watched[w.id] = w
@@ -107,14 +107,14 @@ func (f *follower) appendNews(news []Entry, w *watched, now time.Time) []Entry {
 
 	e := w.Entry
 	switch {
-	case e.Open && age < settleTime, f.filter.skipsVerdict(e):
-		return news
+	case e.Open && age < holdTime, f.filter.skipsVerdict(e):
+		return updates
 	case e.Verdict != w.shown.Verdict:
 	case e.Count > w.shown.Count:
 		e.Count -= w.shown.Count
 	default:
-		return news
+		return updates
 	}
 	w.shown = w.Entry
-	return append(news, e)
+	return append(updates, e)
 }

@@ -13,7 +13,7 @@ func TestQueriesByHost(t *testing.T) {
 	r := start(t, db)
 	record(r, at(noon.Add(-2*day), allowed("a.test")), at(noon.Add(-day), denied("a.test")), denied("b.test"))
 	check(r.Flush())
-	check(db.write(fold))
+	check(db.write(rollUp))
 	record(r, denied("c.test"), denied("a.test"), denied("a.test"), allowed("d.test"))
 
 	seen := must(db.FirstSeen([]string{"a.test", "c.test", "never.test"}))

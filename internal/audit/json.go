@@ -8,23 +8,23 @@ import (
 
 // RunJSON is a run as the commands and the API give it.
 type RunJSON struct {
-	ID         RunID       `json:"id"`
-	Name       string      `json:"name"`
-	Start      string      `json:"start"`
-	Command    []string    `json:"command"`
-	Project    string      `json:"project"`
-	Profile    string      `json:"profile"`
-	Mode       string      `json:"mode"`
-	Lists      []string    `json:"lists"`
-	State      State       `json:"state"`
-	DurationMS int64       `json:"duration_ms"`
-	Exit       *int        `json:"exit"`
-	Allowed    int         `json:"allowed"`
-	Denied     int         `json:"denied"`
-	Touched    []touchJSON `json:"touched"`
+	ID         RunID                 `json:"id"`
+	Name       string                `json:"name"`
+	Start      string                `json:"start"`
+	Command    []string              `json:"command"`
+	Project    string                `json:"project"`
+	Profile    string                `json:"profile"`
+	Mode       string                `json:"mode"`
+	Lists      []string              `json:"lists"`
+	State      State                 `json:"state"`
+	DurationMS int64                 `json:"duration_ms"`
+	Exit       *int                  `json:"exit"`
+	Allowed    int                   `json:"allowed"`
+	Denied     int                   `json:"denied"`
+	Touched    []protectedChangeJSON `json:"touched"`
 }
 
-type touchJSON struct {
+type protectedChangeJSON struct {
 	Path    string `json:"path"`
 	Change  string `json:"change"`
 	MovedTo string `json:"moved_to"`
@@ -35,13 +35,13 @@ func (s Summary) JSON() RunJSON {
 	j := RunJSON{
 		ID: s.ID, Name: s.Name, Start: Timestamp(s.Start), Command: s.Command, Project: s.Project,
 		Profile: s.Profile, Mode: s.Mode, Lists: s.Lists, State: s.State, DurationMS: s.Duration.Milliseconds(),
-		Allowed: s.Allowed, Denied: s.Denied, Touched: []touchJSON{},
+		Allowed: s.Allowed, Denied: s.Denied, Touched: []protectedChangeJSON{},
 	}
 	if s.State == Finished {
 		j.Exit = &s.Exit
 	}
-	for _, touch := range s.Touches {
-		j.Touched = append(j.Touched, touchJSON(touch))
+	for _, change := range s.ProtectedChanges {
+		j.Touched = append(j.Touched, protectedChangeJSON(change))
 	}
 	return j
 }

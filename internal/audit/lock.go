@@ -13,10 +13,10 @@ import (
 // The log's locks are bytes of an empty side file. Each live run and batch holds
 // its own byte.
 const (
-	lockSuffix   = "-lock"
-	creationByte = 0
-	upkeepByte   = 1       // no run's ID is 0
-	batchBytes   = 1 << 62 // above those of runs
+	lockSuffix      = "-lock"
+	creationByte    = 0
+	maintenanceByte = 1       // no run's ID is 0
+	batchBytes      = 1 << 62 // above those of runs
 )
 
 func runByte(id RunID) int64 {
@@ -35,9 +35,9 @@ func lockCreation(path string) (*statefile.Handle, error) {
 	return lockFileByte(path, creationByte).Lock(statefile.Exclusive | statefile.Create)
 }
 
-// lockUpkeep returns statefile.ErrLocked if somebody else is maintaining the log.
-func lockUpkeep(path string) (*statefile.Handle, error) {
-	return lockFileByte(path, upkeepByte).TryLock(statefile.Exclusive | statefile.Create)
+// lockMaintenance returns statefile.ErrLocked if somebody else is maintaining the log.
+func lockMaintenance(path string) (*statefile.Handle, error) {
+	return lockFileByte(path, maintenanceByte).TryLock(statefile.Exclusive | statefile.Create)
 }
 
 // A lease shows that a run or batch is alive, until it is released.

@@ -5,4 +5,4 @@ package audit
 // Without cgo the driver still builds, and then fails with an obscure error.
 const haveCgo = false
 
-func faultOf(error) fault { return otherFault }
+func kindOf(error) errorKind { return otherError }

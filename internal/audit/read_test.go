@@ -107,8 +107,8 @@ func TestFollowShowsOpenTunnelsAndLateRefusals(t *testing.T) {
 	long, slow := must(r.Begin(allowed("long.test"))), must(r.Begin(allowed("slow.test")))
 	record(r, allowed("quick.test"))
 	equal(t, "at once", all(0), "quick.test allowed open=false count=1")
-	equal(t, "settled", all(settleTime), "long.test allowed open=true count=1; slow.test allowed open=true count=1")
-	equal(t, "denials", denials(settleTime), "")
+	equal(t, "settled", all(holdTime), "long.test allowed open=true count=1; slow.test allowed open=true count=1")
+	equal(t, "denials", denials(holdTime), "")
 
 	long(Outcome{})
 	slow(overruled)

@@ -136,16 +136,16 @@ func (r *Recorder) end(exit int) error {
 	})
 }
 
-// A Touch is a change that a run made to a protected path.
-type Touch struct {
+// A ProtectedChange is a change that a run made to a protected path.
+type ProtectedChange struct {
 	Path    string
 	Change  string // "created", "changed", "removed" or "set-aside"
 	MovedTo string // where it was set aside
 }
 
-// RecordTouches adds to a run's touches, also after its end. Repeats are dropped.
-func (db *DB) RecordTouches(id RunID, touches []Touch) error {
-	if len(touches) == 0 {
+// RecordProtectedChanges adds to a run's changes, also after its end. Repeats are dropped.
+func (db *DB) RecordProtectedChanges(id RunID, changes []ProtectedChange) error {
+	if len(changes) == 0 {
 		return nil
 	}
 	return db.write(func(tx *sql.Tx) error {
@@ -156,7 +156,7 @@ func (db *DB) RecordTouches(id RunID, touches []Touch) error {
 		if err != nil {
 			return err
 		}
-		for _, t := range touches {
+		for _, t := range changes {
 			if _, err := tx.Exec(`INSERT OR IGNORE INTO touches (run, path, change, moved_to) VALUES (?, ?, ?, ?)`,
 				run, t.Path, t.Change, t.MovedTo); err != nil {
 				return err

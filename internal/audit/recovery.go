@@ -15,49 +15,49 @@ import (
 	"sbx/internal/hint"
 )
 
-// A fault is a kind of error that the user can do something about.
-type fault int
+// An errorKind is a kind of error that the user can do something about.
+type errorKind int
 
 const (
-	otherFault fault = iota
+	otherError errorKind = iota
 	full
 	locked
 	corrupt
-	headless // so corrupt that it is no database
+	notDatabase // so corrupt that it has no header
 )
 
-// asideSuffix, a time and a number name the folder that a corrupt log is moved to.
+// asideSuffix, a time and a number name the directory that a corrupt log is moved to.
 const asideSuffix = "-corrupt-"
 
-// explain words the cause of err, and sets the log aside if that is corruption.
+// explain adds the cause and a hint to err, and sets the log aside if that is corruption.
 func (db *DB) explain(err error) error {
-	switch faultOf(err) {
+	switch kindOf(err) {
 	case full:
 		return hint.With(err, "free some space on the disk of "+filepath.Dir(db.path))
 	case locked:
 		return hint.With(fmt.Errorf("%w by another process", err),
 			"end its transaction, or continue it if it is suspended; `fuser -v "+db.path+"` lists the candidates")
-	case corrupt, headless:
+	case corrupt, notDatabase:
 		if !db.owner {
 			return hint.With(fmt.Errorf("it is corrupt (%w)", err), "`sbx run -- true` sets it aside, so that a new log can start")
 		}
-		folder, moveErr := db.setAside()
+		asideDir, moveErr := db.setAside()
 		if moveErr != nil {
 			return hint.With(fmt.Errorf("it is corrupt (%w), and cannot be set aside: %w", err, moveErr),
 				"move it away, together with "+db.path+walFile)
 		}
-		return hint.With(asideError{err.Error(), folder}, "try again, which starts a new log; `.recover` in sqlite3 may save rows of the old one")
+		return hint.With(asideError{err.Error(), asideDir}, "try again, which starts a new log; `.recover` in sqlite3 may save rows of the old one")
 	default:
 		return err
 	}
 }
 
 // An asideError says where a corrupt log went. It does not wrap its cause, which
-// has been dealt with and must not be laid on the next log.
-type asideError struct{ cause, folder string }
+// has been dealt with and must not be blamed on the next log.
+type asideError struct{ cause, asideDir string }
 
 func (e asideError) Error() string {
-	return fmt.Sprintf("it is corrupt (%s), and was set aside in %s", e.cause, e.folder)
+	return fmt.Sprintf("it is corrupt (%s), and was set aside in %s", e.cause, e.asideDir)
 }
 
 // diagnose is explain for a log in use, with db.mu held. It notes if the log is lost.
@@ -85,8 +85,8 @@ func (db *DB) whyGone() error {
 	if lock, err := lockCreation(db.path); err == nil {
 		lock.Unlock()
 	}
-	if folder := db.findAside(); folder != "" {
-		return hint.With(asideError{"as another sbx found", folder}, "try again")
+	if asideDir := db.findAside(); asideDir != "" {
+		return hint.With(asideError{"as another sbx found", asideDir}, "try again")
 	}
 	return err
 }
@@ -98,41 +98,41 @@ func isLoss(err error) bool {
 	return gone || aside
 }
 
-// setAside moves the log into a new folder, and returns that. Of several
+// setAside moves the log into a new directory, and returns that. Of several
 // processes that find it corrupt, only the first moves anything.
-func (db *DB) setAside() (folder string, err error) {
+func (db *DB) setAside() (asideDir string, err error) {
 	lock, err := lockCreation(db.path)
 	if err != nil {
 		return "", err
 	}
 	defer lock.Unlock()
 	if !db.files.inPlace(mainFile) {
-		if folder = db.findAside(); folder == "" {
+		if asideDir = db.findAside(); asideDir == "" {
 			return "", errors.New("it is no longer there")
 		}
-		return folder, nil
+		return asideDir, nil
 	}
 	dir, name := filepath.Split(db.path)
-	if folder, err = os.MkdirTemp(dir, name+asideSuffix+time.Now().Format("20060102-150405-")); err != nil {
+	if asideDir, err = os.MkdirTemp(dir, name+asideSuffix+time.Now().Format("20060102-150405-")); err != nil {
 		return "", err
 	}
 	// The main file goes last, since a WAL that is left without it gets deleted.
 	for _, file := range []string{walFile, shmFile, mainFile} {
-		if err := os.Rename(db.path+file, filepath.Join(folder, name+file)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			_ = os.Remove(folder) // if it is empty
+		if err := os.Rename(db.path+file, filepath.Join(asideDir, name+file)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			_ = os.Remove(asideDir) // if it is empty
 			return "", err
 		}
 	}
-	return folder, nil
+	return asideDir, nil
 }
 
-// findAside returns the folder to which another process has moved our log, or "".
+// findAside returns the directory to which another process has moved our log, or "".
 func (db *DB) findAside() string {
 	dir, name := filepath.Split(db.path)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if folder := filepath.Join(dir, entry.Name()); db.files.isAt(mainFile, filepath.Join(folder, name)) {
-			return folder
+		if asideDir := filepath.Join(dir, entry.Name()); db.files.isAt(mainFile, filepath.Join(asideDir, name)) {
+			return asideDir
 		}
 	}
 	return ""
@@ -146,7 +146,7 @@ func (db *DB) reopenIfLost() error {
 	if err := createIfBlank(db.path); err != nil {
 		return err
 	}
-	if err := db.settleWAL(); err != nil {
+	if err := db.repairWAL(); err != nil {
 		return err
 	}
 	conn, err := db.sql.Conn(context.Background())
@@ -154,11 +154,11 @@ func (db *DB) reopenIfLost() error {
 		// In this order there is no checkpoint. The pool connects again when it is next used.
 		_ = conn.Raw(func(c any) error {
 			c.(io.Closer).Close()
-			db.anchor.Close()
+			db.readConn.Close()
 			return driver.ErrBadConn
 		})
 	}
-	db.anchor.Close()
+	db.readConn.Close()
 	if err := db.attach(); err != nil {
 		return err
 	}
@@ -177,8 +177,8 @@ func (db *DB) reopenIfLost() error {
 	return nil
 }
 
-// settleWAL deals with a main file and a WAL that have been parted.
-func (db *DB) settleWAL() error {
+// repairWAL deals with a main file or a WAL that has lost the other.
+func (db *DB) repairWAL() error {
 	lock, err := lockCreation(db.path)
 	if err != nil {
 		return err

@@ -63,7 +63,7 @@ func (r *Recorder) Begin(request Request) (finish func(Outcome), err error) {
 		if outcome.Decision.Verdict == "" {
 			outcome.Decision = request.Decision
 		}
-		r.db.writer.end(ending{row, outcome})
+		r.db.writer.end(rowEnd{row, outcome})
 	}, nil
 }
 

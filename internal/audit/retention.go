@@ -22,9 +22,9 @@ const (
 	pruneLimit  = 1000 // rows deleted in one transaction
 	vacuumLimit = 128  // pages given back in one transaction
 
-	// spared is how many of the newest rows the size limit leaves, so that there
+	// minRows is how many of the newest rows the size limit leaves, so that there
 	// is still a log to read if the totals alone fill the file.
-	spared = 1000
+	minRows = 1000
 
 	// After a step, the file is left free for pauseFactor times as long. SQLite
 	// keeps no queue of writers: they poll, ever more slowly.
@@ -58,13 +58,13 @@ func (db *DB) StartPruning(r Retention, warn func(error)) (stop func()) {
 }
 
 // Maintain deletes the rows that r does not keep, once they are in the totals,
-// and shrinks the file. It returns at once if nothing is due, or if somebody else
-// is at it. When ctx ends it stops without an error, though not before one step.
+// and shrinks the file. It returns at once if nothing is due, or if another
+// process is doing so. When ctx ends it stops without an error, though not before one step.
 //
-// Its error is for the user's eyes: it may say that the clock looks wrong.
+// Its error is meant for the user: it may say that the clock looks wrong.
 func (db *DB) Maintain(ctx context.Context, r Retention) error {
 	err := db.maintain(ctx, r, time.Now())
-	if faultOf(err) == corrupt { // found by a query, where no request may ever look
+	if kindOf(err) == corrupt { // found by a query, where no request may ever look
 		db.mu.Lock()
 		defer db.mu.Unlock()
 		return db.diagnose(err)
@@ -73,7 +73,7 @@ func (db *DB) Maintain(ctx context.Context, r Retention) error {
 }
 
 func (db *DB) maintain(ctx context.Context, r Retention, now time.Time) error {
-	lock, err := lockUpkeep(db.path)
+	lock, err := lockMaintenance(db.path)
 	if errors.Is(err, statefile.ErrLocked) {
 		return nil
 	} else if err != nil {
@@ -85,7 +85,7 @@ func (db *DB) maintain(ctx context.Context, r Retention, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	if err := db.abandon(cutoff); err != nil {
+	if err := db.endAbandoned(cutoff); err != nil {
 		return err
 	}
 	p := &pruner{cutoff: cutoff, maxSize: r.MaxSize}
@@ -121,12 +121,12 @@ func (db *DB) prune(ctx context.Context, p *pruner) error {
 	}
 }
 
-// abandon ends the open requests from before cutoff whose runs are over, so that
+// endAbandoned ends the open requests from before cutoff whose runs are over, so that
 // they are totalled and deleted like the others.
-func (db *DB) abandon(cutoff int64) error {
+func (db *DB) endAbandoned(cutoff int64) error {
 	const stale = `FROM untotalled WHERE id <= (SELECT totalled FROM upkeep) + ?1 AND id < (SELECT max(id) FROM requests)
 		AND time < ?2 AND duration IS NULL`
-	runs, err := collect(db.sql, scanValue[RunID], `SELECT public_id FROM runs WHERE id IN (SELECT run `+stale+`)`, foldLimit, cutoff)
+	runs, err := collect(db.sql, scanValue[RunID], `SELECT public_id FROM runs WHERE id IN (SELECT run `+stale+`)`, rollUpLimit, cutoff)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (db *DB) abandon(cutoff int64) error {
 		return nil
 	}
 	return db.exec(`UPDATE requests SET duration = 0 WHERE id IN (SELECT id `+stale+`
-		AND run IN (SELECT id FROM runs WHERE public_id IN (SELECT value FROM json_each(?3))))`, foldLimit, cutoff, jsonArray(over))
+		AND run IN (SELECT id FROM runs WHERE public_id IN (SELECT value FROM json_each(?3))))`, rollUpLimit, cutoff, jsonArray(over))
 }
 
 // A pruner holds the log to a Retention.
@@ -148,7 +148,7 @@ type pruner struct {
 	cutoff  int64
 	maxSize int64
 
-	victims  string // a query for the IDs that the next step deletes, or ""
+	toDelete string // a query for the IDs that the next step deletes, or ""
 	tooLarge bool
 	shrunk   bool
 }
@@ -158,11 +158,11 @@ const (
 	expiredRows = `SELECT id FROM requests INDEXED BY requests_by_time
 		WHERE time < :cutoff AND duration IS NOT NULL AND id < (SELECT max(id) FROM requests) ORDER BY time LIMIT :limit`
 	oldestRows = `SELECT id FROM requests
-		WHERE duration IS NOT NULL AND id <= (SELECT max(id) FROM requests) - :spared ORDER BY id LIMIT :limit`
+		WHERE duration IS NOT NULL AND id <= (SELECT max(id) FROM requests) - :min_rows ORDER BY id LIMIT :limit`
 )
 
 func (p *pruner) args() []any {
-	return []any{sql.Named("cutoff", p.cutoff), sql.Named("spared", spared), sql.Named("limit", pruneLimit)}
+	return []any{sql.Named("cutoff", p.cutoff), sql.Named("min_rows", minRows), sql.Named("limit", pruneLimit)}
 }
 
 // isDue reports whether there is work, and chooses that of the next step.
@@ -177,22 +177,22 @@ func (p *pruner) isDue(q querier) (bool, error) {
 	p.tooLarge = p.maxSize > 0 && used > p.maxSize
 	switch {
 	case haveExpired:
-		p.victims = expiredRows
+		p.toDelete = expiredRows
 	case p.tooLarge && haveOld:
-		p.victims = oldestRows
+		p.toDelete = oldestRows
 	default:
-		p.victims = ""
+		p.toDelete = ""
 	}
-	return p.victims != "" || freePages > vacuumLimit, nil
+	return p.toDelete != "" || freePages > vacuumLimit, nil
 }
 
 func (p *pruner) step(tx *sql.Tx) error {
-	if err := fold(tx); err != nil {
+	if err := rollUp(tx); err != nil {
 		return err
 	}
-	if p.victims != "" {
-		// After the fold only open rows are pending, so these are all in the totals.
-		ids, err := collect(tx, scanValue[int64], `SELECT id FROM (`+p.victims+`) WHERE id <= (SELECT totalled FROM upkeep)`, p.args()...)
+	if p.toDelete != "" {
+		// After the roll-up only open rows are pending, so these are all in the totals.
+		ids, err := collect(tx, scanValue[int64], `SELECT id FROM (`+p.toDelete+`) WHERE id <= (SELECT totalled FROM upkeep)`, p.args()...)
 		if err != nil {
 			return err
 		}

@@ -62,7 +62,7 @@ func TestTheFileShrinksToItsLimit(t *testing.T) {
 	equal(t, "requests", uses(db, Scope{}).count(), rows)
 
 	wantError(t, db.maintain(t.Context(), Retention{MaxSize: 1}, noon), "raise max-size")
-	equal(t, "rows", rowCount(db), spared)
+	equal(t, "rows", rowCount(db), minRows)
 }
 
 func TestMaintainTakesOneShortStepAtLeast(t *testing.T) {
@@ -72,7 +72,7 @@ func TestMaintainTakesOneShortStepAtLeast(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 
-	lock := must(lockUpkeep(db.path))
+	lock := must(lockMaintenance(db.path))
 	check(db.maintain(ended, ninetyDays, noon))
 	equal(t, "rows while another process is at work", rowCount(db), 3*pruneLimit)
 	lock.Unlock()
@@ -119,8 +119,8 @@ func BenchmarkRequestWhilePruning(b *testing.B) {
 	db := open(b, tempPath(b))
 	start(b, db)
 	fill(db.sql, 500_000, noon.Add(-200*day), `(i % 50) || '.test'`, `'allowed'`)
-	for range 500_000 / foldLimit {
-		check(db.write(fold))
+	for range 500_000 / rollUpLimit {
+		check(db.write(rollUp))
 	}
 	r := start(b, open(b, db.path))
 	ctx, cancel := context.WithCancel(b.Context())

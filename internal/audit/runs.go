@@ -23,11 +23,11 @@ const (
 // A Summary is what the log knows of a run.
 type Summary struct {
 	Run
-	State           State
-	Duration        time.Duration // so far if running; to the last request if interrupted
-	Exit            int           // only if finished
-	Allowed, Denied int
-	Touches         []Touch
+	State            State
+	Duration         time.Duration // so far if running; to the last request if interrupted
+	Exit             int           // only if finished
+	Allowed, Denied  int
+	ProtectedChanges []ProtectedChange
 }
 
 const selectRuns = `SELECT public_id, name, project, profile, mode, command, lists,
@@ -41,15 +41,15 @@ func (db *DB) Runs() ([]Summary, error) { return db.summaries(`TRUE`) }
 // RunsIn returns the runs that were active in scope, oldest first. With
 // scope.Denied, they are those that were ever denied something.
 func (db *DB) RunsIn(scope Scope) ([]Summary, error) {
-	w, err := db.newWindow(scope)
+	q, err := db.newScopeQuery(scope)
 	if err != nil {
 		return nil, err
 	}
 	// A live run is active even if it is silent.
 	runs, err := db.summaries(`id IN (`+chosenRuns+`) AND (ended IS NULL OR max(ended, last_active) >= :since)
-		AND denied >= :denied`, w.args()...)
+		AND denied >= :denied`, q.args()...)
 	return slices.DeleteFunc(runs, func(s Summary) bool {
-		return s.State == Interrupted && s.Start.Add(s.Duration).UnixMilli() < w.since
+		return s.State == Interrupted && s.Start.Add(s.Duration).UnixMilli() < q.since
 	}), err
 }
 
@@ -77,19 +77,19 @@ func (db *DB) summaries(condition string, args ...any) ([]Summary, error) {
 func scanSummary(rows *sql.Rows) (Summary, error) {
 	var (
 		s                       Summary
-		command, lists, touches []byte
+		command, lists, changes []byte
 		start, duration         int64
 		exit                    sql.Null[int]
 	)
 	if err := rows.Scan(&s.ID, &s.Name, &s.Project, &s.Profile, &s.Mode, &command, &lists,
-		&start, &duration, &exit, &s.Allowed, &s.Denied, &touches); err != nil {
+		&start, &duration, &exit, &s.Allowed, &s.Denied, &changes); err != nil {
 		return s, err
 	}
 	s.Start, s.Duration, s.State = time.UnixMilli(start), time.Duration(duration)*time.Millisecond, Interrupted
 	if exit.Valid {
 		s.State, s.Exit = Finished, exit.V
 	}
-	err := errors.Join(json.Unmarshal(command, &s.Command), json.Unmarshal(lists, &s.Lists), json.Unmarshal(touches, &s.Touches))
+	err := errors.Join(json.Unmarshal(command, &s.Command), json.Unmarshal(lists, &s.Lists), json.Unmarshal(changes, &s.ProtectedChanges))
 	return s, err
 }
 
@@ -128,7 +128,7 @@ func selectDenials(source string) string {
 // Tally sums up a run, with everything that this process has recorded so far.
 // Of the requests, it reads only that run's denials.
 func (db *DB) Tally(id RunID) (Tally, error) {
-	// If this fails, so does End or Close. What was committed is still worth telling.
+	// If this fails, so does End or Close. What was committed is still worth reporting.
 	_ = db.writer.flush()
 	run, err := findRun(db.sql, id)
 	if err != nil {

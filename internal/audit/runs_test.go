@@ -17,9 +17,9 @@ func TestRunsRoundTrip(t *testing.T) {
 	r := must(db.StartRun(run))
 	record(r, allowed("a.test"), denied("b.test"), denied("b.test"))
 	check(r.End(3))
-	touches := []Touch{{".envrc", "created", ""}, {".git/commondir", "set-aside", ".git/commondir.1"}}
-	check(db.RecordTouches(r.ID(), touches))
-	check(db.RecordTouches(Last, touches[:1]))
+	touches := []ProtectedChange{{".envrc", "created", ""}, {".git/commondir", "set-aside", ".git/commondir.1"}}
+	check(db.RecordProtectedChanges(r.ID(), touches))
+	check(db.RecordProtectedChanges(Last, touches[:1]))
 
 	got := must(db.Runs())[0]
 	equal(t, "duration", got.Duration.Truncate(time.Hour), time.Hour)
@@ -27,7 +27,7 @@ func TestRunsRoundTrip(t *testing.T) {
 	if want := (Summary{run, Finished, got.Duration, 3, 1, 2, touches}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
-	wantError(t, db.RecordTouches("nope", touches), `there is no run "nope"`)
+	wantError(t, db.RecordProtectedChanges("nope", touches), `there is no run "nope"`)
 }
 
 func TestIDsGrowWhenTheShortOnesAreTaken(t *testing.T) {

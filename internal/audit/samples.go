@@ -39,12 +39,12 @@ func saveStray(tx *sql.Tx, r *row, secret string) error {
 		return nil
 	}
 	at, host, port := r.Time.UnixMilli(), r.Target.Host(), int(r.Target.Port())
-	var room bool
+	var fits bool
 	err := tx.QueryRow(`SELECT count(*) < ? OR total(secret = ? AND host = ? AND port = ?) > 0 FROM strays WHERE day = ? AND run = ?`,
-		namedStrays, secret, host, port, at/dayMillis, r.run).Scan(&room)
+		namedStrays, secret, host, port, at/dayMillis, r.run).Scan(&fits)
 	if err != nil {
 		return err
-	} else if !room {
+	} else if !fits {
 		host, port = "", 0
 	}
 	_, err = tx.Exec(`INSERT INTO strays VALUES (?, ?, ?, ?, ?, 1, ?6, ?6)
@@ -96,11 +96,11 @@ func (db *DB) Refusals(scope Scope) ([]Refusal, error) {
 
 // samplesIn selects the run, host and port, and then the rest of a table's columns.
 func samplesIn[T Stray | Refusal](db *DB, scope Scope, rest string, scan func(*sql.Rows) (T, error)) ([]T, error) {
-	w, err := db.newWindow(scope)
+	q, err := db.newScopeQuery(scope)
 	if err != nil {
 		return nil, err
 	}
 	_ = db.writer.flush() // if it fails, the answer is only older
 	return collect(db.sql, scan, `SELECT (SELECT public_id FROM runs WHERE id = run), host, port, `+rest+`
-		WHERE day >= :day AND last >= :since AND `+runAndHost+` ORDER BY last`, w.args()...)
+		WHERE day >= :day AND last >= :since AND `+runAndHost+` ORDER BY last`, q.args()...)
 }

@@ -34,7 +34,7 @@ func TestRowNamesTheVeryEntry(t *testing.T) {
 		for _, q := range limits {
 			equal(t, when, counts[q], [2]int{3, 1})
 		}
-		check(db.write(fold))
+		check(db.write(rollUp))
 	}
 }
 

@@ -31,13 +31,13 @@ func saveSpend(tx *sql.Tx, run RunID, usd *float64, now time.Time) error {
 // SpendIn returns the spend of the runs in scope, oldest day first. A cost counts
 // for the moment when it became known. Hosts and Denied are ignored.
 func (db *DB) SpendIn(scope Scope) ([]Spend, error) {
-	w, err := db.newWindow(scope)
+	q, err := db.newScopeQuery(scope)
 	if err != nil {
 		return nil, err
 	}
 	return collect(db.sql, scanSpend, `SELECT time / 86400000, total(usd), count(*), count(*) - count(usd) FROM spend
 		WHERE time >= :since AND (:project = '' AND :runs = '[]' OR run IN (SELECT public_id FROM runs WHERE id IN (`+chosenRuns+`)))
-		GROUP BY 1 ORDER BY 1`, w.args()...)
+		GROUP BY 1 ORDER BY 1`, q.args()...)
 }
 
 func scanSpend(rows *sql.Rows) (s Spend, err error) {

@@ -20,8 +20,8 @@ type row struct {
 	generation int
 }
 
-// An ending completes a row that is committed.
-type ending struct {
+// A rowEnd completes a row that is committed.
+type rowEnd struct {
 	row *row
 	Outcome
 }
@@ -115,8 +115,8 @@ func (s *store) save(tx *sql.Tx, generation int, g *group) (err error) {
 			return err
 		}
 	}
-	if slices.ContainsFunc(g.begins, func(r *row) bool { return r.id != 0 && r.id%foldEvery == 0 }) {
-		return fold(tx)
+	if slices.ContainsFunc(g.begins, func(r *row) bool { return r.id != 0 && r.id%rollUpEvery == 0 }) {
+		return rollUp(tx)
 	}
 	return nil
 }
@@ -163,7 +163,7 @@ func recount(tx *sql.Tx, id int64) (found bool, err error) {
 	return n > 0, err
 }
 
-func (s *store) saveEnd(tx *sql.Tx, e ending) error {
+func (s *store) saveEnd(tx *sql.Tx, e rowEnd) error {
 	if e.Decision != e.row.Decision || e.Stray != e.row.Stray {
 		if err := s.revise(tx, e); err != nil {
 			return err
@@ -177,8 +177,8 @@ func (s *store) saveEnd(tx *sql.Tx, e ending) error {
 	return err
 }
 
-// revise saves what few ends change. Setting the verdict, even to what it was, costs work on two indexes.
-func (s *store) revise(tx *sql.Tx, e ending) error {
+// revise saves the columns that only a few ends change. Setting the verdict, even to what it was, costs work on two indexes.
+func (s *store) revise(tx *sql.Tx, e rowEnd) error {
 	rule, err := s.ruleID(tx, e.Decision.Rule)
 	if err != nil {
 		return err

@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// Whoever writes a row whose ID is a multiple of foldEvery adds the rows so
-	// far to the totals. Together they cost far less than one by one.
-	foldEvery = 1024
+	// Whoever writes a row whose ID is a multiple of rollUpEvery adds the rows so
+	// far to the totals. That costs far less than adding each by itself.
+	rollUpEvery = 1024
 
-	// foldLimit is the most rows that one transaction adds.
-	foldLimit = 2 * foldEvery
+	// rollUpLimit is the most rows that one transaction adds.
+	rollUpLimit = 2 * rollUpEvery
 
 	// namedDenials is how many totals of denials a run gets in a day. Totals are
 	// kept for good, so the rest of a flood shares one.
@@ -42,7 +42,7 @@ type total struct {
 	count, opaque      int
 	first, last        int64
 	bytesUp, bytesDown int64
-	shared             bool // it is a pool with other runs in it
+	shared             bool // it is a row of pools, with other runs in it
 }
 
 const totalColumns = `day, run, host, port, verdict, reason, rule, address, count, first, last, bytes_up, bytes_down, opaque`
@@ -92,11 +92,11 @@ func isGuarded(address string, own []netip.Addr) bool {
 	return err == nil && !noRules.Decide(approved).Allowed()
 }
 
-// fold adds the next rows to the totals, with the pending ones that have ended.
-func fold(tx *sql.Tx) error {
+// rollUp adds the next rows to the totals, with the pending ones that have ended.
+func rollUp(tx *sql.Tx) error {
 	var from, to int64
 	err := tx.QueryRow(`SELECT totalled, min(totalled + ?, coalesce((SELECT max(id) FROM requests), 0)) FROM upkeep`,
-		foldLimit).Scan(&from, &to)
+		rollUpLimit).Scan(&from, &to)
 	if err != nil {
 		return err
 	}
@@ -104,16 +104,16 @@ func fold(tx *sql.Tx) error {
 	if err != nil {
 		return err
 	}
-	a, err := newAdder(tx)
+	w, err := newTotalsWriter(tx)
 	if err != nil {
 		return err
 	}
 	for _, t := range sums {
-		if err := a.add(t); err != nil {
+		if err := w.add(t); err != nil {
 			return err
 		}
 	}
-	if err := a.saveHosts(); err != nil {
+	if err := w.saveHosts(); err != nil {
 		return err
 	}
 	_, err = tx.Exec(`DELETE FROM pending WHERE NOT EXISTS (SELECT 1 FROM requests WHERE id = pending.id AND duration IS NULL);
@@ -122,25 +122,25 @@ func fold(tx *sql.Tx) error {
 	return err
 }
 
-// An adder writes totals within one transaction, whose end closes its statements.
-type adder struct {
-	tx                   *sql.Tx
-	update, insert, pool *sql.Stmt
-	hosts                map[string]int64 // the earliest time of each
-	denials              map[runDay]int   // how many totals of denials there are
+// A totalsWriter writes totals within one transaction, whose end closes its statements.
+type totalsWriter struct {
+	tx                    *sql.Tx
+	update, insert, merge *sql.Stmt
+	hosts                 map[string]int64 // the earliest time of each
+	denials               map[runDay]int   // how many totals of denials there are
 }
 
 type runDay struct{ run, day int64 }
 
-func newAdder(tx *sql.Tx) (a *adder, err error) {
-	a = &adder{tx: tx, hosts: map[string]int64{}, denials: map[runDay]int{}}
+func newTotalsWriter(tx *sql.Tx) (w *totalsWriter, err error) {
+	w = &totalsWriter{tx: tx, hosts: map[string]int64{}, denials: map[runDay]int{}}
 	for statement, query := range map[**sql.Stmt]string{
-		&a.update: `UPDATE totals SET count = count + ?9, first = min(first, ?10), last = max(last, ?11),
+		&w.update: `UPDATE totals SET count = count + ?9, first = min(first, ?10), last = max(last, ?11),
 			bytes_up = bytes_up + ?12, bytes_down = bytes_down + ?13, opaque = opaque + ?14
 			WHERE (day, run, host, port, verdict, reason, rule, address, denied) = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?15)`,
-		&a.insert: `INSERT INTO totals (` + totalColumns + `, denied) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		&w.insert: `INSERT INTO totals (` + totalColumns + `, denied) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		// What passed in learn mode stays apart for each run, since it is judged by that run's project.
-		&a.pool: `INSERT INTO pools (` + totalColumns + `, shared, pool)
+		&w.merge: `INSERT INTO pools (` + totalColumns + `, shared, pool)
 			SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, FALSE, iif(?5 = 'allowed', mode || lists, id) FROM runs WHERE id = ?2
 			ON CONFLICT DO UPDATE SET shared = shared OR run != ?2, count = count + ?9, first = min(first, ?10), last = max(last, ?11),
 				bytes_up = bytes_up + ?12, bytes_down = bytes_down + ?13, opaque = opaque + ?14`,
@@ -149,60 +149,60 @@ func newAdder(tx *sql.Tx) (a *adder, err error) {
 			return nil, err
 		}
 	}
-	return a, nil
+	return w, nil
 }
 
-func (a *adder) add(t total) error {
+func (w *totalsWriter) add(t total) error {
 	denied := t.verdict == allowlists.Denied
 	values := []any{t.day, t.run, t.host, int64(t.port), string(t.verdict), string(t.reason), t.rule, t.address,
 		int64(t.count), t.first, t.last, t.bytesUp, t.bytesDown, int64(t.opaque)}
 	if !denied {
-		if _, err := a.pool.Exec(values...); err != nil {
+		if _, err := w.merge.Exec(values...); err != nil {
 			return err
 		}
 	}
 	values = append(values, denied)
-	result, err := a.update.Exec(values...)
+	result, err := w.update.Exec(values...)
 	if err != nil {
 		return err
 	}
 	if n, _ := result.RowsAffected(); n == 0 { // this driver always knows
 		if denied && t.host != "" {
-			if room, err := a.takeRoom(runDay{t.run, t.day}); err != nil {
+			if fits, err := w.reserveDenial(runDay{t.run, t.day}); err != nil {
 				return err
-			} else if !room {
+			} else if !fits {
 				t.host, t.port, t.reason, t.rule, t.address = "", 0, ReasonFlood, 0, ""
-				return a.add(t)
+				return w.add(t)
 			}
 		}
-		if _, err := a.insert.Exec(values...); err != nil {
+		if _, err := w.insert.Exec(values...); err != nil {
 			return err
 		}
 	}
-	if first, met := a.hosts[t.host]; !met || t.first < first {
-		a.hosts[t.host] = t.first
+	if first, met := w.hosts[t.host]; !met || t.first < first {
+		w.hosts[t.host] = t.first
 	}
 	return nil
 }
 
 // saveHosts notes when the hosts that were added were first seen.
-func (a *adder) saveHosts() error {
-	hosts, _ := json.Marshal(a.hosts) // cannot fail
-	_, err := a.tx.Exec(`INSERT INTO hosts SELECT key, value FROM json_each(?) WHERE TRUE
+func (w *totalsWriter) saveHosts() error {
+	hosts, _ := json.Marshal(w.hosts) // cannot fail
+	_, err := w.tx.Exec(`INSERT INTO hosts SELECT key, value FROM json_each(?) WHERE TRUE
 		ON CONFLICT DO UPDATE SET first = excluded.first WHERE first > excluded.first`, string(hosts))
 	return err
 }
 
-// takeRoom reports whether a run may have one more named total of denials on a day.
-func (a *adder) takeRoom(key runDay) (bool, error) {
-	n, known := a.denials[key]
+// reserveDenial reports whether a run may have one more named total of denials on a day.
+func (w *totalsWriter) reserveDenial(key runDay) (bool, error) {
+	n, known := w.denials[key]
 	if !known {
-		err := a.tx.QueryRow(`SELECT count(*) FROM totals WHERE denied = 1 AND day = ? AND run = ? AND host != ''`,
+		err := w.tx.QueryRow(`SELECT count(*) FROM totals WHERE denied = 1 AND day = ? AND run = ? AND host != ''`,
 			key.day, key.run).Scan(&n)
 		if err != nil {
 			return false, err
 		}
 	}
-	a.denials[key] = n + 1
+	w.denials[key] = n + 1
 	return n < namedDenials, nil
 }

@@ -23,16 +23,16 @@ type Scope struct {
 	Hosts   []string // far quicker than leaving out the others afterwards; RunsIn ignores it
 	Denied  bool     // only denials
 
-	// Pooled lets runs with the same mode and lists share a Use of allowed
-	// requests, which is far quicker over many days.
-	Pooled bool
+	// MergeRuns lets runs with the same mode and lists share a Use of allowed
+	// requests, which is far quicker over many days. They come from the table pools.
+	MergeRuns bool
 }
 
 // A Use sums up like requests of one run on one day. It outlives their rows.
 type Use struct {
 	Target             allowlists.Target // port 0 for a look-up; zero for the unnamed rest of a flood
 	Run                RunID
-	Shared             bool      // other runs have a part in it; see Scope.Pooled
+	Shared             bool      // other runs have a part in it; see Scope.MergeRuns
 	Day                time.Time // as the function Day gives it
 	Verdict            allowlists.Verdict
 	Reason             allowlists.Reason
@@ -46,8 +46,8 @@ type Use struct {
 	BytesUp, BytesDown int64 // of the requests that have ended
 }
 
-// A window is a Scope in the terms of the tables.
-type window struct {
+// A scopeQuery is a Scope, with the values that its SQL needs.
+type scopeQuery struct {
 	Scope
 	since int64
 	runs  []int64 // the rows of Runs
@@ -56,28 +56,28 @@ type window struct {
 	// first day is summed from rows.
 	split []int64
 
-	unsettled int64 // the first day with a row that is not in the totals yet
+	openDay int64 // the first day with a row that is not in the totals yet
 }
 
-func (db *DB) newWindow(scope Scope) (*window, error) {
-	w := &window{Scope: scope, since: scope.Since.UnixMilli()}
+func (db *DB) newScopeQuery(scope Scope) (*scopeQuery, error) {
+	q := &scopeQuery{Scope: scope, since: scope.Since.UnixMilli()}
 	for _, id := range scope.Runs {
 		run, err := findRun(db.sql, id)
 		if err != nil {
 			return nil, err
 		}
-		w.runs = append(w.runs, run)
+		q.runs = append(q.runs, run)
 	}
-	return w, nil
+	return q, nil
 }
 
 // args returns the values that the queries below may name.
-func (w *window) args() []any {
-	day := w.since / dayMillis
+func (q *scopeQuery) args() []any {
+	day := q.since / dayMillis
 	return []any{
-		sql.Named("since", w.since), sql.Named("day", day), sql.Named("midnight", (day+1)*dayMillis),
-		sql.Named("project", w.Project), sql.Named("runs", jsonArray(w.runs)), sql.Named("denied", w.Denied),
-		sql.Named("hosts", jsonArray(w.Hosts)), sql.Named("split", jsonArray(w.split)), sql.Named("unsettled", w.unsettled),
+		sql.Named("since", q.since), sql.Named("day", day), sql.Named("midnight", (day+1)*dayMillis),
+		sql.Named("project", q.Project), sql.Named("runs", jsonArray(q.runs)), sql.Named("denied", q.Denied),
+		sql.Named("hosts", jsonArray(q.Hosts)), sql.Named("split", jsonArray(q.split)), sql.Named("openDay", q.openDay),
 	}
 }
 
@@ -93,22 +93,22 @@ const (
 	totalIsSplit = `day = :day AND +run IN (` + splitRuns + `)`
 	rowIsSplit   = `+run IN (` + splitRuns + `) AND +time < :midnight`
 
-	// These need not be split.
-	wholeTotals = `SELECT ` + totalColumns + `, FALSE FROM totals WHERE ` + totalChosen + ` AND NOT (` + totalIsSplit + `)`
-	wholePools  = `SELECT ` + totalColumns + `, shared FROM pools WHERE day > :day AND ` + runAndHost
+	// These totals lie wholly within the scope.
+	wholeTotals  = `SELECT ` + totalColumns + `, FALSE FROM totals WHERE ` + totalChosen + ` AND NOT (` + totalIsSplit + `)`
+	mergedTotals = `SELECT ` + totalColumns + `, shared FROM pools WHERE day > :day AND ` + runAndHost
 )
 
 // Uses passes on what was asked for in scope, one by one and in no order. A target
 // may come many times. The log is being read meanwhile, so visit must not wait.
 func (db *DB) Uses(scope Scope, visit func(Use)) error {
-	w, err := db.newWindow(scope)
+	q, err := db.newScopeQuery(scope)
 	if err != nil {
 		return err
 	}
 	return db.snapshot(func(tx *sql.Tx) error {
-		names := newNames(tx)
-		return w.totals(db, tx, func(t total) error {
-			use, err := names.use(t)
+		builder := newUseBuilder(tx)
+		return q.totals(db, tx, func(t total) error {
+			use, err := builder.use(t)
 			if err == nil {
 				visit(use)
 			}
@@ -117,13 +117,13 @@ func (db *DB) Uses(scope Scope, visit func(Use)) error {
 	})
 }
 
-func (w *window) totals(db *DB, tx *sql.Tx, visit func(total) error) (err error) {
-	w.split, err = collect(tx, scanValue[int64], `SELECT id FROM runs WHERE (pruned IS NULL OR pruned < :since)
-		AND id IN (SELECT run FROM totals WHERE day = :day AND first < :since AND `+totalChosen+`)`, w.args()...)
+func (q *scopeQuery) totals(db *DB, tx *sql.Tx, visit func(total) error) (err error) {
+	q.split, err = collect(tx, scanValue[int64], `SELECT id FROM runs WHERE (pruned IS NULL OR pruned < :since)
+		AND id IN (SELECT run FROM totals WHERE day = :day AND first < :since AND `+totalChosen+`)`, q.args()...)
 	if err != nil {
 		return err
 	}
-	err = tx.QueryRow(`SELECT coalesce(min(time), ?) / 86400000 FROM untotalled`, math.MaxInt64).Scan(&w.unsettled)
+	err = tx.QueryRow(`SELECT coalesce(min(time), ?) / 86400000 FROM untotalled`, math.MaxInt64).Scan(&q.openDay)
 	if err != nil {
 		return err
 	}
@@ -137,35 +137,35 @@ func (w *window) totals(db *DB, tx *sql.Tx, visit func(total) error) (err error)
 			visiting.Lock()
 			defer visiting.Unlock()
 			return visit(t)
-		}, query, w.args()...)
+		}, query, q.args()...)
 	}
-	// What no fold changes needs no common snapshot, so other connections read it meanwhile.
-	var beside errgroup.Group
-	readBeside := func(scan func(*sql.Rows) (total, error), query string) {
-		beside.Go(func() error { return db.readApart(func(tx *sql.Tx) error { return read(tx, scan, query) }) })
+	// Data that no roll-up can change needs no common snapshot, so other connections read it in parallel.
+	var parallel errgroup.Group
+	readInParallel := func(scan func(*sql.Rows) (total, error), query string) {
+		parallel.Go(func() error { return db.readOnNewConn(func(tx *sql.Tx) error { return read(tx, scan, query) }) })
 	}
-	if len(w.split) > 0 {
-		readBeside(sumScanner(), sumOf(w.splitRows()))
+	if len(q.split) > 0 {
+		readInParallel(sumScanner(), sumOf(q.splitRows()))
 	}
 	whole := wholeTotals + ` AND day >= :day`
-	if w.Pooled && !w.Denied && w.Project == "" && len(w.runs) == 0 {
-		readBeside(scanTotal, wholePools+` AND day < :unsettled`)
+	if q.MergeRuns && !q.Denied && q.Project == "" && len(q.runs) == 0 {
+		readInParallel(scanTotal, mergedTotals+` AND day < :openDay`)
 		whole = wholeTotals + ` AND day = :day UNION ALL ` + wholeTotals + ` AND denied = 1 AND day > :day
-			UNION ALL ` + wholePools + ` AND day >= :unsettled`
+			UNION ALL ` + mergedTotals + ` AND day >= :openDay`
 	}
 	return errors.Join(
 		read(tx, scanTotal, whole),
 		read(tx, sumScanner(), sumOf(`untotalled WHERE `+rowChosen+` AND NOT (`+rowIsSplit+`)`)),
-		beside.Wait())
+		parallel.Wait())
 }
 
 // splitRows names the rows of the split runs' first day. Reading a range of IDs
 // is quicker than following the index of times to each row.
-func (w *window) splitRows() string {
+func (q *scopeQuery) splitRows() string {
 	const times = `FROM requests INDEXED BY requests_by_time
 		WHERE time BETWEEN :since AND min(:midnight, (SELECT max(last_active) FROM runs WHERE id IN (` + splitRuns + `)))`
 	rows := `requests NOT INDEXED WHERE `
-	if w.Denied {
+	if q.Denied {
 		rows = `requests INDEXED BY denials WHERE verdict = 'denied' AND `
 	}
 	return rows + `id BETWEEN (SELECT min(id) ` + times + `) AND (SELECT max(id) ` + times + `) AND ` + rowIsSplit + ` AND ` + rowChosen
@@ -175,10 +175,10 @@ func (w *window) splitRows() string {
 // into the totals. It has a connection of its own, so no request waits for it.
 func (db *DB) snapshot(read func(*sql.Tx) error) error {
 	_ = db.writer.flush() // if it fails, the answer is only older
-	return db.readApart(read)
+	return db.readOnNewConn(read)
 }
 
-func (db *DB) readApart(read func(*sql.Tx) error) error {
+func (db *DB) readOnNewConn(read func(*sql.Tx) error) error {
 	conn, err := connect(db.path, readOnly)
 	if err != nil {
 		return err

@@ -126,7 +126,7 @@ func (h *history) step() {
 		request.Decision = allowlists.Decision{Verdict: "learned", Reason: allowlists.ReasonUnlisted}
 	case 4:
 		outcome.Decision, outcome.Address = overruled.Decision, netip.MustParseAddr("10.0.0.2")
-	case 5: // a flood, whose counted rows grow across folds
+	case 5: // a flood, whose counted rows grow across roll-ups
 		if r = h.recorders[0]; r.denials.counted == nil || !r.denials.start.Equal(noon) {
 			r.denials = collapser{start: noon, singles: singleDenials, counted: map[denialKey]*countedRow{}}
 		}
@@ -140,7 +140,7 @@ func (h *history) step() {
 		h.unended = slices.Delete(h.unended, i, i+1)
 	}
 	if h.IntN(40) == 0 {
-		check(r.db.write(fold))
+		check(r.db.write(rollUp))
 	}
 }
 
@@ -219,9 +219,9 @@ func scalar(db *DB, query string) (n int) {
 func TestWritersKeepTheTotalsUp(t *testing.T) {
 	db := open(t, tempPath(t))
 	r := start(t, db)
-	fill(db.sql, foldEvery-1, noon, `'a.test'`, `'allowed'`)
+	fill(db.sql, rollUpEvery-1, noon, `'a.test'`, `'allowed'`)
 	record(r, allowed("a.test"))
-	equal(t, "totalled", scalar(db, `SELECT sum(count) FROM totals`), foldEvery-1)
+	equal(t, "totalled", scalar(db, `SELECT sum(count) FROM totals`), rollUpEvery-1)
 }
 
 func TestTotalsFollowTheHostsOwnAddresses(t *testing.T) {
@@ -234,7 +234,7 @@ func TestTotalsFollowTheHostsOwnAddresses(t *testing.T) {
 	for _, host := range []string{"before.test", "after.test"} {
 		must(r.Begin(allowed(host)))(Outcome{Address: address})
 		check(r.Flush())
-		check(db.write(fold))
+		check(db.write(rollUp))
 		own = []netip.Addr{address}
 	}
 	for use := range uses(db, Scope{}) {
@@ -248,8 +248,8 @@ func TestTotalsOfAFloodAreBounded(t *testing.T) {
 	const names = 5 * namedDenials
 	fill(db.sql, names, noon, `i || '.denied.test'`, `'denied'`)
 	fill(db.sql, 2*namedDenials, noon, `i || '.allowed.test'`, `'allowed'`)
-	for range names / foldEvery {
-		check(db.write(fold))
+	for range names / rollUpEvery {
+		check(db.write(rollUp))
 	}
 	equal(t, "totals of denials", scalar(db, `SELECT count(*) FROM totals WHERE denied`), namedDenials+1)
 	equal(t, "totals of the rest", scalar(db, `SELECT count(*) FROM totals WHERE NOT denied`), 2*namedDenials)
@@ -311,14 +311,14 @@ func (s sums) byLists(lists map[RunID]string) sums {
 	return pooled
 }
 
-func TestPoolsEqualTheTotals(t *testing.T) {
+func TestMergedRunsEqualTheTotals(t *testing.T) {
 	h := newHistory(t, 1)
 	h.play(1000)
 	shared := false
 	for range 30 {
 		scope := h.scope()
 		want := uses(h.db, scope)
-		scope.Pooled = true
+		scope.MergeRuns = true
 		got := uses(h.db, scope)
 		equalSums(t, fmt.Sprintf("%+v", scope), got.byLists(h.lists), want.byLists(h.lists))
 		shared = shared || len(got) < len(want)

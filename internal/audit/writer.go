@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// rideAlong is how long the end of a request waits for a commit to join.
-const rideAlong = 25 * time.Millisecond
+// endDelay is how long the end of a request waits to share a commit with a new request.
+const endDelay = 25 * time.Millisecond
 
 // gatherRounds keeps a stream of new requests from holding up the first.
 const gatherRounds = 8
@@ -38,7 +38,7 @@ type writer struct {
 // A group is the work of one transaction.
 type group struct {
 	begins []*row
-	ends   []ending
+	ends   []rowEnd
 
 	done chan struct{}
 	err  error // set before done is closed
@@ -156,7 +156,7 @@ func (w *writer) begin(r *row) error {
 func (w *writer) flush() error { return w.await(func(*group) {}) }
 
 // end does not wait.
-func (w *writer) end(e ending) {
+func (w *writer) end(e rowEnd) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closed {
@@ -164,7 +164,7 @@ func (w *writer) end(e ending) {
 	}
 	w.next.ends = append(w.next.ends, e)
 	if w.timer == nil {
-		w.timer = time.AfterFunc(rideAlong, w.signal)
+		w.timer = time.AfterFunc(endDelay, w.signal)
 	}
 }
 

@@ -141,7 +141,7 @@ func TestLogAndRunsKeepAgentTextInert(t *testing.T) {
 	f := newLogFixture(t)
 	f.start(audit.Run{Name: text, Project: text, Command: []string{text}})
 	f.begin("a.test", audit.Request{Method: text, Path: text})(audit.Outcome{Err: errors.New(text)})
-	f.check(errors.Join(f.run.End(0), f.db.RecordTouches(audit.Last, []audit.Touch{{Path: text}})))
+	f.check(errors.Join(f.run.End(0), f.db.RecordProtectedChanges(audit.Last, []audit.ProtectedChange{{Path: text}})))
 	for args, lines := range map[string]int{"log": 1, "log --json": 1, "runs": 2, "runs --json": 1} {
 		stdout, _ := f.sbx(0, strings.Fields(args)...)
 		f.contains(stdout, "forged")

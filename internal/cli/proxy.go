@@ -60,7 +60,7 @@ func serveProxy(c *cli.Context, paths config.Paths) error {
 	defer stopCatching()
 	term.IgnoreSIGPIPE() // a reader may want only the first lines
 
-	s, err := gateway.Open(c.Context, options)
+	s, err := gateway.Listen(c.Context, options)
 	if err != nil {
 		return err
 	}

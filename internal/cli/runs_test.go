@@ -18,7 +18,7 @@ func TestRunsShowsEachRun(t *testing.T) {
 	f.begin("b.test", audit.Request{})(audit.Outcome{})
 	f.begin("b.test", audit.Request{})(audit.Outcome{})
 	f.check(f.run.End(3))
-	f.check(f.db.RecordTouches(audit.Last, []audit.Touch{{Path: ".envrc", Change: "created"}}))
+	f.check(f.db.RecordProtectedChanges(audit.Last, []audit.ProtectedChange{{Path: ".envrc", Change: "created"}}))
 	first := string(f.run.ID())
 	f.start(audit.Run{Command: []string{"bash"}})
 

@@ -15,15 +15,15 @@ type Link struct {
 	// Conn takes the sandbox's offer of listeners.
 	Conn *net.UnixConn
 
-	hangUp func() // tells the proxy's side to finish
+	stop   func() // tells the proxy's side to finish
 	closed atomic.Bool
 	lost   chan error
 	done   chan struct{}
 }
 
 // newLink calls serve, which returns when the proxy's side has finished.
-func newLink(conn *net.UnixConn, serve func() error, hangUp func()) *Link {
-	l := &Link{Conn: conn, hangUp: hangUp, lost: make(chan error, 1), done: make(chan struct{})}
+func newLink(conn *net.UnixConn, serve func() error, stop func()) *Link {
+	l := &Link{Conn: conn, stop: stop, lost: make(chan error, 1), done: make(chan struct{})}
 	go func() {
 		defer close(l.done)
 		if err := serve(); err != nil && !l.closed.Load() {
@@ -40,7 +40,7 @@ func (l *Link) Lost() <-chan error { return l.lost }
 func (l *Link) Close() {
 	l.closed.Store(true)
 	l.Conn.Close()
-	l.hangUp()
+	l.stop()
 	<-l.done
 }
 

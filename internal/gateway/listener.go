@@ -27,7 +27,7 @@ type listener struct {
 	warned  time.Time
 }
 
-func listen(addr netip.AddrPort, clients []netip.Prefix, warn func(error)) (*listener, error) {
+func listenTCP(addr netip.AddrPort, clients []netip.Prefix, warn func(error)) (*listener, error) {
 	network := "tcp"
 	if addr.Addr().Is4() {
 		network = "tcp4" // or 0.0.0.0 would open IPv6 too
@@ -40,14 +40,14 @@ func listen(addr netip.AddrPort, clients []netip.Prefix, warn func(error)) (*lis
 	return &listener{TCPListener: l, addr: bound, clients: clients, warn: warn}, nil
 }
 
-// Accept hangs up on others before it has read a byte of theirs.
+// Accept closes a connection from any other address without reading from it.
 func (l *listener) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.AcceptTCP()
 		if err != nil {
 			return nil, err
 		}
-		ip := plain(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr())
+		ip := canonical(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr())
 		if len(l.clients) == 0 || slices.ContainsFunc(l.clients, func(p netip.Prefix) bool { return p.Contains(ip) }) {
 			return conn, nil
 		}

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
@@ -10,6 +11,18 @@ import (
 	"sbx/internal/serveaddr"
 	"sbx/proxy"
 )
+
+// A Client is what a proxy must know to serve one run. It can be sent to `sbx proxy`.
+type Client struct {
+	Run        audit.RunID
+	Log        string // the path of the run's database
+	Source     allowlists.Source
+	Mode       config.Mode // with config.Off, only HostPorts can be reached
+	AskTimeout time.Duration
+	HostPorts  []uint16
+	CA         *proxy.Authority // without one, hosts that need interception are refused
+	Secrets    []proxy.Secret
+}
 
 // A Run is what OpenLink needs to know of one run.
 type Run struct {
@@ -53,14 +66,14 @@ func OpenLink(ctx context.Context, r Run) (*Link, error) {
 
 // CheckPorts keeps --host-port and --publish away from `sbx serve`.
 func CheckPorts(paths config.Paths, p config.Profile) error {
-	wall := serveaddr.NewWall(paths)
+	blocker := serveaddr.NewBlocker(paths)
 	for _, port := range p.HostPorts {
-		if err := wall.CheckHostPort(port); err != nil {
+		if err := blocker.CheckHostPort(port); err != nil {
 			return fmt.Errorf("--host-port: %w", err)
 		}
 	}
 	for _, want := range p.Publish {
-		if err := wall.CheckPublish(want.Host); err != nil {
+		if err := blocker.CheckPublish(want.Host); err != nil {
 			return fmt.Errorf("--publish: %w", err)
 		}
 	}

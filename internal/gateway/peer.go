@@ -9,8 +9,8 @@ import (
 	"sbx/internal/hint"
 )
 
-// checkPeer refuses a process that is not this user's, on this side of any
-// sandbox. A run chooses its own rules, and a service sees all of a run's traffic.
+// checkPeer refuses a process that is another user's, or is in a sandbox.
+// A run chooses its own rules, and a service sees all of a run's traffic.
 func checkPeer(conn *net.UnixConn) error {
 	raw, err := conn.SyscallConn()
 	if err != nil {

@@ -30,8 +30,8 @@ func TestPeers(t *testing.T) {
 		}, "same user namespace", "same user namespace"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if c.attr.Credential != nil && uid != 0 {
-				t.Skip("only root can become another user")
+			if c.attr.Credential != nil {
+				testnet.NeedsRoot(t)
 			}
 			child := exec.Command("/proc/self/exe")
 			child.Env, child.Dir, child.SysProcAttr = []string{childVariable + "=" + s.Socket(), "GORACE=atexit_sleep_ms=0"}, "/", &c.attr

@@ -6,7 +6,7 @@ import (
 	"sbx/proxy"
 )
 
-// requestLog lets the proxy write to the log, neither knowing the other.
+// requestLog adapts the log to proxy.Recorder, so that neither package imports the other.
 type requestLog struct {
 	recorder *audit.Recorder
 	denied   func(allowlists.Target, allowlists.Reason) // if set, is told of each refusal

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	if socket := os.Getenv(childVariable); socket != "" {
 		// It skips the client's own checks, so the answer is the service's.
 		control := must(net.DialUnix("unix", nil, &net.UnixAddr{Name: socket}))
-		_, err := introduce(context.Background(), control, Client{Log: "/none"}, must(namelessFile()))
+		_, err := requestAttach(context.Background(), control, Client{Log: "/none"}, must(anonymousFile()))
 		fmt.Println("service:", err)
 		fmt.Println("client:", checkPeer(control))
 		return
@@ -105,7 +105,7 @@ func (r *rig) settings(text string) *config.Config {
 
 func (r *rig) open(text string, env ...string) (*Service, error) {
 	settings := r.settings(text)
-	return Open(r.Context(), Options{
+	return Listen(r.Context(), Options{
 		Paths: r.paths, Settings: settings, Socket: r.paths.ProxySocket(), Getenv: variables(env...),
 		Profile: must(settings.Profile("")), Notice: func(text string) { r.notices = append(r.notices, text) },
 		Warn: func(err error) { r.Log(err) },

@@ -13,19 +13,19 @@ import (
 	"sbx/proxy"
 )
 
-// refreshInterval is how often a run looks whether its secrets have changed.
+// refreshInterval is how often a run checks whether its secrets have changed.
 const refreshInterval = 500 * time.Millisecond
 
-// A helloSecret is a proxy.Secret as it travels, without its value.
-type helloSecret struct {
+// A secretJSON is a proxy.Secret as it is sent, without its value.
+type secretJSON struct {
 	Name, Placeholder string
 	Hosts             []string
 	Foreign           bool
-	Renews            bool // the run wants to hear when it is refused
+	Renews            bool // the run wants to know when an origin refuses it
 }
 
 // secretValues has the value of each of a run's secrets, in their order. It is
-// empty for one that cannot be read: the error stays behind, as it may quote it.
+// empty for one that cannot be read: the error is not sent, as it may quote the value.
 type secretValues [][]byte
 
 func readValues(secrets []proxy.Secret) secretValues {
@@ -38,9 +38,9 @@ func readValues(secrets []proxy.Secret) secretValues {
 	return values
 }
 
-func describeSecrets(secrets []proxy.Secret) (described []helloSecret) {
+func describeSecrets(secrets []proxy.Secret) (described []secretJSON) {
 	for _, s := range secrets {
-		d := helloSecret{Name: s.Name, Placeholder: s.Placeholder, Foreign: s.Foreign, Renews: s.Refused != nil}
+		d := secretJSON{Name: s.Name, Placeholder: s.Placeholder, Foreign: s.Foreign, Renews: s.Refused != nil}
 		for _, host := range s.Hosts {
 			d.Hosts = append(d.Hosts, host.String())
 		}
@@ -49,15 +49,15 @@ func describeSecrets(secrets []proxy.Secret) (described []helloSecret) {
 	return described
 }
 
-// sendChanges tells the service of values that differ from the last that were
-// sent, until ctx ends or it cannot.
+// sendChanges sends the values whenever they change, until ctx ends or a
+// write fails.
 func sendChanges(ctx context.Context, control *net.UnixConn, secrets []proxy.Secret) error {
 	if len(secrets) == 0 {
 		return nil
 	}
 	ticker := time.NewTicker(refreshInterval)
 	defer ticker.Stop()
-	var sent secretValues // so the first round makes up for a change since the hello
+	var sent secretValues // so the first round makes up for a change since the request
 	for {
 		select {
 		case <-ctx.Done():
@@ -73,20 +73,20 @@ func sendChanges(ctx context.Context, control *net.UnixConn, secrets []proxy.Sec
 	}
 }
 
-// A keyring is the service's copy of one run's secret values.
-type keyring struct {
+// A secretStore is the service's copy of one run's secret values.
+type secretStore struct {
 	size    int
 	values  atomic.Pointer[secretValues]
-	refused chan string // names that the run has yet to hear
+	refused chan string // names of refused secrets, to be sent to the run
 }
 
-// newKeyring returns a keyring, and the secrets that read their values from it.
-func newKeyring(described []helloSecret, values secretValues) (*keyring, []proxy.Secret, error) {
-	k := &keyring{size: len(described), refused: make(chan string, len(described))}
+// newSecretStore returns a secretStore, and the secrets that read their values from it.
+func newSecretStore(described []secretJSON, values secretValues) (*secretStore, []proxy.Secret, error) {
+	store := &secretStore{size: len(described), refused: make(chan string, len(described))}
 	var secrets []proxy.Secret
 	for i, d := range described {
 		s := proxy.Secret{Name: d.Name, Placeholder: d.Placeholder, Foreign: d.Foreign, Value: func() (string, error) {
-			if value := (*k.values.Load())[i]; len(value) > 0 {
+			if value := (*store.values.Load())[i]; len(value) > 0 {
 				return string(value), nil
 			}
 			return "", fmt.Errorf("the run cannot read the secret %s", d.Name)
@@ -94,7 +94,7 @@ func newKeyring(described []helloSecret, values secretValues) (*keyring, []proxy
 		if d.Renews {
 			s.Refused = func() {
 				select {
-				case k.refused <- d.Name:
+				case store.refused <- d.Name:
 				default: // the next refusal will get through
 				}
 			}
@@ -108,22 +108,22 @@ func newKeyring(described []helloSecret, values secretValues) (*keyring, []proxy
 		}
 		secrets = append(secrets, s)
 	}
-	return k, secrets, k.set(values)
+	return store, secrets, store.set(values)
 }
 
-func (k *keyring) set(values secretValues) error {
-	if len(values) != k.size {
+func (store *secretStore) set(values secretValues) error {
+	if len(values) != store.size {
 		return errors.New("the values that the run sent do not match its secrets")
 	}
-	k.values.Store(&values)
+	store.values.Store(&values)
 	return nil
 }
 
-// follow takes new values until the run hangs up, or says anything else.
-func (k *keyring) follow(control *net.UnixConn) {
+// follow takes new values until the run closes the connection, or sends anything else.
+func (store *secretStore) follow(control *net.UnixConn) {
 	for {
 		var values secretValues
-		if readMessage(control, &values) != nil || k.set(values) != nil {
+		if readMessage(control, &values) != nil || store.set(values) != nil {
 			return
 		}
 	}

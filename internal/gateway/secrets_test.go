@@ -43,7 +43,7 @@ func TestAttachedRunIsIntercepted(t *testing.T) {
 	var value atomic.Value
 	value.Store("the-first-value")
 	client := r.client()
-	client.Authority = must(proxy.NewAuthority())
+	client.CA = must(proxy.NewAuthority())
 	client.Source.Rules = []allowlists.Rule{{Pattern: host, Requests: must(allowlists.ParseRequests([]string{"GET"}, nil))}}
 	client.Secrets = []proxy.Secret{{Name: "KEY", Placeholder: placeholder, Hosts: []allowlists.Pattern{host}, Value: func() (string, error) {
 		if v := value.Load().(string); v != "" {
@@ -54,7 +54,7 @@ func TestAttachedRunIsIntercepted(t *testing.T) {
 	link, addr := r.attach(client)
 
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(client.Authority.PEM())
+	roots.AppendCertsFromPEM(client.CA.PEM())
 	inside := &http.Transport{Proxy: http.ProxyURL(&url.URL{Host: addr}), TLSClientConfig: &tls.Config{RootCAs: roots}}
 	defer inside.CloseIdleConnections()
 	send := func(method string) int {

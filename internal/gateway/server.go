@@ -24,10 +24,10 @@ func newServer(parents parentproxy.Parents, getenv func(string) string) *proxy.S
 	return &proxy.Server{Parent: parents.Router(), RootCAs: hostRoots(getenv)}
 }
 
-// authorityVariables name files of certificates that the host's tools trust.
-var authorityVariables = []string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"}
+// caVariables name files of certificates that the host's tools trust.
+var caVariables = []string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"}
 
-// hostRoots returns the authorities by which an intercepted origin is verified.
+// hostRoots returns the CAs by which an intercepted origin is verified.
 // They are read on first use, since most runs intercept nothing. A file that cannot
 // be read is left out, which only trusts less.
 func hostRoots(getenv func(string) string) func() (*x509.CertPool, error) {
@@ -36,7 +36,7 @@ func hostRoots(getenv func(string) string) func() (*x509.CertPool, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range authorityVariables {
+		for _, name := range caVariables {
 			if pem, err := os.ReadFile(getenv(name)); err == nil {
 				pool.AppendCertsFromPEM(pem)
 			}

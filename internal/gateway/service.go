@@ -31,7 +31,7 @@ type Options struct {
 	Profile config.Profile
 	Command []string
 
-	// Notice and Warn tell of things that do not stop the service. They may be
+	// Notice and Warn report things that do not stop the service. They may be
 	// called from many goroutines.
 	Notice func(string)
 	Warn   func(error)
@@ -54,10 +54,10 @@ type Service struct {
 	drainOnce sync.Once
 }
 
-// Open checks the settings and starts to listen. The caller must call Serve.
-func Open(ctx context.Context, options Options) (*Service, error) {
+// Listen checks the settings and opens the listeners. The caller must call Serve.
+func Listen(ctx context.Context, options Options) (*Service, error) {
 	s := &Service{options: options, drain: make(chan struct{})}
-	if err := s.open(ctx); err != nil {
+	if err := s.listen(ctx); err != nil {
 		s.Drain()
 		for _, l := range s.listeners {
 			l.Close()
@@ -67,7 +67,7 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	return s, nil
 }
 
-func (s *Service) open(ctx context.Context) error {
+func (s *Service) listen(ctx context.Context) error {
 	o := s.options
 	parents, err := parentproxy.Find(o.Settings.Parent, o.Getenv)
 	if err != nil {
@@ -81,7 +81,7 @@ func (s *Service) open(ctx context.Context) error {
 		return fmt.Errorf("cannot listen on %s: %w", o.Socket, err)
 	}
 	for _, addr := range o.Settings.Proxy.Listen {
-		l, err := listen(addr, o.Settings.Proxy.Clients, o.Warn)
+		l, err := listenTCP(addr, o.Settings.Proxy.Clients, o.Warn)
 		if err != nil {
 			return err
 		}

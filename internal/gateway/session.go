@@ -15,19 +15,19 @@ import (
 // NewSession returns what a proxy needs to serve client, whether it is embedded
 // or shared. With config.Off, rules is not used.
 func NewSession(paths config.Paths, db *audit.DB, recorder *audit.Recorder, rules func() *allowlists.Set, client Client) proxy.Session {
-	session := proxy.Session{Log: requestLog{recorder: recorder}, HostPorts: client.HostPorts, Authority: client.Authority, Secrets: client.Secrets}
-	wall := serveaddr.NewWall(paths)
-	wall.Routed, session.Barred = isLocal, wall.Check
+	session := proxy.Session{Log: requestLog{recorder: recorder}, HostPorts: client.HostPorts, Authority: client.CA, Secrets: client.Secrets}
+	blocker := serveaddr.NewBlocker(paths)
+	blocker.Routed, session.Barred = isLocal, blocker.Check
 	if client.Mode == config.Off {
 		session.Advise = adviser(func() *allowlists.Set { return nil })
 		return session
 	}
 	session.Rules, session.Advise, session.Learn = rules, adviser(rules), client.Mode == config.Learn
 	if client.Mode == config.Ask {
-		desk := &ask.Desk{
+		queue := &ask.Desk{
 			DB: db, Run: recorder.ID(), Rules: rules, Dir: cmp.Or(client.Source.Dir, paths.Lists()), Timeout: client.AskTimeout,
 		}
-		session.Ask = desk.Ask
+		session.Ask = queue.Ask
 	}
 	return session
 }

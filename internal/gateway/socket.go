@@ -45,7 +45,7 @@ func openSocket(path string) (*socket, error) {
 	}
 	// Without the lock, a second service could take a socket for stale between
 	// its bind and its listen, or remove the one that has replaced a stale one.
-	lock, err := lockFolder(filepath.Dir(path))
+	lock, err := lockDir(filepath.Dir(path))
 	if err != nil {
 		return nil, hint.With(err, anotherSocket)
 	}
@@ -66,8 +66,8 @@ func openSocket(path string) (*socket, error) {
 	return &socket{listener, path, file}, nil
 }
 
-// lockFolder does not wait for ever: anybody can lock a folder such as /tmp.
-func lockFolder(path string) (*statefile.Handle, error) {
+// lockDir does not wait for ever: anybody can lock a directory such as /tmp.
+func lockDir(path string) (*statefile.Handle, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}

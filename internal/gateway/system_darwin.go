@@ -33,7 +33,7 @@ func isLocal(ip netip.Addr) bool {
 	return !errors.Is(err, unix.EADDRNOTAVAIL)
 }
 
-func namelessFile() (*os.File, error) {
+func anonymousFile() (*os.File, error) {
 	file, err := os.CreateTemp("", "sbx")
 	if err == nil {
 		_ = os.Remove(file.Name()) // it serves as well with a name

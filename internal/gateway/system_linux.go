@@ -70,8 +70,8 @@ func isLocal(ip netip.Addr) bool {
 	return len(routes) == 0 || routes[0].Type == unix.RTN_LOCAL
 }
 
-// namelessFile needs no disk, and leaves nothing behind a kill.
-func namelessFile() (*os.File, error) {
+// anonymousFile needs no disk, and leaves nothing behind a kill.
+func anonymousFile() (*os.File, error) {
 	fd, err := unix.MemfdCreate("sbx", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)

@@ -40,11 +40,11 @@ func (r *run) finishGuard() (err error) {
 }
 
 func (r *run) recordChanges(id audit.RunID, changes []protect.Change) error {
-	rows := make([]audit.Touch, len(changes))
+	rows := make([]audit.ProtectedChange, len(changes))
 	for i, c := range changes {
-		rows[i] = audit.Touch{Path: c.Path, Change: string(c.Kind), MovedTo: c.MovedTo}
+		rows[i] = audit.ProtectedChange{Path: c.Path, Change: string(c.Kind), MovedTo: c.MovedTo}
 	}
-	return r.log.RecordTouches(id, rows)
+	return r.log.RecordProtectedChanges(id, rows)
 }
 
 func (r *run) exitCode(err error) int {

@@ -79,7 +79,7 @@ func (r *run) openGateway(ctx context.Context, setup *sandbox.Setup) (_ *gateway
 		Client: gateway.Client{
 			Run: r.result.ID, Log: r.Paths.Log(), Source: r.ruleSource(),
 			Mode: p.Mode, AskTimeout: p.AskTimeout, HostPorts: p.HostPorts,
-			Authority: r.ca, Secrets: setup.Secrets(),
+			CA: r.ca, Secrets: setup.Secrets(),
 		},
 		Paths: r.Paths, DB: r.log, Recorder: r.recorder, Rules: r.rules,
 		Socket: setup.ProxySocket(), Server: r.server,

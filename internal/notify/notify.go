@@ -1,4 +1,5 @@
-// Package notify tells the user of runs by ntfy, a webhook or a command.
+// Package notify sends the user messages by ntfy, a webhook or a command.
+// [Send] sends one, and a [Notifier] sends those of a run as it goes.
 package notify
 
 import (
@@ -23,12 +24,12 @@ const (
 	Finished Event = "finished" // a run has ended
 	Denied   Event = "denied"   // a host was refused that no run had asked for before
 	Question Event = "question" // a connection waits for an answer
-	Plan     Event = "plan"     // the worker has news of plans
+	Plan     Event = "plan"     // the worker has something to report about plans
 	Flow     Event = "flow"     // a flow waits at a gate, has failed or is done
 	Report   Event = "report"   // `sbx report --notify`
 )
 
-// A Message holds nothing that an agent chose, but in Hosts. A name can carry
+// A Message holds nothing that an agent chose, except in Hosts. A name can carry
 // data, so Hosts would be a way out of the sandbox.
 type Message struct {
 	Event       Event

@@ -11,7 +11,7 @@ import (
 	"sbx/internal/git"
 )
 
-// A Guard looks after the protected paths of one run: Prepare, Start, Finish.
+// A Guard watches the protected paths of one run: Prepare, Start, Finish.
 type Guard struct {
 	Found
 
@@ -42,7 +42,7 @@ func Prepare(s Scope, notice func(string)) (*Guard, error) {
 		return nil, err
 	}
 	g.Found = found
-	g.changes, err = Sweep(found.Watched)
+	g.changes, err = sweep(found.Watched)
 	return g, err
 }
 
@@ -67,15 +67,15 @@ func (g *Guard) Start(run string, abort func(error)) error {
 	if len(g.scope.Writable) == 0 {
 		return nil
 	}
-	record := Record{Run: run, Paths: g.Watched, Before: Take(g.Watched)}
-	release, err := Hold(g.scope.journals()[0], record)
+	before := record{Run: run, Paths: g.Watched, Before: takeSnapshot(g.Watched)}
+	release, err := holdRecord(g.scope.journals()[0], before)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	setAside := make(chan []Change, 1)
 	go func() {
-		changes, err := Watch(ctx, g.Watched)
+		changes, err := watch(ctx, g.Watched)
 		if err != nil {
 			abort(err)
 		}
@@ -84,11 +84,11 @@ func (g *Guard) Start(run string, abort func(error)) error {
 	g.stop = func() ([]Change, error) {
 		cancel()
 		during := <-setAside
-		after, err := g.scope.compare(record, g.repositories, g.notice)
+		after, err := g.scope.compare(before, g.repositories, g.notice)
 		if err == nil {
 			release()
 		}
-		return Merge(during, after), err
+		return merge(during, after), err
 	}
 	return nil
 }
@@ -99,7 +99,7 @@ func (g *Guard) Finish() ([]Change, error) {
 		return g.changes, nil
 	}
 	changes, err := g.stop()
-	return Merge(g.changes, changes), err
+	return merge(g.changes, changes), err
 }
 
 // RecoverKilled does what Finish would have done for the project's runs that
@@ -109,7 +109,7 @@ func RecoverKilled(s Scope, notice func(string), report func(run string, changes
 		return nil
 	}
 	for _, journal := range s.journals() {
-		err := Recover(journal, func(r Record) error {
+		err := recoverRecords(journal, func(r record) error {
 			changes, err := s.compare(r, s.knownRepositories(), notice)
 			report(r.Run, changes)
 			return err
@@ -133,8 +133,8 @@ func (s Scope) journals() []string {
 }
 
 // compare sweeps a last time, and returns what has changed since r was made.
-func (s Scope) compare(r Record, known []git.Repository, notice func(string)) ([]Change, error) {
-	changes, err := Sweep(r.Paths)
+func (s Scope) compare(r record, known []git.Repository, notice func(string)) ([]Change, error) {
+	changes, err := sweep(r.Paths)
 	// A new repository or submodule brings new paths.
 	found, findErr := s.find(known)
 	if findErr != nil {
@@ -145,5 +145,5 @@ func (s Scope) compare(r Record, known []git.Repository, notice func(string)) ([
 	paths := slices.DeleteFunc(found.Watched, func(p Path) bool {
 		return !slices.ContainsFunc(r.Paths, func(old Path) bool { return old.Root == p.Root })
 	})
-	return Merge(changes, Take(append(paths, r.Paths...)).Since(r.Before)), err
+	return merge(changes, takeSnapshot(append(paths, r.Paths...)).since(r.Before)), err
 }

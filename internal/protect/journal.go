@@ -15,21 +15,21 @@ import (
 	"sbx/internal/statefile"
 )
 
-// A Record is what it takes to finish the watch over a run that was killed.
+// A record is what a later run needs to check the paths of one that was killed.
 // It is stored, so its tags must not change.
-type Record struct {
+type record struct {
 	Run    string   `json:"Run"`
 	Paths  []Path   `json:"Paths"`
-	Before Snapshot `json:"Before"`
+	Before snapshot `json:"Before"`
 }
 
-// Hold saves r in dir, locked for as long as this process lives. The returned
+// holdRecord saves r in dir, locked for as long as this process lives. The returned
 // function removes it.
-func Hold(dir string, r Record) (release func(), err error) {
+func holdRecord(dir string, r record) (release func(), err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	// If Recover removes the empty file before it is locked, Lock makes it again.
+	// If recoverRecords removes the empty file before it is locked, Lock makes it again.
 	path := filepath.Join(dir, rand.Text()+".json")
 	lock, err := statefile.Lock(context.Background(), path, statefile.Exclusive|statefile.Create)
 	if err != nil {
@@ -46,9 +46,9 @@ func Hold(dir string, r Record) (release func(), err error) {
 	return release, nil
 }
 
-// Recover calls finish for each record in dir whose process is gone, and
+// recoverRecords calls finish for each record in dir whose process is gone, and
 // removes the record if that succeeds.
-func Recover(dir string, finish func(Record) error) error {
+func recoverRecords(dir string, finish func(record) error) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -61,7 +61,7 @@ func Recover(dir string, finish func(Record) error) error {
 	return err
 }
 
-func recoverOne(path string, finish func(Record) error) error {
+func recoverOne(path string, finish func(record) error) error {
 	lock, err := statefile.TryLock(path, statefile.Exclusive)
 	if errors.Is(err, statefile.ErrLocked) || errors.Is(err, fs.ErrNotExist) {
 		return nil // its run is alive, or has just ended
@@ -70,7 +70,7 @@ func recoverOne(path string, finish func(Record) error) error {
 	}
 	defer lock.Unlock()
 	// A power cut, or a kill before the command started, can leave half a record.
-	var r Record
+	var r record
 	if json.NewDecoder(lock.File()).Decode(&r) == nil {
 		if err := finish(r.mapPaths(unescape)); err != nil {
 			return err
@@ -80,8 +80,8 @@ func recoverOne(path string, finish func(Record) error) error {
 }
 
 // mapPaths returns a copy of r in which f has been applied to every path.
-func (r Record) mapPaths(f func(string) string) Record {
-	mapped := Record{Run: r.Run, Before: Snapshot{}}
+func (r record) mapPaths(f func(string) string) record {
+	mapped := record{Run: r.Run, Before: snapshot{}}
 	for _, p := range r.Paths {
 		mapped.Paths = append(mapped.Paths, Path{f(p.Root), f(p.Name), p.Policy})
 	}

@@ -25,9 +25,9 @@ func TestSince(t *testing.T) {
 		paths = append(paths, Path{root, name, Report})
 	}
 	sh(t, root, "touch same edited gone")
-	before := Take(paths)
+	before := takeSnapshot(paths)
 	sh(t, root, "echo >edited; touch -r same edited; rm gone; mkdir -p folder/a empty flood; touch folder/a/b other; cd flood; touch 1 2 3 4")
-	got := strings.ReplaceAll(fmt.Sprint(Take(paths).Since(before)), root+"/", "")
+	got := strings.ReplaceAll(fmt.Sprint(takeSnapshot(paths).since(before)), root+"/", "")
 	if want := "[{edited changed } {empty created } {flood created } {gone removed } {folder/a/b created }]"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -41,7 +41,7 @@ func TestSweep(t *testing.T) {
 	} {
 		root := t.TempDir()
 		sh(t, root, "mkdir .git; echo x >.git/commondir; "+obstacle)
-		changes, err := Sweep([]Path{{root, ".git/commondir", Evict}})
+		changes, err := sweep([]Path{{root, ".git/commondir", Evict}})
 		if len(changes) != 1 || err != nil {
 			t.Fatalf("%s: got %v, %v", name, changes, err)
 		}
@@ -52,7 +52,7 @@ func TestSweep(t *testing.T) {
 func TestSweepFollowsNoLinkOut(t *testing.T) {
 	root, other := t.TempDir(), t.TempDir()
 	sh(t, root, "touch "+other+"/commondir; ln -s "+other+" .git; test -e .git/commondir")
-	if changes, err := Sweep([]Path{{root, ".git/commondir", Evict}}); changes != nil || err != nil {
+	if changes, err := sweep([]Path{{root, ".git/commondir", Evict}}); changes != nil || err != nil {
 		t.Errorf("got %v, %v", changes, err)
 	}
 	sh(t, other, "test -e commondir")
@@ -60,13 +60,13 @@ func TestSweepFollowsNoLinkOut(t *testing.T) {
 
 func TestRecoverTakesOnlyAbandonedRecords(t *testing.T) {
 	dir := t.TempDir()
-	release, err := Hold(dir, Record{Run: "live"})
+	release, err := holdRecord(dir, record{Run: "live"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	sh(t, dir, "sed s/live/dead/ *.json >dead; mv dead dead.json")
 	var got []string
-	err = Recover(dir, func(r Record) error { got = append(got, r.Run); return nil })
+	err = recoverRecords(dir, func(r record) error { got = append(got, r.Run); return nil })
 	release()
 	if left, _ := os.ReadDir(dir); fmt.Sprint(got) != "[dead]" || len(left) != 0 || err != nil {
 		t.Errorf("recovered %v and left %v, %v", got, left, err)
@@ -75,15 +75,15 @@ func TestRecoverTakesOnlyAbandonedRecords(t *testing.T) {
 
 func TestRecoverKeepsEveryByteOfAPath(t *testing.T) {
 	dir := t.TempDir()
-	want := Record{"k3f9", []Path{{"/caf\xe9", `a\b"`, Evict}}, Snapshot{"/caf\xe9/\xff": "1", "/caf\xe9/\xfe": "2"}}
-	release, err := Hold(dir, want)
+	want := record{"k3f9", []Path{{"/caf\xe9", `a\b"`, Evict}}, snapshot{"/caf\xe9/\xff": "1", "/caf\xe9/\xfe": "2"}}
+	release, err := holdRecord(dir, want)
 	if err != nil {
 		t.Fatal(err)
 	}
 	sh(t, dir, "cp *.json dead.json")
 	release()
-	var got Record
-	if err := Recover(dir, func(r Record) error { got = r; return nil }); err != nil || !reflect.DeepEqual(got, want) {
+	var got record
+	if err := recoverRecords(dir, func(r record) error { got = r; return nil }); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
@@ -91,9 +91,9 @@ func TestRecoverKeepsEveryByteOfAPath(t *testing.T) {
 func TestRecoverReadsTheStoredFormat(t *testing.T) {
 	dir := t.TempDir()
 	sh(t, dir, `echo '{"Run":"k3f9","Paths":[{"Root":"/p","Name":"a","Policy":"evict"}],"Before":{"/p/a":"folder"}}' >1.json`)
-	want := Record{"k3f9", []Path{{"/p", "a", Evict}}, Snapshot{"/p/a": folderStamp}}
-	var got Record
-	if err := Recover(dir, func(r Record) error { got = r; return nil }); err != nil || !reflect.DeepEqual(got, want) {
+	want := record{"k3f9", []Path{{"/p", "a", Evict}}, snapshot{"/p/a": dirStamp}}
+	var got record
+	if err := recoverRecords(dir, func(r record) error { got = r; return nil }); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }

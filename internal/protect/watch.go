@@ -10,15 +10,15 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// Watch sweeps paths whenever one may have appeared, until ctx ends or a sweep
+// watch sweeps paths whenever one may have appeared, until ctx ends or a sweep
 // fails. It returns what it set aside.
-func Watch(ctx context.Context, paths []Path) ([]Change, error) {
+func watch(ctx context.Context, paths []Path) ([]Change, error) {
 	var events <-chan fsnotify.Event
 	var overflows <-chan error
 	interval := 20 * time.Millisecond // when inotify is used up
 	watcher, err := fsnotify.NewWatcher()
 	if err == nil {
-		defer func() { go dismantle(watcher) }()
+		defer func() { go closeWatcher(watcher) }()
 		events, overflows, interval = watcher.Events, watcher.Errors, 250*time.Millisecond
 	}
 	tick := time.NewTicker(interval)
@@ -31,13 +31,13 @@ func Watch(ctx context.Context, paths []Path) ([]Change, error) {
 		}
 	}
 	var all []Change
-	for sweep := true; ; {
-		if sweep {
+	for due := true; ; {
+		if due {
 			if watcher != nil {
-				watchFolders(watcher, leadsToPath)
+				watchDirs(watcher, leadsToPath)
 			}
-			changes, err := Sweep(paths)
-			if all = Merge(all, changes); err != nil {
+			changes, err := sweep(paths)
+			if all = merge(all, changes); err != nil {
 				return all, err
 			}
 		}
@@ -45,17 +45,17 @@ func Watch(ctx context.Context, paths []Path) ([]Change, error) {
 		case <-ctx.Done():
 			return all, nil
 		case event := <-events:
-			sweep = leadsToPath[event.Name]
-		case _, sweep = <-overflows: // whatever was lost, a sweep finds
+			due = leadsToPath[event.Name]
+		case _, due = <-overflows: // whatever was lost, a sweep finds
 		case <-tick.C:
-			sweep = true
+			due = true
 		}
 	}
 }
 
-// dismantle closes watcher. Linux frees a lone watch in microseconds, but makes
+// closeWatcher closes watcher. Linux frees a lone watch in microseconds, but makes
 // whoever drops several at once wait some 15 ms, even at exit.
-func dismantle(watcher *fsnotify.Watcher) {
+func closeWatcher(watcher *fsnotify.Watcher) {
 	for _, dir := range watcher.WatchList() {
 		_ = watcher.Remove(dir)
 		time.Sleep(300 * time.Microsecond)
@@ -63,9 +63,9 @@ func dismantle(watcher *fsnotify.Watcher) {
 	_ = watcher.Close()
 }
 
-// watchFolders watches the folders of paths, some of which may be new. The tick
+// watchDirs watches the directories of paths, some of which may be new. The tick
 // makes up for one that cannot be watched.
-func watchFolders(watcher *fsnotify.Watcher, paths map[string]bool) {
+func watchDirs(watcher *fsnotify.Watcher, paths map[string]bool) {
 	done := map[string]bool{}
 	for _, dir := range watcher.WatchList() {
 		done[dir] = true
@@ -80,8 +80,8 @@ func watchFolders(watcher *fsnotify.Watcher, paths map[string]bool) {
 	}
 }
 
-// Merge adds to changes those of more whose path is new.
-func Merge(changes, more []Change) []Change {
+// merge adds to changes those of more whose path is new.
+func merge(changes, more []Change) []Change {
 	for _, c := range more {
 		if !slices.ContainsFunc(changes, func(old Change) bool { return old.Path == c.Path || old.MovedTo == c.Path }) {
 			changes = append(changes, c)

@@ -40,7 +40,7 @@ type builder struct {
 // Build reports on q. It judges each request by the rules that its run would
 // have at the time now.
 func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, error) {
-	scope := audit.Scope{Since: q.Since, Project: q.Project, Pooled: true}
+	scope := audit.Scope{Since: q.Since, Project: q.Project, MergeRuns: true}
 	if q.Run != "" {
 		scope.Runs = []audit.RunID{q.Run}
 	}
@@ -75,7 +75,7 @@ func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, e
 		b.Learned = append(b.Learned, Learned{host, b.learned[host]})
 	}
 	for _, run := range slices.Backward(runs) {
-		for _, t := range run.Touches {
+		for _, t := range run.ProtectedChanges {
 			b.Protected = append(b.Protected, Touch{run.ID, run.Project, t.Path, t.Change, t.MovedTo})
 		}
 	}

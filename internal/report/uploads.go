@@ -55,7 +55,7 @@ func (t traffic) unusual(db *audit.DB, scope audit.Scope) ([]Upload, error) {
 	}
 	history := traffic{}
 	hosts, first := t.span()
-	if err := db.Uses(audit.Scope{Since: first.AddDate(0, 0, -baselineDays), Hosts: hosts, Pooled: true}, history.add); err != nil {
+	if err := db.Uses(audit.Scope{Since: first.AddDate(0, 0, -baselineDays), Hosts: hosts, MergeRuns: true}, history.add); err != nil {
 		return nil, err
 	}
 	if maps.DeleteFunc(t, func(key hostDay, bytes int64) bool { return bytes <= uploadFactor*history.usual(key) }); len(t) == 0 {
@@ -86,7 +86,7 @@ func (t traffic) senders(db *audit.DB, scope audit.Scope) (map[hostDay]map[audit
 		parts[key] = map[audit.RunID]int64{}
 	}
 	hosts, first := t.span()
-	if scope.Hosts, scope.Pooled = hosts, false; first.After(scope.Since) {
+	if scope.Hosts, scope.MergeRuns = hosts, false; first.After(scope.Since) {
 		scope.Since = first
 	}
 	return parts, db.Uses(scope, func(u audit.Use) {

@@ -134,7 +134,7 @@ func ReadHistory(db *audit.DB, list string, since time.Time) (*History, error) {
 	if err != nil {
 		return nil, err
 	}
-	scope := audit.Scope{Since: since, Pooled: true}
+	scope := audit.Scope{Since: since, MergeRuns: true}
 	active, err := db.RunsIn(scope)
 	if err != nil {
 		return nil, err

@@ -73,7 +73,7 @@ func (s *Server) Listen(addr netip.AddrPort, cert *tls.Certificate) (_ Listener,
 		_ = tcp.Close() // Serve has usually closed it
 		withdraw()
 	}
-	if err := serveaddr.TurnAway(tcp); err != nil {
+	if err := serveaddr.DropBacklog(tcp); err != nil {
 		stop()
 		return Listener{}, nil, err
 	}

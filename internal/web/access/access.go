@@ -3,7 +3,7 @@
 //
 // Each is a file named after the hash of its secret, and is read whenever it is
 // used. So the server and the commands need no lock between them, and what is
-// revoked is refused at once.
+// revoked is refused at once. Start at [Store].
 package access
 
 import (
@@ -67,13 +67,13 @@ type record struct {
 	Credential
 }
 
-// A Store is a folder of credentials.
+// A Store is a directory of credentials.
 type Store struct {
 	records statefile.Dir[record] // by the hash of the secret
 	now     func() time.Time
 }
 
-// At returns the user's store, whose folder is made when it is first needed.
+// At returns the user's store, whose directory is made when it is first needed.
 func At(paths config.Paths) Store {
 	return Store{statefile.Dir[record]{Path: filepath.Join(paths.State, "access"), Version: formatVersion}, time.Now}
 }

@@ -83,7 +83,7 @@ func TestRefusedRuns(t *testing.T) {
 	wantError(t, err, "over the limit")
 }
 
-func TestBadHellos(t *testing.T) {
+func TestBadRequests(t *testing.T) {
 	r := newRig(t)
 	r.serve("")
 	for text, want := range map[string]string{
@@ -104,7 +104,7 @@ func TestBadHellos(t *testing.T) {
 	r.attach(r.client())
 }
 
-func TestHelloCarriesAllOfARule(t *testing.T) {
+func TestRequestCarriesAllOfARule(t *testing.T) {
 	want := Client{Run: "k3f9", Log: "/caf\xe9/sbx.db", Mode: config.Ask, AskTimeout: time.Minute, HostPorts: []uint16{5432}}
 	want.Source = allowlists.Source{Dir: "/caf\xe9", Lists: []string{"a", "@npm"}}
 	for _, text := range []string{"a.test", "*.a.test:22", "[2001:db8::1]:*", "203.0.113.0/24:8080"} {
@@ -124,13 +124,13 @@ func TestHelloCarriesAllOfARule(t *testing.T) {
 	check(err)
 	defer run.Close()
 	defer service.Close()
-	standIns := must(namelessFile())
-	defer standIns.Close()
-	check(writeHello(run, want, run, standIns))
-	got, attachment, err := readHello(service)
+	fakeIPs := must(anonymousFile())
+	defer fakeIPs.Close()
+	check(writeAttachRequest(run, want, run, fakeIPs))
+	got, attachment, err := readAttachRequest(service)
 	check(err)
 	attachment.Close()
-	got.standIns.file.Close()
+	got.fakeIPs.file.Close()
 	if !reflect.DeepEqual(got.Client, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}

@@ -1,5 +1,6 @@
 // Package serveaddr records where `sbx serve` listens, so that other processes can
-// keep sandboxes away from it and link to its pages.
+// keep sandboxes away from it and link to its pages. A server calls [Announce],
+// and a proxy asks a [Blocker].
 //
 // One file lists the addresses of the last servers. A server is live while it
 // holds its lock, so one that was killed needs no cleaning up.
@@ -30,31 +31,33 @@ import (
 const DefaultPort = 7878
 
 const (
-	// remembered is how many servers are kept on record, besides those that are live.
-	remembered = 16
+	// maxRemembered is how many servers are kept on record, besides those that are live.
+	maxRemembered = 16
 
-	// lockPatience outlasts those who only look whether a lock is held.
-	lockPatience = 5 * time.Second
+	// lockTimeout is ample for those who only check whether a lock is held.
+	lockTimeout = 5 * time.Second
 
 	// maxBacklog is more than the kernel queues for a listener by default.
 	maxBacklog = 1 << 16
 )
 
-// A server is one `sbx serve`, live or not.
+// A server is one `sbx serve`, live or not. It is stored, so its tags must not change.
 type server struct {
 	Listen netip.AddrPort `json:"listen"`
 	URL    string         `json:"url,omitempty"`
 }
 
-// A folder holds the record and the locks.
-type folder string
+// A stateDir holds the record and the locks.
+type stateDir string
 
-func folderOf(paths config.Paths) folder { return folder(filepath.Join(paths.State, "beacon")) }
+func stateDirOf(paths config.Paths) stateDir {
+	return stateDir(filepath.Join(paths.State, "beacon"))
+}
 
-func (f folder) record() string { return filepath.Join(string(f), "servers.json") }
+func (d stateDir) record() string { return filepath.Join(string(d), "servers.json") }
 
-func (f folder) lockOf(s server) string {
-	return filepath.Join(string(f), fmt.Sprintf("%.8x.lock", sha256.Sum256([]byte(s.Listen.String()+" "+s.URL))))
+func (d stateDir) lockOf(s server) string {
+	return filepath.Join(string(d), fmt.Sprintf("%.8x.lock", sha256.Sum256([]byte(s.Listen.String()+" "+s.URL))))
 }
 
 // Announce records a live server until withdraw is called or the process ends.
@@ -64,16 +67,16 @@ func Announce(paths config.Paths, listen netip.AddrPort, public *url.URL) (withd
 	if public != nil {
 		s.URL = (&url.URL{Scheme: public.Scheme, Host: public.Host, Path: strings.TrimRight(public.Path, "/")}).String()
 	}
-	held, err := folderOf(paths).add(s)
+	held, err := stateDirOf(paths).add(s)
 	if err != nil {
 		return nil, fmt.Errorf("cannot record the server's address, which keeps sandboxes away from it: %w", err)
 	}
 	return held.Unlock, nil
 }
 
-// TurnAway closes the connections that wait at listener. A server calls it just
+// DropBacklog closes the connections that wait at listener. A server calls it just
 // after Announce, since a proxy had no reason to refuse those that came before.
-func TurnAway(listener *net.TCPListener) error {
+func DropBacklog(listener *net.TCPListener) error {
 	raw, err := listener.SyscallConn()
 	if err != nil {
 		return err
@@ -98,9 +101,9 @@ func TurnAway(listener *net.TCPListener) error {
 // Link returns the address of a page, such as "#/denied", at the --url of the
 // newest live server that has one, or else of the last server. Without one it is "".
 func Link(paths config.Paths, page string) string {
-	f := folderOf(paths)
-	servers, _ := f.read() // a message is better without its link than not sent
-	i := max(0, slices.IndexFunc(servers, func(s server) bool { return s.URL != "" && f.isLive(s) }))
+	d := stateDirOf(paths)
+	servers, _ := d.read() // a message is better without its link than not sent
+	i := max(0, slices.IndexFunc(servers, func(s server) bool { return s.URL != "" && d.isLive(s) }))
 	if len(servers) == 0 || servers[i].URL == "" {
 		return ""
 	}
@@ -108,33 +111,33 @@ func Link(paths config.Paths, page string) string {
 }
 
 // add puts s first in the record, and returns the lock that keeps it live.
-func (f folder) add(s server) (*statefile.Handle, error) {
-	if _, err := s.site(); err != nil {
+func (d stateDir) add(s server) (*statefile.Handle, error) {
+	if _, err := s.endpoint(); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(string(f), 0o700); err != nil {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, err
 	}
-	editing, err := lock(f.record() + ".lock")
+	editing, err := lock(d.record() + ".lock")
 	if err != nil {
 		return nil, err
 	}
 	defer editing.Unlock()
-	earlier, err := f.read()
+	earlier, err := d.read()
 	if err != nil {
 		return nil, err
 	}
-	held, err := lock(f.lockOf(s))
+	held, err := lock(d.lockOf(s))
 	if err != nil {
 		return nil, err
 	}
 	servers := []server{s}
 	for _, old := range earlier {
-		if old != s && (len(servers) < remembered || f.isLive(old)) {
+		if old != s && (len(servers) < maxRemembered || d.isLive(old)) {
 			servers = append(servers, old)
 		}
 	}
-	if err := statefile.WriteJSON(f.record(), servers); err != nil {
+	if err := statefile.WriteJSON(d.record(), servers); err != nil {
 		held.Unlock()
 		return nil, err
 	}
@@ -142,8 +145,8 @@ func (f folder) add(s server) (*statefile.Handle, error) {
 }
 
 // read returns the newest server first.
-func (f folder) read() (servers []server, err error) {
-	text, err := os.ReadFile(f.record())
+func (d stateDir) read() (servers []server, err error) {
+	text, err := os.ReadFile(d.record())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -151,21 +154,21 @@ func (f folder) read() (servers []server, err error) {
 		err = json.Unmarshal(text, &servers)
 	}
 	if err != nil {
-		return nil, f.unreadable(err)
+		return nil, d.unreadable(err)
 	}
 	return servers, nil
 }
 
-func (f folder) unreadable(err error) error {
-	return hint.With(fmt.Errorf("cannot tell where `sbx serve` listens: %w", err), "stop `sbx serve`, and remove "+f.record())
+func (d stateDir) unreadable(err error) error {
+	return hint.With(fmt.Errorf("cannot tell where `sbx serve` listens: %w", err), "stop `sbx serve`, and remove "+d.record())
 }
 
-// isLive takes a server for live when it cannot tell.
-func (f folder) isLive(s server) bool {
-	held, _ := statefile.Lease(f.lockOf(s)).Held()
+// isLive says yes if it cannot tell.
+func (d stateDir) isLive(s server) bool {
+	held, _ := statefile.Lease(d.lockOf(s)).Held()
 	return held
 }
 
 func lock(path string) (*statefile.Handle, error) {
-	return statefile.LockWithin(lockPatience, path, statefile.Exclusive|statefile.Create)
+	return statefile.LockWithin(lockTimeout, path, statefile.Exclusive|statefile.Create)
 }

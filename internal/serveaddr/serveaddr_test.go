@@ -32,21 +32,21 @@ func announce(tb testing.TB, paths config.Paths, listen, public string) (withdra
 	return withdraw
 }
 
-// age makes the record old enough for a Wall to keep what it reads.
+// age makes the record old enough for a Blocker to keep what it reads.
 func age(paths config.Paths) {
-	must(0, os.Chtimes(folderOf(paths).record(), time.Time{}, time.Now().Add(-time.Hour)))
+	must(0, os.Chtimes(stateDirOf(paths).record(), time.Time{}, time.Now().Add(-time.Hour)))
 }
 
-func TestWallStandsWhileTheServerLives(t *testing.T) {
+func TestBlocksWhileTheServerLives(t *testing.T) {
 	paths := config.Paths{State: t.TempDir()}
-	wall := NewWall(paths)
+	blocker := NewBlocker(paths)
 	announce(t, paths, "127.0.0.1:1", "")()
 	age(paths)
 	check := func(live bool) {
 		t.Helper()
 		for _, c := range []struct {
-			target, ip  string
-			own, barred bool
+			target, ip   string
+			own, blocked bool
 		}{
 			{"localhost:7000", "127.0.0.1", true, true},
 			{"a.test:7000", "127.0.0.2", false, true},
@@ -63,11 +63,11 @@ func TestWallStandsWhileTheServerLives(t *testing.T) {
 			{"a.test:443", "", false, false},
 		} {
 			ip, _ := netip.ParseAddr(c.ip)
-			if err := wall.Check(must(allowlists.ParseTarget(c.target, 0)), ip, c.own); (err != nil) != (live && c.barred) {
+			if err := blocker.Check(must(allowlists.ParseTarget(c.target, 0)), ip, c.own); (err != nil) != (live && c.blocked) {
 				t.Errorf("live=%t, %+v: %v", live, c, err)
 			}
 		}
-		if err := wall.CheckHostPort(7000); (err != nil) != live {
+		if err := blocker.CheckHostPort(7000); (err != nil) != live {
 			t.Errorf("live=%t, --host-port: %v", live, err)
 		}
 	}
@@ -78,17 +78,17 @@ func TestWallStandsWhileTheServerLives(t *testing.T) {
 	check(true)
 	withdraw()
 	check(false)
-	if wall.CheckPublish(7000) == nil || wall.CheckPublish(7001) != nil {
+	if blocker.CheckPublish(7000) == nil || blocker.CheckPublish(7001) != nil {
 		t.Error("--publish must be refused the port of a server that is down, and no other")
 	}
 }
 
 func TestTheDefaultPortIsNeverPublished(t *testing.T) {
-	wall := NewWall(config.Paths{State: t.TempDir()})
-	if err := wall.CheckPublish(DefaultPort); err == nil || hint.Of(err) == "" {
+	blocker := NewBlocker(config.Paths{State: t.TempDir()})
+	if err := blocker.CheckPublish(DefaultPort); err == nil || hint.Of(err) == "" {
 		t.Errorf("before any server has run: got %v", err)
 	}
-	if err := wall.CheckPublish(DefaultPort + 1); err != nil {
+	if err := blocker.CheckPublish(DefaultPort + 1); err != nil {
 		t.Errorf("the next port: %v", err)
 	}
 }
@@ -96,11 +96,11 @@ func TestTheDefaultPortIsNeverPublished(t *testing.T) {
 func TestALiveServerIsNeverForgotten(t *testing.T) {
 	paths := config.Paths{State: t.TempDir()}
 	announce(t, paths, "127.0.0.1:7000", "")
-	for port := range uint16(remembered + 1) {
+	for port := range uint16(maxRemembered + 1) {
 		announce(t, paths, netip.AddrPortFrom(netip.IPv6Loopback(), 1+port).String(), "")()
 	}
-	if wall := NewWall(paths); wall.CheckHostPort(7000) == nil || wall.CheckPublish(1) != nil || wall.CheckPublish(2) == nil {
-		t.Errorf("the record holds %v", must(folderOf(paths).read()))
+	if blocker := NewBlocker(paths); blocker.CheckHostPort(7000) == nil || blocker.CheckPublish(1) != nil || blocker.CheckPublish(2) == nil {
+		t.Errorf("the record holds %v", must(stateDirOf(paths).read()))
 	}
 }
 
@@ -108,9 +108,9 @@ func TestABrokenRecordRefusesEverything(t *testing.T) {
 	for _, text := range []string{"", "[{", "[{}]"} {
 		paths := config.Paths{State: t.TempDir()}
 		announce(t, paths, "127.0.0.1:7000", "")
-		must(0, os.WriteFile(folderOf(paths).record(), []byte(text), 0o600))
-		wall := NewWall(paths)
-		for _, err := range []error{wall.Check(must(allowlists.ParseTarget("a.test", 443)), netip.Addr{}, false), wall.CheckHostPort(1), wall.CheckPublish(1)} {
+		must(0, os.WriteFile(stateDirOf(paths).record(), []byte(text), 0o600))
+		blocker := NewBlocker(paths)
+		for _, err := range []error{blocker.Check(must(allowlists.ParseTarget("a.test", 443)), netip.Addr{}, false), blocker.CheckHostPort(1), blocker.CheckPublish(1)} {
 			if err == nil || hint.Of(err) == "" {
 				t.Errorf("%q: got %v", text, err)
 			}
@@ -136,14 +136,14 @@ func TestLink(t *testing.T) {
 	want("")
 }
 
-func TestTurnAwayDropsOnlyThoseWhoCameBefore(t *testing.T) {
+func TestDropBacklogDropsOnlyEarlierConnections(t *testing.T) {
 	listener := must(net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	defer listener.Close()
 	early := must(net.Dial("tcp4", listener.Addr().String()))
 	defer early.Close()
 	// The kernel may queue a connection a moment after the dial has returned.
 	for tries := 0; ; tries++ {
-		must(0, TurnAway(listener))
+		must(0, DropBacklog(listener))
 		must(0, early.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
 		if _, err := early.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 			break
@@ -164,8 +164,8 @@ func BenchmarkCheckOfAPublicHost(b *testing.B) {
 	paths := config.Paths{State: b.TempDir()}
 	announce(b, paths, "127.0.0.1:7000", "https://box.test")
 	age(paths)
-	wall, target, ip := NewWall(paths), must(allowlists.ParseTarget("a.test", 443)), netip.MustParseAddr("203.0.113.1")
+	blocker, target, ip := NewBlocker(paths), must(allowlists.ParseTarget("a.test", 443)), netip.MustParseAddr("203.0.113.1")
 	for b.Loop() {
-		must(0, wall.Check(target, ip, false))
+		must(0, blocker.Check(target, ip, false))
 	}
 }

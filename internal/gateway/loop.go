@@ -19,7 +19,7 @@ type endpoints []netip.AddrPort
 
 // contain reports whether a connection to addr might arrive at the service.
 func (e endpoints) contain(addr netip.AddrPort) bool {
-	ip := plain(addr.Addr())
+	ip := canonical(addr.Addr())
 	return slices.ContainsFunc(e, func(own netip.AddrPort) bool {
 		switch {
 		case own.Port() != addr.Port():
@@ -29,12 +29,12 @@ func (e endpoints) contain(addr netip.AddrPort) bool {
 		case own.Addr().IsUnspecified():
 			return ip.IsLoopback() || isLocal(ip)
 		}
-		return ip == plain(own.Addr())
+		return ip == canonical(own.Addr())
 	})
 }
 
 // plain gives an address its one spelling.
-func plain(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
+func canonical(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
 
 // checkNoLoop fails if a parent is the service itself. The proxy would refuse each
 // such dial anyway; this says so once, and at the start.

@@ -17,9 +17,9 @@ const (
 	// acceptPause lets a shortage of descriptors pass.
 	acceptPause = time.Second
 
-	// linger lets a command that has had its last reply finish with it, before
-	// the news of a stop ends its run.
-	linger = 2 * time.Second
+	// stopDelay lets a command that has had its last reply finish with it, before
+	// the service's stop ends its run.
+	stopDelay = 2 * time.Second
 )
 
 var errStopped = hint.With(errors.New("it was told to stop"), "start it again, and then the run")
@@ -40,7 +40,7 @@ func (s *Service) acceptRuns(ctx context.Context) {
 		runs.Go(func() {
 			defer control.Close()
 			err := s.serveRun(ctx, control)
-			if err != nil && !errors.Is(err, errStopped) && !isHangUp(err) {
+			if err != nil && !errors.Is(err, errStopped) && !isDisconnect(err) {
 				s.options.Warn(fmt.Errorf("cannot serve a run: %w", err))
 			}
 			_ = writeResult(control, err) // the run may be gone
@@ -51,12 +51,12 @@ func (s *Service) acceptRuns(ctx context.Context) {
 // serveRun returns the last thing that the run is told: why it is refused, or,
 // once its rows are committed, why it is served no longer.
 func (s *Service) serveRun(ctx context.Context, control *net.UnixConn) error {
-	client, attachment, err := s.greet(control)
+	client, attachment, err := s.receiveRequest(control)
 	if err != nil {
 		return err
 	}
 	defer attachment.Close()
-	defer client.standIns.file.Close()
+	defer client.fakeIPs.file.Close()
 	recorder, err := s.log.JoinRun(client.Log, client.Run)
 	if err != nil {
 		return err
@@ -72,32 +72,21 @@ func (s *Service) serveRun(ctx context.Context, control *net.UnixConn) error {
 		rules = watcher.Current
 	}
 	session := NewSession(s.options.Paths, s.log, recorder, rules, client.Client)
-	session.Drain, session.Warn, session.KeepStandIn = s.drain, warn, client.standIns.add
-	if session.StandIns, err = client.standIns.read(); err != nil {
+	session.Drain, session.Warn, session.KeepStandIn = s.drain, warn, client.fakeIPs.add
+	if session.StandIns, err = client.fakeIPs.read(); err != nil {
 		return err
 	}
 	if err := writeResult(control, nil); err != nil {
 		return err
 	}
 
-	var telling sync.WaitGroup
-	defer telling.Wait()
+	var sending sync.WaitGroup
+	defer sending.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	telling.Go(func() {
-		for drain := s.drain; ; { // writes fail only if the run is gone
-			select {
-			case <-drain:
-				drain, _ = nil, writeMessage(control, result{Draining: true})
-			case name := <-client.keys.refused:
-				_ = writeMessage(control, result{Refused: name})
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
+	sending.Go(func() { s.sendEvents(ctx, control, client.store.refused) })
 	go func() {
-		client.keys.follow(control)
+		client.store.follow(control)
 		cancel()
 	}()
 	if err = serveSandbox(ctx, s.server, attachment, session); err != nil || !s.draining() {
@@ -105,30 +94,46 @@ func (s *Service) serveRun(ctx context.Context, control *net.UnixConn) error {
 	}
 	select {
 	case <-ctx.Done():
-	case <-time.After(linger):
+	case <-time.After(stopDelay):
 	}
 	return errStopped
 }
 
-// greet checks who is calling and reads the hello. A caller that says nothing
-// holds up neither a descriptor for long, nor a stop.
-func (s *Service) greet(control *net.UnixConn) (caller, *net.UnixConn, error) {
-	if err := checkPeer(control); err != nil {
-		return caller{}, nil, err
+// sendEvents tells a run that the service drains, and of each secret that an origin
+// refuses, until ctx ends. A write fails only if the run is gone.
+func (s *Service) sendEvents(ctx context.Context, control *net.UnixConn, refused <-chan string) {
+	for drain := s.drain; ; {
+		select {
+		case <-drain:
+			drain = nil
+			_ = writeMessage(control, result{Draining: true})
+		case name := <-refused:
+			_ = writeMessage(control, result{Refused: name})
+		case <-ctx.Done():
+			return
+		}
 	}
-	greeted := make(chan struct{})
+}
+
+// receiveRequest checks the peer and reads its request. It stops waiting for a
+// silent peer after a timeout, or when the service drains.
+func (s *Service) receiveRequest(control *net.UnixConn) (attachedRun, *net.UnixConn, error) {
+	if err := checkPeer(control); err != nil {
+		return attachedRun{}, nil, err
+	}
+	received := make(chan struct{})
 	var watch sync.WaitGroup
 	watch.Go(func() {
 		select {
-		case <-greeted:
+		case <-received:
 			return
 		case <-s.drain:
-		case <-time.After(patience):
+		case <-time.After(controlTimeout):
 		}
 		_ = control.CloseRead() // ends the read below, unless that has failed already
 	})
-	client, attachment, err := readHello(control)
-	close(greeted)
+	client, attachment, err := readAttachRequest(control)
+	close(received)
 	watch.Wait()
 	if err != nil && s.draining() {
 		err = errStopped

@@ -13,14 +13,17 @@ import (
 	"sbx/internal/hint"
 )
 
-// On a control connection the run sends a hello, with two descriptors: the proxy's
-// end of an attachment, and a standInFile. The service sends one result to accept
-// or refuse it, one if it begins to stop, and one when the last row is committed.
-// Then it closes the connection. In between, the run sends the values of its
-// secrets whenever they change.
+// On a control connection the run sends an attachRequest with two descriptors: a
+// socket on which it will offer the sandbox's listeners (the attachment), and a
+// fakeIPFile. The service sends one result to accept or refuse it, one if it
+// begins to stop, and one when the last row is committed. Then it closes the
+// connection. In between, the run sends the values of its secrets whenever they
+// change.
 //
 // Each message is JSON, in the framing of package attach.
-type message interface{ hello | result | secretValues }
+type message interface {
+	attachRequest | result | secretValues
+}
 
 // A result is an error on its way to the run. The zero value is success.
 type result struct {
@@ -90,42 +93,42 @@ func explainFraming(err error) error {
 	return err
 }
 
-func writeHello(control *net.UnixConn, client Client, attachment *net.UnixConn, standIns *os.File) error {
-	h, err := newHello(client)
+func writeAttachRequest(control *net.UnixConn, client Client, attachment *net.UnixConn, fakeIPs *os.File) error {
+	req, err := newAttachRequest(client)
 	if err != nil {
 		return err
 	}
-	return writeMessage(control, h, attachment, standIns)
+	return writeMessage(control, req, attachment, fakeIPs)
 }
 
-// readHello returns io.EOF if the other side only came to see who is there.
-// The attachment and the caller's standInFile are then to be closed.
-func readHello(control *net.UnixConn) (caller, *net.UnixConn, error) {
+// readAttachRequest returns io.EOF if the other side only checked that the
+// socket is in use. The caller must close the attachment and the fakeIPFile.
+func readAttachRequest(control *net.UnixConn) (attachedRun, *net.UnixConn, error) {
 	body, files, err := attach.Receive(control)
 	if err != nil {
-		return caller{}, nil, explainFraming(err)
+		return attachedRun{}, nil, explainFraming(err)
 	}
 	defer func() { attach.CloseAll(files) }()
-	var h hello
-	if err := decode(body, &h); err != nil {
-		return caller{}, nil, err
+	var req attachRequest
+	if err := decode(body, &req); err != nil {
+		return attachedRun{}, nil, err
 	}
-	client, err := h.caller()
+	client, err := req.attachedRun()
 	if err != nil {
-		return caller{}, nil, err
+		return attachedRun{}, nil, err
 	}
 	if len(files) != 2 {
-		return caller{}, nil, fmt.Errorf("the hello came with %d descriptors in place of two", len(files))
+		return attachedRun{}, nil, fmt.Errorf("the hello came with %d descriptors in place of two", len(files))
 	}
 	conn, err := net.FileConn(files[0])
 	if err != nil {
-		return caller{}, nil, err
+		return attachedRun{}, nil, err
 	}
 	attachment, ok := conn.(*net.UnixConn)
 	if !ok {
 		conn.Close()
-		return caller{}, nil, errors.New("the hello's descriptor is not a Unix socket")
+		return attachedRun{}, nil, errors.New("the hello's descriptor is not a Unix socket")
 	}
-	client.standIns.file, files = files[1], files[:1]
+	client.fakeIPs.file, files = files[1], files[:1]
 	return client, attachment, nil
 }

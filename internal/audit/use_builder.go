@@ -10,8 +10,8 @@ import (
 	"sbx/allowlists"
 )
 
-// names turns totals into uses. It looks up each run and rule once.
-type names struct {
+// A useBuilder turns totals into uses. It looks up each run and rule once.
+type useBuilder struct {
 	tx      *sql.Tx
 	runs    map[int64]RunID
 	rules   map[int64]namedRule
@@ -41,14 +41,14 @@ type rawTarget struct {
 	port uint16
 }
 
-func newNames(tx *sql.Tx) *names {
-	return &names{tx, map[int64]RunID{}, map[int64]namedRule{}, map[rawTarget]allowlists.Target{}}
+func newUseBuilder(tx *sql.Tx) *useBuilder {
+	return &useBuilder{tx, map[int64]RunID{}, map[int64]namedRule{}, map[rawTarget]allowlists.Target{}}
 }
 
-func (n *names) use(t total) (Use, error) {
-	run, runErr := memo(n.runs, t.run, n.run)
-	rule, ruleErr := memo(n.rules, t.rule, n.rule)
-	target, targetErr := memo(n.targets, rawTarget{t.host, t.port}, rawTarget.parse)
+func (b *useBuilder) use(t total) (Use, error) {
+	run, runErr := cached(b.runs, t.run, b.run)
+	rule, ruleErr := cached(b.rules, t.rule, b.rule)
+	target, targetErr := cached(b.targets, rawTarget{t.host, t.port}, rawTarget.parse)
 	use := Use{
 		Target: target, Run: run, Shared: t.shared, Day: time.UnixMilli(t.day * dayMillis).UTC(),
 		Verdict: t.verdict, Reason: t.reason, Rule: rule.pattern, Requests: rule.requests, Origin: rule.origin,
@@ -62,26 +62,26 @@ func (n *names) use(t total) (Use, error) {
 }
 
 // run looks up the next runs too, since totals come in their order.
-func (n *names) run(row int64) (RunID, error) {
-	err := each(n.tx, func(rows *sql.Rows) error {
+func (b *useBuilder) run(row int64) (RunID, error) {
+	err := each(b.tx, func(rows *sql.Rows) error {
 		var next int64
 		var id string
 		err := rows.Scan(&next, &id)
-		n.runs[next] = RunID(id)
+		b.runs[next] = RunID(id)
 		return err
 	}, `SELECT id, public_id FROM runs WHERE id >= ? ORDER BY id LIMIT 64`, row)
-	if err == nil && n.runs[row] == "" {
+	if err == nil && b.runs[row] == "" {
 		err = sql.ErrNoRows
 	}
-	return n.runs[row], err
+	return b.runs[row], err
 }
 
-func (n *names) rule(row int64) (r namedRule, err error) {
+func (b *useBuilder) rule(row int64) (r namedRule, err error) {
 	if row == 0 {
 		return r, nil
 	}
 	var methods, paths string
-	err = n.tx.QueryRow(`SELECT pattern, methods, paths, list, file, line FROM rules WHERE id = ?`, row).
+	err = b.tx.QueryRow(`SELECT pattern, methods, paths, list, file, line FROM rules WHERE id = ?`, row).
 		Scan(&r.pattern, &methods, &paths, &r.origin.List, &r.origin.File, &r.origin.Line)
 	if err == nil {
 		r.requests, err = parseRequests(methods, paths)
@@ -96,8 +96,8 @@ func (t rawTarget) parse() (allowlists.Target, error) {
 	return parseTarget(t.host, t.port)
 }
 
-// memo is find with a cache, which starts afresh before it gets large.
-func memo[K comparable, V any](cache map[K]V, key K, find func(K) (V, error)) (V, error) {
+// cached is find with a cache, which starts afresh before it gets large.
+func cached[K comparable, V any](cache map[K]V, key K, find func(K) (V, error)) (V, error) {
 	if value, ok := cache[key]; ok {
 		return value, nil
 	}

@@ -7,8 +7,8 @@ import (
 	"sbx/allowlists"
 )
 
-func TestStandInFileSurvivesAKillInMidLine(t *testing.T) {
-	file := must(namelessFile())
+func TestFakeIPFileSurvivesAKillInMidLine(t *testing.T) {
+	file := must(anonymousFile())
 	defer file.Close()
 	must(file.WriteString("a.test\na-long-name-that-was-cut.te"))
 	var want []allowlists.Target
@@ -16,7 +16,7 @@ func TestStandInFileSurvivesAKillInMidLine(t *testing.T) {
 		want = append(want, must(allowlists.ParseName(host)))
 	}
 	for known := 1; known < len(want); known++ {
-		f := standInFile{file: file}
+		f := fakeIPFile{file: file}
 		if got := must(f.read()); !slices.Equal(got, want[:known]) {
 			t.Fatalf("got %v, want %v", got, want[:known])
 		}
