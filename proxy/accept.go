@@ -8,30 +8,18 @@ import (
 	"syscall"
 	"time"
 
+	"sbx/internal/attach"
 	"sbx/internal/hint"
 )
 
 // acceptPause is the wait for descriptors or memory to come free.
 const acceptPause = 20 * time.Millisecond
 
-// acceptor is how the clients of one kind of listener are met.
-type acceptor struct {
-	// serve must close conn, and then call leave, now or later.
-	serve func(conn net.Conn, leave func())
-
-	// refuse may take a moment to tell the client why. It closes conn.
-	refuse func(conn net.Conn, why *failure)
-}
-
 // accept serves each connection for which the session has room.
-func (s *session) accept(listener net.Listener, d acceptor) error {
+func (s *session) accept(listener net.Listener, kind attach.Kind) error {
 	var spare spareDescriptor
 	spare.hold()
 	defer spare.release()
-	leave := func() {
-		s.quota.releaseConn()
-		s.work.Done()
-	}
 	for {
 		conn, err := listener.Accept()
 		switch errno, _ := errors.AsType[syscall.Errno](err); {
@@ -44,29 +32,46 @@ func (s *session) accept(listener net.Listener, d acceptor) error {
 		default:
 			return err
 		}
+		client := &clientConn{Conn: conn, captured: kind == attach.Captured || kind == attach.HostPort}
 		if !spare.hold() {
-			s.refuseOverloaded(conn, d, overloaded(hint.With(errNoDescriptors, descriptorAdvice)))
+			s.refuseOverloaded(client, kind, overloaded(hint.With(errNoDescriptors, descriptorAdvice)))
 		} else if full := s.quota.acquireConn(); full != nil {
-			s.refuseOverloaded(conn, d, full)
+			s.refuseOverloaded(client, kind, full)
 		} else {
 			s.work.Add(1)
-			go d.serve(conn, leave)
+			client.onRelease = func() {
+				s.quota.releaseConn()
+				s.work.Done()
+			}
+			go s.serveClient(client, kind)
 		}
+	}
+}
+
+// serveClient gives client to the owner for its kind of listener.
+func (s *session) serveClient(client *clientConn, kind attach.Kind) {
+	switch kind {
+	case attach.Captured:
+		s.serveCaptured(client)
+	case attach.HostPort:
+		s.serveHostPort(client)
+	case attach.DNSStream:
+		s.nameServer.serveStream(client)
+	default:
+		s.serveProxyClient(client)
 	}
 }
 
 // refuseOverloaded refuses a connection that has not said where it is going, and so
 // gets no row.
-func (s *session) refuseOverloaded(conn net.Conn, d acceptor, why *failure) {
+func (s *session) refuseOverloaded(client *clientConn, kind attach.Kind, why *failure) {
 	s.warn(why)
-	if !s.quota.refusals.acquire(1, maxRefusals) {
-		reset(conn)
+	if kind == attach.DNSStream || !s.quota.refusals.acquire(1, maxRefusals) {
+		reset(client)
 		return
 	}
-	s.work.Go(func() {
-		defer s.quota.refusals.release(1)
-		d.refuse(conn, why)
-	})
+	client.onRelease = func() { s.quota.refusals.release(1) }
+	s.work.Go(func() { client.refuse(s.ctx, why) })
 }
 
 // warn tells of a session's first overload. A flood must not fill a terminal.

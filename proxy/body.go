@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -108,24 +107,11 @@ func (u *upload) discard() {
 	u.body = nil
 }
 
-// onCancel is context.AfterFunc, but stop waits for a call in progress.
-func onCancel(ctx context.Context, do func()) (stop func()) {
-	done := make(chan struct{})
-	prevent := context.AfterFunc(ctx, func() {
-		defer close(done)
-		do()
-	})
-	return func() {
-		if !prevent() {
-			<-done
-		}
-	}
-}
-
-// download is a response's body. goproxy hands it to io.Copy, which prefers
-// WriteTo: that is where it is counted and flushed, and its error kept.
+// download is a response's body. goproxy flushes only event streams, and drops a
+// body's error. But it copies with io.Copy, which leaves the work to WriteTo.
 type download struct {
 	io.ReadCloser
+	status   int
 	transfer *transfer
 	client   *http.ResponseController
 	err      error

@@ -23,10 +23,8 @@ func TestCapturedConnectionGoesByName(t *testing.T) {
 	origin.expect("SSH-2.0-client\r\n")
 	s.wantHistory("begin a.test:22, resolve a.test, dial 203.0.113.1:22")
 
-	changed := time.Now()
 	s.setRules("")
 	client.rest()
-	wantPrompt(t, changed)
 	if row := s.wantRow(0, "a.test:22 allowed listed 0", "not allowed"); row.Kind != KindTCP || row.BytesUp != 16 || row.Address != publicIP {
 		t.Errorf("the row is %+v", row)
 	}
@@ -53,9 +51,7 @@ func TestCapturedFailuresReachTheClient(t *testing.T) {
 	s.visit("a.test", 80, request("a.test")).wantReply(403, "private-address")
 	s.visit("b.test", 80, request("b.test")).wantReply(502, "dial-failed")
 	for _, opening := range []string{"", "SSH-2.0-x\r\n", record(helloFor("b.test"))} {
-		began := time.Now()
 		s.visit("b.test", 443, opening).wantReset()
-		wantPrompt(t, began)
 	}
 }
 

@@ -5,108 +5,122 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"sbx/proxy/internal/sniff"
 )
+
+const connectionEstablished = "HTTP/1.1 200 Connection established\r\n\r\n"
 
 var errTooManyLines = errors.New("the request's header has too many lines")
 
-// guest is a client's connection while net/http serves it.
-type guest struct {
-	replay
+// A clientConn is a connection from a client. It has one owner at a time, first
+// net/http and then perhaps a tunnel, and the last owner calls release.
+type clientConn struct {
+	net.Conn
+	peeked []byte // read from Conn, and not yet passed on
 
-	busy  atomic.Bool // what is read now is not a header
-	lines int         // of the header that is being read
+	captured bool      // the client thinks that it is connected to its target
+	outer    *transfer // the tunnel from which these requests come, if any
 
-	used  func() bool // if set, it is called when a request begins
-	leave func()      // if set, it is called once the connection is closed
-	left  sync.Once
+	onRelease func()
+	released  sync.Once
+
+	// These are used while net/http serves the connection.
+	http2       bool
+	inHeader    atomic.Bool
+	headerLines int
+	markUsed    func() bool // if set, it is called at the first request
 }
 
-func (s *session) newGuest(conn net.Conn, early []byte) *guest {
-	return &guest{replay: replay{&caller{Conn: conn, early: early}}}
-}
-
-// Read fails if a header goes on past maxHeaderLines. net/http limits only its bytes.
-func (g *guest) Read(p []byte) (int, error) {
-	if g.busy.Load() {
-		return g.replay.Read(p)
-	}
-	if g.lines > maxHeaderLines { // not after the read, which may end in a body
-		return 0, errTooManyLines
-	}
-	n, err := g.replay.Read(p)
-	g.lines += bytes.Count(p[:n], []byte{'\n'})
-	return n, err
-}
-
-// begin is called when a request's header is whole.
-func (g *guest) begin() {
-	g.busy.Store(true)
-	if g.used != nil {
-		g.used()
-		g.used = nil
-	}
-}
-
-// finish closes the connection, and gives back all that it held.
-func (g *guest) finish() {
-	g.left.Do(func() {
-		g.begin()
-		g.Close()
-		if g.leave != nil {
-			g.leave()
-		}
+// release closes the connection, and tells whoever counts it.
+func (c *clientConn) release() {
+	c.released.Do(func() {
+		c.Close()
+		c.onRelease()
 	})
 }
 
-// trackGuest is an http.Server's ConnState. Who hijacks a guest must finish it.
-func trackGuest(conn net.Conn, state http.ConnState) {
-	switch g := conn.(*guest); state {
-	case http.StateIdle:
-		g.lines = 0
-		g.busy.Store(false)
-	case http.StateClosed:
-		g.finish()
+// Read returns the peeked bytes first. It fails if a request's header goes on
+// past maxHeaderLines, since net/http limits only its bytes.
+func (c *clientConn) Read(p []byte) (n int, err error) {
+	inHeader := c.inHeader.Load()
+	switch {
+	case inHeader && c.headerLines > maxHeaderLines: // not after the read, which may end in a body
+		return 0, errTooManyLines
+	case len(c.peeked) == 0:
+		n, err = c.Conn.Read(p)
 	default:
+		n = copy(p, c.peeked)
+		if c.peeked = c.peeked[n:]; len(c.peeked) == 0 {
+			c.peeked = nil
+		}
+	}
+	if inHeader {
+		c.headerLines += bytes.Count(p[:n], []byte{'\n'})
+	}
+	return n, err
+}
+
+func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
+func (c *clientConn) NetConn() net.Conn { return c.Conn }
+
+// startHeader is called when net/http begins to wait for a request.
+func (c *clientConn) startHeader() {
+	if !c.http2 { // whose server counts the fields itself
+		c.headerLines = 0
+		c.inHeader.Store(true)
 	}
 }
 
-type guestKey struct{}
-
-func withGuest(ctx context.Context, conn net.Conn) context.Context {
-	return context.WithValue(ctx, guestKey{}, conn)
-}
-
-// guestOf returns the guest that sent r.
-func guestOf(r *http.Request) *guest { return r.Context().Value(guestKey{}).(*guest) }
-
-// clientOf returns the connection on which r came.
-func clientOf(r *http.Request) net.Conn { return guestOf(r).Conn }
-
-// seat has server serve g in the background. It reports false if server is closed.
-func (g *guest) seat(server *http.Server) bool {
-	once := &oneConn{addr: g.LocalAddr(), conn: g}
-	_ = server.Serve(once) // it ends at the second Accept, and the connection is served on
-	if once.conn != nil {
-		g.finish()
+// endHeader is called when a request's header is whole, or never will be.
+func (c *clientConn) endHeader() {
+	c.inHeader.Store(false)
+	if c.markUsed != nil {
+		c.markUsed()
+		c.markUsed = nil
 	}
-	return once.conn == nil
 }
 
-// oneConn is a listener that has one connection.
-type oneConn struct {
-	addr net.Addr
-	conn net.Conn // nil once accepted
-}
-
-func (l *oneConn) Accept() (conn net.Conn, err error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
-		return nil, net.ErrClosed
+// speaksHTTP peeks at the client's first line, and waits up to timeout for it.
+func (c *clientConn) speaksHTTP(ctx context.Context, timeout time.Duration) bool {
+	// If these fail, so does the read.
+	_ = c.SetReadDeadline(time.Now().Add(timeout))
+	defer func() { _ = c.SetReadDeadline(time.Time{}) }()
+	defer onCancel(ctx, func() { _ = c.SetReadDeadline(longAgo) })()
+	for {
+		if yes, known := sniff.StartsHTTP1(c.peeked); known {
+			return yes
+		}
+		c.peeked = slices.Grow(c.peeked, 4096)
+		n, err := c.Conn.Read(c.peeked[len(c.peeked):cap(c.peeked)])
+		if c.peeked = c.peeked[:len(c.peeked)+n]; err != nil || len(c.peeked) > 2*maxHeaderBytes {
+			return false
+		}
 	}
-	return conn, nil
 }
 
-func (l *oneConn) Addr() net.Addr { return l.addr }
-func (l *oneConn) Close() error   { return nil }
+// greeting returns what tells the client that its tunnel is open.
+func (c *clientConn) greeting() []byte {
+	if c.captured {
+		return nil
+	}
+	return []byte(connectionEstablished)
+}
+
+// refuse tells the client why it gets no tunnel, and releases the connection. A
+// captured client that does not speak HTTP can only be reset.
+func (c *clientConn) refuse(ctx context.Context, why *failure) {
+	defer c.release()
+	if c.captured {
+		defer onCancel(ctx, func() { c.Close() })()
+		if !c.speaksHTTP(ctx, sniff.Delay) {
+			reset(c)
+			return
+		}
+	}
+	why.send(c)
+}

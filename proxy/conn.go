@@ -1,10 +1,12 @@
 package proxy
 
 import (
-	"crypto/tls"
+	"context"
 	"net"
-	"slices"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // reset closes conn so that its peer sees an error, and not an end.
@@ -16,42 +18,56 @@ func reset(conn net.Conn) {
 	conn.Close()
 }
 
-// socketOf returns what lies below all our layers on conn.
+// socketOf returns what lies below TLS and our own wrappers on conn.
 func socketOf(conn net.Conn) net.Conn {
-	switch c := conn.(type) {
-	case *tls.Conn:
-		return socketOf(c.NetConn())
-	case *interior:
-		return socketOf(c.Conn)
-	case replay:
-		return socketOf(c.Conn)
-	case upgradedConn:
-		return socketOf(c.Conn)
-	case *originConn:
-		return socketOf(c.Conn)
-	case leasedConn:
-		return socketOf(c.Conn)
+	for {
+		wrapper, ok := conn.(interface{ NetConn() net.Conn })
+		if !ok {
+			return conn
+		}
+		conn = wrapper.NetConn()
 	}
-	return conn
 }
 
-// backlogged reports whether p has yet to pass on bytes, or their end, that have arrived.
-func (p *pump) backlogged() bool {
-	src := newSource(socketOf(p.src.conn), 0)
-	return !p.ended.Load() && src.raw != nil && (spliceable(src.raw) > 0 || hungUp(src.conn))
+// closeWrite passes on the end of a direction, as well as conn is able to.
+func closeWrite(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
 }
 
-// awaitUploads lets out what a command wrote to its tunnels before it exited,
-// as the kernel would have. The rules still hold meanwhile.
-func (s *session) awaitUploads() {
-	var uploads []*pump
-	for _, t := range s.openTransfers() {
-		if p := t.upload.Load(); p != nil {
-			uploads = append(uploads, p)
+// hungUp reports whether the peer has stopped sending. It does not read, since
+// the bytes that wait in the socket are for the other side.
+func hungUp(conn net.Conn) bool {
+	raw, ok := socketOf(conn).(syscall.Conn)
+	if !ok {
+		return false
+	}
+	socket, err := raw.SyscallConn()
+	if err != nil {
+		return true
+	}
+	var events int
+	err = socket.Control(func(fd uintptr) {
+		events, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: pollHangUp}}, 0) // if interrupted, the next call tells
+	})
+	return err != nil || events > 0
+}
+
+// onCancel is context.AfterFunc, but stop waits for a call in progress.
+func onCancel(ctx context.Context, do func()) (stop func()) {
+	done := make(chan struct{})
+	prevent := context.AfterFunc(ctx, func() {
+		defer close(done)
+		do()
+	})
+	return func() {
+		if !prevent() {
+			<-done
 		}
 	}
-	deadline := time.Now().Add(drainTimeout)
-	for slices.ContainsFunc(uploads, (*pump).backlogged) && time.Now().Before(deadline) {
-		time.Sleep(time.Millisecond)
-	}
 }
+
+// longAgo is a deadline that interrupts reads and writes at once.
+var longAgo = time.Unix(1, 0)

@@ -2,14 +2,9 @@ package proxy
 
 import (
 	"context"
-	"net"
 	"net/netip"
-	"slices"
 	"sync"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"sbx/allowlists"
 )
@@ -20,7 +15,7 @@ const hangUpInterval = 100 * time.Millisecond
 // decide completes req with its time and decision. In ask mode it may wait,
 // until ctx ends or client hangs up. It returns the rules that it went by, and
 // why nobody could be asked.
-func (s *session) decide(ctx context.Context, req *Request, client net.Conn) (*allowlists.Set, error) {
+func (s *session) decide(ctx context.Context, req *Request, client *clientConn) (*allowlists.Set, error) {
 	rules := s.rules()
 	target := s.fakeIPs.restoreName(req.Target)
 	req.Target, req.Time = target, s.server.now()
@@ -28,7 +23,7 @@ func (s *session) decide(ctx context.Context, req *Request, client net.Conn) (*a
 	if s.Ask == nil || !req.Decision.Unsettled() {
 		return rules, nil
 	}
-	if refusal, deniedIfApproved := s.deniedIfApproved(target, req.Time); deniedIfApproved {
+	if refusal, denied := s.deniedIfApproved(target, req.Time); denied {
 		req.Decision = refusal
 		return rules, nil
 	}
@@ -76,25 +71,16 @@ func (s *session) deniedIfApproved(target allowlists.Target, now time.Time) (all
 	if ip, ok := target.Addr(); ok && d.Allowed() {
 		// If the host's addresses cannot be listed, the dial fails for that.
 		if addresses, err := s.server.classify([]netip.Addr{ip}); err == nil {
-			d = rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: allowlists.Approval, Address: &allowlists.Address{IP: ip, Own: addresses[0].own}})
+			d = rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: allowlists.Approval, Address: &addresses[0]})
 		}
 	}
 	return d, !d.Allowed()
 }
 
 // ask returns the answer to a question about target.
-func (s *session) ask(ctx context.Context, target allowlists.Target, client net.Conn) (allowlists.Reason, error) {
-	if h, ok := client.(handedOver); ok && h.approved && h.target == target {
-		return allowlists.ReasonApproved, nil // as a captured connection
-	}
-	if in, ok := client.(*interior); ok {
-		if in.tunnel.waiver() == allowlists.Approval {
-			return allowlists.ReasonApproved, nil // as a tunnel
-		}
-		client = in.tunnel.client
-	}
-	if captured, ok := client.(*caller); ok {
-		client = captured.Conn
+func (s *session) ask(ctx context.Context, target allowlists.Target, client *clientConn) (allowlists.Reason, error) {
+	if outer := client.outer; outer != nil && outer.request.Target == target && outer.waiver() == allowlists.Approval {
+		return allowlists.ReasonApproved, nil // with the tunnel that it came from
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var watch sync.WaitGroup
@@ -110,48 +96,4 @@ func (s *session) ask(ctx context.Context, target allowlists.Target, client net.
 		}
 	})
 	return s.Ask(ctx, target)
-}
-
-// hungUp reports whether a client has stopped sending. It does not read, since
-// the bytes that wait in the socket are for the origin.
-func hungUp(client net.Conn) bool {
-	conn, ok := client.(syscall.Conn)
-	if !ok {
-		return false
-	}
-	socket, err := conn.SyscallConn()
-	if err != nil {
-		return true
-	}
-	var events int
-	err = socket.Control(func(fd uintptr) {
-		events, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: pollHangUp}}, 0) // if interrupted, the next call tells
-	})
-	return err != nil || events > 0
-}
-
-// ensurePublic refuses a learned name unless the transfer leads to public addresses
-// only. A parent may pick any of a name's addresses, so all of them count.
-func (t *transfer) ensurePublic(ctx context.Context, learned allowlists.Target) ([]address, error) {
-	t.mu.Lock()
-	ips := []netip.Addr{t.via}
-	t.mu.Unlock()
-	if t.parent != nil {
-		var err error
-		if ips, err = t.resolveBehindParent(ctx); err != nil {
-			return nil, err
-		}
-	}
-	server := t.session.server
-	addresses, err := server.classify(ips)
-	if err != nil {
-		return nil, err
-	}
-	rules, now := t.session.rules(), server.now()
-	for one := range slices.Chunk(addresses, 1) {
-		if _, denied := guard(rules, allowlists.Learning, learned, one, now); denied != nil {
-			return nil, denied
-		}
-	}
-	return addresses, nil
 }

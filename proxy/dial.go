@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"sbx/allowlists"
 )
 
 const (
@@ -22,10 +24,19 @@ const (
 // parent, and then without ip.
 type originConn struct {
 	net.Conn
-	ip netip.Addr
+	ip      netip.Addr
+	unwatch func() bool // if set, it stops the session's end from closing the connection
+}
+
+func (c *originConn) Close() error {
+	if c.unwatch != nil {
+		c.unwatch()
+	}
+	return c.Conn.Close()
 }
 
 func (c *originConn) CloseWrite() error { return closeWrite(c.Conn) }
+func (c *originConn) NetConn() net.Conn { return c.Conn }
 
 // dial resolves the transfer's target and connects to an answer that passes the
 // guard, or else to its parent. It is the only way out. The caller must call
@@ -65,38 +76,6 @@ func (t *transfer) dial() (*originConn, error) {
 	return origin, nil
 }
 
-// connect is dial and checkConn, for a transfer with a connection of its own.
-func (t *transfer) connect() (net.Conn, error) {
-	if t.local != nil {
-		return t.local, nil
-	}
-	origin, err := t.dial()
-	if err != nil {
-		return nil, err
-	}
-	if t.parent != nil {
-		err = t.openTunnel(origin.Conn)
-	}
-	if err == nil {
-		err = t.checkConn(origin)
-	}
-	if err != nil {
-		origin.Close()
-		return nil, err
-	}
-	return origin.Conn, nil
-}
-
-// isSelf reports whether setAddresses ip would lead back to this proxy.
-func (s *Server) isSelf(ip netip.Addr, port uint16) bool {
-	if s.Self == nil {
-		return false
-	}
-	self := func(ip netip.Addr) bool { return s.Self(netip.AddrPortFrom(ip, port)) }
-	ip = ip.Unmap().WithZone("")
-	return self(ip) || ip.IsUnspecified() && (self(loopback4) || self(loopback6)) // where the kernel sends it
-}
-
 func (s *Server) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	if s.Dial != nil {
 		return s.Dial(ctx, addr)
@@ -108,13 +87,13 @@ func (s *Server) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error
 
 // interleave orders addresses so that the two families take turns, beginning
 // with the resolver's first choice. One broken family then costs one delay.
-func interleave(addresses []address) []netip.Addr {
+func interleave(addresses []allowlists.Address) []netip.Addr {
 	var families [2][]netip.Addr
 	for _, addr := range addresses {
-		if addr.ip.Is4() == addresses[0].ip.Is4() {
-			families[0] = append(families[0], addr.ip)
+		if addr.IP.Is4() == addresses[0].IP.Is4() {
+			families[0] = append(families[0], addr.IP)
 		} else {
-			families[1] = append(families[1], addr.ip)
+			families[1] = append(families[1], addr.IP)
 		}
 	}
 	var ips []netip.Addr
@@ -136,7 +115,7 @@ func dialFirst(ctx context.Context, ips []netip.Addr, dial func(context.Context,
 		if err != nil {
 			return nil, err
 		}
-		return &originConn{conn, ips[0]}, nil
+		return &originConn{Conn: conn, ip: ips[0]}, nil
 	}
 
 	type result struct {
@@ -161,7 +140,7 @@ func dialFirst(ctx context.Context, ips []netip.Addr, dial func(context.Context,
 		if len(ips) > 0 {
 			go func(ip netip.Addr) {
 				conn, err := dial(ctx, ip)
-				results <- result{originConn{conn, ip}, err}
+				results <- result{originConn{Conn: conn, ip: ip}, err}
 			}(ips[0])
 			ips, next = ips[1:], time.After(attemptDelay)
 			running++

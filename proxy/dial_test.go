@@ -126,7 +126,7 @@ func TestZeroServerWorks(t *testing.T) {
 	r.setRules("localhost:*,private")
 	r.send(get(target)).wantReply(200, "")
 
-	if addresses := must(r.server.classify([]netip.Addr{r.origins[publicIP].Addr()})); !addresses[0].own {
+	if addresses := must(r.server.classify([]netip.Addr{r.origins[publicIP].Addr()})); !addresses[0].Own {
 		t.Error("loopback is not among this host's addresses")
 	}
 }

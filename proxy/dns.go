@@ -64,9 +64,8 @@ func (n *nameServer) servePackets(conn net.PacketConn) error {
 	}
 }
 
-func (n *nameServer) serveStream(conn net.Conn, leave func()) {
-	defer leave()
-	defer conn.Close()
+func (n *nameServer) serveStream(conn *clientConn) {
+	defer conn.release()
 	select {
 	case n.streams <- struct{}{}:
 		defer func() { <-n.streams }()

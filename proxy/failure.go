@@ -1,7 +1,7 @@
 package proxy
 
 import (
-	"cmp"
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -11,10 +11,9 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
-	"sbx/allowlists"
 	"sbx/internal/hint"
-	"sbx/internal/text/printable"
 )
 
 // reasonHeader marks a reply as the proxy's own. It is removed from origins'.
@@ -81,49 +80,6 @@ func gatewayFailure(err error, failed, timedOut reason) *failure {
 	return newFailure(http.StatusBadGateway, failed, err)
 }
 
-// refusal words a denial, with the command that would lift it.
-func (s *session) refusal(denied *denial) *failure {
-	why := cmp.Or(denied.where, denied.decision.Reason)
-	f := newFailure(http.StatusForbidden, reason(why), denied)
-	if denied.detail != nil { // no rule would help
-		f.advice = newFailure(f.status, f.reason, denied.detail).advice
-		return f
-	}
-	if note := askAdvice(denied); note != "" {
-		f.advice = append(f.advice, note)
-	}
-	if _, literal := denied.target.Addr(); literal && why == allowlists.ReasonPrivateAddress {
-		why = allowlists.ReasonUnlisted // what an address lacks is a rule, not `private`
-	}
-	q := allowlists.Query{Target: denied.target, Time: s.server.now()}
-	if deniedRequest := denied.deniedRequest; deniedRequest != nil {
-		q.Request = &allowlists.Request{Method: deniedRequest.method, Path: deniedRequest.path}
-	}
-	if s.Advise != nil {
-		f.advice = append(f.advice, s.Advise(q, why)...)
-	}
-	return f
-}
-
-// askAdvice says what became of a question, or "" if there was none.
-func askAdvice(denied *denial) string {
-	approve := "run this outside the sandbox while a request waits: sbx ask approve " + printable.Word(denied.target.String())
-	switch denied.decision.Reason {
-	case allowlists.ReasonRefused:
-		return "a person refused it with `sbx ask deny`, in place of `sbx ask approve`"
-	case allowlists.ReasonTimedOut:
-		return "nobody answered in time; to answer, " + approve
-	case allowlists.ReasonWithdrawn:
-		return "the client stopped sending before anybody answered; to answer, " + approve
-	case allowlists.ReasonTooManyQuestions:
-		return "too many requests are waiting for an answer; once there are fewer, " + approve
-	case allowlists.ReasonAskFailed:
-		return "the log could not hold the question for `sbx ask approve`; `sbx doctor` may tell why"
-	default:
-		return ""
-	}
-}
-
 // failureFor returns the answer for a transfer that got no reply from its origin.
 func (t *transfer) failureFor(err error) *failure {
 	err = t.cause(err)
@@ -171,22 +127,31 @@ func (f *failure) response() *http.Response {
 	}
 }
 
-// answer sends f and closes the connection, since what follows the request may
-// be a body or a tunnel's first bytes. HTTP/2 has no such trouble.
-func (f *failure) answer(w http.ResponseWriter, r *http.Request) {
+// reject answers r, whose body nobody else will read, with f. It closes the
+// connection, since what follows may be a body or a tunnel's first bytes. HTTP/2
+// has no such trouble.
+func (f *failure) reject(w http.ResponseWriter, r *http.Request) {
+	defer newUpload(w, r).discard()
 	resp := f.response()
+	defer resp.Body.Close()
 	maps.Copy(w.Header(), resp.Header)
 	if !isHTTP2(r) {
 		w.Header().Set("Connection", "close")
 	}
 	w.WriteHeader(resp.StatusCode)
 	_, _ = io.Copy(w, resp.Body) // a client that has left needs no answer
-	resp.Body.Close()
 }
 
-// reject is answer for a request whose body nobody else will read.
-func (f *failure) reject(w http.ResponseWriter, r *http.Request) {
-	body := newUpload(w, r)
-	defer body.discard()
-	f.answer(w, r)
+// send writes f to a bare connection, as its last response.
+func (f *failure) send(conn net.Conn) {
+	resp := f.response() //nolint:bodyclose // Write closes it
+	resp.ProtoMajor, resp.ProtoMinor, resp.Close = 1, 1, true
+
+	// A client that has left needs no answer.
+	_ = conn.SetDeadline(time.Now().Add(lingerTimeout))
+	out := bufio.NewWriter(conn)
+	_ = resp.Write(out)
+	_ = out.Flush()
+	_ = closeWrite(conn)
+	_, _ = io.Copy(io.Discard, conn) // or closing would reset the connection
 }

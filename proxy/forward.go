@@ -1,10 +1,10 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -13,137 +13,162 @@ import (
 
 	"github.com/elazarl/goproxy"
 
-	"sbx/allowlists"
 	"sbx/internal/hint"
 )
 
 var errHTTPSInTheClear = hint.With(errors.New("an https URL cannot be sent to the proxy as a plain request"),
 	"have the client open a CONNECT tunnel, or turn its own proxy support off")
 
-// exchange is an HTTP request and its response. goproxy calls it for the
-// response, and copies that to the client.
-type exchange struct {
-	transfer *transfer
-	pool     *http.Transport
-	client   *http.ResponseController
-	upload   *upload
+// newHandlerChain returns the goproxy that carries every plain and intercepted
+// request. Its handlers run in this order, with exchange.RoundTrip between the
+// request's and the response's. Then it copies the response to the client.
+func newHandlerChain() *goproxy.ProxyHttpServer {
+	// Not NewProxyHttpServer, which takes a parent proxy from the environment
+	// and turns certificate checks off.
+	chain := &goproxy.ProxyHttpServer{
+		Logger:                 log.New(io.Discard, "", 0),
+		KeepAcceptEncoding:     true,
+		KeepDestinationHeaders: true, // for deliver
+	}
+	chain.OnRequest().DoFunc(requestHandler((*exchange).admit))
+	chain.OnRequest().DoFunc(requestHandler((*exchange).rewrite))
+	chain.OnRequest().DoFunc(requestHandler((*exchange).injectSecrets))
 
-	isHTTP2 bool // the client speaks HTTP/2
-	guarded bool // the host has a secret
+	chain.OnResponse().DoFunc(responseHandler((*exchange).checkResponse))
+	chain.OnResponse().DoFunc(responseHandler((*exchange).scrubSecrets))
+	chain.OnResponse().DoFunc(func(resp *http.Response, ctx *goproxy.ProxyCtx) *http.Response {
+		return exchangeOf(ctx.Req.Context()).deliver(resp)
+	})
+	return chain
+}
+
+// requestHandler makes a handler of step. An error skips the rest of the request's
+// handlers and the origin.
+func requestHandler(step func(*exchange, *http.Request) error) goproxy.FuncReqHandler {
+	return func(out *http.Request, ctx *goproxy.ProxyCtx) (*http.Request, *http.Response) {
+		x := exchangeOf(out.Context())
+		ctx.RoundTripper = x
+		if err := step(x, out); err != nil {
+			return out, x.fail(err)
+		}
+		return out, nil
+	}
+}
+
+// responseHandler makes a handler of step, which sees only an origin's responses.
+func responseHandler(step func(*exchange, *http.Response) error) goproxy.FuncRespHandler {
+	return func(resp *http.Response, ctx *goproxy.ProxyCtx) *http.Response {
+		x := exchangeOf(ctx.Req.Context())
+		if x.failure != nil {
+			return resp
+		}
+		if err := step(x, resp); err != nil {
+			return x.fail(err)
+		}
+		return resp
+	}
+}
+
+// An exchange is one HTTP request and its response, on their way through the chain.
+type exchange struct {
+	session *session
+	request *httpRequest
+	w       http.ResponseWriter
+	http2   bool // the client speaks it
+	upload  *upload
+
+	transfer     *transfer   // nil unless the request is admitted
+	stopWatching func() bool // for the client's leaving
+	closeAfter   bool        // the client's connection takes no further request
 
 	origin   net.Conn
-	response *http.Response // the origin's, or the proxy's own if it failed
-	download *download      // nil if the response is the proxy's own
-	failure  *failure
+	frames   io.ReadCloser // the body of a 101
+	failure  *failure      // set if the response is the proxy's own
+	download *download     // set if it is the origin's
+	relayed  bool          // a relay has taken the transfer over
 }
 
 type exchangeKey struct{}
 
 func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
 
-// forward serves a plain request.
-func (front *front) forward(w http.ResponseWriter, r *http.Request) {
-	target, path, err := splitURL(r)
-	if err != nil {
-		badRequest(err).reject(w, r)
-		return
-	}
-	front.exchange(w, r, &httpRequest{request: r, target: target, rawPath: path}, clientOf(r))
+// forward serves a plain or an intercepted request, which must not be a CONNECT.
+func (s *session) forward(w http.ResponseWriter, request *httpRequest) {
+	r := request.raw
+	x := &exchange{session: s, request: request, w: w, http2: isHTTP2(r), upload: newUpload(w, r)}
+	defer x.upload.discard()
+	defer x.finish()
+
+	// The handlers change this copy into the request that the origin gets.
+	out := r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
+	out.URL = new(*r.URL)
+	out.URL.Scheme = request.scheme()
+	s.chain.ServeHTTP(w, out)
 }
 
-// exchange serves a request, be it plain or from an intercepted tunnel.
-func (front *front) exchange(w http.ResponseWriter, r *http.Request, c *httpRequest, client net.Conn) {
-	s := front.session
-	body := newUpload(w, r)
-	defer body.discard()
-
-	logged, _, _ := strings.Cut(c.rawPath, "#")
-	t, refused := s.admit(Request{
-		Kind: KindHTTP, Target: c.target, Method: clip(r.Method, maxLoggedMethod), Path: clip(logged, maxLoggedPath),
-	}, client, c)
+// admit decides the request and commits its row.
+func (x *exchange) admit(*http.Request) error {
+	r := x.request.raw
+	t, refused := x.session.admit(x.request.row(), clientOf(r), x.request)
+	x.request.raw = nil // or a WebSocket would keep the header for its whole life
 	if refused != nil {
-		refused.answer(w, r)
-		return
+		x.closeAfter = true
+		return refused
 	}
-	if r.URL.Scheme == "https" && !c.secure() {
-		// The client takes it for secure, and it is not.
-		t.end(http.StatusBadRequest, errHTTPSInTheClear)
-		badRequest(errHTTPSInTheClear).answer(w, r)
-		return
+	x.transfer, x.upload.transfer = t, t
+	x.stopWatching = context.AfterFunc(r.Context(), x.cancelWhenSilent)
+	if r.URL.Scheme == "https" && !x.request.secure {
+		x.closeAfter = true
+		return badRequest(errHTTPSInTheClear) // the client takes it for secure, and it is not
 	}
-
-	body.transfer = t
-	x := &exchange{
-		transfer: t, pool: front.transports.pick(t, isHTTP2(r)), client: http.NewResponseController(w), upload: body,
-		isHTTP2: isHTTP2(r), guarded: s.secrets.Covers(t.request.Target, c.secure()),
-	}
-	out := x.outbound(r)
-	stop := context.AfterFunc(r.Context(), x.outwait)
-	defer stop()
-
-	// goproxy hangs on to a WebSocket that the origin has closed.
-	if wantsWebSocket(out.Header) && x.fetch(out).StatusCode == http.StatusSwitchingProtocols { //nolint:bodyclose // upgrade or goproxy closes it
-		x.upgrade(w)
-		return
-	}
-	defer x.end(w)
-	front.goproxy.ServeHTTP(w, out)
+	return nil
 }
 
-// splitURL takes the target and the path from the request line as it was sent.
-func splitURL(r *http.Request) (target allowlists.Target, path string, err error) {
-	var port uint16
-	switch r.URL.Scheme {
-	case "http":
-		port = 80
-	case "https":
-		port = 443
+// rewrite addresses out to the target and the path that were decided.
+func (x *exchange) rewrite(out *http.Request) error {
+	path, usualPort := x.request.path, ":80"
+	if x.request.secure {
+		usualPort = ":443"
 	}
-	authority, absolute := strings.CutPrefix(r.RequestURI[len(r.URL.Scheme):], "://")
-	if port == 0 || !absolute {
-		return target, "", errors.New("this is a proxy: it takes CONNECT, or a request for a whole http:// URL")
-	}
-	authority, _, _ = strings.Cut(authority, "?")
-	authority, path, _ = strings.Cut(authority, "/")
-	target, err = allowlists.ParseTarget(authority, port)
-	return target, "/" + path, err
-}
-
-// outbound returns r as the origin is to see it. Its context is the transfer's,
-// since r's ends as soon as the client half-closes.
-func (x *exchange) outbound(r *http.Request) *http.Request {
-	ctx := context.WithValue(x.transfer.ctx, exchangeKey{}, x)
-	out := r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: x.gotConn}))
-
-	c, path := x.transfer.httpRequest, x.transfer.httpRequest.path
-	url, usualPort := *r.URL, ":80"
-	url.Scheme, url.Host = "http", x.transfer.request.Target.String()
-	if c.secure() {
-		url.Scheme, usualPort = "https", ":443"
-	}
-	if !strings.HasPrefix(path, "//") { // which Opaque would send as a host
-		url.Opaque = path // not escaped again
-	}
-	out.URL, out.Host = &url, strings.TrimSuffix(url.Host, usualPort)
+	out.URL.Host = x.transfer.request.Target.String()
+	out.Host = strings.TrimSuffix(out.URL.Host, usualPort)
 	if x.throughParent() {
-		url.Opaque = "//" + out.Host + path
+		out.URL.Opaque = "//" + out.Host + path
 		out.Header.Del("Max-Forwards") // or the parent may echo a TRACE, password and all
+	} else if !strings.HasPrefix(path, "//") { // which Opaque would send as a host
+		out.URL.Opaque = path // not escaped again
 	}
-	out.RequestURI, out.Close = "", false
+	out.Close = false
 	out.Body = http.NoBody // which an empty one in HTTP/2 is not
-	if r.ContentLength != 0 {
+	if out.ContentLength != 0 {
 		out.Body = x.upload
 	}
-	prepareRequestHeader(out.Header, r.ContentLength == 0 && !x.isHTTP2)
-	if c.inspected {
+	prepareRequestHeader(out.Header, out.ContentLength == 0 && !x.http2)
+	if x.request.inspected {
 		removePathOverrides(out.Header)
 	}
-	return out
+	return nil
 }
 
 // throughParent reports whether a parent proxy sees the request itself.
-func (x *exchange) throughParent() bool {
-	return x.transfer.parent != nil && !x.transfer.httpRequest.secure()
+func (x *exchange) throughParent() bool { return x.transfer.parent != nil && !x.request.secure }
+
+// RoundTrip implements goproxy.RoundTripper.
+func (x *exchange) RoundTrip(out *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
+	// goproxy would use the request's context, which ends when the client half-closes.
+	ctx := context.WithValue(x.transfer.ctx, exchangeKey{}, x)
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: x.gotConn})
+
+	stop := x.upload.interruptOnCancel()
+	resp, err := x.session.transports.pick(x.transfer, x.http2).RoundTrip(out.WithContext(ctx))
+	stop()
+	if err != nil {
+		return x.fail(err), nil // goproxy would answer 500, and quote the origin's bytes
+	}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		x.frames, resp.Body = resp.Body, http.NoBody // or goproxy would close it under the relay
+	}
+	return resp, nil
 }
 
 // gotConn runs before the request is written to a connection. One from the pool
@@ -159,94 +184,93 @@ func (x *exchange) gotConn(info httptrace.GotConnInfo) {
 	}
 }
 
-// RoundTrip implements goproxy.RoundTripper. It returns failures as responses,
-// because goproxy would make each a 500.
-func (x *exchange) RoundTrip(out *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
-	resp := x.fetch(out)
-	if !x.upload.complete() && !x.isHTTP2 {
-		resp.Header.Set("Connection", "close") // the rest may never be read
+// checkResponse makes resp fit for the client, or says why it cannot be passed on.
+func (x *exchange) checkResponse(resp *http.Response) error {
+	switch {
+	case x.throughParent() && isParentReply(resp):
+		return x.transfer.parent.refusal(resp.StatusCode, x.transfer.request.Target)
+	case !prepareResponse(resp, wantsWebSocket(resp.Request.Header)):
+		return errors.ErrUnsupported
+	case x.request.unlessUpgraded != nil && resp.StatusCode != http.StatusSwitchingProtocols:
+		return x.request.unlessUpgraded
 	}
-	if x.failure == nil {
-		x.download = &download{ReadCloser: resp.Body, transfer: x.transfer, client: x.client}
-		resp.Body = x.download
-	}
-	return resp, nil
+	return nil
 }
 
-// fetch sends the request the first time it is called, and returns the response.
-func (x *exchange) fetch(out *http.Request) *http.Response {
-	if x.response != nil {
-		return x.response
+// fail returns the proxy's own response for err.
+func (x *exchange) fail(err error) *http.Response {
+	if refused, ok := errors.AsType[*failure](err); ok && x.transfer == nil {
+		x.failure = refused
+	} else {
+		x.failure = x.session.scrubFailure(x.transfer.failureFor(err))
 	}
-	resp, err := x.send(out)
-	if denied := x.transfer.httpRequest.unlessUpgraded; err == nil && denied != nil && resp.StatusCode != http.StatusSwitchingProtocols {
-		resp.Body.Close()
-		err = denied
-	}
-	if err != nil {
-		x.failure = x.transfer.session.scrubFailure(x.transfer.failureFor(err))
-		resp = x.failure.response()
-	}
-	x.response = resp
+	return x.failure.response()
+}
+
+// deliver readies the final response for goproxy's copying.
+func (x *exchange) deliver(resp *http.Response) *http.Response {
 	x.upload.answered.Store(true)
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		// goproxy's own relay of a WebSocket passes on neither side's close.
+		x.relayWebSocket(resp)
+		panic(http.ErrAbortHandler) // which stops goproxy, and leaves a hijacked connection open
+	}
+	if !x.http2 && (x.closeAfter || !x.upload.complete()) {
+		resp.Header.Set("Connection", "close") // the rest of the body may never be read
+	}
+	// goproxy drops Content-Length if a handler has replaced the body.
+	if length, ok := resp.Header["Content-Length"]; ok {
+		x.w.Header()["Content-Length"] = length
+		resp.Header.Del("Content-Length")
+	}
+	if x.failure == nil {
+		x.download = &download{ReadCloser: resp.Body, status: resp.StatusCode, transfer: x.transfer, client: x.upload.client}
+		resp.Body = x.download
+	}
 	return resp
 }
 
-// send returns the origin's response, fit for the client.
-func (x *exchange) send(out *http.Request) (*http.Response, error) {
-	if err := x.injectSecrets(out); err != nil {
-		return nil, err
+// finish completes the row once goproxy has copied the response.
+func (x *exchange) finish() {
+	t := x.transfer
+	if t == nil {
+		return // admit has written the whole row
 	}
-	stop := x.upload.interruptOnCancel()
-	resp, err := x.pool.RoundTrip(out)
-	stop()
-	switch {
-	case err != nil:
-		return nil, err
-	case x.throughParent() && isParentReply(resp):
-		err = x.transfer.parent.refusal(resp.StatusCode, x.transfer.request.Target)
-	case !prepareResponse(resp, wantsWebSocket(out.Header)):
-		err = errors.ErrUnsupported
-	default:
-		err = x.scrubSecrets(resp)
+	x.stopWatching()
+	if x.relayed {
+		return
 	}
-	if err != nil {
-		resp.Body.Close()
-		return nil, err
+	if x.frames != nil {
+		x.frames.Close()
 	}
-	return resp, nil
-}
-
-// end finishes the row once goproxy has copied the response.
-func (x *exchange) end(w http.ResponseWriter) {
 	// goproxy has just copied the trailers here.
-	delete(w.Header(), reasonHeader)
-	delete(w.Header(), http.TrailerPrefix+reasonHeader)
+	delete(x.w.Header(), reasonHeader)
+	delete(x.w.Header(), http.TrailerPrefix+reasonHeader)
 
 	switch {
 	case x.failure != nil:
-		x.transfer.end(x.failure.status, x.failure)
+		t.finish(x.failure.status, x.failure)
 	case x.download == nil: // a panic is under way
-		x.transfer.end(0, errors.New("internal error"))
+		t.finish(0, errors.New("internal error"))
 	case x.download.err == nil:
-		x.transfer.end(x.response.StatusCode, nil)
+		t.finish(x.download.status, nil)
 	default:
-		x.transfer.end(x.response.StatusCode, x.download.err)
+		t.finish(x.download.status, x.download.err)
 		// goproxy swallows the error, and a chunked body would look complete.
 		panic(http.ErrAbortHandler)
 	}
 }
 
-// outwait runs when a client stops sending. One that half-closed still wants
-// its reply, and one that left looks just the same until it is written to. So
-// the request goes on for as long as the origin keeps talking.
-func (x *exchange) outwait() {
+// cancelWhenSilent runs when a client stops sending. One that half-closed still
+// wants its reply, and one that left looks just the same until it is written to.
+// So the request goes on for as long as the origin keeps sending.
+func (x *exchange) cancelWhenSilent() {
 	t := x.transfer
-	if x.isHTTP2 { // which says when it means to leave
+	if x.http2 { // which says when it means to leave
 		t.cancel(errClientGone)
 		return
 	}
-	timeout := t.session.server.clientTimeout()
+	timeout := x.session.server.clientTimeout()
 	if x.upload.answered.Load() {
 		timeout = min(timeout, time.Second) // a half-close would have come sooner
 	}
@@ -262,24 +286,3 @@ func (x *exchange) outwait() {
 		}
 	}
 }
-
-// upgrade turns the exchange into a tunnel.
-func (x *exchange) upgrade(w http.ResponseWriter) {
-	reply := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
-	_ = x.response.Header.Write(reply) // a bytes.Buffer does not fail
-	reply.WriteString("\r\n")
-	var frames io.Reader = x.response.Body
-	if x.guarded {
-		frames = x.transfer.session.secrets.ScrubFrames(frames)
-	}
-	switchProtocols(w, x.transfer, upgradedConn{x.origin, frames}, http.StatusSwitchingProtocols, reply.Bytes())
-}
-
-// upgradedConn reads through the body of a 101, which may hold the first bytes.
-type upgradedConn struct {
-	net.Conn
-	body io.Reader
-}
-
-func (c upgradedConn) Read(p []byte) (int, error) { return c.body.Read(p) }
-func (c upgradedConn) CloseWrite() error          { return closeWrite(c.Conn) }

@@ -9,7 +9,8 @@ import (
 	"sbx/proxy/internal/sniff"
 )
 
-// hopByHop are the headers that concern one connection (RFC 9110, 7.6.1).
+// hopByHop are the headers that concern one connection (RFC 9110, 7.6.1). goproxy
+// removes only some from a request, and none from a response.
 var hopByHop = [...]string{
 	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection",
 	"Te", "Trailer", "Transfer-Encoding", "Upgrade",

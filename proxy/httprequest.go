@@ -15,12 +15,13 @@ import (
 var errForeign = hint.With(errors.New("the request carries a credential that is not this host's secret"),
 	"send the placeholder that is in the secret's variable, or start the run with --foreign-credentials")
 
-// httpRequest is an HTTP request, as request rules and secrets see it.
+// An httpRequest is a plain or intercepted request, as rules and secrets see it.
 type httpRequest struct {
-	request  *http.Request // until it is admitted
-	target   allowlists.Target
-	rawPath  string    // as it was sent, without the query
-	interior *interior // nil unless it came through an intercepted tunnel
+	raw     *http.Request // nil once it is admitted
+	target  allowlists.Target
+	rawPath string    // as it was sent, without the query
+	tunnel  *transfer // the intercepted tunnel that it came through, if any
+	secure  bool      // it came over TLS, and goes on over TLS
 
 	// Set when it is admitted.
 	methods   []string // all that an origin might take it for
@@ -33,18 +34,28 @@ type httpRequest struct {
 	unlessUpgraded *denial
 }
 
-func (c *httpRequest) secure() bool { return c.interior != nil && c.interior.secure }
+func (h *httpRequest) scheme() string {
+	if h.secure {
+		return "https"
+	}
+	return "http"
+}
 
-// checkRequest judges what req's decision, which is about a connection, has left open.
-// It completes req, and returns the denial if there is one.
-func (s *session) checkRequest(rules *allowlists.Set, req *Request, c *httpRequest) *denial {
-	r := c.request
-	c.request, c.path = nil, c.rawPath
-	c.methods, c.webSocket = methodsOf(r), wantsWebSocket(r.Header)
-	req.Stray = s.secrets.Misdirected(req.Target, c.secure(), r)
+// row returns what the log is told of the request before it is decided.
+func (h *httpRequest) row() Request {
+	path, _, _ := strings.Cut(h.rawPath, "#")
+	return Request{Kind: KindHTTP, Target: h.target, Method: clip(h.raw.Method, maxLoggedMethod), Path: clip(path, maxLoggedPath)}
+}
 
-	if c.interior != nil {
-		if denied := c.interior.check(r); denied != nil {
+// checkRequest checks the host, method, path and credentials of a request whose
+// connection has been decided. It completes req, and returns the denial if any.
+func (s *session) checkRequest(rules *allowlists.Set, req *Request, h *httpRequest) *denial {
+	r := h.raw
+	h.path, h.methods, h.webSocket = h.rawPath, methodsOf(r), wantsWebSocket(r.Header)
+	req.Stray = s.secrets.Misdirected(req.Target, h.secure, r)
+
+	if h.tunnel != nil {
+		if denied := h.tunnel.checkOwnHost(r.Host); denied != nil {
 			req.Target = denied.target
 			return denied
 		}
@@ -53,70 +64,55 @@ func (s *session) checkRequest(rules *allowlists.Set, req *Request, c *httpReque
 		return &denial{target: req.Target, decision: req.Decision}
 	}
 	if req.Decision.Reason != allowlists.ReasonHostPort && rules.Decide(allowlists.Query{Target: req.Target, Time: req.Time}).Inspect {
-		path, decision, denied := c.decide(rules, waiverOf(req.Decision), req.Target, req.Time)
+		path, decision, denied := h.decide(rules, waiverOf(req.Decision), req.Target, req.Time)
 		if path != "" {
-			c.path, c.inspected, req.Path = path, true, clip(path, maxLoggedPath)
+			h.path, h.inspected, req.Path = path, true, clip(path, maxLoggedPath)
 		}
 		if denied != nil {
-			if denied.deniedRequest != nil { // advice from the log must be about the method that a rule lacks
-				req.Method = clip(denied.deniedRequest.method, maxLoggedMethod)
+			if denied.request != nil { // advice from the log must be about the method that a rule lacks
+				req.Method = clip(denied.request.method, maxLoggedMethod)
 			}
 			return denied
 		}
-		if c.webSocket {
-			plain := httpRequest{rawPath: c.rawPath, methods: c.methods}
-			_, _, c.unlessUpgraded = plain.decide(rules, waiverOf(req.Decision), req.Target, req.Time)
+		if h.webSocket {
+			plain := httpRequest{rawPath: h.rawPath, methods: h.methods}
+			_, _, h.unlessUpgraded = plain.decide(rules, waiverOf(req.Decision), req.Target, req.Time)
 		}
 		if req.Decision.Reason != allowlists.ReasonApproved {
 			req.Decision = decision
 		}
 	}
-	if s.secrets.HasForeignCredential(req.Target, c.secure(), r) {
+	if s.secrets.HasForeignCredential(req.Target, h.secure, r) {
 		return &denial{target: req.Target, decision: deniedFor(allowlists.ReasonCredential), detail: errForeign}
 	}
 	return nil
 }
 
-// decide puts the call to the request rules. It returns the normalised path, or
-// "" if there is none, and the decision for the call's own method.
-func (c *httpRequest) decide(rules *allowlists.Set, waiver allowlists.Waiver, target allowlists.Target, now time.Time) (string, allowlists.Decision, *denial) {
+// decide puts the request to the request rules. It returns the normalised path, or
+// "" if there is none, and the decision for its own method.
+func (h *httpRequest) decide(rules *allowlists.Set, waiver allowlists.Waiver, target allowlists.Target, now time.Time) (string, allowlists.Decision, *denial) {
 	var own allowlists.Decision
-	path, err := allowlists.ParsePath(c.rawPath)
+	path, err := allowlists.ParsePath(h.rawPath)
 	if err != nil {
 		return "", own, &denial{target: target, decision: deniedFor(allowlists.ReasonRequest), detail: err}
 	}
-	methods := c.methods
-	if c.webSocket {
+	methods := h.methods
+	if h.webSocket {
 		methods = append(slices.Clip(methods), http.MethodPost) // it can carry anything upwards
 	}
 	for i, method := range methods {
 		d := rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: waiver, Request: &allowlists.Request{Method: method, Path: path}})
 		// The GET of an upgrade is a formality, which only a deny rule can stop.
-		formality := c.webSocket && method == http.MethodGet && (d.Rule == nil || !d.Rule.Deny)
+		formality := h.webSocket && method == http.MethodGet && (d.Rule == nil || !d.Rule.Deny)
 		switch {
 		case d.Allowed() && !own.Allowed():
 			own = d
 		case !d.Allowed() && !formality:
-			deniedRequest := &deniedRequest{method: method, path: path, upgrade: i == len(c.methods)}
-			return path.String(), d, &denial{target: target, decision: d, deniedRequest: deniedRequest}
+			request := &deniedRequest{method: method, path: path, upgrade: i == len(h.methods)}
+			return path.String(), d, &denial{target: target, decision: d, request: request}
 		}
 	}
 	return path.String(), own, nil
-}
-
-// deniedRequest is the request that a request rule refused.
-type deniedRequest struct {
-	method  string
-	path    allowlists.Path
-	upgrade bool
-}
-
-func (a *deniedRequest) String() string {
-	what := clip(a.method, maxLoggedMethod)
-	if a.upgrade {
-		what = "a WebSocket, which counts as " + what + ", for"
-	}
-	return what + " " + clip(a.path.String(), maxLoggedPath)
 }
 
 // methodsOf returns r's method, and then each that a web framework might put in

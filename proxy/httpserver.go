@@ -1,15 +1,15 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
-
-	"github.com/elazarl/goproxy"
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
@@ -29,60 +29,33 @@ const (
 var errUnauthorized = hint.With(errors.New("this proxy needs a user name and password"),
 	"put them in the proxy's URL, as in http://USER:PASSWORD@HOST:PORT")
 
-// front speaks the HTTP proxy protocol for one session.
-type front struct {
-	session    *session
-	http       *http.Server
-	transports transports
-	goproxy    *goproxy.ProxyHttpServer
+// serveProxyClient serves a client that speaks the HTTP proxy protocol.
+func (s *session) serveProxyClient(client *clientConn) {
+	// A drain closes idle connections, but net/http does not take a new one for idle.
+	client.markUsed = context.AfterFunc(s.accepting, func() { client.Close() })
+	serveConn(s.httpServer, client)
 }
 
-func newFront(s *session) *front {
-	front := &front{session: s, transports: newTransports(s.server)}
-	front.http = &http.Server{
-		Handler:                      front,
-		MaxHeaderBytes:               maxHeaderBytes,
-		ReadHeaderTimeout:            s.server.clientTimeout(),
-		IdleTimeout:                  idleTimeout,
-		DisableGeneralOptionsHandler: true,
-		ConnState:                    trackGuest,
-		ConnContext:                  withGuest,
-	}
-
-	// Not NewProxyHttpServer, which takes a parent proxy from the environment
-	// and turns certificate checks off. Headers are prepared before it sees them.
-	front.goproxy = &goproxy.ProxyHttpServer{Logger: log.New(io.Discard, "", 0), KeepHeader: true}
-	front.goproxy.OnRequest().DoFunc(func(r *http.Request, ctx *goproxy.ProxyCtx) (*http.Request, *http.Response) {
-		ctx.RoundTripper = exchangeOf(r.Context())
-		return r, nil
-	})
-	return front
-}
-
-// drain closes each connection as soon as it is between requests.
-func (front *front) drain() { front.http.SetKeepAlivesEnabled(false) }
-
-func (front *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	guestOf(r).begin()
-	handed, captured := clientOf(r).(handedOver)
-	switch authorize := front.session.Authorize; {
-	case captured && r.Method == http.MethodConnect:
-		badRequest(errors.New("the parent proxy opens no tunnel to this port")).reject(w, r)
-	case captured:
-		front.forward(w, asProxyRequest(r, handed.target))
-	case authorize != nil && !authorize(r):
+// ServeHTTP takes each request that net/http has parsed for the proxy.
+func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	client := clientOf(r)
+	client.endHeader()
+	switch {
+	case client.outer != nil:
+		s.serveForParent(w, r, client.outer.request.Target)
+	case s.Authorize != nil && !s.Authorize(r):
 		w.Header().Set("Proxy-Authenticate", `Basic realm="sbx"`)
 		newFailure(http.StatusProxyAuthRequired, reasonUnauthorized, errUnauthorized).reject(w, r)
 	case r.Method == http.MethodConnect:
-		front.tunnel(w, r)
+		s.serveConnect(w, r)
 	default:
-		front.forward(w, r)
+		s.servePlain(w, r)
 	}
 }
 
-// tunnel serves a CONNECT. It ignores the request's context, which ends as soon
-// as the client half-closes.
-func (front *front) tunnel(w http.ResponseWriter, r *http.Request) {
+// serveConnect serves a CONNECT. goproxy never sees one, since it would accept it
+// without running its handlers, and lose the client's half-close.
+func (s *session) serveConnect(w http.ResponseWriter, r *http.Request) {
 	// r.Host has been through a URL parser, which drops and unescapes things.
 	target, err := allowlists.ParseTarget(r.RequestURI, 0)
 	if err == nil && r.ContentLength != 0 {
@@ -92,39 +65,116 @@ func (front *front) tunnel(w http.ResponseWriter, r *http.Request) {
 		badRequest(err).reject(w, r)
 		return
 	}
-	t, origin, failed := front.session.openTunnel(target, clientOf(r))
-	if failed != nil {
-		failed.answer(w, r)
+	client, err := hijack(w)
+	if err != nil {
+		panic(http.ErrAbortHandler) // which closes the connection
+	}
+	s.serveTunnel(client, Request{Kind: KindConnect, Target: target})
+}
+
+// servePlain serves a request for a whole URL.
+func (s *session) servePlain(w http.ResponseWriter, r *http.Request) {
+	target, path, err := splitURL(r)
+	if err != nil {
+		badRequest(err).reject(w, r)
 		return
 	}
-	if !takeOver(w, t, http.StatusOK, func(client *caller, done func(error)) { t.serveTunnel(client, origin, done) }) && origin != nil {
-		origin.Close()
+	s.forward(w, &httpRequest{raw: r, target: target, rawPath: path})
+}
+
+// splitURL takes the target and the path from the request line as it was sent.
+func splitURL(r *http.Request) (target allowlists.Target, path string, err error) {
+	var port uint16
+	switch r.URL.Scheme {
+	case "http":
+		port = httpPort
+	case "https":
+		port = httpsPort
+	}
+	host, absolute := strings.CutPrefix(r.RequestURI[len(r.URL.Scheme):], "://")
+	if port == 0 || !absolute {
+		return target, "", errors.New("this is a proxy: it takes CONNECT, or a request for a whole http:// URL")
+	}
+	host, _, _ = strings.Cut(host, "?")
+	host, path, _ = strings.Cut(host, "/")
+	target, err = allowlists.ParseTarget(host, port)
+	return target, "/" + path, err
+}
+
+// originURI returns the path and query of a request that is meant for an origin
+// rather than a proxy, as they were sent.
+func originURI(r *http.Request) string {
+	if strings.HasPrefix(r.RequestURI, "/") {
+		return r.RequestURI
+	}
+	return "/" + strings.TrimPrefix(r.URL.RequestURI(), "/")
+}
+
+type clientKey struct{}
+
+// clientOf returns the connection on which r came.
+func clientOf(r *http.Request) *clientConn { return r.Context().Value(clientKey{}).(*clientConn) }
+
+// newHTTPServer returns a server for serveConn.
+func (s *session) newHTTPServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:                      handler,
+		MaxHeaderBytes:               maxHeaderBytes,
+		ReadHeaderTimeout:            s.server.clientTimeout(),
+		IdleTimeout:                  idleTimeout,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     log.New(io.Discard, "", 0), // it would quote the client
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, clientKey{}, conn)
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			switch client := conn.(*clientConn); state {
+			case http.StateNew, http.StateIdle:
+				client.startHeader()
+			case http.StateClosed:
+				client.endHeader()
+				client.release()
+			default:
+			}
+		},
 	}
 }
 
-// switchProtocols sends reply, relays between the client and origin, and ends t.
-func switchProtocols(w http.ResponseWriter, t *transfer, origin net.Conn, status int, reply []byte) {
-	if !takeOver(w, t, status, func(client *caller, done func(error)) { t.relay(client, origin, reply, done) }) {
-		origin.Close()
+// serveConn has server serve client in the background, and release it. It reports
+// false if server is closed.
+func serveConn(server *http.Server, client *clientConn) bool {
+	listener := &oneConnListener{addr: client.LocalAddr(), conn: client}
+	_ = server.Serve(listener) // it ends at the second Accept, and the connection is served on
+	if listener.conn != nil {
+		client.release()
 	}
+	return listener.conn == nil
 }
 
-// takeOver gives w's connection to serve, which must close it and call done. That
-// ends t. It reports whether serve is called.
-func takeOver(w http.ResponseWriter, t *transfer, status int, serve func(client *caller, done func(error))) bool {
+type oneConnListener struct {
+	addr net.Addr
+	conn net.Conn // nil once accepted
+}
+
+func (l *oneConnListener) Accept() (conn net.Conn, err error) {
+	if conn, l.conn = l.conn, nil; conn == nil {
+		return nil, net.ErrClosed
+	}
+	return conn, nil
+}
+
+func (l *oneConnListener) Addr() net.Addr { return l.addr }
+func (l *oneConnListener) Close() error   { return nil }
+
+// hijack takes w's connection from net/http, with the bytes that were sent after
+// the header. The caller must release it.
+func hijack(w http.ResponseWriter) (*clientConn, error) {
 	conn, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
-		t.end(0, err)
-		return false
+		return nil, err
 	}
-	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	g := conn.(*guest)
-	client := &caller{Conn: g.Conn, early: slices.Concat(early, g.early)}
-
-	// A new goroutine lets go of net/http's buffers and its deep stack.
-	go serve(client, func(err error) {
-		t.end(status, err)
-		g.finish()
-	})
-	return true
+	client := conn.(*clientConn)
+	readAhead, _ := buffered.Peek(buffered.Reader.Buffered())
+	client.peeked = slices.Concat(readAhead, client.peeked)
+	return client, nil
 }

@@ -2,10 +2,14 @@
 
 package proxy
 
-// Without epoll, an idle pump keeps a goroutine.
+import (
+	"errors"
+	"syscall"
+)
+
+// Without epoll there is no idlePoller, and an idle pump keeps its goroutine.
 type idlePoller struct{}
 
-func newIdlePoller() *idlePoller            { return nil }
-func (*idlePoller) close()                  {}
-func (*idlePoller) park(*pump, func()) bool { return false }
-func (*idlePoller) wake(*pump)              {}
+func newIdlePoller() *idlePoller                         { return nil }
+func (*idlePoller) close()                               {}
+func (*idlePoller) notify(syscall.RawConn, func()) error { return errors.ErrUnsupported }

@@ -55,49 +55,47 @@ func (s *session) checkTunnel(rules *allowlists.Set, req Request) (intercepted b
 
 // intercept serves a tunnel's client in the origin's place, until either ends.
 // Nothing is dialled for the tunnel: each request in it is a transfer of its own.
-func (t *transfer) intercept(client *caller, greeting []byte) error {
-	defer client.Close()
+func (t *transfer) intercept() error {
+	client := t.client
 	defer onCancel(t.ctx, func() { client.Close() })()
 	t.mu.Lock()
 	t.connected = true
 	t.mu.Unlock()
 
-	if len(greeting) > 0 {
+	if greeting := client.greeting(); len(greeting) > 0 {
 		if _, err := client.Write(greeting); err != nil {
 			return t.cause(err)
 		}
 	}
-	inside, secure, err := t.unwrap(client)
-	if inside == nil {
+	inner, secure, err := t.unwrap()
+	if inner == nil {
 		return t.cause(err)
 	}
-	newInterior(t, inside, secure).serve()
+	(&interceptor{tunnel: t, secure: secure}).serve(inner)
 	return context.Cause(t.ctx)
 }
 
 // unwrap takes off the client's TLS, if any, and waits for HTTP to begin. It
 // returns nil, with or without an error, if that does not happen.
-func (t *transfer) unwrap(client *caller) (inside *caller, secure bool, err error) {
-	timeout := t.session.server.clientTimeout()
-	if client.speaksHTTP(t.ctx, timeout) {
-		return client, false, nil
-	}
-	switch {
-	case len(client.early) == 0:
+func (t *transfer) unwrap() (inner *clientConn, secure bool, err error) {
+	switch client := t.client; {
+	case client.speaksHTTP(t.ctx, t.session.server.clientTimeout()):
+		return &clientConn{Conn: client}, false, nil
+	case len(client.peeked) == 0:
 		return nil, false, nil
-	case !sniff.StartsTLS(client.early):
+	case !sniff.StartsTLS(client.peeked):
 		return nil, false, uninspectable("it is neither TLS nor HTTP/1")
 	}
-	conn, err := t.handshake(client)
+	conn, err := t.handshake()
 	if err != nil {
 		return nil, false, err
 	}
-	inside, since := &caller{Conn: conn}, time.Now()
+	inner, since := &clientConn{Conn: conn}, time.Now()
 	switch {
-	case inside.speaksHTTP(t.ctx, idleTimeout),
-		conn.ConnectionState().NegotiatedProtocol == alpnHTTP2 && sniff.StartsHTTP2(inside.early):
-		return inside, true, nil
-	case len(inside.early) > 0:
+	case inner.speaksHTTP(t.ctx, idleTimeout),
+		conn.ConnectionState().NegotiatedProtocol == alpnHTTP2 && sniff.StartsHTTP2(inner.peeked):
+		return inner, true, nil
+	case len(inner.peeked) > 0:
 		return nil, false, uninspectable("what is inside the TLS is not HTTP")
 	case time.Since(since) < rejectionWindow:
 		return nil, false, errors.New("the client left without a request, and may have rejected sbx's certificate")
@@ -106,11 +104,11 @@ func (t *transfer) unwrap(client *caller) (inside *caller, secure bool, err erro
 }
 
 // handshake shows the client a certificate for the tunnel's host.
-func (t *transfer) handshake(client *caller) (*tls.Conn, error) {
-	s, target := t.session, t.request.Target
+func (t *transfer) handshake() (*tls.Conn, error) {
+	s, client, target := t.session, t.client, t.request.Target
 	var greeted bool
 	var refused error
-	conn := tls.Server(replay{client}, &tls.Config{
+	conn := tls.Server(client, &tls.Config{
 		NextProtos:             []string{alpnHTTP2, alpnHTTP1},
 		SessionTicketsDisabled: true, // their key would not outlive the tunnel
 		GetCertificate: func(hello *tls.ClientHelloInfo) (certificate *tls.Certificate, _ error) {
@@ -170,19 +168,3 @@ func (t *transfer) mismatch(name allowlists.Target, where allowlists.Reason) *de
 		detail: fmt.Errorf("this connection is to %s, and may name no other host", t.request.Target),
 	}
 }
-
-// replay is a caller whose early bytes are read again.
-type replay struct{ *caller }
-
-func (r replay) Read(p []byte) (int, error) {
-	if len(r.early) == 0 {
-		return r.Conn.Read(p)
-	}
-	n := copy(p, r.early)
-	if r.early = r.early[n:]; len(r.early) == 0 {
-		r.early = nil
-	}
-	return n, nil
-}
-
-func (r replay) CloseWrite() error { return closeWrite(r.Conn) }

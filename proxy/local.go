@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -67,12 +66,11 @@ func (s *session) dialLocal(target allowlists.Target, ips []netip.Addr) (conn ne
 
 // localTransfer returns a transfer to server. Nothing leaves the sandbox, so no rule
 // applies and there is no row, just as if the client had connected by itself.
-func (s *session) localTransfer(req Request, client, server net.Conn, c *httpRequest) *transfer {
-	if c != nil {
-		c.request, c.path = nil, c.rawPath
+func (s *session) localTransfer(req Request, client *clientConn, server net.Conn, h *httpRequest) *transfer {
+	if h != nil {
+		h.path = h.rawPath
 	}
-	t := &transfer{session: s, request: req, httpRequest: c, client: client, local: server, finish: func(Outcome) { server.Close() }}
-	t.ctx, t.cancel = context.WithCancelCause(s.ctx)
+	t := &transfer{session: s, request: req, httpRequest: h, client: client, local: server, finishRow: func(Outcome) { server.Close() }}
 	s.track(t)
 	return t
 }
@@ -89,11 +87,11 @@ func (s *session) refuseLocal(req Request, why error) *failure {
 		req.Decision = deniedFor(allowlists.ReasonPrivateAddress)
 	}
 	why = fmt.Errorf("cannot connect to %s: %w", asked, why)
-	finish, err := s.begin(req)
+	finishRow, err := s.beginRow(req)
 	if err != nil {
 		return logFailure(err)
 	}
-	finish(Outcome{Decision: req.Decision, Status: http.StatusForbidden, Err: why})
+	finishRow(Outcome{Decision: req.Decision, Status: http.StatusForbidden, Err: why})
 	if errors.Is(why, attach.ErrNoServer) && s.Advise != nil {
 		why = hint.With(why, strings.Join(s.Advise(allowlists.Query{Target: req.Target, Time: req.Time}, req.Decision.Reason), "; "))
 	}

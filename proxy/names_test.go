@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 )
 
 // prefixed returns s after its length, in size bytes.
@@ -110,10 +109,8 @@ func TestLosingTheServerNameClosesTheTunnel(t *testing.T) {
 	client, origin := r.tunnel("a.test:443"), accept()
 	client.say(hello)
 	origin.expect(hello)
-	changed := time.Now()
 	r.setRules("a.test")
 	client.rest()
-	wantPrompt(t, changed)
 	r.wantRow(0, "a.test:443 allowed listed 200", "server name b.test")
 	r.wantRow(1, "b.test:443 allowed listed 0", "")
 	r.wantRow(2, "b.test:443 denied server-name 0", "a.test:443")

@@ -51,7 +51,7 @@ func (s *Server) parentFor(target allowlists.Target) (*parent, error) {
 // guardBehindParent is the guard for a transfer through a parent, which does the look-up. It sees
 // the addresses that are known here without asking anybody, but for a learned
 // name, which nobody has vouched for.
-func (t *transfer) guardBehindParent(ctx context.Context) ([]address, error) {
+func (t *transfer) guardBehindParent(ctx context.Context) ([]allowlists.Address, error) {
 	target := t.request.Target
 	if ip, ok := target.Addr(); ok {
 		return t.guard(ip)
@@ -93,9 +93,9 @@ func (s *Server) connectParent(ctx context.Context, p *parent) (net.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	addresses := make([]address, len(ips))
+	addresses := make([]allowlists.Address, len(ips))
 	for i, ip := range ips {
-		if addresses[i].ip = ip.Unmap(); s.isSelf(ip, p.address.Port()) {
+		if addresses[i].IP = ip.Unmap(); s.isSelf(ip, p.address.Port()) {
 			return nil, errors.New("that is this proxy's own address")
 		}
 	}
@@ -129,8 +129,8 @@ func (s *Server) resolveParent(ctx context.Context, at allowlists.Target) ([]net
 	})
 }
 
-// openTunnel asks the parent, on conn, for a tunnel to the transfer's target.
-func (t *transfer) openTunnel(conn net.Conn) error {
+// openParentTunnel asks the parent, on conn, for a tunnel to the transfer's target.
+func (t *transfer) openParentTunnel(conn net.Conn) error {
 	ctx, cancel := context.WithTimeout(t.ctx, t.session.server.dialTimeout())
 	defer cancel()
 	stop := onCancel(ctx, func() { _ = conn.SetDeadline(longAgo) })

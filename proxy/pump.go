@@ -10,34 +10,30 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"sbx/proxy/internal/sniff"
 )
 
-// stint is how long a pump keeps its goroutine before it is parked in the idlePoller.
-const stint = 50 * time.Millisecond
+// parkAfter is how long a pump keeps its goroutine. Then it is parked in the
+// idlePoller, which gives a busy one a new goroutine at once.
+const parkAfter = 50 * time.Millisecond
 
-// errStintOver asks for a pump to be run again, on a new goroutine.
-var errStintOver = errors.New("the pump's stint is over")
+var errPark = errors.New("the pump is due to be parked")
 
-// pump is one direction of a tunnel. It holds a buffer only while it has bytes
+// A pump is one direction of a tunnel. It holds a buffer only while it has bytes
 // to move, so that an idle tunnel costs little more than its two sockets.
 type pump struct {
-	src       source
-	dst       net.Conn
-	count     *atomic.Int64
-	quota     *quota
-	filter    sniff.Filter // nil once it is done
-	dstFailed bool
+	session *session
+	src     source
+	dst     net.Conn
+	count   *atomic.Int64 // of the bytes sent
+	filter  sniff.Filter  // nil once it is done
+
+	parked    atomic.Bool
 	ended     atomic.Bool
 	whole     atomic.Bool // it has passed on all up to the end of src
-	ticket    ticket      // guarded by the idlePoller's mutex
-	err       error       // why it ended
+	dstFailed bool
+	err       error // why it ended
 }
-
-// A ticket names one stay of a pump in the idlePoller. Zero names none.
-type ticket int32
 
 const bufferSize = 32 << 10
 
@@ -45,12 +41,12 @@ type buffer [bufferSize]byte
 
 var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
-// run returns nil at the end of src, or errStintOver before that.
-func (p *pump) run(early []byte) error {
-	if err := p.forward(early); err != nil {
+// run sends peeked and then src. It returns nil at the end of src, or errPark.
+func (p *pump) run(peeked []byte) error {
+	if err := p.forward(peeked); err != nil {
 		return err
 	}
-	p.src.startStint()
+	p.startParkTimer()
 	for {
 		buf, n, readErr := p.src.read()
 		var err error
@@ -66,14 +62,25 @@ func (p *pump) run(early []byte) error {
 			return err
 		case errors.Is(readErr, io.EOF):
 			return p.flush()
-		case p.src.raw != nil && errors.Is(readErr, os.ErrDeadlineExceeded):
-			return errStintOver
+		case p.canPark() && errors.Is(readErr, os.ErrDeadlineExceeded):
+			return errPark
 		case readErr != nil:
 			return readErr
 		}
 	}
 }
 
+func (p *pump) canPark() bool { return p.src.raw != nil && p.session.poller != nil }
+
+// startParkTimer makes reads fail after parkAfter. If the deadline cannot be set,
+// the connection is closed and they fail anyway.
+func (p *pump) startParkTimer() {
+	if p.canPark() {
+		_ = p.src.conn.SetReadDeadline(time.Now().Add(parkAfter))
+	}
+}
+
+// forward sends what the filter lets through of chunk.
 func (p *pump) forward(chunk []byte) error {
 	if p.filter != nil && len(chunk) > 0 {
 		send, done, err := p.filter.Feed(chunk)
@@ -121,12 +128,12 @@ func (p *pump) wrote(n int64, err error) error {
 // arrived, because io.Copy holds a pipe for as long as it waits.
 func (p *pump) splice() error {
 	n := p.bulk()
-	if n < bufferSize || !p.quota.splices.acquire(1, maxSplices) {
+	if n < bufferSize || !p.session.quota.splices.acquire(1, maxSplices) {
 		return nil
 	}
-	defer p.quota.splices.release(1)
-	p.src.endStint() // or its end would look like a failure of dst
-	defer p.src.startStint()
+	defer p.session.quota.splices.release(1)
+	_ = p.src.conn.SetReadDeadline(time.Time{}) // or the park timer would look like a failure of dst
+	defer p.startParkTimer()
 	for ; n >= bufferSize; n = p.bulk() {
 		if err := p.wrote(io.CopyN(p.dst, p.src.conn, int64(n))); err != nil {
 			return err
@@ -147,15 +154,20 @@ func (p *pump) bulk() int {
 	return n
 }
 
-// source reads a connection into borrowed buffers.
+// backlogged reports whether p has yet to pass on bytes, or their end, that have arrived.
+func (p *pump) backlogged() bool {
+	src := newSource(socketOf(p.src.conn))
+	return !p.ended.Load() && src.raw != nil && (spliceable(src.raw) > 0 || hungUp(src.conn))
+}
+
+// source reads a connection into pooled buffers.
 type source struct {
 	conn net.Conn
-	size int             // of one read
 	raw  syscall.RawConn // nil unless conn is a bare socket
 }
 
-func newSource(conn net.Conn, size int) source {
-	s := source{conn: conn, size: size}
+func newSource(conn net.Conn) source {
+	s := source{conn: conn}
 	switch conn.(type) {
 	case *net.TCPConn, *net.UnixConn: // by type, so as not to read past a wrapper
 		if raw, err := conn.(syscall.Conn).SyscallConn(); err == nil {
@@ -165,40 +177,17 @@ func newSource(conn net.Conn, size int) source {
 	return s
 }
 
-// startStint makes reads of a bare socket fail once a stint is over. If the
-// deadline cannot be set, the connection is closed and they fail anyway.
-func (s *source) startStint() {
-	if s.raw != nil {
-		_ = s.conn.SetReadDeadline(time.Now().Add(stint))
-	}
-}
-
-func (s *source) endStint() { _ = s.conn.SetReadDeadline(time.Time{}) }
-
-// await returns when a read of a bare socket has something to tell. It fits in
-// the smallest stack.
-func (s *source) await() {
-	s.endStint()
-	_ = s.raw.Read(readable) // the read finds the error
-}
-
-// readable polls, since a peek would take a socket's error away.
-func readable(fd uintptr) bool {
-	n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-	return n > 0 || err != nil
-}
-
 // read waits for bytes. The caller returns buf to the pool, unless it is nil.
 func (s *source) read() (buf *buffer, n int, err error) {
 	if s.raw == nil {
 		buf = buffers.Get().(*buffer)
-		n, err = s.conn.Read(buf[:s.size])
+		n, err = s.conn.Read(buf[:])
 		return buf, n, err
 	}
 	waitErr := s.raw.Read(func(fd uintptr) (done bool) {
 		buf = buffers.Get().(*buffer)
 		for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
-			n, err = syscall.Read(int(fd), buf[:s.size])
+			n, err = syscall.Read(int(fd), buf[:])
 		}
 		if errors.Is(err, syscall.EAGAIN) {
 			buffers.Put(buf)

@@ -16,52 +16,111 @@ import (
 // drainTimeout bounds the delivery of the last bytes from a side that is gone.
 const drainTimeout = 10 * time.Second
 
-// relay is a transfer's two connections, with a pump for each direction.
+// A relay joins a transfer's two connections, with a pump for each direction.
 type relay struct {
 	transfer *transfer
-	up, back pump
-	running  atomic.Int32
+	status   int // for the row
+	up, down pump
+	running  atomic.Int32 // pumps that have not ended
 	unwatch  func() bool
-	done     func(error)
 }
 
-// relay carries bytes both ways until both have ended or the transfer is cancelled.
-// Then it closes both connections and calls done, which may be after it has
-// returned. The client is sent greeting first, if there is one.
-func (t *transfer) relay(client *caller, origin net.Conn, greeting []byte, done func(error)) {
+// relay sends the client greeting, and carries bytes both ways until both have
+// ended or the transfer is cancelled. Then it closes origin, finishes the transfer
+// and releases the client. That may be after it has returned, since an idle
+// tunnel keeps no goroutine.
+func (t *transfer) relay(origin net.Conn, status int, greeting []byte) {
+	client := t.client.Conn
 	r := &relay{
-		transfer: t, done: done,
-		up:   pump{src: newSource(client.Conn, bufferSize), dst: origin, count: &t.up, quota: &t.session.quota},
-		back: pump{src: newSource(origin, bufferSize), dst: client.Conn, count: &t.down, quota: &t.session.quota},
+		transfer: t, status: status,
+		up:   pump{src: newSource(client), dst: origin, count: &t.up, session: t.session},
+		down: pump{src: newSource(origin), dst: client, count: &t.down, session: t.session},
 	}
 	r.unwatch = context.AfterFunc(t.ctx, r.closeBoth)
 	if len(greeting) > 0 {
 		if _, err := client.Write(greeting); err != nil {
-			r.end(err)
+			r.finish(err)
 			return
 		}
 	}
-	early := client.early
-	client.early = nil
-	runUp := t.inspect(&r.up, &r.back, early)
+	peeked := t.client.peeked
+	t.client.peeked = nil
+	hosts := r.addFilters()
 	r.running.Store(2)
 	t.upload.Store(&r.up)
-	go func() { r.settle(&r.back, r.back.run(nil)) }()
-	r.settle(&r.up, runUp())
+
+	go r.run(&r.down, nil)
+	if hosts != nil {
+		var err error
+		if peeked, err = hosts.Copy(&r.up, client, peeked); err != nil {
+			r.ended(&r.up, r.endOfHTTP(err))
+			return
+		}
+	}
+	r.run(&r.up, peeked)
 }
 
-// settle acts on what a pump's run has returned.
-func (r *relay) settle(p *pump, err error) {
+// addFilters has the names inside the tunnel checked. If those of plain HTTP count
+// too, it returns the filter that must carry the client's first bytes.
+func (r *relay) addFilters() *sniff.HostFilter {
+	t := r.transfer
+	if t.toHostPort() || t.local != nil {
+		return nil
+	}
+	hellos := sniff.NewHelloFilter(t.request.Target.Port(), t.checkServerName)
+	r.up.filter = hellos
+
+	var hosts *sniff.HostFilter
 	switch {
-	case errors.Is(err, errStintOver):
-		resume := func() { r.settle(p, p.run(nil)) }
-		if !r.transfer.session.idlePoller.park(p, resume) {
-			go func() {
-				p.src.await()
-				resume()
-			}()
-		}
+	case t.request.Kind == KindTCP:
+		hosts = sniff.NewHostFilter(hellos, t.checkHost, t.watcher)
+	case t.request.Kind == KindConnect && t.session.mayInterceptAny():
+		hosts = sniff.NewHostFilter(hellos, t.checkNotIntercepted, t.watcher)
+	default:
+		r.down.filter = hellos.Replies()
+		return nil
+	}
+	r.down.filter = hosts.Replies()
+	return hosts
+}
+
+// endOfHTTP takes a HostFilter's error, and returns nil for the client's close.
+// It answers a denied host if nothing has been carried yet. Later on, an answer
+// could land in the middle of a response.
+func (r *relay) endOfHTTP(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	t := r.transfer
+	denied, ok := errors.AsType[*denial](err)
+	if ok && denied.where == allowlists.ReasonHostHeader && t.up.Load() == 0 && t.down.Load() == 0 {
+		t.session.refusal(denied).send(t.client)
+	}
+	return err
+}
+
+// run runs p until it ends, or is parked until its source has more.
+func (r *relay) run(p *pump, peeked []byte) {
+	if err := p.run(peeked); !errors.Is(err, errPark) {
+		r.ended(p, err)
 		return
+	}
+	p.parked.Store(true)
+	if err := r.transfer.session.poller.notify(p.src.raw, func() { r.resume(p) }); err != nil {
+		r.resume(p) // the next read tells if the socket is closed
+	}
+}
+
+// resume runs p again, if it is parked.
+func (r *relay) resume(p *pump) {
+	if p.parked.Swap(false) {
+		go r.run(p, nil)
+	}
+}
+
+// ended passes the end of one direction on. The second ends the relay.
+func (r *relay) ended(p *pump, err error) {
+	switch {
 	case err == nil:
 		p.whole.Store(true)
 		if r.running.Load() > 1 { // or else closing says as much
@@ -75,21 +134,23 @@ func (r *relay) settle(p *pump, err error) {
 	}
 	p.ended.Store(true)
 	if p.err = err; r.running.Add(-1) == 0 {
-		r.end(cmp.Or(r.up.err, r.back.err))
+		r.finish(cmp.Or(r.up.err, r.down.err))
 	}
 }
 
-func (r *relay) end(err error) {
+func (r *relay) finish(err error) {
+	t := r.transfer
 	r.unwatch()
 	r.closeBoth()
-	r.done(r.transfer.cause(err))
+	t.finish(r.status, t.cause(err))
+	t.client.release()
 }
 
 // closeBoth resets a side whose stream was cut, or it would take a part for the
 // whole. The end of a session cuts only what is still waiting.
 func (r *relay) closeBoth() {
 	cause := context.Cause(r.transfer.ctx)
-	pumps := [...]*pump{&r.up, &r.back}
+	pumps := [...]*pump{&r.up, &r.down}
 	var cut [len(pumps)]bool
 	for i, p := range pumps {
 		cut[i] = cause != nil && p.count.Load() > 0 && !p.whole.Load() && (!errors.Is(cause, errSessionEnded) || p.backlogged())
@@ -101,49 +162,6 @@ func (r *relay) closeBoth() {
 	}
 	for _, p := range pumps {
 		p.src.conn.Close()
-		r.transfer.session.idlePoller.wake(p)
+		r.resume(p) // epoll does not report a socket that we close
 	}
-}
-
-// inspect puts the transfer's checks on its two directions, and returns what runs
-// the client's.
-func (t *transfer) inspect(up, back *pump, early []byte) (run func() error) {
-	run = func() error { return up.run(early) }
-	if t.toHostPort() || t.local != nil {
-		return run
-	}
-	hellos := sniff.NewHelloFilter(t.request.Target.Port(), t.checkServerName)
-	up.filter, back.filter = hellos, hellos.Replies()
-	check := t.checkHost
-	switch {
-	case t.request.Kind == KindTCP:
-	case t.request.Kind == KindConnect && t.session.mayInterceptAny():
-		check = t.checkNotIntercepted
-	default:
-		return run
-	}
-	hosts := sniff.NewHostFilter(hellos, check, t.watcher)
-	back.filter = hosts.Replies()
-	return func() error {
-		rest, err := hosts.Copy(up, up.src.conn, early)
-		if err == nil {
-			return up.run(rest)
-		} else if errors.Is(err, io.EOF) {
-			return nil
-		}
-		// Later on, an answer could land in the middle of a response.
-		denied, ok := errors.AsType[*denial](err)
-		if ok && denied.where == allowlists.ReasonHostHeader && t.up.Load() == 0 && t.down.Load() == 0 {
-			t.session.refusal(denied).send(up.src.conn)
-		}
-		return err
-	}
-}
-
-// closeWrite passes on the end of a direction, as well as conn is able to.
-func closeWrite(conn net.Conn) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return conn.Close()
 }

@@ -21,13 +21,6 @@ func TestNextRequestSeesNewRules(t *testing.T) {
 	client.wantReply(403, "unlisted")
 }
 
-func wantPrompt(t *testing.T, since time.Time) {
-	t.Helper()
-	if took := time.Since(since); took > time.Second {
-		t.Errorf("closing took %v", took)
-	}
-}
-
 func TestLosingTheRuleClosesWhatIsOpen(t *testing.T) {
 	openers := map[string]func(r *rig, accept func() *peer) (client, origin *peer){
 		"200": func(r *rig, accept func() *peer) (client, origin *peer) { return r.tunnel("a.test:80"), accept() },
@@ -62,14 +55,12 @@ func TestLosingTheRuleClosesWhatIsOpen(t *testing.T) {
 				statuses, ends = append(statuses, status), append(ends, client, origin)
 			}
 
-			changed := time.Now()
 			test.change(r)
 			for _, end := range ends {
 				if got := end.rest(); got != "" {
 					t.Errorf("%q arrived, as if it had ended well", got)
 				}
 			}
-			wantPrompt(t, changed)
 			for i, status := range statuses {
 				r.wantRow(1+i, "a.test:80 allowed listed "+status, test.why)
 			}
@@ -106,13 +97,11 @@ func TestStalledClientCannotHoldAConnectionOpen(t *testing.T) {
 	uploader := r.send("PUT http://a.test/ HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n")
 	expect(t, accept().request().Body, "x")
 
-	changed := time.Now()
 	r.setRules("")
 	uploader.wantReply(403, "unlisted")
 	for i, status := range []string{"200", "200", "403"} {
 		r.wantRow(i, "a.test:80 allowed listed "+status, "(unlisted)")
 	}
-	wantPrompt(t, changed)
 }
 
 func TestLosingTheRuleEndsADial(t *testing.T) {

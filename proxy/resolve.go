@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
-	"sbx/allowlists"
-	"sbx/internal/hostaddr"
 	"sbx/internal/hint"
 )
 
@@ -181,46 +178,4 @@ func (c *nameCache) keep(host string, a answer) {
 		delete(c.answers, victim)
 	}
 	c.answers[host] = a
-}
-
-// ownCache keeps this host's addresses briefly.
-type ownCache struct {
-	mu   sync.Mutex
-	ips  []netip.Addr
-	time time.Time
-}
-
-// classify marks those of ips that lead back to this host.
-func (s *Server) classify(ips []netip.Addr) ([]address, error) {
-	own, err := s.ownAddresses()
-	if err != nil {
-		return nil, gatewayFailure(fmt.Errorf("the address guard cannot list this host's addresses: %w", err), reasonLookupFailed, reasonLookupFailed)
-	}
-	isOwn := func(ip netip.Addr) bool {
-		return slices.ContainsFunc(own, func(o netip.Addr) bool { return o.Unmap() == ip })
-	}
-	addresses := make([]address, len(ips))
-	for i, ip := range ips {
-		ip = ip.Unmap()
-		addresses[i] = address{ip, isOwn(ip.WithZone("")) || slices.ContainsFunc(allowlists.EmbeddedIPv4(ip), isOwn)}
-	}
-	return addresses, nil
-}
-
-func (s *Server) ownAddresses() ([]netip.Addr, error) {
-	c, now := &s.own, s.now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !fresh(c.time, now, ownLifetime) {
-		list := s.OwnAddresses
-		if list == nil {
-			list = hostaddr.List
-		}
-		ips, err := list()
-		if err != nil {
-			return nil, err
-		}
-		c.ips, c.time = ips, now
-	}
-	return c.ips, nil
 }

@@ -34,10 +34,15 @@ func newSecretSet(list []Secret) *secrets.Set {
 	return secrets.New(converted)
 }
 
+// hasSecret reports whether the exchange is with a host that has a secret.
+func (x *exchange) hasSecret() bool {
+	return x.session.secrets.Covers(x.transfer.request.Target, x.request.secure)
+}
+
 // injectSecrets puts the values of secrets in a request. The transport writes
 // nothing before it has verified the origin.
 func (x *exchange) injectSecrets(out *http.Request) error {
-	if err := x.transfer.session.secrets.PrepareRequest(x.transfer.request.Target, x.transfer.httpRequest.secure(), out); err != nil {
+	if err := x.session.secrets.PrepareRequest(x.transfer.request.Target, x.request.secure, out); err != nil {
 		return newFailure(http.StatusBadGateway, reasonSecretFailed, err)
 	}
 	return nil
@@ -45,10 +50,10 @@ func (x *exchange) injectSecrets(out *http.Request) error {
 
 // scrubSecrets takes the values of secrets out of a response from a host with one.
 func (x *exchange) scrubSecrets(resp *http.Response) error {
-	if !x.guarded {
+	if !x.hasSecret() {
 		return nil
 	}
-	set, target := x.transfer.session.secrets, x.transfer.request.Target
+	set, target := x.session.secrets, x.transfer.request.Target
 	if resp.StatusCode == http.StatusUnauthorized {
 		set.Refused(target)
 	}

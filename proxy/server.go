@@ -177,6 +177,3 @@ func (s *Server) Attach(ctx context.Context, conn *net.UnixConn, session Session
 	}()
 	return s.serve(ctx, offered, session)
 }
-
-// longAgo is a deadline that interrupts reads and writes at once.
-var longAgo = time.Unix(1, 0)

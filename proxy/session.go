@@ -1,45 +1,45 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/elazarl/goproxy"
 	"golang.org/x/sync/errgroup"
 
 	"sbx/allowlists"
 	"sbx/internal/attach"
 	"sbx/proxy/internal/secrets"
-	"sbx/proxy/internal/sniff"
 )
 
 // recheckInterval is how often everything open is decided again.
 const recheckInterval = 200 * time.Millisecond
 
-var (
-	errSessionEnded = errors.New("closed because the session ended")
-	errNoLog        = errors.New("the session has no log")
-)
+var errSessionEnded = errors.New("closed because the session ended")
 
 // session is a Session being served.
 type session struct {
 	Session
-	server     *Server
-	front      *front
-	secrets    *secrets.Set
-	idlePoller *idlePoller
-	sandbox    *attach.Dialer  // nil if the clients are in none
-	ctx        context.Context // the parent of every transfer
-	work       sync.WaitGroup  // client connections, transfers and recheckLoop
+	server  *Server
+	sandbox *attach.Dialer // nil if the clients are in none
+	secrets *secrets.Set
 
-	accepting    context.Context // ends when the sockets are closed
+	httpServer *http.Server             // parses proxy requests
+	chain      *goproxy.ProxyHttpServer // forwards those that are not CONNECT
+	transports transports
+	nameServer *nameServer
+	poller     *idlePoller // nil if there is none
+
+	ctx       context.Context // the parent of every transfer's
+	accepting context.Context // ends when the sockets are closed
+	work      sync.WaitGroup  // client connections, transfers and recheckLoop
+
 	quota        quota
 	warned       atomic.Bool
 	fakeIPs      fakeIPs
@@ -50,21 +50,41 @@ type session struct {
 	rechecking bool
 }
 
+func newSession(ctx context.Context, server *Server, config Session, sandbox *attach.Dialer) *session {
+	s := &session{
+		Session: config, server: server, sandbox: sandbox, ctx: ctx,
+		secrets:    newSecretSet(config.Secrets),
+		chain:      newHandlerChain(),
+		transports: newTransports(server),
+		poller:     newIdlePoller(),
+		quota:      quota{server: server, lookUps: make(chan struct{}, maxLookUps)},
+		transfers:  make(map[*transfer]struct{}),
+	}
+	s.httpServer, s.nameServer = s.newHTTPServer(s), newNameServer(s)
+	s.fakeIPs.resume(config.StandIns, config.KeepStandIn)
+	return s
+}
+
+// close frees what is left once all of the session's work is done.
+func (s *session) close() {
+	if s.poller != nil {
+		s.poller.close()
+	}
+	s.transports.closeIdle()
+}
+
+// serve serves one session on open, until ctx ends or the session is drained.
 func (s *Server) serve(ctx context.Context, open *sockets, config Session) error {
-	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	// Transfers outlast ctx, so that their last uploads can leave.
+	sessionCtx, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer end(nil)
-	session := &session{Session: config, server: s, sandbox: open.dialer, secrets: newSecretSet(config.Secrets), ctx: life, transfers: make(map[*transfer]struct{})}
-	session.fakeIPs.resume(config.StandIns, config.KeepStandIn)
-	session.quota.server, session.quota.lookUps = s, make(chan struct{}, maxLookUps)
-	session.front = newFront(session)
-	defer session.front.transports.closeIdle()
-	session.idlePoller = newIdlePoller()
-	defer session.idlePoller.close()
+	session := newSession(sessionCtx, s, config, open.dialer)
+	defer session.close()
 
 	abort := sync.OnceFunc(func() {
 		session.awaitUploads()
 		end(errSessionEnded)
-		session.front.http.Close()
+		session.httpServer.Close()
 	})
 	defer onCancel(ctx, abort)()
 
@@ -76,7 +96,7 @@ func (s *Server) serve(ctx context.Context, open *sockets, config Session) error
 		open.close() // first, since abort may wait
 		abort()
 	case <-config.Drain:
-		session.front.drain()
+		session.httpServer.SetKeepAlivesEnabled(false) // which closes each connection between requests
 		open.close()
 	}
 	err := loops.Wait()
@@ -91,84 +111,9 @@ func (s *session) rules() *allowlists.Set {
 	return s.Rules()
 }
 
-// admit decides req and commits its row. Whoever gets the transfer must end it.
-// c is nil unless req is of KindHTTP.
-func (s *session) admit(req Request, client net.Conn, c *httpRequest) (*transfer, *failure) {
-	if ips := s.localAddresses(req.Target); ips != nil && req.Kind != KindTCP {
-		if server, err := s.dialLocal(req.Target, ips); err == nil {
-			return s.localTransfer(req, client, server, c), nil
-		} else if !s.isHostPort(req.Target) {
-			return nil, s.refuseLocal(req, err)
-		}
-	}
-	var rules *allowlists.Set // a host port needs none
-	var remark error
-	if s.isHostPort(req.Target) {
-		req.Target, req.Time = localhost(req.Target.Port()), s.server.now()
-		req.Decision = allowlists.Decision{Verdict: allowlists.Allowed, Reason: allowlists.ReasonHostPort}
-	} else {
-		rules, remark = s.decide(s.ctx, &req, client)
-	}
-	var denied *denial
-	var intercepted bool
-	if c != nil {
-		denied = s.checkRequest(rules, &req, c)
-	} else {
-		intercepted, denied = s.checkTunnel(rules, req)
-	}
-	if denied != nil {
-		req.Decision, remark = denied.decision, cmp.Or(denied.detail, remark)
-	}
-
-	started := time.Now()
-	finish, err := s.begin(req)
-	if err != nil {
-		return nil, logFailure(err)
-	}
-	watcher := s.secrets.Watch(req.Target, c != nil && c.secure())
-	if denied != nil {
-		outcome := Outcome{Decision: req.Decision, Duration: time.Since(started), Stray: req.Stray, Err: s.secrets.ScrubError(remark)}
-		if req.Kind != KindTCP {
-			outcome.Status = http.StatusForbidden
-		} else if captured, ok := client.(*caller); ok && watcher != nil && captured.speaksHTTP(s.ctx, sniff.Delay) {
-			watcher.ScanHeader(captured.early)
-			outcome.Stray = watcher.Found()
-		}
-		finish(outcome)
-		return nil, s.refusal(denied)
-	}
-
-	t := &transfer{
-		session: s, request: req, httpRequest: c, intercepted: intercepted, watcher: watcher,
-		client: client, started: started, finish: finish,
-	}
-	t.ctx, t.cancel = context.WithCancelCause(s.ctx)
-	t.parent, err = s.server.parentFor(req.Target)
-	s.track(t)
-	if err != nil {
-		t.end(0, err)
-		return nil, newFailure(http.StatusBadGateway, reasonParentFailed, err)
-	}
-	return t, nil
-}
-
-func (s *session) begin(req Request) (finish func(Outcome), err error) {
-	if s.Log == nil {
-		return nil, errNoLog
-	}
-	return s.Log.Begin(req)
-}
-
-// record writes a whole row, for something that has no transfer of its own.
-func (s *session) record(req Request, remark error) error {
-	finish, err := s.begin(req)
-	if err == nil {
-		finish(Outcome{Decision: req.Decision, Err: remark})
-	}
-	return err
-}
-
+// track gives t its context, and has it decided again for as long as it is open.
 func (s *session) track(t *transfer) {
+	t.ctx, t.cancel = context.WithCancelCause(s.ctx)
 	s.work.Add(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -216,5 +161,20 @@ func (s *session) recheckLoop() {
 				t.cancel(denied)
 			}
 		}
+	}
+}
+
+// awaitUploads lets out what a command wrote to its tunnels before it exited,
+// as the kernel would have. The rules still hold meanwhile.
+func (s *session) awaitUploads() {
+	var uploads []*pump
+	for _, t := range s.openTransfers() {
+		if p := t.upload.Load(); p != nil {
+			uploads = append(uploads, p)
+		}
+	}
+	deadline := time.Now().Add(drainTimeout)
+	for slices.ContainsFunc(uploads, (*pump).backlogged) && time.Now().Before(deadline) {
+		time.Sleep(time.Millisecond)
 	}
 }

@@ -107,20 +107,12 @@ func (s *session) listen(group *errgroup.Group, open *sockets) {
 			return nil
 		})
 	}
-	names := newNameServer(s)
-	refuseCaller := func(conn net.Conn, why *failure) { (&caller{Conn: conn}).refuse(s.ctx, why) }
-	acceptors := map[attach.Kind]acceptor{
-		attach.Proxy:     {s.front.serve, hangUpWith},
-		attach.Captured:  {s.serveCaptured, refuseCaller},
-		attach.HostPort:  {s.serveHostPort, refuseCaller},
-		attach.DNSStream: {names.serveStream, func(conn net.Conn, _ *failure) { reset(conn) }},
-	}
 	for _, stream := range open.streams {
-		run(func() error { return s.accept(stream.Listener, acceptors[stream.kind]) })
+		run(func() error { return s.accept(stream.Listener, stream.kind) })
 	}
 	for _, conn := range open.packets {
 		for range packetReaders {
-			run(func() error { return names.servePackets(conn) })
+			run(func() error { return s.nameServer.servePackets(conn) })
 		}
 	}
 }

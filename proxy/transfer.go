@@ -18,18 +18,17 @@ import (
 
 var errOpaque = errors.New("it has request rules now, and this tunnel was opened without them")
 
-// transfer is an allowed request, from its committed row to its outcome. It knows
-// nothing of how the client arrived.
+// A transfer is an allowed request or tunnel, from its committed row to its outcome.
 type transfer struct {
 	session     *session
 	request     Request
 	httpRequest *httpRequest // nil for a tunnel
-	watcher     *secrets.Watcher
-	client      net.Conn // only to tell whether it has hung up
-	parent      *parent  // nil if the target is dialled directly
-	local       net.Conn // to the target, if that is the sandbox itself
+	client      *clientConn
+	parent      *parent          // nil if the target is dialled directly
+	local       net.Conn         // to the target, if that is the sandbox itself
+	watcher     *secrets.Watcher // for placeholders in what the client sends
 	started     time.Time
-	finish      func(Outcome)
+	finishRow   func(Outcome)
 
 	intercepted bool // it is a tunnel whose requests are transfers of their own
 
@@ -42,46 +41,10 @@ type transfer struct {
 	allowedByRule atomic.Bool          // it was approved, and an allow rule has taken over
 
 	mu        sync.Mutex
-	addresses []address // those that recheckLoop puts to the guard
+	addresses []allowlists.Address // those that recheckLoop puts to the guard
 	connected bool
 	via       netip.Addr // the address that is connected; invalid through a parent
 	names     []innerName
-}
-
-// address is an answer to a look-up, as the guard needs it.
-type address struct {
-	ip  netip.Addr
-	own bool
-}
-
-// denial is the error for something that the rules refuse.
-type denial struct {
-	target        allowlists.Target
-	decision      allowlists.Decision
-	address       netip.Addr        // valid if it was the guard that refused
-	where         allowlists.Reason // set if target is an innerName
-	deniedRequest *deniedRequest    // set if a request rule refused
-	detail        error             // set if the decision does not say it all
-}
-
-func deniedFor(reason allowlists.Reason) allowlists.Decision {
-	return allowlists.Decision{Verdict: allowlists.Denied, Reason: reason}
-}
-
-func (d *denial) Error() string {
-	switch {
-	case d.detail != nil:
-		return fmt.Sprintf("%s is refused (%s): %v", d.target, d.decision.Reason, d.detail)
-	case d.deniedRequest != nil:
-		return fmt.Sprintf("%s is not allowed on %s (%s)", d.deniedRequest, d.target, d.decision.Reason)
-	case d.where == allowlists.ReasonHostHeader:
-		return fmt.Sprintf("the HTTP host %s is not allowed (%s)", d.target.Host(), d.decision.Reason)
-	case d.where == allowlists.ReasonServerName:
-		return fmt.Sprintf("the TLS server name %s is not allowed (%s)", d.target.Host(), d.decision.Reason)
-	case d.address.IsValid():
-		return fmt.Sprintf("%s is not allowed at %s (%s)", d.target, d.address, d.decision.Reason)
-	}
-	return fmt.Sprintf("%s is not allowed (%s)", d.target, d.decision.Reason)
 }
 
 // toHostPort reports whether the transfer is allowed by the session, not the rules.
@@ -137,80 +100,6 @@ func (t *transfer) recheck(rules *allowlists.Set, now time.Time) *denial {
 	}
 }
 
-// guard returns the addresses at which target may be dialled, or a denial if
-// that rules out the target or all of them.
-func guard(rules *allowlists.Set, waiver allowlists.Waiver, target allowlists.Target, addresses []address, now time.Time) ([]address, *denial) {
-	if decision := rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: waiver}); !decision.Allowed() {
-		return nil, &denial{target: target, decision: decision}
-	}
-	var passed []address
-	var first *denial
-	for _, addr := range addresses {
-		if decision := rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: waiver, Address: &allowlists.Address{IP: addr.ip, Own: addr.own}}); decision.Allowed() {
-			passed = append(passed, addr)
-		} else if first == nil {
-			first = &denial{target: target, decision: decision, address: addr.ip}
-		}
-	}
-	if len(passed) == 0 {
-		return nil, first
-	}
-	return passed, nil
-}
-
-// guard puts ips to the guard under the rules in force.
-func (t *transfer) guard(ips ...netip.Addr) ([]address, error) {
-	server, target := t.session.server, t.request.Target
-	for _, ip := range ips {
-		if server.isSelf(ip, target.Port()) {
-			self := allowlists.Decision{Verdict: allowlists.Denied, Reason: allowlists.ReasonSelf}
-			return nil, &denial{target: target, decision: self, address: ip.Unmap()}
-		}
-	}
-	addresses, err := server.classify(ips)
-	if err != nil {
-		return nil, err
-	}
-	if denied := t.session.blocked(target, addresses...); denied != nil {
-		return nil, denied
-	}
-	if t.toHostPort() {
-		return addresses, nil
-	}
-	passed, denied := guard(t.session.rules(), t.waiver(), target, addresses, server.now())
-	if denied != nil {
-		return nil, denied
-	}
-	return passed, nil
-}
-
-// setAddresses tells recheckLoop which addresses are being tried.
-func (t *transfer) setAddresses(addresses []address) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.connected {
-		t.addresses = addresses
-	}
-}
-
-// checkConn is the last check before bytes go to a connection, new or pooled: the
-// rules may have changed since it was dialled.
-func (t *transfer) checkConn(origin *originConn) (err error) {
-	var addresses []address
-	if t.parent != nil {
-		addresses, err = t.guardBehindParent(t.ctx)
-	} else {
-		addresses, err = t.guard(origin.ip)
-	}
-	if err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.addresses, t.connected, t.via = addresses, true, origin.ip
-	return nil
-}
-
 // cause prefers the reason for a cancellation to err, which is then a symptom.
 func (t *transfer) cause(err error) error {
 	if cause := context.Cause(t.ctx); err != nil && cause != nil {
@@ -219,10 +108,13 @@ func (t *transfer) cause(err error) error {
 	return err
 }
 
-// end completes the transfer's row.
-func (t *transfer) end(status int, err error) {
+// finish completes the transfer's row. status is what the client was sent.
+func (t *transfer) finish(status int, err error) {
 	defer t.session.forget(t)
 	t.cancel(nil)
+	if t.request.Kind == KindTCP {
+		status = 0 // its client never made a request of the proxy
+	}
 	outcome := Outcome{
 		Decision:  t.request.Decision,
 		Status:    status,
@@ -254,5 +146,5 @@ func (t *transfer) end(status int, err error) {
 		outcome.Decision, outcome.Address, outcome.Err = denied.decision, denied.address, denied.detail
 	}
 	outcome.Err = t.session.secrets.ScrubError(outcome.Err)
-	t.finish(outcome)
+	t.finishRow(outcome)
 }

@@ -63,13 +63,13 @@ func newTransport() *http.Transport {
 	}
 }
 
-func (p transports) pick(t *transfer, isHTTP2 bool) *http.Transport {
+func (p transports) pick(t *transfer, http2 bool) *http.Transport {
 	switch {
 	case t.local != nil:
 		return p.local
-	case !t.httpRequest.secure():
+	case !t.httpRequest.secure:
 		return p.plain
-	case isHTTP2:
+	case http2:
 		return p.http2
 	}
 	return p.http1
@@ -95,14 +95,13 @@ func (t *transfer) dialTLS(roots func() (*x509.CertPool, error), protocols ...st
 		return nil, err
 	}
 	if t.parent != nil {
-		if err := t.openTunnel(origin.Conn); err != nil {
+		if err := t.openParentTunnel(origin.Conn); err != nil {
 			origin.Close()
 			return nil, err
 		}
 	}
 	// HTTP/2 may not yet count a connection as idle when the session ends.
-	socket := origin.Conn
-	origin.Conn = leasedConn{socket, context.AfterFunc(t.session.ctx, func() { socket.Close() })}
+	origin.unwatch = context.AfterFunc(t.session.ctx, func() { origin.Conn.Close() })
 
 	ctx, cancel := context.WithTimeout(t.ctx, t.session.server.dialTimeout())
 	defer cancel()
@@ -122,18 +121,7 @@ func (t *transfer) dialTLS(roots func() (*x509.CertPool, error), protocols ...st
 	return nil, gatewayFailure(fmt.Errorf("no TLS handshake with %s: %w", target, err), reasonOriginFailed, reasonDialTimeout)
 }
 
-// leasedConn is a connection that something else will close, unless released.
-type leasedConn struct {
-	net.Conn
-	release func() bool
-}
-
-func (c leasedConn) Close() error {
-	c.release()
-	return c.Conn.Close()
-}
-
-// originOf returns what a pool's connection was made from.
+// originOf returns what a transport's connection was made from.
 func originOf(conn net.Conn) *originConn {
 	if secured, ok := conn.(*tls.Conn); ok {
 		conn = secured.NetConn()

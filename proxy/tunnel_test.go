@@ -7,8 +7,10 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"net/http"
 	"net/netip"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -175,4 +177,23 @@ func TestParkedTunnelWakes(t *testing.T) {
 	reset(origin.Conn)
 	client.rest()
 	r.wantRow(0, "a.test:443 allowed listed 200", "reset")
+}
+
+func TestConnectInPiecesOrAfterARequest(t *testing.T) {
+	r := newRig(t, "a.test")
+	r.origin(publicIP, func(p *peer) {
+		if first, _ := p.in.Peek(1); string(first) == "G" {
+			p.request()
+			p.say("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+		} else {
+			echo(p)
+		}
+	})
+	early := noise(10_000)
+	long := r.send("CONNECT a.test:443 HTTP/1.1\r\nPad: " + strings.Repeat("x", 4096) + "\r\n\r\n" + early)
+	long.expect(established + early)
+
+	second := r.send(get("a.test") + connect("a.test:443") + early)
+	second.wantReply(http.StatusNoContent, "")
+	second.expect(established + early)
 }
