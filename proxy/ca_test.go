@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"sbx/internal/dev/testnet"
 )
 
 func TestCAIsTrustedOnlyByItsOwnCertificate(t *testing.T) {
@@ -34,14 +36,12 @@ func TestCAIsTrustedOnlyByItsOwnCertificate(t *testing.T) {
 }
 
 func TestCAPassesStrictVerification(t *testing.T) {
-	if _, err := exec.LookPath("openssl"); err != nil {
-		t.Skip("needs openssl")
-	}
+	openssl := testnet.Program(t, "openssl")
 	a, root := must(NewAuthority()), filepath.Join(t.TempDir(), "root.pem")
 	if err := os.WriteFile(root, a.PEM(), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	verify := exec.Command("openssl", "verify", "-x509_strict", "-purpose", "sslserver", "-verify_hostname", "a.test", "-CAfile", root)
+	verify := exec.Command(openssl, "verify", "-x509_strict", "-purpose", "sslserver", "-verify_hostname", "a.test", "-CAfile", root)
 	verify.Stdin = bytes.NewReader(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(a.certificate("a.test")).Leaf.Raw}))
 	if out, err := verify.CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, out)

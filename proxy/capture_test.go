@@ -6,10 +6,11 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
+	"sbx/allowlists"
 	"sbx/internal/attach"
 )
 
@@ -92,17 +93,24 @@ func TestProxyRequestToAFakeIPIsMappedBack(t *testing.T) {
 }
 
 func TestHostPort(t *testing.T) {
+	var checks atomic.Int64 // each recheck asks whether the target is blocked
 	s := newSandbox(t, "", func(r *rig) {
 		r.config = func(s *Session) { s.Rules = nil }
 		r.server.Parent = through("http://parent.test")
-	})
+	}, blocking(func(allowlists.Target, netip.Addr) bool {
+		checks.Add(1)
+		return false
+	}))
 	_, port, _ := net.SplitHostPort(s.hostPort)
 	s.origin(loopback6, echo)
 	client, hello := s.open(s.hostPort), record(helloFor("dev.test"))
 	client.say(hello)
 	client.expect(hello)
 	s.wantHistory("begin localhost:" + port + ", dial 127.0.0.1:" + port + ", dial [::1]:" + port)
-	time.Sleep(2 * recheckInterval) // which must leave it alone
+	before := checks.Load()
+	eventually(t, "a whole recheck has left it open", func() bool { return checks.Load() >= before+2 })
+	client.say("still here")
+	client.expect("still here")
 	client.Close()
 	if row := s.wantRow(0, "localhost:"+port+" allowed host-port 0", ""); row.Kind != KindTCP {
 		t.Errorf("the kind is %s", row.Kind)

@@ -1,31 +1,34 @@
 // Package proxy is a forward proxy that carries only what an allowlist admits,
 // and records each request before anything leaves.
 //
-//	lists, err := allowlists.Watch(source, report)
-//	if err != nil {
-//		return err
-//	}
-//	defer lists.Close()
-//
-//	var server proxy.Server
-//	return server.Serve(ctx, listener, proxy.Session{Rules: lists.Current, Log: recorder})
-//
-// Every request takes one path. Its target is parsed once, decided and
-// committed to the log. Only then is the name resolved, each answer put to the
-// address guard, and a checked address dialled. For as long as the request is
-// open, it is decided again five times a second.
+// A [Server] holds the way out. [Server.Serve] serves one [Session], which brings
+// its own rules and log, on a listener. [Server.Attach] also serves the programs in
+// a sandbox that know of no proxy: its name server gives each allowed name a fake
+// IP address, and a connection to that is captured.
 //
 // A target that no rule settles is denied, unless [Session.Learn] lets it pass or
-// [Session.Ask] holds it for a person. Neither lifts a deny rule or the guard.
+// [Session.Ask] holds it for a person. Neither lifts a deny rule, nor the address
+// guard, which keeps an allowed name from leading to a private address. For as long
+// as a request is open, it is decided again five times a second.
 //
 // A tunnel is opaque but for its TLS ClientHello, whose server name must be the
-// tunnel's host or allowed itself. Names inside the encryption go unseen.
+// tunnel's host or allowed itself. In a captured connection, the host of each plain
+// HTTP request is checked too. Names inside the encryption go unseen.
 //
 // The exception is a tunnel to a host with request rules or one of
-// [Session.Secrets]. The proxy ends its TLS with [Session.Authority], and each
-// request inside takes the same path, to an origin whose certificate is verified.
+// [Session.Secrets], which is intercepted. The proxy ends its TLS with [Session.CA],
+// and decides each request inside, for an origin whose certificate it verifies.
 //
-// [Server.Attach] also serves programs that know of no proxy. Its name server
-// gives each allowed name a stand-in address, and a connection that is captured
-// on its way there takes the same path, with each plain HTTP Host checked too.
+// # The path of a request
+//
+//	accept   accept.go      session.accept
+//	parse    httpserver.go  session.ServeHTTP (capture.go for a captured connection)
+//	decide   admit.go       session.admit, which also commits the row
+//	dial     dial.go        transfer.dial, which puts each address to guard.go
+//	relay    relay.go       transfer.relay
+//	finish   transfer.go    transfer.finish completes the row
+//
+// From the decision on, serveTunnel in tunnel.go calls these steps for a tunnel.
+// A plain or intercepted request takes them as goproxy handlers, which
+// newHandlerChain in forward.go lists in order.
 package proxy

@@ -10,6 +10,18 @@ import (
 	"time"
 )
 
+// Where the proxy does not leave something to goproxy, a test holds the reason:
+//
+//	proxy variables, hop-by-hop headers, Content-Length  TestMessagesPassUnchangedButForOneHopHeaders
+//	unverified certificates                              TestOriginsAreVerified
+//	a CONNECT that skips the handlers                    TestRefusal, TestWhatCannotBeReadIsRefused
+//	a client's half-close                                TestPlainHalfCloseKeepsTheReply, TestEarlyBytesAndEarlyHalfClose
+//	a pooled connection that skips the dialer            TestPooledConnectionMeetsTheGuardAgain
+//	a 500 that quotes the origin                         TestLogHoldsNoQueryHeaderOrBody
+//	bodies that are not flushed                          TestResponsesArriveAsSentHeadersFirst
+//	a cut body that looks complete                       TestCutResponseDoesNotLookComplete
+//	a WebSocket's close                                  TestWebSocketPassesEitherClose
+
 // openExchange sends raw to an allowed origin, and returns what arrived there.
 func openExchange(t *testing.T, raw string) (r *rig, client, origin *peer, seen *http.Request) {
 	r = newRig(t, "a.test:*")
@@ -282,4 +294,15 @@ func TestDeclinedWebSocketIsAnOrdinaryResponse(t *testing.T) {
 	origin.say("HTTP/1.1 426 Upgrade Required\r\n" + upgradeHeaders + "Content-Length: 2\r\n\r\nno")
 	expect(t, client.wantReply(426, "").Body, "no")
 	r.wantRow(0, "a.test:80 allowed listed 426", "")
+}
+
+func TestOwnRepliesKeepTheirLength(t *testing.T) {
+	r, client, origin, _ := openExchange(t, get("a.test"))
+	origin.say(switched) // which nobody asked for
+	for _, resp := range []reply{client.wantReply(502, "origin-failed"), r.send(strings.Replace(chunkedPost, "a.test", "b.test", 1)).wantReply(403, "unlisted")} {
+		if text := resp.text(); resp.ContentLength != int64(len(text)) {
+			t.Errorf("%q has the length %d", text, resp.ContentLength)
+		}
+	}
+	origin.rest() // its connection is closed
 }

@@ -130,6 +130,9 @@ func TestWhatCannotBeReadIsRefused(t *testing.T) {
 		l.wantRow(i, "a.test:443 denied uninspectable 200", "cannot read")
 	}
 	inside().ask("CONNECT a.test:443", "a.test").wantReply(403, "uninspectable")
+	if row := l.wantRow(7, "a.test:443 denied uninspectable 403", "cannot carry another"); row.Method != http.MethodConnect {
+		t.Errorf("the row is %+v", row)
+	}
 	if strings.Contains(l.history(), "dial") {
 		t.Errorf("the proxy did %s", l.history())
 	}

@@ -49,7 +49,7 @@ func (r *rig) wantOtherSessionServed(raw string) {
 
 func TestConnectionsAreLimitedForEachSession(t *testing.T) {
 	if descriptorLimit() < 2*maxConnections+1000 {
-		t.Skip("this needs a higher limit on open files")
+		testnet.Lacks(t, "the limit on open files is too low")
 	}
 	warnings := make(chan error, 2)
 	r := newRig(t, "a.test", func(r *rig) {
