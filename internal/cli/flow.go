@@ -37,9 +37,9 @@ func flowArgument(c *cli.Context, fallback flow.ID) (flow.ID, error) {
 }
 
 // onFlow makes an action on the flow that the argument names, which is required
-// unless there is a fallback. It settles once which flow `last` is.
+// unless there is a fallback. It resolves `last` once, so that act sees one flow.
 func onFlow(fallback flow.ID, to last.Intent, act func(*cli.Context, config.Paths, flow.Record) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
+	return withPaths(func(c *cli.Context, paths config.Paths) error {
 		id, err := flowArgument(c, fallback)
 		if err != nil {
 			return err
@@ -47,16 +47,12 @@ func onFlow(fallback flow.ID, to last.Intent, act func(*cli.Context, config.Path
 		if id == "" {
 			return usagef(c, "name one flow, by its ID or as `last`")
 		}
-		paths, err := config.Locate()
-		if err != nil {
-			return err
-		}
 		r, err := last.Flow(paths, id, to)
 		if err != nil {
 			return err
 		}
 		return act(c, paths, r)
-	}
+	})
 }
 
 func flowCleanCommand() *cli.Command {
@@ -70,16 +66,12 @@ func flowCleanCommand() *cli.Command {
 			&cli.BoolFlag{Name: "force", Usage: "also remove a flow that could go on, and its work", DisableDefaultText: true},
 			jsonFlag(),
 		},
-		Action: cleanFlows,
+		Action: withPaths(cleanFlows),
 	}
 }
 
-func cleanFlows(c *cli.Context) error {
+func cleanFlows(c *cli.Context, paths config.Paths) error {
 	id, err := flowArgument(c, "")
-	if err != nil {
-		return err
-	}
-	paths, err := config.Locate()
 	if err != nil {
 		return err
 	}
@@ -105,11 +97,4 @@ func cleanFlows(c *cli.Context) error {
 		notice(c, "there is nothing to clean")
 	}
 	return err
-}
-
-// awaitsAnswer and isApproved tell the two kinds of flow at a gate apart.
-func awaitsAnswer(r flow.Record) bool { return r.State == flow.Waiting && !isApproved(r) }
-
-func isApproved(r flow.Record) bool {
-	return r.State == flow.Waiting && r.Gate != nil && r.Gate.Approved
 }

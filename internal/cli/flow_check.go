@@ -19,7 +19,7 @@ func flowCheckCommand() *cli.Command {
 		ArgsUsage:   "NAME|FILE",
 		Description: "Example: sbx flow check refactor",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action:      checkFlowFile,
+		Action:      withPaths(checkFlowFile),
 	}
 }
 
@@ -33,18 +33,14 @@ type flowAccessJSON struct {
 	Stages      []spec.Access  `json:"stages"`
 }
 
-func checkFlowFile(c *cli.Context) error {
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
+func checkFlowFile(c *cli.Context, paths config.Paths) error {
 	if c.NArg() != 1 {
 		return usagef(c, "give one flow: %s or a file", strings.Join(spec.Names(paths), ", "))
 	}
 	f, file, err := spec.Load(paths, c.Args().First())
-	if faults, ok := errors.AsType[spec.Errors](err); ok {
-		for _, fault := range faults {
-			printError(c.App.ErrWriter, fault)
+	if errs, ok := errors.AsType[spec.Errors](err); ok {
+		for _, err := range errs {
+			printError(c.App.ErrWriter, err)
 		}
 		return exitCode(exitFailed)
 	} else if err != nil {

@@ -11,32 +11,31 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow"
-	"sbx/internal/hint"
 	"sbx/internal/last"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
 )
 
-// askAtGate shows the whole artefact, and takes only a key typed after that.
+// askAtGate shows the gate's whole text, and takes only a key typed after that.
 func askAtGate(c *cli.Context, r flow.Record) (flow.Answer, error) {
 	w := c.App.ErrWriter
 	keys, err := term.OpenKeyboard(os.Stdin)
 	if err != nil {
-		return flow.Later, err
+		return flow.AnswerLater, err
 	}
 	defer keys.Close()
 	showGate(c, w, r)
 	key, err := keys.Ask(w, "[a]pprove, [r]eject or [l]ater? ", "arl")
-	answer, word := flow.Later, "later"
+	answer, word := flow.AnswerLater, "later"
 	switch key {
 	case 'a':
-		answer, word = flow.Approved, "approve"
+		answer, word = flow.AnswerApprove, "approve"
 	case 'r':
-		answer, word = flow.Refused, "reject"
+		answer, word = flow.AnswerReject, "reject"
 	}
 	fmt.Fprintln(w, word)
 	if errors.Is(err, io.EOF) {
-		return flow.Later, nil
+		return flow.AnswerLater, nil
 	}
 	return answer, err
 }
@@ -49,7 +48,8 @@ func showGate(c *cli.Context, w io.Writer, r flow.Record) {
 	}
 }
 
-// viewer goes by the controlling terminal, which a pager leaves in place and cron lacks.
+// viewer tells a person from a script by the controlling terminal, which a pager
+// leaves in place and cron lacks.
 func viewer() flow.Viewer {
 	tty, err := os.Open("/dev/tty")
 	if err != nil {
@@ -59,7 +59,7 @@ func viewer() flow.Viewer {
 	return flow.Person
 }
 
-// printGate puts a bar before each line of the artefact, so that none can pass
+// printGate puts a bar before each line of the gate's text, so that none can pass
 // for a line of sbx. Tabs stay, for the sake of diffs.
 func printGate(w io.Writer, g *flow.Gate) {
 	var text strings.Builder
@@ -94,25 +94,24 @@ func flowApproveCommand() *cli.Command {
 	}
 }
 
-func approveFlow(c *cli.Context, paths config.Paths, r flow.Record) error {
-	digest := c.String("digest")
-	if c.IsSet("digest") && digest == "" { // such as an unset variable
+func approveFlow(c *cli.Context, paths config.Paths, r flow.Record) (err error) {
+	switch digest := c.String("digest"); {
+	case digest != "":
+		r, err = flow.Approve(paths, r.ID, digest)
+	case c.IsSet("digest"): // such as an unset variable
 		return usagef(c, "the value of --digest is empty")
-	}
-	if digest == "" && r.Gate != nil {
-		if err := confirmLastFlow(c, paths, r, awaitsAnswer); err != nil {
-			return err
+	default:
+		if r.Gate != nil {
+			if err := confirmLastFlow(c, paths, r, flow.Record.AwaitsAnswer); err != nil {
+				return err
+			}
 		}
-		if !r.Gate.Approved && !r.WasShown(viewer()) {
-			return hint.With(fmt.Errorf("flow %s waits at the gate of %s, which you have not been shown", r.ID, r.Gate.Stage),
-				fmt.Sprintf("read it with `sbx flow show %s`, and approve again; a script can give --digest", r.ID))
-		}
-		digest = r.Gate.Digest
+		r, err = flow.ApproveShown(paths, r, viewer())
 	}
-	if err := flow.Approve(paths, r.ID, digest); err != nil {
+	if err != nil {
 		return err
 	}
-	return printDecision(c, paths, r.ID, fmt.Sprintf("approved flow %[1]s at the gate of %[2]s; `sbx flow resume %[1]s` goes on", r.ID, r.Stage))
+	return printDecision(c, r, fmt.Sprintf("approved flow %[1]s at the gate of %[2]s; `sbx flow resume %[1]s` goes on", r.ID, r.Stage))
 }
 
 func flowRejectCommand() *cli.Command {
@@ -122,27 +121,26 @@ func flowRejectCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "Example: sbx flow reject last --reason \"it rewrites the public API\"",
 		Flags:       []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "keep `TEXT` as the reason"}, jsonFlag()},
-		Action: onFlow("", last.ToChange, func(c *cli.Context, paths config.Paths, r flow.Record) error {
-			if err := confirmLastFlow(c, paths, r, wasReadInstead(r)); err != nil {
-				return err
-			}
-			if err := flow.Reject(paths, r.ID, c.String("reason")); err != nil {
-				return err
-			}
-			return printDecision(c, paths, r.ID, fmt.Sprintf("rejected flow %s", r.ID))
-		}),
+		Action:      onFlow("", last.ToChange, rejectFlow),
 	}
 }
 
-// printDecision prints text or, with --json, the flow as it now is.
-func printDecision(c *cli.Context, paths config.Paths, id flow.ID, text string) error {
-	if !c.Bool("json") {
-		sayf(c, "%s", text)
-		return nil
+func rejectFlow(c *cli.Context, paths config.Paths, r flow.Record) error {
+	if err := confirmLastFlow(c, paths, r, wasReadInstead(r)); err != nil {
+		return err
 	}
-	r, err := flow.Get(paths, id)
+	r, err := flow.Reject(paths, r.ID, c.String("reason"))
 	if err != nil {
 		return err
 	}
-	return printJSON(c.App.Writer, r.JSON())
+	return printDecision(c, r, fmt.Sprintf("rejected flow %s", r.ID))
+}
+
+// printDecision prints text or, with --json, the flow.
+func printDecision(c *cli.Context, r flow.Record, text string) error {
+	if c.Bool("json") {
+		return printJSON(c.App.Writer, r.JSON())
+	}
+	sayf(c, "%s", text)
+	return nil
 }

@@ -1,12 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,11 +10,10 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow"
-	"sbx/internal/job"
 	"sbx/internal/last"
 )
 
-// notForFlows are the flags of `sbx run` that a flow's file settles for each stage.
+// notForFlows are the flags of `sbx run` that a flow's file sets for each stage.
 var notForFlows = []string{"stage", "inbox", "publish", "name", "timeout"}
 
 func flowRunCommand() *cli.Command {
@@ -51,53 +46,32 @@ Examples:
    sbx flow run analyze "which region lost customers?" --dir ~/sales --model qwen3-coder \
       --host-port 11434 --env ANTHROPIC_BASE_URL=http://localhost:11434 --env ANTHROPIC_AUTH_TOKEN=ollama`,
 		Flags:  flags,
-		Action: startFlow,
+		Action: withPaths(startFlow),
 	}
 }
 
-func startFlow(c *cli.Context) error {
-	var made flow.ID
-	defer func() { noteFlowStart(c, made) }()
-	order, err := newFlowOrder(c)
+func startFlow(c *cli.Context, paths config.Paths) error {
+	var started flow.ID
+	defer func() { noteFlowStart(c, started) }()
+	if err := checkFlowRunArgs(c); err != nil {
+		return err
+	}
+	flags, err := givenProfileFlags(c, paths)
 	if err != nil {
 		return err
 	}
+	options := flow.Options{
+		Flow: c.Args().Get(0), Goal: c.Args().Get(1), Flags: flags,
+		Branch: c.String("branch"), Model: c.String("model"), DataMayLeave: c.Bool("data-may-leave"),
+	}
 	return untilStopped(c, func(ctx context.Context) error {
-		noticeWeakenings(c, order.Job.Profile)
-		r, err := flow.Start(ctx, order, flowWatcher(c, attended()))
-		made = r.ID
-		return concludeFlow(c, r, err)
+		r, err := newFlowRunner(c, paths, attended()).Start(ctx, options)
+		started = r.ID
+		return printFlowResult(c, r, err)
 	})
 }
 
-// newFlowOrder reads the command line. flow.Start judges what it asks for.
-func newFlowOrder(c *cli.Context) (o flow.Order, err error) {
-	if err := checkFlowLine(c); err != nil {
-		return o, err
-	}
-	o = flow.Order{
-		Flow: c.Args().Get(0), Goal: c.Args().Get(1),
-		Branch: c.String("branch"), Model: c.String("model"), DataMayLeave: c.Bool("data-may-leave"),
-	}
-	paths, err := config.Locate()
-	if err != nil {
-		return o, err
-	}
-	if o.Flags, err = givenProfileFlags(c, paths); err != nil {
-		return o, err
-	}
-	settings, err := config.Resolve(paths, config.Selection{Flags: o.Flags})
-	if err != nil {
-		return o, err
-	}
-	if o.Target, err = filepath.Abs(paths.Expand(cmp.Or(settings.Profile.Dir, "."))); err != nil {
-		return o, err
-	}
-	o.Job, err = flowJob(c, o.Target, o.Flags)
-	return o, err
-}
-
-func checkFlowLine(c *cli.Context) error {
+func checkFlowRunArgs(c *cli.Context) error {
 	for _, name := range notForFlows {
 		if c.IsSet(name) {
 			return usagef(c, "--%s is for `sbx run`: each stage of a flow has its own workspace, ports, name and timeout", name)
@@ -119,23 +93,6 @@ func checkFlowLine(c *cli.Context) error {
 	return nil
 }
 
-// flowJob returns the template of a flow's sandboxes. It depends on no working
-// directory, so a resumed flow gets what it started with.
-func flowJob(c *cli.Context, target string, flags []string) (j job.Job, err error) {
-	j = job.Job{
-		Environ: os.Environ(),
-		Notice:  func(text string) { notice(c, "%s", text) },
-		Warn:    func(err error) { printError(c.App.ErrWriter, err) },
-		Started: printStatusOnce(c),
-	}
-	if j.Paths, err = config.Locate(); err != nil {
-		return j, err
-	}
-	settings, err := config.Resolve(j.Paths, config.Selection{Flags: flags, Project: target})
-	j.Config, j.Profile = settings.Config, settings.Profile
-	return j, err
-}
-
 func flowResumeCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "resume",
@@ -147,50 +104,41 @@ func flowResumeCommand() *cli.Command {
 			&cli.BoolFlag{Name: "all", Usage: "take every flow that was interrupted or approved, and ask nothing", DisableDefaultText: true},
 			jsonFlag(),
 		},
-		Action: resumeAction,
+		Action: resumeFlows,
 	}
 }
 
-func resumeAction(c *cli.Context) error {
+func resumeFlows(c *cli.Context) error {
 	if c.Bool("all") {
-		return resumeAll(c)
+		return withPaths(resumeDueFlows)(c)
 	}
-	return onFlow(flow.Last, last.ToChange, func(c *cli.Context, _ config.Paths, r flow.Record) error {
-		return untilStopped(c, func(ctx context.Context) error { return resumeFlow(ctx, c, r, attended()) })
-	})(c)
+	return onFlow(flow.Last, last.ToChange, resumeFlow)(c)
 }
 
-func resumeFlow(ctx context.Context, c *cli.Context, r flow.Record, ask bool) error {
-	j, err := flowJob(c, r.Target, r.Flags)
-	if err != nil {
-		return fmt.Errorf("flow %s: %w", r.ID, err)
-	}
-	noticeWeakenings(c, j.Profile)
-	r, err = flow.Resume(ctx, j, r.ID, flowWatcher(c, ask))
-	return concludeFlow(c, r, err)
+func resumeFlow(c *cli.Context, paths config.Paths, r flow.Record) error {
+	return untilStopped(c, func(ctx context.Context) error {
+		r, err := newFlowRunner(c, paths, attended()).Resume(ctx, r.ID)
+		return printFlowResult(c, r, err)
+	})
 }
 
-// resumeAll leaves failed flows alone: cron would pay for the same failure again and again.
-func resumeAll(c *cli.Context) error {
+// resumeDueFlows exits with 1 if any flow failed, or else with 4 if any waits.
+func resumeDueFlows(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "give an ID or --all, not both")
 	}
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
-	records, listErr := flow.List(paths)
+	due, listErr := flow.Due(paths)
 	return untilStopped(c, func(ctx context.Context) error {
 		code := reportError(c.App.ErrWriter, listErr)
-		for _, r := range slices.Backward(records) {
-			if due := r.State == flow.Interrupted || isApproved(r); !due || ctx.Err() != nil {
-				continue
+		for _, r := range due {
+			if ctx.Err() != nil {
+				break
 			}
-			err := resumeFlow(ctx, c, r, false)
+			r, err := newFlowRunner(c, paths, false).Resume(ctx, r.ID)
 			if errors.Is(err, flow.ErrRunning) { // another cron job took it first
 				continue
 			}
-			if got := reportError(c.App.ErrWriter, err); got != 0 && code != exitFailed {
+			if got := reportError(c.App.ErrWriter, printFlowResult(c, r, err)); got != 0 && code != exitFailed {
 				code = got
 			}
 		}

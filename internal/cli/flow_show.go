@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/last"
@@ -22,17 +23,13 @@ func flowListCommand() *cli.Command {
 		Usage:       "list past and present flows, oldest first",
 		Description: `Example: sbx flow list --json | jq -r 'select(.state == "waiting").id'`,
 		Flags:       []cli.Flag{jsonFlag()},
-		Action:      listFlows,
+		Action:      withPaths(listFlows),
 	}
 }
 
-func listFlows(c *cli.Context) error {
+func listFlows(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q; `sbx flow show ID` shows one flow", c.Args().First())
-	}
-	paths, err := config.Locate()
-	if err != nil {
-		return err
 	}
 	records, err := flow.List(paths)
 	slices.Reverse(records)
@@ -52,7 +49,7 @@ func listFlows(c *cli.Context) error {
 	}
 	t := term.NewTable(c.App.Writer, "ID", "START", "FLOW", "STATE", "STAGE", "COST", "OVER", "GOAL")
 	for _, r := range records {
-		t.Row(string(r.ID), r.Created.Local().Format(time.DateTime), r.Flow, flowState(r), cmp.Or(r.Stage, "-"), flowCost(r.Stages...), r.Target, oneLine(r.Goal, 50))
+		t.Row(string(r.ID), r.Created.Local().Format(time.DateTime), r.Flow, flowState(r), cmp.Or(r.Stage, "-"), flowCost(r.TotalCost()), r.Target, term.OneLine(r.Goal, 50))
 	}
 	return errors.Join(err, t.Flush())
 }
@@ -70,15 +67,15 @@ func flowShowCommand() *cli.Command {
 	}
 }
 
-// printFlow prints the stages and what was delivered. The whole of it also has
+// printFlow prints the stages and what was delivered. With details it adds
 // the goal, the stages' summaries, the cause of a stop and the gate.
-func printFlow(c *cli.Context, r flow.Record, whole bool) error {
+func printFlow(c *cli.Context, r flow.Record, details bool) error {
 	w := c.App.Writer
 	if c.Bool("json") {
 		return printJSON(w, r.JSON())
 	}
 	sayf(c, "flow %s (%s) over %s: %s", r.ID, r.Flow, r.Target, flowState(r))
-	if whole {
+	if details {
 		sayf(c, "goal: %s", strings.Join(strings.Fields(r.Goal), " "))
 	}
 	t := term.NewTable(w, "STAGE", "STATE", "TRY", "TIME", "COST", "RUNS", "FOLDER")
@@ -88,12 +85,12 @@ func printFlow(c *cli.Context, r flow.Record, whole bool) error {
 			runs[i] = string(id)
 		}
 		t.Row(s.Name, string(s.State), cmp.Or(unlessZero(s.Try), "-"), cmp.Or(forkTime(s.Duration), "-"),
-			flowCost(s), cmp.Or(strings.Join(runs, ","), "-"), cmp.Or(s.Dir, "-"))
+			flowCost(s.Cost), cmp.Or(strings.Join(runs, ","), "-"), cmp.Or(s.Dir, "-"))
 	}
 	if err := t.Flush(); err != nil {
 		return err
 	}
-	if whole {
+	if details {
 		printFlowDetails(c, r)
 	}
 	printDelivery(c, r)
@@ -103,18 +100,18 @@ func printFlow(c *cli.Context, r flow.Record, whole bool) error {
 func printFlowDetails(c *cli.Context, r flow.Record) {
 	for _, s := range r.Stages {
 		if s.Summary != "" {
-			sayf(c, "  %s says: %s", s.Name, oneLine(s.Summary, 300))
+			sayf(c, "  %s says: %s", s.Name, term.OneLine(s.Summary, 300))
 		}
 	}
 	if r.Cause != "" {
 		sayf(c, "cause, in stage %s: %s", cmp.Or(r.Stage, "-"), r.Cause)
 	}
 	switch {
-	case awaitsAnswer(r) && r.Gate != nil:
+	case r.AwaitsAnswer() && r.Gate != nil:
 		showGate(c, c.App.Writer, r)
 		fmt.Fprintln(c.App.Writer, "\nNext:")
 		printGateCommands(c.App.Writer, r)
-	case r.State == flow.Failed, r.State == flow.Interrupted, isApproved(r):
+	case r.State == flow.Failed, r.State == flow.Interrupted, r.IsApproved():
 		fmt.Fprintf(c.App.Writer, "\nNext:\n  sbx flow resume %s\n", r.ID)
 	}
 }
@@ -144,27 +141,16 @@ func printDelivery(c *cli.Context, r flow.Record) {
 }
 
 func flowState(r flow.Record) string {
-	if isApproved(r) {
+	if r.IsApproved() {
 		return "approved"
 	}
 	return string(r.State)
 }
 
-// flowCost adds up the costs that are known. Commands have none.
-func flowCost(stages ...flow.StageRecord) string {
-	var sum float64
-	known := false
-	for _, s := range stages {
-		if s.Cost != nil {
-			sum, known = sum+float64(*s.Cost), true
-		}
-	}
-	if !known {
+// flowCost shows an unknown cost as a dash, since a command has none.
+func flowCost(cost *headless.USD) string {
+	if cost == nil {
 		return "-"
 	}
-	return forkCost(&sum)
-}
-
-func oneLine(text string, width int) string {
-	return shortened(strings.Join(strings.Fields(text), " "), width)
+	return forkCost((*float64)(cost))
 }

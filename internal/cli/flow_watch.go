@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
 	"sync"
-	"syscall"
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/config"
 	"sbx/internal/doctor"
 	"sbx/internal/flow"
 	"sbx/internal/term"
@@ -21,30 +20,43 @@ import (
 // attended reports whether a person can be shown a gate, and answer.
 func attended() bool { return term.IsTerminal(os.Stdin) && term.IsTerminal(os.Stderr) }
 
-// flowWatcher prints a line on stderr for each thing that a flow does.
-func flowWatcher(c *cli.Context, ask bool) flow.Watcher {
-	var last, lastTry string
-	w := flow.Watcher{Changed: func(r flow.Record, doing string) {
-		i := slices.IndexFunc(r.Stages, func(s flow.StageRecord) bool { return s.Name == r.Stage })
+// newFlowRunner returns a runner for one flow, which reports on stderr. With ask,
+// it puts gates to the person at the terminal.
+func newFlowRunner(c *cli.Context, paths config.Paths, ask bool) *flow.Runner {
+	runner := &flow.Runner{
+		Paths: paths, Environ: os.Environ(),
+		Changed:  printFlowProgress(c),
+		Resolved: func(p config.Profile) { noticeWeakenings(c, p) },
+		Notice:   func(text string) { notice(c, "%s", text) },
+		Warn:     func(err error) { printError(c.App.ErrWriter, err) },
+		Started:  printStatusOnce(c),
+	}
+	if ask {
+		runner.Ask = func(r flow.Record) (flow.Answer, error) { return askAtGate(c, r) }
+	}
+	return runner
+}
+
+// printFlowProgress returns a function that prints a line for each new try and activity.
+func printFlowProgress(c *cli.Context) func(flow.Record, string) {
+	var lastTry, lastActivity string
+	return func(r flow.Record, activity string) {
 		if r.State != flow.Running {
 			return
 		}
 		try := r.Stage
+		i := slices.IndexFunc(r.Stages, func(s flow.StageRecord) bool { return s.Name == r.Stage })
 		if i >= 0 && r.Stages[i].Try > 1 {
 			try += fmt.Sprintf(", try %d", r.Stages[i].Try)
 		}
 		if try != lastTry {
 			notice(c, "flow %s is at: %s", r.ID, try)
 		}
-		if doing != "" && doing != last {
-			notice(c, "flow %s, %s: %s", r.ID, r.Stage, oneLine(doing, 200))
+		if activity != "" && activity != lastActivity {
+			notice(c, "flow %s, %s: %s", r.ID, r.Stage, term.OneLine(activity, 200))
 		}
-		last, lastTry = doing, try
-	}}
-	if ask {
-		w.Ask = func(r flow.Record) (flow.Answer, error) { return askAtGate(c, r) }
+		lastTry, lastActivity = try, activity
 	}
-	return w
 }
 
 // printStatusOnce is for many sandboxes, which would all say the same of this host.
@@ -53,8 +65,8 @@ func printStatusOnce(c *cli.Context) func(launcher.Status) {
 	return func(status launcher.Status) { once.Do(func() { printStatus(c, status) }) }
 }
 
-// concludeFlow prints where a flow has got to, and turns that into an exit code.
-func concludeFlow(c *cli.Context, r flow.Record, err error) error {
+// printFlowResult prints where a flow has got to, and turns that into an exit code.
+func printFlowResult(c *cli.Context, r flow.Record, err error) error {
 	err = doctor.Explain(err)
 	if r.ID == "" || errors.Is(err, flow.ErrRunning) {
 		return err
@@ -76,25 +88,11 @@ func concludeFlow(c *cli.Context, r flow.Record, err error) error {
 // untilStopped gives work a context that the first signal ends. sbx then waits
 // for the stage to stop and the flow to be saved, and exits as the signal asked.
 func untilStopped(c *cli.Context, work func(context.Context) error) error {
-	// A closed stdout or stderr must not end a flow.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := make(chan os.Signal, 1)
-	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
-		if !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
-	ctx, cancel := context.WithCancel(c.Context)
-	caught := make(chan os.Signal, 1)
-	go func() {
-		caught <- <-signals
-		cancel()
-	}()
+	term.IgnoreSIGPIPE() // a closed stdout or stderr must not end a flow
+	ctx, stop := term.CancelOnSignal(c.Context, term.StopSignals()...)
 	err := work(ctx)
-	signal.Stop(signals)
-	close(signals)
-	sig, stopped := (<-caught).(syscall.Signal)
-	if !stopped {
+	sig := stop()
+	if sig == 0 {
 		return err
 	}
 	reportError(c.App.ErrWriter, err)

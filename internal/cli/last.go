@@ -83,6 +83,6 @@ func confirmLastFlow(c *cli.Context, paths config.Paths, r flow.Record, maybeMea
 // wasReadInstead returns a test for a flow whose open gate was shown, while none of r's was.
 func wasReadInstead(r flow.Record) func(flow.Record) bool {
 	return func(other flow.Record) bool {
-		return awaitsAnswer(other) && other.WasShown(viewer()) && !r.WasShown(viewer())
+		return other.AwaitsAnswer() && other.WasShown(viewer()) && !r.WasShown(viewer())
 	}
 }

@@ -7,35 +7,35 @@ import (
 	"path/filepath"
 	"slices"
 
+	"sbx/internal/flow/executor"
 	"sbx/internal/flow/handoff"
 	"sbx/internal/flow/spec"
-	"sbx/internal/flow/turn"
 	"sbx/internal/text/units"
 )
 
-// build walks the plan, and saves its place after each step.
-func (d *driver) build(ctx context.Context) error {
-	plan, err := d.plan()
+// build carries out the plan, and saves its position after each step.
+func (f *activeFlow) build(ctx context.Context) error {
+	plan, err := f.plan()
 	if err != nil {
 		return err
 	}
-	for p := d.progress(); p.Revisions != nil || p.Step < len(plan.Steps); {
-		if err := d.step(ctx, plan); err != nil {
+	for p := f.progress(); p.Revisions != nil || p.Step < len(plan.Steps); {
+		if err := f.buildStep(ctx, plan); err != nil {
 			return err
 		}
-		if err := d.commit(); err != nil {
+		if err := f.checkpoint(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// plan is that of the nearest planner, unless another builder has carried it
+// plan returns the nearest planner's plan, unless another builder has carried it
 // out. Without one, the goal is a single edit.
 func (s *state) plan() (handoff.Plan, error) {
-	for i := s.At - 1; i >= 0 && s.Stages[i].Role != spec.Builder; i-- {
+	for i := s.Current - 1; i >= 0 && s.Stages[i].Role != spec.Builder; i-- {
 		if s.Stages[i].Role == spec.Planner {
-			return s.checkedPlan(s.Progress[i].Output)
+			return s.parsePlan(s.Progress[i].Output)
 		}
 	}
 	return handoff.Plan{Steps: []handoff.Step{{
@@ -43,52 +43,55 @@ func (s *state) plan() (handoff.Plan, error) {
 	}}}, nil
 }
 
-func (s *state) checkedPlan(output json.RawMessage) (plan handoff.Plan, err error) {
+// parsePlan reads a planner's hand-off, and checks it against the flow's rules.
+func (s *state) parsePlan(output json.RawMessage) (plan handoff.Plan, err error) {
 	if err := json.Unmarshal(output, &plan); err != nil {
 		return plan, fmt.Errorf("the hand-off is not a plan: %w", err)
 	}
-	return plan, plan.Check(s.Recipe.Rules, s.Recipe.Sandboxes())
+	return plan, plan.Check(s.Spec.Rules, s.Spec.Sandboxes())
 }
 
-// step does the next thing that the builder has to do.
-func (d *driver) step(ctx context.Context, plan handoff.Plan) error {
+// buildStep does the next thing: revisions, a review gate, edits or a command.
+func (f *activeFlow) buildStep(ctx context.Context, plan handoff.Plan) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	p := d.progress()
+	p := f.progress()
 	if p.Revisions != nil {
-		err := d.edit(ctx, nil, "revision")
+		err := f.edit(ctx, nil, filepath.Join(f.stageRecord().Dir, "revision"))
 		if err == nil {
 			p.Revisions = nil
 		}
 		return err
 	}
-	step, folder := plan.Steps[p.Step], fmt.Sprintf("step-%d", p.Step+1) // its ID is an agent's text
+	step := plan.Steps[p.Step]
+	dir := filepath.Join(f.stageRecord().Dir, fmt.Sprintf("step-%d", p.Step+1)) // not its ID, which an agent chose
 	switch {
 	case step.Action == handoff.Edit && p.Revising:
-		p.pass(1)
-	case slices.Contains(plan.ReviewGates, step.ID) && !p.Cleared:
-		err := d.gate(describeStepGate(plan, p.Step, d.log()), "")
-		p.Cleared = err == nil
+		p.completeSteps(1)
+	case slices.Contains(plan.ReviewGates, step.ID) && !p.StepApproved:
+		err := f.passGate(describeStepGate(plan, p.Step, f.commandLog()), "")
+		p.StepApproved = err == nil
 		return err
 	case step.Action == handoff.Edit:
-		steps := neighbours(plan, p.Step)
-		if err := d.edit(ctx, steps, folder); err != nil {
+		steps := consecutiveEdits(plan, p.Step)
+		if err := f.edit(ctx, steps, dir); err != nil {
 			return err
 		}
-		p.pass(len(steps))
+		p.completeSteps(len(steps))
 	default:
-		return d.commandStep(ctx, step, folder)
+		return f.commandStep(ctx, step, dir)
 	}
 	return nil
 }
 
-func (p *progress) pass(steps int) {
-	p.Step, p.Cleared, p.Mends, p.Spent = p.Step+steps, false, 0, false
+func (p *progress) completeSteps(n int) {
+	p.Step, p.StepApproved, p.Fixes, p.OutOfRevisions = p.Step+n, false, 0, false
 }
 
-// neighbours returns the edits, starting with step first, that fit in one turn.
-func neighbours(plan handoff.Plan, first int) []handoff.Step {
+// consecutiveEdits returns the edits from step first up to the next command or
+// review gate. One run of the agent does them all.
+func consecutiveEdits(plan handoff.Plan, first int) []handoff.Step {
 	steps := plan.Steps[first:]
 	for i, next := range steps[1:] {
 		if next.Action != handoff.Edit || slices.Contains(plan.ReviewGates, next.ID) {
@@ -98,32 +101,34 @@ func neighbours(plan handoff.Plan, first int) []handoff.Step {
 	return steps
 }
 
-func (d *driver) edit(ctx context.Context, steps []handoff.Step, folder string) error {
-	brief := d.brief(false)
-	brief.Steps, brief.Revisions = steps, d.progress().Revisions
-	result, err := d.employ(ctx, brief, turn.Request{Stage: d.stage(), Dir: filepath.Join(d.row().Dir, folder)})
+// edit has the builder's agent do steps, and the revisions that are due.
+func (f *activeFlow) edit(ctx context.Context, steps []handoff.Step, dir string) error {
+	prompt := f.prompt()
+	prompt.Steps, prompt.Revisions = steps, f.progress().Revisions
+	result, err := f.runAgent(ctx, executor.AgentRequest{Prompt: prompt, Dir: dir})
 	if err == nil {
-		d.row().Summary = result.Text
+		f.stageRecord().Summary = result.Text
 	}
 	return err
 }
 
-func (d *driver) commandStep(ctx context.Context, step handoff.Step, folder string) error {
-	p := d.progress()
-	entry, err := d.execute(ctx, step, filepath.Join(d.row().Dir, folder))
+// commandStep runs a step's command, and follows its OnFail.
+func (f *activeFlow) commandStep(ctx context.Context, step handoff.Step, dir string) error {
+	p := f.progress()
+	entry, err := f.runCommand(ctx, step, dir)
 	switch {
 	case err != nil:
 		return err
 	case !failed(entry), step.OnFail == handoff.Continue:
-		p.pass(1)
+		p.completeSteps(1)
 	case step.OnFail != handoff.Revise:
-		return fmt.Errorf("step %s: %s", step.ID, outcome(entry))
-	case p.Mends >= d.Recipe.Revisions && !p.Spent:
-		p.Spent = true
-		return fmt.Errorf("step %s: %s, after %s", step.ID, outcome(entry), units.Count(p.Mends, "revision"))
+		return fmt.Errorf("step %s: %s", step.ID, describeFailure(entry))
+	case p.Fixes >= f.Spec.Revisions && !p.OutOfRevisions:
+		p.OutOfRevisions = true
+		return fmt.Errorf("step %s: %s, after %s", step.ID, describeFailure(entry), units.Count(p.Fixes, "revision"))
 	default:
-		p.Mends, p.Spent, p.Revisions = p.Mends+1, false, []string{complaint(entry)}
-		d.newTry()
+		p.Fixes, p.OutOfRevisions, p.Revisions = p.Fixes+1, false, []string{revisionFor(entry)}
+		f.newTry()
 	}
 	return nil
 }

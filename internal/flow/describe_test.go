@@ -8,7 +8,7 @@ import (
 
 func TestInstructionsCannotPassForALineOfThePlan(t *testing.T) {
 	show := func(first handoff.Step, gates ...string) string {
-		var p page
+		var p gateText
 		p.plan(handoff.Plan{Steps: []handoff.Step{first, {ID: "deploy"}}, ReviewGates: gates})
 		return p.String()
 	}

@@ -14,20 +14,17 @@ import (
 	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/flow/executor"
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
-	"sbx/internal/flow/turn"
 	"sbx/internal/hint"
-	"sbx/internal/job"
 )
 
-// A bench runs flows with a crew that only notes what it is asked to do.
+// A bench runs flows, and is an executor that only notes what it is asked to do.
 type bench struct {
 	*testing.T
-	job   job.Job
-	flow  string
-	watch Watcher
+	runner Runner
+	flow   string
 
 	plan     handoff.Plan
 	verdicts []bool           // those to come; then all pass
@@ -52,12 +49,13 @@ func newBench(t *testing.T) *bench {
 	t.Parallel() // most of the time goes to waiting for the disk
 	dir := t.TempDir()
 	b := &bench{T: t, flow: "refactor", before: func(string) error { return nil }}
-	b.job.Settings = config.Settings{
-		Paths:  config.Paths{Home: dir, Config: filepath.Join(dir, "config"), State: filepath.Join(dir, "state")},
-		Config: &config.Config{Notify: config.Notify{Command: []string{"/bin/sh", "-c", `echo "$SBX_TITLE" $SBX_TEXT >>"$0"`, filepath.Join(dir, "told")}}},
+	b.runner = Runner{
+		Paths:        config.Paths{Home: dir, Config: filepath.Join(dir, "config"), State: filepath.Join(dir, "state")},
+		openExecutor: func(context.Context, executor.Options) (stageExecutor, error) { return b, nil },
 	}
+	b.write(b.runner.Paths.File(), fmt.Sprintf(`notify.command = ["/bin/sh", "-c", 'echo "$SBX_TITLE" $SBX_TEXT >>"$0"', %q]`, filepath.Join(dir, "notifications")))
 	b.plan = handoff.Plan{Objective: "tidy", Steps: []handoff.Step{edit("a"), edit("b"), command("lint", handoff.Stop), command("test", handoff.Stop)}}
-	b.watch.Ask = func(Record) (Answer, error) { return Approved, nil }
+	b.runner.Ask = func(Record) (Answer, error) { return AnswerApprove, nil }
 	return b
 }
 
@@ -73,9 +71,9 @@ func pop[T any](queue *[]T, otherwise T) T {
 	return otherwise
 }
 
-func (b *bench) agent(_ context.Context, r turn.Request) (turn.Result, error) {
-	result := turn.Result{Cost: new(headless.USD(1))}
-	b.prompts = append(b.prompts, r.Prompt)
+func (b *bench) RunAgent(_ context.Context, r executor.AgentRequest) (executor.AgentResult, error) {
+	result := executor.AgentResult{Cost: new(headless.USD(1))}
+	b.prompts = append(b.prompts, r.Prompt.String())
 	err := b.call(r.Stage.Name)
 	if err != nil {
 		return result, err
@@ -96,38 +94,47 @@ func (b *bench) agent(_ context.Context, r turn.Request) (turn.Result, error) {
 	return result, err
 }
 
-func (b *bench) hire(context.Context, job.Job, *state) (crew, error) {
-	return crew{
-		check: func(_ context.Context, s spec.Stage) error { return b.before("check " + s.Name) },
-		agent: b.agent,
-		command: func(_ context.Context, _ spec.Stage, step handoff.Step, _ string) (handoff.Entry, audit.RunID, error) {
-			exit := 0
-			if queue := b.exits[step.Command]; queue != nil {
-				exit = pop(&queue, 0)
-				b.exits[step.Command] = queue
-			}
-			return handoff.Entry{Step: step.ID, Command: step.Command, Exit: exit, Output: "said the command"}, "r1", b.call(step.Command)
-		},
-		snapshot: func(_ context.Context, dir string) error {
-			return os.WriteFile(filepath.Join(dir, site.DiffFile), fmt.Appendf(nil, "+%d edits\n", b.edits), 0o600)
-		},
-		deliver: func(_ context.Context, dir string) (site.Delivery, error) {
-			if err := b.call("deliver"); err != nil {
-				return site.Delivery{}, err
-			}
-			diff, err := os.ReadFile(filepath.Join(dir, site.DiffFile))
-			b.delivered = string(diff)
-			return site.Delivery{Branch: "work"}, err
-		},
-		dismiss: func() {},
-	}, nil
+func (b *bench) Check(_ context.Context, s spec.Stage) error { return b.before("check " + s.Name) }
+
+func (b *bench) RunCommand(_ context.Context, _ spec.Stage, step handoff.Step, _ string) (handoff.Entry, audit.RunID, error) {
+	exit := 0
+	if queue := b.exits[step.Command]; queue != nil {
+		exit = pop(&queue, 0)
+		b.exits[step.Command] = queue
+	}
+	return handoff.Entry{Step: step.ID, Command: step.Command, Exit: exit, Output: "said the command"}, "r1", b.call(step.Command)
 }
+
+func (b *bench) Snapshot(_ context.Context, dir string) error {
+	return os.WriteFile(filepath.Join(dir, executor.DiffFile), fmt.Appendf(nil, "+%d edits\n", b.edits), 0o600)
+}
+
+func (b *bench) Deliver(_ context.Context, dir string) (executor.Delivery, error) {
+	if err := b.call("deliver"); err != nil {
+		return executor.Delivery{}, err
+	}
+	diff, err := os.ReadFile(filepath.Join(dir, executor.DiffFile))
+	b.delivered = string(diff)
+	return executor.Delivery{Branch: "work"}, err
+}
+
+func (b *bench) Close() error { return nil }
 
 func (b *bench) start() (Record, error) {
-	return start(b.Context(), Order{Job: b.job, Flow: b.flow, Goal: "tidy up"}, b.watch, b.hire)
+	return b.runner.Start(b.Context(), Options{Flow: b.flow, Goal: "tidy up"})
 }
 
-func (b *bench) resume() (Record, error) { return resume(b.Context(), b.job, Last, b.watch, b.hire) }
+func (b *bench) resume() (Record, error) { return b.runner.Resume(b.Context(), Last) }
+
+func (b *bench) approve(id ID, digest string) {
+	b.Helper()
+	_, err := Approve(b.runner.Paths, id, digest)
+	b.must(err)
+}
+
+func (b *bench) write(path, text string) {
+	b.must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)))
+}
 
 // expect takes a step, and checks the state and the calls that it led to.
 func (b *bench) expect(step func() (Record, error), want State, calls string) Record {
@@ -161,13 +168,13 @@ func (b *bench) contains(text string, parts ...string) {
 
 func (b *bench) define(text string) string {
 	b.flow = "mine"
-	path := filepath.Join(b.job.Paths.Config, "flows", "mine.toml")
-	b.must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)))
+	path := filepath.Join(b.runner.Paths.Config, "flows", "mine.toml")
+	b.write(path, text)
 	return path
 }
 
-func (b *bench) told() string {
-	text, _ := os.ReadFile(filepath.Join(b.job.Paths.Home, "told"))
+func (b *bench) notifications() string {
+	text, _ := os.ReadFile(filepath.Join(b.runner.Paths.Home, "notifications"))
 	return string(text)
 }
 
@@ -175,39 +182,39 @@ const wholeFlow = "scout planner builder lint test validator deliver"
 
 func TestUnattendedFlowWaitsAtEachGate(t *testing.T) {
 	b := newBench(t)
-	b.watch.Ask = nil
+	b.runner.Ask = nil
 	r := b.expect(b.start, Waiting, "scout planner")
 	b.contains(r.Gate.Text, "Objective: tidy", "change a", "$ test")
 	b.expect(b.resume, Waiting, "")
 	for _, digest := range []string{"", r.Gate.Digest[:4], strings.Repeat("0", 64)} {
-		if Approve(b.job.Paths, r.ID, digest) == nil {
+		if _, err := Approve(b.runner.Paths, r.ID, digest); err == nil {
 			t.Fatalf("the digest %q was accepted", digest)
 		}
 	}
-	b.must(Approve(b.job.Paths, r.ID, r.Gate.Digest))
+	b.approve(r.ID, r.Gate.Digest)
 	r = b.expect(b.resume, Waiting, "builder lint test validator")
 	b.contains(r.Gate.Text, "validator: pass", "exit 0: test", "+1 edits")
-	for _, name := range []string{site.DiffFile, "log.json", "policy.json"} {
+	for _, name := range []string{executor.DiffFile, "log.json", "policy.json"} {
 		_, err := os.Stat(filepath.Join(r.Stages[3].Dir, "inputs", name))
 		b.must(err)
 	}
-	b.must(Approve(b.job.Paths, r.ID, r.Gate.Digest[:shortestDigest]))
+	b.approve(r.ID, r.Gate.Digest[:shortestDigest])
 	if r = b.expect(b.resume, Done, "deliver"); r.Delivery.Branch != "work" || r.Gate != nil || r.Stages[0].Summary != "a <small> repository" {
 		t.Errorf("%+v", r)
 	}
 	b.expect(b.resume, Done, "")
-	if told := b.told(); strings.Count(told, "\n") != 3 {
-		t.Errorf("want a message for each gate and the end:\n%s", told)
+	if sent := b.notifications(); strings.Count(sent, "\n") != 3 {
+		t.Errorf("want a message for each gate and the end:\n%s", sent)
 	}
 }
 
 func TestApprovalIsVoidOnceTheSnapshotChanges(t *testing.T) {
 	b := newBench(t)
-	b.watch.Ask = nil
+	b.runner.Ask = nil
 	r := b.expect(b.start, Waiting, "scout planner")
-	b.must(Approve(b.job.Paths, r.ID, r.Gate.Digest))
+	b.approve(r.ID, r.Gate.Digest)
 	r = b.expect(b.resume, Waiting, "builder lint test validator")
-	b.must(Approve(b.job.Paths, r.ID, r.Gate.Digest))
+	b.approve(r.ID, r.Gate.Digest)
 	b.must(os.WriteFile(filepath.Join(r.Dir, "snapshot", "unseen"), nil, 0o600))
 	if again := b.expect(b.resume, Waiting, ""); again.Gate.Approved || again.Gate.Digest == r.Gate.Digest {
 		t.Errorf("%+v", again.Gate)
@@ -224,9 +231,9 @@ func TestWorkThatChangesAfterItsGateIsShownAgain(t *testing.T) {
 		return nil
 	}
 	var shown string
-	b.watch.Ask = func(r Record) (Answer, error) {
+	b.runner.Ask = func(r Record) (Answer, error) {
 		shown = r.Gate.Text
-		return Approved, nil
+		return AnswerApprove, nil
 	}
 	b.expect(b.start, Done, "scout planner builder lint test validator fmt deliver")
 	b.contains(shown, "+2 edits", b.delivered)
@@ -238,12 +245,12 @@ func TestResumeRepeatsNothingFinished(t *testing.T) {
 		for _, how := range []string{"kill", "signal", "limit", "failure"} {
 			t.Run(how+" in "+fatal, func(t *testing.T) {
 				b := newBench(t)
-				b.job.Config = nil
+				b.write(b.runner.Paths.File(), "") // no notifications
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
 				var file string
 				var atKill []byte
-				b.watch.Changed = func(r Record, _ string) { file = filepath.Join(r.Dir, stateFile) }
+				b.runner.Changed = func(r Record, _ string) { file = filepath.Join(r.Dir, stateFile) }
 				b.before = func(call string) (err error) {
 					if call != fatal {
 						return nil
@@ -254,7 +261,7 @@ func TestResumeRepeatsNothingFinished(t *testing.T) {
 					case "signal":
 						cancel()
 					case "limit":
-						return turn.ErrUsageLimit
+						return executor.ErrUsageLimit
 					}
 					return errors.New("broken")
 				}
@@ -263,11 +270,11 @@ func TestResumeRepeatsNothingFinished(t *testing.T) {
 					want = Failed
 				}
 				b.expect(func() (Record, error) {
-					return start(ctx, Order{Job: b.job, Flow: b.flow, Goal: "tidy up"}, b.watch, b.hire)
+					return b.runner.Start(ctx, Options{Flow: b.flow, Goal: "tidy up"})
 				}, want, strings.Join(calls[:i+1], " "))
 				if how == "kill" {
 					b.must(os.WriteFile(file, atKill, 0o600))
-					if r, err := Get(b.job.Paths, Last); err != nil || r.State != Interrupted {
+					if r, err := Get(b.runner.Paths, Last); err != nil || r.State != Interrupted {
 						t.Fatal(r.State, err)
 					}
 				}
@@ -318,10 +325,10 @@ func TestRevisionsAreBounded(t *testing.T) {
 
 func TestReviewGatePausesBeforeItsStep(t *testing.T) {
 	b := newBench(t)
-	b.watch.Ask, b.plan.ReviewGates = nil, []string{"b", "test"}
+	b.runner.Ask, b.plan.ReviewGates = nil, []string{"b", "test"}
 	r := b.expect(b.start, Waiting, "scout planner")
 	for _, calls := range []string{"builder", "builder lint", "test validator"} {
-		b.must(Approve(b.job.Paths, r.ID, r.Gate.Digest))
+		b.approve(r.ID, r.Gate.Digest)
 		r = b.expect(b.resume, Waiting, calls)
 	}
 	if r.Stages[2].Try != 1 {
@@ -334,12 +341,12 @@ func TestPlanAgainstThePolicyIsRefused(t *testing.T) {
 	b.plan.Steps[3].Command = "test && git push origin main"
 	b.contains(b.expect(b.start, Failed, "scout planner").Cause, "git push")
 	b.expect(b.resume, Failed, "planner")
-	if told := b.told(); strings.Count(told, "\n") != 1 || strings.Contains(told, "push") {
-		t.Errorf("want one message, without the agent's text:\n%s", told)
+	if sent := b.notifications(); strings.Count(sent, "\n") != 1 || strings.Contains(sent, "push") {
+		t.Errorf("want one message, without the agent's text:\n%s", sent)
 	}
 }
 
-func TestBuilderWithoutPlannerAndStoredRecipe(t *testing.T) {
+func TestBuilderWithoutPlannerAndStoredSpec(t *testing.T) {
 	b := newBench(t)
 	file := b.define("over = 'repo'\n[[stage]]\nname = 'builder'\nrole = 'builder'\n[[stage]]\nname = 'tests'\nrole = 'command'\ncommand = 'test'\n")
 	b.exits = map[string][]int{"test": {1}}
@@ -359,19 +366,19 @@ func TestNothingRunsOrStaysIfACheckFails(t *testing.T) {
 	}
 	_, err := b.start()
 	b.contains(fmt.Sprint(err), "stage validator: no key")
-	if dirs, _ := folders(b.job.Paths); b.calls != nil || dirs != nil {
+	if dirs, _ := storeAt(b.runner.Paths).files.List(); b.calls != nil || dirs != nil {
 		t.Errorf("ran %q, and left %q", b.calls, dirs)
 	}
 }
 
-func TestOneProcessDrivesAFlow(t *testing.T) {
+func TestOneProcessRunsAFlow(t *testing.T) {
 	b := newBench(t)
 	b.before = func(call string) error {
 		if call != "builder" {
 			return nil
 		}
 		r, err := b.resume()
-		_, unclean := Clean(b.job.Paths, r.ID, true)
+		_, unclean := Clean(b.runner.Paths, r.ID, true)
 		if r.State != Running || !errors.Is(err, ErrRunning) || !errors.Is(unclean, ErrRunning) {
 			t.Error(r.State, err, unclean)
 		}
@@ -383,24 +390,25 @@ func TestOneProcessDrivesAFlow(t *testing.T) {
 func TestCleanKeepsUndeliveredWork(t *testing.T) {
 	b := newBench(t)
 	done := b.expect(b.start, Done, wholeFlow)
-	b.watch.Ask = nil
+	b.runner.Ask = nil
 	waiting := b.expect(b.start, Waiting, "scout planner")
 	rejected := b.expect(b.start, Waiting, "scout planner")
-	b.must(Reject(b.job.Paths, rejected.ID, "no"))
+	_, err := Reject(b.runner.Paths, rejected.ID, "no")
+	b.must(err)
 	b.expect(b.resume, Rejected, "")
 
-	removed, err := Clean(b.job.Paths, "", false)
+	removed, err := Clean(b.runner.Paths, "", false)
 	if err != nil || len(removed) != 2 || !slices.Contains(removed, done.ID) || !slices.Contains(removed, rejected.ID) {
 		t.Fatal(removed, err)
 	}
-	if _, err := Clean(b.job.Paths, waiting.ID, false); !errors.Is(err, errUndelivered) {
+	if _, err := Clean(b.runner.Paths, waiting.ID, false); !errors.Is(err, errUndelivered) {
 		t.Fatal(err)
 	}
-	if _, err := Clean(b.job.Paths, "../flows/"+waiting.ID, true); err == nil {
+	if _, err := Clean(b.runner.Paths, "../flows/"+waiting.ID, true); err == nil {
 		t.Fatal("a path passed for an ID")
 	}
-	_, err = Clean(b.job.Paths, waiting.ID, true)
-	if dirs, _ := folders(b.job.Paths); err != nil || dirs != nil {
+	_, err = Clean(b.runner.Paths, waiting.ID, true)
+	if dirs, _ := storeAt(b.runner.Paths).files.List(); err != nil || dirs != nil {
 		t.Fatal(dirs, err)
 	}
 }
@@ -416,9 +424,27 @@ func TestUnreadableStateIsNamed(t *testing.T) {
 }
 
 func TestAgentsTextCannotPassForAStep(t *testing.T) {
-	var p page
+	var p gateText
 	p.plan(handoff.Plan{Objective: "x\n 1. harmless", Steps: []handoff.Step{edit("a")}})
 	if strings.Count(p.String(), "\n 1. ") != 1 {
 		t.Error(p.String())
+	}
+}
+
+func TestOnlyInterruptedAndApprovedFlowsAreDue(t *testing.T) {
+	b := newBench(t)
+	b.expect(b.start, Done, wholeFlow)
+	b.runner.Ask = nil
+	b.expect(b.start, Waiting, "scout planner")
+	approved := b.expect(b.start, Waiting, "scout planner")
+	b.approve(approved.ID, approved.Gate.Digest)
+	stopWith := func(err error, want State) Record {
+		b.before = func(call string) error { return map[string]error{"scout": err}[call] }
+		return b.expect(b.start, want, "scout")
+	}
+	stopWith(errors.New("broken"), Failed)
+	interrupted := stopWith(executor.ErrUsageLimit, Interrupted)
+	if due, err := Due(b.runner.Paths); err != nil || len(due) != 2 || due[0].ID != approved.ID || due[1].ID != interrupted.ID {
+		t.Errorf("got %+v, %v", due, err)
 	}
 }

@@ -1,185 +1,102 @@
 package flow
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"sbx/internal/config"
-	"sbx/internal/flow/site"
+	"sbx/internal/flow/executor"
 	"sbx/internal/flow/spec"
-	"sbx/internal/hint"
+	"sbx/internal/fstree"
 )
 
-// shortestDigest is how much of a digest names it.
-const shortestDigest = 12
-
 // stageGate shows a stage's hand-off, and the work once there can be any.
-func (d *driver) stageGate(ctx context.Context) error {
-	stage := d.stage()
+func (f *activeFlow) stageGate(ctx context.Context) error {
+	stage := f.stage()
 	if stage.Role != spec.Scout && stage.Role != spec.Planner {
-		return d.workGate(ctx, "")
+		return f.workGate(ctx, "")
 	}
-	text := describeOutput(stage.Role, d.progress().Output)
-	if slices.ContainsFunc(d.Recipe.Stages[:d.At+1], writes) {
-		return d.workGate(ctx, text+"\n")
+	text := describeOutput(stage.Role, f.progress().Output)
+	if slices.ContainsFunc(f.Spec.Stages[:f.Current+1], changesWork) {
+		return f.workGate(ctx, text+"\n")
 	}
-	return d.gate(text, "")
+	return f.passGate(text, "")
 }
 
 // workGate asks about the snapshot that would be delivered.
-func (d *driver) workGate(ctx context.Context, preface string) error {
-	if err := d.freeze(ctx); err != nil {
-		return err
-	}
-	diff, err := os.ReadFile(filepath.Join(d.snapshotDir(), site.DiffFile))
+func (f *activeFlow) workGate(ctx context.Context, preface string) error {
+	diff, err := f.diff(ctx)
 	if err != nil {
 		return err
 	}
-	snapshot, err := digestFolder(d.snapshotDir())
+	snapshot, err := fstree.Digest(f.snapshotDir())
 	if err != nil {
 		return err
 	}
-	if err := d.gate(preface+d.describeWork(diff), snapshot); err != nil {
+	if err := f.passGate(preface+f.describeWork(diff), snapshot); err != nil {
 		return err
 	}
 	// The person may have taken hours, so the delivery compares this once more.
-	d.Accepted = snapshot
+	f.ApprovedSnapshot = snapshot
 	return nil
 }
 
-// gate returns nil if a person approves text and snapshot as they are now. An
-// approval is used once.
-func (d *driver) gate(text, snapshot string) error {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s\x00%s\x00%s\x00%s", d.ID, d.Stage, snapshot, text))
-	gate := &Gate{Stage: d.Stage, Digest: hex.EncodeToString(sum[:]), Text: text}
-	if d.Gate == nil || !d.Gate.Approved || d.Gate.Digest != gate.Digest {
-		if d.Gate != nil && d.Gate.Approved {
-			warn(d.job, fmt.Errorf("the approval of flow %s is void: what it was for has changed", d.ID))
-		}
-		d.Gate = gate
-		if err := d.ask(); err != nil {
+// diff returns the changes that the work has made so far.
+func (f *activeFlow) diff(ctx context.Context) ([]byte, error) {
+	if err := f.ensureSnapshot(ctx); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(filepath.Join(f.snapshotDir(), executor.DiffFile))
+}
+
+// passGate returns nil if a person approves text, and the snapshot with that
+// digest, as they are now. An approval is used once.
+func (f *activeFlow) passGate(text, snapshot string) error {
+	gate := Gate{Stage: f.Stage, Digest: gateDigest(f.ID, f.Stage, snapshot, text), Text: text}
+	approved := f.Gate != nil && f.Gate.Approved
+	if approved && f.Gate.Digest != gate.Digest {
+		f.template.Warn(fmt.Errorf("the approval of flow %s is void: what it was for has changed", f.ID))
+		approved = false
+	}
+	if !approved {
+		if err := f.ask(gate); err != nil {
 			return err
 		}
 	}
-	d.Gate, d.Told = nil, ""
-	d.become(Running, "")
-	return writeJSON(filepath.Join(d.Dir, "approved", gate.Digest[:shortestDigest]+".json"), Gate{gate.Stage, gate.Digest, gate.Text, true})
+	f.Gate, f.LastNotification = nil, ""
+	f.setState(Running, "")
+	gate.Approved = true
+	return writeIndented(filepath.Join(f.Dir, "approved", gate.Digest[:shortestDigest]+".json"), gate)
 }
 
-func (d *driver) ask() error {
-	if d.watch.Ask == nil {
+// gateDigest must keep its values, or stored approvals become void.
+func gateDigest(id ID, stage, snapshot, text string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s\x00%s\x00%s\x00%s", id, stage, snapshot, text))
+	return hex.EncodeToString(sum[:])
+}
+
+// ask stops the flow at gate, and returns nil if a person approves it at once.
+func (f *activeFlow) ask(gate Gate) error {
+	f.Gate = &gate
+	if f.runner.Ask == nil {
 		return errWaiting
 	}
-	d.become(Waiting, "")
-	if err := d.commit(); err != nil {
+	f.setState(Waiting, "")
+	if err := f.checkpoint(); err != nil {
 		return err
 	}
-	answer, err := d.watch.Ask(d.record())
+	answer, err := f.runner.Ask(f.record())
 	switch {
 	case err != nil: // a terminal that went away has decided nothing
-		warn(d.job, err)
-	case answer == Approved:
+		f.template.Warn(err)
+	case answer == AnswerApprove:
 		return nil
-	case answer == Refused:
+	case answer == AnswerReject:
 		return errRejected
 	}
 	return errWaiting
-}
-
-// digestFolder covers the names, kinds and contents of all that is in dir.
-func digestFolder(dir string) (string, error) {
-	all := sha256.New()
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		var content string
-		switch entry.Type() {
-		case 0:
-			content, err = digestFile(path)
-		case fs.ModeSymlink:
-			content, err = os.Readlink(path)
-		}
-		_, _ = fmt.Fprintf(all, "%q %s %q\n", path[len(dir):], entry.Type(), content)
-		return err
-	})
-	return hex.EncodeToString(all.Sum(nil)), err
-}
-
-func digestFile(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, f)
-	return string(sum.Sum(nil)), err
-}
-
-// Approve records that a person accepts the gate with that digest, of which
-// twelve characters are enough. The next resume goes on from there.
-func Approve(paths config.Paths, id ID, digest string) error {
-	s, release, err := take(paths, id)
-	if err != nil {
-		return err
-	}
-	defer release()
-	if err := s.waitsWith(digest); err != nil {
-		return err
-	}
-	s.Gate.Approved = true
-	return s.save()
-}
-
-// Refuse is Reject for a flow that still waits at the gate with that digest.
-func Refuse(paths config.Paths, id ID, digest, why string) error {
-	s, release, err := take(paths, id)
-	if err != nil {
-		return err
-	}
-	defer release()
-	if err := s.waitsWith(digest); err != nil {
-		return err
-	}
-	return s.reject(why)
-}
-
-func (s *state) waitsWith(digest string) error {
-	show := fmt.Sprintf("see `sbx flow show %s`", s.ID)
-	switch {
-	case s.State != Waiting || s.Gate == nil:
-		return hint.With(fmt.Errorf("flow %s is not at a gate: its state is %q", s.ID, s.State), show)
-	case len(digest) < shortestDigest || !strings.HasPrefix(s.Gate.Digest, digest):
-		return hint.With(fmt.Errorf("%q is not the digest of what flow %s waits with", digest, s.ID), "it may have changed since you read it; "+show)
-	}
-	return nil
-}
-
-// Reject ends a flow for good. Its files stay until they are cleaned.
-func Reject(paths config.Paths, id ID, why string) error {
-	s, release, err := take(paths, id)
-	if err != nil {
-		return err
-	}
-	defer release()
-	if s.State == Done {
-		return hint.With(fmt.Errorf("flow %s is done, and its work is delivered", s.ID), fmt.Sprintf("`sbx flow show %s` says where", s.ID))
-	}
-	return s.reject(why)
-}
-
-func (s *state) reject(why string) error {
-	s.Gate = nil
-	s.become(Rejected, cmp.Or(why, "rejected by the user"))
-	return s.save()
 }

@@ -1,18 +1,13 @@
-// Package flow takes a goal through the stages of a recipe, with a person at
-// the gates. The files under a flow's ID are the whole truth about it, so any
-// process can carry it forward. Nothing here prints.
 package flow
 
 import (
-	"errors"
 	"time"
 
 	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
-	"sbx/internal/flow/site"
+	"sbx/internal/config"
+	"sbx/internal/flow/executor"
 	"sbx/internal/flow/spec"
-	"sbx/internal/hint"
-	"sbx/internal/job"
 )
 
 // An ID names a flow.
@@ -35,44 +30,25 @@ const (
 	Done        State = "done"
 )
 
-// ErrRunning means that another process drives the flow.
-var ErrRunning = errors.New("already running")
-
-// ErrUnknown is the error of an ID that names no flow.
-var ErrUnknown = errors.New("there is no flow")
-
-// ErrNoFlow is the error of asking for the last flow before the first.
-var ErrNoFlow = hint.With(errors.New("there are no flows"), "start one with `sbx flow run refactor GOAL`")
-
-// An Order asks for a flow.
-type Order struct {
-	Job          job.Job // the template of every sandbox
-	Flow         string  // a name or a file
-	Goal         string
-	Target       string // the repository or data folder; by default the current one
-	Branch       string
-	Model        string   // for the stages that name none
-	Flags        []string // kept for whoever builds the Job of a resume
-	DataMayLeave bool
-}
-
 // A Record is what is known of a flow. Its Cause, summaries and gate hold text
 // from agents, which is not yet escaped.
+//
+// The tags in this file are the stored format. [Record.JSON] is the published one.
 type Record struct {
-	ID       ID            `json:"ID"`
-	Flow     string        `json:"Flow"`
-	Goal     string        `json:"Goal"`
-	Target   string        `json:"Target"`
-	Flags    []string      `json:"Flags"`
-	State    State         `json:"State"`
-	Stage    string        `json:"Stage"` // where it is, and why it stopped there
-	Cause    string        `json:"Cause"` // where it is, and why it stopped there
-	Stages   []StageRecord `json:"Stages"`
-	Gate     *Gate         `json:"Gate"` // set while Waiting
-	Delivery site.Delivery `json:"Delivery"`
-	Created  time.Time     `json:"Created"`
-	Updated  time.Time     `json:"Updated"`
-	Dir      string        `json:"Dir"`
+	ID       ID                `json:"ID"`
+	Flow     string            `json:"Flow"` // the name of its spec
+	Goal     string            `json:"Goal"`
+	Target   string            `json:"Target"` // the repository or data directory
+	Flags    config.Flags      `json:"Flags"`
+	State    State             `json:"State"`
+	Stage    string            `json:"Stage"` // where it is
+	Cause    string            `json:"Cause"` // why it stopped there
+	Stages   []StageRecord     `json:"Stages"`
+	Gate     *Gate             `json:"Gate"` // set while Waiting
+	Delivery executor.Delivery `json:"Delivery"`
+	Created  time.Time         `json:"Created"`
+	Updated  time.Time         `json:"Updated"`
+	Dir      string            `json:"Dir"`
 
 	overRepo bool
 }
@@ -98,18 +74,16 @@ type Gate struct {
 	Approved bool   `json:"Approved"` // the next resume goes on, if the digest still holds
 }
 
-// An Answer is what a person says at a gate.
-type Answer int
+// AwaitsAnswer reports whether the flow waits at a gate that nobody has approved.
+func (r Record) AwaitsAnswer() bool { return r.State == Waiting && !r.IsApproved() }
 
-// The answers.
-const (
-	Later Answer = iota
-	Approved
-	Refused
-)
+// IsApproved reports whether the flow waits at an approved gate, for a resume.
+func (r Record) IsApproved() bool { return r.State == Waiting && r.Gate != nil && r.Gate.Approved }
 
-// A Watcher follows a flow. Its functions are optional, and are called one at a time.
-type Watcher struct {
-	Changed func(r Record, doing string)
-	Ask     func(Record) (Answer, error) // nil when unattended: a gate notifies, and the flow waits
+// TotalCost adds up the costs that are known, and is nil if none is.
+func (r Record) TotalCost() (total *headless.USD) {
+	for _, s := range r.Stages {
+		total = executor.AddCost(total, s.Cost)
+	}
+	return total
 }

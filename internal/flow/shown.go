@@ -7,8 +7,8 @@ import (
 	"sbx/internal/statefile"
 )
 
-// A Viewer is who is shown a gate. What a script prints, as under cron, no person
-// need have seen.
+// A Viewer is who is shown a gate. A script is kept apart, since no person may
+// have read what it printed, as under cron.
 type Viewer string
 
 // The viewers.
@@ -17,7 +17,8 @@ const (
 	Script Viewer = "script"
 )
 
-// The file holds a gate's digest. It is apart from the state, so that showing takes no lock.
+// shownFile holds the digest of the gate that was last shown. It is not in the
+// state, so that showing needs no lease.
 func (r Record) shownFile(to Viewer) string { return filepath.Join(r.Dir, "shown-to-"+string(to)) }
 
 // NoteShown records that the whole text of r's gate was printed.

@@ -10,107 +10,109 @@ import (
 	"slices"
 	"time"
 
+	"sbx/internal/flow/executor"
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
-	"sbx/internal/flow/turn"
 )
 
-// work does what the current stage is for.
-func (d *driver) work(ctx context.Context) error {
-	switch stage := d.stage(); stage.Role {
+const commandLogFile = "log.json"
+
+// runStage does the work of the current stage's role.
+func (f *activeFlow) runStage(ctx context.Context) error {
+	switch stage := f.stage(); stage.Role {
 	case spec.Scout:
-		return d.finish(d.consult(ctx, "", nil))
+		return f.finish(f.getHandoff(ctx, "", nil))
 	case spec.Planner:
-		return d.finish(d.consult(ctx, "", func(output json.RawMessage) error {
-			_, err := d.checkedPlan(output)
+		return f.finish(f.getHandoff(ctx, "", func(output json.RawMessage) error {
+			_, err := f.parsePlan(output)
 			return err
 		}))
 	case spec.Builder:
-		return d.finish(d.build(ctx))
+		return f.finish(f.build(ctx))
 	case spec.Validator:
-		return d.validate(ctx)
+		return f.validate(ctx)
 	case spec.Command:
-		entry, err := d.execute(ctx, handoff.Step{ID: stage.Name, Sandbox: string(stage.Workspace), Command: stage.Command}, d.row().Dir)
+		step := handoff.Step{ID: stage.Name, Sandbox: string(stage.Workspace), Command: stage.Command}
+		entry, err := f.runCommand(ctx, step, f.stageRecord().Dir)
 		if err == nil && failed(entry) {
-			err = errors.New(outcome(entry))
+			err = errors.New(describeFailure(entry))
 		}
-		return d.finish(err)
+		return f.finish(err)
 	default:
 		return fmt.Errorf("there is no role %q", stage.Role)
 	}
 }
 
-// finish records that the stage's work is done, unless err says otherwise.
-func (d *driver) finish(err error) error {
+// finish marks the stage's work as finished, unless there is an error.
+func (f *activeFlow) finish(err error) error {
 	if err != nil {
 		return err
 	}
-	d.progress().Finished = true
-	return d.commit()
+	f.progress().Finished = true
+	return f.checkpoint()
 }
 
-// consult gets a stage's hand-off from its agent, which may read the folder inputs.
-func (d *driver) consult(ctx context.Context, inputs string, check func(json.RawMessage) error) error {
-	result, err := d.employ(ctx, d.brief(inputs != ""), turn.Request{Stage: d.stage(), Dir: d.row().Dir, Inputs: inputs, Check: check})
+// getHandoff runs the stage's agent, and keeps its hand-off. Both inputsDir and
+// check are optional, as in [executor.AgentRequest].
+func (f *activeFlow) getHandoff(ctx context.Context, inputsDir string, check func(json.RawMessage) error) error {
+	prompt := f.prompt()
+	if inputsDir != "" {
+		prompt.InputsAt = executor.InputsPath
+	}
+	result, err := f.runAgent(ctx, executor.AgentRequest{Prompt: prompt, Dir: f.stageRecord().Dir, InputsDir: inputsDir, Check: check})
 	if err != nil {
 		return err
 	}
 	var about struct{ Summary, Objective string }
 	_ = json.Unmarshal(result.Output, &about) // a schema of the user's may have neither
-	d.row().Summary = cmp.Or(about.Summary, about.Objective)
-	d.progress().Output = result.Output
+	f.stageRecord().Summary = cmp.Or(about.Summary, about.Objective)
+	f.progress().Output = result.Output
 	return nil
 }
 
-// employ gives an agent one turn, and books its cost even if it fails.
-func (d *driver) employ(ctx context.Context, brief handoff.Prompt, r turn.Request) (turn.Result, error) {
-	row, began := d.row(), time.Now()
-	r.Prompt, r.Rules, r.Retries, r.Doing = brief.String(), d.Recipe.Rules, d.Recipe.Retries, d.say
-	result, err := d.crew.agent(ctx, r)
-	row.Try += max(result.Tries-1, 0)
-	row.Runs = append(row.Runs, result.Runs...)
-	row.Duration += time.Since(began)
-	if result.Cost != nil {
-		sum := *result.Cost
-		if row.Cost != nil {
-			sum += *row.Cost
-		}
-		row.Cost = &sum
-	}
+// runAgent runs the current stage's agent, and records its cost even if it fails.
+func (f *activeFlow) runAgent(ctx context.Context, request executor.AgentRequest) (executor.AgentResult, error) {
+	request.Stage, request.Activity = f.stage(), f.report
+	began := time.Now()
+	result, err := f.executor.RunAgent(ctx, request)
+	r := f.stageRecord()
+	r.Try += max(result.Tries-1, 0)
+	r.Runs = append(r.Runs, result.Runs...)
+	r.Duration += time.Since(began)
+	r.Cost = executor.AddCost(r.Cost, result.Cost)
 	return result, err
 }
 
-// execute runs a command and logs how it ended. An error means that nobody knows.
-func (d *driver) execute(ctx context.Context, step handoff.Step, dir string) (handoff.Entry, error) {
-	d.say("$ " + step.Command)
-	row, p, began := d.row(), d.progress(), time.Now()
-	entry, id, err := d.crew.command(ctx, d.stage(), step, dir)
-	row.Duration += time.Since(began)
+// runCommand runs a step's command, and logs how it ended. A command that fails
+// is no error: an error means that its result is unknown.
+func (f *activeFlow) runCommand(ctx context.Context, step handoff.Step, dir string) (handoff.Entry, error) {
+	f.report("$ " + step.Command)
+	began := time.Now()
+	entry, id, err := f.executor.RunCommand(ctx, f.stage(), step, dir)
+	r, p := f.stageRecord(), f.progress()
+	r.Duration += time.Since(began)
 	if id != "" {
-		row.Runs = append(row.Runs, id)
+		r.Runs = append(r.Runs, id)
 	}
 	if err == nil && failed(entry) {
-		err = ctx.Err() // a command that we stopped has not failed
+		err = ctx.Err() // a command that sbx stopped has not failed
 	}
 	if err != nil {
 		return entry, err
 	}
 	entry.Sandbox = step.Sandbox
 	p.Log = append(p.Log, entry)
-	return entry, writeJSON(filepath.Join(row.Dir, logFile), p.Log)
+	return entry, writeIndented(filepath.Join(r.Dir, commandLogFile), p.Log)
 }
 
-func (s *state) brief(withFiles bool) handoff.Prompt {
+// prompt returns the current stage's prompt, with the hand-offs that it takes as inputs.
+func (s *state) prompt() handoff.Prompt {
 	stage := s.stage()
-	b := handoff.Prompt{
-		Stage: stage.Name, Try: s.row().Try, Role: string(stage.Role), Goal: s.Goal, Extra: stage.Prompt,
-		Rules: s.Recipe.Rules, Sandboxes: s.Recipe.Sandboxes(),
+	prompt := handoff.Prompt{
+		Stage: stage.Name, Try: s.stageRecord().Try, Role: string(stage.Role), Goal: s.Goal, Extra: stage.Prompt,
+		Rules: s.Spec.Rules, Sandboxes: s.Spec.Sandboxes(),
 	}
-	if withFiles {
-		b.InputsAt = site.InputsPath
-	}
-	for i, earlier := range s.Recipe.Stages[:s.At] {
+	for i, earlier := range s.Spec.Stages[:s.Current] {
 		if !slices.Contains(stage.Inputs, earlier.Name) {
 			continue
 		}
@@ -118,13 +120,13 @@ func (s *state) brief(withFiles bool) handoff.Prompt {
 		if output == nil { // builders and commands hand on their log
 			output, _ = json.Marshal(append(handoff.Log{}, s.Progress[i].Log...))
 		}
-		b.Inputs = append(b.Inputs, handoff.Input{Name: earlier.Name, JSON: output})
+		prompt.Inputs = append(prompt.Inputs, handoff.Input{Name: earlier.Name, JSON: output})
 	}
-	return b
+	return prompt
 }
 
-// log is every command that has run on the work since its last revision.
-func (s *state) log() handoff.Log {
+// commandLog is every command that has run on the work since its last revision.
+func (s *state) commandLog() handoff.Log {
 	log := handoff.Log{}
 	for _, p := range s.Progress {
 		log = append(log, p.Log...)
@@ -132,16 +134,18 @@ func (s *state) log() handoff.Log {
 	return log
 }
 
+func changesWork(stage spec.Stage) bool { return stage.Writes || stage.Role == spec.Builder }
+
 func failed(e handoff.Entry) bool { return e.Exit != 0 || e.TimedOut }
 
-func outcome(e handoff.Entry) string {
+func describeFailure(e handoff.Entry) string {
 	if e.TimedOut {
 		return fmt.Sprintf("%#q ran out of time", e.Command)
 	}
 	return fmt.Sprintf("%#q exited with code %d", e.Command, e.Exit)
 }
 
-// complaint words a failed command for the builder.
-func complaint(e handoff.Entry) string {
-	return outcome(e) + ". Mend the cause. Its output ended with:\n" + e.Output
+// revisionFor asks the builder to fix a failed command.
+func revisionFor(e handoff.Entry) string {
+	return describeFailure(e) + ". Mend the cause. Its output ended with:\n" + e.Output
 }

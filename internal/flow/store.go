@@ -1,228 +1,193 @@
 package flow
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
-	"time"
 
 	"sbx/internal/config"
-	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
 	"sbx/internal/statefile"
 )
 
-const (
-	formatVersion = 1
-	stateFile     = "flow.json"
-	siteFolder    = "site"
+const idLength = 6
+
+var (
+	// ErrRunning means that another process runs the flow.
+	ErrRunning = errors.New("already running")
+
+	// ErrUnknown is the error of an ID that names no flow.
+	ErrUnknown = errors.New("there is no flow")
+
+	// ErrNoFlow is the error of asking for the last flow before the first.
+	ErrNoFlow = hint.With(errors.New("there are no flows"), "start one with `sbx flow run refactor GOAL`")
 )
 
-// state is all that a resume needs. It is one file, so that it changes at once.
-// Its JSON names, and those of the types in it, are a stored format.
-type state struct {
-	Version int `json:"Version"`
-	Record
-
-	Recipe       spec.Flow `json:"Recipe"` // a copy: a later edit of the file changes no flow under way
-	Branch       string    `json:"Branch"`
-	DataMayLeave bool      `json:"DataMayLeave"`
-
-	At       int        `json:"At"`       // the stage under way; after the last comes the delivery
-	Progress []progress `json:"Progress"` // of each stage
-	Returns  int        `json:"Returns"`  // from a validator to the builder, so far
-	Frozen   bool       `json:"Frozen"`   // the snapshot holds the work as it is
-	Accepted string     `json:"Accepted"` // the digest of the snapshot that a person last approved
-	Told     string     `json:"Told"`     // the last notification, which is not to be repeated
-}
-
-// progress is what a stage has finished since the work last came to it.
-type progress struct {
-	Finished bool            `json:"Finished"` // only its gate is left
-	Output   json.RawMessage `json:"Output,omitempty"`
-	Log      handoff.Log     `json:"Log,omitempty"`
-	Spent    bool            `json:"Spent"` // it failed for want of revisions; a resume grants one more
-
-	// The rest is a builder's.
-	Step      int      `json:"Step"`                // the next one of the plan
-	Cleared   bool     `json:"Cleared"`             // that step's review gate is passed
-	Mends     int      `json:"Mends"`               // of that step's failures
-	Revisions []string `json:"Revisions,omitempty"` // to be made before that step
-	Revising  bool     `json:"Revising"`            // the plan's edits were made in an earlier round
-}
-
-func root(paths config.Paths) string { return filepath.Join(paths.State, "flows") }
-
-func (s *state) siteDir() string     { return filepath.Join(s.Dir, siteFolder) }
-func (s *state) snapshotDir() string { return filepath.Join(s.Dir, "snapshot") }
-
-func (s *state) save() error {
-	s.Updated = time.Now()
-	return writeJSON(filepath.Join(s.Dir, stateFile), s)
-}
-
-// record returns a copy that stays as it is while the flow goes on.
-func (s *state) record() Record {
-	r := s.Record
-	r.Stages, r.overRepo = slices.Clone(r.Stages), s.Recipe.Over == spec.Repo
-	if r.State != Waiting {
-		r.Gate = nil
-	}
-	return r
-}
-
-// become puts the flow and its current stage in a state.
-func (s *state) become(now State, cause string) {
-	s.State, s.Cause = now, cause
-	if s.At < len(s.Stages) {
-		s.Stages[s.At].State = now
-	}
-}
-
-func writeJSON[T any](path string, value T) error {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false) // a hand-off must read back as it was shown
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return statefile.Write(path, text.Bytes(), 0o600)
-}
-
-// load reads the flow in dir. If no other process drives it, one that was left
-// running has been killed.
-func load(dir string, driven bool) (*state, error) {
-	path, id := filepath.Join(dir, stateFile), filepath.Base(dir)
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var s state
-	err = json.Unmarshal(data, &s)
-	if s.Version > formatVersion {
-		return nil, hint.With(fmt.Errorf("flow %s is stored in format %d, and this sbx reads format %d", id, s.Version, formatVersion), "use the newer sbx that started it")
-	}
-	if n := len(s.Recipe.Stages); err == nil && (n == 0 || len(s.Stages) != n || len(s.Progress) != n || s.At < 0 || s.At > n) {
-		err = errors.New("its stages do not add up")
-	}
-	if err != nil {
-		return nil, hint.With(fmt.Errorf("%s is damaged: %w", path, err), "`sbx flow clean --force "+id+"` removes the flow")
-	}
-	s.Dir = dir
-	if s.State == Running && !driven {
-		s.become(Interrupted, "its process was killed")
-	}
-	return &s, nil
-}
-
-func read(dir string) (Record, error) {
-	driven, release, err := probe(dir)
+// Get returns one flow.
+func Get(paths config.Paths, id ID) (Record, error) {
+	st := storeAt(paths)
+	id, err := st.find(id)
 	if err != nil {
 		return Record{}, err
 	}
-	defer release()
-	s, err := load(dir, driven)
-	if err != nil {
-		return Record{}, err
-	}
-	return s.record(), nil
-}
-
-func folders(paths config.Paths) ([]string, error) {
-	entries, err := os.ReadDir(root(paths))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var dirs []string
-	for _, entry := range entries {
-		if entry.IsDir() {
-			dirs = append(dirs, filepath.Join(root(paths), entry.Name()))
-		}
-	}
-	return dirs, err
+	return st.read(id)
 }
 
 // List returns the flows, newest first. If some cannot be read, it returns the
 // others with the error.
-func List(paths config.Paths) ([]Record, error) {
-	dirs, err := folders(paths)
-	var records []Record
-	for _, dir := range dirs {
-		if r, unread := read(dir); unread == nil {
-			records = append(records, r)
-		} else if !errors.Is(unread, fs.ErrNotExist) { // as it is while a flow is made or removed
-			err = errors.Join(err, unread)
-		}
-	}
-	slices.SortFunc(records, func(a, b Record) int { return b.Created.Compare(a.Created) })
-	return records, err
-}
+func List(paths config.Paths) ([]Record, error) { return storeAt(paths).list() }
 
 // InProject returns the flows of the project that dir is in, newest first.
 func InProject(paths config.Paths, dir string) ([]Record, error) {
 	records, err := List(paths)
 	return config.InProject(paths, dir, records, func(r Record) string {
-		if r.overRepo { // wherever in it the flow was started
+		if r.overRepo { // it may have been started in a subdirectory
 			return paths.WorkTreeAt(r.Target)
 		}
 		return config.RealPath(r.Target)
 	}), err
 }
 
-// Get returns one flow.
-func Get(paths config.Paths, id ID) (Record, error) {
-	dir, err := find(paths, id)
+// Due returns the flows to resume with no person present, oldest first: those
+// that were interrupted or approved. A failed one is not due, since cron would pay
+// for the same failure again and again. Errors are as in List.
+func Due(paths config.Paths) ([]Record, error) {
+	records, err := List(paths)
+	slices.Reverse(records)
+	return slices.DeleteFunc(records, func(r Record) bool { return r.State != Interrupted && !r.IsApproved() }), err
+}
+
+// A store has a directory for each flow. Whoever changes a flow holds the lease
+// on its directory, and a reader holds a shared lock for a moment.
+type store struct{ files statefile.Dir[state] }
+
+func storeAt(paths config.Paths) store {
+	return store{statefile.Dir[state]{Path: filepath.Join(paths.State, "flows"), Version: formatVersion, Name: stateFile}}
+}
+
+func (st store) dir(id ID) string { return filepath.Join(st.files.Path, string(id)) }
+
+// create gives s an ID and a directory, and takes the lease.
+func (st store) create(s *state) (*statefile.Handle, error) {
+	id, err := st.files.New(idLength)
+	if err != nil {
+		return nil, err
+	}
+	s.ID, s.Dir = ID(id), st.dir(ID(id))
+	return st.lock(s.ID)
+}
+
+// acquire takes a flow's lease, and loads it.
+func (st store) acquire(id ID) (*state, *statefile.Handle, error) {
+	id, err := st.find(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	lease, err := st.lock(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := st.load(id, false)
+	if err != nil {
+		lease.Unlock()
+		return nil, nil, err
+	}
+	statefile.RemoveLeftovers(st.files.File(string(id)))
+	return s, lease, nil
+}
+
+// update changes a flow that is not running, and returns it as it then is.
+func (st store) update(id ID, change func(*state) error) (Record, error) {
+	s, lease, err := st.acquire(id)
 	if err != nil {
 		return Record{}, err
 	}
-	return read(dir)
+	defer lease.Unlock()
+	if err := change(s); err != nil {
+		return Record{}, err
+	}
+	err = s.save()
+	return s.record(), err
 }
 
-func find(paths config.Paths, id ID) (dir string, err error) {
-	if cmp.Or(id, Last) == Last {
-		// One that cannot be read may be the last, and no other must stand in for it.
-		switch records, err := List(paths); {
-		case err != nil:
-			return "", err
-		case len(records) == 0:
-			return "", ErrNoFlow
-		default:
-			return records[0].Dir, nil
+func (st store) lock(id ID) (*statefile.Handle, error) {
+	lease, err := statefile.Lease(st.dir(id)).Acquire()
+	if errors.Is(err, statefile.ErrLocked) {
+		return nil, hint.With(fmt.Errorf("flow %s is %w", id, ErrRunning),
+			fmt.Sprintf("another sbx drives it, or asks at its gate; see `sbx flow show %s`", id))
+	}
+	return lease, err
+}
+
+// find returns the ID of a flow that exists, though it may be damaged.
+func (st store) find(id ID) (ID, error) {
+	if cmp.Or(id, Last) != Last {
+		if _, err := st.files.Get(string(id)); errors.Is(err, fs.ErrNotExist) {
+			return "", hint.With(fmt.Errorf("%w %q", ErrUnknown, id), "`sbx flow list` shows them")
+		}
+		return id, nil
+	}
+	switch records, err := st.list(); {
+	case err != nil: // the unreadable one may be the last
+		return "", err
+	case len(records) == 0:
+		return "", ErrNoFlow
+	default:
+		return records[0].ID, nil
+	}
+}
+
+func (st store) list() (records []Record, err error) {
+	ids, err := st.files.List()
+	for _, id := range ids {
+		if r, readErr := st.read(ID(id)); readErr == nil {
+			records = append(records, r)
+		} else if !errors.Is(readErr, fs.ErrNotExist) { // it is being made or removed
+			err = errors.Join(err, readErr)
 		}
 	}
-	dir = filepath.Join(root(paths), string(id))
-	if _, err := os.Stat(filepath.Join(dir, stateFile)); strings.ContainsAny(string(id), "./\x00") || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG) {
-		return "", hint.With(fmt.Errorf("%w %q", ErrUnknown, id), "`sbx flow list` shows them")
-	}
-	return dir, nil
+	slices.SortFunc(records, func(a, b Record) int { return b.Created.Compare(a.Created) })
+	return records, err
 }
 
-// take locks a flow and reads it.
-func take(paths config.Paths, id ID) (s *state, release func(), err error) {
-	dir, err := find(paths, id)
+// read needs no lease. Its shared lock keeps a process from taking the flow
+// between the test of whether one runs it and the reading of its state.
+func (st store) read(id ID) (Record, error) {
+	lock, err := statefile.TryLock(st.dir(id), statefile.Shared)
+	running := errors.Is(err, statefile.ErrLocked)
+	if err != nil && !running {
+		return Record{}, err
+	}
+	defer lock.Unlock()
+	s, err := st.load(id, running)
 	if err != nil {
-		return nil, nil, err
+		return Record{}, err
 	}
-	if release, err = lock(dir); err != nil {
-		return nil, nil, err
+	return s.record(), nil
+}
+
+// load reads and checks a flow's state. One that is stored as running has been
+// killed, unless it is running elsewhere.
+func (st store) load(id ID, runningElsewhere bool) (*state, error) {
+	s, err := st.files.Get(string(id))
+	if newer, ok := errors.AsType[*statefile.NewerError](err); ok {
+		return nil, hint.With(fmt.Errorf("flow %s is stored in format %d, and this sbx reads format %d", id, newer.Version, formatVersion),
+			"use the newer sbx that started it")
 	}
-	if s, err = load(dir, false); err != nil {
-		release()
-		return nil, nil, err
+	if n := len(s.Spec.Stages); err == nil && (n == 0 || len(s.Stages) != n || len(s.Progress) != n || s.Current < 0 || s.Current > n) {
+		err = fmt.Errorf("%s is %w: its stages do not add up", st.files.File(string(id)), statefile.ErrDamaged)
 	}
-	statefile.RemoveLeftovers(filepath.Join(dir, stateFile))
-	return s, release, nil
+	if errors.Is(err, statefile.ErrDamaged) {
+		return nil, hint.With(err, fmt.Sprintf("`sbx flow clean --force %s` removes the flow", id))
+	} else if err != nil {
+		return nil, err
+	}
+	s.ID, s.Dir = id, st.dir(id)
+	if s.State == Running && !runningElsewhere {
+		s.setState(Interrupted, "its process was killed")
+	}
+	return &s, nil
 }

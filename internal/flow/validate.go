@@ -10,25 +10,23 @@ import (
 	"path/filepath"
 	"slices"
 
+	"sbx/internal/flow/executor"
 	"sbx/internal/flow/handoff"
-	"sbx/internal/flow/site"
 	"sbx/internal/flow/spec"
 	"sbx/internal/text/units"
 )
 
-const logFile = "log.json"
-
-// validate has the work judged, and sends it back if it falls short. A verdict
-// is final for the work that it is about: a resume does not ask for a kinder one.
-func (d *driver) validate(ctx context.Context) error {
-	p := d.progress()
+// validate gets a verdict on the work, and returns the work to the builder if it
+// fails. A verdict is final for the work that it is about: a resume does not ask again.
+func (f *activeFlow) validate(ctx context.Context) error {
+	p := f.progress()
 	if p.Output == nil {
-		inputs := filepath.Join(d.row().Dir, "inputs")
-		if err := d.exhibit(ctx, inputs); err != nil {
+		inputsDir := filepath.Join(f.stageRecord().Dir, "inputs")
+		if err := f.writeValidatorInputs(ctx, inputsDir); err != nil {
 			return err
 		}
-		err := d.consult(ctx, inputs, func(output json.RawMessage) error { return json.Unmarshal(output, new(handoff.Verdict)) })
-		if err != nil {
+		isVerdict := func(output json.RawMessage) error { return json.Unmarshal(output, new(handoff.Verdict)) }
+		if err := f.getHandoff(ctx, inputsDir, isVerdict); err != nil {
 			return err
 		}
 	}
@@ -36,49 +34,28 @@ func (d *driver) validate(ctx context.Context) error {
 	if err := json.Unmarshal(p.Output, &verdict); err != nil {
 		return fmt.Errorf("the hand-off is not a verdict: %w", err)
 	}
-	cause, revisions := objections(verdict, d.log())
-	if cause == "" {
-		return d.finish(nil)
+	if cause, revisions := neededRevisions(verdict, f.commandLog()); cause != "" {
+		return f.returnToBuilder(cause, revisions)
 	}
-	builder := d.At
-	for builder >= 0 && d.Stages[builder].Role != spec.Builder {
-		builder--
-	}
-	if builder < 0 {
-		return errors.New(cause)
-	}
-	if d.Returns >= d.Recipe.Revisions && !p.Spent {
-		p.Spent = true
-		return fmt.Errorf("after %s, %s", units.Count(d.Returns, "revision"), cause)
-	}
-	for i := builder; i <= d.At; i++ {
-		d.Progress[i], d.Stages[i].State = progress{}, Pending
-	}
-	d.Progress[builder] = progress{Revisions: revisions, Revising: true}
-	d.At, d.Returns = builder, d.Returns+1
-	return nil
+	return f.finish(nil)
 }
 
-// exhibit puts what a validator may read into dir.
-func (d *driver) exhibit(ctx context.Context, dir string) error {
-	if err := d.freeze(ctx); err != nil {
-		return err
-	}
-	diff, err := os.ReadFile(filepath.Join(d.snapshotDir(), site.DiffFile))
+func (f *activeFlow) writeValidatorInputs(ctx context.Context, dir string) error {
+	diff, err := f.diff(ctx)
 	if err != nil {
 		return err
 	}
 	return errors.Join(
-		writeJSON(filepath.Join(dir, logFile), d.log()),
-		writeJSON(filepath.Join(dir, "policy.json"), d.Recipe.Rules),
-		os.WriteFile(filepath.Join(dir, site.DiffFile), diff, 0o600),
+		writeIndented(filepath.Join(dir, commandLogFile), f.commandLog()),
+		writeIndented(filepath.Join(dir, "policy.json"), f.Spec.Rules),
+		os.WriteFile(filepath.Join(dir, executor.DiffFile), diff, 0o600),
 	)
 }
 
-// objections says why the work cannot go on, if so, and what to ask of the
-// builder. A command counts by its last run in its sandbox, and no verdict
-// outweighs it.
-func objections(v handoff.Verdict, log handoff.Log) (cause string, revisions []string) {
+// neededRevisions says why the work cannot go on, if so, and what to ask of the
+// builder. A command counts by its last run in its sandbox, and its failure
+// outweighs a passing verdict.
+func neededRevisions(v handoff.Verdict, log handoff.Log) (cause string, revisions []string) {
 	if !v.Pass {
 		cause = "the validator did not pass the work: " + cmp.Or(v.Summary, "it gave no reason")
 		if revisions = v.Revisions; len(revisions) == 0 {
@@ -86,13 +63,35 @@ func objections(v handoff.Verdict, log handoff.Log) (cause string, revisions []s
 		}
 	}
 	for i, entry := range log {
-		again := func(later handoff.Entry) bool {
+		isRerun := func(later handoff.Entry) bool {
 			return later.Command == entry.Command && later.Sandbox == entry.Sandbox
 		}
-		if failed(entry) && !slices.ContainsFunc(log[i+1:], again) {
-			cause = cmp.Or(cause, "the validator passed the work, but "+outcome(entry))
-			revisions = append(revisions, complaint(entry))
+		if failed(entry) && !slices.ContainsFunc(log[i+1:], isRerun) {
+			cause = cmp.Or(cause, "the validator passed the work, but "+describeFailure(entry))
+			revisions = append(revisions, revisionFor(entry))
 		}
 	}
 	return cause, revisions
+}
+
+// returnToBuilder rewinds the flow to the nearest builder. It fails with cause if
+// there is none, or if the flow's revisions are used up.
+func (s *state) returnToBuilder(cause string, revisions []string) error {
+	builder := s.Current
+	for builder >= 0 && s.Stages[builder].Role != spec.Builder {
+		builder--
+	}
+	if builder < 0 {
+		return errors.New(cause)
+	}
+	if p := s.progress(); s.Returns >= s.Spec.Revisions && !p.OutOfRevisions {
+		p.OutOfRevisions = true
+		return fmt.Errorf("after %s, %s", units.Count(s.Returns, "revision"), cause)
+	}
+	for i := builder; i <= s.Current; i++ {
+		s.Progress[i], s.Stages[i].State = progress{}, Pending
+	}
+	s.Progress[builder] = progress{Revisions: revisions, Revising: true}
+	s.Current, s.Returns = builder, s.Returns+1
+	return nil
 }

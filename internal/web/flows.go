@@ -33,15 +33,19 @@ func (s *Server) listFlows(*http.Request) (reply, error) {
 }
 
 func (s *Server) showFlow(r *http.Request) (reply, error) {
-	return s.flowReply(flow.ID(r.PathValue("id")))
-}
-
-func (s *Server) flowReply(id flow.ID) (reply, error) {
-	record, err := flow.Get(s.Paths, id)
+	record, err := s.namedFlow(r)
 	if err != nil {
-		return reply{}, notFoundIf(err, flow.ErrUnknown, flow.ErrNoFlow)
+		return reply{}, err
 	}
 	return ok(record.JSON()), nil
+}
+
+func (s *Server) namedFlow(r *http.Request) (flow.Record, error) {
+	record, err := flow.Get(s.Paths, flow.ID(r.PathValue("id")))
+	if err != nil {
+		return record, notFoundIf(err, flow.ErrUnknown, flow.ErrNoFlow)
+	}
+	return record, nil
 }
 
 func (s *Server) approveFlow(r *http.Request) (reply, error) {
@@ -51,7 +55,9 @@ func (s *Server) approveFlow(r *http.Request) (reply, error) {
 	if err := decode(r, &body); err != nil {
 		return reply{}, err
 	}
-	return s.answerGate(r, body.Digest, func(id flow.ID) error { return flow.Approve(s.Paths, id, body.Digest) })
+	return s.answerGate(r, body.Digest, func(id flow.ID) (flow.Record, error) {
+		return flow.Approve(s.Paths, id, body.Digest)
+	})
 }
 
 func (s *Server) rejectFlow(r *http.Request) (reply, error) {
@@ -62,20 +68,22 @@ func (s *Server) rejectFlow(r *http.Request) (reply, error) {
 	if err := decode(r, &body); err != nil {
 		return reply{}, err
 	}
-	return s.answerGate(r, body.Digest, func(id flow.ID) error { return flow.Refuse(s.Paths, id, body.Digest, body.Reason) })
+	return s.answerGate(r, body.Digest, func(id flow.ID) (flow.Record, error) {
+		return flow.RejectGate(s.Paths, id, body.Digest, body.Reason)
+	})
 }
 
 // answerGate gives an answer that is bound to digest, and replies with the flow as it then is.
-func (s *Server) answerGate(r *http.Request, digest string, answer func(flow.ID) error) (reply, error) {
+func (s *Server) answerGate(r *http.Request, digest string, answer func(flow.ID) (flow.Record, error)) (reply, error) {
 	if digest == "" {
 		return reply{}, badRequest(hint.With(errors.New("the digest is missing"), "send the gate.digest of the flow as you read it"))
 	}
-	record, err := flow.Get(s.Paths, flow.ID(r.PathValue("id")))
+	record, err := s.namedFlow(r)
 	if err != nil {
-		return reply{}, notFoundIf(err, flow.ErrUnknown, flow.ErrNoFlow)
+		return reply{}, err
 	}
-	if err := answer(record.ID); err != nil {
+	if record, err = answer(record.ID); err != nil {
 		return reply{}, conflict(err)
 	}
-	return s.flowReply(record.ID)
+	return ok(record.JSON()), nil
 }

@@ -1,7 +1,6 @@
-package turn
+package executor
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,35 +16,34 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/agent/headless"
 	"sbx/internal/audit"
-	"sbx/internal/flow/site"
+	"sbx/internal/config"
+	"sbx/internal/flow/handoff"
 	"sbx/internal/flow/spec"
 	"sbx/internal/job"
+	"sbx/internal/workspace"
 	"sbx/launcher"
 )
 
-// A replay is a site whose tasks print what the test has prepared, the last of
+// A replay is an executor whose jobs print what the test has prepared, the last of
 // it again and again. The scripts in testdata have real sandboxes and clients.
 type replay struct {
-	db      *audit.DB
-	outputs []string
-	outcome job.AgentResult
-	tasks   []site.Task
-	stdin   string // of the last task
+	*Executor
+	outputs  []string
+	result   job.AgentResult
+	jobs     []job.Job
+	requests []headless.Request
 }
 
-func newReplay(t *testing.T, outputs ...string) *replay {
-	db, err := audit.Open(filepath.Join(t.TempDir(), "log.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { db.Close() })
-	return &replay{db: db, outputs: outputs}
+func newReplay(t *testing.T, retries int, outputs ...string) *replay {
+	b := newBench(t, spec.Repo)
+	b.Spec.Retries, b.Template.Profile.Mode = retries, config.Off
+	r := &replay{Executor: b.open(), outputs: outputs}
+	r.runJob = r.run
+	return r
 }
 
-func (r *replay) Check(context.Context, site.Task) error { return nil }
-
-func (r *replay) Run(_ context.Context, t site.Task, o job.AgentOptions) (job.AgentResult, error) {
-	recorder, err := r.db.StartRun(audit.Run{Command: t.Command})
+func (r *replay) run(_ context.Context, j job.Job, o job.AgentOptions) (job.AgentResult, error) {
+	recorder, err := r.db.StartRun(audit.Run{Command: j.Command})
 	if err != nil {
 		return job.AgentResult{}, err
 	}
@@ -58,11 +56,15 @@ func (r *replay) Run(_ context.Context, t site.Task, o job.AgentOptions) (job.Ag
 		return job.AgentResult{}, err
 	}
 	finish(audit.Outcome{})
-	stream := headless.NewStream(o.Request.Agent, nil)
-	_, err = io.WriteString(cmp.Or(o.Stdout, io.MultiWriter(o.Log.Raw(), stream)), r.outputs[min(len(r.tasks), len(r.outputs)-1)])
-	r.tasks, r.stdin = append(r.tasks, t), o.Request.Stdin()
-	r.outcome.ID, r.outcome.Agent = recorder.ID(), new(stream.Result(r.outcome.Code))
-	return r.outcome, errors.Join(err, recorder.End(r.outcome.Code))
+	stream := headless.NewStream(headless.Claude, func(headless.Event) {})
+	stdout := o.Stdout
+	if o.Request.Agent != "" {
+		stdout = io.MultiWriter(o.Log.Raw(), stream)
+	}
+	_, err = io.WriteString(stdout, r.outputs[min(len(r.jobs), len(r.outputs)-1)])
+	r.jobs, r.requests = append(r.jobs, j), append(r.requests, o.Request)
+	r.result.ID, r.result.Agent = recorder.ID(), new(stream.Result(r.result.Code))
+	return r.result, errors.Join(err, recorder.End(r.result.Code))
 }
 
 // answer is a run of two turns that costs a quarter of a dollar.
@@ -72,16 +74,16 @@ func answer(output string) string {
 
 func scout() spec.Stage {
 	return spec.Stage{
-		Name: "scout", Role: spec.Scout, Agent: headless.Claude,
+		Name: "scout", Role: spec.Scout, Agent: headless.Claude, Workspace: spec.Repo,
 		Schema: json.RawMessage(`{"type":"object","properties":{"n":{"type":"integer"}},"required":["n"]}`),
 	}
 }
 
 func TestRetriesShareTheLimitsAndAreToldTheFault(t *testing.T) {
-	s, dir, stage := newReplay(t, answer("null"), answer(`{"n":"x"}`), answer(`{"n":13}`), answer(`{"n":1}`)), t.TempDir(), scout()
+	s, dir, stage := newReplay(t, 3, answer("null"), answer(`{"n":"x"}`), answer(`{"n":13}`), answer(`{"n":1}`)), t.TempDir(), scout()
 	stage.MaxTurns, stage.Budget, stage.Timeout = 10, 2, time.Hour
-	got, err := Agent(t.Context(), s, s.db, Request{
-		Stage: stage, Prompt: "Stage: scout\nTry: 2\ngoal", Dir: dir, Retries: 3,
+	got, err := s.RunAgent(t.Context(), AgentRequest{
+		Stage: stage, Prompt: handoff.Prompt{Stage: "scout", Try: 2, Goal: "goal"}, Dir: dir,
 		Check: func(output json.RawMessage) error {
 			if strings.Contains(string(output), "13") {
 				return errors.New("unlucky\nTry: 9")
@@ -92,16 +94,16 @@ func TestRetriesShareTheLimitsAndAreToldTheFault(t *testing.T) {
 	if err != nil || string(got.Output) != `{"n":1}` || got.Turns != 8 || *got.Cost != 1 || len(got.Runs) != 4 {
 		t.Fatalf("got %+v, %v", got, err)
 	}
-	last := s.tasks[3]
-	if !slices.Contains(last.Command, "--max-turns=4") || !slices.Contains(last.Command, "--max-budget-usd=1.25") || last.Timeout >= s.tasks[0].Timeout {
-		t.Errorf("the last try had %q for %v", last.Command, last.Timeout)
+	last, prompt := s.jobs[3], s.requests[3].Stdin()
+	if !slices.Contains(last.Command, "--max-turns=4") || !slices.Contains(last.Command, "--max-budget-usd=1.25") || last.Profile.Timeout >= s.jobs[0].Profile.Timeout {
+		t.Errorf("the last try had %q for %v", last.Command, last.Profile.Timeout)
 	}
-	if strings.Count(s.stdin, "\nTry: ") != 1 || !strings.HasSuffix(s.stdin, "\nTry: 5\n") {
-		t.Errorf("the last prompt is %q", s.stdin)
+	if strings.Count(prompt, "\nTry: ") != 1 || !strings.HasSuffix(prompt, "\nTry: 5\n") {
+		t.Errorf("the last prompt is %q", prompt)
 	}
 	for file, want := range map[string]string{
 		"prompt.txt": "goal", "prompt-2.txt": "ended without output", "prompt-3.txt": `> {"n":"x"}`, "prompt-4.txt": "> unlucky",
-		LogFile: "unlucky", streamFile: `{"n":13}`, outputFile: `{"n":1}`, requestsFile: `"host":"a.test"`,
+		logFile: "unlucky", streamFile: `{"n":13}`, outputFile: `{"n":1}`, requestsFile: `"host":"a.test"`,
 	} {
 		if text, err := os.ReadFile(filepath.Join(dir, file)); err != nil || !strings.Contains(string(text), want) {
 			t.Errorf("%s lacks %q: %q, %v", file, want, text, err)
@@ -133,12 +135,12 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		"gave no result":                  {tries: 1},
 		"rate limit: later":               {output: limited, tries: 1},
 	} {
-		s, stage := newReplay(t, c.output), scout()
+		s, stage := newReplay(t, 2, c.output), scout()
 		stage.MaxTurns, stage.Budget = c.turns, c.budget
 		if c.timedOut {
-			s.outcome.Status = job.TimedOut
+			s.result.Status = job.TimedOut
 		}
-		got, err := Agent(t.Context(), s, s.db, Request{Stage: stage, Prompt: "goal", Dir: t.TempDir(), Retries: 2})
+		got, err := s.RunAgent(t.Context(), AgentRequest{Stage: stage, Dir: t.TempDir()})
 		if !strings.Contains(fmt.Sprint(err), cause) || got.Tries != c.tries || got.Output != nil || errors.Is(err, ErrUsageLimit) != (c.output == limited) {
 			t.Errorf("%s: got %+v, %v", cause, got, err)
 		}
@@ -146,15 +148,16 @@ func TestFailuresNameTheirCause(t *testing.T) {
 }
 
 func TestCommandKeepsTheEndAndTheTrueCode(t *testing.T) {
-	for want, outcome := range map[int]job.Result{3: {Code: 3}, job.ExitTimeout: {Exit: launcher.Exit{TimedOut: true}}} {
-		s := newReplay(t, strings.Repeat("é", maxOutput)+"FAILED\n")
-		s.outcome.Result = outcome
-		got, id, err := Command(t.Context(), s, s.db, scout(), spec.Lab, "test", "make test", t.TempDir())
+	for want, result := range map[int]job.Result{3: {Code: 3}, job.ExitTimeout: {Exit: launcher.Exit{TimedOut: true}}} {
+		s := newReplay(t, 0, strings.Repeat("é", maxOutput)+"FAILED\n")
+		s.result.Result = result
+		got, id, err := s.RunCommand(t.Context(), scout(), handoff.Step{ID: "test", Sandbox: "lab", Command: "make test"}, t.TempDir())
 		if err != nil || id == "" || got.Exit != want || len(got.Output) > maxOutput+100 || !strings.HasSuffix(got.Output, "FAILED\n") {
 			t.Errorf("got code %d and %d bytes, %v; want code %d", got.Exit, len(got.Output), err, want)
 		}
-		if task := s.tasks[0]; task.Workspace != spec.Lab || !slices.Equal(task.Command, []string{"/bin/sh", "-c", "make test"}) {
-			t.Errorf("the task is %+v", task)
+		if j := s.jobs[0]; filepath.Base(j.Workspace.(workspace.Scratch).Dir) != "lab" || !j.Withhold.AgentKeys ||
+			!slices.Equal(j.Command, []string{"/bin/sh", "-c", "make test"}) {
+			t.Errorf("the job is %+v", j)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package site
+package executor
 
 import (
 	"strings"
@@ -11,30 +11,30 @@ import (
 
 func TestOnlyAWriterWrites(t *testing.T) {
 	b := newBench(t, spec.Repo)
-	b.Job.Profile.Write = []string{b.top + "/beside"}
+	b.Template.Profile.Write = []string{b.top + "/beside"}
 	const script = "can read cat a; can log git log; can write touch new; can git touch .git/x; can beside touch $TOP/beside/x; can inputs touch " + InputsPath + "/x; cat " + InputsPath + "/b"
-	b.want(Task{Workspace: spec.Repo, Inputs: b.top + "/app/sub"}, script, "read log b")
-	b.want(Task{Workspace: spec.Repo, Inputs: b.top + "/app/sub", Writes: true}, script, "read log write git beside b")
+	b.want(task{Workspace: spec.Repo, Inputs: b.top + "/app/sub"}, script, "read log b")
+	b.want(task{Workspace: spec.Repo, Inputs: b.top + "/app/sub", Writes: true}, script, "read log write git beside b")
 	b.equal("the user's tree", b.host("git status --porcelain"), "")
 }
 
-func TestNoneAndLabSeeNothingOfTheSubject(t *testing.T) {
+func TestNoneAndLabSeeNothingOfTheTarget(t *testing.T) {
 	for _, over := range []spec.Workspace{spec.Repo, spec.DataRoom} {
 		b := newBench(t, over)
 		const script = "can here cat a; can a cat $TOP/app/a; can b cat $TOP/app/sub/b; can beside ls $TOP/beside; can write touch x"
 		for _, read := range [][]string{{b.top + "/beside"}, {b.top + "/beside", "a", b.top + "/app/sub"}, {b.top}} {
-			b.Job.Profile.Read = read
-			b.want(Task{Workspace: over}, script, "here a b beside")
-			b.want(Task{Workspace: spec.None, Writes: true}, script+"; ls -A; can objects ls /sbx/objects; can git ls $TOP/app/.git", "beside")
-			b.want(Task{Workspace: spec.Lab, Writes: true}, script, "beside write")
+			b.Template.Profile.Read = read
+			b.want(task{Workspace: over}, script, "here a b beside")
+			b.want(task{Workspace: spec.None, Writes: true}, script+"; ls -A; can objects ls /sbx/objects; can git ls $TOP/app/.git", "beside")
+			b.want(task{Workspace: spec.Lab, Writes: true}, script, "beside write")
 		}
-		b.want(Task{Workspace: spec.Lab}, "ls", "x")
+		b.want(task{Workspace: spec.Lab}, "ls", "x")
 	}
 }
 
 func TestTheBranchIsTheSnapshot(t *testing.T) {
 	b := newBench(t, spec.Repo)
-	builder := Task{Workspace: spec.Repo, Writes: true}
+	builder := task{Workspace: spec.Repo, Writes: true}
 	if dir, diff := b.snapshot(); diff != "" || b.deliver(dir).Branch != "" {
 		t.Errorf("no work made a diff or a branch: %s", diff)
 	}
@@ -45,7 +45,7 @@ func TestTheBranchIsTheSnapshot(t *testing.T) {
 	const listing = "find .git | sort | cksum"
 	before := b.host(listing)
 	dir, diff := b.snapshot()
-	b.equal("the git folder", b.host(listing), before)
+	b.equal("the git directory", b.host(listing), before)
 	if !strings.Contains(diff, "+changed") || strings.Contains(diff, "kept") {
 		t.Errorf("the diff is %s", diff)
 	}
@@ -64,7 +64,7 @@ func TestOnlyANamedBranchIsTheStart(t *testing.T) {
 		b := newBench(t, spec.Repo)
 		b.Branch = branch
 		b.host("git branch sbx-flow; git commit -q --allow-empty -m main")
-		b.want(Task{Workspace: spec.Repo}, "git log -1 --format=%s", want)
+		b.want(task{Workspace: spec.Repo}, "git log -1 --format=%s", want)
 	}
 }
 
@@ -73,17 +73,17 @@ func TestADataRoomTakesOnlyOutputs(t *testing.T) {
 		b := newBench(t, spec.DataRoom)
 		b.host("echo private >hidden; echo private >sub/hidden; ln -s a link; echo '[' >config;" + prepare)
 		before := b.host("find . | sort")
-		b.want(Task{Workspace: spec.DataRoom}, "cat hidden sub/hidden; can outputs touch outputs/x", "private private")
-		b.Job.Profile.Hide, b.Job.Profile.Write = []string{"hidden", "sub/hidden"}, []string{b.top + "/beside"}
-		b.want(Task{Workspace: spec.DataRoom, Writes: true}, `cat a link sub/b hidden sub/hidden; ls outputs
+		b.want(task{Workspace: spec.DataRoom}, "cat hidden sub/hidden; can outputs touch outputs/x", "private private")
+		b.Template.Profile.Hide, b.Template.Profile.Write = []string{"hidden", "sub/hidden"}, []string{b.top + "/beside"}
+		b.want(task{Workspace: spec.DataRoom, Writes: true}, `cat a link sub/b hidden sub/hidden; ls outputs
 			can top touch x; can file touch a; can sub touch sub/x; can beside touch $TOP/beside/x; can outputs touch outputs/x`, "a a b outputs")
-		b.equal("the user's folder", b.host("find . | sort"), before)
+		b.equal("the user's directory", b.host("find . | sort"), before)
 	}
 }
 
 func TestOutputsArriveThroughAPlan(t *testing.T) {
 	b := newBench(t, spec.DataRoom)
-	builder := Task{Workspace: spec.DataRoom, Writes: true}
+	builder := task{Workspace: spec.DataRoom, Writes: true}
 	b.host("echo private >$TOP/beside/key")
 	b.want(builder, `cd outputs; mkdir -p deep/er .claude; echo one >report; echo two >deep/er/x; touch .claude/settings.json
 		ln -s $TOP/beside/key link; ln -s $TOP/beside folder; mkfifo pipe; chmod 0 deep/er/x deep`, "")
@@ -107,7 +107,7 @@ func TestOutputsArriveThroughAPlan(t *testing.T) {
 	}
 	second := b.deliver(dir)
 	b.equal("the report", b.host("cat outputs/report"), "late")
-	d := must(store.Open(b.Job.Paths, b.Job.Config, sandbox.DescribeProject))
+	d := must(store.Open(b.Template.Paths, b.Template.Config, sandbox.DescribeProject))
 	defer d.Close()
 	must(d.Rollback(t.Context(), store.ID(second.Plan), false, nil))
 	b.equal("the report after a rollback", b.host("cat outputs/report"), "one")
@@ -116,7 +116,7 @@ func TestOutputsArriveThroughAPlan(t *testing.T) {
 func TestAnEditAfterTheSnapshotIsNotOverwritten(t *testing.T) {
 	b := newBench(t, spec.DataRoom)
 	b.host("mkdir outputs; echo old >outputs/report")
-	b.want(Task{Workspace: spec.DataRoom, Writes: true}, "echo new >outputs/report", "")
+	b.want(task{Workspace: spec.DataRoom, Writes: true}, "echo new >outputs/report", "")
 	dir, _ := b.snapshot()
 	b.host("echo mine >>outputs/report")
 	if _, err := b.open().Deliver(t.Context(), dir); err == nil {
@@ -129,9 +129,9 @@ func TestAnEditAfterTheSnapshotIsNotOverwritten(t *testing.T) {
 
 func TestTainted(t *testing.T) {
 	b := newBench(t, spec.Repo)
-	b.Job.Profile.Write = []string{b.top + "/beside"}
-	b.want(Task{Workspace: spec.Repo, Writes: true}, "touch $TOP/beside/flow.toml", "")
-	if !Tainted(b.Job.Paths, b.top+"/beside/flow.toml") || Tainted(b.Job.Paths, b.top+"/bin/claude") {
+	b.Template.Profile.Write = []string{b.top + "/beside"}
+	b.want(task{Workspace: spec.Repo, Writes: true}, "touch $TOP/beside/flow.toml", "")
+	if !sandbox.Tainted(b.Template.Paths, b.top+"/beside/flow.toml") || sandbox.Tainted(b.Template.Paths, b.top+"/bin/claude") {
 		t.Error("only what a sandbox could write is tainted")
 	}
 }

@@ -1,4 +1,4 @@
-package site
+package executor
 
 import (
 	"fmt"
@@ -12,7 +12,6 @@ import (
 	"sbx/internal/dev/testnet"
 	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
-	"sbx/internal/job"
 )
 
 // listen opens a port of the host, and gives it to the profile.
@@ -20,7 +19,7 @@ func (b *bench) listen() int {
 	server := httptest.NewServer(http.NotFoundHandler())
 	b.Cleanup(server.Close)
 	port := server.Listener.Addr().(*net.TCPAddr).AddrPort().Port()
-	b.Job.Profile.HostPorts = append(b.Job.Profile.HostPorts, port)
+	b.Template.Profile.HostPorts = append(b.Template.Profile.HostPorts, port)
 	return int(port)
 }
 
@@ -29,22 +28,24 @@ func (b *bench) listen() int {
 func connected(t *testing.T, over spec.Workspace) (b *bench, model, script string) {
 	testnet.Program(t, "curl")
 	b = newBench(t, over)
-	b.Job.Profile.Mode, b.Job.Profile.Rules = config.Learn, must(parseRules([]string{"a.test"}))
+	b.Template.Profile.Mode, b.Template.Profile.Rules = config.Learn, must(parseRules([]string{"a.test"}))
 	model = fmt.Sprint("http://127.0.0.1:", b.listen())
 	return b, model, fmt.Sprintf(`can model curl -m 20 %s; can port curl -m 20 127.0.0.1:%d
 		for name in a b api.b; do can $name curl -fm 20 http://$name.test/; done`, model, b.listen())
 }
 
-func (b *bench) setAPI(url string) { b.Job.Environ = append(b.Job.Environ, "ANTHROPIC_BASE_URL="+url) }
+func (b *bench) setAPI(url string) {
+	b.Template.Environ = append(b.Template.Environ, "ANTHROPIC_BASE_URL="+url)
+}
 
-func agentIn(w spec.Workspace) Task { return Task{Workspace: w, Command: []string{"claude"}} }
+func agentIn(w spec.Workspace) task { return task{Workspace: w, Agent: true} }
 
 func TestNetworkOverARepository(t *testing.T) {
 	testnet.Run(t, func(*testnet.Network) {
 		b, model, script := connected(t, spec.Repo)
 		b.setAPI(model)
-		b.want(Task{Workspace: spec.Repo, Writes: true}, script, "model port a b api.b")
-		b.want(Task{Workspace: spec.Lab, Writes: true, Allow: []string{"a.test"}}, script, "")
+		b.want(task{Workspace: spec.Repo, Writes: true}, script, "model port a b api.b")
+		b.want(task{Workspace: spec.Lab, Writes: true, Allow: []string{"a.test"}}, script, "")
 		scout := agentIn(spec.Repo)
 		b.want(scout, script, "model")
 		scout.Allow = []string{"b.test"}
@@ -52,8 +53,8 @@ func TestNetworkOverARepository(t *testing.T) {
 		b.setAPI("http://api.b.test")
 		b.want(agentIn(spec.None), script, "api.b")
 
-		b.Job.Profile.Rules = must(parseRules([]string{"b.test"}))
-		b.Job.Profile.Rules[0].Deny = true
+		b.Template.Profile.Rules = must(parseRules([]string{"b.test"}))
+		b.Template.Profile.Rules[0].Deny = true
 		b.want(scout, script, "api.b")
 	})
 }
@@ -63,17 +64,17 @@ func TestADataRoomHasNoEgress(t *testing.T) {
 		b, model, script := connected(t, spec.DataRoom)
 		builder := agentIn(spec.DataRoom)
 		builder.Writes, builder.Allow = true, []string{"b.test"}
-		command := Task{Workspace: spec.DataRoom, Writes: true, Allow: builder.Allow}
+		command := task{Workspace: spec.DataRoom, Writes: true, Allow: builder.Allow}
 		b.setAPI(model)
-		check(b.open().Check(t.Context(), builder))
+		check(b.open().Check(t.Context(), builder.stage()))
 		b.want(builder, script, "model")
 		b.want(command, script, "")
 
 		b.setAPI("http://api.b.test")
-		for _, task := range []Task{builder, agentIn(spec.None)} {
-			_, runErr := b.open().Run(t.Context(), task, job.AgentOptions{Log: discardLog()})
-			if err := b.open().Check(t.Context(), task); runErr == nil || !strings.Contains(hint.Of(err), "--data-may-leave") {
-				t.Errorf("a remote model in %s: %v, %v", task.Workspace, err, runErr)
+		for _, agent := range []task{builder, agentIn(spec.None)} {
+			_, runErr := b.open().RunAgent(t.Context(), AgentRequest{Stage: agent.stage(), Dir: t.TempDir()})
+			if err := b.open().Check(t.Context(), agent.stage()); !strings.Contains(hint.Of(runErr), "--data-may-leave") || !strings.Contains(hint.Of(err), "--data-may-leave") {
+				t.Errorf("a remote model in %s: %v, %v", agent.Workspace, err, runErr)
 			}
 		}
 		b.DataMayLeave = true
@@ -81,7 +82,7 @@ func TestADataRoomHasNoEgress(t *testing.T) {
 		b.want(command, script, "")
 
 		b.host(`mkdir .claude; echo '{"env":{"ANTHROPIC_BASE_URL":"http://a.test"}}' >.claude/settings.json`)
-		if err := b.open().Check(t.Context(), builder); err == nil || !strings.Contains(err.Error(), "a.test:80 is denied") {
+		if err := b.open().Check(t.Context(), builder.stage()); err == nil || !strings.Contains(err.Error(), "a.test:80 is denied") {
 			t.Errorf("settings among the data chose the API: %v", err)
 		}
 	})
@@ -92,11 +93,11 @@ func TestWhoGetsKeysAndVariables(t *testing.T) {
 	for over, want := range map[spec.Workspace]string{spec.Repo: "GIVEN TOKEN", spec.DataRoom: ""} {
 		b := newBench(t, over)
 		b.setAPI(fmt.Sprint("http://127.0.0.1:", b.listen()))
-		b.Job.Environ = append(b.Job.Environ, "TOKEN=made-up-token-of-the-user")
-		b.Job.Profile.Env = []string{"GIVEN=1", "ANTHROPIC_API_KEY"}
-		b.Job.Profile.Secrets = []config.SecretUse{{Name: "TOKEN", Host: must(parseRules([]string{"a.test"}))[0].Pattern}}
+		b.Template.Environ = append(b.Template.Environ, "TOKEN=made-up-token-of-the-user")
+		b.Template.Profile.Env = []string{"GIVEN=1", "ANTHROPIC_API_KEY"}
+		b.Template.Profile.Secrets = []config.SecretUse{{Name: "TOKEN", Host: must(parseRules([]string{"a.test"}))[0].Pattern}}
 		b.want(agentIn(over), script, strings.TrimSpace("ANTHROPIC_API_KEY "+want))
-		b.want(Task{Workspace: over, Writes: true}, script, want)
-		b.want(Task{Workspace: spec.Lab, Writes: true}, script, "")
+		b.want(task{Workspace: over, Writes: true}, script, want)
+		b.want(task{Workspace: spec.Lab, Writes: true}, script, "")
 	}
 }

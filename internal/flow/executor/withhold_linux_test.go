@@ -1,4 +1,4 @@
-package site
+package executor
 
 import (
 	"os"
@@ -14,17 +14,17 @@ func TestADataRoomGetsNoVariablesAndNoFileOfThem(t *testing.T) {
 	b := newBench(t, spec.DataRoom)
 	b.host("echo FILED=made-up-value-in-a-file >vars")
 	const script = `echo $PLAIN $GIVEN $FILED $PROJECTS; can file grep made-up vars`
-	b.want(Task{Workspace: spec.DataRoom}, script, "file")
-	p := &b.Job.Profile
+	b.want(task{Workspace: spec.DataRoom}, script, "file")
+	p := &b.Template.Profile
 	p.Env, p.EnvFiles, p.ProjectEnv = []string{"GIVEN=made-up-value-in-a-flag", "PLAIN=plain"}, []string{"vars"}, []string{"PROJECTS=x"}
-	b.want(Task{Workspace: spec.DataRoom}, script, "")
+	b.want(task{Workspace: spec.DataRoom}, script, "")
 	p.Secrets = []config.SecretUse{{Name: "GIVEN"}, {Name: "FILED"}}
-	b.want(Task{Workspace: spec.DataRoom}, script, "")
+	b.want(task{Workspace: spec.DataRoom}, script, "")
 }
 
 func TestWorkThatIsOnlyInAStashIsKept(t *testing.T) {
 	b := newBench(t, spec.Repo)
-	b.want(Task{Workspace: spec.Repo, Writes: true}, "echo new >a; git stash -q", "")
+	b.want(task{Workspace: spec.Repo, Writes: true}, "echo new >a; git stash -q", "")
 	dir, diff := b.snapshot()
 	if d := b.deliver(dir); d.Branch != "" || d.Kept == "" || !strings.Contains(diff, d.Kept) {
 		t.Errorf("%+v, with the diff %s", d, diff)
@@ -33,7 +33,7 @@ func TestWorkThatIsOnlyInAStashIsKept(t *testing.T) {
 
 func TestTheDiffTellsOfCommitsThatItDoesNotShow(t *testing.T) {
 	b := newBench(t, spec.Repo)
-	b.want(Task{Workspace: spec.Repo, Writes: true}, "echo x >passing; git add .; git commit -qm one; git rm -q passing; echo new >a; git commit -qam two", "")
+	b.want(task{Workspace: spec.Repo, Writes: true}, "echo x >passing; git add .; git commit -qm one; git rm -q passing; echo new >a; git commit -qam two", "")
 	dir, diff := b.snapshot()
 	if !strings.Contains(diff, "sum of 2 commits") {
 		t.Errorf("the diff is %s", diff)
@@ -44,7 +44,7 @@ func TestTheDiffTellsOfCommitsThatItDoesNotShow(t *testing.T) {
 // What a killed delivery left there would void the approval of the snapshot.
 func TestADeliveryWritesNothingInTheSnapshot(t *testing.T) {
 	b := newBench(t, spec.Repo)
-	b.want(Task{Workspace: spec.Repo, Writes: true}, "echo new >a", "")
+	b.want(task{Workspace: spec.Repo, Writes: true}, "echo new >a", "")
 	dir, _ := b.snapshot()
 	past := time.Unix(1e9, 0)
 	check(os.Chtimes(dir, past, past))

@@ -1,18 +1,19 @@
-package site
+package executor
 
 import (
 	"crypto/rand"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/agent/worklog"
 	"sbx/internal/config"
 	"sbx/internal/dev/testnet"
 	"sbx/internal/flow/spec"
+	"sbx/internal/fstree"
 	"sbx/internal/job"
 	"sbx/launcher"
 )
@@ -35,7 +36,7 @@ func check(err error) {
 
 func discardLog() *worklog.Log { return worklog.New(os.DevNull, os.DevNull, check) }
 
-// A bench has the folder app, with the files a and sub/b, and a claude that is a shell.
+// A bench has the directory app, with the files a and sub/b, and a claude that is a shell.
 type bench struct {
 	*testing.T
 	Options
@@ -45,13 +46,14 @@ type bench struct {
 func newBench(t *testing.T, over spec.Workspace) *bench {
 	git := testnet.Program(t, "git")
 	top := must(filepath.EvalSymlinks(t.TempDir()))
-	t.Cleanup(func() { check(Remove(top)) })
+	t.Cleanup(func() { check(fstree.Remove(top)) })
 	paths := config.Paths{Home: top + "/home", Config: top + "/config", State: top + "/state"}
 	for _, dir := range []string{"home", "bin", "beside", "app/sub"} {
 		check(os.MkdirAll(top+"/"+dir, 0o700))
 	}
 	check(os.WriteFile(top+"/bin/claude", []byte("#!/bin/sh\nexec sh \"$@\"\n"), 0o700))
-	b := &bench{t, Options{Dir: paths.State + "/flows/f/site", Over: over, Target: top + "/app", Branch: "work", Job: job.Job{
+	b := &bench{t, Options{Dir: paths.State + "/flows/f/site", Spec: spec.Flow{Over: over}, Target: top + "/app", Branch: "work", Template: job.Job{
+		Notice: func(string) {}, Warn: func(err error) { t.Log(err) },
 		Settings: config.Settings{Paths: paths, Config: must(config.Load(paths.File())), Profile: config.Profile{Mode: config.Enforce}},
 		Environ:  []string{"HOME=" + paths.Home, "TOP=" + top, "ANTHROPIC_API_KEY=made-up-key-of-the-agent", "PATH=" + top + "/bin:" + top + "/app/sub:" + filepath.Dir(git) + ":/usr/bin:/bin"},
 	}}, top}
@@ -62,21 +64,22 @@ func newBench(t *testing.T, over spec.Workspace) *bench {
 	return b
 }
 
-// open returns the site anew, as a resume does.
-func (b *bench) open() *Site {
+// open returns a new executor, as a resume does.
+func (b *bench) open() *Executor {
 	b.Helper()
-	s, err := Open(b.Context(), b.Options)
+	e, err := Open(b.Context(), b.Options)
 	if err != nil {
 		b.Fatal(err)
 	}
-	return s
+	b.Cleanup(func() { check(e.Close()) })
+	return e
 }
 
-// host runs a script in the user's folder.
+// host runs a script in the user's directory.
 func (b *bench) host(script string) string {
 	b.Helper()
 	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir, cmd.Env = b.Target, b.Job.Environ
+	cmd.Dir, cmd.Env = b.Target, b.Template.Environ
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		b.Fatalf("%s: %v\n%s", script, err, out)
@@ -84,19 +87,40 @@ func (b *bench) host(script string) string {
 	return strings.Join(strings.Fields(string(out)), " ")
 }
 
-// want runs a script with t's program, sh by default, and compares the words that it prints.
-func (b *bench) want(t Task, script, want string) {
-	b.Helper()
-	if t.Command == nil {
-		t.Command = []string{"sh"}
+// A task is a stage that runs a script, in sh or in the shell that is named claude.
+type task struct {
+	Workspace spec.Workspace
+	Writes    bool
+	Agent     bool
+	Allow     []string
+	Inputs    string
+}
+
+func (t task) stage() spec.Stage {
+	stage := spec.Stage{Role: spec.Command, Workspace: t.Workspace, Writes: t.Writes, Allow: t.Allow}
+	if t.Agent {
+		stage.Role, stage.Agent = spec.Scout, headless.Claude
 	}
+	return stage
+}
+
+// want runs a script as t, and compares the words that it prints.
+func (b *bench) want(t task, script, want string) {
+	b.Helper()
 	const prelude = `can() { name=$1; shift; if ("$@") >/dev/null 2>&1; then echo $name; fi; }; `
+	command := []string{"sh", "-c", prelude + strings.ReplaceAll(script, "$TOP", b.top)}
+	if t.Agent {
+		command[0] = "claude"
+	}
+	j, err := b.open().job(b.Context(), t.stage(), command, t.Inputs)
+	if err != nil {
+		b.Fatalf("%s: %v", script, err)
+	}
 	var out strings.Builder
-	t.Command = []string{t.Command[0], "-c", prelude + strings.ReplaceAll(script, "$TOP", b.top)}
-	s := b.open()
-	o, err := s.Run(b.Context(), t, job.AgentOptions{Log: discardLog(), Stdout: &out, Stderr: b.Output()})
-	if err := errors.Join(err, s.Close()); err != nil || o.Code != 0 {
-		b.Fatalf("%s: exit %d, %v", script, o.Code, err)
+	log := worklog.New(os.DevNull, os.DevNull, b.Template.Warn)
+	defer log.Close()
+	if result, err := job.RunAgent(b.Context(), j, job.AgentOptions{Log: log, Stdout: &out, Stderr: b.Output()}); err != nil || result.Code != 0 {
+		b.Fatalf("%s: exit %d, %v", script, result.Code, err)
 	}
 	b.equal(script, strings.Join(strings.Fields(out.String()), " "), want)
 }
@@ -108,10 +132,11 @@ func (b *bench) equal(what, got, want string) {
 	}
 }
 
-// snapshot returns a new snapshot's folder and diff.
+// snapshot returns a new snapshot's directory and diff.
 func (b *bench) snapshot() (dir, diff string) {
 	b.Helper()
 	dir = filepath.Join(filepath.Dir(b.Dir), rand.Text())
+	check(os.MkdirAll(dir, 0o700))
 	if err := b.open().Snapshot(b.Context(), dir); err != nil {
 		b.Fatal(err)
 	}
