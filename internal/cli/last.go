@@ -17,8 +17,8 @@ import (
 	"sbx/internal/plan/store"
 )
 
-func findPlan(c *cli.Context, d *store.Store, id store.ID, to last.Intent) (store.Record, error) {
-	return last.Plan(d, id, to, c.IsSet("digest"))
+func findPlan(c *cli.Context, plans *store.Store, id store.ID, to last.Intent) (store.Record, error) {
+	return last.Plan(plans, id, to, c.IsSet("digest"))
 }
 
 // notePlanAttempt keeps `last` from standing for a plan older than this command.

@@ -56,28 +56,28 @@ func loadSettings() (config.Paths, *config.Config, error) {
 	return paths, settings, err
 }
 
-// openPlans opens the desk, and says what that recovered.
+// openPlans opens the store, and says what that recovered.
 func openPlans(c *cli.Context) (*store.Store, error) {
 	paths, settings, err := loadSettings()
 	if err != nil {
 		return nil, err
 	}
-	d, err := store.Open(paths, settings, sandbox.DescribeProject)
+	plans, err := store.Open(paths, settings, sandbox.DescribeProject)
 	if err == nil {
-		printNotices(c, d)
+		printNotices(c, plans)
 	}
-	return d, err
+	return plans, err
 }
 
-func closePlans(c *cli.Context, d *store.Store) {
-	printNotices(c, d)
-	if err := d.Close(); err != nil {
+func closePlans(c *cli.Context, plans *store.Store) {
+	printNotices(c, plans)
+	if err := plans.Close(); err != nil {
 		notice(c, "%v", err)
 	}
 }
 
-func printNotices(c *cli.Context, d *store.Store) {
-	for _, text := range d.Notices() {
+func printNotices(c *cli.Context, plans *store.Store) {
+	for _, text := range plans.Notices() {
 		notice(c, "%s", text)
 	}
 }
@@ -101,16 +101,16 @@ func planAction(to last.Intent, act func(*cli.Context, *store.Store, store.Recor
 		if err != nil {
 			return err
 		}
-		d, err := openPlans(c)
+		plans, err := openPlans(c)
 		if err != nil {
 			return err
 		}
-		defer closePlans(c, d)
-		r, err := findPlan(c, d, id, to)
+		defer closePlans(c, plans)
+		r, err := findPlan(c, plans, id, to)
 		if err != nil {
 			return err
 		}
-		err = act(c, d, r)
+		err = act(c, plans, r)
 		if problems, ok := errors.AsType[plan.Problems](err); ok {
 			notice(c, "plan %s has %s, and nothing was changed", r.ID, units.Count(len(problems), "problem"))
 			printProblems(c.App.ErrWriter, problems)

@@ -28,12 +28,12 @@ func planApplyCommand() *cli.Command {
 	}
 }
 
-func applyPlan(c *cli.Context, d *store.Store, r store.Record) error {
+func applyPlan(c *cli.Context, plans *store.Store, r store.Record) error {
 	if c.IsSet("digest") && !c.Bool("yes") {
 		return usagef(c, "--digest goes with --yes")
 	}
 	if c.Bool("yes") {
-		if err := checkApproval(c, d, r); err != nil {
+		if err := checkApproval(c, plans, r); err != nil {
 			return err
 		}
 	}
@@ -42,25 +42,25 @@ func applyPlan(c *cli.Context, d *store.Store, r store.Record) error {
 	progress, erase := planProgress(c, "applying")
 	var err error
 	if c.Bool("yes") {
-		err = d.ApproveAndApply(ctx, r, c.String("digest"), progress)
+		err = plans.ApproveAndApply(ctx, r, c.String("digest"), progress)
 	} else {
-		err = d.Apply(ctx, r.ID, progress)
+		err = plans.Apply(ctx, r.ID, progress)
 	}
 	erase()
 	switch {
 	case errors.Is(err, store.ErrNotApproved):
 		return exitError{exitWaiting, err}
 	case err != nil:
-		return explainStop(err, d, r, "apply")
+		return explainStop(err, plans, r, "apply")
 	}
 	sayf(c, "applied plan %s in %s: %s", r.ID, r.Root, describeTotals(r.Totals))
 	sayf(c, "to take it back: sbx plan rollback %s", r.ID)
 	return nil
 }
 
-// explainStop words the error of work that a signal ended cleanly.
-func explainStop(err error, d *store.Store, r store.Record, command string) error {
-	now, getErr := d.Get(r.ID)
+// explainStop returns a plain error for work that a signal ended cleanly.
+func explainStop(err error, plans *store.Store, r store.Record, command string) error {
+	now, getErr := plans.Get(r.ID)
 	if !errors.Is(err, context.Canceled) || getErr != nil || now.State.Busy() {
 		return err
 	}
@@ -80,11 +80,11 @@ func planRollbackCommand() *cli.Command {
 	}
 }
 
-func rollBackPlan(c *cli.Context, d *store.Store, r store.Record) error {
+func rollBackPlan(c *cli.Context, plans *store.Store, r store.Record) error {
 	ctx, stop := untilSignal(c)
 	defer stop()
 	progress, erase := planProgress(c, "rolling back")
-	kept, err := d.Rollback(ctx, r.ID, c.Bool("force"), progress)
+	kept, err := plans.Rollback(ctx, r.ID, c.Bool("force"), progress)
 	erase()
 	if conflict, ok := errors.AsType[*apply.Conflict](err); ok && !conflict.Replaced && !c.Bool("force") {
 		notice(c, "%s changed since plan %s was applied, so nothing was rolled back", units.Count(len(conflict.Paths), "path"), r.ID)
@@ -94,7 +94,7 @@ func rollBackPlan(c *cli.Context, d *store.Store, r store.Record) error {
 		notice(c, "hint: `sbx plan rollback --force %s` goes ahead, and keeps the later edits aside", r.ID)
 		return exitCode(exitFailed)
 	} else if err != nil {
-		return explainStop(err, d, r, "rollback")
+		return explainStop(err, plans, r, "rollback")
 	}
 	sayf(c, "rolled back plan %s in %s", r.ID, r.Root)
 	for _, path := range kept {

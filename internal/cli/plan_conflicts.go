@@ -17,8 +17,8 @@ func planSkipConflictsCommand() *cli.Command {
 		ArgsUsage: "ID",
 		Description: "It prints the new plan's ID, and changes no file. The changes in one .git are kept or skipped together.\n\n" +
 			"Example: sbx plan skip-conflicts last",
-		Action: onPlan(func(c *cli.Context, d *store.Store, r store.Record) error {
-			rest, skipped, err := d.SkipConflicts(r.ID)
+		Action: onPlan(func(c *cli.Context, plans *store.Store, r store.Record) error {
+			rest, skipped, err := plans.SkipConflicts(r.ID)
 			if err != nil {
 				return err
 			}
@@ -49,17 +49,17 @@ func exportPlan(c *cli.Context) error {
 	if c.NArg() != 2 {
 		return usagef(c, "name a plan and a new folder")
 	}
-	d, err := openPlans(c)
+	plans, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closePlans(c, d)
-	r, err := findPlan(c, d, store.ID(c.Args().First()), last.ToChange)
+	defer closePlans(c, plans)
+	r, err := findPlan(c, plans, store.ID(c.Args().First()), last.ToChange)
 	if err != nil {
 		return err
 	}
 	dir := c.Args().Get(1)
-	if err := d.Export(r.ID, dir); err != nil {
+	if err := plans.Export(r.ID, dir); err != nil {
 		return err
 	}
 	sayf(c, "the files that plan %s writes are in %s", r.ID, printable.Word(dir))

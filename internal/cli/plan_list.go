@@ -13,7 +13,7 @@ import (
 	"sbx/internal/term"
 )
 
-// descriptionWidth keeps a long description from burying the list.
+// descriptionWidth keeps a long description from making the list unreadable.
 const descriptionWidth = 60
 
 func planListCommand() *cli.Command {
@@ -39,12 +39,12 @@ func listPlans(c *cli.Context) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q", c.Args().First())
 	}
-	d, err := openPlans(c)
+	plans, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closePlans(c, d)
-	records, err := d.List()
+	defer closePlans(c, plans)
+	records, err := plans.List()
 	switch {
 	case err != nil:
 		return err
@@ -87,18 +87,18 @@ func printPlanLog(c *cli.Context) error {
 	if c.NArg() > 1 {
 		return usagef(c, "unexpected argument %q", c.Args().Get(1))
 	}
-	d, err := openPlans(c)
+	plans, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closePlans(c, d)
+	defer closePlans(c, plans)
 	var r store.Record
 	if id := store.ID(c.Args().First()); id != "" {
-		if r, err = findPlan(c, d, id, last.ToRead); err != nil {
+		if r, err = findPlan(c, plans, id, last.ToRead); err != nil {
 			return err
 		}
 	}
-	events, applied, err := d.History(r.ID)
+	events, applied, err := plans.History(r.ID)
 	switch {
 	case err != nil:
 		return err

@@ -41,22 +41,22 @@ func prunePlans(c *cli.Context) error {
 			return usagef(c, "--older-than: %w", err)
 		}
 	}
-	d, err := openPlans(c)
+	plans, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closePlans(c, d)
+	defer closePlans(c, plans)
 	var records []store.Record
 	done := "pruned"
 	if c.Bool("dry-run") {
 		done = "would prune"
-		records, err = d.Prunable(age, c.Bool("force"))
+		records, err = plans.Prunable(age, c.Bool("force"))
 	} else {
-		records, err = d.Prune(c.Context, age, c.Bool("force"))
+		records, err = plans.Prune(c.Context, age, c.Bool("force"))
 	}
 	var kept []store.Record
 	if !c.Bool("force") {
-		kept, _ = d.KeptForRollback(age) // what is wrong with the plans is in err
+		kept, _ = plans.KeptForRollback(age) // what is wrong with the plans is in err
 	}
 	for _, r := range kept {
 		notice(c, "the rollback of plan %s has not finished, so its backups stay; run `sbx plan rollback %[1]s`, or give it up with --force", r.ID)

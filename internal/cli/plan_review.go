@@ -19,8 +19,8 @@ func planValidateCommand() *cli.Command {
 	}
 }
 
-func validatePlan(c *cli.Context, d *store.Store, r store.Record) error {
-	review, err := d.Validate(r.ID)
+func validatePlan(c *cli.Context, plans *store.Store, r store.Record) error {
+	review, err := plans.Validate(r.ID)
 	if err != nil {
 		return err
 	}
@@ -56,11 +56,11 @@ func planApproveCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "Approval holds for the plan's present content only.\n\nExample: sbx plan approve m4x7qk",
 		Flags:       []cli.Flag{digestFlag()},
-		Action: onPlan(func(c *cli.Context, d *store.Store, r store.Record) error {
-			if err := checkApproval(c, d, r); err != nil {
+		Action: onPlan(func(c *cli.Context, plans *store.Store, r store.Record) error {
+			if err := checkApproval(c, plans, r); err != nil {
 				return err
 			}
-			if err := d.Approve(r.ID, c.String("digest")); err != nil {
+			if err := plans.Approve(r.ID, c.String("digest")); err != nil {
 				return err
 			}
 			sayf(c, "approved plan %s in %s: %s", r.ID, r.Root, describeTotals(r.Totals))
@@ -70,12 +70,12 @@ func planApproveCommand() *cli.Command {
 }
 
 // checkApproval fails unless the command line says for certain which plan is approved.
-func checkApproval(c *cli.Context, d *store.Store, r store.Record) error {
+func checkApproval(c *cli.Context, plans *store.Store, r store.Record) error {
 	if c.IsSet("digest") && c.String("digest") == "" { // such as an unset variable
 		return usagef(c, "the value of --digest is empty")
 	}
 	if store.ID(c.Args().First()) == store.Last && !c.IsSet("digest") {
-		return d.ConfirmLast(r)
+		return plans.ConfirmLast(r)
 	}
 	return nil
 }
@@ -87,8 +87,8 @@ func planRejectCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "Example: sbx plan reject last --reason \"it deletes the originals\"",
 		Flags:       []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "keep `TEXT` as the reason"}},
-		Action: onPlan(func(c *cli.Context, d *store.Store, r store.Record) error {
-			if err := d.Reject(r.ID, c.String("reason")); err != nil {
+		Action: onPlan(func(c *cli.Context, plans *store.Store, r store.Record) error {
+			if err := plans.Reject(r.ID, c.String("reason")); err != nil {
 				return err
 			}
 			sayf(c, "rejected plan %s", r.ID)

@@ -24,8 +24,8 @@ func planShowCommand() *cli.Command {
 	}
 }
 
-func showPlan(c *cli.Context, d *store.Store, r store.Record) error {
-	review, err := d.Review(r.ID)
+func showPlan(c *cli.Context, plans *store.Store, r store.Record) error {
+	review, err := plans.Review(r.ID)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func showPlan(c *cli.Context, d *store.Store, r store.Record) error {
 		err = printPlanSummary(c, review, shown.Summary)
 	}
 	if err == nil {
-		_ = d.NoteShown(r.ID) // a full disk must not keep a plan from being read
+		_ = plans.NoteShown(r.ID) // a full disk must not keep a plan from being read
 	}
 	if err == nil && len(shown.Problems) > 0 {
 		return exitCode(exitFailed)

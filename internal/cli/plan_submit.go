@@ -45,12 +45,12 @@ func submitPlan(c *cli.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	d, err := openPlans(c)
+	plans, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closePlans(c, d)
-	r, err := d.Submit(from, store.Origin{Kind: store.Host, Root: dir})
+	defer closePlans(c, plans)
+	r, err := plans.Submit(from, store.Origin{Kind: store.Host, Root: dir})
 	if problems, ok := errors.AsType[plan.Problems](err); ok {
 		notice(c, "the plan is refused, with %s", units.Count(len(problems), "problem"))
 		printProblems(c.App.ErrWriter, problems)

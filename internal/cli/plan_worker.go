@@ -25,14 +25,14 @@ func runWorker(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	d, err := openPlans(c)
+	plans, err := openPlans(c)
 	if err != nil {
 		return err
 	}
-	defer closePlans(c, d)
+	defer closePlans(c, plans)
 	ctx, stop := untilSignal(c)
 	defer stop()
-	worker := inbox.Worker{Paths: paths, Settings: settings, Store: d, Print: func(line string) { notice(c, "%s", line) }}
+	worker := inbox.Worker{Paths: paths, Settings: settings, Store: plans, Print: func(line string) { notice(c, "%s", line) }}
 	if c.Bool("once") {
 		return worker.Once(ctx)
 	}

@@ -52,8 +52,8 @@ func (c *checker) may(n *node, a access) bool {
 
 func (c *checker) owns(n *node) bool { return c.user == 0 || n.origin == "" || n.owner == c.user }
 
-// detachable fails if the kernel would not let a place's node leave its folder.
-func (c *checker) detachable(p place) error {
+// detachable fails if the kernel would not let a location's node leave its directory.
+func (c *checker) detachable(p location) error {
 	if p.node.volume != p.dir.volume {
 		return mountPoint(p.path)
 	}

@@ -45,7 +45,7 @@ func TestPermissions(t *testing.T) {
 	}
 }
 
-// A bind mount has the device of the folder around it, so stat cannot tell.
+// A bind mount has the device of the directory around it, so stat cannot tell.
 func TestMountPoints(t *testing.T) {
 	if os.Getenv(inNamespace) == "" {
 		rerunAs(t, 0)

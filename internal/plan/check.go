@@ -22,13 +22,13 @@ type Totals struct {
 // A Policy says what a plan may do. Its paths are relative to the root.
 type Policy struct {
 	Caps           Totals
-	KeepTopFolders bool     // nothing is moved or copied out of its top-level folder
-	Hidden         []string // never read or touched, even along with a folder
+	KeepTopFolders bool     // nothing is moved or copied out of its top-level directory
+	Hidden         []string // never read or touched, even along with a directory
 	Protected      []string // beyond those of IsProtected
-	Blobs          string   // the folder of blobs; "" refuses them
+	Blobs          string   // the directory of blobs; "" refuses them
 
 	// IsProgram, if it is not nil, tells the absolute targets that a link in a
-	// folder named bin may have, as Python's has in a virtual environment.
+	// directory named bin may have, as Python's has in a virtual environment.
 	IsProgram func(target string) bool
 
 	// If Base is not nil, each of its stamps must still hold, and it must have one
@@ -48,7 +48,7 @@ type Report struct {
 	// Conflicts are the paths that are no longer as the policy's Base has them.
 	Conflicts []string
 
-	// Repositories are the folders below the root that hold a .git and that a path
+	// Repositories are the directories below the root that hold a .git and that a path
 	// of the plan leads into, as they are named in the real tree.
 	Repositories []string
 }
@@ -60,7 +60,7 @@ type Effect struct {
 	Replaces  string      // where what it overwrites is in the real tree, if anywhere
 	Deletions int
 	Bytes     int64
-	Carries   string // the first protected path that goes along with a folder, if any
+	Carries   string // the first protected path that goes along with a directory, if any
 }
 
 type checker struct {
@@ -70,14 +70,14 @@ type checker struct {
 	user   uint32
 
 	hidden, protected *pathSet
-	anchored          *pathSet // the protected paths that no folder may take along
+	pinning           *pathSet // the protected paths that no directory may take along
 
 	current int     // the number of the operation being checked
 	placed  []*node // new links and all that was moved, to be looked at in the end
 	gitLike map[*node]int
 }
 
-// Check is the dry run: it tries the operations in order on a picture of root,
+// Check is the dry run: it tries the operations in order on a model of root,
 // and reads only the parts of the real tree that they reach. An operation with a
 // problem is left out, and the rest are still checked.
 func Check(root *os.Root, p *Plan, policy Policy) Report {
@@ -87,7 +87,7 @@ func Check(root *os.Root, p *Plan, policy Policy) Report {
 		user:      uint32(os.Geteuid()),
 		hidden:    newPathSet(policy.Hidden),
 		protected: newPathSet(policy.Protected),
-		anchored:  newPathSet(slices.DeleteFunc(slices.Clone(policy.Protected), func(at string) bool { return !Anchors(at) })),
+		pinning:   newPathSet(slices.DeleteFunc(slices.Clone(policy.Protected), func(at string) bool { return !PinsParents(at) })),
 		gitLike:   map[*node]int{},
 	}
 	var err error
@@ -121,7 +121,7 @@ func (c *checker) effect() *Effect { return &c.Effects[c.current-1] }
 // StaleHint is the Hint of a Problem that a later edit causes.
 const StaleHint = "make the plan again, from the files as they are now"
 
-// checkBase runs while the picture is still that of the real tree.
+// checkBase runs while the model is still that of the real tree.
 func (c *checker) checkBase() {
 	for _, path := range slices.Sorted(maps.Keys(c.policy.Base)) {
 		if c.hidden.covers(path) {

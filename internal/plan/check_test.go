@@ -19,7 +19,7 @@ func must(t interface{ Fatal(...any) }, err error) {
 	}
 }
 
-// plant makes a tree of entries like "file", "folder/" and "link>target".
+// plant makes a tree of entries like "file", "directory/" and "link>target".
 func plant(t testing.TB, entries string) *os.Root {
 	root, err := os.OpenRoot(t.TempDir())
 	must(t, err)
@@ -189,7 +189,7 @@ func TestStaleBase(t *testing.T) {
 	}
 }
 
-func TestAFullFolderIsNotTakenForAChangedOne(t *testing.T) {
+func TestAFullDirectoryIsNotTakenForAChangedOne(t *testing.T) {
 	root, p := plant(t, "d/a"), script("delete d")
 	expect(t, Check(root, p, Policy{Base: Check(root, p, Policy{}).Base}), "delete d", "is not empty")
 }

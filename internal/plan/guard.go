@@ -16,13 +16,14 @@ func protectedPath(at string) error {
 
 func isGitName(at string) bool { return fold(path.Base(at)) == ".git" }
 
-// travels reports whether a protected path may go along when a folder above it
+// protectedByName reports whether a protected path may go along when a directory above it
 // is moved or deleted. Its name then protects it wherever it lands.
-func travels(at string) bool { return IsProtected(at) || isGitName(at) }
+func protectedByName(at string) bool { return IsProtected(at) || isGitName(at) }
 
-// Anchors reports whether a protected path, existing or not, keeps the folders above
-// it in place. The HEAD of a work tree need not: checkGitLike covers it anywhere.
-func Anchors(at string) bool { return !travels(at) && path.Base(at) != "HEAD" }
+// PinsParents reports whether a protected path, existing or not, keeps the directories
+// above it from being moved or deleted. The HEAD of a work tree need not: checkGitLike
+// covers it anywhere.
+func PinsParents(at string) bool { return !protectedByName(at) && path.Base(at) != "HEAD" }
 
 // touchable fails for a path that no operation may name.
 func (c *checker) touchable(at string) error {
@@ -35,20 +36,20 @@ func (c *checker) touchable(at string) error {
 	return nil
 }
 
-// visible fails for a folder with a hidden path in it.
-func (c *checker) visible(p place) error {
+// visible fails for a directory with a hidden path in it.
+func (c *checker) visible(p location) error {
 	if p.node.mode.IsDir() && c.hidden.at(p.path) != nil {
 		return fault("name the files in it instead", "a part of %s is out of this plan's reach", quote(p.path))
 	}
 	return nil
 }
 
-// mayLeave fails if what is at a place must stay there.
-func (c *checker) mayLeave(p place) error {
+// mayLeave fails if what is at a location must stay there.
+func (c *checker) mayLeave(p location) error {
 	if err := c.visible(p); err != nil {
 		return err
 	}
-	if c.anchored.at(p.path) != nil {
+	if c.pinning.at(p.path) != nil {
 		return fault("name the other files in it instead", "%s leads to a protected path", quote(p.path))
 	}
 	return c.detachable(p)
@@ -94,9 +95,9 @@ func (c *checker) reaches(n *node, set *pathSet) (bool, error) {
 	return false, err
 }
 
-// sameTopFolder fails if a move or copy leaves its top-level folder. A file that
+// sameTopDir fails if a move or copy leaves its top-level directory. A file that
 // lies in the root itself belongs to none, and may go anywhere.
-func (c *checker) sameTopFolder(from, to place) error {
+func (c *checker) sameTopDir(from, to location) error {
 	top, _, inside := strings.Cut(from.path, "/")
 	if !c.policy.KeepTopFolders || !inside && !from.node.mode.IsDir() || strings.HasPrefix(to.path, top+"/") {
 		return nil
@@ -116,8 +117,8 @@ func (c *checker) noteRepository(dir *node) {
 	}
 }
 
-// noteGitName remembers a folder in which an operation names one of the things
-// that make or steer a git folder.
+// noteGitName remembers a directory in which an operation names one of the things
+// that make up or configure a git directory.
 func (c *checker) noteGitName(dir *node, name string) {
 	switch fold(name) {
 	case "hooks", "config", "config.worktree", "commondir":
@@ -129,13 +130,13 @@ func (c *checker) noteGitName(dir *node, name string) {
 	}
 }
 
-// checkGitLike covers git folders of other names. Git takes any folder with HEAD,
+// checkGitLike covers git directories of other names. Git takes any directory with HEAD,
 // objects and refs for a bare repository, and obeys its config and hooks.
 func (c *checker) checkGitLike() {
 	for _, dir := range slices.SortedFunc(maps.Keys(c.gitLike), func(a, b *node) int { return c.gitLike[a] - c.gitLike[b] }) {
 		has := func(name string) bool { n, _ := c.child(dir, name); return n != nil }
-		steered := has("commondir") || has("objects") && has("refs") && (has("config") || has("hooks"))
-		if c.stopped() || !has("HEAD") || !steered {
+		configured := has("commondir") || has("objects") && has("refs") && (has("config") || has("hooks"))
+		if c.stopped() || !has("HEAD") || !configured {
 			continue
 		}
 		at, err := c.pathOf(dir)
@@ -146,9 +147,9 @@ func (c *checker) checkGitLike() {
 	}
 }
 
-// harmlessMode fails for set-id bits. A folder may keep the set-group-id bit
+// checkSetID fails for set-id bits. A directory may keep the set-group-id bit
 // that it has, which only hands its group on.
-func harmlessMode(mode, was fs.FileMode, at string) error {
+func checkSetID(mode, was fs.FileMode, at string) error {
 	if was.IsDir() {
 		mode &^= was & fs.ModeSetgid
 	}

@@ -11,12 +11,12 @@ import (
 // maxHops is the number of links that Linux follows in one path.
 const maxHops = 40
 
-// checkPlaced judges the links that were made or moved, also inside a folder.
-// No step follows a link, so only the finished tree counts, and a folder is
+// checkPlaced checks the links that were made or moved, also inside a directory.
+// No step follows a link, so only the finished tree counts, and a directory is
 // walked once however often it moved.
 func (c *checker) checkPlaced() {
 	seen := map[*node]bool{}
-	for _, placed := range slices.Backward(c.placed) { // the last to move a link answers for it
+	for _, placed := range slices.Backward(c.placed) { // a problem belongs to the last operation that moved the link
 		if seen[placed] || c.stopped() {
 			continue
 		}
@@ -27,7 +27,7 @@ func (c *checker) checkPlaced() {
 				if seen[n] || c.stopped() {
 					return fs.SkipDir
 				}
-				if seen[n] = true; c.effect().Carries == "" && travels(at) {
+				if seen[n] = true; c.effect().Carries == "" && protectedByName(at) {
 					c.effect().Carries = at
 				}
 				if n.isLink() {
@@ -50,7 +50,7 @@ func (c *checker) checkLink(n *node, at string) error {
 	if old && (at == n.origin || path.IsAbs(target)) {
 		return nil // it means what it meant
 	}
-	if travels(at) && slices.Contains(strings.Split(target, "/"), "..") {
+	if protectedByName(at) && slices.Contains(strings.Split(target, "/"), "..") {
 		return protectedPath(at)
 	}
 	end, err := c.follow(n, path.Dir(at))
@@ -68,7 +68,7 @@ func (c *checker) checkLink(n *node, at string) error {
 	return fault("give it a relative target that stays in the root", "the link %s would point out of the root, to %s", quote(at), quote(target))
 }
 
-// LinksProgram reports whether a link in the folder dir may lead out of the root to target.
+// LinksProgram reports whether a link in the directory dir may lead out of the root to target.
 func (p Policy) LinksProgram(dir, target string) bool {
 	return p.IsProgram != nil && path.Base(dir) == "bin" && path.IsAbs(target) && p.IsProgram(target)
 }
@@ -84,8 +84,8 @@ const (
 	outsideByOldLink // through an absolute link that was there before
 )
 
-// follow resolves a link in the folder dir as the kernel would. A name that does
-// not exist counts as a folder, which it may yet become.
+// follow resolves a link in the directory dir as the kernel would. A name that does
+// not exist counts as a directory, which it may yet become.
 func (c *checker) follow(link *node, dir string) (ending, error) {
 	type level struct {
 		node   *node // nil if there is nothing

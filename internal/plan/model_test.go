@@ -8,10 +8,10 @@ import (
 	"testing"
 )
 
-// A model is a tree as a map from each path to its content, or to aFolder.
+// A model is a tree as a map from each path to its content, or to aDir.
 type model map[string]string
 
-const aFolder = "/"
+const aDir = "/"
 
 // under returns the entry at top and all below it, by the rest of their paths.
 func (m model) under(top string) model {
@@ -30,9 +30,9 @@ func (m model) remove(top string) {
 	}
 }
 
-// put adds a part at top, if that is free and in a folder.
+// put adds a part at top, if that is free and in a directory.
 func (m model) put(top string, part model) bool {
-	if dir := path.Dir(top); len(part) == 0 || m[top] != "" || dir != "." && m[dir] != aFolder {
+	if dir := path.Dir(top); len(part) == 0 || m[top] != "" || dir != "." && m[dir] != aDir {
 		return false
 	}
 	for rest, content := range part {
@@ -49,7 +49,7 @@ func (m model) operate(o Operation) (model, bool) {
 		next.remove(o.Path)
 		return next, len(part) == 1 || len(part) > 1 && o.Recursive
 	case Mkdir:
-		if part, to = (model{"": aFolder}), o.Path; m[to] == aFolder {
+		if part, to = (model{"": aDir}), o.Path; m[to] == aDir {
 			return next, true
 		}
 	case Write:
@@ -61,12 +61,12 @@ func (m model) operate(o Operation) (model, bool) {
 	}
 	for dir := path.Dir(to); dir != "."; dir = path.Dir(dir) {
 		if next[dir] == "" {
-			next[dir] = aFolder
-		} else if next[dir] != aFolder {
+			next[dir] = aDir
+		} else if next[dir] != aDir {
 			return nil, false
 		}
 	}
-	if o.Overwrite && o.Op != Mkdir && m[to] != aFolder {
+	if o.Overwrite && o.Op != Mkdir && m[to] != aDir {
 		next.remove(to)
 	}
 	if o.Op == Move {
@@ -79,11 +79,11 @@ func (m model) step(s Step) bool {
 	part := m.under(s.Path)
 	switch s.Action {
 	case MakeDir:
-		return m.put(s.Path, model{"": aFolder})
+		return m.put(s.Path, model{"": aDir})
 	case MakeFile:
 		return m.put(s.Path, model{"": s.Content})
 	case CopyFile:
-		return m[s.Path] != aFolder && m.put(s.To, part)
+		return m[s.Path] != aDir && m.put(s.To, part)
 	case Rename:
 		m.remove(s.Path)
 		return m.put(s.To, part)
@@ -95,7 +95,7 @@ func (m model) step(s Step) bool {
 
 func TestCheckAgreesWithAModel(t *testing.T) {
 	root := plant(t, "a/a/a a/b b/a/ c")
-	start := model{"a": aFolder, "a/a": aFolder, "a/a/a": "a/a/a", "a/b": "a/b", "b": aFolder, "b/a": aFolder, "c": "c"}
+	start := model{"a": aDir, "a/a": aDir, "a/a/a": "a/a/a", "a/b": "a/b", "b": aDir, "b/a": aDir, "c": "c"}
 	for seed := range uint64(500) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		somewhere := func() (at string) {

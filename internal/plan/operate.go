@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	fileMode   fs.FileMode = 0o644
-	folderMode fs.FileMode = 0o755
+	fileMode fs.FileMode = 0o644
+	dirMode  fs.FileMode = 0o755
 
 	// maxSteps bounds the memory of a dry run.
 	maxSteps = 2 * MaxOperations
 )
 
-// operate checks an operation and, if it is sound, carries it out on the picture.
+// operate checks an operation and, if it is valid, carries it out on the model.
 func (c *checker) operate(o Operation) error {
 	switch o.Op {
 	case Mkdir:
@@ -54,8 +54,8 @@ func (c *checker) mkdir(o Operation) error {
 	case p.node != nil:
 		return fault("move or delete it first", "%s exists and is not a folder", quote(p.path))
 	}
-	mode := o.modeOr(folderMode)
-	if err := harmlessMode(mode, 0, p.path); err != nil {
+	mode := o.modeOr(dirMode)
+	if err := checkSetID(mode, 0, p.path); err != nil {
 		return err
 	}
 	if err := c.need(p.dir, p.dirPath(), toWrite); err != nil {
@@ -73,7 +73,7 @@ func (c *checker) write(o Operation) error {
 	if p.node != nil && p.node.mode.IsRegular() {
 		n.mode = o.modeOr(p.node.mode &^ setID)
 	}
-	if err := harmlessMode(n.mode, 0, p.path); err != nil {
+	if err := checkSetID(n.mode, 0, p.path); err != nil {
 		return err
 	}
 	if o.Blob != "" {
@@ -124,7 +124,7 @@ func (c *checker) chmod(o Operation) error {
 		return fault("ask its owner", "%s belongs to another user", quote(p.path))
 	}
 	mode := *o.Mode & modeBits
-	if err := harmlessMode(mode, p.node.mode, p.path); err != nil {
+	if err := checkSetID(mode, p.node.mode, p.path); err != nil {
 		return err
 	}
 	return c.setMode(p.node, p.path, mode)
@@ -147,7 +147,7 @@ func (c *checker) delete(o Operation) error {
 }
 
 // ends locates the source and destination of a move or copy.
-func (c *checker) ends(o Operation) (from, to place, err error) {
+func (c *checker) ends(o Operation) (from, to location, err error) {
 	from, err = c.source(o.Path)
 	if err != nil {
 		if _, also := c.locate(o.To); also != nil {
@@ -162,7 +162,7 @@ func (c *checker) ends(o Operation) (from, to place, err error) {
 	if to, err = c.destination(o.To, o.Overwrite, from.node.mode.IsDir()); err != nil {
 		return from, to, err
 	}
-	if err := c.sameTopFolder(from, to); err != nil {
+	if err := c.sameTopDir(from, to); err != nil {
 		return from, to, err
 	}
 	if err := c.visible(from); err != nil {
@@ -217,7 +217,7 @@ func (c *checker) copyable(n *node, at, to string) error {
 		return err
 	}
 	switch {
-	case travels(at), c.protected.covers(at):
+	case protectedByName(at), c.protected.covers(at):
 		return protectedPath(at)
 	case n.isLink():
 		_, err := c.readLink(n)
@@ -227,33 +227,33 @@ func (c *checker) copyable(n *node, at, to string) error {
 	case !n.mode.IsRegular():
 		return specialFile(at)
 	}
-	if err := harmlessMode(n.mode, 0, to); err != nil {
+	if err := checkSetID(n.mode, 0, to); err != nil {
 		return err
 	}
 	return c.need(n, at, toRead)
 }
 
 // duplicate copies n, which is at the path at and is copyable.
-func (c *checker) duplicate(n *node, at string, to place) error {
-	c.rely(n)
+func (c *checker) duplicate(n *node, at string, to location) error {
+	c.addToBase(n)
 	mode := n.mode & modeBits &^ setID
-	twin := &node{mode: n.mode &^ setID, size: n.size, target: n.target, listed: true}
+	dup := &node{mode: n.mode &^ setID, size: n.size, target: n.target, listed: true}
 	switch {
 	case n.isLink():
-		return c.put(to, twin, Step{Action: MakeLink, Path: to.path, To: n.target})
+		return c.put(to, dup, Step{Action: MakeLink, Path: to.path, To: n.target})
 	case n.mode.IsRegular():
 		c.countBytes(n)
-		return c.put(to, twin, Step{Action: CopyFile, Path: at, To: to.path, Mode: mode, Was: n.mode})
+		return c.put(to, dup, Step{Action: CopyFile, Path: at, To: to.path, Mode: mode, Was: n.mode})
 	}
-	twin.mode |= 0o700 // until it is filled
-	if err := c.put(to, twin, Step{Action: MakeDir, Path: to.path, Mode: mode | 0o700}); err != nil {
+	dup.mode |= 0o700 // until it is filled
+	if err := c.put(to, dup, Step{Action: MakeDir, Path: to.path, Mode: mode | 0o700}); err != nil {
 		return err
 	}
 	entries, _ := c.list(n) // the walk has read it
 	for _, entry := range entries {
-		if err := c.duplicate(entry, at+"/"+entry.name, place{path: to.path + "/" + entry.name, dir: twin}); err != nil {
+		if err := c.duplicate(entry, at+"/"+entry.name, location{path: to.path + "/" + entry.name, dir: dup}); err != nil {
 			return err
 		}
 	}
-	return c.setMode(twin, to.path, mode)
+	return c.setMode(dup, to.path, mode)
 }

@@ -1,5 +1,10 @@
-// Package plan describes changes to a folder, and checks them with a dry run.
-// It changes nothing: package apply carries out the steps of a checked plan.
+// Package plan describes changes to a directory, and checks them with a dry run. It
+// changes nothing itself. Start at [Parse], which reads a [Plan], and [Check], which
+// tries it on a model of the tree and returns the steps to take.
+//
+// The packages below it do the rest: stage makes a plan of what a command did, inbox
+// takes plans from sandboxes, show sums one up, apply carries one out, and store
+// keeps them all and calls the others.
 package plan
 
 import (
@@ -7,7 +12,7 @@ import (
 	"time"
 )
 
-// A Plan is a list of operations on one folder. Whoever wrote it is not trusted.
+// A Plan is a list of operations on one directory. Whoever wrote it is not trusted.
 type Plan struct {
 	Root        string
 	Description string
@@ -42,9 +47,9 @@ type Operation struct {
 	Mode      *fs.FileMode // nil leaves it to the defaults
 	ModTime   time.Time    // of a Write; zero means the time of applying
 	Overwrite bool         // a file or link at the destination may be replaced
-	Recursive bool         // Delete may take a folder that is not empty
+	Recursive bool         // Delete may take a directory that is not empty
 }
 
 // A Blob is the SHA-256 of some data, in hexadecimal. The data lies under that
-// name in the plan's folder of blobs.
+// name in the plan's directory of blobs.
 type Blob string

@@ -67,7 +67,7 @@ func quote(s string) string {
 	return strconv.Quote(s)
 }
 
-// unreadable words a failure of the real tree.
+// unreadable is the error for a part of the real tree that cannot be read.
 func unreadable(path string, err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)

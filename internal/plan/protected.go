@@ -12,7 +12,7 @@ import (
 var settings = sync.OnceValue(agent.ProjectSettings)
 
 // IsProtected reports whether path is protected by its name, or by that of a
-// folder above it. A path that ends in .git is not, since plain data inside may
+// directory above it. A path that ends in .git is not, since plain data inside may
 // change; Check lets a plan do nothing with it but mkdir.
 func IsProtected(path string) bool {
 	names := foldPath(path)
@@ -27,8 +27,8 @@ func IsProtected(path string) bool {
 // InGit reports whether path is a .git or lies in one.
 func InGit(path string) bool { return slices.Contains(foldPath(path), ".git") }
 
-// gitData reports whether a path in a git folder is known to hold no command,
-// and to lead git to no other folder.
+// gitData reports whether a path in a git directory is known to hold no command,
+// and to lead git to no other directory.
 func gitData(names []string) bool {
 	first, rest := names[0], strings.Join(names[1:], "/")
 	switch first {
@@ -49,17 +49,17 @@ func gitData(names []string) bool {
 		strings.HasSuffix(first, "_editmsg") || strings.HasPrefix(first, "sharedindex."))
 }
 
-// innerGitData is gitData below the folder of submodules or work trees. Their
-// names may hold slashes, so a git folder could begin at any level.
+// innerGitData is gitData below the directory of submodules or work trees. Their
+// names may hold slashes, so a git directory could begin at any level.
 func innerGitData(names []string) (data bool) {
-	inRefName := false // checkGitLike keeps these from making up a git folder
+	inRefName := false // checkGitLike keeps these from making up a git directory
 	for i, name := range names {
 		switch name {
-		case "config": // git obeys no folder of this name
+		case "config": // git obeys no directory of this name
 			if i == len(names)-1 && !inRefName {
 				return false
 			}
-		case "hooks": // it may be a submodule's git folder, since no data is named like a hook
+		case "hooks": // it may be a submodule's git directory, since no data is named like a hook
 			data = inRefName
 		case "alternates", "http-alternates", "attributes", "grafts":
 			if i > 0 && names[i-1] == "info" {

@@ -6,7 +6,7 @@ import (
 )
 
 // A Stamp tells whether a path has changed. The zero Stamp is a path that does
-// not exist. A folder's has only its Mode, since its times follow its entries.
+// not exist. A directory's has only its Mode, since its times follow its entries.
 //
 // Plans and flows store it, so its JSON names must not change.
 type Stamp struct {

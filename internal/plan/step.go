@@ -16,7 +16,7 @@ const (
 	MakeLink Action = "make-link"   // Path, with the target To
 	Rename   Action = "rename"      // Path to To
 	Remove   Action = "remove"      // Path, with all that is in it, into the backups
-	SetMode  Action = "set-mode"    // of the file or folder Path, to Mode
+	SetMode  Action = "set-mode"    // of the file or directory Path, to Mode
 )
 
 // A Step is an action with its arguments. The dry run turns each operation into

@@ -11,7 +11,7 @@ import (
 	"syscall"
 )
 
-// A node is a file, link or folder as the operations so far would leave it.
+// A node is a file, link or directory as the operations so far would leave it.
 type node struct {
 	mode   fs.FileMode
 	size   int64
@@ -47,7 +47,8 @@ func (n *node) detach() {
 	n.parent.entries[n.name], n.parent = nil, nil
 }
 
-// A tree lies over the real one, and reads each part of it when first asked.
+// A tree is the model that a dry run changes. It reads each part of the real tree when
+// that is first needed.
 type tree struct {
 	root   *os.Root
 	top    *node
@@ -56,9 +57,10 @@ type tree struct {
 }
 
 // maxWork bounds the names that a dry run visits, since a short plan can double
-// a folder again and again.
+// a directory again and again.
 const maxWork = 50_000_000
 
+// spend counts work against maxWork.
 func (t *tree) spend(work int) error {
 	if t.work -= work; t.work < 0 {
 		return fault("split it into several plans", "the plan reaches too many files to be checked")

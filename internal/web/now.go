@@ -12,7 +12,7 @@ import (
 	"sbx/internal/web/access"
 )
 
-// nowPlans keeps an agent that submits many plans from burying the page.
+// nowPlans keeps an agent that submits many plans from flooding the page.
 const nowPlans = 20
 
 func (s *Server) nowRoutes() []route {
@@ -89,13 +89,13 @@ func (s *Server) openPlans() (open []store.Record, warnings []string) {
 }
 
 func (s *Server) recoverPlans() (records []store.Record, notices []string, err error) {
-	d, err := s.openStore()
+	plans, err := s.openStore()
 	if err != nil {
 		return nil, nil, err
 	}
-	defer d.Close()
-	records, err = d.List()
-	return records, d.Notices(), err
+	defer plans.Close()
+	records, err = plans.List()
+	return records, plans.Notices(), err
 }
 
 // listOf converts items. It never returns nil, which JSON would show as null.

@@ -53,11 +53,11 @@ func TestNowShowsWorkOnlyWhileItLasts(t *testing.T) {
 
 func TestNowShowsTheNewestOpenPlans(t *testing.T) {
 	r := newRig(t)
-	d, err := store.Open(r.Server.Paths, r.Server.Settings, sandbox.DescribeProject)
+	s, err := store.Open(r.Server.Paths, r.Server.Settings, sandbox.DescribeProject)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer d.Close()
+	defer s.Close()
 	root := filepath.Join(r.Server.Paths.Home, "cases")
 	if err := os.Mkdir(root, 0o700); err != nil {
 		t.Fatal(err)
@@ -65,11 +65,11 @@ func TestNowShowsTheNewestOpenPlans(t *testing.T) {
 	plans := make([]store.Record, nowPlans+2)
 	for i := range plans {
 		text := fmt.Sprintf(`{"root":%q,"description":"File it","operations":[{"op":"move","path":"missing","to":"f%d"}]}`, root, i)
-		if plans[i], err = d.Submit(strings.NewReader(text), store.Origin{Kind: store.Host, Root: root}); err != nil {
+		if plans[i], err = s.Submit(strings.NewReader(text), store.Origin{Kind: store.Host, Root: root}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if err := d.Reject(plans[nowPlans+1].ID, "no"); err != nil {
+	if err := s.Reject(plans[nowPlans+1].ID, "no"); err != nil {
 		t.Fatal(err)
 	}
 	now := readNow(t, r)
@@ -98,8 +98,8 @@ func TestNowShowsAGateUntilItIsRejected(t *testing.T) {
 func TestNowShowsQuestionsBesideDamage(t *testing.T) {
 	r := newRig(t)
 	askingRun(t, r, "")
-	for _, folder := range []string{"plans", "flows"} {
-		if err := os.WriteFile(filepath.Join(r.Server.Paths.State, folder), nil, 0o600); err != nil {
+	for _, dir := range []string{"plans", "flows"} {
+		if err := os.WriteFile(filepath.Join(r.Server.Paths.State, dir), nil, 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -31,8 +31,8 @@ const (
 
 func (s *Server) planRoutes() []route {
 	return []route{
-		{pattern: "GET /plans", needs: access.Full, handle: s.atDesk(listPlans)},
-		{pattern: "POST /plans", needs: access.Submit, handle: s.atDesk(s.submitPlan), maxBody: maxPlanBody},
+		{pattern: "GET /plans", needs: access.Full, handle: s.withStore(listPlans)},
+		{pattern: "POST /plans", needs: access.Submit, handle: s.withStore(s.submitPlan), maxBody: maxPlanBody},
 		{pattern: "GET /plans/{id}", needs: access.Submit, handle: s.onPlan(showPlan)},
 		{pattern: "POST /plans/{id}/validate", needs: access.Submit, handle: s.onPlan(validatePlan)},
 		{pattern: "POST /plans/{id}/approve", needs: access.Full, handle: s.onPlan(approvePlan)},
@@ -52,16 +52,16 @@ func (s *Server) openStore() (*store.Store, error) {
 	return store.Open(s.Paths, settings, sandbox.DescribeProject)
 }
 
-// atDesk opens the store for one request.
-func (s *Server) atDesk(act func(*http.Request, *store.Store) (reply, error)) func(*http.Request) (reply, error) {
+// withStore opens the store for one request.
+func (s *Server) withStore(act func(*http.Request, *store.Store) (reply, error)) func(*http.Request) (reply, error) {
 	return func(r *http.Request) (reply, error) {
-		d, err := s.openStore()
+		plans, err := s.openStore()
 		if err != nil {
-			return reply{}, deskFailure(r, err)
+			return reply{}, storeFailure(r, err)
 		}
-		defer d.Close()
-		answer, err := act(r, d)
-		for _, notice := range d.Notices() {
+		defer plans.Close()
+		answer, err := act(r, plans)
+		for _, notice := range plans.Notices() {
 			planNotice(notice)
 		}
 		if err != nil {
@@ -73,8 +73,8 @@ func (s *Server) atDesk(act func(*http.Request, *store.Store) (reply, error)) fu
 
 func planNotice(text string) { fmt.Fprintln(os.Stderr, "sbx:", printable.Line(text)) }
 
-// deskFailure keeps the cause, which may quote the settings, from a submit-only token.
-func deskFailure(r *http.Request, err error) error {
+// storeFailure keeps the cause, which may quote the settings, from a submit-only token.
+func storeFailure(r *http.Request, err error) error {
 	if scopeOf(r) == access.Full {
 		return err
 	}
@@ -84,16 +84,16 @@ func deskFailure(r *http.Request, err error) error {
 // onPlan finds the plan that the path names. `last` is none, since it may change
 // between two requests. A submit-only token finds only plans from the API.
 func (s *Server) onPlan(act func(*http.Request, *store.Store, store.Record) (reply, error)) func(*http.Request) (reply, error) {
-	return s.atDesk(func(r *http.Request, d *store.Store) (reply, error) {
+	return s.withStore(func(r *http.Request, plans *store.Store) (reply, error) {
 		id := store.ID(r.PathValue("id"))
-		record, err := d.Get(id)
+		record, err := plans.Get(id)
 		hidden := scopeOf(r) != access.Full && (err != nil || record.Origin.Kind != store.API)
 		if hidden || id == store.Last {
 			return reply{}, hint.With(fmt.Errorf("%w %q", store.ErrNoPlan, id), "name a plan by the ID that it got at submission")
 		} else if err != nil {
 			return reply{}, err
 		}
-		return act(r, d, record)
+		return act(r, plans, record)
 	})
 }
 
@@ -105,7 +105,7 @@ type planRefusal struct {
 	Conflicts []string      `json:"conflicts,omitempty"`
 }
 
-// planFailure gives the desk's errors their status.
+// planFailure gives the store's errors their status.
 func planFailure(err error) (reply, error) {
 	if _, known := errors.AsType[statusError](err); known {
 		return reply{}, err
@@ -139,8 +139,8 @@ func refusePlan(status int, problems plan.Problems) reply {
 	return reply{status: status, body: refusal}
 }
 
-func listPlans(r *http.Request, d *store.Store) (reply, error) {
-	records, err := d.List()
+func listPlans(r *http.Request, plans *store.Store) (reply, error) {
+	records, err := plans.List()
 	if err != nil {
 		return reply{}, err
 	}
@@ -164,21 +164,21 @@ func listPlans(r *http.Request, d *store.Store) (reply, error) {
 	return ok(page), nil
 }
 
-func (s *Server) submitPlan(r *http.Request, d *store.Store) (reply, error) {
+func (s *Server) submitPlan(r *http.Request, plans *store.Store) (reply, error) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return reply{}, badRequest(fmt.Errorf("reading the plan: %w", err))
 	}
-	record, err := d.Submit(bytes.NewReader(body), store.Origin{Kind: store.API})
+	record, err := plans.Submit(bytes.NewReader(body), store.Origin{Kind: store.API})
 	if problems, is := errors.AsType[plan.Problems](err); is {
 		return refusePlan(http.StatusBadRequest, problems), nil
 	} else if err != nil {
 		return reply{}, err
 	}
-	if err := s.announcePlan(context.WithoutCancel(r.Context()), d, record); err != nil {
+	if err := s.announcePlan(context.WithoutCancel(r.Context()), plans, record); err != nil {
 		planNotice(err.Error()) // the plan is kept all the same
 	}
-	review, err := d.Review(record.ID)
+	review, err := plans.Review(record.ID)
 	if err != nil {
 		return reply{}, err
 	}
@@ -191,11 +191,11 @@ func (s *Server) submitPlan(r *http.Request, d *store.Store) (reply, error) {
 
 // announcePlan tells the user of a new plan, unless an earlier one from the API
 // is pending: an agent must not be able to keep a phone ringing.
-func (s *Server) announcePlan(ctx context.Context, d *store.Store, record store.Record) error {
+func (s *Server) announcePlan(ctx context.Context, plans *store.Store, record store.Record) error {
 	if !notify.Wanted(s.Settings, notify.Plan) {
 		return nil
 	}
-	if first, err := d.IsFirstPendingFromAPI(record); !first {
+	if first, err := plans.IsFirstPendingFromAPI(record); !first {
 		return err
 	}
 	return notify.Send(ctx, s.Paths, s.Settings, os.Getenv, notify.Message{
@@ -206,13 +206,13 @@ func (s *Server) announcePlan(ctx context.Context, d *store.Store, record store.
 	})
 }
 
-func showPlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
+func showPlan(r *http.Request, plans *store.Store, record store.Record) (reply, error) {
 	given := cmp.Or(r.URL.Query().Get("full"), "false")
 	full, err := strconv.ParseBool(given)
 	if err != nil {
 		return reply{}, badRequest(fmt.Errorf("full is %q, but must be true or false", given))
 	}
-	review, err := d.Review(record.ID)
+	review, err := plans.Review(record.ID)
 	if err != nil {
 		return reply{}, err
 	}
@@ -223,10 +223,10 @@ func showPlan(r *http.Request, d *store.Store, record store.Record) (reply, erro
 	return ok(shown), err
 }
 
-func validatePlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
-	validate := d.Validate
+func validatePlan(r *http.Request, plans *store.Store, record store.Record) (reply, error) {
+	validate := plans.Validate
 	if scopeOf(r) != access.Full {
-		validate = d.Review // with no event, or it could fill the log
+		validate = plans.Review // with no event, or it could fill the log
 	}
 	review, err := validate(record.ID)
 	if err != nil {

@@ -30,23 +30,23 @@ func (seen *planSeen) read(r *http.Request, body any, record store.Record) error
 	return conflict(hint.With(fmt.Errorf("plan %s does not have that digest", record.ID), advice))
 }
 
-func planNow(d *store.Store, id store.ID) (reply, error) {
-	record, err := d.Get(id)
+func planNow(plans *store.Store, id store.ID) (reply, error) {
+	record, err := plans.Get(id)
 	return ok(record.JSON()), err
 }
 
-func approvePlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
+func approvePlan(r *http.Request, plans *store.Store, record store.Record) (reply, error) {
 	var body planSeen
 	if err := body.read(r, &body, record); err != nil {
 		return reply{}, err
 	}
-	if err := d.Approve(record.ID, body.Digest); err != nil {
+	if err := plans.Approve(record.ID, body.Digest); err != nil {
 		return reply{}, err
 	}
-	return planNow(d, record.ID)
+	return planNow(plans, record.ID)
 }
 
-func rejectPlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
+func rejectPlan(r *http.Request, plans *store.Store, record store.Record) (reply, error) {
 	var body struct {
 		planSeen
 		Reason string `json:"reason"`
@@ -54,26 +54,26 @@ func rejectPlan(r *http.Request, d *store.Store, record store.Record) (reply, er
 	if err := body.read(r, &body, record); err != nil {
 		return reply{}, err
 	}
-	if err := d.Reject(record.ID, body.Reason); err != nil {
+	if err := plans.Reject(record.ID, body.Reason); err != nil {
 		return reply{}, err
 	}
-	return planNow(d, record.ID)
+	return planNow(plans, record.ID)
 }
 
 // applyPlan is `sbx plan apply --yes`. Like a rollback, it outlives its request:
 // a phone that loses its signal has not changed its mind.
-func applyPlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
+func applyPlan(r *http.Request, plans *store.Store, record store.Record) (reply, error) {
 	var body planSeen
 	if err := body.read(r, &body, record); err != nil {
 		return reply{}, err
 	}
-	if err := d.ApproveAndApply(context.WithoutCancel(r.Context()), record, body.Digest, nil); err != nil {
+	if err := plans.ApproveAndApply(context.WithoutCancel(r.Context()), record, body.Digest, nil); err != nil {
 		return reply{}, err
 	}
-	return planNow(d, record.ID)
+	return planNow(plans, record.ID)
 }
 
-func rollBackPlan(r *http.Request, d *store.Store, record store.Record) (reply, error) {
+func rollBackPlan(r *http.Request, plans *store.Store, record store.Record) (reply, error) {
 	var body struct {
 		planSeen
 		Force bool `json:"force"`
@@ -81,11 +81,11 @@ func rollBackPlan(r *http.Request, d *store.Store, record store.Record) (reply, 
 	if err := body.read(r, &body, record); err != nil {
 		return reply{}, err
 	}
-	kept, err := d.Rollback(context.WithoutCancel(r.Context()), record.ID, body.Force, nil)
+	kept, err := plans.Rollback(context.WithoutCancel(r.Context()), record.ID, body.Force, nil)
 	if err != nil {
 		return reply{}, err
 	}
-	record, err = d.Get(record.ID)
+	record, err = plans.Get(record.ID)
 	return ok(struct {
 		store.RecordJSON
 		Kept []string `json:"kept"`

@@ -182,10 +182,10 @@ func TestBadPlansAreRefused(t *testing.T) {
 
 func TestASubmitOnlyTokenOnlyProposes(t *testing.T) {
 	r := newPlanRig(t)
-	d, err := store.Open(r.Server.Paths, r.Server.Settings, sandbox.DescribeProject)
+	plans, err := store.Open(r.Server.Paths, r.Server.Settings, sandbox.DescribeProject)
 	r.check(err)
-	defer d.Close()
-	local, err := d.Submit(strings.NewReader(planRewrite), store.Origin{Kind: store.Host, Root: filepath.Dir(r.notes)})
+	defer plans.Close()
+	local, err := plans.Submit(strings.NewReader(planRewrite), store.Origin{Kind: store.Host, Root: filepath.Dir(r.notes)})
 	r.check(err)
 	localPath := "/plans/" + string(local.ID)
 

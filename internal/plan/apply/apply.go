@@ -2,22 +2,24 @@
 //
 // Applying and rolling back are both a transaction:
 //
-//  1. A draft works out every change without making one.
-//  2. New entries are built in the hold, a private folder on the root's file
-//     system, and the list of changes goes to disk as the journal.
-//  3. The changes are made. Each is a rename or a chmod, so each can be undone
-//     on a full disk. What leaves the tree is renamed into the hold.
-//  4. After a sync, one small write commits. Only then is old data deleted.
+//  1. A simulation works out every change without making one (simulate.go).
+//  2. New entries are built in a private staging directory on the root's file
+//     system (build.go), and the list of changes goes to disk as the journal.
+//  3. The changes are made (transaction.go). Each is a rename or a chmod, so each
+//     can be undone on a full disk. What leaves the tree is renamed into staging.
+//  4. After a sync, one small write commits. Only then is old data deleted
+//     (cleanup.go).
 //
-// Recovery undoes a transaction that has not committed, and tidies up after one
-// that has. The hold is the folder of backups itself where a rename can reach
-// that. Elsewhere it lies in the root, and is copied to the backups in step 3.
+// Recovery undoes a transaction that has not committed (undo.go), and cleans up
+// after one that has. Staging is the directory of backups itself, if a rename can
+// reach that. Otherwise it lies in the root, and step 3 copies it to the backups.
 //
 // A power cut is like a kill on a file system that stores changes of metadata
 // in order, as ext4 and XFS do. On others it may leave the tree between the two
 // states, but nothing old has been deleted by then.
 //
-// The caller makes sure that calls for one root take turns.
+// Start at [Apply], [Rollback] and [Recover]. The caller must not let two calls for
+// one root overlap.
 package apply
 
 import (
@@ -32,10 +34,10 @@ import (
 	"sbx/internal/plan"
 )
 
-// A Request is a checked plan and the places that it needs.
+// A Request is a checked plan and the directories that it needs.
 type Request struct {
 	Root     string // absolute, and through no symlink
-	Dir      string // this plan's own folder, for its journal and backups
+	Dir      string // this plan's own directory, for its journal and backups
 	Blobs    string
 	Steps    []plan.Step
 	Base     plan.Base
@@ -59,34 +61,34 @@ func (s *system) apply(ctx context.Context, req Request) error {
 		return errors.New("the plan is already applied")
 	}
 
-	d, err := newDraft(t.areas)
+	sim, err := newSimulation(t.areas)
 	if err != nil {
 		return err
 	}
 	for _, step := range req.Steps {
-		if err := d.follow(step); err != nil {
+		if err := sim.follow(step); err != nil {
 			return failedAt(step.Operation, err)
 		}
 	}
-	// The base is checked after the draft, and each entry against the draft as
-	// it is taken, so no edit slips in between.
+	// The base is checked after the simulation, and each entry against the simulation just
+	// before it is changed, so no edit goes unnoticed.
 	base := Refresh(req.Dir, req.Base)
 	if t.journal.Watched, err = checkBase(t.areas, base); err != nil {
 		return err
 	}
-	d.finish(&t.journal)
+	sim.finish(&t.journal)
 
 	err = t.run(ctx, Applied, req.Progress, func() error {
-		if err := t.build(ctx, d.orders, req.Blobs); err != nil {
+		if err := t.build(ctx, sim.tasks, req.Blobs); err != nil {
 			return err
 		}
-		// Building can take long, and a folder is taken without a look inside.
-		if len(d.orders) > 0 {
+		// Building can take long, and a directory is later moved without a look inside.
+		if len(sim.tasks) > 0 {
 			if _, err := checkBase(t.areas, base); err != nil {
 				return err
 			}
 		}
-		return t.save(recordFile, record{t.site.Root, d.history, t.journal.Made, t.journal.Before, identify(t.root)})
+		return t.save(recordFile, record{t.header.Root, sim.history, t.journal.Made, t.journal.Before, identify(t.root)})
 	})
 	if err == nil {
 		reserve(req.Dir)
@@ -107,53 +109,53 @@ func (s *system) recover(dir string) (State, error) {
 		return Interrupted, err
 	}
 	defer t.close()
-	if err := t.settle(); err != nil {
+	if err := t.finish(); err != nil {
 		return Interrupted, err
 	}
 	return t.status.state, nil
 }
 
-// DropBackups frees the room that a plan's backups take, after which it cannot
+// DropBackups frees the space that a plan's backups take, after which it cannot
 // be rolled back. What [Kept] lists stays.
 func DropBackups(dir string) error {
 	if _, err := settledStatus(dir); err != nil {
 		return err
 	}
-	folder, err := openFolder(dir)
+	opened, err := openDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	defer folder.Close()
+	defer opened.Close()
 	sys := realSystem()
 	// The record goes first, so that no rollback starts from half of the backups.
-	if err := sys.in(folder, recordFile).removeAll(); err != nil {
+	if err := sys.in(opened, recordFile).removeAll(); err != nil {
 		return err
 	}
-	if err := folder.Sync(); err != nil {
+	if err := opened.Sync(); err != nil {
 		return err
 	}
 	releaseReserve(dir)
-	return sys.in(folder, backupFolder).removeAll()
+	return sys.in(opened, backupDir).removeAll()
 }
 
 // Kept lists the later edits that a rollback or a recovery took out of the tree.
 // They are the user's to delete.
 func Kept(dir string) ([]string, error) {
-	slots, err := os.ReadDir(filepath.Join(dir, keptFolder))
+	slots, err := os.ReadDir(filepath.Join(dir, keptDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	var kept []string
 	for _, slot := range slots {
-		folder := filepath.Join(dir, keptFolder, slot.Name())
-		entries, err := os.ReadDir(folder)
+		opened := filepath.Join(dir, keptDir, slot.Name())
+		entries, err := os.ReadDir(opened)
 		if err != nil {
 			return nil, err
 		}
 		for _, e := range entries {
-			kept = append(kept, filepath.Join(folder, e.Name()))
+			kept = append(kept, filepath.Join(opened, e.Name()))
 		}
 	}
 	return kept, nil

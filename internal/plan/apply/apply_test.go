@@ -184,7 +184,7 @@ func TestRollbackAndLaterEdits(t *testing.T) {
 	})
 }
 
-func TestRollbackRefusesAnotherFolderAtTheRoot(t *testing.T) {
+func TestRollbackRefusesAnotherDirectoryAtTheRoot(t *testing.T) {
 	root := scratch(t, memory)
 	plant(t, root, "p/", "p/a=a")
 	req := requestOf(t, root+"/p", scratch(t, memory), remove("a"))
@@ -207,7 +207,7 @@ func TestDropBackups(t *testing.T) {
 	must(t, reach(t.Context(), realSystem(), Interrupted, req))
 	must(t, Apply(t.Context(), req))
 	must(t, DropBackups(req.Dir))
-	_, err := os.Stat(filepath.Join(req.Dir, backupFolder))
+	_, err := os.Stat(filepath.Join(req.Dir, backupDir))
 	mustFail(t, err, os.ErrNotExist)
 	mustFail(t, reach(t.Context(), realSystem(), RolledBack, req), ErrNoBackups)
 	mustHaveReached(t, Applied, req, nil)

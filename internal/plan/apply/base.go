@@ -12,7 +12,7 @@ import (
 // ErrChanged is the cause when the tree is not as the plan found it.
 var ErrChanged = errors.New("changed since the plan was made")
 
-func changed(p place) error { return fmt.Errorf("%s %w", p, ErrChanged) }
+func changed(p location) error { return fmt.Errorf("%s %w", p, ErrChanged) }
 
 // checkBase returns the paths of base that exist, if every stamp holds.
 func checkBase(a areas, base plan.Base) (existing []string, err error) {
@@ -36,7 +36,7 @@ func checkBase(a areas, base plan.Base) (existing []string, err error) {
 // the plan is tried again.
 func Refresh(dir string, base plan.Base) plan.Base {
 	var times map[string]int64
-	if load(dir, restampFile, &times) != nil {
+	if load(dir, changeTimesFile, &times) != nil {
 		return base
 	}
 	fresh := maps.Clone(base)
@@ -49,14 +49,14 @@ func Refresh(dir string, base plan.Base) plan.Base {
 	return fresh
 }
 
-// restamp notes the change times for Refresh. If it cannot, a second try is
+// saveChangeTimes notes the change times for Refresh. If it cannot, a second try is
 // refused, which is safe.
-func (t *transaction) restamp() {
+func (t *transaction) saveChangeTimes() {
 	times := map[string]int64{}
 	for _, path := range t.journal.Watched {
 		if now, err := t.stat(inTree(path)); err == nil && now.Exists {
 			times[path] = now.stamp().Changed
 		}
 	}
-	_ = t.save(restampFile, times)
+	_ = t.save(changeTimesFile, times)
 }

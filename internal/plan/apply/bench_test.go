@@ -18,22 +18,22 @@ import (
 func timeMoves(b *testing.B, n int) (plain, applied time.Duration) {
 	root := scratch(b, "")
 	plant(b, root, "a/", "b/", "c/")
-	name := func(folder string, i int) string { return fmt.Sprintf("%s/%d", folder, i) }
+	name := func(dir string, i int) string { return fmt.Sprintf("%s/%d", dir, i) }
 	var steps []plan.Step
 	for i := range n {
 		must(b, os.WriteFile(filepath.Join(root, name("a", i)), nil, 0o644))
 		steps = append(steps, move(name("b", i), name("c", i)))
 	}
-	folder, err := openFolder(root)
+	dir, err := openDir(root)
 	must(b, err)
-	defer folder.Close()
-	must(b, syncAll(folder))
+	defer dir.Close()
+	must(b, syncAll(dir))
 
 	start := time.Now()
 	for i := range n {
 		must(b, syscall.Rename(filepath.Join(root, name("a", i)), filepath.Join(root, name("b", i))))
 	}
-	must(b, syncAll(folder))
+	must(b, syncAll(dir))
 	plain = time.Since(start)
 
 	req := requestOf(b, root, scratch(b, ""), steps...)

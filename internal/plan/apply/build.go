@@ -8,29 +8,27 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/git"
 	"sbx/internal/plan"
 )
 
-// An order is a new entry to build in the hold.
-type order struct {
+// A buildTask is a new entry to build in staging.
+type buildTask struct {
 	plan.Step
-	slot     place
+	slot     location
 	source   *node // of a copy
 	uid, gid int   // -1 leaves it to the system
 	lists    acls
 }
 
-// kind returns the type of entry that o makes.
-func (o *order) kind() fs.FileMode {
-	switch o.Action {
+// kind returns the type of entry that the task makes.
+func (task *buildTask) kind() fs.FileMode {
+	switch task.Action {
 	case plan.MakeDir:
 		return fs.ModeDir
 	case plan.MakeLink:
@@ -39,96 +37,96 @@ func (o *order) kind() fs.FileMode {
 	return 0
 }
 
-// make drafts a new entry at path.
-func (d *draft) make(o *order, path string) error {
-	parent, name, err := d.vacancy(path)
+// make simulates a new entry at path.
+func (sim *simulation) make(task *buildTask, path string) error {
+	parent, name, err := sim.freeName(path)
 	if err != nil {
 		return err
 	}
-	old := d.replaced[inTree(path)]
-	if old != nil && old.Mode.Type() != o.kind() {
+	old := sim.replaced[inTree(path)]
+	if old != nil && old.Mode.Type() != task.kind() {
 		old = nil
 	}
-	if err := d.inherit(o, parent, old); err != nil {
+	if err := sim.inherit(task, parent, old); err != nil {
 		return err
 	}
-	n := d.order(o, newEntry, parent)
-	if old != nil && old.order == nil {
-		o.uid, o.gid = old.uid, old.gid // a rewritten file stays whose it was
+	n := sim.addTask(task, newPrefix, parent)
+	if old != nil && old.task == nil {
+		task.uid, task.gid = old.uid, old.gid // a rewritten file keeps its owner
 	}
-	d.move(n, parent, name)
+	sim.move(n, parent, name)
 	return nil
 }
 
-// order drafts a new entry in the hold, with the group that parent would give it.
-func (d *draft) order(o *order, kind string, parent *node) *node {
-	o.slot, o.uid, o.gid = slot(kind, len(d.orders)), -1, -1
+// addTask simulates a new entry in staging, with the group that parent would give it.
+func (sim *simulation) addTask(task *buildTask, kind string, parent *node) *node {
+	task.slot, task.uid, task.gid = slot(kind, len(sim.tasks)), -1, -1
 	inherited := parent.Mode & fs.ModeSetgid
 	if inherited != 0 {
-		o.gid = parent.gid
+		task.gid = parent.gid
 	}
-	n := &node{origin: o.slot, order: o, want: o.Mode &^ fs.ModeType}
-	n.Mode, n.gid = n.want, o.gid
-	switch o.Action {
+	n := &node{origin: task.slot, task: task, want: task.Mode &^ fs.ModeType}
+	n.Mode, n.gid = n.want, task.gid
+	switch task.Action {
 	case plan.MakeDir:
 		n.want |= fs.ModeDir | inherited
 		n.Mode = n.want | 0o700
 	case plan.MakeLink:
 		n.Mode = fs.ModeSymlink
 	}
-	o.Mode = n.Mode
-	d.tops[hold].set(o.slot.name(), n)
-	d.orders = append(d.orders, o)
+	task.Mode = n.Mode
+	sim.tops[staging].set(task.slot.name(), n)
+	sim.tasks = append(sim.tasks, task)
 	return n
 }
 
-// build fills the hold with the new entries, and notes their fingerprints.
-func (t *transaction) build(ctx context.Context, orders []*order, blobs string) error {
+// build fills staging with the new entries, and notes their fingerprints.
+func (t *transaction) build(ctx context.Context, tasks []*buildTask, blobs string) error {
 	if t.journal.Made == nil {
-		t.journal.Made = map[place]fingerprint{}
+		t.journal.Made = map[location]fingerprint{}
 	}
-	for _, o := range orders {
-		e := t.sys.in(t.hold, o.slot.name())
-		sum, err := t.buildOne(ctx, e, o, blobs)
+	for _, task := range tasks {
+		e := t.sys.in(t.staging, task.slot.name())
+		sum, err := t.buildOne(ctx, e, task, blobs)
 		if err != nil {
-			return failedAt(o.Operation, fmt.Errorf("%q: %w", o.Path, err))
+			return failedAt(task.Operation, fmt.Errorf("%q: %w", task.Path, err))
 		}
 		i, err := e.stat()
 		if err != nil {
 			return err
 		}
 		made := fingerprint{Mode: i.Mode, Size: i.Size, Modified: i.Modified, Sum: sum}
-		if plan.IsIndex(o.Path) {
+		if plan.IsIndex(task.Path) {
 			made.Index = e.indexSum()
 		}
-		t.journal.Made[o.slot] = made
+		t.journal.Made[task.slot] = made
 		t.advance()
 	}
 	return nil
 }
 
-func (t *transaction) buildOne(ctx context.Context, e entry, o *order, blobs string) (sum string, err error) {
-	modified := o.ModTime
+func (t *transaction) buildOne(ctx context.Context, e entry, task *buildTask, blobs string) (sum string, err error) {
+	modified := task.ModTime
 	switch {
-	case o.Action == plan.MakeDir:
+	case task.Action == plan.MakeDir:
 		err = e.mkdir()
-	case o.Action == plan.MakeLink:
-		sum, err = o.To, e.symlink(o.To)
-	case o.source != nil:
-		sum, modified, err = t.copyFile(ctx, e, o.source)
-	case o.Blob != "":
-		sum, err = writeBlob(ctx, e, blobs, o.Blob)
+	case task.Action == plan.MakeLink:
+		sum, err = task.To, e.symlink(task.To)
+	case task.source != nil:
+		sum, modified, err = t.copyFile(ctx, e, task.source)
+	case task.Blob != "":
+		sum, err = writeBlob(ctx, e, blobs, task.Blob)
 	default:
-		sum, err = writeFile(ctx, e, strings.NewReader(o.Content))
+		sum, err = writeFile(ctx, e, strings.NewReader(task.Content))
 	}
 	if err != nil {
 		return "", err
 	}
-	e.setOwner(o.uid, o.gid)
-	if err := e.setLists(o.kind(), o.lists); err != nil {
+	e.setOwner(task.uid, task.gid)
+	if err := e.setLists(task.kind(), task.lists); err != nil {
 		return "", err
 	}
-	if err := e.dress(e.forGroup(o.gid, o.Mode), modified); err != nil {
+	if err := e.setMetadata(e.forGroup(task.gid, task.Mode), modified); err != nil {
 		return "", err
 	}
 	return sum, ctx.Err()
@@ -149,7 +147,7 @@ func (t *transaction) copyFile(ctx context.Context, to entry, source *node) (sum
 			return err
 		}
 		modified = i.ModTime()
-		if source.order == nil && plan.StampOf(i).Changed != source.Changed {
+		if source.task == nil && plan.StampOf(i).Changed != source.Changed {
 			return ErrChanged
 		}
 		return nil
@@ -161,7 +159,7 @@ func writeBlob(ctx context.Context, to entry, blobs string, blob plan.Blob) (str
 	if raw, err := hex.DecodeString(string(blob)); err != nil || len(raw) != sha256.Size || blobs == "" {
 		return "", fmt.Errorf("there is no blob %q", blob)
 	}
-	f, err := entry{folder: unix.AT_FDCWD, name: filepath.Join(blobs, string(blob))}.open(unix.O_RDONLY)
+	f, err := entry{dir: unix.AT_FDCWD, name: filepath.Join(blobs, string(blob))}.open(unix.O_RDONLY)
 	if err != nil {
 		return "", fmt.Errorf("blob %s: %w", blob, err)
 	}
@@ -208,14 +206,14 @@ func (e entry) setOwner(uid, gid int) {
 	if uid < 0 && gid < 0 {
 		return
 	}
-	if unix.Fchownat(e.folder, e.name, uid, gid, unix.AT_SYMLINK_NOFOLLOW) != nil {
-		_ = unix.Fchownat(e.folder, e.name, -1, gid, unix.AT_SYMLINK_NOFOLLOW)
+	if unix.Fchownat(e.dir, e.name, uid, gid, unix.AT_SYMLINK_NOFOLLOW) != nil {
+		_ = unix.Fchownat(e.dir, e.name, -1, gid, unix.AT_SYMLINK_NOFOLLOW)
 	}
 }
 
-// dress gives a new entry its mode and, unless that is zero, its time. A file
+// setMetadata gives a new entry its mode and, unless that is zero, its time. A file
 // system that refuses these to an entry's maker does not keep them.
-func (e entry) dress(mode fs.FileMode, modified time.Time) error {
+func (e entry) setMetadata(mode fs.FileMode, modified time.Time) error {
 	if mode.Type() != fs.ModeSymlink {
 		if err := e.chmod(mode); err != nil && !errors.Is(err, unix.EPERM) {
 			return err
@@ -229,39 +227,4 @@ func (e entry) dress(mode fs.FileMode, modified time.Time) error {
 		return nil
 	}
 	return err
-}
-
-// indexSum returns "" unless e is a git index.
-func (e entry) indexSum() string {
-	f, err := e.open(os.O_RDONLY)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	return git.IndexSum(f, nil)
-}
-
-// matches says nothing about what is in a folder.
-func (p fingerprint) matches(ctx context.Context, e entry) bool {
-	i, err := e.stat()
-	switch {
-	case err != nil || i.Mode.Type() != p.Mode.Type():
-		return false
-	case i.Mode.IsDir():
-		return true
-	case !i.Mode.IsRegular():
-		target, err := e.readlink()
-		return err == nil && target == p.Sum
-	case p.Index != "":
-		return e.indexSum() == p.Index
-	case i.Mode != p.Mode || i.Size != p.Size:
-		return false
-	}
-	f, err := e.open(os.O_RDONLY)
-	if err != nil {
-		return errors.Is(err, fs.ErrPermission) && i.Modified == p.Modified
-	}
-	defer f.Close()
-	sum, err := digest(ctx, f)
-	return err == nil && sum == p.Sum
 }

@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// clone copies an entry, with all that is in it, to another file system.
+// clone copies an entry, with all that is in it, to another file system. Unlike
+// fstree.Copy it keeps owners, extended attributes and special files, as a backup must.
 func clone(ctx context.Context, from, to entry) error {
 	i, err := from.stat()
 	if err != nil {
@@ -19,7 +20,7 @@ func clone(ctx context.Context, from, to entry) error {
 	case 0:
 		err = cloneFile(ctx, from, to)
 	case fs.ModeDir:
-		err = cloneFolder(ctx, from, to)
+		err = cloneDir(ctx, from, to)
 	case fs.ModeSymlink:
 		var target string
 		if target, err = from.readlink(); err == nil {
@@ -32,26 +33,26 @@ func clone(ctx context.Context, from, to entry) error {
 		return err
 	}
 	to.setOwner(i.uid, i.gid)
-	if err := to.setLists(i.Mode.Type(), acls{}); err != nil { // those that its new folder handed down
+	if err := to.setLists(i.Mode.Type(), acls{}); err != nil { // drop those that it inherited
 		return err
 	}
 	copyAttributes(from, to)
 	if now, err := to.stat(); err != nil || now.uid != i.uid || now.gid != i.gid {
 		i.Mode &^= fs.ModeSetuid | fs.ModeSetgid // they would lend out someone else's rights
 	}
-	return to.dress(to.forGroup(i.gid, i.Mode), time.Unix(0, i.Modified))
+	return to.setMetadata(to.forGroup(i.gid, i.Mode), time.Unix(0, i.Modified))
 }
 
-func cloneFolder(ctx context.Context, from, to entry) error {
+func cloneDir(ctx context.Context, from, to entry) error {
 	if err := to.mkdir(); err != nil {
 		return err
 	}
-	folder, err := to.open(os.O_RDONLY)
+	opened, err := to.open(os.O_RDONLY)
 	if err != nil {
 		return err
 	}
-	defer folder.Close()
-	return from.each(func(e entry) error { return clone(ctx, e, to.sys.in(folder, e.name)) })
+	defer opened.Close()
+	return from.each(func(e entry) error { return clone(ctx, e, to.sys.in(opened, e.name)) })
 }
 
 func cloneFile(ctx context.Context, from, to entry) error {

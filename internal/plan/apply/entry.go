@@ -23,14 +23,14 @@ func realSystem() *system {
 	return &system{beforeWrite: func() {}, renameNoReplace: renameNoReplace, chmod: fstree.ChmodAt}
 }
 
-// An entry is a name in an open folder. None of its methods follows a link.
+// An entry is a name in an open directory. None of its methods follows a link.
 type entry struct {
-	sys    *system // nil will do for an entry that is only read
-	folder int
-	name   string
+	sys  *system // nil will do for an entry that is only read
+	dir  int
+	name string
 }
 
-func (s *system) in(folder *os.File, name string) entry { return entry{s, int(folder.Fd()), name} }
+func (s *system) in(dir *os.File, name string) entry { return entry{s, int(dir.Fd()), name} }
 
 // An info describes an entry. The zero info is one that does not exist.
 type info struct {
@@ -55,24 +55,25 @@ func (i info) same(other info) bool {
 	return i.Stamp == other.Stamp
 }
 
-// locked reports whether i is a folder that its owner, who is this user, must
-// open up before changing it.
-func (i info) locked() bool {
+// readOnly reports whether i is a directory of this user whose mode must be changed
+// before its entries can be.
+func (i info) readOnly() bool {
 	return i.Mode.IsDir() && i.Mode&0o700 != 0o700 && i.uid == os.Geteuid()
 }
 
 func (e entry) stat() (info, error) {
 	var st unix.Stat_t
-	if err := fstree.RetryEINTR(func() error { return unix.Fstatat(e.folder, e.name, &st, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
+	if err := fstree.RetryEINTR(func() error { return unix.Fstatat(e.dir, e.name, &st, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
 		return info{}, err
 	}
-	stamp := plan.Stamp{Exists: true, Mode: fstree.FileMode(uint32(st.Mode)), Size: st.Size, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano()} //nolint:unconvert // the mode has 16 bits on macOS
+	mode := fstree.FileMode(uint32(st.Mode)) //nolint:unconvert // it has 16 bits on macOS
+	stamp := plan.Stamp{Exists: true, Mode: mode, Size: st.Size, Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano()}
 	return info{stamp, int(st.Uid), int(st.Gid)}, nil
 }
 
 func (e entry) openat(flags int, perm uint32) (fd int, err error) {
 	err = fstree.RetryEINTR(func() error {
-		fd, err = unix.Openat(e.folder, e.name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, perm)
+		fd, err = unix.Openat(e.dir, e.name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, perm)
 		return err
 	})
 	return fd, err
@@ -94,17 +95,17 @@ func (e entry) create() (*os.File, error) {
 
 func (e entry) mkdir() error {
 	e.sys.beforeWrite()
-	return fstree.RetryEINTR(func() error { return unix.Mkdirat(e.folder, e.name, 0o700) })
+	return fstree.RetryEINTR(func() error { return unix.Mkdirat(e.dir, e.name, 0o700) })
 }
 
 func (e entry) symlink(target string) error {
 	e.sys.beforeWrite()
-	return fstree.RetryEINTR(func() error { return unix.Symlinkat(target, e.folder, e.name) })
+	return fstree.RetryEINTR(func() error { return unix.Symlinkat(target, e.dir, e.name) })
 }
 
 func (e entry) readlink() (string, error) {
 	buf := make([]byte, unix.PathMax)
-	n, err := unix.Readlinkat(e.folder, e.name, buf)
+	n, err := unix.Readlinkat(e.dir, e.name, buf)
 	return string(buf[:max(n, 0)]), err
 }
 
@@ -130,13 +131,13 @@ func (e entry) renameTo(to entry) error {
 	} else if !absent(err) {
 		return err
 	}
-	return fstree.RetryEINTR(func() error { return unix.Renameat(e.folder, e.name, to.folder, to.name) })
+	return fstree.RetryEINTR(func() error { return unix.Renameat(e.dir, e.name, to.dir, to.name) })
 }
 
 // chmod does nothing on a file system that has no modes.
 func (e entry) chmod(mode fs.FileMode) error {
 	e.sys.beforeWrite()
-	err := fstree.RetryEINTR(func() error { return e.sys.chmod(e.folder, e.name, mode) })
+	err := fstree.RetryEINTR(func() error { return e.sys.chmod(e.dir, e.name, mode) })
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	}
@@ -147,19 +148,19 @@ func (e entry) setTime(modified int64) error {
 	e.sys.beforeWrite()
 	t := unix.NsecToTimespec(modified)
 	return fstree.RetryEINTR(func() error {
-		return unix.UtimesNanoAt(e.folder, e.name, []unix.Timespec{t, t}, unix.AT_SYMLINK_NOFOLLOW)
+		return unix.UtimesNanoAt(e.dir, e.name, []unix.Timespec{t, t}, unix.AT_SYMLINK_NOFOLLOW)
 	})
 }
 
-// unlock lets the owner change a read-only folder.
-func (e entry) unlock(i info) error {
-	if !i.locked() {
+// makeWritable lets the owner change a read-only directory.
+func (e entry) makeWritable(i info) error {
+	if !i.readOnly() {
 		return nil
 	}
 	return e.chmod(i.Mode | 0o700)
 }
 
-// each calls do for everything in the folder e.
+// each calls do for everything in the directory e.
 func (e entry) each(do func(entry) error) error {
 	f, err := e.open(unix.O_DIRECTORY)
 	if err != nil {
@@ -179,4 +180,4 @@ func (e entry) each(do func(entry) error) error {
 }
 
 // removeAll removes e, if it exists, with all that is in it, read-only or not.
-func (e entry) removeAll() error { return fstree.RemoveAt(e.folder, e.name, e.sys.beforeWrite) }
+func (e entry) removeAll() error { return fstree.RemoveAt(e.dir, e.name, e.sys.beforeWrite) }

@@ -32,7 +32,7 @@ func must(t tester, err error) {
 	}
 }
 
-// scratch makes a folder below parent. Tests work in memory where they can, as
+// scratch makes a directory below parent. Tests work in memory where they can, as
 // each transaction syncs its whole file system.
 func scratch(t testing.TB, parent string) string {
 	t.Helper()
@@ -61,7 +61,7 @@ func onBothLayouts(t *testing.T, test func(t *testing.T, root, state string)) {
 var longAgo = time.Date(2001, 2, 3, 4, 5, 6, 7, time.UTC)
 
 // plant makes entries from lines such as "a/", "a/b=text" and "c->target", and
-// gives files and folders an old time.
+// gives files and directories an old time.
 func plant(t tester, root string, lines ...string) {
 	t.Helper()
 	for _, line := range lines {
@@ -162,7 +162,7 @@ func blobOf(data []byte) plan.Blob { return plan.Blob(fmt.Sprintf("%x", sha256.S
 
 const odd = "a b\n\x1b[2J\xff"
 
-// sampleSteps has every action, an odd name, read-only folders, and names that
+// sampleSteps has every action, an odd name, read-only directories, and names that
 // are used twice.
 var sampleSteps = []plan.Step{
 	mkdir("new", 0o555), move("locked/"+odd, "new/"+odd), remove("note"), write("note", "new"),

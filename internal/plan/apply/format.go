@@ -5,35 +5,35 @@ import "io/fs"
 // The types in this file are stored as gobs. The names of their exported fields
 // are frozen, since gob silently drops a field that was renamed.
 
-// A site says where a transaction works.
-type site struct {
+// A header says where a transaction works.
+type header struct {
 	ID       string
 	Root     string
-	Apart    bool // no rename leads from the root to the backups
+	Apart    bool // cross-device: no rename leads from the root to the backups
 	RootMode fs.FileMode
 	RootTime int64
 }
 
-// A journal is all that it takes to undo a transaction or to tidy up after it.
+// A journal is all that it takes to undo a transaction or to clean up after it.
 type journal struct {
 	Changes       []change
-	Made          map[place]fingerprint
-	Names         map[place]string // what entries of the hold were called in the tree
-	Before, After map[place]int64  // folders' times, to set after an undo and after a commit
-	Restored      map[place]int64  // the tally of each backup that a rollback puts in the tree
-	Watched       []string         // see Refresh
+	Made          map[location]fingerprint
+	Names         map[location]string // what entries of staging were called in the tree
+	Before, After map[location]int64  // directories' times, to set after an undo and after a commit
+	Restored      map[location]int64  // the changeSum of each backup that a rollback puts in the tree
+	Watched       []string            // see Refresh
 }
 
 // A record is what Rollback needs to know of an Apply.
 type record struct {
 	Root    string
 	History []change
-	Made    map[place]fingerprint
-	Times   map[place]int64
+	Made    map[location]fingerprint
+	Times   map[location]int64
 	Folder  identity // of the root
 }
 
-// An identity tells a folder from another at its path. The device would not do,
+// An identity tells a directory from another at its path. The device would not do,
 // since a reboot may number it anew. What is unknown is zero.
 type identity struct {
 	Inode uint64
@@ -42,9 +42,9 @@ type identity struct {
 
 // A change is a rename, or a chmod if it has no To.
 type change struct {
-	From, To  place
+	From, To  location
 	Was, Mode fs.FileMode // Was has the entry's type too
-	Home      fs.FileMode // the mode of the folder that a rename leaves
+	Home      fs.FileMode // the mode of the directory that a rename leaves
 
 	operation int
 	expect    info // what must be at From, if this is the entry's first change

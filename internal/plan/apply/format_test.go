@@ -8,7 +8,7 @@ import (
 
 func TestStoredFieldsKeepTheirNames(t *testing.T) {
 	for stored, want := range map[reflect.Type]string{
-		reflect.TypeFor[site]():        "ID Root Apart RootMode RootTime",
+		reflect.TypeFor[header]():      "ID Root Apart RootMode RootTime",
 		reflect.TypeFor[journal]():     "Changes Made Names Before After Restored Watched",
 		reflect.TypeFor[record]():      "Root History Made Times Folder",
 		reflect.TypeFor[identity]():    "Inode Born",

@@ -84,7 +84,7 @@ func mustHaveReached(t *testing.T, goal State, req Request, old picture) {
 		return
 	}
 	exactly(t, req.Root).mustBe(t, old)
-	if left, _ := os.ReadDir(filepath.Join(req.Dir, backupFolder)); len(left) > 0 {
+	if left, _ := os.ReadDir(filepath.Join(req.Dir, backupDir)); len(left) > 0 {
 		t.Fatalf("left in the backups: %v", left)
 	}
 }

@@ -79,7 +79,7 @@ func TestDiskFullAtEveryPage(t *testing.T) {
 					fill(t, disks.full, pages)
 					err := reach(t.Context(), realSystem(), goal, req)
 					wipe(t, filepath.Join(disks.full, "filler"))
-					if err == nil && (pages > 0 || goal == RolledBack) { // a rollback reuses the journal's room
+					if err == nil && (pages > 0 || goal == RolledBack) { // a rollback reuses the journal's space
 						mustHaveReached(t, goal, req, old)
 						break
 					}
@@ -94,7 +94,7 @@ func TestDiskFullAtEveryPage(t *testing.T) {
 	})
 }
 
-func TestRoom(t *testing.T) {
+func TestSpace(t *testing.T) {
 	withMounts(t, func(mount func(string) string) {
 		small, large := mount("1m"), mount("8m")
 		for i, c := range []struct {

@@ -25,8 +25,8 @@ func improvise(t tester, r *rand.Rand, root string) (steps []plan.Step) {
 		base := baseOf(t, root)
 		paths := slices.Sorted(maps.Keys(base))
 		from := paths[r.IntN(len(paths))]
-		folders := slices.DeleteFunc(paths, func(p string) bool { return !base[p].Mode.IsDir() })
-		to := filepath.Join(folders[r.IntN(len(folders))], []string{"a", "b", "old-0", "-", odd}[r.IntN(5)])
+		dirs := slices.DeleteFunc(paths, func(p string) bool { return !base[p].Mode.IsDir() })
+		to := filepath.Join(dirs[r.IntN(len(dirs))], []string{"a", "b", "old-0", "-", odd}[r.IntN(5)])
 		if base[to].Exists {
 			must(t, os.RemoveAll(at(to)))
 			steps = append(steps, remove(to))

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 )
 
-// reserveBase is the room for a rollback's small files and folders.
+// reserveBase is the space for a rollback's small files and directories.
 const reserveBase = 64 << 10
 
-// reserve sets aside the room that a rollback takes in dir, as far as there is
+// reserve sets aside the space that a rollback takes in dir, as far as there is
 // any. Its journal is larger than the plan's, but not twice as large.
 func reserve(dir string) {
 	if journal, err := os.Stat(filepath.Join(dir, journalFile)); err == nil {
@@ -21,7 +21,7 @@ func reserve(dir string) {
 func releaseReserve(dir string) { _ = os.Remove(filepath.Join(dir, reserveFile)) }
 
 // RequestRollback records that somebody wants the backups in dir. The record is
-// an empty file, which a full disk has room for.
+// an empty file, which a full disk has space for.
 func RequestRollback(dir string) error {
 	path := filepath.Join(dir, requestFile)
 	if os.WriteFile(path, nil, 0o600) == nil {

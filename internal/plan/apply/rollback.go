@@ -19,7 +19,7 @@ var ErrNoBackups = errors.New("the plan's backups were pruned, so it cannot be r
 // A Conflict lists the later edits that a rollback would overwrite.
 type Conflict struct {
 	Paths    []string
-	Replaced bool // the one path is the root, which is another folder by now
+	Replaced bool // the one path is the root, which is another directory by now
 }
 
 func (c *Conflict) Error() string {
@@ -67,11 +67,11 @@ func (s *system) rollback(ctx context.Context, dir string, force bool, progress 
 			"mount that folder, or put it back; if this one is its copy, add --force")
 	}
 
-	d, err := newDraft(t.areas)
+	sim, err := newSimulation(t.areas)
 	if err != nil {
 		return nil, err
 	}
-	r := reversal{d, rec.Made, map[string]bool{}}
+	r := reversal{sim, rec.Made, map[string]bool{}}
 	for _, c := range slices.Backward(rec.History) {
 		if err := errors.Join(r.reverse(ctx, c), ctx.Err()); err != nil {
 			return nil, err
@@ -81,23 +81,23 @@ func (s *system) rollback(ctx context.Context, dir string, force bool, progress 
 		return nil, hint.With(&Conflict{Paths: slices.Sorted(maps.Keys(r.conflicts))},
 			"roll back later plans first, or add --force, which keeps the later edits and says where")
 	}
-	d.finish(&t.journal)
+	sim.finish(&t.journal)
 	t.journal.Made, t.journal.After = rec.Made, rec.Times
 
 	releaseReserve(dir)
 	err = t.run(ctx, RolledBack, progress, func() error {
-		if t.site.Apart {
-			if err := t.ferry(ctx, t.backups, t.hold); err != nil {
+		if t.crossDevice() {
+			if err := t.copyBackups(ctx, t.backups, t.staging); err != nil {
 				return fmt.Errorf("cannot restore %w", err)
 			}
 		}
-		t.journal.Restored = map[place]int64{}
+		t.journal.Restored = map[location]int64{}
 		for _, c := range t.journal.Changes {
-			if c.From.is(oldEntry) && c.From.parent() == hold {
-				t.journal.Restored[c.From] = t.sys.in(t.hold, c.From.name()).tally()
+			if c.From.is(oldPrefix) && c.From.parent() == staging {
+				t.journal.Restored[c.From] = t.sys.in(t.staging, c.From.name()).changeSum()
 			}
 		}
-		return t.build(ctx, d.orders, "")
+		return t.build(ctx, sim.tasks, "")
 	})
 	if t.status == (status{Applied, idle}) {
 		reserve(dir) // for the next try
@@ -106,15 +106,15 @@ func (s *system) rollback(ctx context.Context, dir string, force bool, progress 
 	return kept, errors.Join(err, unlisted)
 }
 
-// A reversal drafts a forced rollback, and notes where it takes force.
+// A reversal simulates a forced rollback, and notes the conflicts that need force.
 type reversal struct {
-	*draft
-	made      map[place]fingerprint
+	*simulation
+	made      map[location]fingerprint
 	conflicts map[string]bool
 }
 
-func (r reversal) conflict(p place) {
-	if !p.held() {
+func (r reversal) conflict(p location) {
+	if !p.inStaging() {
 		r.conflicts[p.path()] = true
 	}
 }
@@ -127,23 +127,23 @@ func (r reversal) reverse(ctx context.Context, c change) error {
 	switch {
 	case err != nil:
 		return err
-	case n == nil && c.To.held():
+	case n == nil && c.To.inStaging():
 		return fmt.Errorf("the backup of %s is missing", c.From)
 	case n == nil:
 		r.conflict(c.To)
 		return nil
-	case c.From.held():
-		return r.unmake(ctx, n, c.From)
+	case c.From.inStaging():
+		return r.takeBack(ctx, n, c.From)
 	case n.Mode.Type() != c.Was.Type():
 		r.conflict(n.origin)
-		r.stow(n, laterEntry)
+		r.moveToStaging(n, laterPrefix)
 		return nil
 	}
-	parent, err := r.folder(c.From.parent(), c.Home)
+	parent, err := r.dir(c.From.parent(), c.Home)
 	if err != nil {
 		return err
 	}
-	if err := r.vacate(parent, c.From.name()); err != nil {
+	if err := r.evict(parent, c.From.name()); err != nil {
 		return err
 	}
 	r.move(n, parent, c.From.name())
@@ -163,19 +163,19 @@ func (r reversal) reverseChmod(c change) error {
 	return nil
 }
 
-// unmake takes n, which the plan made, back to its slot. The sweep keeps it if
+// takeBack takes n, which the plan made, back to its slot. The cleanup keeps it if
 // it has changed, even if that happens after this look.
-func (r reversal) unmake(ctx context.Context, n *node, slot place) error {
+func (r reversal) takeBack(ctx context.Context, n *node, slot location) error {
 	err := r.disk.at(n.origin, func(e entry) error {
 		if !r.made[slot].matches(ctx, e) {
 			r.conflict(n.origin)
 		}
 		return nil
 	})
-	if err != nil && n.order == nil {
+	if err != nil && n.task == nil {
 		return err
 	}
-	if n.Mode.IsDir() && n.order == nil {
+	if n.Mode.IsDir() && n.task == nil {
 		names, err := r.disk.list(n.origin)
 		if err != nil && !errors.Is(err, fs.ErrPermission) {
 			return err
@@ -186,35 +186,35 @@ func (r reversal) unmake(ctx context.Context, n *node, slot place) error {
 			}
 		}
 	}
-	r.move(n, r.tops[hold], slot.name())
+	r.move(n, r.tops[staging], slot.name())
 	return nil
 }
 
-// vacate frees a name in the folder parent.
-func (r reversal) vacate(parent *node, name string) error {
+// evict frees a name in the directory parent.
+func (r reversal) evict(parent *node, name string) error {
 	n, err := r.child(parent, name)
 	if n != nil {
 		r.conflict(n.origin)
-		r.stow(n, laterEntry)
+		r.moveToStaging(n, laterPrefix)
 	}
 	return err
 }
 
-// folder returns the folder at p, which it makes again if it is gone.
-func (r reversal) folder(p place, mode fs.FileMode) (*node, error) {
+// dir returns the directory at p, which it makes again if it is gone.
+func (r reversal) dir(p location, mode fs.FileMode) (*node, error) {
 	if n, err := r.find(p); err != nil || n != nil && n.Mode.IsDir() {
 		return n, err
 	}
 	r.conflict(p)
-	parent, err := r.folder(p.parent(), mode)
+	parent, err := r.dir(p.parent(), mode)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.vacate(parent, p.name()); err != nil {
+	if err := r.evict(parent, p.name()); err != nil {
 		return nil, err
 	}
 	step := plan.Step{Action: plan.MakeDir, Path: p.path(), Mode: mode.Perm()}
-	n := r.order(&order{Step: step}, spareEntry, parent)
+	n := r.addTask(&buildTask{Step: step}, sparePrefix, parent)
 	r.move(n, parent, p.name())
 	return n, nil
 }

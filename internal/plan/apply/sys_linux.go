@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// searchOnly opens a folder without the right to list it.
+// searchOnly opens a directory without the right to list it.
 const searchOnly = unix.O_PATH
 
 func renameNoReplace(from, to entry) error {
-	return unix.Renameat2(from.folder, from.name, to.folder, to.name, unix.RENAME_NOREPLACE)
+	return unix.Renameat2(from.dir, from.name, to.dir, to.name, unix.RENAME_NOREPLACE)
 }
 
 // syncAll writes out the whole file system that holds f.
@@ -24,9 +24,9 @@ func syncAll(f *os.File) error { return unix.Syncfs(int(f.Fd())) }
 func makeSpecial(e entry, mode fs.FileMode) error {
 	switch mode.Type() {
 	case fs.ModeNamedPipe:
-		return unix.Mknodat(e.folder, e.name, unix.S_IFIFO|0o600, 0)
+		return unix.Mknodat(e.dir, e.name, unix.S_IFIFO|0o600, 0)
 	case fs.ModeSocket:
-		return unix.Mknodat(e.folder, e.name, unix.S_IFSOCK|0o600, 0)
+		return unix.Mknodat(e.dir, e.name, unix.S_IFSOCK|0o600, 0)
 	}
 	return errors.New("a device cannot be backed up")
 }
@@ -49,8 +49,8 @@ func copyAttributes(from, to entry) {
 	}
 }
 
-// path names e for the calls that take no folder.
-func (e entry) path() string { return "/proc/self/fd/" + strconv.Itoa(e.folder) + "/" + e.name }
+// path names e for the calls that take no directory.
+func (e entry) path() string { return "/proc/self/fd/" + strconv.Itoa(e.dir) + "/" + e.name }
 
 // The attributes that hold access control lists.
 const (
@@ -67,8 +67,8 @@ func (e entry) lists() (acls, error) {
 	if err != nil {
 		return acls{}, err
 	}
-	handedDown, err := e.readList(defaultList)
-	return acls{access, handedDown}, err
+	inherited, err := e.readList(defaultList)
+	return acls{access, inherited}, err
 }
 
 func (e entry) readList(attribute string) (acl, error) {
@@ -89,7 +89,7 @@ func (e entry) setLists(kind fs.FileMode, lists acls) error {
 	case fs.ModeSymlink:
 		return nil
 	case fs.ModeDir:
-		if err := e.setList(defaultList, lists.handedDown); err != nil {
+		if err := e.setList(defaultList, lists.inherited); err != nil {
 			return err
 		}
 	}
@@ -107,8 +107,8 @@ func (e entry) setList(attribute string, list acl) error {
 	return unix.Lremovexattr(e.path(), attribute)
 }
 
-func identify(folder *os.File) identity {
+func identify(dir *os.File) identity {
 	var stat unix.Statx_t
-	_ = unix.Statx(int(folder.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_INO|unix.STATX_BTIME, &stat)
+	_ = unix.Statx(int(dir.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_INO|unix.STATX_BTIME, &stat)
 	return identity{stat.Ino, stat.Btime.Sec*1e9 + int64(stat.Btime.Nsec)}
 }

@@ -19,20 +19,21 @@ type transaction struct {
 	areas
 	dir, backups *os.File
 	status       status
-	site         site
+	header       header
 	journal      journal
 
 	progress    func(done, total int)
 	done, total int
 }
 
-// begin opens a transaction. Until it runs, the backups stand in for its hold.
+// begin opens a transaction. Until it runs, its staging directory is that of the
+// backups.
 func begin(sys *system, dir, root string) (*transaction, error) {
 	status, err := settledStatus(dir)
 	if err != nil {
 		return nil, err
 	}
-	t := &transaction{areas: areas{sys: sys}, status: status, site: site{ID: strings.ToLower(rand.Text()[:8]), Root: root}}
+	t := &transaction{areas: areas{sys: sys}, status: status, header: header{ID: strings.ToLower(rand.Text()[:8]), Root: root}}
 	if err := t.open(dir); err != nil {
 		return nil, err
 	}
@@ -41,7 +42,7 @@ func begin(sys *system, dir, root string) (*transaction, error) {
 		t.close()
 		return nil, err
 	}
-	t.site.RootMode, t.site.RootTime, t.site.Apart = i.Mode, i.Modified, apart(t.root, t.dir)
+	t.header.RootMode, t.header.RootTime, t.header.Apart = i.Mode, i.Modified, crossDevice(t.root, t.dir)
 	return t, nil
 }
 
@@ -51,7 +52,7 @@ func resume(sys *system, dir string) (t *transaction, err error) {
 	if t.status, err = readStatus(dir); err != nil {
 		return nil, err
 	}
-	if err := load(dir, siteFile, &t.site); err != nil {
+	if err := load(dir, headerFile, &t.header); err != nil {
 		return nil, err
 	}
 	if t.status.phase != preparing {
@@ -62,11 +63,11 @@ func resume(sys *system, dir string) (t *transaction, err error) {
 	if err := t.open(dir); err != nil {
 		return nil, err
 	}
-	if t.site.Apart {
-		t.hold, err = t.holdEntry().open(unix.O_DIRECTORY)
+	if t.crossDevice() {
+		t.staging, err = t.stagingEntry().open(unix.O_DIRECTORY)
 		if err != nil && (!absent(err) || t.status.phase == changing) {
 			t.close()
-			return nil, hint.With(fmt.Errorf("cannot open %s in %q: %w", t.holdEntry().name, t.site.Root, err),
+			return nil, hint.With(fmt.Errorf("cannot open %s in %q: %w", t.stagingEntry().name, t.header.Root, err),
 				"it holds files of an interrupted plan: mount its file system, or put it back")
 		}
 	}
@@ -79,50 +80,37 @@ func (t *transaction) open(dir string) (err error) {
 			t.close()
 		}
 	}()
-	if t.root, err = openRoot(t.site.Root); err != nil {
-		return hint.With(fmt.Errorf("cannot open the root %q: %w", t.site.Root, err),
+	if t.root, err = openRoot(t.header.Root); err != nil {
+		return hint.With(fmt.Errorf("cannot open the root %q: %w", t.header.Root, err),
 			"it must be a folder, and its path must lead through no symlink")
 	}
-	if t.dir, err = openFolder(dir); err != nil {
+	if t.dir, err = openDir(dir); err != nil {
 		return err
 	}
-	if err := t.sys.in(t.dir, backupFolder).mkdir(); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := t.sys.in(t.dir, backupDir).mkdir(); err != nil && !errors.Is(err, fs.ErrExist) {
 		return explain(fmt.Errorf("cannot make a folder in %s: %w", dir, err))
 	}
-	t.backups, err = t.sys.in(t.dir, backupFolder).open(unix.O_DIRECTORY)
-	t.hold = t.backups
+	t.backups, err = t.sys.in(t.dir, backupDir).open(unix.O_DIRECTORY)
+	t.staging = t.backups
 	return err
 }
 
 func (t *transaction) close() {
-	for _, f := range []*os.File{t.root, t.hold, t.backups, t.dir} {
+	for _, f := range []*os.File{t.root, t.staging, t.backups, t.dir} {
 		f.Close()
 	}
 }
 
-// apart reports whether no rename leads from one folder to the other.
-func apart(a, b *os.File) bool {
-	// Two mounts of one device are apart too. Linux says so before it looks for
-	// the name.
-	name := ".sbx-" + rand.Text()
-	return !sameDevice(a, b) || errors.Is(unix.Renameat(int(b.Fd()), name, int(a.Fd()), name), unix.EXDEV)
-}
-
-func sameDevice(a, b *os.File) bool {
-	var x, y unix.Stat_t
-	return unix.Fstat(int(a.Fd()), &x) == nil && unix.Fstat(int(b.Fd()), &y) == nil && x.Dev == y.Dev
-}
-
-// run makes the journal's changes, once prepare has filled the hold.
+// run makes the journal's changes, once prepare has filled staging.
 func (t *transaction) run(ctx context.Context, goal State, progress func(done, total int), prepare func() error) error {
 	t.progress, t.total = progress, len(t.journal.Changes)
 	for _, c := range t.journal.Changes {
-		if c.To != "" && (c.From.is(newEntry) || c.From.is(spareEntry)) {
+		if c.To != "" && (c.From.is(newPrefix) || c.From.is(sparePrefix)) {
 			t.total++ // it has to be built
 		}
 	}
 	err := explain(t.attempt(ctx, goal, prepare))
-	if stuck := t.settle(); stuck != nil {
+	if stuck := t.finish(); stuck != nil {
 		return hint.With(errors.Join(err, fmt.Errorf("cannot clean up: %w", stuck)),
 			"nothing is lost: remove the cause, and the next `sbx plan` command finishes the work")
 	}
@@ -133,7 +121,7 @@ func (t *transaction) attempt(ctx context.Context, goal State, prepare func() er
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := t.save(siteFile, t.site); err != nil {
+	if err := t.save(headerFile, t.header); err != nil {
 		return err
 	}
 	if err := t.enter(t.status.state, preparing); err != nil {
@@ -142,19 +130,19 @@ func (t *transaction) attempt(ctx context.Context, goal State, prepare func() er
 	if err := t.dir.Sync(); err != nil {
 		return err
 	}
-	if err := t.makeHold(); err != nil {
+	if err := t.makeStaging(); err != nil {
 		return err
 	}
 	if err := prepare(); err != nil {
 		return err
 	}
-	// The meter's size counts the changes begun. A size is metadata on the root's
+	// The progress file's size counts the changes begun. A size is metadata on the root's
 	// file system, so it reaches the disk in order with the renames, unsynced.
-	meter, err := t.sys.in(t.hold, meterName).create()
+	progressFile, err := t.sys.in(t.staging, progressName).create()
 	if err != nil {
 		return err
 	}
-	defer meter.Close()
+	defer progressFile.Close()
 	if err := t.save(journalFile, t.journal); err != nil {
 		return err
 	}
@@ -165,7 +153,7 @@ func (t *transaction) attempt(ctx context.Context, goal State, prepare func() er
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := t.setMeter(meter, i+1); err != nil {
+		if err := t.recordProgress(progressFile, i+1); err != nil {
 			return err
 		}
 		if err := t.make(c); err != nil {
@@ -173,17 +161,17 @@ func (t *transaction) attempt(ctx context.Context, goal State, prepare func() er
 		}
 		t.advance()
 	}
-	if t.site.Apart && goal == Applied {
-		if err := t.ferry(ctx, t.hold, t.backups); err != nil {
+	if t.crossDevice() && goal == Applied {
+		if err := t.copyBackups(ctx, t.staging, t.backups); err != nil {
 			return fmt.Errorf("cannot back up %w", err)
 		}
 	}
 	return t.syncAndEnter(goal, committed)
 }
 
-func (t *transaction) setMeter(meter *os.File, begun int) error {
+func (t *transaction) recordProgress(progressFile *os.File, begun int) error {
 	t.sys.beforeWrite()
-	return meter.Truncate(int64(begun))
+	return progressFile.Truncate(int64(begun))
 }
 
 func (t *transaction) advance() {
@@ -206,8 +194,8 @@ func (t *transaction) make(c change) error {
 		}
 		return t.at(c.To, func(to entry) error {
 			err := e.renameTo(to)
-			if c.To.held() {
-				return about(c.From, err) // the name in the hold means nothing to the user
+			if c.To.inStaging() {
+				return about(c.From, err) // the name in staging means nothing to the user
 			}
 			return err
 		})
@@ -216,19 +204,6 @@ func (t *transaction) make(c change) error {
 		return fmt.Errorf("%w: %w", ErrChanged, err)
 	}
 	return err
-}
-
-// ferry copies what the plan removed between the hold and the backups.
-func (t *transaction) ferry(ctx context.Context, from, to *os.File) error {
-	return t.sys.in(from, ".").each(func(e entry) error {
-		if !strings.HasPrefix(e.name, oldEntry) {
-			return nil
-		}
-		if err := clone(ctx, e, t.sys.in(to, e.name)); err != nil {
-			return fmt.Errorf("%q: %w", t.journal.Names[hold.join(e.name)], err)
-		}
-		return nil
-	})
 }
 
 func (t *transaction) enter(state State, phase phase) error {
@@ -252,7 +227,7 @@ func (t *transaction) syncAndEnter(state State, phase phase) error {
 }
 
 func (t *transaction) sync() error {
-	if err := syncAll(t.root); err != nil || !t.site.Apart {
+	if err := syncAll(t.root); err != nil || !t.crossDevice() {
 		return err
 	}
 	return syncAll(t.dir)

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// settle brings the transaction to an end from wherever it stands. It may be
+// finish brings the transaction to an end from wherever it stands. It may be
 // cut short and run again any number of times.
-func (t *transaction) settle() error {
+func (t *transaction) finish() error {
 	if t.status.phase == idle {
 		return nil
 	}
@@ -20,26 +20,26 @@ func (t *transaction) settle() error {
 			return err
 		}
 	}
-	if err := t.tidy(); err != nil {
+	if err := t.cleanUp(); err != nil {
 		return err
 	}
 	return t.syncAndEnter(t.status.state, idle)
 }
 
-// undo takes back the changes that the meter counts, last first.
+// undo takes back the changes that the progress file counts, last first.
 func (t *transaction) undo() error {
-	meter, err := t.sys.in(t.hold, meterName).open(os.O_WRONLY)
+	progressFile, err := t.sys.in(t.staging, progressName).open(os.O_WRONLY)
 	if err != nil {
-		return about(hold.join(meterName), err)
+		return about(staging.join(progressName), err)
 	}
-	defer meter.Close()
-	stat, err := meter.Stat()
+	defer progressFile.Close()
+	stat, err := progressFile.Stat()
 	if err != nil {
 		return err
 	}
 	begun := int(stat.Size())
 	if begun > len(t.journal.Changes) {
-		return unreadable(meterName)
+		return unreadable(progressName)
 	}
 	for i := begun - 1; i >= 0; i-- {
 		c := t.journal.Changes[i]
@@ -51,7 +51,7 @@ func (t *transaction) undo() error {
 		if err != nil {
 			return err
 		}
-		if err := t.setMeter(meter, i); err != nil {
+		if err := t.recordProgress(progressFile, i); err != nil {
 			return err
 		}
 	}
@@ -79,8 +79,8 @@ func (t *transaction) undoRename(c change, inDoubt bool) error {
 		return err
 	}
 	// With both names taken, one of them is someone else's. No one else makes
-	// names in the hold.
-	if from.Exists && inDoubt && !c.To.held() {
+	// names in staging.
+	if from.Exists && inDoubt && !c.To.inStaging() {
 		return nil
 	}
 	if err := t.clearWay(c.From, false); err != nil {
@@ -89,39 +89,39 @@ func (t *transaction) undoRename(c change, inDoubt bool) error {
 	return t.rename(c.To, c.From)
 }
 
-// clearWay makes p a folder or else a free name, whatever people did to the tree
+// clearWay makes p a directory or else a free name, whatever people did to the tree
 // while the transaction lay interrupted. What is in the way will be kept.
-func (t *transaction) clearWay(p place, folder bool) error {
+func (t *transaction) clearWay(p location, wantDir bool) error {
 	now, err := t.stat(p)
 	switch {
-	case err != nil || folder && now.Mode.IsDir():
+	case err != nil || wantDir && now.Mode.IsDir():
 		return err
 	case now.Exists:
 		err = t.setAside(p, now)
 	default:
 		err = t.clearWay(p.parent(), true)
 	}
-	if err != nil || !folder {
+	if err != nil || !wantDir {
 		return err
 	}
 	return t.at(p, entry.mkdir)
 }
 
-// setAside moves p into a folder of the hold, where it keeps its name.
-func (t *transaction) setAside(p place, i info) error {
-	box := hold.join(boxEntry + strings.ToLower(rand.Text()[:8]))
-	if err := t.at(box, entry.mkdir); err != nil {
+// setAside moves p into a directory of staging, where it keeps its name.
+func (t *transaction) setAside(p location, i info) error {
+	wrapper := staging.join(wrapperPrefix + strings.ToLower(rand.Text()[:8]))
+	if err := t.at(wrapper, entry.mkdir); err != nil {
 		return err
 	}
-	if err := t.at(p, func(e entry) error { return e.unlock(i) }); err != nil {
+	if err := t.at(p, func(e entry) error { return e.makeWritable(i) }); err != nil {
 		return err
 	}
-	return t.rename(p, box.join(p.name()))
+	return t.rename(p, wrapper.join(p.name()))
 }
 
-// setTimes goes as far as it can: only a folder's owner may set its time, and
+// setTimes goes as far as it can: only a directory's owner may set its time, and
 // some file systems keep none.
-func (t *transaction) setTimes(times map[place]int64) {
+func (t *transaction) setTimes(times map[location]int64) {
 	for p, modified := range times {
 		if now, _ := t.stat(p); now.Mode.IsDir() && now.Modified != modified {
 			_ = t.at(p, func(e entry) error { return e.setTime(modified) })

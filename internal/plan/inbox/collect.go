@@ -26,50 +26,50 @@ const (
 	maxNames = 10_000   // looked at in one pass
 
 	// A file that is not JSON gets this long to become so.
-	settle = 2 * time.Second
+	settleTime = 2 * time.Second
 )
 
 var errNotRegular = errors.New("it is not a regular file")
 
-// A collector makes one pass over one inbox. Its caller holds the turn.
+// A collector makes one pass over one inbox. Its caller holds the lock on the inboxes.
 //
-// A file is first renamed out of the sandbox's reach, to a numbered place. That
+// A file is first renamed out of the sandbox's reach, to a numbered slot. That
 // number is the key of its submission, so a pass that follows a killed one
 // submits it again and gets the same plan.
 type collector struct {
-	folder folder
+	dir    inboxDir
 	submit func(io.Reader, store.Origin) (store.Record, error)
-	aside  string // the folder for what is refused
+	aside  string // the directory for what is refused
 	run    audit.RunID
-	ended  bool // nothing writes to the drop any more
+	ended  bool // nothing writes to drop/ any more
 
 	origin store.Origin
 	fresh  []Result // of this pass
 }
 
 func (c *collector) collect() (err error) {
-	if c.origin, err = c.folder.origin(); err != nil {
+	if c.origin, err = c.dir.origin(); err != nil {
 		return err
 	}
 	c.origin.Run = c.run
-	places, err := os.ReadDir(c.folder.taken())
+	slots, err := os.ReadDir(c.dir.taken())
 	if err != nil {
 		return err
 	}
-	for _, place := range places {
-		if err := c.decide(place.Name()); err != nil {
+	for _, slot := range slots {
+		if err := c.process(slot.Name()); err != nil {
 			return err
 		}
 	}
 
-	if err := os.Chmod(c.folder.drop(), 0o700); err != nil { // the sandbox may have locked us out
+	if err := os.Chmod(c.dir.drop(), 0o700); err != nil { // the sandbox may have locked us out
 		return err
 	}
-	entries, err := list(c.folder.drop(), maxNames)
+	entries, err := list(c.dir.drop(), maxNames)
 	if err != nil {
 		return err
 	}
-	taken := len(places)
+	taken := len(slots)
 	for _, entry := range plansFirst(entries) {
 		if !c.ended && !isPlanName(entry.Name()) {
 			break
@@ -81,14 +81,14 @@ func (c *collector) collect() (err error) {
 			continue
 		}
 		taken++
-		if err := c.take(entry.Name(), placeName(taken)); err != nil {
+		if err := c.take(entry.Name(), slotName(taken)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func placeName(n int) string { return fmt.Sprintf("%03d", n) }
+func slotName(n int) string { return fmt.Sprintf("%03d", n) }
 
 func isPlanName(name string) bool { return strings.EqualFold(filepath.Ext(name), ".json") }
 
@@ -115,45 +115,45 @@ func (c *collector) ready(entry fs.DirEntry) bool {
 	if !info.Mode().IsRegular() || info.Size() > maxSize {
 		return true
 	}
-	data, err := read(filepath.Join(c.folder.drop(), entry.Name()), maxSize)
+	data, err := read(filepath.Join(c.dir.drop(), entry.Name()), maxSize)
 	if err == nil {
 		err = json.NewDecoder(bytes.NewReader(textfile.ToUTF8(data))).Decode(new(json.RawMessage))
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return false
 	}
-	return err == nil || time.Since(info.ModTime()).Abs() > settle
+	return err == nil || time.Since(info.ModTime()).Abs() > settleTime
 }
 
-func (c *collector) take(name, place string) error {
-	dir := filepath.Join(c.folder.taken(), place)
+func (c *collector) take(name, slot string) error {
+	dir := filepath.Join(c.dir.taken(), slot)
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	switch err := os.Rename(filepath.Join(c.folder.drop(), name), filepath.Join(dir, name)); {
-	case errors.Is(err, fs.ErrPermission) && c.ended: // a read-only folder cannot be moved
-		return c.record(place, c.refusal(place, name, errNotRegular.Error()))
+	switch err := os.Rename(filepath.Join(c.dir.drop(), name), filepath.Join(dir, name)); {
+	case errors.Is(err, fs.ErrPermission) && c.ended: // a read-only directory cannot be moved
+		return c.record(slot, c.refusal(slot, name, errNotRegular.Error()))
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission): // the sandbox got in between
 		return nil
 	case err != nil:
 		return err
 	}
-	return c.decide(place)
+	return c.process(slot)
 }
 
-// decide submits the file in a place, or sets it aside. It can be repeated after
+// process submits the file in a slot, or sets it aside. It can be repeated after
 // a kill at any point: the file goes last.
-func (c *collector) decide(place string) error {
-	entries, err := os.ReadDir(filepath.Join(c.folder.taken(), place))
+func (c *collector) process(slot string) error {
+	entries, err := os.ReadDir(filepath.Join(c.dir.taken(), slot))
 	if err != nil || len(entries) == 0 {
 		return err
 	}
 	entry := entries[0]
-	path := filepath.Join(c.folder.taken(), place, entry.Name())
-	result, err := c.folder.result(place)
+	path := filepath.Join(c.dir.taken(), slot, entry.Name())
+	result, err := c.dir.result(slot)
 	if errors.Is(err, fs.ErrNotExist) {
-		if result, err = c.judge(place, path, entry); err == nil {
-			err = c.record(place, result)
+		if result, err = c.submitFile(slot, path, entry); err == nil {
+			err = c.record(slot, result)
 		}
 	}
 	switch {
@@ -172,9 +172,10 @@ func worthKeeping(entry fs.DirEntry) bool {
 	return err == nil && info.Mode().IsRegular() && info.Size() <= maxSize
 }
 
-// judge returns an error only if the fault is not the file's.
-func (c *collector) judge(place, path string, entry fs.DirEntry) (Result, error) {
-	refuse := func(reasons ...string) (Result, error) { return c.refusal(place, entry.Name(), reasons...), nil }
+// submitFile submits a file, or refuses it in the result. It returns an error only for
+// a failure that the file did not cause.
+func (c *collector) submitFile(slot, path string, entry fs.DirEntry) (Result, error) {
+	refuse := func(reasons ...string) (Result, error) { return c.refusal(slot, entry.Name(), reasons...), nil }
 	if !entry.Type().IsRegular() {
 		return refuse(errNotRegular.Error())
 	}
@@ -193,7 +194,7 @@ func (c *collector) judge(place, path string, entry fs.DirEntry) (Result, error)
 		return refuse("it is larger than " + units.Bytes(maxSize))
 	}
 	origin := c.origin
-	origin.Key = filepath.Base(string(c.folder)) + "-" + place
+	origin.Key = filepath.Base(string(c.dir)) + "-" + slot
 	record, err := c.submit(bytes.NewReader(data), origin)
 	if problems, ok := errors.AsType[plan.Problems](err); ok {
 		return refuse(reasons(problems)...)
@@ -203,9 +204,9 @@ func (c *collector) judge(place, path string, entry fs.DirEntry) (Result, error)
 
 // overflow says once that the inbox is full.
 func (c *collector) overflow() error {
-	place := placeName(maxFiles + 1)
-	if _, err := c.folder.result(place); !errors.Is(err, fs.ErrNotExist) {
+	slot := slotName(maxFiles + 1)
+	if _, err := c.dir.result(slot); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return c.record(place, c.refusal(place, "further files", fmt.Sprintf("an inbox takes %d files, and discards the rest", maxFiles)))
+	return c.record(slot, c.refusal(slot, "further files", fmt.Sprintf("an inbox takes %d files, and discards the rest", maxFiles)))
 }

@@ -61,7 +61,7 @@ func read(path string, limit int64) ([]byte, error) {
 
 // clear removes an inbox that no sandbox has any more. The binding goes first,
 // so that nothing is collected from what a kill leaves.
-func (f folder) clear() error {
+func (f inboxDir) clear() error {
 	if err := os.Remove(f.binding()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -1,12 +1,12 @@
 // Package inbox takes plans from sandboxes that see a tree read-only, and holds
-// the worker that applies them once they are approved.
+// the worker that applies them once they are approved. Start at [Inbox] and [Worker].
 //
-// An inbox is a folder in sbx's state. The sandbox can write only its drop:
+// An inbox is a directory in sbx's state. The sandbox can write only drop/:
 //
 //	binding.json  the root, and what the run could not see
 //	drop/         $SBX_INBOX
 //	replies/      $SBX_INBOX_REPLIES, read-only inside
-//	taken/N/NAME  a file that has left the drop, until its result is written
+//	taken/N/NAME  a file that has left drop/, until its result is written
 //	results/N     what became of it
 package inbox
 
@@ -39,14 +39,14 @@ const (
 // format is the version of the files that this package keeps.
 const format = 1
 
-// A folder is the path of one inbox.
-type folder string
+// A directory is the path of one inbox.
+type inboxDir string
 
-func (f folder) binding() string { return filepath.Join(string(f), "binding.json") }
-func (f folder) drop() string    { return filepath.Join(string(f), "drop") }
-func (f folder) replies() string { return filepath.Join(string(f), "replies") }
-func (f folder) taken() string   { return filepath.Join(string(f), "taken") }
-func (f folder) results() string { return filepath.Join(string(f), "results") }
+func (f inboxDir) binding() string { return filepath.Join(string(f), "binding.json") }
+func (f inboxDir) drop() string    { return filepath.Join(string(f), "drop") }
+func (f inboxDir) replies() string { return filepath.Join(string(f), "replies") }
+func (f inboxDir) taken() string   { return filepath.Join(string(f), "taken") }
+func (f inboxDir) results() string { return filepath.Join(string(f), "results") }
 
 func inboxes(paths config.Paths) string  { return filepath.Join(paths.State, "inboxes") }
 func setAside(paths config.Paths) string { return filepath.Join(paths.State, "set-aside") }
@@ -68,8 +68,8 @@ func convert[To, From string | []byte](names []From) []To {
 	return converted
 }
 
-// origin returns what the inbox vouches for.
-func (f folder) origin() (store.Origin, error) {
+// origin returns the origin of the plans in the inbox.
+func (f inboxDir) origin() (store.Origin, error) {
 	b, err := statefile.ReadJSON[binding](f.binding(), format)
 	if err != nil {
 		return store.Origin{}, err
@@ -82,9 +82,9 @@ func (f folder) origin() (store.Origin, error) {
 
 // An Inbox is the workspace of one run.
 type Inbox struct {
-	paths  config.Paths
-	folder folder
-	lease  *statefile.Handle // on the folder; nil unless prepared
+	paths config.Paths
+	dir   inboxDir
+	lease *statefile.Handle // on the directory; nil unless prepared
 }
 
 // New returns an inbox that Prepare has yet to make.
@@ -97,8 +97,8 @@ func (in *Inbox) Prepare(_ context.Context, p plan.Project) (sandbox.Layout, err
 	}
 	return sandbox.Layout{
 		Mounts: []launcher.Mount{
-			{Kind: launcher.Writable, Path: dropInside, Source: in.folder.drop()},
-			{Kind: launcher.ReadOnly, Path: repliesInside, Source: in.folder.replies()},
+			{Kind: launcher.Writable, Path: dropInside, Source: in.dir.drop()},
+			{Kind: launcher.ReadOnly, Path: repliesInside, Source: in.dir.replies()},
 			{Kind: launcher.Content, Path: schemaInside, Data: plan.Schema()},
 		},
 		Env: map[string]string{"SBX_INBOX": dropInside, "SBX_INBOX_REPLIES": repliesInside, "SBX_PLAN_SCHEMA": schemaInside},
@@ -115,7 +115,7 @@ func (in *Inbox) create(p plan.Project) error {
 	if err != nil {
 		return err
 	}
-	f := folder(filepath.Join(parent, newName()))
+	f := inboxDir(filepath.Join(parent, newName()))
 	for _, dir := range []string{string(f), f.drop(), f.replies(), f.taken(), f.results()} {
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			return err
@@ -124,7 +124,7 @@ func (in *Inbox) create(p plan.Project) error {
 	if err := statefile.WriteJSON(f.binding(), binding{format, []byte(p.Root), convert[[]byte](p.Hidden), convert[[]byte](p.Protected)}); err != nil {
 		return err
 	}
-	in.folder = f
+	in.dir = f
 	in.lease, err = statefile.Lease(f).Acquire()
 	return err
 }
@@ -132,7 +132,7 @@ func (in *Inbox) create(p plan.Project) error {
 // Finish collects what the ended run has left, and clears the inbox away. It
 // returns the results of all the run's files, also of those that a worker took.
 // After an error, the rest is left for the worker.
-func (in *Inbox) Finish(d *store.Store, id audit.RunID) ([]Result, error) {
+func (in *Inbox) Finish(plans *store.Store, id audit.RunID) ([]Result, error) {
 	if in.lease == nil {
 		return nil, nil
 	}
@@ -145,18 +145,18 @@ func (in *Inbox) Finish(d *store.Store, id audit.RunID) ([]Result, error) {
 		return nil, err
 	}
 	defer lock.Unlock()
-	c := collector{folder: in.folder, submit: d.Submit, aside: setAside(in.paths), run: id, ended: true}
+	c := collector{dir: in.dir, submit: plans.Submit, aside: setAside(in.paths), run: id, ended: true}
 	failure := c.collect()
-	results, err := in.folder.allResults()
+	results, err := in.dir.allResults()
 	if err = errors.Join(failure, err); err != nil {
-		return results, in.folder.uncollected(err)
+		return results, in.dir.uncollected(err)
 	}
-	return results, in.folder.clear()
+	return results, in.dir.clear()
 }
 
 // Collect submits the plans that are ready in every inbox, and clears away the
 // inboxes of runs that are over. One that fails does not hold up the others.
-func Collect(paths config.Paths, d *store.Store) ([]Result, error) {
+func Collect(paths config.Paths, plans *store.Store) ([]Result, error) {
 	entries, err := os.ReadDir(inboxes(paths))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -167,9 +167,9 @@ func Collect(paths config.Paths, d *store.Store) ([]Result, error) {
 		if !entry.IsDir() {
 			continue
 		}
-		c := collector{folder: folder(filepath.Join(inboxes(paths), entry.Name())), submit: d.Submit, aside: setAside(paths)}
+		c := collector{dir: inboxDir(filepath.Join(inboxes(paths), entry.Name())), submit: plans.Submit, aside: setAside(paths)}
 		if err := c.visit(paths); err != nil {
-			failures = append(failures, c.folder.uncollected(err))
+			failures = append(failures, c.dir.uncollected(err))
 		}
 		results = append(results, c.fresh...)
 	}
@@ -183,16 +183,16 @@ func (c *collector) visit(paths config.Paths) error {
 		return err
 	}
 	defer lock.Unlock()
-	lease, err := statefile.Lease(c.folder).Acquire()
+	lease, err := statefile.Lease(c.dir).Acquire()
 	if err == nil {
 		defer lease.Unlock()
-		_, err = os.Stat(c.folder.binding())
+		_, err = os.Stat(c.dir.binding())
 	}
 	switch {
 	case errors.Is(err, statefile.ErrLocked):
 		return c.collect()
 	case errors.Is(err, fs.ErrNotExist): // half made, or half cleared
-		return c.folder.clear()
+		return c.dir.clear()
 	case err != nil:
 		return err
 	}
@@ -200,10 +200,10 @@ func (c *collector) visit(paths config.Paths) error {
 	if err := c.collect(); err != nil {
 		return err
 	}
-	return c.folder.clear()
+	return c.dir.clear()
 }
 
-func (f folder) uncollected(cause error) error {
+func (f inboxDir) uncollected(cause error) error {
 	err := fmt.Errorf("cannot collect the inbox %s: %w", f, cause)
 	if errors.Is(err, syscall.ENOSPC) {
 		return hint.With(err, "free some room, perhaps in that folder; `sbx plan worker --once` then collects its plans")

@@ -19,19 +19,19 @@ import (
 	"sbx/internal/sandbox"
 )
 
-// A rig is a real desk, with the inbox of a run that is under way.
-type rig struct {
+// A fixture is a real store, with the inbox of a run that is under way.
+type fixture struct {
 	*testing.T
 	paths    config.Paths
 	settings *config.Config
-	desk     *store.Store
+	store    *store.Store
 	root     string
-	box      *Inbox
+	inbox    *Inbox
 }
 
-func newRig(t *testing.T, settings string, hidden ...string) *rig {
+func newFixture(t *testing.T, settings string, hidden ...string) *fixture {
 	t.Helper()
-	r := &rig{T: t}
+	r := &fixture{T: t}
 	home, err := filepath.EvalSymlinks(t.TempDir())
 	r.must(err)
 	r.paths = config.Paths{Home: home, Config: home + "/config", State: home + "/state"}
@@ -39,55 +39,57 @@ func newRig(t *testing.T, settings string, hidden ...string) *rig {
 	r.must(errors.Join(os.Mkdir(r.root, 0o755), os.Mkdir(r.paths.Config, 0o700), os.WriteFile(r.paths.File(), []byte(settings), 0o600)))
 	r.settings, err = config.Load(r.paths.File())
 	r.must(err)
-	r.desk = r.openPlans()
-	r.box = New(r.paths)
-	_, err = r.box.Prepare(t.Context(), plan.Project{Root: r.root, Hidden: hidden})
+	r.store = r.openPlans()
+	r.inbox = New(r.paths)
+	_, err = r.inbox.Prepare(t.Context(), plan.Project{Root: r.root, Hidden: hidden})
 	r.must(err)
 	return r
 }
 
-func (r *rig) must(err error) {
+func (r *fixture) must(err error) {
 	r.Helper()
 	if err != nil {
 		r.Fatal(err)
 	}
 }
 
-func (r *rig) openPlans() *store.Store {
-	d, err := store.Open(r.paths, r.settings, sandbox.DescribeProject)
+func (r *fixture) openPlans() *store.Store {
+	plans, err := store.Open(r.paths, r.settings, sandbox.DescribeProject)
 	r.must(err)
-	r.Cleanup(func() { _ = d.Close() })
-	return d
+	r.Cleanup(func() { _ = plans.Close() })
+	return plans
 }
 
 func mkdirPlan(name string) string {
 	return `{"root": ".", "description": "d", "operations": [{"op": "mkdir", "path": "` + name + `"}]}`
 }
 
-func (r *rig) inDrop(name string) string { return filepath.Join(r.box.folder.drop(), name) }
+func (r *fixture) inDrop(name string) string { return filepath.Join(r.inbox.dir.drop(), name) }
 
-func (r *rig) put(name, content string) { r.must(os.WriteFile(r.inDrop(name), []byte(content), 0o644)) }
+func (r *fixture) put(name, content string) {
+	r.must(os.WriteFile(r.inDrop(name), []byte(content), 0o644))
+}
 
-func (r *rig) collect() []Result {
+func (r *fixture) collect() []Result {
 	r.Helper()
-	results, err := Collect(r.paths, r.desk)
+	results, err := Collect(r.paths, r.store)
 	r.must(err)
 	return results
 }
 
-func (r *rig) finish() []Result {
+func (r *fixture) finish() []Result {
 	r.Helper()
-	results, err := r.box.Finish(r.desk, "")
+	results, err := r.inbox.Finish(r.store, "")
 	r.must(err)
-	if exists(string(r.box.folder)) {
+	if exists(string(r.inbox.dir)) {
 		r.Error("the inbox is still there")
 	}
 	return results
 }
 
-func (r *rig) plans(want int) []store.Record {
+func (r *fixture) plans(want int) []store.Record {
 	r.Helper()
-	records, err := r.desk.List()
+	records, err := r.store.List()
 	r.must(err)
 	if len(records) != want {
 		r.Fatalf("%d plans, want %d", len(records), want)
@@ -101,7 +103,7 @@ func exists(path string) bool {
 }
 
 func TestHostileInbox(t *testing.T) {
-	r := newRig(t, "")
+	r := newFixture(t, "")
 	outside := filepath.Join(r.paths.Home, "outside.json")
 	r.must(os.WriteFile(outside, []byte(mkdirPlan("outside")), 0o644))
 	r.must(os.Symlink(outside, r.inDrop("link.json")))
@@ -136,7 +138,7 @@ func TestHostileInbox(t *testing.T) {
 }
 
 func TestCountlessFiles(t *testing.T) {
-	r := newRig(t, "")
+	r := newFixture(t, "")
 	for i := range maxFiles + 50 {
 		r.put(fmt.Sprint(i, ".tmp"), "")
 	}
@@ -148,7 +150,7 @@ func TestCountlessFiles(t *testing.T) {
 }
 
 func TestAFileIsLeftToItsWriter(t *testing.T) {
-	r := newRig(t, "")
+	r := newFixture(t, "")
 	whole := mkdirPlan("a")
 	for n := range len(whole) {
 		r.put("p.json", whole[:n])
@@ -164,12 +166,12 @@ func TestAFileIsLeftToItsWriter(t *testing.T) {
 
 func TestAKilledCollectorSubmitsOnce(t *testing.T) {
 	for _, submitted := range []bool{false, true} {
-		r := newRig(t, "")
+		r := newFixture(t, "")
 		r.put("p.json", mkdirPlan("a"))
 		killed := errors.New("killed")
-		c := collector{folder: r.box.folder, submit: func(data io.Reader, o store.Origin) (store.Record, error) {
+		c := collector{dir: r.inbox.dir, submit: func(data io.Reader, o store.Origin) (store.Record, error) {
 			if submitted {
-				_, err := r.desk.Submit(data, o)
+				_, err := r.store.Submit(data, o)
 				r.must(err)
 			}
 			return store.Record{}, killed
@@ -177,25 +179,25 @@ func TestAKilledCollectorSubmitsOnce(t *testing.T) {
 		if err := c.collect(); !errors.Is(err, killed) {
 			t.Fatal(err)
 		}
-		r.box.lease.Unlock() // as when the run is killed
+		r.inbox.lease.Unlock() // as when the run is killed
 		r.collect()
 		r.plans(1)
-		if exists(string(r.box.folder)) {
+		if exists(string(r.inbox.dir)) {
 			t.Error("the inbox of a killed run stays")
 		}
 	}
 }
 
 func TestRunAndWorkerCollectTogether(t *testing.T) {
-	r := newRig(t, "")
+	r := newFixture(t, "")
 	for i := range 5 {
 		r.put(fmt.Sprint(i, ".json"), mkdirPlan("same"))
 	}
 	var workers sync.WaitGroup
 	for range 3 {
-		d := r.openPlans()
+		plans := r.openPlans()
 		workers.Go(func() {
-			if _, err := Collect(r.paths, d); err != nil {
+			if _, err := Collect(r.paths, plans); err != nil {
 				t.Error(err)
 			}
 		})
@@ -208,8 +210,8 @@ func TestRunAndWorkerCollectTogether(t *testing.T) {
 }
 
 func TestBindingKeepsOddNames(t *testing.T) {
-	r := newRig(t, "", "a\xff\n")
-	origin, err := r.box.folder.origin()
+	r := newFixture(t, "", "a\xff\n")
+	origin, err := r.inbox.dir.origin()
 	if err != nil || origin.Root != r.root || !slices.Equal(origin.Hidden, []string{"a\xff\n"}) {
 		t.Errorf("got %+v, %v", origin, err)
 	}

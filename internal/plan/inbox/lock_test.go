@@ -7,23 +7,23 @@ import (
 )
 
 func TestALiveInboxStaysWithoutItsBinding(t *testing.T) {
-	r := newRig(t, "")
+	r := newFixture(t, "")
 	r.put("draft.tmp", "half a plan")
-	r.must(os.Remove(r.box.folder.binding()))
-	_, _ = Collect(r.paths, r.desk) // it may complain of the binding
+	r.must(os.Remove(r.inbox.dir.binding()))
+	_, _ = Collect(r.paths, r.store) // it may complain of the binding
 	if _, err := os.Stat(r.inDrop("draft.tmp")); err != nil {
 		t.Errorf("the inbox of a live run was cleared: %v", err)
 	}
 
-	r.box.lease.Unlock()
+	r.inbox.lease.Unlock()
 	r.collect()
-	if _, err := os.Stat(string(r.box.folder)); err == nil {
+	if _, err := os.Stat(string(r.inbox.dir)); err == nil {
 		t.Error("the inbox of a dead run was kept")
 	}
 }
 
 func TestNoDeletedFileAdmitsASecondWorker(t *testing.T) {
-	r := newRig(t, "")
+	r := newFixture(t, "")
 	w := &Worker{Paths: r.paths}
 	first, err := w.start()
 	r.must(err)

@@ -60,12 +60,12 @@ func reasons(problems plan.Problems) []string {
 	return all
 }
 
-func (c *collector) refusal(place, name string, reasons ...string) Result {
-	return Result{Name: name, Reasons: reasons, ReasonFile: filepath.Join(c.aside, filepath.Base(string(c.folder))+"-"+place+reasonSuffix)}
+func (c *collector) refusal(slot, name string, reasons ...string) Result {
+	return Result{Name: name, Reasons: reasons, ReasonFile: filepath.Join(c.aside, filepath.Base(string(c.dir))+"-"+slot+reasonSuffix)}
 }
 
 // record tells the user and the agent of a result, and then makes it final.
-func (c *collector) record(place string, r Result) error {
+func (c *collector) record(slot string, r Result) error {
 	if r.Plan == "" {
 		if err := os.MkdirAll(c.aside, 0o700); err != nil {
 			return err
@@ -75,28 +75,28 @@ func (c *collector) record(place string, r Result) error {
 		}
 	}
 	if isPlanName(r.Name) {
-		// A reply is a courtesy: a name too long for one must not hold up the inbox.
-		_ = statefile.Write(filepath.Join(c.folder.replies(), strings.TrimSuffix(r.Name, filepath.Ext(r.Name))+".txt"), r.text(), 0o600)
+		// A reply is optional: a name too long for one must not hold up the inbox.
+		_ = statefile.Write(filepath.Join(c.dir.replies(), strings.TrimSuffix(r.Name, filepath.Ext(r.Name))+".txt"), r.text(), 0o600)
 	}
 	stored := r
 	if strings.ToValidUTF8(r.Name, "") != r.Name {
 		stored.Name = printable.Line(r.Name)
 	}
-	if err := statefile.WriteJSON(filepath.Join(c.folder.results(), place), stored); err != nil {
+	if err := statefile.WriteJSON(filepath.Join(c.dir.results(), slot), stored); err != nil {
 		return err
 	}
 	c.fresh = append(c.fresh, r)
 	return nil
 }
 
-func (f folder) result(place string) (Result, error) {
-	return statefile.ReadJSON[Result](filepath.Join(f.results(), place), format)
+func (f inboxDir) result(slot string) (Result, error) {
+	return statefile.ReadJSON[Result](filepath.Join(f.results(), slot), format)
 }
 
-func (f folder) allResults() ([]Result, error) {
+func (f inboxDir) allResults() ([]Result, error) {
 	var all []Result
 	for n := range maxFiles + 1 {
-		switch r, err := f.result(placeName(n + 1)); {
+		switch r, err := f.result(slotName(n + 1)); {
 		case err == nil:
 			all = append(all, r)
 		case !errors.Is(err, fs.ErrNotExist):

@@ -23,27 +23,27 @@ const (
 	retryAfter  = 30 * time.Second // times the attempts so far
 )
 
-// A Worker collects from the inboxes, tells of new plans, and applies those that
-// are approved.
+// A Worker collects from the inboxes, notifies the user of new plans, and applies
+// those that are approved.
 type Worker struct {
 	Paths    config.Paths
 	Settings *config.Config
 	Store    *store.Store
-	Print    func(line string) // gets each piece of news; the text may hold anything
+	Print    func(line string) // gets each message; the text may hold anything
 
 	now       func() time.Time // nil means time.Now
-	memory    memory
-	complaint string // the last one, so that a lasting fault is told once
+	state     workerState
+	lastError string // so that a lasting error is printed once
 }
 
-// memory is what a worker passes on to the next. Whether a plan is applied is
-// not among it: only the desk knows that.
-type memory struct {
+// workerState is what a worker passes on to the next. Whether a plan is applied is
+// not among it: only the store knows that.
+type workerState struct {
 	Format   int                `json:"format"`
-	Seen     map[store.ID]bool  `json:"seen"`     // waiting plans that were validated and told of
+	Seen     map[store.ID]bool  `json:"seen"`     // waiting plans that were validated and reported
 	Attempts map[store.ID]tries `json:"attempts"` // of plans that are not done with
 	Recent   []time.Time        `json:"recent"`   // the starts of the last minute's applies
-	News     news               `json:"news"`     // not sent yet
+	Unsent   counts             `json:"news"`     // not sent yet
 	Notified time.Time          `json:"notified"`
 }
 
@@ -63,7 +63,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	defer lease.Unlock()
 	w.Print("watching for plans")
 	for {
-		w.complain(w.pass(ctx))
+		w.reportOnce(w.pass(ctx))
 		select {
 		case <-ctx.Done():
 			return nil
@@ -79,7 +79,7 @@ func (w *Worker) Once(ctx context.Context) error {
 		return err
 	}
 	defer lease.Unlock()
-	w.memory.Notified = time.Time{} // there may be no later pass
+	w.state.Notified = time.Time{} // there may be no later pass
 	return w.pass(ctx)
 }
 
@@ -97,33 +97,33 @@ func (w *Worker) start() (*statefile.Handle, error) {
 	if w.now == nil {
 		w.now = time.Now
 	}
-	if w.memory, err = readMemory(w.file("memory.json")); err != nil {
+	if w.state, err = readState(w.file("memory.json")); err != nil {
 		lease.Unlock()
 		return nil, hint.With(err, "delete it: it holds only counts of attempts and messages")
 	}
 	return lease, nil
 }
 
-func readMemory(path string) (memory, error) {
-	m, err := statefile.ReadJSON[memory](path, format)
+func readState(path string) (workerState, error) {
+	m, err := statefile.ReadJSON[workerState](path, format)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return memory{Format: format, Seen: map[store.ID]bool{}, Attempts: map[store.ID]tries{}}, nil
+		return workerState{Format: format, Seen: map[store.ID]bool{}, Attempts: map[store.ID]tries{}}, nil
 	case err == nil && (m.Format != format || m.Seen == nil || m.Attempts == nil):
 		return m, fmt.Errorf("%s is damaged, or from a newer sbx", path)
 	}
 	return m, err
 }
 
-func (w *Worker) remember() error { return statefile.WriteJSON(w.file("memory.json"), w.memory) }
+func (w *Worker) saveState() error { return statefile.WriteJSON(w.file("memory.json"), w.state) }
 
-func (w *Worker) sayf(format string, args ...any) { w.Print(fmt.Sprintf(format, args...)) }
+func (w *Worker) printf(format string, args ...any) { w.Print(fmt.Sprintf(format, args...)) }
 
-func (w *Worker) complain(err error) {
-	last := w.complaint
-	if w.complaint = ""; err != nil {
-		if w.complaint = err.Error(); w.complaint != last {
-			w.Print(w.complaint)
+func (w *Worker) reportOnce(err error) {
+	last := w.lastError
+	if w.lastError = ""; err != nil {
+		if w.lastError = err.Error(); w.lastError != last {
+			w.Print(w.lastError)
 		}
 	}
 }
@@ -137,11 +137,11 @@ func (w *Worker) collect() error {
 	for _, r := range results {
 		w.Print(r.String())
 		if r.Plan == "" {
-			w.memory.News.SetAside++
+			w.state.Unsent.SetAside++
 		}
 	}
 	if len(results) > 0 {
-		err = errors.Join(err, w.remember())
+		err = errors.Join(err, w.saveState())
 	}
 	return err
 }
@@ -159,28 +159,28 @@ func (w *Worker) serve(ctx context.Context) error {
 	for _, notice := range w.Store.Notices() {
 		w.Print(notice)
 	}
-	held := map[string]bool{}
+	blocked := map[string]bool{}
 	for _, r := range records {
 		if !w.concerns(r) {
-			delete(w.memory.Seen, r.ID)
-			delete(w.memory.Attempts, r.ID)
+			delete(w.state.Seen, r.ID)
+			delete(w.state.Attempts, r.ID)
 			continue
 		}
-		if ended(ctx) || !w.hasAllowance() {
+		if ended(ctx) || !w.withinRate() {
 			break
 		}
-		if held[r.Root] {
+		if blocked[r.Root] {
 			continue
 		}
-		if held[r.Root], err = w.advance(ctx, r); err != nil {
+		if blocked[r.Root], err = w.advance(ctx, r); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// concerns reports whether there may be work in r. A plan that failed in a
-// person's hands is left to them.
+// concerns reports whether the worker may have work to do on r. A plan that failed
+// when a person applied it is left to them.
 func (w *Worker) concerns(r store.Record) bool {
 	switch r.State {
 	case store.Approved:
@@ -188,27 +188,27 @@ func (w *Worker) concerns(r store.Record) bool {
 	case store.Pending:
 		return r.Origin.Kind == store.Inbox
 	case store.Failed, store.Applying:
-		return w.memory.Attempts[r.ID].Count > 0
+		return w.state.Attempts[r.ID].Count > 0
 	}
 	return false
 }
 
-func (w *Worker) hasAllowance() bool {
-	w.memory.Recent = slices.DeleteFunc(w.memory.Recent, func(t time.Time) bool { return w.now().Sub(t).Abs() >= time.Minute })
-	return len(w.memory.Recent) < w.Settings.Plan.Rate
+func (w *Worker) withinRate() bool {
+	w.state.Recent = slices.DeleteFunc(w.state.Recent, func(t time.Time) bool { return w.now().Sub(t).Abs() >= time.Minute })
+	return len(w.state.Recent) < w.Settings.Plan.Rate
 }
 
 // advance does the next thing for r, and reports whether r waits for a retry.
 func (w *Worker) advance(ctx context.Context, r store.Record) (waits bool, err error) {
-	if r.State == store.Pending && w.memory.Attempts[r.ID].Count == 0 {
-		if w.memory.Seen[r.ID] {
+	if r.State == store.Pending && w.state.Attempts[r.ID].Count == 0 {
+		if w.state.Seen[r.ID] {
 			return false, nil
 		}
 		if !w.validate(r.ID) {
-			return false, w.remember()
+			return false, w.saveState()
 		}
 	}
-	tried := w.memory.Attempts[r.ID]
+	tried := w.state.Attempts[r.ID]
 	switch {
 	case r.State == store.Approved && r.Attempts == 0 && r.Updated.After(tried.Last): // approved anew
 		tried = tries{}
@@ -220,16 +220,16 @@ func (w *Worker) advance(ctx context.Context, r store.Record) (waits bool, err e
 	return w.attempt(ctx, r.ID, tries{tried.Count + 1, w.now()})
 }
 
-// validate reports whether a new plan is sound, and tells of it if it is not.
+// validate reports whether a new plan is valid, and prints why if it is not.
 func (w *Worker) validate(id store.ID) bool {
 	review, err := w.Store.Validate(id)
 	if err == nil && len(review.Report.Problems) > 0 {
 		err = review.Report.Problems
 	}
 	if err != nil {
-		w.memory.Seen[id] = true
-		w.memory.News.Faulty++
-		w.sayf("plan %s cannot be applied: %s", id, brief(err))
+		w.state.Seen[id] = true
+		w.state.Unsent.Faulty++
+		w.printf("plan %s cannot be applied: %s", id, brief(err))
 	}
 	return err == nil
 }
@@ -237,32 +237,32 @@ func (w *Worker) validate(id store.ID) bool {
 // attempt counts itself first, so that a plan that kills the worker is not
 // tried for ever.
 func (w *Worker) attempt(ctx context.Context, id store.ID, tried tries) (waits bool, err error) {
-	m := &w.memory
+	m := &w.state
 	m.Attempts[id], m.Recent = tried, append(m.Recent, tried.Last)
-	if err := w.remember(); err != nil {
+	if err := w.saveState(); err != nil {
 		return false, err
 	}
 	err = w.Store.Apply(ctx, id, nil)
 	switch {
 	case err == nil:
-		m.News.Applied++
-		w.sayf("applied plan %s; `sbx plan rollback %[1]s` undoes it", id)
+		m.Unsent.Applied++
+		w.printf("applied plan %s; `sbx plan rollback %[1]s` undoes it", id)
 	case errors.Is(err, store.ErrNotApproved):
 		delete(m.Attempts, id)
 		m.Seen[id], m.Recent = true, m.Recent[:len(m.Recent)-1]
-		m.News.Waiting++
-		w.sayf("plan %s waits for approval", id)
+		m.Unsent.Waiting++
+		w.printf("plan %s waits for approval", id)
 	case errors.Is(err, store.ErrState): // somebody else has dealt with it
 	case ctx.Err() != nil:
 		m.Attempts[id] = tries{Count: max(tried.Count-1, 1)}
 	case tried.Count == maxAttempts:
-		m.News.Failed++
-		w.sayf("gave up on plan %s: %s", id, brief(err))
+		m.Unsent.Failed++
+		w.printf("gave up on plan %s: %s", id, brief(err))
 	default:
 		waits = true
-		w.sayf("plan %s failed, and will be tried again: %s", id, brief(err))
+		w.printf("plan %s failed, and will be tried again: %s", id, brief(err))
 	}
-	return waits, w.remember()
+	return waits, w.saveState()
 }
 
 // brief keeps a plan with countless problems from flooding the worker's output.

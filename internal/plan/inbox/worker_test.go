@@ -9,12 +9,12 @@ import (
 )
 
 // work runs a new worker once, with its clock set ahead, and returns what it said.
-func (r *rig) work(ahead time.Duration) string {
+func (r *fixture) work(ahead time.Duration) string {
 	r.Helper()
 	var said strings.Builder
 	start := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 	w := Worker{
-		Paths: r.paths, Settings: r.settings, Store: r.desk,
+		Paths: r.paths, Settings: r.settings, Store: r.store,
 		Print: func(line string) { said.WriteString(line + "\n") },
 		now:   func() time.Time { return start.Add(ahead) },
 	}
@@ -22,19 +22,19 @@ func (r *rig) work(ahead time.Duration) string {
 	return said.String()
 }
 
-// approved submits and approves a plan for each name, which makes that folder.
-func (r *rig) approved(names ...string) {
+// approved submits and approves a plan for each name, which makes that directory.
+func (r *fixture) approved(names ...string) {
 	r.Helper()
 	for _, name := range names {
 		r.put(name+".json", mkdirPlan(name))
 	}
 	r.finish()
 	for _, record := range r.plans(len(names)) {
-		r.must(r.desk.Approve(record.ID, record.Digest))
+		r.must(r.store.Approve(record.ID, record.Digest))
 	}
 }
 
-func (r *rig) wantTree(want string) {
+func (r *fixture) wantTree(want string) {
 	r.Helper()
 	entries, err := os.ReadDir(r.root)
 	r.must(err)
@@ -48,7 +48,7 @@ func (r *rig) wantTree(want string) {
 }
 
 func TestWorkerKeepsOrderAndRateOverRestarts(t *testing.T) {
-	r := newRig(t, "[plan]\nrate = 2\n")
+	r := newFixture(t, "[plan]\nrate = 2\n")
 	r.approved("a", "b", "c")
 	r.work(0)
 	r.wantTree("ab")
@@ -60,7 +60,7 @@ func TestWorkerKeepsOrderAndRateOverRestarts(t *testing.T) {
 }
 
 func TestWorkerAppliesOnlyWhatIsApproved(t *testing.T) {
-	r := newRig(t, "[plan.auto]\nmax-operations = 1\n")
+	r := newFixture(t, "[plan.auto]\nmax-operations = 1\n")
 	r.put("a.json", mkdirPlan("a"))
 	r.put("b.json", mkdirPlan("b"))
 	r.put("c.json", mkdirPlan(".git/hooks"))
@@ -74,7 +74,7 @@ func TestWorkerAppliesOnlyWhatIsApproved(t *testing.T) {
 }
 
 func TestWorkerRetriesAndGivesUp(t *testing.T) {
-	r := newRig(t, "")
+	r := newFixture(t, "")
 	r.approved("a", "b")
 	away := r.root + ".away" // as when a disk is not mounted
 	r.must(os.Rename(r.root, away))
@@ -89,7 +89,7 @@ func TestWorkerRetriesAndGivesUp(t *testing.T) {
 	r.must(os.Rename(away, r.root))
 	r.work(time.Hour)
 	r.wantTree("b")
-	r.must(r.desk.Approve(r.plans(2)[0].ID, ""))
+	r.must(r.store.Approve(r.plans(2)[0].ID, ""))
 	r.work(2 * time.Hour)
 	r.wantTree("ab")
 }

@@ -176,13 +176,13 @@ func (d *differ) diff(before, after []byte) (lines []Line, note string, err erro
 			return lines, units.Count(strings.Count(hunks, "\n")-len(lines), "more line") + " not shown", nil
 		}
 		d.lines--
-		lines = append(lines, Line{kinds[line[0]], d.clip(inert(strings.TrimSuffix(line, "\n")))})
+		lines = append(lines, Line{kinds[line[0]], d.clip(printableWithTabs(strings.TrimSuffix(line, "\n")))})
 	}
 	return lines, note, nil
 }
 
-// inert is printable.Line, but keeps tabs: they can only move to the right.
-func inert(line string) string {
+// printableWithTabs is printable.Line, but keeps tabs: they can only move to the right.
+func printableWithTabs(line string) string {
 	parts := strings.Split(line, "\t")
 	for i, part := range parts {
 		parts[i] = printable.Line(part)

@@ -1,5 +1,5 @@
 // Package show sums up a plan for the person who is to approve it. A Summary is
-// plain data, in which no text can steer a terminal or break a line.
+// plain data, in which no text can control a terminal or break a line. Start at [Build].
 package show
 
 import (
@@ -25,7 +25,7 @@ func (n Name) MarshalText() ([]byte, error) { return []byte(printable.Line(strin
 // An Effect is what a change means for the files that are there.
 type Effect string
 
-// The effects, from the gravest.
+// The effects, the most serious first.
 const (
 	Deleted     Effect = "deleted"
 	Overwritten Effect = "overwritten"
@@ -53,15 +53,15 @@ type Change struct {
 	OldMode   string  `json:"old_mode,omitempty"` // before a chmod or a write
 	Size      *int64  `json:"size,omitempty"`     // of what is written
 	Loss      *Loss   `json:"loss,omitempty"`
-	Carries   Name    `json:"carries,omitempty"` // a protected path that goes along with a folder
+	Carries   Name    `json:"carries,omitempty"` // a protected path that goes along with a directory
 	Faulty    bool    `json:"faulty,omitempty"`  // it has a problem
 	Diff      []Line  `json:"diff,omitempty"`
 	Note      string  `json:"note,omitempty"` // why the diff is missing or cut
 }
 
-// count is 1, but a deleted folder counts with its files.
+// count is 1, but a deleted directory counts with its files.
 func (c Change) count() int {
-	if c.Loss != nil && c.Loss.Folder {
+	if c.Loss != nil && c.Loss.IsDir {
 		return 1 + c.Loss.Files
 	}
 	return 1
@@ -69,22 +69,22 @@ func (c Change) count() int {
 
 // A Loss is what a change deletes or overwrites.
 type Loss struct {
-	Today  Name   `json:"today,omitempty"` // its present name, if an earlier operation moves it
-	Folder bool   `json:"folder"`
-	Files  int    `json:"files"`
-	Size   *int64 `json:"size,omitempty"` // of a file of the real tree
+	Today Name   `json:"today,omitempty"` // its present name, if an earlier operation moves it
+	IsDir bool   `json:"folder"`
+	Files int    `json:"files"`
+	Size  *int64 `json:"size,omitempty"` // of a file of the real tree
 }
 
-// Git counts the changes that stay inside one .git folder.
+// Git counts the changes that stay inside one .git directory.
 type Git struct {
-	Folder  Name           `json:"folder"`
+	Dir     Name           `json:"folder"`
 	Effects map[Effect]int `json:"effects"`
 }
 
 // A Source is what a Summary is made from.
 type Source struct {
 	Plan  *plan.Plan
-	Blobs string // the plan's folder of blobs
+	Blobs string // the plan's directory of blobs
 	Full  bool   // shorten no text
 
 	// Root is nil for a plan whose tree has moved on, such as an applied one.
@@ -111,12 +111,12 @@ func Build(src Source) Summary {
 			found = src.Report.Effects[i]
 		}
 		b.describe(&change, op, found, tried)
-		if folder := gitFolder(op); sumUp && folder != "" && !change.Faulty {
-			if _, known := gits[folder]; !known {
-				gits[folder] = Git{Name(folder), map[Effect]int{}}
-				s.Git = append(s.Git, gits[folder])
+		if dir := gitDir(op); sumUp && dir != "" && !change.Faulty {
+			if _, known := gits[dir]; !known {
+				gits[dir] = Git{Name(dir), map[Effect]int{}}
+				s.Git = append(s.Git, gits[dir])
 			}
-			gits[folder].Effects[change.Effect] += change.count()
+			gits[dir].Effects[change.Effect] += change.count()
 			continue
 		}
 		if op.Op == plan.Write && !change.Faulty {
@@ -167,8 +167,8 @@ func (b *builder) describe(c *Change, op plan.Operation, found plan.Effect, trie
 }
 
 // loss describes what is lost at a path, and lies at today in the real tree.
-func (b *builder) loss(at, today string, folder bool, files int) *Loss {
-	loss := &Loss{Folder: folder, Files: files}
+func (b *builder) loss(at, today string, isDir bool, files int) *Loss {
+	loss := &Loss{IsDir: isDir, Files: files}
 	if today == "" {
 		return loss
 	}
@@ -183,26 +183,26 @@ func (b *builder) loss(at, today string, folder bool, files int) *Loss {
 
 func octal(mode fs.FileMode) string { return fmt.Sprintf("%03o", mode.Perm()) }
 
-// crossesGit reports whether op brings something into or out of a .git folder.
+// crossesGit reports whether op brings something into or out of a .git directory.
 // What the plan does in there may then concern the user's own files.
 func crossesGit(op plan.Operation) bool {
-	return (op.Op == plan.Move || op.Op == plan.Copy) && gitFolder(op) == "" && (plan.InGit(op.Path) || plan.InGit(op.To))
+	return (op.Op == plan.Move || op.Op == plan.Copy) && gitDir(op) == "" && (plan.InGit(op.Path) || plan.InGit(op.To))
 }
 
-// gitFolder returns the .git folder that op stays inside of, or "". What enters
-// or leaves one is listed like any other change, as is the folder itself.
-func gitFolder(op plan.Operation) string {
-	above := func(name string) (folder string) {
+// gitDir returns the .git directory that op stays inside of, or "". What enters
+// or leaves one is listed like any other change, as is the directory itself.
+func gitDir(op plan.Operation) string {
+	above := func(name string) (outermost string) {
 		for dir := path.Dir(path.Clean(name)); dir != "." && dir != "/"; dir = path.Dir(dir) {
 			if path.Base(dir) == ".git" {
-				folder = dir
+				outermost = dir
 			}
 		}
-		return folder
+		return outermost
 	}
-	folder := above(op.Path)
-	if (op.Op == plan.Move || op.Op == plan.Copy) && above(op.To) != folder {
+	dir := above(op.Path)
+	if (op.Op == plan.Move || op.Op == plan.Copy) && above(op.To) != dir {
 		return ""
 	}
-	return folder
+	return dir
 }

@@ -12,7 +12,7 @@ import (
 
 func effects() []Effect { return []Effect{Deleted, Overwritten, Moved, Created, Permissions} }
 
-// label shouts where data is lost.
+// label is in capitals if data is lost.
 func (e Effect) label() string {
 	switch e {
 	case Deleted, Overwritten:
@@ -24,7 +24,7 @@ func (e Effect) label() string {
 	}
 }
 
-// WriteText prints the changes by their effect, the gravest first. Only sbx's
+// WriteText prints the changes by their effect, the most serious first. Only sbx's
 // own words start a line.
 func (s Summary) WriteText(w io.Writer) error {
 	out := bufio.NewWriter(w)
@@ -46,7 +46,7 @@ func (s Summary) WriteText(w io.Writer) error {
 		}
 	}
 	for _, git := range s.Git {
-		fmt.Fprintf(out, "\nInside %s, git's own records: %s\n", git.Folder, tally(git.Effects))
+		fmt.Fprintf(out, "\nInside %s, git's own records: %s\n", git.Dir, formatCounts(git.Effects))
 	}
 	fmt.Fprintf(out, "\nIn all: %s\n", s.Total())
 	return out.Flush()
@@ -63,10 +63,10 @@ func (s Summary) Total() string {
 	} else if len(counts) == 0 {
 		return "no changes"
 	}
-	return tally(counts)
+	return formatCounts(counts)
 }
 
-func tally(counts map[Effect]int) string {
+func formatCounts(counts map[Effect]int) string {
 	var parts []string
 	for _, effect := range effects() {
 		if counts[effect] > 0 {
@@ -131,9 +131,9 @@ func (c Change) String() string {
 func (l Loss) String() string {
 	text := "a file or link"
 	switch {
-	case l.Folder && l.Files == 0:
+	case l.IsDir && l.Files == 0:
 		text = "a folder with no files"
-	case l.Folder:
+	case l.IsDir:
 		text = "a folder with " + units.Count(l.Files, "file")
 	case l.Size != nil:
 		text = units.Bytes(*l.Size)

@@ -20,7 +20,7 @@ type Changes struct {
 	Project plan.Project
 	LeftOut []LeftOut
 
-	// LeftOutDir, a folder in the stage's, has the files and links of LeftOut at
+	// LeftOutDir, a directory in the stage's, has the files and links of LeftOut at
 	// their paths. It is "" if there are none.
 	LeftOutDir string
 }
@@ -41,7 +41,7 @@ type diff struct {
 func (d *diff) leaveOut(path, why string) { d.leftOut = append(d.leftOut, LeftOut{path, why}) }
 
 // Changes returns what the command did, and puts the data that it wrote in the
-// folder blobs. The command must have ended. The stage stays as it is.
+// directory blobs. The command must have ended. The stage stays as it is.
 func (s *Stage) Changes(ctx context.Context, blobs string) (Changes, error) {
 	if s.record.Began == 0 {
 		return Changes{}, errors.New("the stage was never prepared")
@@ -85,11 +85,11 @@ func (s *Stage) changes(ctx context.Context, blobs string, project plan.Project)
 
 	d.policy = plan.Policy{Hidden: project.Hidden, Protected: project.Protected, Blobs: blobs, IsProgram: s.IsProgram}
 	d.embedSubmodules(s.record.Kind)
-	nameInertly(d.after)
-	d.anchor()
+	setSafePaths(d.after)
+	d.pinDirs()
 	d.match()
 	d.restrict(d.after)
-	d.screen()
+	d.filterNew()
 	p := &plan.Plan{Root: project.Root}
 	if p.Operations, d.policy.Base = d.order(); d.err != nil {
 		return Changes{}, nil, d.err
@@ -137,7 +137,7 @@ func (s *Stage) readOverlay(ctx context.Context, d *diff, upper *fstree.Entry) e
 			delete(a.parent.Children, a.name)
 		}
 	}
-	d.discountHost(d.before, d.after, s.record.Began)
+	d.markHostChanges(d.before, d.after, s.record.Began)
 	for name, sum := range s.record.Indexes {
 		if b := d.before.find(name); b.isFile() {
 			b.Content = sum
@@ -146,7 +146,7 @@ func (s *Stage) readOverlay(ctx context.Context, d *diff, upper *fstree.Entry) e
 	return nil
 }
 
-func (d *diff) discountHost(before, after *node, began int64) {
+func (d *diff) markHostChanges(before, after *node, began int64) {
 	for name, b := range before.Children {
 		a := after.child(name)
 		switch {
@@ -157,6 +157,6 @@ func (d *diff) discountHost(before, after *node, began int64) {
 			d.leaveOut(b.path, "its mode differs, but the host changed the folder too")
 			a.Mode = b.Mode
 		}
-		d.discountHost(b, a, began)
+		d.markHostChanges(b, a, began)
 	}
 }

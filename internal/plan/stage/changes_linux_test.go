@@ -12,8 +12,8 @@ const sample = `mkdir -p d/sub e secret/keys lib/.git/hooks lib/.vscode .git/hoo
 echo one >a; echo two >b; echo three >c; echo x >d/x; echo y >d/sub/y; echo z >e/z; echo key >secret/keys/id; echo n >secret/note
 echo l >lib/l; echo h >lib/.git/HEAD; echo c >lib/.git/config; echo c >.git/config; echo t >tools/t; ln -s ../../a d/sub/up`
 
-func sampleTrial(t *testing.T, kind Kind) *trial {
-	x := newTrial(t, kind, sample)
+func sampleFixture(t *testing.T, kind Kind) *fixture {
+	x := newFixture(t, kind, sample)
 	x.project.Hidden, x.project.Protected = []string{"secret/keys"}, []string{"tools", ".git/config"}
 	return x
 }
@@ -46,7 +46,7 @@ func TestPlans(t *testing.T) {
 	bothKinds(t, func(t *testing.T, kind Kind) {
 		for _, c := range cases {
 			t.Run(c.name, func(t *testing.T) {
-				x := sampleTrial(t, kind)
+				x := sampleFixture(t, kind)
 				x.staged(c.script)
 				changes, want := x.changes(), c.want
 				if kind == Overlay && c.underOverlay != "" {
@@ -65,9 +65,9 @@ func TestPlans(t *testing.T) {
 }
 
 func TestReusedInodeIsNoMove(t *testing.T) {
-	x := sampleTrial(t, Copy)
+	x := sampleFixture(t, Copy)
 	x.staged("echo eno >n; touch -r a n; rm a")
-	n, err := fstree.Lstat(x.layout.Copy + "/n")
+	n, err := fstree.Lstat(x.dirs.Copy + "/n")
 	must(t, err)
 	x.stage.record.Tree.child("a").Staged.Inode = n.ID.Inode // no file system promises to reuse one
 	must(t, x.stage.save())
@@ -78,7 +78,7 @@ func TestReusedInodeIsNoMove(t *testing.T) {
 
 func TestHostEditsStay(t *testing.T) {
 	bothKinds(t, func(t *testing.T, kind Kind) {
-		x := sampleTrial(t, kind)
+		x := sampleFixture(t, kind)
 		x.staged("echo staged >a; echo >d/new")
 		x.host("echo host >b; rm c; echo host >d/h; chmod 700 d")
 		x.apply(x.changes())
@@ -97,7 +97,7 @@ func TestClashIsRefused(t *testing.T) {
 			{"rm -r d", "echo host >d/sub/new"},
 			{"rm -r d", "mv e d"},
 		} {
-			x := sampleTrial(t, kind)
+			x := sampleFixture(t, kind)
 			x.staged(c[0])
 			x.host(c[1])
 			if problems := x.check(x.changes()).Problems; len(problems) == 0 || !strings.Contains(problems.Error(), "since the plan was made") {
@@ -110,7 +110,7 @@ func TestClashIsRefused(t *testing.T) {
 func TestCommitApplies(t *testing.T) {
 	testnet.Program(t, "git")
 	bothKinds(t, func(t *testing.T, kind Kind) {
-		x := newTrial(t, kind, `git init -q; git config user.name T; git config user.email t@a.test; git config gc.auto 0
+		x := newFixture(t, kind, `git init -q; git config user.name T; git config user.email t@a.test; git config gc.auto 0
 			git config maintenance.auto false; echo 1 >a; git add .; git commit -qm first`)
 		x.staged("git checkout -qb topic; git mv a b; echo 2 >c; git add .; git commit -qm second; git gc -q; git config core.pager evil")
 		x.apply(x.changes())
@@ -121,7 +121,7 @@ func TestCommitApplies(t *testing.T) {
 }
 
 func TestDepthIsBounded(t *testing.T) {
-	x := newTrial(t, Copy, "")
+	x := newFixture(t, Copy, "")
 	x.staged("mkdir -p " + strings.Repeat("d/", 1500) + "; chmod 0 d/d")
 	if c := x.changes(); len(c.LeftOut) != 1 || c.LeftOut[0].Why != whyDeep {
 		t.Errorf("left out: %v", c.LeftOut)

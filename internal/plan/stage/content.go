@@ -22,7 +22,7 @@ type content struct {
 	ctx          context.Context
 	host, staged *os.Root
 	blobs        string
-	room         int64 // bytes that blobs may still take, holes included
+	space        int64 // bytes that blobs may still take, holes included
 	buffer       []byte
 	err          error
 }
@@ -33,7 +33,7 @@ func openContent(ctx context.Context, host, staged, blobs string) (*content, err
 	if err != nil {
 		return nil, err
 	}
-	if c.room, err = fstree.FreeSpace(blobs); err != nil {
+	if c.space, err = fstree.FreeSpace(blobs); err != nil {
 		return nil, err
 	}
 	if c.host, err = os.OpenRoot(host); err != nil {
@@ -66,7 +66,7 @@ func (c *content) same(before, after *node) bool {
 		return false
 	case before.isLink():
 		return before.Target == after.Target
-	case after.settled || untouched(before, after):
+	case after.unchanged || untouched(before, after):
 		return true
 	case plan.IsIndex(before.path) && c.sameIndex(before, after):
 		return true
@@ -74,8 +74,8 @@ func (c *content) same(before, after *node) bool {
 	return before.Size == after.Size && (before.Size == 0 || c.sumBefore(before) == c.sumAfter(after))
 }
 
-// sumBefore hashes a real file. One that is no longer as it was at staging
-// equals nothing, so the command's version clashes with it.
+// sumBefore hashes a real file. One that has changed since staging gets a sum that
+// equals no other, so that the command's version conflicts with it.
 func (c *content) sumBefore(n *node) string {
 	if n.sum != "" {
 		return n.sum
@@ -142,7 +142,7 @@ func (c *content) store(n *node) plan.Blob {
 	if n.Size == 0 || c.err != nil {
 		return ""
 	}
-	if c.room -= n.Size; c.room < 0 {
+	if c.space -= n.Size; c.space < 0 {
 		c.fail(hint.With(errors.New("there is no room for the data that the command wrote"), "free some space in "+c.blobs))
 		return ""
 	}

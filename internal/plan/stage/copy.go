@@ -15,7 +15,7 @@ import (
 )
 
 // maxHashed is the largest file that is hashed as it is copied, so that an editor
-// may save it unchanged during the run. noteRest sees to the others.
+// may save it unchanged during the run. hashRest sees to the others.
 const maxHashed = 256 << 10
 
 // copyProject copies the project into the stage, and records what it copied.
@@ -26,7 +26,7 @@ func (s *Stage) copyProject(ctx context.Context) error {
 	if err != nil {
 		return withScanHint(err)
 	}
-	if err := s.checkRoom(tree); err != nil {
+	if err := s.checkSpace(tree); err != nil {
 		return err
 	}
 	total := 0
@@ -37,7 +37,7 @@ func (s *Stage) copyProject(ctx context.Context) error {
 		return err
 	}
 	s.record.Tree = nodeOf(tree)
-	if err := s.noteRest(ctx, s.record.Tree); err != nil {
+	if err := s.hashRest(ctx, s.record.Tree); err != nil {
 		return err
 	}
 	s.progress(total, total)
@@ -51,9 +51,9 @@ func sumIfSmall(e *fstree.Entry, content io.Reader) string {
 	return plan.ContentSum(content)
 }
 
-// noteRest hashes the copies of git's indexes, and of the smallest of the other
+// hashRest hashes the copies of git's indexes, and of the smallest of the other
 // files that have no Content yet. The rest of .git is large, and no editor saves it.
-func (s *Stage) noteRest(ctx context.Context, tree *node) error {
+func (s *Stage) hashRest(ctx context.Context, tree *node) error {
 	root, err := os.OpenRoot(s.tree())
 	if err != nil {
 		return err
@@ -80,8 +80,8 @@ func (s *Stage) noteRest(ctx context.Context, tree *node) error {
 	return ctx.Err()
 }
 
-// checkRoom refuses a tree that will not fit, before any of it is copied.
-func (s *Stage) checkRoom(tree *fstree.Entry) error {
+// checkSpace refuses a tree that will not fit, before any of it is copied.
+func (s *Stage) checkSpace(tree *fstree.Entry) error {
 	const perEntry = 512
 	var data, entries int64
 	largest, seen := &fstree.Entry{}, map[[2]uint64]bool{}

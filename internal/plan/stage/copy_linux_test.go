@@ -18,7 +18,7 @@ import (
 )
 
 func TestCopyIsFaithful(t *testing.T) {
-	x := newTrial(t, Copy, `mkdir -p d/e; echo 1 >d/f; ln d/f hard; ln -s /nowhere link; touch -hd 2001-02-03 d/f d/e link
+	x := newFixture(t, Copy, `mkdir -p d/e; echo 1 >d/f; ln d/f hard; ln -s /nowhere link; touch -hd 2001-02-03 d/f d/e link
 		echo 2 >sparse; truncate -s 4M sparse; echo 3 >>sparse; truncate -s 8M sparse; chmod 444 d/f; chmod 555 d`)
 	const list = `find . -printf '%p %y %m %n %l %T@\n' | sort; md5sum sparse hard; stat -c %b sparse`
 	if got, want := x.staged(list), x.host(list); got != want {
@@ -27,7 +27,7 @@ func TestCopyIsFaithful(t *testing.T) {
 }
 
 func TestWhatIsNotCopiedIsNotDeleted(t *testing.T) {
-	x := newTrial(t, Copy, "mkdir keys locked; echo SECRET | tee keys/id .env; echo 1 | tee locked/f unreadable; chmod 0 locked unreadable; mkfifo pipe")
+	x := newFixture(t, Copy, "mkdir keys locked; echo SECRET | tee keys/id .env; echo 1 | tee locked/f unreadable; chmod 0 locked unreadable; mkfifo pipe")
 	x.project.Hidden = []string{"keys", ".env"}
 	x.staged("test -d keys -a -f .env -a ! -p pipe; if grep -r SECRET .; then false; fi")
 	if got := summary(x.changes()); got != "" {
@@ -39,10 +39,10 @@ func TestWhatIsNotCopiedIsNotDeleted(t *testing.T) {
 	}
 }
 
-func TestRoomIsCheckedFirst(t *testing.T) {
+func TestSpaceIsCheckedFirst(t *testing.T) {
 	s := New(Copy, t.TempDir(), nil)
 	tree := &fstree.Entry{Children: []*fstree.Entry{{Info: fstree.Info{Used: 1 << 60}}}}
-	if err := s.checkRoom(tree); !strings.Contains(hint.Of(err), "--stage=overlay") {
+	if err := s.checkSpace(tree); !strings.Contains(hint.Of(err), "--stage=overlay") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -51,10 +51,10 @@ func TestRoomIsCheckedFirst(t *testing.T) {
 func BenchmarkCopy(b *testing.B) {
 	dir, data := b.TempDir(), bytes.Repeat([]byte("x"), 2048)
 	for i := range 1000 {
-		folder := fmt.Sprintf("%s/root/%d/%d", dir, i/30, i)
-		must(b, os.MkdirAll(folder, 0o755))
+		dir := fmt.Sprintf("%s/root/%d/%d", dir, i/30, i)
+		must(b, os.MkdirAll(dir, 0o755))
 		for j := range 100 {
-			must(b, os.WriteFile(fmt.Sprint(folder, "/", j), data, 0o644))
+			must(b, os.WriteFile(fmt.Sprint(dir, "/", j), data, 0o644))
 		}
 	}
 	top, err := os.Open(dir)
@@ -89,9 +89,9 @@ func BenchmarkLargeFile(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				s := New(Copy, b.TempDir(), nil)
-				layout, err := s.Prepare(b.Context(), plan.Project{Root: root})
+				dirs, err := s.Prepare(b.Context(), plan.Project{Root: root})
 				must(b, err)
-				f, err := os.OpenFile(layout.Copy+"/f", os.O_WRONLY, 0)
+				f, err := os.OpenFile(dirs.Copy+"/f", os.O_WRONLY, 0)
 				must(b, err)
 				_, err = f.WriteString("edit")
 				must(b, errors.Join(err, f.Close()))

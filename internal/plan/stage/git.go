@@ -12,7 +12,7 @@ import (
 	"sbx/internal/plan"
 )
 
-// indexSums reads the indexes of the git folders that the survey found. An overlay
+// indexSums reads the indexes of the git directories that the project protects. An overlay
 // has no other record of them, should the host refresh one during the run.
 func (s *Stage) indexSums() (map[string]string, error) {
 	root, err := os.OpenRoot(s.record.Project.Root)
@@ -22,7 +22,7 @@ func (s *Stage) indexSums() (map[string]string, error) {
 	defer root.Close()
 	sums := map[string]string{}
 	for _, protected := range s.record.Project.Protected {
-		// Each git folder has this name protected, whether it exists or not.
+		// Each git directory has this name protected, whether it exists or not.
 		if path.Base(protected) != "commondir" {
 			continue
 		}
@@ -45,12 +45,12 @@ func contentOf(root *os.Root, name string) string {
 	return plan.ContentAt(root, name, plan.StampOf(info))
 }
 
-// relyOnShared notes that the staged index a needs the shared indexes that git
+// addSharedToBase notes that the staged index a needs the shared indexes that git
 // read in the stage, since git on the host deletes those that it no longer uses.
-func (p *planner) relyOnShared(a *node) {
+func (p *planner) addSharedToBase(a *node) {
 	for _, shared := range a.parent.Children {
-		if b := shared.match; b != nil && plan.IsSharedIndex(shared.path) && !shared.settled && !untouched(b, shared) {
-			p.rely(b)
+		if b := shared.match; b != nil && plan.IsSharedIndex(shared.path) && !shared.unchanged && !untouched(b, shared) {
+			p.addToBase(b)
 		}
 	}
 }
@@ -69,15 +69,15 @@ func (c *content) sameIndex(before, after *node) bool {
 	return before.Content != "" && before.Content == plan.IndexSum(c.staged, cmp.Or(after.source, after.path), f)
 }
 
-// leadsToGitData reports whether n is a folder such as .git/modules/lib, which no
+// leadsToGitData reports whether n is a directory such as .git/modules/lib, which no
 // plan may make, change or remove, but which may have plain data in it.
 func leadsToGitData(n *node) bool {
 	return n.isDir() && plan.IsProtected(n.path) && !plan.IsProtected(n.path+"/name/HEAD")
 }
 
-// embedSubmodules puts the git folder of each new or moved submodule in the place of
+// embedSubmodules puts the git directory of each new or moved submodule in the place of
 // the file that points to it. No plan writes such a file or the config that points
-// back, and git needs neither for a .git folder.
+// back, and git needs neither for a .git directory.
 func (d *diff) embedSubmodules(kind Kind) {
 	type submodule struct{ workTree, gitDir *node }
 	var found []submodule

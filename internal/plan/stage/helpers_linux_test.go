@@ -14,13 +14,13 @@ import (
 	"sbx/internal/plan/apply"
 )
 
-// A trial is a project with a stage of one kind.
-type trial struct {
+// A fixture is a project with a stage of one kind.
+type fixture struct {
 	*testing.T
 	dir     string
 	project plan.Project
 	stage   *Stage
-	layout  Dirs
+	dirs    Dirs
 }
 
 func bothKinds(t *testing.T, test func(*testing.T, Kind)) {
@@ -46,19 +46,19 @@ func scratch(t testing.TB) string {
 	return dir
 }
 
-func newTrial(t *testing.T, kind Kind, setup string) *trial {
+func newFixture(t *testing.T, kind Kind, setup string) *fixture {
 	if exec.Command(testnet.Program(t, "unshare"), "-Urm", "true").Run() != nil {
 		testnet.Lacks(t, "no user namespaces")
 	}
 	dir := scratch(t)
-	x := &trial{T: t, dir: dir, project: plan.Project{Root: dir + "/root"}, stage: New(kind, dir+"/stage", nil)}
+	x := &fixture{T: t, dir: dir, project: plan.Project{Root: dir + "/root"}, stage: New(kind, dir+"/stage", nil)}
 	must(t, os.Mkdir(x.project.Root, 0o755))
 	x.host(setup)
 	return x
 }
 
 // sh runs a script in a user namespace, where it can mount and no mode stops it.
-func (x *trial) sh(dir, script string) string {
+func (x *fixture) sh(dir, script string) string {
 	x.Helper()
 	cmd := exec.Command("unshare", "-Urm", "sh", "-ec", "umask 022\n"+script)
 	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + x.dir, "LC_ALL=C"}
@@ -69,24 +69,24 @@ func (x *trial) sh(dir, script string) string {
 	return string(out)
 }
 
-func (x *trial) host(script string) string { x.Helper(); return x.sh(x.project.Root, script) }
+func (x *fixture) host(script string) string { x.Helper(); return x.sh(x.project.Root, script) }
 
 // staged runs a script in the stage.
-func (x *trial) staged(script string) string {
+func (x *fixture) staged(script string) string {
 	x.Helper()
 	if x.stage.record.Began == 0 {
 		var err error
-		x.layout, err = x.stage.Prepare(x.Context(), x.project)
+		x.dirs, err = x.stage.Prepare(x.Context(), x.project)
 		must(x, err)
 	}
-	if x.layout.Copy != "" {
-		return x.sh(x.layout.Copy, script)
+	if x.dirs.Copy != "" {
+		return x.sh(x.dirs.Copy, script)
 	}
 	return x.sh(x.dir, "mount -t overlay -o userxattr,lowerdir=root,upperdir=stage/tree,workdir=stage/work overlay root; cd root\n"+script)
 }
 
 // changes reads the stage as a later sbx would.
-func (x *trial) changes() Changes {
+func (x *fixture) changes() Changes {
 	x.Helper()
 	resumed, err := Resume(x.stage.Dir())
 	must(x, err)
@@ -95,14 +95,14 @@ func (x *trial) changes() Changes {
 	return c
 }
 
-func (x *trial) check(c Changes) plan.Report {
+func (x *fixture) check(c Changes) plan.Report {
 	root, err := os.OpenRoot(x.project.Root)
 	must(x, err)
 	defer root.Close()
 	return plan.Check(root, c.Plan, plan.Policy{Hidden: c.Project.Hidden, Protected: c.Project.Protected, Blobs: x.dir + "/blobs", Base: c.Base})
 }
 
-func (x *trial) apply(c Changes) {
+func (x *fixture) apply(c Changes) {
 	x.Helper()
 	report := x.check(c)
 	if len(report.Problems) > 0 {
@@ -116,7 +116,7 @@ func (x *trial) apply(c Changes) {
 }
 
 // picture lists a tree's names, types, modes, targets and content, and more of each file.
-func (x *trial) picture(dir, more string) string {
+func (x *fixture) picture(dir, more string) string {
 	out := x.sh(dir, `find . -printf '%p %y %m %l\0' -type f -printf '%p `+more+`\0' -exec md5sum -z {} +`)
 	return strings.Join(slices.Sorted(strings.SplitSeq(out, "\x00")), "\n")
 }

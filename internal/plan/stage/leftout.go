@@ -12,7 +12,7 @@ import (
 // called before a is discarded.
 func (d *diff) setAside(b, a *node) {
 	switch {
-	case a == nil || a.settled || a.Pinned == whyHidden || a.Pinned == whyDeep:
+	case a == nil || a.unchanged || a.Pinned == whyHidden || a.Pinned == whyDeep:
 	case a.isDir():
 		for _, child := range a.entries() {
 			d.setAside(b.child(child.name), child)
@@ -23,18 +23,18 @@ func (d *diff) setAside(b, a *node) {
 	}
 }
 
-// nameInertly gives all that is in dir the path that it would be kept at. That
+// setSafePaths gives all that is in dir the path that it would be kept at. That
 // differs for what git would obey, were a shell's prompt to run it in there.
-func nameInertly(dir *node) {
+func setSafePaths(dir *node) {
 	for _, n := range dir.Children {
-		n.inertPath = n.path
-		if dir.inertPath != dir.path {
-			n.inertPath = join(dir.inertPath, n.name)
+		n.safePath = n.path
+		if dir.safePath != dir.path {
+			n.safePath = join(dir.safePath, n.name)
 		}
-		if isGit(n) && !n.isDir() || n.name == "config" && dir.name == ".git" || steersBareRepository(n) {
-			n.inertPath += ".left-out"
+		if isGit(n) && !n.isDir() || n.name == "config" && dir.name == ".git" || configuresBareRepository(n) {
+			n.safePath += ".left-out"
 		}
-		nameInertly(n)
+		setSafePaths(n)
 	}
 }
 
@@ -64,18 +64,18 @@ func (d *diff) saveUnplanned(dir string) error {
 }
 
 func (d *diff) saveOne(root *os.Root, n *node) error {
-	if err := root.MkdirAll(path.Dir(n.inertPath), 0o755); err != nil {
+	if err := root.MkdirAll(path.Dir(n.safePath), 0o755); err != nil {
 		return err
 	}
 	if n.isLink() {
-		return root.Symlink(n.Target, n.inertPath)
+		return root.Symlink(n.Target, n.safePath)
 	}
 	from, err := d.openAfter(n)
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := root.OpenFile(n.inertPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, n.Mode.Perm()|0o600)
+	to, err := root.OpenFile(n.safePath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, n.Mode.Perm()|0o600)
 	if err != nil {
 		return err
 	}

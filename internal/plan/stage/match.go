@@ -21,7 +21,7 @@ func (d *diff) match() {
 	}
 	d.matchInPlace(d.before, d.after, func(b, a *node) bool { return !a.isDir() && b.Modified == a.Modified && d.same(b, a) })
 	d.matchByContent()
-	d.matchFolders()
+	d.matchDirs()
 	for _, a := range d.movable(d.after) {
 		if b := a.parent.match.child(a.name); sameType(b, a) && b.match == nil && d.free(b) {
 			pair(b, a)
@@ -40,10 +40,10 @@ func (d *diff) byIdentity() map[identity]*node {
 	return index
 }
 
-// free reports whether a plan may move n. Nothing moves into or out of git's folders.
-func (d *diff) free(n *node) bool { return !plan.InGit(n.path) && d.barred(n) == "" }
+// free reports whether a plan may move n. Nothing moves into or out of git's directories.
+func (d *diff) free(n *node) bool { return !plan.InGit(n.path) && d.whyExcluded(n) == "" }
 
-// movable lists the free entries below dir that have no match, folders first.
+// movable lists the free entries below dir that have no match, directories first.
 func (d *diff) movable(dir *node) []*node {
 	var nodes []*node
 	for _, n := range dir.entries() {
@@ -72,10 +72,10 @@ func (d *diff) matchInPlace(before, after *node, alike func(b, a *node) bool) {
 	}
 }
 
-// A likeness is what two files must share to be taken for one.
-type likeness struct {
-	data, name, folder string
-	modified           int64
+// A matchKey is what two files must share to be taken for one.
+type matchKey struct {
+	data, name, dir string
+	modified        int64
 }
 
 // matchByContent finds the moves that were made by copying, as all are in an
@@ -90,15 +90,15 @@ func (d *diff) matchByContent() {
 		return sum(n)
 	}
 	// Among equal files, one that kept its time or its name is the likelier source.
-	for _, like := range []func(*node) likeness{
-		func(n *node) likeness { return likeness{modified: n.Modified, name: n.name, folder: n.parent.name} },
-		func(n *node) likeness { return likeness{modified: n.Modified, name: n.name} },
-		func(n *node) likeness { return likeness{modified: n.Modified} },
-		func(n *node) likeness { return likeness{name: n.path} },
-		func(n *node) likeness { return likeness{name: n.name} },
-		func(*node) likeness { return likeness{} },
+	for _, like := range []func(*node) matchKey{
+		func(n *node) matchKey { return matchKey{modified: n.Modified, name: n.name, dir: n.parent.name} },
+		func(n *node) matchKey { return matchKey{modified: n.Modified, name: n.name} },
+		func(n *node) matchKey { return matchKey{modified: n.Modified} },
+		func(n *node) matchKey { return matchKey{name: n.path} },
+		func(n *node) matchKey { return matchKey{name: n.name} },
+		func(*node) matchKey { return matchKey{} },
 	} {
-		sources := map[likeness][]*node{}
+		sources := map[matchKey][]*node{}
 		for _, b := range before {
 			if key := like(b); b.match == nil && (b.Size > 0 || key.modified != 0) {
 				key.data = data(b, d.sumBefore)
@@ -127,8 +127,8 @@ func withSizesOf(nodes, others []*node) []*node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n.isDir() || !sizes[n.Size] })
 }
 
-// matchFolders takes a new folder for the vanished one that gave it most entries.
-func (d *diff) matchFolders() {
+// matchDirs takes a new directory for the vanished one that gave it most entries.
+func (d *diff) matchDirs() {
 	for _, a := range slices.Backward(d.movable(d.after)) {
 		votes := map[*node]int{}
 		var best *node

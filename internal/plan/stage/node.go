@@ -31,15 +31,15 @@ type node struct {
 
 	name, path string
 	source     string // where the stage has it, if not at path
-	inertPath  string // where it is kept if it is left out
+	safePath   string // where it is kept if it is left out
 	parent     *node
 	match      *node  // the same entry in the other tree
 	sum        string // of the content, once it has been read
-	merged     bool   // a folder of an overlay whose other entries are in neither tree
+	merged     bool   // a directory of an overlay whose other entries are in neither tree
 	whiteout   bool   // an overlay's mark for a deleted entry
 	stale      bool   // the host changed it before it was first read
 	embeds     bool   // a submodule that is made anew, since a move would take its old pointer along
-	settled    bool   // stands for its match, whatever the stage holds
+	unchanged  bool   // counts as equal to its match, whatever the stage holds
 }
 
 // An identity is a [fstree.ID] as the record stores it. Its field names are frozen.
@@ -57,7 +57,7 @@ func sameType(a, b *node) bool { return a != nil && b != nil && a.Mode.Type() ==
 func pair(before, after *node) { before.match, after.match = after, before }
 
 func (n *node) stamp() plan.Stamp {
-	if n.stale { // what it was is unknown, so give a stamp that holds for nothing
+	if n.stale { // what it was is unknown, so give a stamp that no file has
 		return plan.Stamp{Exists: true, Mode: n.Mode, Size: -1}
 	}
 	if n.isDir() {
@@ -105,7 +105,7 @@ func (n *node) entries() []*node {
 	return entries
 }
 
-// below yields all that is in n, each folder before its entries.
+// below yields all that is in n, each directory before its entries.
 func (n *node) below() iter.Seq[*node] {
 	return func(yield func(*node) bool) { n.walk(yield) }
 }
@@ -129,7 +129,7 @@ func (n *node) clone(path string) *node {
 	return &c
 }
 
-// join is path.Join for a clean folder, where the root is "".
+// join is path.Join for a clean directory, where the root is "".
 func join(dir, name string) string {
 	if dir == "" {
 		return name

@@ -17,9 +17,9 @@ type planner struct {
 	operations []plan.Operation
 	base       plan.Base
 	placed     map[*node]bool        // by node after; false while it waits for its place
-	modes      map[*node]fs.FileMode // of the folders that had to be opened up
+	modes      map[*node]fs.FileMode // of the directories that had to be made writable
 	made       map[*node]bool        // the nodes that the plan adds
-	parked     int
+	movedAside int
 }
 
 // order returns the operations that turn the tree before into the tree after.
@@ -29,8 +29,8 @@ func (d *diff) order() ([]plan.Operation, plan.Base) {
 	for a := range d.after.below() {
 		p.place(a)
 	}
-	p.sweep(d.before)
-	// Modes come last and from the inside out, since they may lock a folder.
+	p.deleteRest(d.before)
+	// Modes come last and from the inside out, since they may make a directory read-only.
 	for _, a := range slices.Backward(slices.Collect(d.after.below())) {
 		if !a.isLink() && p.mode(a.match) != a.Mode.Perm() {
 			p.chmod(a.match, a.Mode.Perm())
@@ -49,7 +49,7 @@ func where(n *node) string {
 
 func (p *planner) emit(op plan.Operation) { p.operations = append(p.operations, op) }
 
-// place brings a to its path, with its content. Its folders are placed first,
+// place brings a to its path, with its content. Its directories are placed first,
 // so what is placed never moves again.
 func (p *planner) place(a *node) {
 	if _, begun := p.placed[a]; begun {
@@ -57,12 +57,12 @@ func (p *planner) place(a *node) {
 	}
 	p.place(a.parent)
 	if _, begun := p.placed[a]; begun {
-		return // it stood in its own folder's way
+		return // it stood in its own directory's way
 	}
 	p.placed[a] = false
 	b, dir := a.match, a.parent.match
 	if b == nil || dir.child(a.name) != b {
-		overwrite := p.vacate(dir, a)
+		overwrite := p.freeName(dir, a)
 		if b == nil {
 			p.create(dir, a, overwrite)
 		} else {
@@ -70,38 +70,38 @@ func (p *planner) place(a *node) {
 		}
 	}
 	if b != nil && !a.isDir() && !p.same(b, a) {
-		p.rely(b)
+		p.addToBase(b)
 		if plan.IsIndex(a.path) {
-			p.relyOnShared(a)
+			p.addSharedToBase(a)
 		}
 		p.create(dir, a, true)
 	}
 	p.placed[a] = true
 }
 
-// vacate frees a's name in dir, unless a can simply overwrite what is there.
-func (p *planner) vacate(dir, a *node) (overwrite bool) {
+// freeName frees a's name in dir, unless a can simply overwrite what is there.
+func (p *planner) freeName(dir, a *node) (overwrite bool) {
 	switch other := dir.child(a.name); {
-	case other == nil && a.isDir() && plan.InGit(dir.path): // a fetch may well make the same folder
+	case other == nil && a.isDir() && plan.InGit(dir.path): // a fetch may well make the same directory
 	case other == nil:
-		p.relyOnAbsence(dir, a.name)
+		p.addAbsenceToBase(dir, a.name)
 	case other.match != nil && !p.waits(other.match):
 		p.place(other.match)
 		if dir.child(a.name) == other {
-			p.park(other)
+			p.moveAside(other)
 		}
 	case wanted(other):
-		p.park(other)
+		p.moveAside(other)
 	case other.isDir() || a.isDir():
 		p.remove(other)
 	default:
-		p.rely(other)
+		p.addToBase(other)
 		return true
 	}
 	return false
 }
 
-// waits reports whether a, or a folder above it, is waiting for its place.
+// waits reports whether a, or a directory above it, is waiting for its place.
 func (p *planner) waits(a *node) bool {
 	for ; a != nil; a = a.parent {
 		if placed, begun := p.placed[a]; begun && !placed {
@@ -121,13 +121,13 @@ func wanted(b *node) bool {
 	return b.match != nil
 }
 
-// park moves b aside, which breaks a cycle of moves.
-func (p *planner) park(b *node) {
+// moveAside moves b aside, which breaks a cycle of moves.
+func (p *planner) moveAside(b *node) {
 	for {
-		p.parked++
-		name := ".sbx-moving-" + strconv.Itoa(p.parked)
+		p.movedAside++
+		name := ".sbx-moving-" + strconv.Itoa(p.movedAside)
 		if b.parent.child(name) == nil && b.parent.match.child(name) == nil {
-			p.relyOnAbsence(b.parent, name)
+			p.addAbsenceToBase(b.parent, name)
 			p.move(b, b.parent, name, false)
 			return
 		}
@@ -135,11 +135,11 @@ func (p *planner) park(b *node) {
 }
 
 func (p *planner) move(b, dir *node, name string, overwrite bool) {
-	p.rely(b)
-	p.open(b.parent)
-	p.open(dir)
+	p.addToBase(b)
+	p.makeWritable(b.parent)
+	p.makeWritable(dir)
 	if b.parent != dir {
-		p.open(b) // its ".." is rewritten
+		p.makeWritable(b) // its ".." is rewritten
 	}
 	p.emit(plan.Operation{Op: plan.Move, Path: where(b), To: join(where(dir), name), Overwrite: overwrite})
 	delete(b.parent.Children, b.name)
@@ -147,7 +147,7 @@ func (p *planner) move(b, dir *node, name string, overwrite bool) {
 }
 
 func (p *planner) create(dir, a *node, overwrite bool) {
-	p.open(dir)
+	p.makeWritable(dir)
 	op, mode := plan.Operation{Path: a.path, Overwrite: overwrite}, a.Mode.Perm()
 	switch {
 	case a.isDir():
@@ -165,27 +165,27 @@ func (p *planner) create(dir, a *node, overwrite bool) {
 	pair(b, a)
 }
 
-// sweep deletes what is left in dir that the tree after does not have.
-func (p *planner) sweep(dir *node) {
+// deleteRest deletes what is left in dir that the tree after does not have.
+func (p *planner) deleteRest(dir *node) {
 	for _, b := range dir.entries() {
 		if b.match == nil {
 			p.remove(b)
 		} else {
-			p.sweep(b)
+			p.deleteRest(b)
 		}
 	}
 }
 
 func (p *planner) remove(b *node) {
-	p.open(b.parent)
-	p.open(b)
-	p.relyOnAll(b)
+	p.makeWritable(b.parent)
+	p.makeWritable(b)
+	p.addAllToBase(b)
 	p.emit(plan.Operation{Op: plan.Delete, Path: where(b), Recursive: len(b.Children) > 0})
 	delete(b.parent.Children, b.name)
 }
 
-// open makes a folder writable, as the command must have done.
-func (p *planner) open(b *node) {
+// makeWritable makes a directory writable, as the command must have done.
+func (p *planner) makeWritable(b *node) {
 	if b.isDir() && b.parent != nil && p.mode(b)&0o700 != 0o700 {
 		p.chmod(b, p.mode(b)|0o700)
 	}
@@ -199,7 +199,7 @@ func (p *planner) mode(b *node) fs.FileMode {
 }
 
 func (p *planner) chmod(b *node, mode fs.FileMode) {
-	p.rely(b)
+	p.addToBase(b)
 	p.modes[b] = mode
 	if b.isDir() {
 		mode |= b.Mode & (fs.ModeSetgid | fs.ModeSticky)
@@ -207,29 +207,29 @@ func (p *planner) chmod(b *node, mode fs.FileMode) {
 	p.emit(plan.Operation{Op: plan.Chmod, Path: where(b), Mode: &mode})
 }
 
-// rely notes that the plan holds only while b is as it was at staging.
-func (p *planner) rely(b *node) {
+// addToBase notes that the plan holds only while b is as it was at staging.
+func (p *planner) addToBase(b *node) {
 	if !p.made[b] {
 		p.base[b.path] = b.baseStamp()
 	}
 }
 
-func (p *planner) relyOnAbsence(dir *node, name string) {
+func (p *planner) addAbsenceToBase(dir *node, name string) {
 	path := join(dir.path, name)
 	if _, known := p.base[path]; !known && !p.made[dir] {
 		p.base[path] = plan.Stamp{}
 	}
 }
 
-// relyOnAll covers all that goes with b, so that a file which the host has put
-// in a deleted folder is a clash and not a loss.
-func (p *planner) relyOnAll(b *node) {
-	p.rely(b)
+// addAllToBase covers all that goes with b, so that a file which the host has put
+// in a deleted directory is a conflict and not a loss.
+func (p *planner) addAllToBase(b *node) {
+	p.addToBase(b)
 	if !b.isDir() {
 		return
 	}
 	for _, child := range b.Children {
-		p.relyOnAll(child)
+		p.addAllToBase(child)
 	}
 	dir, err := p.host.OpenFile(b.path, fstree.ReadFlags, 0)
 	if err != nil {
@@ -238,6 +238,6 @@ func (p *planner) relyOnAll(b *node) {
 	defer dir.Close()
 	names, _ := dir.Readdirnames(-1) // likewise
 	for _, name := range names {
-		p.relyOnAbsence(b, name)
+		p.addAbsenceToBase(b, name)
 	}
 }

@@ -47,7 +47,7 @@ func TestStagedScriptEqualsDirectRunAndRollsBack(t *testing.T) {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				r := rand.New(rand.NewPCG(uint64(seed), 7))
 				setup, script := start+randomScript(r, 15), randomScript(r, 25)
-				x := newTrial(t, kind, setup)
+				x := newFixture(t, kind, setup)
 				root, direct := x.project.Root, x.dir+"/direct"
 				must(t, os.Mkdir(direct, 0o755))
 				x.sh(direct, "cp -a ../root/. .\n"+script)

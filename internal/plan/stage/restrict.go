@@ -7,14 +7,14 @@ import (
 	"sbx/internal/plan"
 )
 
-// barred returns why no plan may touch n, or "".
-func (d *diff) barred(n *node) string {
+// whyExcluded returns why no plan may touch n, or "".
+func (d *diff) whyExcluded(n *node) string {
 	switch {
 	case n == nil:
 		return ""
 	case n.Pinned != "":
 		return n.Pinned
-	case d.protected[n.path], plan.IsProtected(n.path) && !leadsToGitData(n), steersBareRepository(n),
+	case d.protected[n.path], plan.IsProtected(n.path) && !leadsToGitData(n), configuresBareRepository(n),
 		!n.isDir() && isGit(n), n.isLink() && plan.InGit(n.path):
 		return whyProtected
 	}
@@ -23,56 +23,56 @@ func (d *diff) barred(n *node) string {
 
 func isGit(n *node) bool { return plan.InGit(path.Base(n.path)) }
 
-// steersBareRepository reports whether git would take commands from n, as it
-// does in any folder that is laid out like its own.
-func steersBareRepository(n *node) bool {
+// configuresBareRepository reports whether git would take commands from n, as it
+// does in any directory that is laid out like its own.
+func configuresBareRepository(n *node) bool {
 	has := func(name string) bool { return n.parent.child(name) != nil }
 	return (n.name == "commondir" || (n.name == "config" || n.name == "hooks") && has("objects") && has("refs")) && has("HEAD")
 }
 
-// anchor matches the folders that cannot have moved or gone: those of an overlay
-// that are known in part, and those above something that must stay. What is
-// protected by its name alone may go along with its folder.
-func (d *diff) anchor() {
+// pinDirs matches the directories that cannot be moved or deleted: those of an overlay
+// that are known only in part, and those above something that must stay. What is
+// protected by its name alone may go along with its directory.
+func (d *diff) pinDirs() {
 	pair(d.before, d.after)
 	if d.before.Mode != d.after.Mode {
 		d.leaveOut(".", "a plan cannot change the mode of its root")
 	}
 	d.followMoves()
-	anchors := map[*node]bool{}
-	hold := func(n *node) {
-		for ; n != nil && !anchors[n]; n = n.parent {
-			anchors[n] = true
+	pinned := map[*node]bool{}
+	pin := func(n *node) {
+		for ; n != nil && !pinned[n]; n = n.parent {
+			pinned[n] = true
 		}
 	}
 	for b := range d.before.below() {
 		if b.Pinned != "" || b.merged {
-			hold(b)
+			pin(b)
 		}
 	}
 	for at := range d.protected {
-		if !plan.Anchors(at) {
+		if !plan.PinsParents(at) {
 			continue
 		}
 		for ; at != "."; at = path.Dir(at) {
 			if b := d.before.find(at); b.isDir() || b != nil && d.protected[at] {
-				hold(b)
+				pin(b)
 			}
 		}
 	}
-	d.anchorIn(d.before, anchors)
+	d.pinDirsIn(d.before, pinned)
 }
 
-func (d *diff) anchorIn(before *node, anchors map[*node]bool) {
+func (d *diff) pinDirsIn(before *node, pinned map[*node]bool) {
 	after := before.match
 	for _, b := range before.entries() {
 		switch a := after.child(b.name); {
-		case !anchors[b]:
-		case d.barred(b) != "":
-			d.keep(b, after, d.barred(b))
+		case !pinned[b]:
+		case d.whyExcluded(b) != "":
+			d.keep(b, after, d.whyExcluded(b))
 		case a.isDir() && a.Pinned == "":
 			pair(b, a)
-			d.anchorIn(b, anchors)
+			d.pinDirsIn(b, pinned)
 		case plan.InGit(b.path):
 			d.keep(b, after, whyProtected)
 		default:
@@ -80,27 +80,28 @@ func (d *diff) anchorIn(before *node, anchors map[*node]bool) {
 			d.setAside(nil, a)
 			after.add(b.name, &node{Mode: b.Mode})
 			pair(b, after.child(b.name))
-			d.anchorIn(b, anchors)
+			d.pinDirsIn(b, pinned)
 		}
 	}
 }
 
-// followMoves sees to it that half a move is not left out: a file that went to
-// a barred path stays where it was, and a placeholder is no new file elsewhere.
+// followMoves makes sure that half a move is not left out: a file that went to an
+// excluded path stays where it was, and a moved placeholder does not become a new
+// file.
 func (d *diff) followMoves() {
 	origins := d.byIdentity()
-	var visit func(dir *node, barred bool)
-	visit = func(dir *node, barred bool) {
+	var visit func(dir *node, excluded bool)
+	visit = func(dir *node, excluded bool) {
 		for _, a := range dir.Children {
-			barred := barred || d.barred(a) != ""
+			excluded := excluded || d.whyExcluded(a) != ""
 			switch b := origins[a.id]; {
 			case b == nil || b.path == a.path:
 			case b.Pinned != "" && b.Pinned != whyMovedOut && a.Pinned == "":
 				a.Pinned = "it stands for an entry that was not copied"
-			case barred && d.barred(b) == "" && d.after.find(b.path) == nil:
+			case excluded && d.whyExcluded(b) == "" && d.after.find(b.path) == nil:
 				b.Pinned = whyMovedOut
 			}
-			visit(a, barred)
+			visit(a, excluded)
 		}
 	}
 	visit(d.after, false)
@@ -115,27 +116,27 @@ func (n *node) find(path string) *node {
 	return n
 }
 
-// restrict takes back the changes to barred paths in the folder after, and
-// matches what is in git's folders, where nothing counts as moved.
+// restrict takes back the changes to excluded paths in the directory after, and
+// matches what is in git's directories, where nothing counts as moved.
 func (d *diff) restrict(after *node) {
 	before := after.match
 	for _, b := range before.entries() {
 		switch a := after.child(b.name); {
 		case b.match != nil:
-		case d.barred(b) != "":
-			d.keep(b, after, d.barred(b))
+		case d.whyExcluded(b) != "":
+			d.keep(b, after, d.whyExcluded(b))
 		case !plan.InGit(b.path):
 		case a == nil && plan.IsSharedIndex(b.path): // the host's index may stay, and need it
-			settle(b, after)
-		case sameType(b, a) && d.barred(a) == "":
+			keepUnchanged(b, after)
+		case sameType(b, a) && d.whyExcluded(a) == "":
 			pair(b, a)
-		case isGit(b) || leadsToGitData(b) || d.holdsBarred(b): // half a repository is of no use
+		case isGit(b) || leadsToGitData(b) || d.holdsExcluded(b): // half a repository is of no use
 			d.keep(b, after, whyProtected)
 		}
 	}
 	for _, a := range after.entries() {
 		b := before.child(a.name)
-		why := d.barred(a)
+		why := d.whyExcluded(a)
 		if why == "" && leadsToGitData(a) {
 			if a.match == nil {
 				why = whyProtected
@@ -144,7 +145,7 @@ func (d *diff) restrict(after *node) {
 			}
 		}
 		switch {
-		case a.settled:
+		case a.unchanged:
 		case why != "" && b != nil && !wanted(b):
 			d.keep(b, after, why)
 		case why != "":
@@ -157,16 +158,16 @@ func (d *diff) restrict(after *node) {
 	}
 }
 
-func (d *diff) holdsBarred(dir *node) bool {
+func (d *diff) holdsExcluded(dir *node) bool {
 	for n := range dir.below() {
-		if d.barred(n) != "" || leadsToGitData(n) {
+		if d.whyExcluded(n) != "" || leadsToGitData(n) {
 			return true
 		}
 	}
 	return false
 }
 
-// keep puts b, as it was, in the folder after.
+// keep puts b, as it was, in the directory after.
 func (d *diff) keep(b, after *node, why string) {
 	a := after.child(b.name)
 	if why != whyHidden && !d.sameTree(b, a) {
@@ -176,7 +177,7 @@ func (d *diff) keep(b, after *node, why string) {
 	if a != nil {
 		discard(a)
 	}
-	settle(b, after)
+	keepUnchanged(b, after)
 }
 
 // discard takes a out of the tree after.
@@ -190,12 +191,12 @@ func discard(a *node) {
 	delete(a.parent.Children, a.name)
 }
 
-func settle(b, after *node) {
-	a := &node{Mode: b.Mode, Size: b.Size, Target: b.Target, settled: true}
+func keepUnchanged(b, after *node) {
+	a := &node{Mode: b.Mode, Size: b.Size, Target: b.Target, unchanged: true}
 	after.add(b.name, a)
 	pair(b, a)
 	for _, child := range b.Children {
-		settle(child, a)
+		keepUnchanged(child, a)
 	}
 }
 
@@ -205,7 +206,7 @@ func (d *diff) sameTree(b, a *node) bool {
 		return false
 	case b.Pinned == whyHidden:
 		return true
-	case b.Pinned != "" && b.isDir(): // unlocking a placeholder moves its change time
+	case b.Pinned != "" && b.isDir(): // scanning a placeholder moves its change time
 		return b.Staged == a.id && len(a.Children) == 0
 	case b.Pinned != "":
 		return untouched(b, a)

@@ -1,9 +1,10 @@
-// Package stage lets a command work on a stand-in for a folder, and turns what
-// it did there into a plan. It only ever reads the real folder.
+// Package stage lets a command work on a copy or an overlay of a directory, and turns
+// what it did there into a plan. It only ever reads the real directory. Start at
+// [Stage.Prepare] and [Stage.Changes].
 //
 // The plan comes from two trees, the one before the command and the one after:
-// scan.go reads them, match.go finds where each entry came from, restrict.go and
-// screen.go take back what no plan may do, and order.go lists the operations.
+// changes.go reads them, match.go finds where each entry came from, restrict.go and
+// filter.go take back what no plan may do, and order.go lists the operations.
 package stage
 
 import (
@@ -21,7 +22,7 @@ import (
 	"sbx/internal/statefile"
 )
 
-// A Kind is a way to make the stand-in.
+// A Kind is a way to make a stage.
 type Kind string
 
 // The kinds.
@@ -30,9 +31,9 @@ const (
 	Overlay Kind = "overlay" // starts at once
 )
 
-// What a stage's folder holds.
+// What a stage's directory holds.
 const (
-	treeName   = "tree" // the copy, or the overlay's upper folder
+	treeName   = "tree" // the copy, or the overlay's upper directory
 	workName   = "work"
 	recordName = "record"
 	leftName   = "left-out"
@@ -40,9 +41,9 @@ const (
 
 const recordVersion = 1
 
-// A Stage is a stand-in for one project.
+// A Stage is a copy or an overlay of one project.
 type Stage struct {
-	// IsProgram, if it is set, is that of the plan's policy.
+	// IsProgram, if it is set, is passed on as plan.Policy.IsProgram.
 	IsProgram func(target string) bool
 	// Protected, if it is set, returns what the nested repositories protect.
 	// All paths are relative to the root.
@@ -69,7 +70,7 @@ type record struct {
 // Dirs are what a sandbox mounts in the project's place: Copy, or else an overlay.
 type Dirs struct{ Copy, Upper, Work string }
 
-// New returns a stage in the empty folder dir. If progress is not nil, it is
+// New returns a stage in the empty directory dir. If progress is not nil, it is
 // told how many entries have been copied.
 func New(kind Kind, dir string, progress func(done, total int)) *Stage {
 	if progress == nil {
@@ -96,18 +97,18 @@ func Resume(dir string) (*Stage, error) {
 	return s, nil
 }
 
-// Dir returns the stage's folder.
+// Dir returns the stage's directory.
 func (s *Stage) Dir() string { return s.dir }
 
-// Root returns the project's folder, once the stage is prepared.
+// Root returns the project's directory, once the stage is prepared.
 func (s *Stage) Root() string { return s.record.Project.Root }
 
 func (s *Stage) tree() string { return filepath.Join(s.dir, treeName) }
 
-// Prepare makes the stand-in for p.
+// Prepare makes the copy or the overlay of p.
 func (s *Stage) Prepare(ctx context.Context, p plan.Project) (Dirs, error) {
 	s.record.Version, s.record.Project = recordVersion, p
-	layout, err := s.prepare(ctx)
+	dirs, err := s.prepare(ctx)
 	if err == nil {
 		s.record.Began, err = nextTick(s.dir)
 	}
@@ -117,7 +118,7 @@ func (s *Stage) Prepare(ctx context.Context, p plan.Project) (Dirs, error) {
 	if err != nil {
 		return Dirs{}, fmt.Errorf("stage %s: %w", p.Root, err)
 	}
-	return layout, nil
+	return dirs, nil
 }
 
 func (s *Stage) prepare(ctx context.Context) (Dirs, error) {
@@ -140,7 +141,7 @@ func (s *Stage) prepare(ctx context.Context) (Dirs, error) {
 			return Dirs{}, err
 		}
 		work := filepath.Join(s.dir, workName)
-		// The upper folder lends its mode to the overlay's root.
+		// The upper directory lends its mode to the overlay's root.
 		return Dirs{Upper: s.tree(), Work: work}, errors.Join(os.Mkdir(work, 0o700), os.Chmod(s.tree(), info.Mode()))
 	}
 	return Dirs{}, fmt.Errorf("%q is not a kind of stage", s.record.Kind)
@@ -178,7 +179,7 @@ func (s *Stage) save() error {
 	return statefile.WriteIn(root, recordName, 0o600, func(f *os.File) error { return gob.NewEncoder(f).Encode(s.record) })
 }
 
-// Remove deletes the stage's folder, whatever modes the command left in it.
+// Remove deletes the stage's directory, whatever modes the command left in it.
 func (s *Stage) Remove() error {
 	// Without its record, a stage that is half gone cannot be taken for deletions.
 	if err := os.Remove(filepath.Join(s.dir, recordName)); err != nil && !errors.Is(err, fs.ErrNotExist) {

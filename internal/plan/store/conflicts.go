@@ -15,8 +15,8 @@ import (
 	"sbx/internal/text/printable"
 )
 
-// adviseOn names the ways to save the work of a plan in the hints of its problems.
-func adviseOn(r Record, problems plan.Problems) {
+// addHints names the ways to save the work of a plan in the hints of its problems.
+func addHints(r Record, problems plan.Problems) {
 	for i, p := range problems {
 		if p.Hint == plan.StaleHint {
 			problems[i].Hint = fmt.Sprintf("`sbx plan skip-conflicts %s` makes a plan of the rest", r.ID)
@@ -30,8 +30,8 @@ func adviseOn(r Record, problems plan.Problems) {
 // SkipConflicts submits a new plan with those operations of id that none of its
 // problems concerns, and returns the others too. The new plan needs an approval
 // of its own, and the old one stays as it is.
-func (d *Store) SkipConflicts(id ID) (_ Record, skipped []plan.Operation, err error) {
-	review, err := d.Review(id)
+func (s *Store) SkipConflicts(id ID) (_ Record, skipped []plan.Operation, err error) {
+	review, err := s.Review(id)
 	if err == nil {
 		err = review.expectOpen("split")
 	}
@@ -48,17 +48,17 @@ func (d *Store) SkipConflicts(id ID) (_ Record, skipped []plan.Operation, err er
 		return Record{}, nil, hint.With(fmt.Errorf("nothing of plan %s is left without its conflicts", review.ID), exportHint(review.Record))
 	}
 
-	old := d.folder(review.ID)
+	old := s.planDir(review.ID)
 	base, err := old.readBase()
 	if err != nil {
 		return Record{}, nil, err
 	}
-	draft, err := d.newClaim(draftsFolder)
+	draft, err := s.newTempDir(draftsDir)
 	if err != nil {
 		return Record{}, nil, err
 	}
 	defer draft.discard()
-	f := folder(draft.dir)
+	f := planDir(draft.dir)
 	if err := linkBlobs(&p, old.blobs(), f.blobs()); err != nil {
 		return Record{}, nil, err
 	}
@@ -69,7 +69,7 @@ func (d *Store) SkipConflicts(id ID) (_ Record, skipped []plan.Operation, err er
 	origin := review.Origin
 	origin.Key = ""
 	r := Record{Origin: origin, Created: review.Created, LeftOut: shortened(lines), LeftOutDir: review.LeftOutDir}
-	r, err = d.file(f, &p, r, apply.Refresh(old.work(), base).For(&p))
+	r, err = s.add(f, &p, r, apply.Refresh(old.work(), base).For(&p))
 	return r, skipped, err
 }
 
@@ -80,7 +80,7 @@ func exportHint(r Record) string {
 	return fmt.Sprintf("`sbx plan export %s DIR` gives you the staged files", r.ID)
 }
 
-// linkBlobs gives the folder to the blobs that p needs, which never change.
+// linkBlobs gives the directory to the blobs that p needs, which never change.
 func linkBlobs(p *plan.Plan, from, to string) error {
 	if err := os.Mkdir(to, 0o700); err != nil {
 		return err

@@ -16,10 +16,10 @@ import (
 	"sbx/internal/plan"
 )
 
-// Export puts the files and links that a staged plan writes in the new folder
+// Export puts the files and links that a staged plan writes in the new directory
 // dir, at their paths. It needs no valid plan, and not even the plan's root.
-func (d *Store) Export(id ID, dir string) error {
-	r, err := d.Get(id)
+func (s *Store) Export(id ID, dir string) error {
+	r, err := s.Get(id)
 	switch {
 	case err != nil:
 		return err
@@ -28,7 +28,7 @@ func (d *Store) Export(id ID, dir string) error {
 	case r.Pruned:
 		return hint.With(fmt.Errorf("the files of plan %s were pruned", r.ID), fmt.Sprintf("`sbx plan show %s` lists what it did", r.ID))
 	}
-	f := d.folder(r.ID)
+	f := s.planDir(r.ID)
 	p, err := f.readPlan(r)
 	if err != nil {
 		return err
@@ -61,7 +61,7 @@ func (d *Store) Export(id ID, dir string) error {
 	return err
 }
 
-// gitDirOf returns the git folder of which name is a ref or an object. Only the
+// gitDirOf returns the git directory of which name is a ref or an object. Only the
 // first match counts, since a branch may be named objects/x.
 func gitDirOf(name string) (dir string, ok bool) {
 	for part := range strings.SplitSeq(name, "/") {
@@ -101,7 +101,7 @@ func exportOne(root *os.Root, o plan.Operation, blobs string) error {
 	return errors.Join(err, f.Close())
 }
 
-// makeFetchable completes an exported git folder, which has only what changed, so
+// makeFetchable completes an exported git directory, which has only what changed, so
 // that `git fetch` finds the staged commits. The older objects stay in the project.
 func makeFetchable(root *os.Root, gitDir, project string) error {
 	err := errors.Join(root.MkdirAll(gitDir+"/refs", 0o755), root.MkdirAll(gitDir+"/objects/info", 0o755))

@@ -9,17 +9,17 @@ import (
 // maxDetail keeps a plan with endless faults from filling the log.
 const maxDetail = 2000
 
-func (d *Store) openLog() (db *audit.DB, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.log == nil {
-		d.log, err = audit.Open(d.paths.Log())
+func (s *Store) openLog() (db *audit.DB, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.log == nil {
+		s.log, err = audit.Open(s.paths.Log())
 	}
-	return d.log, err
+	return s.log, err
 }
 
-func (d *Store) record(r Record, kind audit.PlanEventKind, detail string, applied []audit.PlanOperation) error {
-	db, err := d.openLog()
+func (s *Store) logEvent(r Record, kind audit.PlanEventKind, detail string, applied []audit.PlanOperation) error {
+	db, err := s.openLog()
 	if err != nil {
 		return err
 	}
@@ -28,38 +28,38 @@ func (d *Store) record(r Record, kind audit.PlanEventKind, detail string, applie
 	}, applied)
 }
 
-// note records an event that a broken log must not prevent.
-func (d *Store) note(r Record, kind audit.PlanEventKind, detail string) {
-	if err := d.record(r, kind, detail, nil); err != nil {
-		d.noticef("the event %q is missing from the log: %v", kind, err)
+// tryLog records an event that a broken log must not prevent.
+func (s *Store) tryLog(r Record, kind audit.PlanEventKind, detail string) {
+	if err := s.logEvent(r, kind, detail, nil); err != nil {
+		s.noticef("the event %q is missing from the log: %v", kind, err)
 	}
 }
 
-func (d *Store) noteApplied(r Record) {
-	p, err := d.folder(r.ID).readPlan(r)
+func (s *Store) logApplied(r Record) {
+	p, err := s.planDir(r.ID).readPlan(r)
 	if err == nil {
 		applied := make([]audit.PlanOperation, len(p.Operations))
 		for i, o := range p.Operations {
 			applied[i] = audit.PlanOperation{Number: i + 1, Op: string(o.Op), Path: o.Path, To: o.To}
 		}
-		err = d.record(r, audit.PlanApplied, "", applied)
+		err = s.logEvent(r, audit.PlanApplied, "", applied)
 	}
 	if err != nil {
-		d.noticef("plan %s is applied, but that is missing from the log: %v", r.ID, err)
+		s.noticef("plan %s is applied, but that is missing from the log: %v", r.ID, err)
 	}
 }
 
 // History returns a plan's events, oldest first, and the operations that it
 // applied. For the ID "" it returns the events of all plans.
-func (d *Store) History(id ID) ([]audit.PlanEvent, []audit.PlanOperation, error) {
+func (s *Store) History(id ID) ([]audit.PlanEvent, []audit.PlanOperation, error) {
 	if id != "" {
-		r, err := d.Get(id)
+		r, err := s.Get(id)
 		if err != nil {
 			return nil, nil, err
 		}
 		id = r.ID
 	}
-	db, err := d.openLog()
+	db, err := s.openLog()
 	if err != nil {
 		return nil, nil, err
 	}

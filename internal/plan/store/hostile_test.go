@@ -9,7 +9,7 @@ import (
 	"sbx/internal/plan"
 )
 
-// plantGit makes the least that git takes for its folder.
+// plantGit makes the least that git takes for its directory.
 func plantGit(dir, settings string) {
 	write(dir+"/HEAD", "ref: refs/heads/main\n")
 	write(dir+"/config", settings)
@@ -25,14 +25,14 @@ func TestRootCannotHideThatItHoldsHooks(t *testing.T) {
 	for _, name := range []string{"store.git/hooks/update.d/a", "x/repo/tools/checks/a", "x/repo/src/hooks/a"} {
 		write(h.file(name), "old")
 	}
-	d := h.desk(t)
+	s := h.store(t)
 	for root, refused := range map[string]bool{
 		"store.git/hooks": true, "store.git/hooks/update.d": true, "x/repo/tools/checks": true, "x/repo/src/hooks": false,
 	} {
-		r, err := submit(d, Origin{Kind: Host, Root: h.file("")}, root, create("pre-commit"))
+		r, err := submit(s, Origin{Kind: Host, Root: h.file("")}, root, create("pre-commit"))
 		equal(t, "a hook in "+root+" is refused", err != nil || r.Problems > 0, refused)
 	}
-	r := must(submit(d, Origin{Kind: Host, Root: h.file("")}, "x/repo/tools", create("checks/pre-commit")))
+	r := must(submit(s, Origin{Kind: Host, Root: h.file("")}, "x/repo/tools", create("checks/pre-commit")))
 	equal(t, "problems of a hook below the root", r.Problems, 1)
 }
 
@@ -40,9 +40,9 @@ func TestHooksOfNestedRepository(t *testing.T) {
 	h := newHome(t, "")
 	plantGit(h.file("x/repo/.git"), "[core]\nhooksPath = checks\n")
 	write(h.file("x/repo/checks/a"), "old")
-	d := h.desk(t)
+	s := h.store(t)
 	refused := func(operations ...plan.Operation) bool {
-		return must(submit(d, Origin{Kind: Inbox, Root: h.file("")}, ".", operations...)).Problems > 0
+		return must(submit(s, Origin{Kind: Inbox, Root: h.file("")}, ".", operations...)).Problems > 0
 	}
 	move := plan.Operation{Op: plan.Move, Path: "x", To: "y"}
 	equal(t, "a source file", refused(create("x/repo/main.go")), false)
@@ -53,25 +53,25 @@ func TestHooksOfNestedRepository(t *testing.T) {
 
 func TestLastCannotBeSwapped(t *testing.T) {
 	h := newHome(t, "")
-	d, inbox := h.desk(t), Origin{Kind: Inbox, Root: h.file("")}
-	read := must(submit(d, inbox, ".", create("harmless")))
-	check(d.ConfirmLast(read))
-	wantError(t, d.ConfirmLast(must(submit(d, inbox, ".", create("unread")))), "after you read plan "+string(read.ID))
+	s, inbox := h.store(t), Origin{Kind: Inbox, Root: h.file("")}
+	read := must(submit(s, inbox, ".", create("harmless")))
+	check(s.ConfirmLast(read))
+	wantError(t, s.ConfirmLast(must(submit(s, inbox, ".", create("unread")))), "after you read plan "+string(read.ID))
 }
 
 func TestRuleMovesNoProtectedPath(t *testing.T) {
 	h := newHome(t, "[plan.auto]\nmax-operations = 10\n")
 	write(h.file("vendor/pkg/.vscode/tasks.json"), "{}")
-	d := h.desk(t)
+	s := h.store(t)
 	move := func(from, to string) ID {
-		return must(submit(d, Origin{Kind: Inbox, Root: h.file("")}, ".", plan.Operation{Op: plan.Move, Path: from, To: to})).ID
+		return must(submit(s, Origin{Kind: Inbox, Root: h.file("")}, ".", plan.Operation{Op: plan.Move, Path: from, To: to})).ID
 	}
-	check(d.Apply(context.Background(), move("inner", "outer"), nil))
+	check(s.Apply(context.Background(), move("inner", "outer"), nil))
 
 	id := move("vendor/pkg", "app")
-	if err := d.Apply(context.Background(), id, nil); !errors.Is(err, ErrNotApproved) {
+	if err := s.Apply(context.Background(), id, nil); !errors.Is(err, ErrNotApproved) {
 		t.Fatalf("got %v, want ErrNotApproved", err)
 	}
-	check(d.Approve(id, ""))
-	check(d.Apply(context.Background(), id, nil))
+	check(s.Approve(id, ""))
+	check(s.Apply(context.Background(), id, nil))
 }

@@ -14,8 +14,8 @@ import (
 	"sbx/internal/hint"
 )
 
-// attemptsFolder has the latest attempt of each directory.
-const attemptsFolder = ".attempts"
+// attemptsDir has the latest attempt of each directory.
+const attemptsDir = ".attempts"
 
 // An attempt is a staged run or a submission, which may come to no plan. No plan
 // from before it is Last in its directory.
@@ -32,11 +32,11 @@ func (a attempt) precedes(r Record) bool { return r.Number > a.Plans && !r.Creat
 // Last stands for no earlier one in either. It needs no open Store, since the
 // settings may be why the attempt fails.
 func NoteAttempt(paths config.Paths, dir, project string) error {
-	d := &Store{paths: paths, dir: plansDir(paths)}
-	if err := os.MkdirAll(filepath.Join(d.dir, attemptsFolder), 0o700); err != nil {
+	s := &Store{paths: paths, dir: plansDir(paths)}
+	if err := os.MkdirAll(filepath.Join(s.dir, attemptsDir), 0o700); err != nil {
 		return err
 	}
-	records, err := d.List()
+	records, err := s.List()
 	if err != nil {
 		return err
 	}
@@ -47,24 +47,24 @@ func NoteAttempt(paths config.Paths, dir, project string) error {
 	}
 	save := func(dir string) error {
 		a.Dir = escape(dir)
-		return writeStored(d.attemptFile(dir), a)
+		return writeStored(s.attemptFile(dir), a)
 	}
-	if fstree.Within(dir, project) || d.holdsHome(dir) {
+	if fstree.Within(dir, project) || s.holdsHome(dir) {
 		return save(project)
 	}
 	return errors.Join(save(project), save(dir))
 }
 
-func (d *Store) attemptFile(dir string) string {
-	return filepath.Join(d.dir, attemptsFolder, digestOf([]byte(dir))+".json")
+func (s *Store) attemptFile(dir string) string {
+	return filepath.Join(s.dir, attemptsDir, digestOf([]byte(dir))+".json")
 }
 
 // Last returns the plan that Last stands for in dir. If dir's project has none, or
 // its latest run was for another project, the plan is another's and own is false.
-func (d *Store) Last(dir string) (r Record, own bool, err error) {
-	r, own, a, err := d.lastIn(dir)
+func (s *Store) Last(dir string) (r Record, own bool, err error) {
+	r, own, a, err := s.lastIn(dir)
 	if a != nil && a.Project != a.Dir {
-		r, _, a, err = d.lastIn(unescape(a.Project))
+		r, _, a, err = s.lastIn(unescape(a.Project))
 		own = false
 	}
 	switch {
@@ -79,8 +79,8 @@ func (d *Store) Last(dir string) (r Record, own bool, err error) {
 }
 
 // lastIn returns the newest plan of dir's project, and any attempt that came after it.
-func (d *Store) lastIn(dir string) (r Record, own bool, later *attempt, err error) {
-	records, err := d.List()
+func (s *Store) lastIn(dir string) (r Record, own bool, later *attempt, err error) {
+	records, err := s.List()
 	if err != nil {
 		return Record{}, false, nil, err
 	}
@@ -90,27 +90,27 @@ func (d *Store) lastIn(dir string) (r Record, own bool, later *attempt, err erro
 	}
 	var projects []string
 	for _, r := range records {
-		projects = append(projects, d.projectsOf(r)...)
+		projects = append(projects, s.projectsOf(r)...)
 	}
 	dir = config.RealPath(dir)
-	project := d.paths.ProjectAt(dir, projects)
+	project := s.paths.ProjectAt(dir, projects)
 	for _, other := range records {
-		if slices.Contains(d.projectsOf(other), project) {
+		if slices.Contains(s.projectsOf(other), project) {
 			r, own = other, true
 		}
 	}
 
-	// A subfolder counts as a project too, until the project has a later plan.
+	// A subdirectory counts as a project too, until the project has a later plan.
 	dirs := []string{dir, project}
-	for above := dir; above != project && d.paths.ProjectAt(dir, []string{above}) != "" && !d.holdsHome(above); above = filepath.Dir(above) {
+	for above := dir; above != project && s.paths.ProjectAt(dir, []string{above}) != "" && !s.holdsHome(above); above = filepath.Dir(above) {
 		dirs = append(dirs, above)
 	}
 	for _, at := range dirs {
-		switch a, err := readStored[attempt](d.attemptFile(at)); {
+		switch a, err := readStored[attempt](s.attemptFile(at)); {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return Record{}, false, nil, hint.With(fmt.Errorf("cannot tell which plan is the last: %w", err), "name the plan by its ID")
-		case a.precedes(r), !own && d.holdsHome(at) && a.precedes(newest):
+		case a.precedes(r), !own && s.holdsHome(at) && a.precedes(newest):
 		case later == nil || a.Time.After(later.Time):
 			later = &a
 		}
@@ -123,9 +123,9 @@ func (d *Store) lastIn(dir string) (r Record, own bool, later *attempt, err erro
 
 // projectsOf returns the projects in which r may be Last: that of its root, and
 // the one from which the user submitted it.
-func (d *Store) projectsOf(r Record) []string {
+func (s *Store) projectsOf(r Record) []string {
 	switch from := r.Origin.Root; {
-	case r.Origin.Kind != Host || d.holdsHome(from):
+	case r.Origin.Kind != Host || s.holdsHome(from):
 		return []string{r.Root}
 	case fstree.Within(r.Root, from):
 		return []string{from}
@@ -134,24 +134,24 @@ func (d *Store) projectsOf(r Record) []string {
 	}
 }
 
-func (d *Store) shareProject(a, b Record) bool {
-	return slices.ContainsFunc(d.projectsOf(a), func(project string) bool { return slices.Contains(d.projectsOf(b), project) })
+func (s *Store) shareProject(a, b Record) bool {
+	return slices.ContainsFunc(s.projectsOf(a), func(project string) bool { return slices.Contains(s.projectsOf(b), project) })
 }
 
-func (f folder) shown() string { return filepath.Join(string(f), "shown") }
+func (f planDir) shown() string { return filepath.Join(string(f), "shown") }
 
 // NoteShown records that a plan was printed for a person to read.
-func (d *Store) NoteShown(id ID) error { return os.WriteFile(d.folder(id).shown(), nil, 0o600) }
+func (s *Store) NoteShown(id ID) error { return os.WriteFile(s.planDir(id).shown(), nil, 0o600) }
 
 // ConfirmShown fails if r, which a person has called Last, was never shown and has
 // taken the place of a plan that was, and that still waits for an answer.
-func (d *Store) ConfirmShown(r Record) error {
-	records, err := d.List()
+func (s *Store) ConfirmShown(r Record) error {
+	records, err := s.List()
 	for _, other := range slices.Backward(records) {
-		if other.Number > r.Number || !d.shareProject(r, other) {
+		if other.Number > r.Number || !s.shareProject(r, other) {
 			continue
 		}
-		_, unseen := os.Stat(d.folder(other.ID).shown())
+		_, unseen := os.Stat(s.planDir(other.ID).shown())
 		switch {
 		case other.State != Pending && other.State != Approved, unseen == nil && other.ID == r.ID:
 			return nil

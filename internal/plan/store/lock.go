@@ -12,11 +12,11 @@ import (
 // retryEvery is how often a wait for a tree tries its locks.
 const retryEvery = 20 * time.Millisecond
 
-func (d *Store) lockFile(name string) string { return filepath.Join(d.dir, locksFolder, name) }
+func (s *Store) lockFile(name string) string { return filepath.Join(s.dir, locksDir, name) }
 
 // exclusively runs f, which must be brief, while nobody else changes a record.
-func (d *Store) exclusively(f func() error) error {
-	lock, err := statefile.Lock(context.Background(), d.lockFile("records"), statefile.Exclusive|statefile.Create)
+func (s *Store) exclusively(f func() error) error {
+	lock, err := statefile.Lock(context.Background(), s.lockFile("records"), statefile.Exclusive|statefile.Create)
 	if err != nil {
 		return err
 	}
@@ -36,10 +36,10 @@ func (l treeLock) unlock() {
 }
 
 // tryLockTree fails with statefile.ErrLocked if the tree is in use.
-func (d *Store) tryLockTree(root string) (treeLock, error) {
+func (s *Store) tryLockTree(root string) (treeLock, error) {
 	var locks treeLock
 	for dir, mode := root, statefile.Exclusive; ; dir, mode = filepath.Dir(dir), statefile.Shared {
-		lock, err := statefile.TryLock(d.lockFile(digestOf([]byte(dir))), mode|statefile.Create)
+		lock, err := statefile.TryLock(s.lockFile(digestOf([]byte(dir))), mode|statefile.Create)
 		if err != nil {
 			locks.unlock()
 			return nil, err
@@ -52,12 +52,12 @@ func (d *Store) tryLockTree(root string) (treeLock, error) {
 
 // tryLockPlan locks a plan's tree, and takes the lease on the plan's directory too.
 // The files in .locks can be deleted, and a live apply would then look dead.
-func (d *Store) tryLockPlan(r Record) (treeLock, error) {
-	locks, err := d.tryLockTree(r.Root)
+func (s *Store) tryLockPlan(r Record) (treeLock, error) {
+	locks, err := s.tryLockTree(r.Root)
 	if err != nil {
 		return nil, err
 	}
-	lease, err := statefile.Lease(d.folder(r.ID)).Acquire()
+	lease, err := statefile.Lease(s.planDir(r.ID)).Acquire()
 	if err != nil {
 		locks.unlock()
 		return nil, err
@@ -66,9 +66,9 @@ func (d *Store) tryLockPlan(r Record) (treeLock, error) {
 }
 
 // lockPlan waits until tryLockPlan succeeds. It holds no lock while it waits.
-func (d *Store) lockPlan(ctx context.Context, r Record) (treeLock, error) {
+func (s *Store) lockPlan(ctx context.Context, r Record) (treeLock, error) {
 	for {
-		if locks, err := d.tryLockPlan(r); !errors.Is(err, statefile.ErrLocked) {
+		if locks, err := s.tryLockPlan(r); !errors.Is(err, statefile.ErrLocked) {
 			return locks, err
 		}
 		select {

@@ -8,15 +8,15 @@ import (
 
 func TestALiveApplyOutlastsItsLockFiles(t *testing.T) {
 	h := newHome(t, "")
-	d := h.desk(t)
-	id, met := h.twoMoves(d), false
-	check(d.Apply(t.Context(), id, func(int, int) {
+	s := h.store(t)
+	id, met := h.twoMoves(s), false
+	check(s.Apply(t.Context(), id, func(int, int) {
 		if h.hasA() || met {
 			return
 		}
 		met = true
-		check(os.RemoveAll(filepath.Join(d.dir, locksFolder)))
-		other := h.desk(t)
+		check(os.RemoveAll(filepath.Join(s.dir, locksDir)))
+		other := h.store(t)
 		equal(t, "notices", len(other.Notices()), 0)
 		equal(t, "state", must(other.Get(id)).State, Applying)
 	}))

@@ -12,16 +12,16 @@ import (
 )
 
 // policy returns what r may do under today's settings. Its root lies in allowed.
-func (d *Store) policy(r Record, allowed string) (plan.Policy, error) {
-	hidden := append(d.ownFiles(), joined(r.Origin.Root, r.Origin.Hidden)...)
+func (s *Store) policy(r Record, allowed string) (plan.Policy, error) {
+	hidden := append(s.ownFiles(), joined(r.Origin.Root, r.Origin.Hidden)...)
 	protected := joined(r.Origin.Root, r.Origin.Protected)
 	holdsRoot := func(path string) bool { return fstree.Within(r.Root, path) }
-	if !r.Origin.sandboxed() && !slices.ContainsFunc(hidden, holdsRoot) { // a run has made its own survey
+	if !r.Origin.sandboxed() && !slices.ContainsFunc(hidden, holdsRoot) { // a run has put these paths in the origin
 		for _, dir := range slices.Compact(append(repositoriesBetween(allowed, r.Root), allowed, r.Root)) {
-			if d.holdsHome(dir) {
+			if s.holdsHome(dir) {
 				continue // it cannot be a project
 			}
-			project, err := d.describe(d.paths, dir)
+			project, err := s.describe(s.paths, dir)
 			if err != nil {
 				return plan.Policy{}, err
 			}
@@ -36,10 +36,10 @@ func (d *Store) policy(r Record, allowed string) (plan.Policy, error) {
 		return plan.Policy{}, hint.With(fmt.Errorf("the root %s is a protected path, or lies in one", r.Root),
 			"no plan may change sbx's own files, or what would run code on the host")
 	}
-	caps := d.settings.Plan.Caps
+	caps := s.settings.Plan.Caps
 	return plan.Policy{
 		Caps:           plan.Totals{Operations: caps.Operations, Deletions: caps.Deletions, Bytes: caps.Bytes},
-		KeepTopFolders: d.settings.Plan.KeepTopFolders,
+		KeepTopFolders: s.settings.Plan.KeepTopFolders,
 		Hidden:         relative(r.Root, hidden),
 		Protected:      relative(r.Root, protected),
 	}, nil
@@ -47,29 +47,29 @@ func (d *Store) policy(r Record, allowed string) (plan.Policy, error) {
 
 // programOutside returns a test for a program beyond root that any user may read
 // and run. A link to one reveals no private file, and none of sbx's own.
-func (d *Store) programOutside(root string) func(target string) bool {
+func (s *Store) programOutside(root string) func(target string) bool {
 	// What a path in /proc or /dev leads to depends on who asks.
-	barred := append(d.ownFiles(), root, "/proc", "/dev")
+	excluded := append(s.ownFiles(), root, "/proc", "/dev")
 	return func(target string) bool {
-		resolved := physical(target)
+		resolved := realPath(target)
 		info, err := os.Stat(resolved)
 		return err == nil && info.Mode().IsRegular() && info.Mode()&0o005 == 0o005 && target == filepath.Clean(target) &&
-			!slices.ContainsFunc(barred, func(dir string) bool { return fstree.Within(target, dir) || fstree.Within(resolved, dir) })
+			!slices.ContainsFunc(excluded, func(dir string) bool { return fstree.Within(target, dir) || fstree.Within(resolved, dir) })
 	}
 }
 
-// ownFiles returns the paths that steer sbx or hold secrets. Where one is a
+// ownFiles returns the paths that configure sbx or hold secrets. Where one is a
 // link, both the link and its target count.
-func (d *Store) ownFiles() (paths []string) {
-	named := append(d.settings.SecretFiles(d.paths.Home), d.paths.Config, d.paths.State, d.paths.File(), d.paths.Lists())
-	lists, _ := os.ReadDir(d.paths.Lists()) // there need be none
+func (s *Store) ownFiles() (paths []string) {
+	named := append(s.settings.SecretFiles(s.paths.Home), s.paths.Config, s.paths.State, s.paths.File(), s.paths.Lists())
+	lists, _ := os.ReadDir(s.paths.Lists()) // there need be none
 	for _, list := range lists {
-		named = append(named, filepath.Join(d.paths.Lists(), list.Name()))
+		named = append(named, filepath.Join(s.paths.Lists(), list.Name()))
 	}
 	for _, path := range named {
 		for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 			rest, _ := below(dir, path)
-			paths = append(paths, filepath.Join(physical(dir), rest))
+			paths = append(paths, filepath.Join(realPath(dir), rest))
 		}
 	}
 	return paths

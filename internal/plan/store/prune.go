@@ -15,10 +15,10 @@ import (
 // Prunable returns the plans that ended at least age ago and still have their
 // backups and blobs. A plan that may yet be applied is never among them, and one
 // whose rollback has not finished only by force.
-func (d *Store) Prunable(age time.Duration, force bool) (due []Record, err error) {
-	records, err := d.List()
+func (s *Store) Prunable(age time.Duration, force bool) (due []Record, err error) {
+	records, err := s.List()
 	for _, r := range records {
-		if d.prunable(r, age, force) && (!r.Pruned || d.folder(r.ID).halfPruned()) {
+		if s.prunable(r, age, force) && (!r.Pruned || s.planDir(r.ID).halfPruned()) {
 			due = append(due, r)
 		}
 	}
@@ -26,31 +26,31 @@ func (d *Store) Prunable(age time.Duration, force bool) (due []Record, err error
 }
 
 // KeptForRollback returns the plans that are Prunable only by force.
-func (d *Store) KeptForRollback(age time.Duration) ([]Record, error) {
-	due, err := d.Prunable(age, true)
-	return slices.DeleteFunc(due, func(r Record) bool { return !d.awaitsRollback(r) }), err
+func (s *Store) KeptForRollback(age time.Duration) ([]Record, error) {
+	due, err := s.Prunable(age, true)
+	return slices.DeleteFunc(due, func(r Record) bool { return !s.awaitsRollback(r) }), err
 }
 
-func (d *Store) prunable(r Record, age time.Duration, force bool) bool {
+func (s *Store) prunable(r Record, age time.Duration, force bool) bool {
 	ended := r.State == Applied || r.State == RolledBack || r.State == Rejected
-	return ended && (r.Pruned || time.Since(r.Updated) >= age) && (force || !d.awaitsRollback(r))
+	return ended && (r.Pruned || time.Since(r.Updated) >= age) && (force || !s.awaitsRollback(r))
 }
 
 // halfPruned relies on the base being the last thing that pruning removes.
-func (f folder) halfPruned() bool {
+func (f planDir) halfPruned() bool {
 	_, err := os.Stat(f.base())
 	return err == nil
 }
 
 // Prune drops the backups and blobs of the Prunable plans, and returns those. The
 // record, the plan and what a forced rollback kept all stay. Nothing else prunes.
-func (d *Store) Prune(ctx context.Context, age time.Duration, force bool) (pruned []Record, err error) {
-	due, err := d.Prunable(age, force)
+func (s *Store) Prune(ctx context.Context, age time.Duration, force bool) (pruned []Record, err error) {
+	due, err := s.Prunable(age, force)
 	for _, r := range due {
 		if ctx.Err() != nil {
 			return pruned, errors.Join(err, ctx.Err())
 		}
-		if done, failure := d.prune(r.ID, age, force); failure == nil {
+		if done, failure := s.prune(r.ID, age, force); failure == nil {
 			pruned = append(pruned, done)
 		} else if !errors.Is(failure, ErrState) {
 			err = errors.Join(err, fmt.Errorf("cannot prune plan %s: %w", r.ID, failure))
@@ -59,11 +59,11 @@ func (d *Store) Prune(ctx context.Context, age time.Duration, force bool) (prune
 	return pruned, err
 }
 
-func (d *Store) prune(id ID, age time.Duration, force bool) (Record, error) {
-	f := d.folder(id)
+func (s *Store) prune(id ID, age time.Duration, force bool) (Record, error) {
+	f := s.planDir(id)
 	mark := func(r *Record) error {
-		if !d.prunable(*r, age, force) {
-			return ErrState // a rollback was first
+		if !s.prunable(*r, age, force) {
+			return ErrState // a rollback has begun meanwhile
 		}
 		r.Pruned = true // from now on no rollback begins
 		return nil
@@ -74,13 +74,14 @@ func (d *Store) prune(id ID, age time.Duration, force bool) (Record, error) {
 		}
 		return os.RemoveAll(f.blobs())
 	}
-	r, err := d.update(id, mark)
+	r, err := s.update(id, mark)
 	switch {
 	case err == nil:
 		err = drop()
 	case isFull(err):
-		// The record needs the room, so the slow part has to be done under its lock.
-		r, err = d.update(id, func(r *Record) error {
+		// The disk is too full to write the record first, so the slow part has to be done
+		// under its lock.
+		r, err = s.update(id, func(r *Record) error {
 			if err := mark(r); err != nil {
 				return err
 			}
@@ -90,6 +91,6 @@ func (d *Store) prune(id ID, age time.Duration, force bool) (Record, error) {
 	if err != nil {
 		return r, err
 	}
-	d.note(r, audit.PlanPruned, "")
+	s.tryLog(r, audit.PlanPruned, "")
 	return r, os.RemoveAll(f.base())
 }

@@ -20,13 +20,13 @@ const (
 // ErrFull is the error of Submit for a plan from the API when too many wait.
 var ErrFull = errors.New("too many plans from the API are waiting")
 
-// admit fails unless there is room for draft beside the open plans from the API.
-func (d *Store) admit(draft folder, records []Record) error {
+// checkQuota fails unless the limits allow draft beside the open plans from the API.
+func (s *Store) checkQuota(draft planDir, records []Record) error {
 	count, size := 1, draft.size()
 	for _, r := range records {
 		if r.Origin.Kind == API && r.State.Open() {
 			count++
-			size += d.folder(r.ID).size()
+			size += s.planDir(r.ID).size()
 		}
 	}
 	if count > maxAPIPlans || size > maxAPIBytes {
@@ -37,7 +37,7 @@ func (d *Store) admit(draft folder, records []Record) error {
 }
 
 // size counts the files that a submission makes.
-func (f folder) size() (n int64) {
+func (f planDir) size() (n int64) {
 	for _, file := range []string{f.plan(), f.base(), f.record()} {
 		if info, err := os.Stat(file); err == nil {
 			n += info.Size()
@@ -48,8 +48,8 @@ func (f folder) size() (n int64) {
 
 // IsFirstPendingFromAPI reports whether no plan from the API that came before r is
 // still pending.
-func (d *Store) IsFirstPendingFromAPI(r Record) (bool, error) {
-	records, err := d.List()
+func (s *Store) IsFirstPendingFromAPI(r Record) (bool, error) {
+	records, err := s.List()
 	earlier := func(other Record) bool {
 		return other.Origin.Kind == API && other.State == Pending && other.Number < r.Number
 	}

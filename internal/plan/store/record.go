@@ -81,11 +81,11 @@ type Record struct {
 
 	// LeftOut has a printable line for each change of a staged run that the plan lacks.
 	LeftOut []string `json:"left_out"`
-	// LeftOutDir, if it is set, is the folder that has their files.
+	// LeftOutDir, if it is set, is the directory that has their files.
 	LeftOutDir string `json:"left_out_dir"`
 
 	Approval string    `json:"approval"` // the digest that a person approved
-	Granted  time.Time `json:"granted"`  // when the rule for small plans last let it through
+	Granted  time.Time `json:"granted"`  // when [plan.auto] last let it through
 	Attempts int       `json:"attempts"` // at applying it
 	Reason   string    `json:"reason"`   // why it failed, was rejected or is unreadable
 	Pruned   bool      `json:"pruned"`   // its backups and blobs are gone

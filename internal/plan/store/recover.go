@@ -22,8 +22,8 @@ var errInterrupted = errors.New("it was interrupted")
 // Recover ends what a killed sbx left half done, and leaves live work alone.
 // Open does so too. What cannot be recovered yet is a notice, and holds up only
 // the plans for the same tree.
-func (d *Store) Recover() error {
-	records, err := d.List()
+func (s *Store) Recover() error {
+	records, err := s.List()
 	if err != nil {
 		return err
 	}
@@ -31,37 +31,38 @@ func (d *Store) Recover() error {
 		if !r.State.Busy() {
 			continue
 		}
-		lock, err := d.tryLockPlan(r)
+		lock, err := s.tryLockPlan(r)
 		if err == nil {
-			err = d.recoverPlan(r.ID)
+			err = s.recoverPlan(r.ID)
 			lock.unlock()
 		}
 		if err != nil && !errors.Is(err, statefile.ErrLocked) {
-			d.noticef("%v", err)
+			s.noticef("%v", err)
 		}
 	}
-	drafts, draftsErr := d.abandoned(draftsFolder)
-	for _, c := range drafts {
-		c.discard()
+	drafts, draftsErr := s.abandoned(draftsDir)
+	for _, tmp := range drafts {
+		tmp.discard()
 	}
-	stages, stagesErr := d.abandoned(stagesFolder)
-	for _, c := range stages {
-		if err := d.rescue(c); err != nil {
-			d.noticef("cannot make a plan of the interrupted staged run in %s: %v", c.stage(), err)
+	stages, stagesErr := s.abandoned(stagesDir)
+	for _, tmp := range stages {
+		if err := s.recoverStage(tmp); err != nil {
+			s.noticef("cannot make a plan of the interrupted staged run in %s: %v", tmp.stage(), err)
 		}
-		c.release()
+		tmp.release()
 	}
 	return errors.Join(draftsErr, stagesErr)
 }
 
-// lockAndRecover waits for the turn of a plan, in whose tree nothing is then half done.
-func (d *Store) lockAndRecover(ctx context.Context, of Record) (treeLock, error) {
+// lockAndRecover waits for the lock on a plan's tree, and first recovers any plan that
+// was left half done in it.
+func (s *Store) lockAndRecover(ctx context.Context, of Record) (treeLock, error) {
 	for {
-		lock, err := d.lockPlan(ctx, of)
+		lock, err := s.lockPlan(ctx, of)
 		if err != nil {
 			return nil, err
 		}
-		records, err := d.List()
+		records, err := s.List()
 		i := slices.IndexFunc(records, func(r Record) bool {
 			return r.State.Busy() && (fstree.Within(r.Root, of.Root) || fstree.Within(of.Root, r.Root))
 		})
@@ -72,11 +73,11 @@ func (d *Store) lockAndRecover(ctx context.Context, of Record) (treeLock, error)
 		if err != nil {
 			return nil, err
 		}
-		// Whoever had the turn before was killed, and its root may be wider.
-		if lock, err = d.lockPlan(ctx, records[i]); err != nil {
+		// The lock's last holder was killed, and its root may be wider.
+		if lock, err = s.lockPlan(ctx, records[i]); err != nil {
 			return nil, err
 		}
-		err = d.recoverPlan(records[i].ID)
+		err = s.recoverPlan(records[i].ID)
 		lock.unlock()
 		if err != nil {
 			return nil, err
@@ -84,13 +85,13 @@ func (d *Store) lockAndRecover(ctx context.Context, of Record) (treeLock, error)
 	}
 }
 
-// recoverPlan needs the turn of the plan's root.
-func (d *Store) recoverPlan(id ID) error {
-	r, err := d.Get(id)
+// recoverPlan ends a plan that is half done. The caller holds the lock on its tree.
+func (s *Store) recoverPlan(id ID) error {
+	r, err := s.Get(id)
 	if err != nil || !r.State.Busy() {
 		return err
 	}
-	settled, err := d.settle(r, errInterrupted)
+	now, err := s.reconcile(r, errInterrupted)
 	if err != nil {
 		return unfinished(r, err)
 	}
@@ -98,14 +99,14 @@ func (d *Store) recoverPlan(id ID) error {
 	if r.State == RollingBack {
 		work = "rollback"
 	}
-	if settled.State == Applied {
+	if now.State == Applied {
 		outcome = "the plan is applied in full"
 	}
-	d.note(settled, audit.PlanRecovered, outcome)
-	d.noticef("recovered the interrupted %s of plan %s in %s: %s", work, r.ID, r.Root, outcome)
-	kept, err := apply.Kept(d.folder(r.ID).work())
+	s.tryLog(now, audit.PlanRecovered, outcome)
+	s.noticef("recovered the interrupted %s of plan %s in %s: %s", work, r.ID, r.Root, outcome)
+	kept, err := apply.Kept(s.planDir(r.ID).work())
 	for _, path := range kept {
-		d.noticef("kept a later edit: %s", path)
+		s.noticef("kept a later edit: %s", path)
 	}
 	return err
 }
@@ -115,10 +116,10 @@ func unfinished(r Record, cause error) error {
 		"remove the cause, and run `sbx plan list`: every `sbx plan` command tries again")
 }
 
-// settle brings a busy plan's record in line with its journal. The work on it
+// reconcile brings a busy plan's record in line with its journal. The work on it
 // ended with cause.
-func (d *Store) settle(r Record, cause error) (Record, error) {
-	work := d.folder(r.ID).work()
+func (s *Store) reconcile(r Record, cause error) (Record, error) {
+	work := s.planDir(r.ID).work()
 	tree, err := apply.Inspect(work)
 	if err == nil && tree == apply.Interrupted {
 		tree, err = apply.Recover(work)
@@ -138,22 +139,22 @@ func (d *Store) settle(r Record, cause error) (Record, error) {
 	switch {
 	case r.State == Applying && tree == apply.Applied:
 		state, reason = Applied, ""
-		d.noteApplied(r)
+		s.logApplied(r)
 	case r.State == Applying:
 		if state = Failed; stopped && r.approved() {
 			state = Approved
 		} else if stopped {
 			state = Pending
 		}
-		d.note(r, audit.PlanFailed, reason)
+		s.tryLog(r, audit.PlanFailed, reason)
 	case tree == apply.RolledBack:
 		state, reason = RolledBack, ""
-		d.note(r, audit.PlanRolledBack, "")
+		s.tryLog(r, audit.PlanRolledBack, "")
 	default:
-		d.note(r, audit.PlanRollbackFailed, reason)
+		s.tryLog(r, audit.PlanRollbackFailed, reason)
 		state, reason = Applied, ""
 	}
-	return d.update(r.ID, func(r *Record) error {
+	return s.update(r.ID, func(r *Record) error {
 		r.State, r.Reason = state, reason
 		return nil
 	})
@@ -172,9 +173,9 @@ func Peek(paths config.Paths) (records []Record, interrupted bool, err error) {
 			work = append(work, filepath.Join(dir, string(r.ID)))
 		}
 	}
-	stages, _ := os.ReadDir(filepath.Join(dir, stagesFolder)) // there need be none
+	stages, _ := os.ReadDir(filepath.Join(dir, stagesDir)) // there need be none
 	for _, e := range stages {
-		work = append(work, filepath.Join(dir, stagesFolder, e.Name()))
+		work = append(work, filepath.Join(dir, stagesDir, e.Name()))
 	}
 	return records, slices.ContainsFunc(work, isAbandoned), err
 }

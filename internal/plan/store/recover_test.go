@@ -14,7 +14,7 @@ import (
 	"sbx/internal/statefile"
 )
 
-const childVariable = "SBX_DESK_TEST_CHILD"
+const childVariable = "SBX_STORE_TEST_CHILD"
 
 // A child does what its arguments say, and is killed as soon as the file a is gone or back.
 func TestMain(m *testing.M) {
@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	if h == "" {
 		os.Exit(m.Run())
 	}
-	d, had := h.open(), h.hasA()
+	s, had := h.open(), h.hasA()
 	die := func(int, int) {
 		if h.hasA() != had {
 			check(syscall.Kill(os.Getpid(), syscall.SIGKILL))
@@ -30,9 +30,9 @@ func TestMain(m *testing.M) {
 		}
 	}
 	if os.Args[1] == "apply" {
-		check(d.Apply(context.Background(), ID(os.Args[2]), die))
+		check(s.Apply(context.Background(), ID(os.Args[2]), die))
 	} else {
-		must(d.Rollback(context.Background(), ID(os.Args[2]), false, die))
+		must(s.Rollback(context.Background(), ID(os.Args[2]), false, die))
 	}
 }
 
@@ -53,55 +53,55 @@ func (h home) kill(t *testing.T, work string, id ID) {
 
 const newTree = "c=old a, d=old b"
 
-func (h home) twoMoves(d *Store) ID {
-	return approved(d, h.file(""), plan.Operation{Op: plan.Move, Path: "a", To: "c"}, plan.Operation{Op: plan.Move, Path: "inner/b", To: "d"})
+func (h home) twoMoves(s *Store) ID {
+	return approved(s, h.file(""), plan.Operation{Op: plan.Move, Path: "a", To: "c"}, plan.Operation{Op: plan.Move, Path: "inner/b", To: "d"})
 }
 
-func wantNotice(t *testing.T, d *Store, text string) {
+func wantNotice(t *testing.T, s *Store, text string) {
 	t.Helper()
-	if notices := d.Notices(); len(notices) != 1 || !strings.Contains(notices[0], text) {
+	if notices := s.Notices(); len(notices) != 1 || !strings.Contains(notices[0], text) {
 		t.Errorf("got the notices %q, want one with %q", notices, text)
 	}
 }
 
 func TestOpenRecoversAfterAKill(t *testing.T) {
 	h := newHome(t, "")
-	id := h.twoMoves(h.desk(t))
+	id := h.twoMoves(h.store(t))
 	h.kill(t, "apply", id)
-	d := h.desk(t)
-	wantNotice(t, d, "recovered the interrupted apply of plan "+string(id))
+	s := h.store(t)
+	wantNotice(t, s, "recovered the interrupted apply of plan "+string(id))
 	equal(t, "tree", h.tree(), oldTree)
-	equal(t, "state", must(d.Get(id)).State, Approved)
+	equal(t, "state", must(s.Get(id)).State, Approved)
 
-	check(d.Apply(t.Context(), id, nil))
+	check(s.Apply(t.Context(), id, nil))
 	h.kill(t, "rollback", id)
-	d = h.desk(t)
-	wantNotice(t, d, "recovered the interrupted rollback")
+	s = h.store(t)
+	wantNotice(t, s, "recovered the interrupted rollback")
 	equal(t, "tree", h.tree(), newTree)
-	must(d.Rollback(t.Context(), id, false, nil))
+	must(s.Rollback(t.Context(), id, false, nil))
 	equal(t, "tree", h.tree(), oldTree)
 }
 
-func TestATurnBeginsWithRecovery(t *testing.T) {
+func TestApplyBeginsWithRecovery(t *testing.T) {
 	h := newHome(t, "")
-	d := h.desk(t)
-	inner := approved(d, h.file("inner"), create("e"))
-	h.kill(t, "apply", h.twoMoves(d))
-	check(d.Apply(t.Context(), inner, nil))
-	wantNotice(t, d, "recovered")
+	s := h.store(t)
+	inner := approved(s, h.file("inner"), create("e"))
+	h.kill(t, "apply", h.twoMoves(s))
+	check(s.Apply(t.Context(), inner, nil))
+	wantNotice(t, s, "recovered")
 	equal(t, "tree", h.tree(), oldTree+", inner/e=new")
 }
 
 func TestLiveWorkIsLeftAloneAndHoldsItsTree(t *testing.T) {
 	h := newHome(t, "")
-	d := h.desk(t)
-	id, met := h.twoMoves(d), false
-	check(d.Apply(t.Context(), id, func(int, int) {
+	s := h.store(t)
+	id, met := h.twoMoves(s), false
+	check(s.Apply(t.Context(), id, func(int, int) {
 		if h.hasA() || met {
 			return
 		}
 		met = true
-		other := h.desk(t)
+		other := h.store(t)
 		equal(t, "notices", len(other.Notices()), 0)
 		equal(t, "state", must(other.Get(id)).State, Applying)
 		equal(t, "rejection refused", errors.Is(other.Reject(id, ""), ErrState), true)
@@ -117,18 +117,18 @@ func TestLiveWorkIsLeftAloneAndHoldsItsTree(t *testing.T) {
 
 func TestCancellingLeavesTheOldTree(t *testing.T) {
 	h := newHome(t, "")
-	d := h.desk(t)
-	id := h.twoMoves(d)
+	s := h.store(t)
+	id := h.twoMoves(s)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	err := d.Apply(ctx, id, func(int, int) {
+	err := s.Apply(ctx, id, func(int, int) {
 		if !h.hasA() {
 			cancel()
 		}
 	})
 	wantError(t, err, "canceled")
 	equal(t, "tree", h.tree(), oldTree)
-	check(d.Apply(t.Context(), id, nil))
+	check(s.Apply(t.Context(), id, nil))
 	equal(t, "tree", h.tree(), newTree)
 }
 
@@ -137,15 +137,15 @@ func TestAnAbandonedStageBecomesAPlan(t *testing.T) {
 	first := h.open()
 	h.staged(first, "new a")
 	must(first.NewStage("copy", nil)) // no command ran in this one
-	equal(t, "plans while it is live", len(must(h.desk(t).List())), 0)
+	equal(t, "plans while it is live", len(must(h.store(t).List())), 0)
 	check(first.Close())
 
-	d := h.desk(t)
-	wantNotice(t, d, "recovered an interrupted staged run")
-	equal(t, "plans", len(must(h.desk(t).List())), 1)
-	equal(t, "stages left", len(must(os.ReadDir(filepath.Join(d.dir, stagesFolder)))), 0)
-	check(d.Approve(Last, ""))
-	check(d.Apply(t.Context(), Last, nil))
+	s := h.store(t)
+	wantNotice(t, s, "recovered an interrupted staged run")
+	equal(t, "plans", len(must(h.store(t).List())), 1)
+	equal(t, "stages left", len(must(os.ReadDir(filepath.Join(s.dir, stagesDir)))), 0)
+	check(s.Approve(Last, ""))
+	check(s.Apply(t.Context(), Last, nil))
 	equal(t, "tree", h.tree(), "a=new a, inner/b=old b")
 }
 
@@ -159,14 +159,14 @@ func TestPeekNoticesOnlyDeadWorkAndRecoversNothing(t *testing.T) {
 	}
 	peek("before any plan", false)
 
-	d := h.open()
-	id := h.twoMoves(d)
+	s := h.open()
+	id := h.twoMoves(s)
 	h.kill(t, "apply", id)
 	equal(t, "state", peek("after a kill", true)[0].State, Applying)
-	check(d.Apply(t.Context(), id, func(int, int) { peek("during an apply", false) }))
+	check(s.Apply(t.Context(), id, func(int, int) { peek("during an apply", false) }))
 
-	must(d.NewStage("copy", nil))
+	must(s.NewStage("copy", nil))
 	peek("beside a live stage", false)
-	check(d.Close())
+	check(s.Close())
 	peek("beside an abandoned stage", true)
 }

@@ -35,13 +35,13 @@ func repositoriesBetween(allowed, root string) (dirs []string) {
 }
 
 // check is plan.Check, but also protects what the nested repositories that the
-// plan enters take commands from. A survey of the root does not look for those.
-func (d *Store) check(root *os.Root, p *plan.Plan, policy plan.Policy) (plan.Report, error) {
+// plan enters take commands from. The description of the root leaves those out.
+func (s *Store) check(root *os.Root, p *plan.Plan, policy plan.Policy) (plan.Report, error) {
 	report := plan.Check(root, p, policy)
 	if len(report.Repositories) == 0 {
 		return report, nil
 	}
-	nested, err := d.protectedIn(root.Name(), report.Repositories)
+	nested, err := s.protectedIn(root.Name(), report.Repositories)
 	if err != nil {
 		return plan.Report{}, err
 	}
@@ -50,13 +50,13 @@ func (d *Store) check(root *os.Root, p *plan.Plan, policy plan.Policy) (plan.Rep
 }
 
 // protectedIn returns what the repositories below root protect, relative to root.
-func (d *Store) protectedIn(root string, repositories []string) (protected []string, err error) {
+func (s *Store) protectedIn(root string, repositories []string) (protected []string, err error) {
 	for _, name := range repositories {
 		dir := filepath.Join(root, name)
-		if d.holdsHome(dir) {
+		if s.holdsHome(dir) {
 			continue // it cannot be a project
 		}
-		project, err := d.describe(d.paths, dir)
+		project, err := s.describe(s.paths, dir)
 		if err != nil {
 			return nil, err
 		}

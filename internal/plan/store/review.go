@@ -27,12 +27,12 @@ type Review struct {
 
 // Review makes a dry run of a plan against its tree as that is now. What is
 // wrong with the plan is in the report, and is not an error.
-func (d *Store) Review(id ID) (Review, error) {
-	r, err := d.Get(id)
+func (s *Store) Review(id ID) (Review, error) {
+	r, err := s.Get(id)
 	if err != nil {
 		return Review{}, err
 	}
-	f := d.folder(r.ID)
+	f := s.planDir(r.ID)
 	p, err := f.readPlan(r)
 	if err != nil {
 		return Review{}, err
@@ -48,25 +48,25 @@ func (d *Store) Review(id ID) (Review, error) {
 	if err != nil {
 		return Review{}, err
 	}
-	if review.Report, err = d.dryRun(f, r, p, apply.Refresh(f.work(), base)); err != nil {
+	if review.Report, err = s.dryRun(f, r, p, apply.Refresh(f.work(), base)); err != nil {
 		review.Report.Problems = asProblems(err)
 	}
-	adviseOn(r, review.Report.Problems)
+	addHints(r, review.Report.Problems)
 	return review, nil
 }
 
 // Validate is Review with an event in the log.
-func (d *Store) Validate(id ID) (Review, error) {
-	review, err := d.Review(id)
+func (s *Store) Validate(id ID) (Review, error) {
+	review, err := s.Review(id)
 	if err == nil && review.State.Open() {
-		d.note(review.Record, audit.PlanValidated, units.Count(len(review.Report.Problems), "problem"))
+		s.tryLog(review.Record, audit.PlanValidated, units.Count(len(review.Report.Problems), "problem"))
 	}
 	return review, err
 }
 
 // dryRun fails if the root cannot be used at all.
-func (d *Store) dryRun(f folder, r Record, p *plan.Plan, base plan.Base) (plan.Report, error) {
-	allowed, err := d.allow(r.Root, r.Origin)
+func (s *Store) dryRun(f planDir, r Record, p *plan.Plan, base plan.Base) (plan.Report, error) {
+	allowed, err := s.allow(r.Root, r.Origin)
 	if err != nil {
 		return plan.Report{}, err
 	}
@@ -75,32 +75,32 @@ func (d *Store) dryRun(f folder, r Record, p *plan.Plan, base plan.Base) (plan.R
 		return plan.Report{}, err
 	}
 	defer root.Close()
-	policy, err := d.policy(r, allowed)
+	policy, err := s.policy(r, allowed)
 	if err != nil {
 		return plan.Report{}, err
 	}
 	if policy.Base = base; r.Origin.Kind == Stage {
-		policy.Blobs, policy.IsProgram = f.blobs(), d.programOutside(r.Root)
+		policy.Blobs, policy.IsProgram = f.blobs(), s.programOutside(r.Root)
 	}
-	report, err := d.check(root, p, policy)
+	report, err := s.check(root, p, policy)
 	if err != nil {
 		return plan.Report{}, err
 	}
 	if len(report.Problems) == 0 && base != nil {
-		report.Conflicts = latecomers(r, base, report.Base)
+		report.Conflicts = newerFiles(r, base, report.Base)
 		for _, path := range report.Conflicts {
 			report.Problems = append(report.Problems, plan.Problem{Cause: fmt.Sprintf("%q has changed since the plan was made", path), Hint: plan.StaleHint})
 		}
 	}
-	report.Problems = append(report.Problems, forbidden(policy.Caps, report.Totals)...)
+	report.Problems = append(report.Problems, checkZeroCaps(policy.Caps, report.Totals)...)
 	if err := apply.CheckSpace(r.Root, string(f), report.Totals); err != nil {
 		report.Problems = append(report.Problems, asProblems(err)...)
 	}
 	return report, nil
 }
 
-// forbidden enforces the caps that are set to 0, which the dry run takes for none.
-func forbidden(caps, t plan.Totals) (problems plan.Problems) {
+// checkZeroCaps enforces the caps that are set to 0, which the dry run takes for none.
+func checkZeroCaps(caps, t plan.Totals) (problems plan.Problems) {
 	if caps.Deletions == 0 && t.Deletions > 0 {
 		problems = append(problems, plan.Problem{Cause: "the plan deletes or overwrites files, and max-deletions is 0"})
 	}
@@ -110,10 +110,10 @@ func forbidden(caps, t plan.Totals) (problems plan.Problems) {
 	return problems
 }
 
-// latecomers finds the files that the plan touches, that have no stamp from when
+// newerFiles finds the files that the plan touches, that have no stamp from when
 // it was made, and that are newer than it. A dry run that failed at first can
 // leave such gaps.
-func latecomers(r Record, then, now plan.Base) []string {
+func newerFiles(r Record, then, now plan.Base) []string {
 	late := maps.Clone(now)
 	maps.DeleteFunc(late, func(path string, stamp plan.Stamp) bool {
 		_, known := then[path]
@@ -124,8 +124,8 @@ func latecomers(r Record, then, now plan.Base) []string {
 
 // Approve lets a valid plan be applied. Unless digest is "", it is that of the
 // content which the person has seen.
-func (d *Store) Approve(id ID, digest string) error {
-	review, err := d.Review(id)
+func (s *Store) Approve(id ID, digest string) error {
+	review, err := s.Review(id)
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (d *Store) Approve(id ID, digest string) error {
 	if problems := review.Report.Problems; len(problems) > 0 {
 		return problems
 	}
-	r, err := d.update(review.ID, func(r *Record) error {
+	r, err := s.update(review.ID, func(r *Record) error {
 		if err := r.expectOpen("approved"); err != nil {
 			return err
 		}
@@ -144,20 +144,20 @@ func (d *Store) Approve(id ID, digest string) error {
 		return nil
 	})
 	if err == nil {
-		d.note(r, audit.PlanApproved, "by a person")
+		s.tryLog(r, audit.PlanApproved, "by a person")
 	}
 	return err
 }
 
 // ConfirmLast fails if r, which a person has called Last, may not be the plan that
 // they read: it came in unasked, while an earlier one of its project was still open.
-func (d *Store) ConfirmLast(r Record) error {
+func (s *Store) ConfirmLast(r Record) error {
 	if r.Origin.Kind != Inbox && r.Origin.Kind != API || !r.State.Open() {
 		return nil
 	}
-	records, err := d.List()
+	records, err := s.List()
 	for _, other := range slices.Backward(records) {
-		if other.ID != r.ID && other.State.Open() && d.shareProject(r, other) {
+		if other.ID != r.ID && other.State.Open() && s.shareProject(r, other) {
 			return errLastMoved(r, other)
 		}
 	}
@@ -165,8 +165,8 @@ func (d *Store) ConfirmLast(r Record) error {
 }
 
 // Reject ends a plan that has not been applied.
-func (d *Store) Reject(id ID, why string) error {
-	r, err := d.update(id, func(r *Record) error {
+func (s *Store) Reject(id ID, why string) error {
+	r, err := s.update(id, func(r *Record) error {
 		if err := r.expectOpen("rejected"); err != nil {
 			return err
 		}
@@ -174,7 +174,7 @@ func (d *Store) Reject(id ID, why string) error {
 		return nil
 	})
 	if err == nil {
-		d.note(r, audit.PlanRejected, why)
+		s.tryLog(r, audit.PlanRejected, why)
 	}
 	return err
 }

@@ -1,56 +1,70 @@
 package store
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"os"
-	"syscall"
+	"context"
+	"fmt"
 
+	"sbx/internal/audit"
+	"sbx/internal/hint"
 	"sbx/internal/plan/apply"
 )
 
+// Rollback takes an applied plan back, wholly or not at all. It fails with an
+// *apply.Conflict if that would lose later edits, unless it is forced: then it
+// returns where it has kept them.
+func (s *Store) Rollback(ctx context.Context, id ID, force bool, progress func(done, total int)) (kept []string, err error) {
+	r, err := s.Get(id)
+	if err != nil {
+		return nil, err
+	}
+	s.requestRollback(r)
+	lock, err := s.lockAndRecover(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.unlock()
+	root, err := openRoot(r.Root)
+	if err != nil {
+		return nil, err
+	}
+	root.Close()
+
+	r, err = s.update(r.ID, func(r *Record) error {
+		if err := r.expect("rolled back", Applied); err != nil {
+			return err
+		}
+		if r.Pruned {
+			return hint.With(stateError{fmt.Errorf("plan %s cannot be rolled back: its backups were pruned", r.ID)},
+				fmt.Sprintf("`sbx plan log %s` shows what it did", r.ID))
+		}
+		s.requestRollback(*r) // it may have been applied during the wait
+		r.State = RollingBack
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	var detail string
+	if force {
+		detail = "forced"
+	}
+	s.tryLog(r, audit.PlanRollingBack, detail)
+	kept, err = apply.Rollback(ctx, s.planDir(r.ID).work(), force, progress)
+	return kept, s.finish(r, err)
+}
+
 // requestRollback keeps Prune from the plan's backups, whatever becomes of the
 // rollback.
-func (d *Store) requestRollback(r Record) {
+func (s *Store) requestRollback(r Record) {
 	if r.State != Applied || r.Pruned {
 		return
 	}
-	if err := apply.RequestRollback(d.folder(r.ID).work()); err != nil {
-		d.noticef("cannot keep `sbx plan prune` from the backups of plan %s: %v", r.ID, err)
+	if err := apply.RequestRollback(s.planDir(r.ID).work()); err != nil {
+		s.noticef("cannot keep `sbx plan prune` from the backups of plan %s: %v", r.ID, err)
 	}
 }
 
 // awaitsRollback reports whether a rollback of r was asked for and has not finished.
-func (d *Store) awaitsRollback(r Record) bool {
-	return r.State == Applied && !r.Pruned && apply.RollbackRequested(d.folder(r.ID).work())
-}
-
-func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
-
-// overwrite replaces a JSON file within the blocks that it has, for a full disk.
-func overwrite(file string, record any) error {
-	raw, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
-	f, err := os.OpenFile(file, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	// It grows first, by white space, so that running out of room leaves it whole.
-	spaces := func(n int64) []byte { return bytes.Repeat([]byte{' '}, int(max(n, 0))) }
-	growth := int64(len(raw)) - info.Size()
-	if _, err := f.WriteAt(spaces(growth), info.Size()); err != nil {
-		return err
-	}
-	if _, err := f.WriteAt(append(raw, spaces(-growth)...), 0); err != nil {
-		return err
-	}
-	return f.Sync()
+func (s *Store) awaitsRollback(r Record) bool {
+	return r.State == Applied && !r.Pruned && apply.RollbackRequested(s.planDir(r.ID).work())
 }

@@ -25,22 +25,22 @@ func below(dir, path string) (string, bool) {
 	return rel, err == nil && filepath.IsLocal(rel)
 }
 
-// physical follows every link in path, as far as path exists.
-func physical(path string) string {
+// realPath follows every link in path, as far as path exists.
+func realPath(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}
 	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(physical(parent), filepath.Base(path))
+		return filepath.Join(realPath(parent), filepath.Base(path))
 	}
 	return path
 }
 
-func (d *Store) holdsHome(dir string) bool { return fstree.Within(physical(d.paths.Home), dir) }
+func (s *Store) holdsHome(dir string) bool { return fstree.Within(realPath(s.paths.Home), dir) }
 
 // resolve follows only the links that no sandbox can have planted: those in a
-// folder that cannot be a project, or that is another user's and read-only.
-func (d *Store) resolve(path string) (string, error) {
+// directory that cannot be a project, or that is another user's and read-only.
+func (s *Store) resolve(path string) (string, error) {
 	done, rest := "/", path
 	for links := 0; rest != ""; {
 		var name string
@@ -51,7 +51,7 @@ func (d *Store) resolve(path string) (string, error) {
 			done = next // not a link; whoever opens it finds what else is wrong
 			continue
 		}
-		if links++; links > maxLinks || !d.holdsHome(done) && mayWrite(done) {
+		if links++; links > maxLinks || !s.holdsHome(done) && mayWrite(done) {
 			return "", hint.With(fmt.Errorf("the root %s leads through the link %s, which a sandbox could have made", path, next),
 				"name the folder by its real path")
 		}
@@ -67,33 +67,33 @@ func mayWrite(dir string) bool {
 	return unix.Stat(dir, &stat) != nil || int(stat.Uid) == os.Getuid() || unix.Access(dir, unix.W_OK) == nil
 }
 
-// locate returns the real path of the root that a plan names, and of the folder
-// that its origin vouches for.
-func (d *Store) locate(named string, o Origin) (root, vouched string, err error) {
-	if vouched = o.Root; o.Root != "" && !o.sandboxed() {
-		vouched = physical(o.Root) // the user stands there, by whatever way
+// locate returns the real paths of the root that a plan names, and of its origin's
+// root.
+func (s *Store) locate(named string, o Origin) (root, originRoot string, err error) {
+	if originRoot = o.Root; o.Root != "" && !o.sandboxed() {
+		originRoot = realPath(o.Root) // the user's working directory, so its links are trusted
 	}
-	root = d.paths.Expand(named)
+	root = s.paths.Expand(named)
 	if !filepath.IsAbs(root) {
-		if vouched == "" {
+		if originRoot == "" {
 			return "", "", hint.With(fmt.Errorf("the root %q is not a full path", named), `start it with "/" or "~/"`)
 		}
-		root = filepath.Join(vouched, root)
+		root = filepath.Join(originRoot, root)
 	} else if rel, ok := below(o.Root, root); ok {
-		root = filepath.Join(vouched, rel)
+		root = filepath.Join(originRoot, rel)
 	}
-	if root = filepath.Clean(root); o.sandboxed() && root != vouched {
-		return root, vouched, nil // allow refuses it, with no hint at what is there
+	if root = filepath.Clean(root); o.sandboxed() && root != originRoot {
+		return root, originRoot, nil // allow refuses it, and reveals nothing about that path
 	}
-	if o.Root == "" && !d.listed(root) {
-		return "", "", notListed(root) // likewise
+	if o.Root == "" && !s.listed(root) {
+		return "", "", notListed(root) // before resolve can reveal anything
 	}
-	root, err = d.resolve(root)
-	return root, vouched, err
+	root, err = s.resolve(root)
+	return root, originRoot, err
 }
 
-// allow returns the folder by which the user has allowed root.
-func (d *Store) allow(root string, o Origin) (string, error) {
+// allow returns the directory by which the user has allowed root.
+func (s *Store) allow(root string, o Origin) (string, error) {
 	if o.sandboxed() {
 		if root != o.Root {
 			return "", hint.With(fmt.Errorf("the root %s is not allowed: this %s is bound to %s", root, o.Kind, o.Root), `write "root": "."`)
@@ -101,12 +101,12 @@ func (d *Store) allow(root string, o Origin) (string, error) {
 		return root, nil
 	}
 	var unusable error
-	for _, listed := range d.settings.Plan.Roots {
-		dir, err := d.resolve(d.paths.Expand(listed))
+	for _, listed := range s.settings.Plan.Roots {
+		dir, err := s.resolve(s.paths.Expand(listed))
 		if err == nil && fstree.Within(root, dir) {
 			return dir, nil
-		} else if err != nil && fstree.Within(root, physical(d.paths.Expand(listed))) {
-			unusable = fmt.Errorf("%s: %w", d.paths.File(), err)
+		} else if err != nil && fstree.Within(root, realPath(s.paths.Expand(listed))) {
+			unusable = fmt.Errorf("%s: %w", s.paths.File(), err)
 		}
 	}
 	if o.Root == "" {
@@ -114,21 +114,21 @@ func (d *Store) allow(root string, o Origin) (string, error) {
 	}
 	why := "it is not in the working directory, or among the roots in the settings"
 	if o.Root != "" && fstree.Within(root, o.Root) {
-		if !d.holdsHome(o.Root) { // where cron starts
+		if !s.holdsHome(o.Root) { // where cron starts
 			return o.Root, nil
 		}
 		why = "your home folder, or one above it, does not count as a working directory"
 	}
 	return "", cmp.Or(unusable, hint.With(fmt.Errorf("the root %s is not allowed: %s", root, why),
-		"submit the plan from the folder that it is for, or add that to `roots` below [plan] in "+d.paths.File()))
+		"submit the plan from the folder that it is for, or add that to `roots` below [plan] in "+s.paths.File()))
 }
 
 // listed reports whether the name root lies in one of the settings' roots, as
 // that is written or by its real path.
-func (d *Store) listed(root string) bool {
-	return slices.ContainsFunc(d.settings.Plan.Roots, func(dir string) bool {
-		dir = d.paths.Expand(dir)
-		return fstree.Within(root, filepath.Clean(dir)) || fstree.Within(root, physical(dir))
+func (s *Store) listed(root string) bool {
+	return slices.ContainsFunc(s.settings.Plan.Roots, func(dir string) bool {
+		dir = s.paths.Expand(dir)
+		return fstree.Within(root, filepath.Clean(dir)) || fstree.Within(root, realPath(dir))
 	})
 }
 
@@ -147,7 +147,7 @@ func openRoot(path string) (*os.Root, error) {
 	}
 	opened, openedErr := root.Stat(".")
 	named, namedErr := os.Lstat(path)
-	if openedErr != nil || namedErr != nil || !os.SameFile(opened, named) || physical(path) != path {
+	if openedErr != nil || namedErr != nil || !os.SameFile(opened, named) || realPath(path) != path {
 		root.Close()
 		return nil, hint.With(fmt.Errorf("the root %s now leads through a link", path), "put the folder back, or make the plan again")
 	}

@@ -17,18 +17,18 @@ import (
 // Submit takes a copy of a plan and keeps it. A plan that is malformed, or whose
 // root is not allowed, is refused with plan.Problems. One that only fails the
 // dry run is kept, so that it can be looked at.
-func (d *Store) Submit(from io.Reader, o Origin) (Record, error) {
-	if first, found, err := d.findKey(o.Key); found || err != nil {
+func (s *Store) Submit(from io.Reader, o Origin) (Record, error) {
+	if first, found, err := s.findKey(o.Key); found || err != nil {
 		return first, err
 	}
-	r, err := d.submit(from, o)
+	r, err := s.submit(from, o)
 	if _, ok := errors.AsType[plan.Problems](err); ok && o.Kind != API { // whose caller could fill the log
-		d.note(Record{Root: o.Root, Origin: o}, audit.PlanRefused, err.Error())
+		s.tryLog(Record{Root: o.Root, Origin: o}, audit.PlanRefused, err.Error())
 	}
 	return r, err
 }
 
-func (d *Store) submit(from io.Reader, o Origin) (Record, error) {
+func (s *Store) submit(from io.Reader, o Origin) (Record, error) {
 	raw, err := io.ReadAll(io.LimitReader(from, plan.MaxSize+1)) // Parse refuses one that long
 	if err != nil {
 		return Record{}, fmt.Errorf("cannot read the plan: %w", err)
@@ -37,44 +37,44 @@ func (d *Store) submit(from io.Reader, o Origin) (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	if p.Root, o.Root, err = d.locate(p.Root, o); err != nil {
+	if p.Root, o.Root, err = s.locate(p.Root, o); err != nil {
 		return Record{}, asProblems(err)
 	}
-	draft, err := d.newClaim(draftsFolder)
+	draft, err := s.newTempDir(draftsDir)
 	if err != nil {
 		return Record{}, err
 	}
 	defer draft.discard()
-	return d.file(folder(draft.dir), p, Record{Origin: o, Created: time.Now()}, nil)
+	return s.add(planDir(draft.dir), p, Record{Origin: o, Created: time.Now()}, nil)
 }
 
 // SubmitWork keeps a plan that sbx itself has made of a sandbox's work on project,
 // with a copy of its blobs. A second call with the same key returns the first's record.
-func (d *Store) SubmitWork(p *plan.Plan, blobs fs.FS, project plan.Project, key string) (Record, error) {
-	if first, found, err := d.findKey(key); found || err != nil {
+func (s *Store) SubmitWork(p *plan.Plan, blobs fs.FS, project plan.Project, key string) (Record, error) {
+	if first, found, err := s.findKey(key); found || err != nil {
 		return first, err
 	}
-	draft, err := d.newClaim(draftsFolder)
+	draft, err := s.newTempDir(draftsDir)
 	if err != nil {
 		return Record{}, err
 	}
 	defer draft.discard()
-	f := folder(draft.dir)
+	f := planDir(draft.dir)
 	if err := os.CopyFS(f.blobs(), blobs); err != nil {
 		return Record{}, err
 	}
 	origin := Origin{Kind: Stage, Root: project.Root, Hidden: project.Hidden, Protected: project.Protected, Key: key}
-	return d.file(f, p, Record{Origin: origin, Created: time.Now()}, nil)
+	return s.add(f, p, Record{Origin: origin, Created: time.Now()}, nil)
 }
 
-// file completes r and gives the plan in draft its ID. A nil base is taken now.
-func (d *Store) file(draft folder, p *plan.Plan, r Record, base plan.Base) (Record, error) {
+// add completes r and gives the plan in draft its ID. A nil base is taken now.
+func (s *Store) add(draft planDir, p *plan.Plan, r Record, base plan.Base) (Record, error) {
 	content := p.Encode()
 	if err := statefile.Write(draft.plan(), content, 0o600); err != nil {
 		return Record{}, err
 	}
 	r.State, r.Root, r.Description, r.Digest = Pending, p.Root, p.Description, digestOf(content)
-	report, err := d.dryRun(draft, r, p, base)
+	report, err := s.dryRun(draft, r, p, base)
 	if err != nil {
 		if r.Origin.Kind != Stage { // whose work is kept whatever has become of its root
 			return Record{}, asProblems(err)
@@ -94,19 +94,19 @@ func (d *Store) file(draft folder, p *plan.Plan, r Record, base plan.Base) (Reco
 		return Record{}, err
 	}
 	var isNew bool
-	err = d.exclusively(func() (err error) {
-		r, isNew, err = d.publish(draft, r)
+	err = s.exclusively(func() (err error) {
+		r, isNew, err = s.publish(draft, r)
 		return err
 	})
 	if isNew {
-		d.note(r, audit.PlanSubmitted, "from "+string(r.Origin.Kind))
+		s.tryLog(r, audit.PlanSubmitted, "from "+string(r.Origin.Kind))
 	}
 	return r, err
 }
 
 // publish moves the draft into place, so a plan exists whole or not at all.
-func (d *Store) publish(draft folder, r Record) (_ Record, isNew bool, err error) {
-	records, err := d.List()
+func (s *Store) publish(draft planDir, r Record) (_ Record, isNew bool, err error) {
+	records, err := s.List()
 	if err != nil {
 		return Record{}, false, err
 	}
@@ -124,21 +124,21 @@ func (d *Store) publish(draft folder, r Record) (_ Record, isNew bool, err error
 		return Record{}, false, err
 	}
 	if r.Origin.Kind == API {
-		if err := d.admit(draft, records); err != nil {
+		if err := s.checkQuota(draft, records); err != nil {
 			return Record{}, false, err
 		}
 	}
-	if err := os.Rename(string(draft), string(d.folder(r.ID))); err != nil {
+	if err := os.Rename(string(draft), string(s.planDir(r.ID))); err != nil {
 		return Record{}, false, err
 	}
-	return r, true, syncFolder(d.dir)
+	return r, true, syncDir(s.dir)
 }
 
-func (d *Store) findKey(key string) (r Record, found bool, err error) {
+func (s *Store) findKey(key string) (r Record, found bool, err error) {
 	if key == "" {
 		return Record{}, false, nil
 	}
-	records, err := d.List()
+	records, err := s.List()
 	r, found = withKey(records, key)
 	return r, found, err
 }
@@ -152,7 +152,7 @@ func withKey(records []Record, key string) (Record, bool) {
 	return Record{}, false
 }
 
-func syncFolder(dir string) error {
+func syncDir(dir string) error {
 	f, err := os.Open(dir)
 	if err != nil {
 		return err

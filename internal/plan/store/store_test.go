@@ -43,11 +43,11 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-// A home is a user's home folder, with a project and sbx's files in it.
+// A home is a user's home directory, with a project and sbx's files in it.
 type home string
 
 func newHome(t *testing.T, settings string) home {
-	h := home(physical(t.TempDir()))
+	h := home(realPath(t.TempDir()))
 	write(h.paths().File(), settings)
 	write(h.file("a"), "old a")
 	write(h.file("inner/b"), "old b")
@@ -64,10 +64,10 @@ func (h home) open() *Store {
 	return must(Open(h.paths(), must(config.Load(h.paths().File())), sandbox.DescribeProject))
 }
 
-func (h home) desk(t *testing.T) *Store {
-	d := h.open()
-	t.Cleanup(func() { check(d.Close()) })
-	return d
+func (h home) store(t *testing.T) *Store {
+	s := h.open()
+	t.Cleanup(func() { check(s.Close()) })
+	return s
 }
 
 // tree returns the project's files with their content.
@@ -88,14 +88,14 @@ func write(path, content string) {
 	check(os.WriteFile(path, []byte(content), 0o600))
 }
 
-func submit(d *Store, o Origin, root string, operations ...plan.Operation) (Record, error) {
+func submit(s *Store, o Origin, root string, operations ...plan.Operation) (Record, error) {
 	p := plan.Plan{Root: root, Description: "a test", Operations: operations}
-	return d.Submit(strings.NewReader(string(p.Encode())), o)
+	return s.Submit(strings.NewReader(string(p.Encode())), o)
 }
 
-func approved(d *Store, root string, operations ...plan.Operation) ID {
-	r := must(submit(d, Origin{Kind: Host, Root: root}, ".", operations...))
-	check(d.Approve(r.ID, r.Digest))
+func approved(s *Store, root string, operations ...plan.Operation) ID {
+	r := must(submit(s, Origin{Kind: Host, Root: root}, ".", operations...))
+	check(s.Approve(r.ID, r.Digest))
 	return r.ID
 }
 
@@ -104,23 +104,23 @@ func create(path string) plan.Operation {
 }
 
 // staged returns a stage in which a command has rewritten the file a.
-func (h home) staged(d *Store, content string) *stage.Stage {
-	s := must(d.NewStage(stage.Copy, nil))
-	layout := must(s.Prepare(context.Background(), plan.Project{Root: h.file("")}))
+func (h home) staged(s *Store, content string) *stage.Stage {
+	st := must(s.NewStage(stage.Copy, nil))
+	layout := must(st.Prepare(context.Background(), plan.Project{Root: h.file("")}))
 	write(filepath.Join(layout.Copy, "a"), content)
-	return s
+	return st
 }
 
 const oldTree = "a=old a, inner/b=old b"
 
 func TestAPlanIsAppliedOnce(t *testing.T) {
 	h := newHome(t, "")
-	id := approved(h.desk(t), h.file(""), create("c"))
+	id := approved(h.store(t), h.file(""), create("c"))
 	errs := make([]error, 4)
 	var all sync.WaitGroup
 	for i := range errs {
-		d := h.desk(t)
-		all.Go(func() { errs[i] = d.Apply(t.Context(), id, nil) })
+		s := h.store(t)
+		all.Go(func() { errs[i] = s.Apply(t.Context(), id, nil) })
 	}
 	all.Wait()
 	refused := 0
@@ -132,23 +132,23 @@ func TestAPlanIsAppliedOnce(t *testing.T) {
 		}
 	}
 	equal(t, "refused", refused, len(errs)-1)
-	equal(t, "state", must(h.desk(t).Get(id)).State, Applied)
+	equal(t, "state", must(h.store(t).Get(id)).State, Applied)
 }
 
 func TestTheRuleCannotBeRacedOrReset(t *testing.T) {
 	h := newHome(t, "[plan.auto]\nmax-operations = 2\nmax-bytes = \"1K\"")
-	d := h.desk(t)
+	s := h.store(t)
 	var ids []ID
-	for i := range 6 { // each on its own root, so that no turn orders them
+	for i := range 6 { // each on its own root, so that no lock orders them
 		root := h.file(fmt.Sprint(i))
 		check(os.Mkdir(root, 0o700))
-		ids = append(ids, must(submit(d, Origin{Kind: Host, Root: root}, ".", create("c"))).ID)
+		ids = append(ids, must(submit(s, Origin{Kind: Host, Root: root}, ".", create("c"))).ID)
 	}
 	applyAll := func() {
 		var all sync.WaitGroup
 		for _, id := range ids {
 			all.Go(func() {
-				if err := d.Apply(t.Context(), id, nil); err != nil && !errors.Is(err, ErrNotApproved) && !errors.Is(err, ErrState) {
+				if err := s.Apply(t.Context(), id, nil); err != nil && !errors.Is(err, ErrNotApproved) && !errors.Is(err, ErrState) {
 					t.Error(err)
 				}
 			})
@@ -157,74 +157,74 @@ func TestTheRuleCannotBeRacedOrReset(t *testing.T) {
 	}
 	applyAll()
 	equal(t, "applied", strings.Count(h.tree(), "=new"), 2)
-	equal(t, "pruned", len(must(d.Prune(t.Context(), 0, false))), 2)
+	equal(t, "pruned", len(must(s.Prune(t.Context(), 0, false))), 2)
 	applyAll()
 	equal(t, "applied after pruning", strings.Count(h.tree(), "=new"), 2)
 
 	for _, id := range ids {
-		must(d.update(id, func(r *Record) error {
-			r.Granted = r.Granted.Add(-d.settings.Plan.Auto.Window)
+		must(s.update(id, func(r *Record) error {
+			r.Granted = r.Granted.Add(-s.settings.Plan.Auto.Window)
 			return nil
 		}))
 	}
 	applyAll()
 	equal(t, "applied a window later", strings.Count(h.tree(), "=new"), 4)
 
-	write(d.folder(ids[0]).record(), "{")
-	wantError(t, d.permit(Record{}), "unreadable plan")
+	write(s.planDir(ids[0]).record(), "{")
+	wantError(t, s.checkApproved(Record{}), "unreadable plan")
 }
 
 // This is the worst order for a race: both plans have been told that they fit.
 func TestTheRuleIsAskedAgainAsItIsCharged(t *testing.T) {
 	h := newHome(t, "[plan.auto]\nmax-operations = 1\nmax-bytes = \"1K\"")
-	d := h.desk(t)
+	s := h.store(t)
 	var reviews []Review
 	for _, root := range []string{h.file(""), h.file("inner")} {
-		r := must(submit(d, Origin{Kind: Host, Root: root}, ".", create("c")))
-		check(d.permit(r))
-		reviews = append(reviews, must(d.Review(r.ID)))
+		r := must(submit(s, Origin{Kind: Host, Root: root}, ".", create("c")))
+		check(s.checkApproved(r))
+		reviews = append(reviews, must(s.Review(r.ID)))
 	}
-	must(d.begin(reviews[0]))
-	_, err := d.begin(reviews[1])
+	must(s.begin(reviews[0]))
+	_, err := s.begin(reviews[1])
 	wantError(t, err, "2 operations within 1d")
 }
 
 func TestApprovalIsBoundToContent(t *testing.T) {
 	h := newHome(t, "")
-	d := h.desk(t)
+	s := h.store(t)
 	content := strings.Repeat("\xff", 5000)
-	r, _, err := d.SubmitStage(t.Context(), h.staged(d, content), "rewrite a", "")
+	r, _, err := s.SubmitStage(t.Context(), h.staged(s, content), "rewrite a", "")
 	check(err)
-	wantError(t, d.Approve(r.ID, digestOf(nil)), "does not have the digest")
-	wantError(t, d.Approve(r.ID, r.Digest[:4]), "does not have the digest")
-	check(d.Approve(r.ID, r.Digest))
+	wantError(t, s.Approve(r.ID, digestOf(nil)), "does not have the digest")
+	wantError(t, s.Approve(r.ID, r.Digest[:4]), "does not have the digest")
+	check(s.Approve(r.ID, r.Digest))
 
-	f := d.folder(r.ID)
+	f := s.planDir(r.ID)
 	for _, file := range []string{f.plan(), filepath.Join(f.blobs(), digestOf([]byte(content)))} {
 		was := string(must(os.ReadFile(file)))
 		check(os.Remove(file))
 		write(file, was[:len(was)-1]+" ")
-		if err := d.Apply(t.Context(), r.ID, nil); err == nil {
+		if err := s.Apply(t.Context(), r.ID, nil); err == nil {
 			t.Errorf("applied with a changed %s", file)
 		}
 		equal(t, "tree", h.tree(), oldTree)
 		write(file, was)
 	}
-	check(d.Apply(t.Context(), r.ID, nil))
+	check(s.Apply(t.Context(), r.ID, nil))
 	equal(t, "content", string(must(os.ReadFile(h.file("a")))), content)
 }
 
 func TestASandboxIsBoundToItsRoot(t *testing.T) {
 	h := newHome(t, "[plan]\nroots = [\"~\"]")
-	d := h.desk(t)
+	s := h.store(t)
 	inbox := Origin{Kind: Inbox, Root: h.file(""), Hidden: []string{"inner"}}
 	for _, root := range []string{"..", "~", "inner"} {
-		_, err := submit(d, inbox, root, create("c"))
+		_, err := submit(s, inbox, root, create("c"))
 		wantError(t, err, "is bound to")
-		must(submit(d, Origin{Kind: Host, Root: h.file("")}, root, create("c")))
+		must(submit(s, Origin{Kind: Host, Root: h.file("")}, root, create("c")))
 	}
-	equal(t, "problems with a hidden path", must(submit(d, inbox, ".", create("inner/c"))).Problems, 1)
-	equal(t, "problems with another", must(submit(d, inbox, ".", create("c"))).Problems, 0)
+	equal(t, "problems with a hidden path", must(submit(s, inbox, ".", create("inner/c"))).Problems, 1)
+	equal(t, "problems with another", must(submit(s, inbox, ".", create("c"))).Problems, 0)
 }
 
 func TestOddNamesAreStoredWhole(t *testing.T) {
@@ -232,42 +232,42 @@ func TestOddNamesAreStoredWhole(t *testing.T) {
 	const odd = "x \\n\n\x1b\"\xff"
 	write(h.file(odd+"/"+odd), "odd")
 	o := Origin{Kind: API, Root: h.file(odd), Hidden: []string{odd + "2"}, Key: odd}
-	d := h.desk(t)
-	first := must(submit(d, o, ".", plan.Operation{Op: plan.Delete, Path: odd}))
-	again := must(submit(d, o, ".", create("c")))
+	s := h.store(t)
+	first := must(submit(s, o, ".", plan.Operation{Op: plan.Delete, Path: odd}))
+	again := must(submit(s, o, ".", create("c")))
 	equal(t, "ID for the same key", again.ID, first.ID)
 	equal(t, "root", again.Root, o.Root)
 	equal(t, "hidden", again.Origin.Hidden[0], odd+"2")
 
-	check(d.Approve(Last, ""))
-	check(d.Apply(t.Context(), Last, nil))
+	check(s.Approve(Last, ""))
+	check(s.Apply(t.Context(), Last, nil))
 	equal(t, "files left", len(must(os.ReadDir(o.Root))), 0)
-	_, applied, err := d.History(Last)
+	_, applied, err := s.History(Last)
 	check(err)
 	equal(t, "logged", applied[0], audit.PlanOperation{Number: 1, Op: "delete", Path: odd})
 }
 
 func TestOnlyApplyingNeedsTheLog(t *testing.T) {
 	h := newHome(t, "")
-	d := h.open()
-	first, second := approved(d, h.file(""), create("c")), approved(d, h.file(""), create("d"))
-	check(d.Apply(t.Context(), first, nil))
-	check(d.Close())
+	s := h.open()
+	first, second := approved(s, h.file(""), create("c")), approved(s, h.file(""), create("d"))
+	check(s.Apply(t.Context(), first, nil))
+	check(s.Close())
 	check(os.Remove(h.paths().Log()))
 	check(os.Mkdir(h.paths().Log(), 0o700))
 
-	d = h.desk(t)
-	wantError(t, d.Apply(t.Context(), second, nil), "cannot open the log")
-	must(d.Rollback(t.Context(), first, false, nil))
+	s = h.store(t)
+	wantError(t, s.Apply(t.Context(), second, nil), "cannot open the log")
+	must(s.Rollback(t.Context(), first, false, nil))
 	equal(t, "tree", h.tree(), oldTree)
-	equal(t, "notices", len(d.Notices()), 2)
+	equal(t, "notices", len(s.Notices()), 2)
 }
 
 func TestAStageOutlivesAPlanThatCouldNotBeRead(t *testing.T) {
 	h := newHome(t, "")
-	d := h.desk(t)
-	_, _, err := d.SubmitStage(t.Context(), h.staged(d, "work"), strings.Repeat("x", plan.MaxDescription+1), "")
+	s := h.store(t)
+	_, _, err := s.SubmitStage(t.Context(), h.staged(s, "work"), strings.Repeat("x", plan.MaxDescription+1), "")
 	wantError(t, err, "do not fit in a plan")
-	check(d.Recover())
-	equal(t, "operations", len(must(d.Review(must(d.List())[0].ID)).Plan.Operations), 1)
+	check(s.Recover())
+	equal(t, "operations", len(must(s.Review(must(s.List())[0].ID)).Plan.Operations), 1)
 }

@@ -59,13 +59,13 @@ func TestAccessControlListsHold(t *testing.T) {
 		plant(t, root, "listed=old", "plain=old", "case/", "open/")
 		share(t, at("listed"), accessList, 4)
 		share(t, at("case"), defaultList, 2)
-		share(t, root, defaultList, 6) // a hold must not pass these two on
+		share(t, root, defaultList, 6) // staging must not pass these two on
 		share(t, state, defaultList, 6)
 		// The kernel shows what a new entry gets.
 		must(t, os.WriteFile(at("case/file"), nil, 0o644))
 		must(t, os.Mkdir(at("case/folder"), 0o755))
 		listed, plain := accessOf(t, at("listed")), accessOf(t, at("plain"))
-		file, folder := accessOf(t, at("case/file")), accessOf(t, at("case/folder"))
+		file, dir := accessOf(t, at("case/file")), accessOf(t, at("case/folder"))
 		expect := func(want map[string]string) {
 			t.Helper()
 			for name, access := range want {
@@ -80,7 +80,7 @@ func TestAccessControlListsHold(t *testing.T) {
 			writeAs("case/new", 0o644), mkdir("case/inner", 0o755), writeAs("case/inner/new", 0o644))
 		must(t, Apply(t.Context(), req))
 		expect(map[string]string{
-			"listed": listed, "plain": plain, "open/new": plain, "case/new": file, "case/inner": folder, "case/inner/new": file,
+			"listed": listed, "plain": plain, "open/new": plain, "case/new": file, "case/inner": dir, "case/inner/new": file,
 		})
 		_, err := Rollback(t.Context(), req.Dir, false, nil)
 		must(t, err)
@@ -90,12 +90,12 @@ func TestAccessControlListsHold(t *testing.T) {
 
 func TestAnotherGroupGainsNothing(t *testing.T) {
 	withMounts(t, func(mount func(size string) string) { // where no other group can be given
-		folder, err := openFolder(mount("1m"))
+		dir, err := openDir(mount("1m"))
 		must(t, err)
-		defer folder.Close()
+		defer dir.Close()
 		for gid, want := range map[int]fs.FileMode{os.Getegid(): 0o664, os.Getegid() + 1: 0o644} {
-			e := realSystem().in(folder, want.String())
-			_, err := new(transaction).buildOne(t.Context(), e, &order{Step: writeAs("f", 0o664), uid: -1, gid: gid}, "")
+			e := realSystem().in(dir, want.String())
+			_, err := new(transaction).buildOne(t.Context(), e, &buildTask{Step: writeAs("f", 0o664), uid: -1, gid: gid}, "")
 			must(t, err)
 			if i, err := e.stat(); err != nil || i.Mode != want {
 				t.Errorf("for group %d the mode is %v, %v; want %v", gid, i.Mode, err, want)

@@ -10,8 +10,9 @@ import (
 	"sbx/internal/plan"
 )
 
-// screen leaves out what is barred only if it is new, which takes the matches to tell.
-func (d *diff) screen() {
+// filterNew leaves out what a plan may keep but not create, such as a link out of the
+// root. It needs the matches, to tell what is new.
+func (d *diff) filterNew() {
 	const special = fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
 	for a := range d.after.below() {
 		b := a.match
@@ -21,18 +22,18 @@ func (d *diff) screen() {
 		} else if a.isDir() {
 			had = a.parent.Mode & fs.ModeSetgid // the kernel hands it down
 		}
-		if a.isLink() && !a.settled && (!stays(a) || !d.same(b, a)) {
+		if a.isLink() && !a.unchanged && (!stays(a) || !d.same(b, a)) {
 			a.Target = d.relativeTarget(a)
 		}
 		switch {
-		case a.settled:
+		case a.unchanged:
 		case a.isLink() && d.policy.LinksProgram(a.parent.path, a.Target):
 		case a.isLink() && leadsOut(a) && (!stays(a) || !d.same(b, a)):
 			d.drop(a, "the link points out of the root")
 		case a.isLink() && leadsOut(a) && !path.IsAbs(a.Target) && destination(a) != destination(b):
 			d.leaveOut(a.path, "the link is deleted, since the move of its folder would turn it out of the root")
 			discard(a)
-		case a.isFile() && a.Size > d.room && a.used < a.Size/16 && !d.same(b, a):
+		case a.isFile() && a.Size > d.space && a.used < a.Size/16 && !d.same(b, a):
 			// Real data is never dropped: it fails in store, and the stage stays.
 			d.drop(a, "it is nearly all holes, and larger than the free space")
 		case a.Mode&special&^had != 0:
@@ -54,7 +55,7 @@ func (d *diff) relativeTarget(link *node) string {
 	return target
 }
 
-// stays reports whether a has the name that it had, in the same folder.
+// stays reports whether a has the name that it had, in the same directory.
 func stays(a *node) bool {
 	return a.match != nil && a.match.name == a.name && a.match.parent == a.parent.match
 }
@@ -74,14 +75,14 @@ func (d *diff) drop(a *node, why string) {
 	discard(a)
 	for _, b := range []*node{a.match, a.parent.match.child(a.name)} {
 		if b != nil && b.match == nil && !b.isDir() && b.parent.match != nil && b.parent.match.child(b.name) == nil {
-			settle(b, b.parent.match)
+			keepUnchanged(b, b.parent.match)
 		}
 	}
 }
 
 // withoutRefused leaves out the new files and links that the dry run refuses, which
 // follows chains of links and knows the user's rights.
-// Nothing depends on those. After a clash with the host, the plan stays whole.
+// Nothing depends on those. After a conflict with the host, the plan stays whole.
 func (d *diff) withoutRefused(p *plan.Plan, problems plan.Problems) {
 	refused := map[int]string{}
 	for _, problem := range problems {

@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// Split parts the operations into those that can do without the problems of the
-// report, and the others. Operations stay together if one names a path in
-// or above another's, and so do all those in one .git folder.
+// Split divides the operations into those that no problem of the report concerns, and
+// the others. Operations stay together if one names a path in or above another's, and
+// so do all those in one .git directory.
 func (p *Plan) Split(report Report) (rest, skipped []Operation) {
 	groups := p.units()
 	for _, name := range report.Conflicts {
@@ -66,7 +66,7 @@ func (p *Plan) units() pathGroups {
 	return groups
 }
 
-// unit returns the outermost .git folder that name lies in, or else name.
+// unit returns the outermost .git directory that name lies in, or else name.
 func unit(name string) string {
 	names := strings.Split(path.Clean(name), "/")
 	for i := range names {
@@ -80,7 +80,7 @@ func unit(name string) string {
 // pathGroups is a union-find structure. The path that stands for a group maps to "".
 type pathGroups map[string]string
 
-// above returns the nearest folder above name that g has, or "".
+// above returns the nearest directory above name that g has, or "".
 func (g pathGroups) above(name string) string {
 	for dir := path.Dir(name); dir != "." && dir != "/"; dir = path.Dir(dir) {
 		if _, ok := g[dir]; ok {

@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// A place is a path that a plan may name, as found in the tree.
-type place struct {
+// A location is a path that a plan may name, as found in the tree.
+type location struct {
 	path    string   // clean
-	node    *node    // nil if the place is free
-	dir     *node    // the nearest folder above it that exists
-	missing []string // the folders between dir and the place
+	node    *node    // nil if the location is free
+	dir     *node    // the nearest directory above it that exists
+	missing []string // the directories between dir and the location
 }
 
 // clean returns a plan's path without "." and spare slashes.
@@ -33,9 +33,9 @@ func clean(raw string) (string, error) {
 	return path.Clean(raw), nil
 }
 
-// locate finds a path. Its name is judged before the tree is read, so that the
-// answer tells nothing of what is hidden.
-func (c *checker) locate(raw string) (p place, err error) {
+// locate finds a path. Its name is checked before the tree is read, so that the answer
+// reveals nothing that is hidden.
+func (c *checker) locate(raw string) (p location, err error) {
 	if p.path, err = clean(raw); err != nil {
 		return p, err
 	}
@@ -68,7 +68,7 @@ func (c *checker) locate(raw string) (p place, err error) {
 }
 
 // source locates what an operation works on.
-func (c *checker) source(raw string) (place, error) {
+func (c *checker) source(raw string) (location, error) {
 	p, err := c.locate(raw)
 	switch {
 	case err != nil:
@@ -79,12 +79,12 @@ func (c *checker) source(raw string) (place, error) {
 		return p, protectedPath(p.path)
 	}
 	c.effect().Was, c.effect().Source = p.node.mode, p.node.origin
-	c.rely(p.node)
+	c.addToBase(p.node)
 	return p, nil
 }
 
 // destination locates where an operation puts something.
-func (c *checker) destination(raw string, overwrite, forFolder bool) (place, error) {
+func (c *checker) destination(raw string, overwrite, forDir bool) (location, error) {
 	const fullName = "give the full new path, with the name at its end"
 	p, err := c.locate(raw)
 	switch {
@@ -92,7 +92,7 @@ func (c *checker) destination(raw string, overwrite, forFolder bool) (place, err
 		return p, err
 	case isGitName(p.path):
 		return p, protectedPath(p.path)
-	case !forFolder && strings.HasSuffix(raw, "/"):
+	case !forDir && strings.HasSuffix(raw, "/"):
 		return p, fault(fullName, "%s ends in a slash, but is to be a file", quote(raw))
 	case p.node == nil:
 		return p, c.need(p.dir, p.dirPath(), toWrite)
@@ -105,7 +105,7 @@ func (c *checker) destination(raw string, overwrite, forFolder bool) (place, err
 }
 
 // dirPath returns the path of p.dir.
-func (p place) dirPath() string {
+func (p location) dirPath() string {
 	at := p.path
 	for range len(p.missing) + 1 {
 		at = at[:max(strings.LastIndexByte(at, '/'), 0)]
@@ -113,16 +113,16 @@ func (p place) dirPath() string {
 	return path.Clean(at)
 }
 
-// rely puts n in the report's base.
-func (c *checker) rely(n *node) {
+// addToBase puts n in the report's base.
+func (c *checker) addToBase(n *node) {
 	if n.origin != "" {
 		c.Base[n.origin] = n.stamp
 	}
 }
 
-// relyOnFree notes that the real tree has nothing at a place, unless the plan
+// addFreeToBase notes that the real tree has nothing at a location, unless the plan
 // itself has cleared it.
-func (c *checker) relyOnFree(p place) {
+func (c *checker) addFreeToBase(p location) {
 	if p.dir.origin == "" || len(p.missing) > 0 {
 		return
 	}

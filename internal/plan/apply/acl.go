@@ -11,10 +11,10 @@ import (
 // eight bytes for each rule. A nil one is none.
 type acl []byte
 
-// acls are an entry's own list, and the one that a folder hands down.
-type acls struct{ access, handedDown acl }
+// acls are an entry's access list and, for a directory, its default list.
+type acls struct{ access, inherited acl }
 
-// allows returns the most that a mode may give under a folder that hands down l.
+// allows returns the most that a mode may give in a directory whose default list is l.
 func (l acl) allows() fs.FileMode {
 	if l == nil {
 		return fs.ModePerm
@@ -34,13 +34,13 @@ func (l acl) allows() fs.FileMode {
 }
 
 // lists returns the access control lists of n.
-func (d *draft) lists(n *node) (acls, error) {
-	if n.order != nil {
-		return n.order.lists, nil
+func (sim *simulation) lists(n *node) (acls, error) {
+	if n.task != nil {
+		return n.task.lists, nil
 	}
 	if n.lists == nil {
 		var lists acls
-		err := d.disk.at(n.origin, func(e entry) (err error) {
+		err := sim.disk.at(n.origin, func(e entry) (err error) {
 			lists, err = e.lists()
 			return err
 		})
@@ -52,23 +52,23 @@ func (d *draft) lists(n *node) (acls, error) {
 	return *n.lists, nil
 }
 
-// inherit gives o the lists of the entry old that it rewrites, or else what it
-// would get if it were made in parent rather than in the hold. Without its list,
-// a mode's group bits would go to the whole group.
-func (d *draft) inherit(o *order, parent, old *node) (err error) {
-	if o.Action == plan.MakeLink {
+// inherit gives task the lists of the entry old that it rewrites, or else what it
+// would get if it were made in parent rather than in staging. Without its list, a
+// mode's group bits would go to the whole group.
+func (sim *simulation) inherit(task *buildTask, parent, old *node) (err error) {
+	if task.Action == plan.MakeLink {
 		return nil
 	}
 	if old != nil {
-		o.lists, err = d.lists(old)
+		task.lists, err = sim.lists(old)
 		return err
 	}
-	above, err := d.lists(parent)
-	o.lists.access = above.handedDown
-	if o.Action == plan.MakeDir {
-		o.lists.handedDown = above.handedDown
+	above, err := sim.lists(parent)
+	task.lists.access = above.inherited
+	if task.Action == plan.MakeDir {
+		task.lists.inherited = above.inherited
 	}
-	o.Mode &^= fs.ModePerm &^ above.handedDown.allows()
+	task.Mode &^= fs.ModePerm &^ above.inherited.allows()
 	return err
 }
 

@@ -11,9 +11,9 @@ import (
 	"sbx/internal/text/units"
 )
 
-// news holds only counts, so that no word of an agent's leaves in a message.
+// counts holds only counts, so that no word of an agent's leaves in a message.
 // The worker stores them, so their JSON names must not change.
-type news struct {
+type counts struct {
 	Waiting  int `json:"Waiting"`
 	Faulty   int `json:"Faulty"`
 	SetAside int `json:"SetAside"`
@@ -21,7 +21,7 @@ type news struct {
 	Failed   int `json:"Failed"`
 }
 
-func (n news) text() string {
+func (n counts) text() string {
 	var lines []string
 	add := func(count int, noun, what string) {
 		if count > 0 {
@@ -36,19 +36,19 @@ func (n news) text() string {
 	return strings.Join(lines, "\n") + "\nSee `sbx plan list`."
 }
 
-// notify sends the news, at most once a minute. What cannot be sent is kept for
+// notify sends the counts, at most once a minute. What cannot be sent is kept for
 // the next message.
 func (w *Worker) notify(ctx context.Context) error {
-	m := &w.memory
-	if m.News == (news{}) || w.now().Sub(m.Notified).Abs() < time.Minute || ended(ctx) {
+	m := &w.state
+	if m.Unsent == (counts{}) || w.now().Sub(m.Notified).Abs() < time.Minute || ended(ctx) {
 		return nil
 	}
 	var err error
 	if notify.Wanted(w.Settings, notify.Plan) {
-		err = notify.Send(ctx, w.Paths, w.Settings, os.Getenv, notify.Message{Event: notify.Plan, Title: "sbx: news of plans", Text: m.News.text(), Page: "#/plans"})
+		err = notify.Send(ctx, w.Paths, w.Settings, os.Getenv, notify.Message{Event: notify.Plan, Title: "sbx: news of plans", Text: m.Unsent.text(), Page: "#/plans"})
 	}
 	if m.Notified = w.now(); err == nil {
-		m.News = news{}
+		m.Unsent = counts{}
 	}
-	return errors.Join(err, w.remember())
+	return errors.Join(err, w.saveState())
 }

@@ -13,18 +13,18 @@ import (
 	"sbx/internal/hint"
 )
 
-// What a plan's folder holds. Each file starts with the version of its format.
+// What a plan's directory holds. Each file starts with the version of its format.
 const (
-	statusFile   = "apply.status"
-	siteFile     = "apply.site"
-	journalFile  = "apply.journal"
-	recordFile   = "apply.record"
-	restampFile  = "apply.restamp"
-	partialCopy  = "apply.partial"
-	reserveFile  = "apply.reserve"
-	requestFile  = "rollback.requested"
-	backupFolder = "backups"
-	keptFolder   = "kept"
+	statusFile      = "apply.status"
+	headerFile      = "apply.site"
+	journalFile     = "apply.journal"
+	recordFile      = "apply.record"
+	changeTimesFile = "apply.restamp"
+	partialCopy     = "apply.partial"
+	reserveFile     = "apply.reserve"
+	requestFile     = "rollback.requested"
+	backupDir       = "backups"
+	keptDir         = "kept"
 
 	version byte = '1'
 )
@@ -45,10 +45,10 @@ type phase byte
 
 const (
 	idle      phase = 'i'
-	preparing phase = 'p' // the site is on disk, and the hold is being filled
+	preparing phase = 'p' // the header is on disk, and staging is being filled
 	changing  phase = 'c' // the journal is on disk, and the tree is changing
-	committed phase = 'd' // every change is made; the hold is being cleared
-	undone    phase = 'u' // no change is left; the hold is being cleared
+	committed phase = 'd' // every change is made; staging is being cleared
+	undone    phase = 'u' // no change is left; staging is being cleared
 )
 
 // A status is the state that recovery leads to, and the phase that it starts from.
@@ -57,7 +57,7 @@ type status struct {
 	phase phase
 }
 
-// Inspect returns the state of the plan whose folder is dir.
+// Inspect returns the state of the plan whose directory is dir.
 func Inspect(dir string) (State, error) {
 	s, err := readStatus(dir)
 	if err != nil || s.phase != idle {
@@ -95,13 +95,13 @@ func settledStatus(dir string) (status, error) {
 
 func (s status) encode() []byte { return []byte{version, s.state[0], byte(s.phase)} }
 
-// writeStatus overwrites the status in place, which needs no room on a full disk.
+// writeStatus overwrites the status in place, which needs no space on a full disk.
 // Three bytes lie in one sector, so they cannot be torn.
 func (t *transaction) writeStatus(s status) error { return t.writeSynced(statusFile, s.encode()) }
 
 // save need not be atomic: no status refers to a file until it is whole. Gob
 // keeps names that are not UTF-8, and knows where it ends: so a file is
-// overwritten without giving up its room, which a full disk might not give back.
+// overwritten without giving up its space, which a full disk might not give back.
 func (t *transaction) save(name string, value any) error {
 	buf := bytes.NewBuffer([]byte{version})
 	if err := gob.NewEncoder(buf).Encode(value); err != nil {
@@ -124,7 +124,7 @@ func load[T any](dir, name string, value *T) error {
 
 func unreadable(path string) error {
 	return hint.With(fmt.Errorf("%s is damaged, or from a newer sbx", path),
-		"use the sbx that applied the plan; the old files are in the folder "+backupFolder+" beside it")
+		"use the sbx that applied the plan; the old files are in the folder "+backupDir+" beside it")
 }
 
 func (t *transaction) writeSynced(name string, data []byte) error {

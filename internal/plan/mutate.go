@@ -16,27 +16,27 @@ func (c *checker) step(s Step) error {
 	return nil
 }
 
-// put has the step s bring n to a place, after those that clear it or make the
-// folders above it.
-func (c *checker) put(p place, n *node, s Step) error {
+// put has the step s bring n to a location, after those that clear it or make the
+// directories above it.
+func (c *checker) put(p location, n *node, s Step) error {
 	if p.node != nil {
 		c.effect().Replaces = p.node.origin
 		if err := c.remove(p); err != nil {
 			return err
 		}
-	} else if s.Action != MakeDir { // two plans may well make the same folder
-		c.relyOnFree(p)
+	} else if s.Action != MakeDir { // two plans may well make the same directory
+		c.addFreeToBase(p)
 	}
 	dir, at := p.dir, p.dirPath()
 	for _, name := range p.missing {
 		at = path.Join(at, name)
-		if err := c.step(Step{Action: MakeDir, Path: at, Mode: folderMode}); err != nil {
+		if err := c.step(Step{Action: MakeDir, Path: at, Mode: dirMode}); err != nil {
 			return err
 		}
 		if err := c.spend(len(at) / 8); err != nil { // for the memory of long paths
 			return err
 		}
-		made := &node{mode: fs.ModeDir | folderMode, listed: true, volume: dir.volume}
+		made := &node{mode: fs.ModeDir | dirMode, listed: true, volume: dir.volume}
 		c.noteGitName(dir, name)
 		dir.attach(name, made)
 		dir = made
@@ -50,8 +50,8 @@ func (c *checker) put(p place, n *node, s Step) error {
 	return c.step(s)
 }
 
-// removable fails unless all that is at a place may go into the backups.
-func (c *checker) removable(p place) error {
+// removable fails unless all that is at a location may go into the backups.
+func (c *checker) removable(p location) error {
 	if err := c.mayLeave(p); err != nil {
 		return err
 	}
@@ -75,12 +75,12 @@ func (c *checker) removable(p place) error {
 	})
 }
 
-// remove takes away what is at a place, which is removable.
-func (c *checker) remove(p place) error {
+// remove takes away what is at a location, which is removable.
+func (c *checker) remove(p location) error {
 	effect := c.effect()
 	err := c.walk(p.node, p.path, func(n *node, at string) error {
-		c.rely(n)
-		if effect.Carries == "" && travels(at) {
+		c.addToBase(n)
+		if effect.Carries == "" && protectedByName(at) {
 			effect.Carries = at
 		}
 		if !n.mode.IsDir() {

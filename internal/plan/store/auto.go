@@ -12,11 +12,11 @@ import (
 // ErrNotApproved is the error of Apply for a plan that waits for a person.
 var ErrNotApproved = errors.New("is not approved")
 
-// permit fails unless a person or the rule for small plans lets r be applied.
+// checkApproved fails unless a person or [plan.auto] lets r be applied.
 //
-// What the rule has spent is read from the records, which are never removed. A
+// What [plan.auto] has let through is read from the records, which are never removed. A
 // plan counts from when it is let through, even if it then fails or is rolled back.
-func (d *Store) permit(r Record) error {
+func (s *Store) checkApproved(r Record) error {
 	if r.approved() {
 		return nil
 	}
@@ -24,11 +24,11 @@ func (d *Store) permit(r Record) error {
 		return hint.With(fmt.Errorf("plan %s %w%s", r.ID, ErrNotApproved, why),
 			fmt.Sprintf("read it with `sbx plan show %s`, then run `sbx plan apply --yes %[1]s`", r.ID))
 	}
-	rule := d.settings.Plan.Auto
+	rule := s.settings.Plan.Auto
 	if rule.Caps.Operations == 0 {
 		return refuse("")
 	}
-	records, err := d.List()
+	records, err := s.List()
 	if err != nil {
 		return err
 	}
@@ -57,9 +57,9 @@ func (d *Store) permit(r Record) error {
 	return refuse(fmt.Sprintf(": it would make %s within %s, and [plan.auto] allows %s", would, units.Duration(rule.Window), limit))
 }
 
-// carriesNothing fails if a folder would take a protected path along. However
+// checkCarriesNothing fails if a directory would take a protected path along. However
 // small the plan is, that changes what the host runs, so a person must see it.
-func carriesNothing(review Review) error {
+func checkCarriesNothing(review Review) error {
 	for _, effect := range review.Report.Effects {
 		if effect.Carries != "" {
 			return hint.With(fmt.Errorf("plan %s %w: [plan.auto] does not move or delete the protected %q", review.ID, ErrNotApproved, effect.Carries),

@@ -1,0 +1,139 @@
+package store
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"sbx/internal/hint"
+	"sbx/internal/plan"
+)
+
+const (
+	formatVersion = 1
+
+	idLetters = "23456789abcdefghjkmnpqrstuvwxyz"
+	idLength  = 6
+)
+
+// A directory holds one plan.
+type planDir string
+
+func (s *Store) planDir(id ID) planDir { return planDir(filepath.Join(s.dir, string(id))) }
+
+func (f planDir) record() string { return filepath.Join(string(f), "record.json") }
+func (f planDir) plan() string   { return filepath.Join(string(f), "plan.json") }
+func (f planDir) base() string   { return filepath.Join(string(f), "base.json") }
+func (f planDir) blobs() string  { return filepath.Join(string(f), "blobs") }
+func (f planDir) work() string   { return filepath.Join(string(f), "work") }
+
+func (id ID) valid() bool { return len(id) == idLength && strings.Trim(string(id), idLetters) == "" }
+
+// List returns every plan, oldest first.
+func (s *Store) List() ([]Record, error) { return list(s.dir) }
+
+func list(dir string) ([]Record, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	var records []Record
+	for _, e := range entries {
+		if id := ID(e.Name()); id.valid() {
+			r, err := planDir(filepath.Join(dir, e.Name())).readRecord()
+			if err != nil {
+				r = Record{ID: id, State: Unreadable, Reason: err.Error()}
+			}
+			records = append(records, r)
+		}
+	}
+	slices.SortStableFunc(records, func(a, b Record) int { return cmp.Compare(a.Number, b.Number) })
+	return records, nil
+}
+
+// ErrNoPlan is the error for an ID that no plan has.
+var ErrNoPlan = errors.New("there is no plan")
+
+// Get returns one plan's record.
+func (s *Store) Get(id ID) (Record, error) {
+	if id == Last {
+		records, err := s.List()
+		if err != nil {
+			return Record{}, err
+		}
+		return newestOf(records)
+	}
+	if _, err := os.Stat(string(s.planDir(id))); !id.valid() || errors.Is(err, os.ErrNotExist) {
+		return Record{}, hint.With(fmt.Errorf("%w %q", ErrNoPlan, id), "`sbx plan list` lists them")
+	}
+	return s.planDir(id).readRecord()
+}
+
+func newestOf(records []Record) (Record, error) {
+	switch {
+	case len(records) == 0:
+		return Record{}, hint.With(errors.New("there is no plan yet"), "make one with `sbx run --stage -- COMMAND` or `sbx plan submit FILE`")
+	case records[0].State == Unreadable: // it may be the last one
+		return Record{}, hint.With(fmt.Errorf("cannot tell which plan is the last: %s", records[0].Reason), "name the plan by its ID")
+	}
+	return records[len(records)-1], nil
+}
+
+// update changes a record, unless change fails. No other is changed meanwhile.
+func (s *Store) update(id ID, change func(*Record) error) (r Record, err error) {
+	err = s.exclusively(func() error {
+		if r, err = s.Get(id); err != nil {
+			return err
+		}
+		if err := change(&r); err != nil {
+			return err
+		}
+		r.Updated = time.Now()
+		return s.planDir(r.ID).writeRecord(r)
+	})
+	return r, err
+}
+
+func (f planDir) writeRecord(r Record) error { return writeStored(f.record(), r.mapStrings(escape)) }
+
+func (f planDir) readRecord() (Record, error) {
+	r, err := readStored[Record](f.record())
+	if err == nil && string(r.ID) != filepath.Base(string(f)) {
+		err = fmt.Errorf("%s is damaged: it is not this plan's record", f.record())
+	}
+	return r.mapStrings(unescape), err
+}
+
+func (f planDir) writeBase(base plan.Base) error {
+	return writeStored(f.base(), mapPaths(base, escape))
+}
+
+func (f planDir) readBase() (plan.Base, error) {
+	base, err := readStored[plan.Base](f.base())
+	return mapPaths(base, unescape), err
+}
+
+// readPlan returns the plan only if it still has the content that r describes.
+func (f planDir) readPlan(r Record) (*plan.Plan, error) {
+	raw, err := os.ReadFile(f.plan())
+	if err != nil {
+		return nil, err
+	}
+	if digestOf(raw) != r.Digest {
+		return nil, hint.With(fmt.Errorf("plan %s has been changed since it was submitted", r.ID),
+			"approval holds for the content as it was; submit the changed plan as a new one")
+	}
+	return plan.Parse(raw)
+}
+
+func digestOf(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:])
+}
