@@ -15,7 +15,7 @@ import (
 // acceptPause is the wait for descriptors or memory to come free.
 const acceptPause = 20 * time.Millisecond
 
-// accept serves each connection for which the session has room.
+// accept serves each connection that is within the session's quota.
 func (s *session) accept(listener net.Listener, kind attach.Kind) error {
 	var spare spareDescriptor
 	spare.hold()
@@ -62,8 +62,8 @@ func (s *session) serveClient(client *clientConn, kind attach.Kind) {
 	}
 }
 
-// refuseOverloaded refuses a connection that has not said where it is going, and so
-// gets no row.
+// refuseOverloaded refuses a connection before it has named a target, so it gets
+// no row.
 func (s *session) refuseOverloaded(client *clientConn, kind attach.Kind, why *failure) {
 	s.warn(why)
 	if kind == attach.DNSStream || !s.quota.refusals.acquire(1, maxRefusals) {
@@ -74,7 +74,7 @@ func (s *session) refuseOverloaded(client *clientConn, kind attach.Kind, why *fa
 	s.work.Go(func() { client.refuse(s.ctx, why) })
 }
 
-// warn tells of a session's first overload. A flood must not fill a terminal.
+// warn reports a session's first overload. A flood must not fill a terminal.
 func (s *session) warn(why *failure) {
 	if s.Warn != nil && !s.warned.Swap(true) {
 		s.work.Go(func() { s.Warn(why.err) })

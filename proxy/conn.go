@@ -13,7 +13,7 @@ import (
 func reset(conn net.Conn) {
 	if tcp, ok := socketOf(conn).(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0) // it is closed either way
-		tcp.Close()          // before TLS can say goodbye
+		tcp.Close()          // before TLS can send its close alert
 	}
 	conn.Close()
 }

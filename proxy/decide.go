@@ -13,8 +13,8 @@ import (
 const hangUpInterval = 100 * time.Millisecond
 
 // decide completes req with its time and decision. In ask mode it may wait,
-// until ctx ends or client hangs up. It returns the rules that it went by, and
-// why nobody could be asked.
+// until ctx ends or client hangs up. It returns the rules that it used, and an
+// error if nobody could be asked.
 func (s *session) decide(ctx context.Context, req *Request, client *clientConn) (*allowlists.Set, error) {
 	rules := s.rules()
 	target := s.fakeIPs.restoreName(req.Target)
@@ -29,7 +29,7 @@ func (s *session) decide(ctx context.Context, req *Request, client *clientConn) 
 	}
 	answer, err := s.ask(ctx, target, client)
 
-	// A rule that came meanwhile has the last word. If the answer made that rule,
+	// A rule that came meanwhile takes precedence. If the answer made that rule,
 	// the reason does not depend on which of the two was seen first.
 	rules, req.Time = s.rules(), s.server.now()
 	waiver := waiverOf(allowlists.Decision{Reason: answer})
@@ -44,7 +44,7 @@ func (s *session) decide(ctx context.Context, req *Request, client *clientConn) 
 	return rules, nil
 }
 
-// waiver returns the one that every target of the session has.
+// waiver returns the waiver that applies to every target of the session.
 func (s *session) waiver() allowlists.Waiver {
 	if s.Learn {
 		return allowlists.Learning
@@ -63,8 +63,8 @@ func waiverOf(d allowlists.Decision) allowlists.Waiver {
 	return allowlists.NoWaiver
 }
 
-// deniedIfApproved returns the refusal that target would meet even if it were approved,
-// as far as that is known without a look-up.
+// deniedIfApproved returns the denial that target would get even if it were
+// approved, as far as that is known without a look-up. Nobody is then asked.
 func (s *session) deniedIfApproved(target allowlists.Target, now time.Time) (allowlists.Decision, bool) {
 	rules := s.rules()
 	d := rules.Decide(allowlists.Query{Target: target, Time: now, Waiver: allowlists.Approval})
@@ -77,10 +77,10 @@ func (s *session) deniedIfApproved(target allowlists.Target, now time.Time) (all
 	return d, !d.Allowed()
 }
 
-// ask returns the answer to a question about target.
+// ask holds the client until a person answers about target, or the client leaves.
 func (s *session) ask(ctx context.Context, target allowlists.Target, client *clientConn) (allowlists.Reason, error) {
 	if outer := client.outer; outer != nil && outer.request.Target == target && outer.waiver() == allowlists.Approval {
-		return allowlists.ReasonApproved, nil // with the tunnel that it came from
+		return allowlists.ReasonApproved, nil // the approval of a tunnel covers its requests
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var watch sync.WaitGroup

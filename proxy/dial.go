@@ -21,7 +21,7 @@ const (
 )
 
 // originConn is a connection to an address that passed the guard, or else to a
-// parent, and then without ip.
+// parent. For a parent, ip is invalid.
 type originConn struct {
 	net.Conn
 	ip      netip.Addr
@@ -62,7 +62,7 @@ func (t *transfer) dial() (*originConn, error) {
 	}
 	t.setAddresses(addresses)
 	origin, err := dialFirst(ctx, interleave(addresses), func(ctx context.Context, ip netip.Addr) (net.Conn, error) {
-		// A later attempt starts seconds after the guard spoke.
+		// A later attempt starts seconds later, when the rules may have changed.
 		if len(addresses) > 1 {
 			if _, err := t.guard(ip); err != nil {
 				return nil, err

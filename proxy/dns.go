@@ -39,7 +39,7 @@ var (
 	sandbox6 = netip.AddrFrom16([16]byte{0xfd, 0x73, 0x62, 0x78, 15: 1})
 )
 
-// nameServer is a session's DNS stub. It asks nobody. The library's own server
+// nameServer is a session's DNS stub. It asks no other server. The library's own server
 // is not used, since that starts a goroutine for every packet.
 type nameServer struct {
 	session *session
@@ -102,7 +102,7 @@ func (n *nameServer) reply(packet []byte) []byte {
 	switch {
 	case query.Opcode != dns.OpcodeQuery:
 		reply.Rcode = dns.RcodeNotImplemented
-	case len(query.Question) != 1 || query.Question[0].Qclass == 0: // the library takes a cut one
+	case len(query.Question) != 1 || query.Question[0].Qclass == 0: // the library accepts a truncated question
 		reply.Rcode = dns.RcodeFormatError
 	case query.Question[0].Qclass != dns.ClassINET:
 		reply.Rcode = dns.RcodeRefused
@@ -139,7 +139,7 @@ func (n *nameServer) answer(q dns.Question) (records []dns.RR, rcode int) {
 
 	req := Request{Time: s.server.now(), Kind: KindDNS, Target: name}
 	req.Decision = s.rules().Decide(allowlists.Query{Target: name, Time: req.Time})
-	// What is learned or asked about is the connection, which has a port.
+	// Learning and asking wait for the connection, which has a port.
 	later := req.Decision.Unsettled() && (s.Learn || s.Ask != nil)
 	if !req.Decision.Allowed() && !later {
 		n.record(req, q.Qtype, nil)

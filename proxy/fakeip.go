@@ -21,15 +21,16 @@ type fakeIPs struct {
 	mu     sync.RWMutex
 	names  []allowlists.Target // in the order of their addresses
 	byName map[allowlists.Target]uint32
-	keep   func(allowlists.Target) error // may be nil
+	save   func(allowlists.Target) error // may be nil
 }
 
-// resume goes on from the names of earlier sessions. It comes before any other use.
-func (s *fakeIPs) resume(names []allowlists.Target, keep func(allowlists.Target) error) {
+// resume gives the names of earlier sessions their addresses again. It must be
+// called first.
+func (s *fakeIPs) resume(names []allowlists.Target, save func(allowlists.Target) error) {
 	for _, name := range names {
 		s.assign(name)
 	}
-	s.keep = keep
+	s.save = save
 }
 
 // assign returns name's address, or false if it has none and none is left.
@@ -38,7 +39,7 @@ func (s *fakeIPs) assign(name allowlists.Target) (netip.Addr, bool) {
 	defer s.mu.Unlock()
 	number, known := s.byName[name]
 	if !known {
-		if len(s.names) == maxFakeIPs || s.keep != nil && s.keep(name) != nil {
+		if len(s.names) == maxFakeIPs || s.save != nil && s.save(name) != nil {
 			return netip.Addr{}, false
 		}
 		if s.byName == nil {
@@ -66,7 +67,7 @@ func (s *fakeIPs) name(ip netip.Addr) (allowlists.Target, bool) {
 	return allowlists.Target{}, false
 }
 
-// restoreName returns target with the name in place of a stand-in address.
+// restoreName returns target with the name in place of a fake address.
 func (s *fakeIPs) restoreName(target allowlists.Target) allowlists.Target {
 	ip, _ := target.Addr()
 	if name, ok := s.name(ip); ok {

@@ -134,7 +134,7 @@ func (s *session) blocked(target allowlists.Target, addresses ...allowlists.Addr
 	return nil
 }
 
-// isSelf reports whether setAddresses ip would lead back to this proxy.
+// isSelf reports whether dialling ip would lead back to this proxy.
 func (s *Server) isSelf(ip netip.Addr, port uint16) bool {
 	if s.Self == nil {
 		return false

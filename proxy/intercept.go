@@ -25,7 +25,7 @@ const (
 
 var (
 	errUninspectable = errors.New("closed because this host has request rules or a secret, and sbx cannot read what the client sent")
-	errNoAuthority   = hint.With(errors.New("it has request rules or a secret, and this client trusts no certificate authority of sbx's"),
+	errNoCA          = hint.With(errors.New("it has request rules or a secret, and this client trusts no certificate authority of sbx's"),
 		"run the client with `sbx run`")
 )
 
@@ -48,13 +48,14 @@ func (s *session) checkTunnel(rules *allowlists.Set, req Request) (intercepted b
 		intercepted = s.mustIntercept(rules, req.Target, req.Time)
 	}
 	if intercepted && s.Authority == nil {
-		return false, &denial{target: req.Target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errNoAuthority}
+		return false, &denial{target: req.Target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errNoCA}
 	}
 	return intercepted, nil
 }
 
 // intercept serves a tunnel's client in the origin's place, until either ends.
 // Nothing is dialled for the tunnel: each request in it is a transfer of its own.
+// goproxy's interception is not used, since it starts only from its own CONNECT.
 func (t *transfer) intercept() error {
 	client := t.client
 	defer onCancel(t.ctx, func() { client.Close() })()

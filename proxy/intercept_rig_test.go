@@ -22,7 +22,7 @@ const (
 	heldKey = "held-placeholder-9876543210"
 )
 
-// tlsRig is a sandbox that trusts its session's authority. secret.test has a
+// tlsRig is a sandbox that trusts its session's CA. secret.test has a
 // secret. Every name leads to one origin, which speaks TLS at publicIP.
 type tlsRig struct {
 	*sandbox
@@ -110,7 +110,7 @@ func trusting(a *Authority) *x509.CertPool {
 	return pool
 }
 
-// secure speaks TLS on p, trusting only one authority.
+// secure speaks TLS on p, trusting only one CA.
 func secure(p *peer, name string, trusted *Authority) (*peer, error) {
 	conn := tls.Client(p, &tls.Config{ServerName: name, RootCAs: trusting(trusted)})
 	return newPeer(p.t, conn), conn.HandshakeContext(context.Background())

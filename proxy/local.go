@@ -24,7 +24,7 @@ var hostname4 = netip.AddrFrom4([4]byte{127, 0, 1, 1})
 
 var hostname = sync.OnceValue(func() string {
 	text, _ := os.Hostname()
-	name, _ := allowlists.ParseName(text) // what is no name cannot be asked for
+	name, _ := allowlists.ParseName(text) // an invalid one then matches no target
 	return name.Host()
 })
 

@@ -17,7 +17,7 @@ const (
 	maxInnerNames = 64
 )
 
-// innerName is a host that a client named inside a transfer to another.
+// innerName is a host that a client named inside a tunnel to another host.
 type innerName struct {
 	target allowlists.Target
 	where  allowlists.Reason // ReasonServerName or ReasonHostHeader
@@ -28,25 +28,24 @@ func (t *transfer) checkServerName(name allowlists.Target) error {
 	return t.checkName(innerName{target: name, where: allowlists.ReasonServerName})
 }
 
-// checkHost admits the host that a request names. Its port is ignored, since
-// the request goes to the transfer's whatever it says.
-func (t *transfer) checkHost(authority string) error {
-	name, err := t.hostIn(authority)
+// checkHost admits the host that a plain HTTP request inside the tunnel names.
+func (t *transfer) checkHost(host string) error {
+	name, err := t.hostIn(host)
 	if err != nil {
 		return err
 	}
 	return t.checkName(name)
 }
 
-func (t *transfer) hostIn(authority string) (innerName, error) {
-	name, err := sniff.ParseHost(authority, t.request.Target.Port())
+func (t *transfer) hostIn(host string) (innerName, error) {
+	name, err := sniff.ParseHost(host, t.request.Target.Port())
 	return innerName{target: t.session.fakeIPs.restoreName(name), where: allowlists.ReasonHostHeader}, err
 }
 
 // checkNotIntercepted is checkHost for a CONNECT tunnel, in which plain HTTP may
 // name any host that has neither request rules nor a secret.
-func (t *transfer) checkNotIntercepted(authority string) error {
-	name, err := t.hostIn(authority)
+func (t *transfer) checkNotIntercepted(host string) error {
+	name, err := t.hostIn(host)
 	if err != nil || name.target == t.request.Target {
 		return err
 	}
@@ -67,7 +66,7 @@ func hiddenRequests(name innerName) *denial {
 	}
 }
 
-// rulesSummary remembers whether a set has request rules.
+// rulesSummary caches whether a set has request rules.
 type rulesSummary struct {
 	rules    *allowlists.Set
 	inspects bool
@@ -83,8 +82,8 @@ func (s *session) mayInterceptAny() bool {
 	return last.inspects || len(s.Secrets) > 0
 }
 
-// checkName admits a name, which gets a row and is from then on reviewed with
-// the transfer. Only the goroutine that reads the client calls it.
+// checkName admits an inner name, which gets a row and is from then on rechecked
+// with the transfer. Only the goroutine that reads the client calls it.
 func (t *transfer) checkName(name innerName) error {
 	s := t.session
 	if name.target = s.fakeIPs.restoreName(name.target); name.target == t.request.Target {
@@ -115,7 +114,7 @@ func (t *transfer) checkName(name innerName) error {
 	case len(known) == maxInnerNames:
 		return fmt.Errorf("%w: the connection has named %d other hosts already", sniff.ErrBadHTTP, maxInnerNames)
 	case name.waiver == allowlists.Learning:
-		// Or an allowed private server would lend out every site that it hosts.
+		// Or an allowed private server would open every site that it hosts to learn mode.
 		if _, err := t.ensurePublic(t.ctx, name.target); err != nil {
 			if denied, ok := errors.AsType[*denial](err); ok {
 				denied.where = name.where

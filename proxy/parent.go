@@ -30,7 +30,7 @@ type parent struct {
 
 // parentFor returns nil if target is to be dialled directly.
 func (s *Server) parentFor(target allowlists.Target) (*parent, error) {
-	if s.Parent == nil || target.Local() { // a parent would take that for itself
+	if s.Parent == nil || target.Local() { // a parent would connect to its own loopback
 		return nil, nil
 	}
 	u := s.Parent(target)
@@ -48,9 +48,9 @@ func (s *Server) parentFor(target allowlists.Target) (*parent, error) {
 	return p, nil
 }
 
-// guardBehindParent is the guard for a transfer through a parent, which does the look-up. It sees
-// the addresses that are known here without asking anybody, but for a learned
-// name, which nobody has vouched for.
+// guardBehindParent is the guard for a transfer through a parent, which does the
+// look-up. It checks only addresses that are known here without DNS. A learned
+// name is the exception, since no rule vouches for it.
 func (t *transfer) guardBehindParent(ctx context.Context) ([]allowlists.Address, error) {
 	target := t.request.Target
 	if ip, ok := target.Addr(); ok {
@@ -116,7 +116,7 @@ func (s *Server) connectParent(ctx context.Context, p *parent) (net.Conn, error)
 	return secured, nil
 }
 
-// resolveParent lets search domains count: many a company's is just "proxy".
+// resolveParent lets search domains count: a company's parent is often just "proxy".
 func (s *Server) resolveParent(ctx context.Context, at allowlists.Target) ([]netip.Addr, error) {
 	if ip, ok := at.Addr(); ok {
 		return []netip.Addr{ip}, nil
@@ -172,8 +172,8 @@ func (p *parent) connect(conn net.Conn, target allowlists.Target) (status int, e
 	return resp.StatusCode, nil
 }
 
-// proxyURL is the parent as the pool needs it. The scheme is always http, since
-// the transfer's dial has seen to TLS.
+// proxyURL is the parent as a transport needs it. The scheme is always http, since
+// the transfer's dial has set up any TLS.
 func (p *parent) proxyURL() *url.URL {
 	if p == nil {
 		return nil
@@ -181,8 +181,8 @@ func (p *parent) proxyURL() *url.URL {
 	return &url.URL{Scheme: "http", Host: p.address.String(), User: p.user}
 }
 
-// isParentReply reports whether the answer to a plain request is the parent's rather
-// than the origin's. For most statuses only a header can tell (RFC 9209).
+// isParentReply reports whether the answer to a plain request is the parent's
+// rather than the origin's. For most statuses only a header can tell (RFC 9209).
 func isParentReply(resp *http.Response) bool {
 	marked := resp.Header.Get("X-Squid-Error") != "" || strings.Contains(resp.Header.Get("Proxy-Status"), "error=")
 	return resp.StatusCode == http.StatusProxyAuthRequired || resp.StatusCode >= http.StatusBadRequest && marked

@@ -12,7 +12,7 @@ import (
 	"sbx/internal/hint"
 )
 
-// What one session may hold at a time, so that its flood is its own problem.
+// What one session may hold at a time, so that it cannot starve the others.
 const (
 	maxConnections = 4096
 	maxLookUps     = 128 // the C library's resolver has 500 threads for all sessions
@@ -49,7 +49,7 @@ func (g *gauge) acquire(n, limit int64) bool {
 
 func (g *gauge) release(n int64) { g.Add(-n) }
 
-// quota is what a session holds.
+// quota counts what a session holds, against these limits.
 type quota struct {
 	server *Server
 
@@ -64,7 +64,7 @@ var descriptorLimit = sync.OnceValue(func() int64 {
 	return int64(min(limit.Cur, 1<<30))
 })
 
-// acquireConn counts a client's connection, or says why there is no room for it.
+// acquireConn counts a client's connection, or says which limit it exceeds.
 func (q *quota) acquireConn() *failure {
 	// A connection takes two descriptors. Busy sessions leave a quarter to the rest.
 	crowded := cmp.Or(q.server.descriptors, descriptorLimit()) * 3 / 4 / 2

@@ -83,8 +83,8 @@ func lookUpHostsFile(ctx context.Context, host string) []netip.Addr {
 	return ips
 }
 
-// fresh reports whether something from then is still good. A clock that was set
-// back must not keep it so.
+// fresh reports whether an entry that was cached at then is still valid. A clock
+// that was set back must not prolong it.
 func fresh(then, now time.Time, lifetime time.Duration) bool {
 	return now.Sub(then).Abs() < lifetime
 }

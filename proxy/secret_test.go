@@ -111,7 +111,7 @@ func TestFailuresAroundASecretHoldNoValue(t *testing.T) {
 	}
 }
 
-func TestStrayPlaceholdersAreFlagged(t *testing.T) {
+func TestMisdirectedPlaceholdersAreFlagged(t *testing.T) {
 	basic := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("me:"+heldKey))
 	withBody := func(p *peer, line string) *peer {
 		p.ask(line, "other.test", fmt.Sprint("Content-Length: ", len(heldKey))).say(heldKey)
@@ -120,7 +120,7 @@ func TestStrayPlaceholdersAreFlagged(t *testing.T) {
 	for name, test := range map[string]struct {
 		send        func(*tlsRig) *peer
 		status, row int
-		stray       string
+		misdirected string
 	}{
 		"intercepted":     {func(l *tlsRig) *peer { return l.open("a.test").ask("GET /", "a.test", basic) }, 200, 1, "KEY"},
 		"plain":           {func(l *tlsRig) *peer { return l.send(get("other.test/?k=" + heldKey)) }, 200, 0, "KEY"},
@@ -146,7 +146,7 @@ func TestStrayPlaceholdersAreFlagged(t *testing.T) {
 				t.Errorf("the reply is %s", resp.Status)
 			}
 			p.Close()
-			if got := l.row(test.row).Outcome.Stray; got != test.stray {
+			if got := l.row(test.row).Outcome.Stray; got != test.misdirected {
 				t.Errorf("the row is flagged for %q", got)
 			}
 		})

@@ -42,7 +42,7 @@ type Server struct {
 	// never dialled, whatever the rules, Parent or HostPorts say.
 	Self func(netip.AddrPort) bool
 
-	// RootCAs returns the authorities against which the origins of intercepted
+	// RootCAs returns the CAs against which the origins of intercepted
 	// requests are verified. A session calls it once, when it first needs them.
 	// The default is the system's.
 	RootCAs func() (*x509.CertPool, error)

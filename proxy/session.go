@@ -137,8 +137,8 @@ func (s *session) openTransfers() []*transfer {
 	return slices.Collect(maps.Keys(s.transfers))
 }
 
-// recheckLoop cancels the transfers that the rules no longer allow, until none is open.
-// Deciding is so cheap that it need not ask whether anything has changed.
+// recheckLoop cancels the transfers that the rules no longer allow, until none is
+// open. Deciding is so cheap that it does not check whether the rules have changed.
 func (s *session) recheckLoop() {
 	ticker := time.NewTicker(recheckInterval)
 	defer ticker.Stop()
@@ -164,8 +164,8 @@ func (s *session) recheckLoop() {
 	}
 }
 
-// awaitUploads lets out what a command wrote to its tunnels before it exited,
-// as the kernel would have. The rules still hold meanwhile.
+// awaitUploads waits until it has sent what a command wrote to its tunnels before
+// it exited, as the kernel would have. The rules still hold meanwhile.
 func (s *session) awaitUploads() {
 	var uploads []*pump
 	for _, t := range s.openTransfers() {

@@ -62,7 +62,7 @@ func (t *transfer) waiver() allowlists.Waiver {
 	return waiverOf(t.request.Decision)
 }
 
-// recheck decides the transfer again, with all that it has learnt so far.
+// recheck decides the transfer again, with the addresses and names seen so far.
 func (t *transfer) recheck(rules *allowlists.Set, now time.Time) *denial {
 	if t.local != nil {
 		return nil
@@ -74,7 +74,7 @@ func (t *transfer) recheck(rules *allowlists.Set, now time.Time) *denial {
 		return denied
 	}
 
-	// An approval for a while is a rule that expires, and the transfer ends with it.
+	// A timed approval is a rule that expires, and the transfer ends with it.
 	if t.waiver() == allowlists.Approval && rules.Decide(allowlists.Query{Target: t.request.Target, Time: now}).Allowed() {
 		t.allowedByRule.Store(true)
 	}

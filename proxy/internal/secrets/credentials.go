@@ -26,7 +26,7 @@ var (
 		"oauth_token", "private_token", "api_token",
 	}
 
-	// ambiguousParameters also have other uses, and count only with a value that looks the part.
+	// ambiguousParameters also have other uses, and count only with a value like a token.
 	ambiguousParameters = []string{"token", "auth"}
 
 	// fillerPasswords are what services ask for when the token is the user name.

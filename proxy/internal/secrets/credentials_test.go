@@ -14,7 +14,7 @@ import (
 
 const (
 	testValue       = `r3al/k+y "of" a&b>?~0123456789`
-	testPlaceholder = "stand-in-0123456789-abcdefghijklm"
+	testPlaceholder = "held-key-0123456789-abcdefghijklm"
 )
 
 func must[T any](v T, err error) T {
