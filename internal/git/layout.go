@@ -27,11 +27,7 @@ type Layout struct {
 }
 
 // A Repository is a git directory and its main work tree, if that is known.
-// It is stored as JSON, so its tags must not change.
-type Repository struct {
-	GitDir string `json:"GitDir"`
-	Dir    string `json:"Dir"`
-}
+type Repository struct{ GitDir, Dir string }
 
 // Inspect returns the layout of the repository whose work tree is dir, with its
 // submodules and linked worktrees. dir must be free of symlinks. known lists
