@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"sbx/internal/dev/testnet"
 )
 
 const (
@@ -133,7 +135,7 @@ func TestSavesNeverAdmitADeniedHostNorDropAnAllowedOne(t *testing.T) {
 func TestOpenWriterHoldsAnEditBack(t *testing.T) {
 	t.Parallel()
 	if runtime.GOOS != "linux" {
-		t.Skip("only Linux can tell")
+		testnet.Lacks(t, "only Linux tells whether a file is open for writing")
 	}
 	dir := listsIn(t, "default", guarded)
 	w, reports := watch(t, dir, "default")
