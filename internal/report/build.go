@@ -134,7 +134,7 @@ func (b *builder) add(u audit.Use) {
 		return
 	case allowlists.Learned:
 		b.Requests.Learned += u.Count
-		if b.policies.of(u.Run).rules.Decide(allowlists.Query{Target: u.Target, Time: b.now}).Unsettled() {
+		if b.policies.of(u.Run).decide(u.Target, b.now).Unsettled() {
 			b.learned[u.Target.Host()] += u.Count
 		}
 	default:

@@ -84,7 +84,7 @@ func (r Reviewer) Deny(e Entry) (Outcome, error) {
 	now := time.Now()
 	inUse := slices.ContainsFunc(e.open, func(a *asking) bool {
 		_, bare := a.target.Addr()
-		return bare || a.policy.rules.Decide(allowlists.Query{Target: a.target.WithPort(0), Time: now}).Allowed()
+		return bare || a.policy.decide(a.target.WithPort(0), now).Allowed()
 	})
 	var changes []listRules
 	for _, a := range e.open {

@@ -9,7 +9,6 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
-	"sbx/internal/rules/advice"
 )
 
 // maxAskings bounds the memory that a flood of names or ports can take.
@@ -86,21 +85,20 @@ func (d denials) add(u audit.Use, p *policy, judge func(cause) (status, string))
 
 // judge says what would become of the request now.
 func (c cause) judge(now time.Time) (status, string) {
-	rules := c.policy.rules
-	d := rules.Decide(allowlists.Query{Target: c.target, Time: now})
+	d := c.policy.decide(c.target, now)
 	if d.Allowed() && c.guarded.IsValid() {
-		// It may have been guarded as one of the host's own, which the log does not say.
-		if guard := rules.Decide(allowlists.Query{Target: c.target, Time: now, Address: &allowlists.Address{IP: c.guarded, Own: true}}); !guard.Allowed() {
-			d = guard
+		// The log does not say whether the address was one of the host's own, so assume it.
+		q := allowlists.Query{Target: c.target, Time: now, Address: &allowlists.Address{IP: c.guarded, Own: true}}
+		if atAddress := c.policy.rules.Decide(q); !atAddress.Allowed() {
+			d = atAddress
 		}
 	}
+	notAboutRules := c.reason == allowlists.ReasonTooManyNames || c.reason == allowlists.ReasonServerName || c.reason == allowlists.ReasonHostHeader
 	switch {
 	case c.policy.offline:
 		return settled, "the run had no network"
-	case c.reason == allowlists.ReasonSelf, c.reason == allowlists.ReasonServe, c.reason == allowlists.ReasonTooManyNames && d.Allowed():
-		return settled, advice.Explain(rules, allowlists.Query{Target: c.target, Time: now}, c.reason, "").Note
-	case (c.reason == allowlists.ReasonServerName || c.reason == allowlists.ReasonHostHeader) && d.Allowed():
-		return settled, advice.Explain(rules, allowlists.Query{Target: c.target, Time: now}, c.reason, "").Note
+	case c.reason == allowlists.ReasonSelf, c.reason == allowlists.ReasonServe, notAboutRules && d.Allowed():
+		return settled, c.policy.explain(c.target, c.reason, now).Note
 	case d.Reason == allowlists.ReasonDenied:
 		return settled, byRule("denied", d.Rule.Pattern.String(), d.Rule.Origin)
 	case c.reason == allowlists.ReasonDenied && c.ruleHolds(now):

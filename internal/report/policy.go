@@ -27,6 +27,15 @@ type policy struct {
 	offline bool
 }
 
+func (p *policy) decide(t allowlists.Target, now time.Time) allowlists.Decision {
+	return p.rules.Decide(allowlists.Query{Target: t, Time: now})
+}
+
+// explain says what a person can do about a denial of t for reason.
+func (p *policy) explain(t allowlists.Target, reason allowlists.Reason, now time.Time) advice.Explanation {
+	return advice.Explain(p.rules, allowlists.Query{Target: t, Time: now}, reason, p.list)
+}
+
 // policies loads the policy of each run, sharing what it can among them.
 type policies struct {
 	paths    config.Paths

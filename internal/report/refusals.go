@@ -78,26 +78,27 @@ func (k refusalKey) judge(samples []audit.Refusal, now time.Time) (worst *refusa
 }
 
 func (k refusalKey) judgeSample(s audit.Refusal, now time.Time) (status, advice.Explanation) {
-	rules := k.policy.rules
 	if k.reason != allowlists.ReasonRequest { // it may be about a secret, which the lists do not show
-		return undecided, advice.Explain(rules, allowlists.Query{Target: k.target, Time: now}, k.reason, k.policy.list)
+		return undecided, k.policy.explain(k.target, k.reason, now)
 	}
 	path, err := allowlists.ParsePath(s.Path)
-	if d := rules.Decide(allowlists.Query{Target: k.target, Time: now}); d.Allowed() && !rules.Decide(allowlists.Query{Target: k.target, Time: now}).Inspect {
+	switch d := k.policy.decide(k.target, now); {
+	case d.Allowed() && !d.Inspect:
 		return allowedSince, advice.Explanation{Note: byRule("allowed", d.Rule.Scope(), d.Rule.Origin)}
-	} else if s.Method == "" {
-		return undecided, advice.Explain(rules, allowlists.Query{Target: k.target, Time: now}, k.reason, k.policy.list)
-	} else if err != nil {
+	case s.Method == "":
+		return undecided, k.policy.explain(k.target, k.reason, now)
+	case err != nil:
 		return undecided, advice.Explanation{Note: "the path is ambiguous, so no rule about paths can allow it"}
 	}
+	q := allowlists.Query{Target: k.target, Time: now, Request: &allowlists.Request{Method: s.Method, Path: path}}
 	request := s.Method + " " + s.Path + " is "
-	switch d := rules.Decide(allowlists.Query{Target: k.target, Time: now, Request: &allowlists.Request{Method: s.Method, Path: path}}); {
+	switch d := k.policy.rules.Decide(q); {
 	case d.Allowed():
 		return allowedSince, advice.Explanation{Note: request + byRule("allowed", d.Rule.Scope(), d.Rule.Origin)}
 	case d.Rule != nil && d.Rule.Deny:
 		return settled, advice.Explanation{Note: request + byRule("denied", d.Rule.Scope(), d.Rule.Origin)}
 	}
-	return undecided, advice.Explain(rules, allowlists.Query{Target: k.target, Time: now, Request: &allowlists.Request{Method: s.Method, Path: path}}, allowlists.ReasonRequest, k.policy.list)
+	return undecided, advice.Explain(k.policy.rules, q, k.reason, k.policy.list)
 }
 
 // open returns those that would be refused again, the busiest first.

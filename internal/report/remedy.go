@@ -70,7 +70,7 @@ func (a *asking) advice(now time.Time) advice.Explanation {
 	} else if reason == allowlists.ReasonTooManyNames {
 		reason = allowlists.ReasonUnlisted // as it is now
 	}
-	return advice.Explain(a.policy.rules, allowlists.Query{Target: a.target, Time: now}, reason, a.policy.list)
+	return a.policy.explain(a.target, reason, now)
 }
 
 func opensWithPrivate(a *asking) bool {
@@ -88,7 +88,7 @@ func (e *Entry) additions(now time.Time) []addition {
 			continue
 		}
 		want := addition{list: a.policy.list, limits: a.policy.limits, private: a.private()}
-		if d := a.policy.rules.Decide(allowlists.Query{Target: a.target, Time: now}); d.Allowed() {
+		if d := a.policy.decide(a.target, now); d.Allowed() {
 			want.until, want.requests = d.Rule.Expires, d.Rule.Requests
 		} else if d.Reason == allowlists.ReasonExpired {
 			want.requests = d.Rule.Requests

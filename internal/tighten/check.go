@@ -63,9 +63,9 @@ func checkNoWider(before, after []allowlists.Rule, now time.Time) error {
 func (h *History) replay(before, after *allowlists.Set, now time.Time) (r Replay, err error) {
 	for t, p := range h.passes {
 		broken := false
-		if before.Decide(allowlists.Query{Target: t, Time: now}).Allowed() {
+		if allows(before, t, now) {
 			r.Requests, r.Targets = r.Requests+p.Requests, r.Targets+1
-			broken = !after.Decide(allowlists.Query{Target: t, Time: now}).Allowed()
+			broken = !allows(after, t, now)
 		} else {
 			r.Others += p.Requests
 		}

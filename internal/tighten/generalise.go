@@ -33,7 +33,7 @@ func generalise(wanted, suspect []candidate, limits advice.Limits, now time.Time
 		}
 		if line, ok := fitPreset(preset, wanted, suspect, now); ok {
 			lines, rules = append(lines, line), append(rules, preset.Rules()...)
-			wanted = slices.DeleteFunc(wanted, func(c candidate) bool { return preset.Decide(allowlists.Query{Target: c.target, Time: now}).Allowed() })
+			wanted = slices.DeleteFunc(wanted, func(c candidate) bool { return allows(preset, c.target, now) })
 		}
 	}
 	wildcards := fitWildcards(wanted, suspect)
@@ -63,7 +63,7 @@ func generalise(wanted, suspect []candidate, limits advice.Limits, now time.Time
 
 // fitPreset reports whether most of the preset was used, and it opens little else.
 func fitPreset(preset *allowlists.Set, wanted, suspect []candidate, now time.Time) (Line, bool) {
-	if slices.ContainsFunc(suspect, func(c candidate) bool { return preset.Decide(allowlists.Query{Target: c.target, Time: now}).Allowed() }) {
+	if slices.ContainsFunc(suspect, func(c candidate) bool { return allows(preset, c.target, now) }) {
 		return Line{}, false
 	}
 	var usage Usage

@@ -76,7 +76,7 @@ func Learn(l List, lessons *Lessons, bounds []allowlists.Rule, now time.Time) *A
 	a.Add = append(a.Add, lines...)
 	added := allowlists.NewSet(covered)
 	for _, c := range silent {
-		if !added.Decide(allowlists.Query{Target: c.target, Time: now}).Allowed() {
+		if !allows(added, c.target, now) {
 			cause, why := c.objection(set, now)
 			a.hold(c, cause, why)
 		}

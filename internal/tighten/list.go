@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
@@ -69,6 +70,10 @@ func (l List) rules() []allowlists.Rule {
 		parts = append(parts, inc.Rules)
 	}
 	return slices.Concat(parts...)
+}
+
+func allows(set *allowlists.Set, t allowlists.Target, now time.Time) bool {
+	return set.Decide(allowlists.Query{Target: t, Time: now}).Allowed()
 }
 
 // outlives reports whether a is in force for as long as b is.

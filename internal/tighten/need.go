@@ -33,7 +33,7 @@ func (h *History) needs(rules []allowlists.Rule, now time.Time) []need {
 	needs := make([]need, 0, len(h.passes)+len(signInHosts))
 	grants := newIndex(liveGrants(rules, nil, now))
 	add := func(set *allowlists.Set, n need, used ...allowlists.Requests) bool {
-		if !set.Decide(allowlists.Query{Target: n.target, Time: now}).Allowed() {
+		if !allows(set, n.target, now) {
 			return false
 		}
 		n.pattern = n.target.Exactly()
@@ -68,7 +68,7 @@ func (h *History) needs(rules []allowlists.Rule, now time.Time) []need {
 	// A look-up passes while any port of its name is open, so it holds one open.
 	ports := likelyPorts(rules)
 	for t, p := range h.passes {
-		if t.Port() != 0 || !today.Decide(allowlists.Query{Target: t, Time: now}).Allowed() {
+		if t.Port() != 0 || !allows(today, t, now) {
 			continue
 		}
 		port, ok := openPort[t.Host()]
@@ -101,7 +101,7 @@ func likelyPorts(rules []allowlists.Rule) []uint16 {
 
 func firstOpenPort(set *allowlists.Set, name allowlists.Target, likely []uint16, now time.Time) uint16 {
 	open := func(port uint16) bool {
-		return set.Decide(allowlists.Query{Target: name.WithPort(port), Time: now}).Allowed()
+		return allows(set, name.WithPort(port), now)
 	}
 	if i := slices.IndexFunc(likely, open); i >= 0 {
 		return likely[i]
