@@ -11,6 +11,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
+	"sbx/internal/text/units"
 )
 
 // A Span says how long an answer holds.
@@ -42,6 +43,23 @@ func (a Answer) state() audit.QuestionState {
 	return audit.RefusedOnce
 }
 
+// Describe says what giving a to q has done.
+func (a Answer) Describe(q Question) string {
+	done := "denied"
+	if a.Approve {
+		done = "approved"
+	}
+	switch {
+	case a.Span == Once:
+		return fmt.Sprintf("%s %s once, for %s of run %s", done, q.Target, units.Count(q.Requests, "request"), q.Run)
+	case a.Span == ForRun:
+		return fmt.Sprintf("%s %s for the rest of run %s", done, q.Target.Pattern(), q.Run)
+	case a.TTL == 0:
+		return fmt.Sprintf("%s %s for good (%s.toml), in answer to run %s", done, q.Target.Pattern(), q.List, q.Run)
+	}
+	return fmt.Sprintf("%s %s for %s (%s.toml), in answer to run %s", done, q.Target.Pattern(), units.Duration(a.TTL.Round(time.Second)), q.List, q.Run)
+}
+
 // Give answers questions that Find returned, and returns those that took the
 // answer. One that has ended since gets an error, and changes no list. The
 // warnings are those of [rules.Editor.Edit].
@@ -52,7 +70,7 @@ func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer) (ans
 		var err error
 		switch list := filepath.Join(q.Dir, q.List); {
 		case a.Span != Listed:
-			err = claim(db, q, a)
+			err = storeAnswer(db, q, a)
 		case edited[list]: // the new entry settles it
 		default:
 			var r rules.Result
@@ -66,8 +84,8 @@ func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer) (ans
 	return answered, warnings, errors.Join(errs...)
 }
 
-// claim stores the answer, if q still waits.
-func claim(db *audit.DB, q Question, a Answer) error {
+// storeAnswer stores the answer, if q still waits.
+func storeAnswer(db *audit.DB, q Question, a Answer) error {
 	q, err := db.Question(q.ID)
 	if err == nil && q.State == audit.Waiting {
 		var won bool
@@ -85,7 +103,7 @@ func claim(db *audit.DB, q Question, a Answer) error {
 // ErrNoList is the error for a Listed answer to a run that has only presets.
 var ErrNoList = errors.New("no list to edit")
 
-// giveListed claims q as the last step of the edit, so that a broken list leaves
+// giveListed stores the answer as the last step of the edit, so that a broken list leaves
 // the question waiting, and a late answer leaves the list alone.
 func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer) (r rules.Result, err error) {
 	switch {
@@ -99,23 +117,23 @@ func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer) (r rules
 	if a.Approve {
 		editor.Command = "sbx ask approve"
 	}
-	claimed := false
+	stored := false
 	r, err = editor.Edit(q.List, fmt.Sprintf("run %s asked for %s", q.Run, q.Target), func(file *allowlists.Editor) error {
 		_, err := file.Put(allowlists.Rule{Pattern: patternFor(q), Deny: !a.Approve, Expires: rules.Expiry(a.TTL)})
 		if err == nil {
-			err = claim(db, q, a)
+			err = storeAnswer(db, q, a)
 		}
-		claimed = err == nil
+		stored = err == nil
 		return err
 	})
-	if err != nil && claimed {
+	if err != nil && stored {
 		return r, fmt.Errorf("the answer holds only for the requests that were waiting: %w", err)
 	}
 	return r, err
 }
 
 // patternFor returns the usual entry for q's target, or just its port if the
-// usual one would lift the request rules on the other web port.
+// usual one would override the request rules on the other web port.
 func patternFor(q Question) allowlists.Pattern {
 	set, _ := allowlists.Load(allowlists.Source{Dir: q.Dir, Lists: []string{q.List}}) // the edit reports a broken list
 	inspected := func(port uint16) bool { return set.Decide(allowlists.Query{Target: q.Target.WithPort(port)}).Inspect }

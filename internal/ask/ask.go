@@ -1,6 +1,6 @@
 // Package ask lets a person decide on the hosts that no rule settles.
 //
-// A run's proxy holds requests at a [Desk], which puts a question in the log.
+// A run's proxy holds requests in a [Queue], which puts a question in the log.
 // Another process finds it there with [Waiting] or [Find], and calls [Give].
 // The log is the only channel between them, and no sandbox can reach it.
 package ask
@@ -24,11 +24,12 @@ func Waiting(db *audit.DB) ([]Question, error) { return db.WaitingQuestions() }
 const (
 	announceInterval = 200 * time.Millisecond
 
-	// quietTime keeps a client that retries from filling the screen.
-	quietTime = time.Minute
+	// repeatInterval is how long a target is not announced again, so that a
+	// client that retries does not fill the screen.
+	repeatInterval = time.Minute
 )
 
-// Announce tells notice of run's new questions, and how to answer them, until
+// Announce calls notice with each new question of run and how to answer it, until
 // stop is called. It reads the log, so it works with any proxy.
 func Announce(db *audit.DB, run audit.RunID, notice func(string)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -36,23 +37,23 @@ func Announce(db *audit.DB, run audit.RunID, notice func(string)) (stop func()) 
 	go func() {
 		defer close(done)
 		var last int64
-		told, since := map[string]bool{}, time.Now()
+		announced, since := map[string]bool{}, time.Now()
 		for {
 			select {
 			case <-ctx.Done():
 				return
 			case <-time.After(announceInterval):
 			}
-			if time.Since(since) > quietTime {
-				told, since = map[string]bool{}, time.Now()
+			if time.Since(since) > repeatInterval {
+				announced, since = map[string]bool{}, time.Now()
 			}
-			waiting, _ := Waiting(db) // the desk meets the same error, and denies
+			waiting, _ := Waiting(db) // the Queue gets the same error, and denies the request
 			for _, q := range waiting {
 				if q.Run != run || q.ID <= last {
 					continue
 				}
-				if last = q.ID; !told[q.Target.String()] {
-					told[q.Target.String()] = true
+				if last = q.ID; !announced[q.Target.String()] {
+					announced[q.Target.String()] = true
 					notice(announcement(q))
 				}
 			}
@@ -64,7 +65,7 @@ func Announce(db *audit.DB, run audit.RunID, notice func(string)) (stop func()) 
 	}
 }
 
-// announcement names the target, which stays right when the client tries again.
+// announcement names the target and not the ID, which changes when the client retries.
 func announcement(q Question) string {
 	text := fmt.Sprintf("%s waits %s for an answer; in another terminal: sbx ask approve %s",
 		q.Target, units.Duration(q.Deadline.Sub(q.Asked)), printable.Word(q.Target.String()))

@@ -17,7 +17,7 @@ import (
 	"sbx/internal/hint"
 )
 
-const patience = 10 * time.Second
+const timeout = 10 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -32,23 +32,23 @@ func check(err error) {
 	}
 }
 
-// A rig is a run's desk, and a person who has the same log open.
-type rig struct {
+// A fixture is a run's queue, and a person who has the same log open.
+type fixture struct {
 	*testing.T
 	paths config.Paths
 	db    *audit.DB
 	run   *audit.Recorder
-	desk  *Desk
+	queue *Queue
 }
 
-func newRig(t *testing.T) *rig {
+func newFixture(t *testing.T) *fixture {
 	dir := t.TempDir()
-	r := &rig{T: t, paths: config.Paths{Home: dir, Config: dir, State: dir}}
+	r := &fixture{T: t, paths: config.Paths{Home: dir, Config: dir, State: dir}}
 	r.db = must(audit.Open(r.paths.Log()))
 	own := must(audit.Open(r.paths.Log()))
 	rules := must(allowlists.Watch(allowlists.Source{Dir: r.paths.Lists(), Lists: []string{"default"}}, func(error) {}))
 	r.run = must(own.StartRun(audit.Run{}))
-	r.desk = &Desk{DB: own, Run: r.run.ID(), Rules: rules.Current, Dir: r.paths.Lists(), Timeout: time.Minute}
+	r.queue = &Queue{DB: own, Run: r.run.ID(), Rules: rules.Current, Dir: r.paths.Lists(), Timeout: time.Minute}
 	t.Cleanup(func() {
 		_ = r.run.End(0) // some tests have ended it
 		rules.Close()
@@ -65,12 +65,12 @@ type request struct {
 	reason <-chan allowlists.Reason
 }
 
-func (r *rig) request(target string) request {
+func (r *fixture) request(target string) request {
 	ctx, cancel := context.WithCancel(r.Context())
 	reason, done := make(chan allowlists.Reason, 1), make(chan struct{})
 	go func() {
 		defer close(done)
-		got, _ := r.desk.Ask(ctx, must(allowlists.ParseTarget(target, 443)))
+		got, _ := r.queue.Ask(ctx, must(allowlists.ParseTarget(target, 443)))
 		reason <- got
 	}()
 	r.Cleanup(func() { <-done })
@@ -84,15 +84,15 @@ func (r request) want(want allowlists.Reason) {
 		if got != want {
 			r.Errorf("the request ended with %q, want %q", got, want)
 		}
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		r.Fatalf("the request is still held, want %q", want)
 	}
 }
 
 // await returns the waiting questions, once they stand for so many requests.
-func (r *rig) await(requests int) []Question {
+func (r *fixture) await(requests int) []Question {
 	r.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		waiting, sum := must(Waiting(r.db)), 0
 		for _, q := range waiting {
 			sum += q.Requests
@@ -105,36 +105,36 @@ func (r *rig) await(requests int) []Question {
 	return nil
 }
 
-func (r *rig) answer(subject string, a Answer) error {
-	found, err := Find(r.db, must(ParseSubject(subject)))
+func (r *fixture) answer(selector string, a Answer) error {
+	found, err := Find(r.db, must(ParseSelector(selector)))
 	if err != nil {
 		return err
 	}
 	return r.give(found, a)
 }
 
-func (r *rig) give(questions []Question, a Answer) error {
+func (r *fixture) give(questions []Question, a Answer) error {
 	_, _, err := Give(r.paths, r.db, questions, a)
 	return err
 }
 
-func (r *rig) wantError(err error, text string) {
+func (r *fixture) wantError(err error, text string) {
 	r.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) || hint.Of(err) == "" {
 		r.Errorf("got %v (hint %q), want %q and a hint", err, hint.Of(err), text)
 	}
 }
 
-func (r *rig) listFile() string { return filepath.Join(r.paths.Lists(), "default.toml") }
+func (r *fixture) listFile() string { return filepath.Join(r.paths.Lists(), "default.toml") }
 
 func TestOnceAnswersTheRequestsNowWaiting(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	first, second, other := r.request("a.test"), r.request("a.test"), r.request("b.test")
 	if waiting := r.await(3); len(waiting) != 2 {
 		t.Fatalf("the questions are %+v", waiting)
 	}
 	check(r.answer("A.Test.", Answer{Approve: true}))
-	later := r.request("a.test") // most likely before the desk has seen the answer
+	later := r.request("a.test") // most likely before the queue has seen the answer
 	first.want(allowlists.ReasonApproved)
 	second.want(allowlists.ReasonApproved)
 	waiting := r.await(2)
@@ -150,7 +150,7 @@ func TestOnceAnswersTheRequestsNowWaiting(t *testing.T) {
 
 func TestAnswerForTheRun(t *testing.T) {
 	for approve, want := range map[bool]allowlists.Reason{true: allowlists.ReasonApproved, false: allowlists.ReasonRefused} {
-		r := newRig(t)
+		r := newFixture(t)
 		secure, plain := r.request("a.test"), r.request("a.test:80")
 		r.request("a.test:22")
 		r.await(3)
@@ -166,14 +166,14 @@ func TestAnswerForTheRun(t *testing.T) {
 }
 
 func TestListedAnswers(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	yes, no := r.request("a.test"), r.request("b.test:22")
 	r.await(2)
 	check(r.answer("a.test", Answer{Approve: true, Span: Listed, TTL: time.Hour}))
 	check(r.answer("b.test", Answer{Span: Listed}))
 	yes.want(allowlists.ReasonApproved)
 	no.want(allowlists.ReasonRefused)
-	rules := r.desk.Rules().Rules()
+	rules := r.queue.Rules().Rules()
 	if len(rules) != 2 || rules[0].Deny || rules[0].Expires.IsZero() || !rules[1].Deny || rules[1].Pattern.String() != "b.test:22" {
 		t.Errorf("the rules are %+v", rules)
 	}
@@ -182,7 +182,7 @@ func TestListedAnswers(t *testing.T) {
 	}
 }
 
-func TestAnAnswerLiftsNoRequestRuleOnAnotherPort(t *testing.T) {
+func TestAnAnswerOverridesNoRequestRuleOnAnotherPort(t *testing.T) {
 	dir := t.TempDir()
 	check(os.WriteFile(dir+"/default.toml", []byte(`allow = [{ host = "a.test:443", methods = ["GET"] }]`), 0o600))
 	for host, want := range map[string]string{"a.test": "a.test:80", "b.test": "b.test"} {
@@ -193,7 +193,7 @@ func TestAnAnswerLiftsNoRequestRuleOnAnotherPort(t *testing.T) {
 }
 
 func TestUneditableListLeavesTheQuestionWaiting(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.request("a.test")
 	q, always := r.await(1)[0], Answer{Approve: true, Span: Listed}
 	presets, elsewhere := q, q
@@ -209,26 +209,26 @@ func TestUneditableListLeavesTheQuestionWaiting(t *testing.T) {
 }
 
 func TestLateAnswersGrantNothing(t *testing.T) {
-	for fate, end := range map[string]func(*rig, request){
-		"was withdrawn":      func(_ *rig, req request) { req.giveUp(); req.want(allowlists.ReasonWithdrawn) },
-		"its run ended":      func(r *rig, _ request) { check(r.run.End(0)) },
-		"was denied already": func(r *rig, _ request) { check(r.answer("1", Answer{})) },
-		"has timed out":      func(_ *rig, req request) { req.want(allowlists.ReasonTimedOut) },
+	for ending, end := range map[string]func(*fixture, request){
+		"was withdrawn":      func(_ *fixture, req request) { req.giveUp(); req.want(allowlists.ReasonWithdrawn) },
+		"its run ended":      func(r *fixture, _ request) { check(r.run.End(0)) },
+		"was denied already": func(r *fixture, _ request) { check(r.answer("1", Answer{})) },
+		"has timed out":      func(_ *fixture, req request) { req.want(allowlists.ReasonTimedOut) },
 	} {
-		r := newRig(t)
-		if fate == "has timed out" {
-			r.desk.Timeout = time.Second
+		r := newFixture(t)
+		if ending == "has timed out" {
+			r.queue.Timeout = time.Second
 		}
 		req := r.request("a.test")
 		seen := r.await(1)
 		end(r, req)
 		r.await(0)
 		for _, span := range []Span{Once, ForRun, Listed} {
-			r.wantError(r.answer("a.test", Answer{Approve: true, Span: span}), fate)
-			r.wantError(r.give(seen, Answer{Approve: true, Span: span}), fate)
+			r.wantError(r.answer("a.test", Answer{Approve: true, Span: span}), ending)
+			r.wantError(r.give(seen, Answer{Approve: true, Span: span}), ending)
 		}
 		if _, err := os.Stat(r.listFile()); err == nil {
-			t.Errorf("a question that %s made a list", fate)
+			t.Errorf("a question that %s made a list", ending)
 		}
 		r.wantError(r.answer("2", Answer{}), "no question 2")
 		r.wantError(r.answer("a.test:22", Answer{}), "no question about a.test:22")
@@ -236,7 +236,7 @@ func TestLateAnswersGrantNothing(t *testing.T) {
 }
 
 func TestQuestionOutlastsAllButItsLastRequest(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	first, second := r.request("a.test"), r.request("a.test")
 	r.await(2)
 	first.giveUp()
@@ -246,7 +246,7 @@ func TestQuestionOutlastsAllButItsLastRequest(t *testing.T) {
 }
 
 func TestBounds(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	first := r.request("h0.test")
 	for i := 1; i < maxQuestions; i++ {
 		r.request(fmt.Sprintf("h%d.test", i))
@@ -266,7 +266,7 @@ func TestBounds(t *testing.T) {
 }
 
 func TestBrokenLogDenies(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	held := r.request("a.test")
 	r.await(1)
 	dir := filepath.Dir(r.paths.Log())
@@ -278,7 +278,7 @@ func TestBrokenLogDenies(t *testing.T) {
 }
 
 func TestOldQuestionsAreClearedAndTheirIDsNotReused(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	then := time.Now().Add(-48 * time.Hour)
 	must(r.db.AddQuestion(Question{Run: r.run.ID(), Target: must(allowlists.ParseTarget("a.test", 443)), Asked: then, Deadline: then}))
 	r.wantError(r.answer("1", Answer{}), "has timed out")
@@ -290,7 +290,7 @@ func TestOldQuestionsAreClearedAndTheirIDsNotReused(t *testing.T) {
 }
 
 func TestAnnounceNamesTheCommandAndTheCaution(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	notices := make(chan string, 4)
 	defer Announce(r.db, "other", func(text string) { t.Errorf("another run was told %q", text) })()
 	defer Announce(r.db, r.run.ID(), func(text string) { notices <- text })()
@@ -300,27 +300,27 @@ func TestAnnounceNamesTheCommandAndTheCaution(t *testing.T) {
 		if !strings.Contains(text, "sbx ask approve '[2001:db8::1]:443'") || !strings.Contains(text, "bare address") {
 			t.Errorf("the notice is %q", text)
 		}
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		t.Error("there was no notice")
 	}
 }
 
 // A log that takes the place of a lost one counts its questions from 1 again.
 func TestAnAnswerInANewLogIsNotForAnOldQuestion(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	held := r.request("a.test")
 	q := r.await(1)[0]
 
 	func() {
-		r.desk.mu.Lock() // so that the desk never finds the ID missing
-		defer r.desk.mu.Unlock()
+		r.queue.mu.Lock() // so that the queue never finds the ID missing
+		defer r.queue.mu.Unlock()
 		check(os.Remove(r.paths.Log()))
 		q.Target = must(allowlists.ParseTarget("b.test", 443))
-		_, _ = r.desk.DB.AddQuestion(q) // which notices the loss
-		if id := must(r.desk.DB.AddQuestion(q)); id != q.ID {
+		_, _ = r.queue.DB.AddQuestion(q) // which notices the loss
+		if id := must(r.queue.DB.AddQuestion(q)); id != q.ID {
 			t.Fatalf("the new question is %d, and the old one %d", id, q.ID)
 		}
-		must(r.desk.DB.CloseQuestion(q.ID, audit.ApprovedForRun))
+		must(r.queue.DB.CloseQuestion(q.ID, audit.ApprovedForRun))
 	}()
 	held.want(allowlists.ReasonAskFailed)
 }

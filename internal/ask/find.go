@@ -22,28 +22,28 @@ var (
 	ErrTooLate = errors.New("too late")
 )
 
-// A Subject picks questions: by ID, or else by host, and by port unless it is 0.
-type Subject struct {
+// A Selector picks questions: by ID, or else by host, and by port unless it is 0.
+type Selector struct {
 	id     int64
 	target allowlists.Target
 }
 
-// ParseSubject reads an ID, HOST or HOST:PORT. No host name is a number.
-func ParseSubject(text string) (Subject, error) {
+// ParseSelector reads an ID, HOST or HOST:PORT. No host name is a number.
+func ParseSelector(text string) (Selector, error) {
 	if id, err := strconv.ParseInt(text, 10, 64); err == nil && id > 0 {
-		return Subject{id: id}, nil
+		return Selector{id: id}, nil
 	}
 	target, err := allowlists.ParseTarget(text, 0)
 	if err != nil {
 		target, err = allowlists.ParseTarget(text, 1)
 		target = target.WithPort(0)
 	}
-	return Subject{target: target}, hint.With(err, "name a question by its ID, HOST or HOST:PORT; "+seeList)
+	return Selector{target: target}, hint.With(err, "name a question by its ID, HOST or HOST:PORT; "+seeList)
 }
 
 // Find returns the waiting questions that s picks, of any run. They all need the
-// same rule, so that a yes to a web site is not also one to its other ports.
-func Find(db *audit.DB, s Subject) ([]Question, error) {
+// same rule, so that approving a host's web ports does not approve its others.
+func Find(db *audit.DB, s Selector) ([]Question, error) {
 	found, err := s.all(db)
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func Find(db *audit.DB, s Subject) ([]Question, error) {
 }
 
 // all returns at least one question, or an error.
-func (s Subject) all(db *audit.DB) ([]Question, error) {
+func (s Selector) all(db *audit.DB) ([]Question, error) {
 	if s.id != 0 {
 		q, err := db.Question(s.id)
 		if errors.Is(err, audit.ErrNoQuestion) {
@@ -84,20 +84,20 @@ func (s Subject) all(db *audit.DB) ([]Question, error) {
 
 // tooLate is the error for an answer to a question that is over.
 func tooLate(q Question) error {
-	var fate string
+	var ending string
 	switch q.State {
 	case audit.ApprovedOnce, audit.ApprovedForRun:
-		fate = "was approved already"
+		ending = "was approved already"
 	case audit.RefusedOnce, audit.RefusedForRun:
-		fate = "was denied already"
+		ending = "was denied already"
 	case audit.Settled:
-		fate = "was settled by a rule, or by another answer"
+		ending = "was settled by a rule, or by another answer"
 	case audit.TimedOut:
-		fate = "has timed out"
+		ending = "has timed out"
 	default:
-		fate = "was withdrawn, since its client or its run ended"
+		ending = "was withdrawn, since its client or its run ended"
 	}
 	rule := advice.WithListFlag([]string{q.Target.Pattern().String()}, q.List)
-	return hint.With(fmt.Errorf("%w: question %d, about %s, %s; nothing was changed", ErrTooLate, q.ID, q.Target, fate),
+	return hint.With(fmt.Errorf("%w: question %d, about %s, %s; nothing was changed", ErrTooLate, q.ID, q.Target, ending),
 		fmt.Sprintf("for later requests, use `sbx allow add %s` or `sbx deny add %[1]s`", printable.Command(rule)))
 }

@@ -42,7 +42,7 @@ func TestBadRequestFlagsChangeNothing(t *testing.T) {
 	s.sbx("allow list", 0, "no rule is in force")
 }
 
-func TestWiderRulesSayWhatTheyLift(t *testing.T) {
+func TestWiderRulesSayWhatTheyOverride(t *testing.T) {
 	s := newListSession(t)
 	s.sbx("allow add @github-readonly *.a.test:22", 0, "!sbx:")
 	s.sbx("allow add github.com:22", 0, "!lifts")

@@ -94,7 +94,7 @@ func answerQuestions(c *cli.Context, paths config.Paths, deny bool) error {
 	if c.NArg() != 1 {
 		return usagef(c, "name one question, by its ID or its host")
 	}
-	subject, err := ask.ParseSubject(c.Args().First())
+	selector, err := ask.ParseSelector(c.Args().First())
 	if err != nil {
 		return usagef(c, "%w", err)
 	}
@@ -109,7 +109,7 @@ func answerQuestions(c *cli.Context, paths config.Paths, deny bool) error {
 		return err
 	}
 	defer db.Close()
-	questions, err := ask.Find(db, subject)
+	questions, err := ask.Find(db, selector)
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 // Package cli turns arguments into calls and results into text. Each command
-// has a file; the logic is elsewhere.
+// has a file; the logic is elsewhere. Start at [Main], and at commands for the list.
 package cli
 
 import (
@@ -68,7 +68,7 @@ func App() *cli.App {
 	return app
 }
 
-// prepare gives every command the same manners.
+// prepare sets what all commands share: how they handle help and usage errors.
 func prepare(commands []*cli.Command) {
 	for _, c := range commands {
 		c.HideHelpCommand = true // or an argument "h" or "help" would be taken for it

@@ -40,7 +40,7 @@ func complete(commands []*cli.Command, words []string) (candidates []string) {
 	}
 	at := cursor{paths: paths, command: &cli.Command{Subcommands: commands}, given: map[string]string{}}
 	for _, word := range words[:len(words)-1] {
-		at.pass(word)
+		at.advance(word)
 	}
 	word, prefix := words[len(words)-1], ""
 	if flag, _, joined := strings.Cut(word, "="); joined && at.flag == "" && at.isFlag(word) {
@@ -51,15 +51,15 @@ func complete(commands []*cli.Command, words []string) (candidates []string) {
 		return offers
 	}
 	for _, offer := range offers {
-		if candidate := prefix + offer; inert(offer) && strings.HasPrefix(candidate, word) && !slices.Contains(candidates, candidate) {
+		if candidate := prefix + offer; isShellSafe(offer) && strings.HasPrefix(candidate, word) && !slices.Contains(candidates, candidate) {
 			candidates = append(candidates, candidate)
 		}
 	}
 	return candidates
 }
 
-// inert reports whether every shell takes word as it stands.
-func inert(word string) bool {
+// isShellSafe reports whether word needs no quoting in any shell.
+func isShellSafe(word string) bool {
 	return word != "" && !strings.ContainsFunc(word, func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("@:._-", r)
 	})
@@ -69,7 +69,7 @@ func (at *cursor) isFlag(word string) bool {
 	return strings.HasPrefix(word, "-") && !at.literal && (at.name != "run" || !at.operands)
 }
 
-func (at *cursor) pass(word string) {
+func (at *cursor) advance(word string) {
 	switch flag, value, joined := strings.Cut(strings.TrimLeft(word, "-"), "="); {
 	case at.flag != "":
 		at.given[at.flag], at.flag = word, ""

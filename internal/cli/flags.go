@@ -15,7 +15,7 @@ func jsonFlag() cli.Flag {
 // flagsFirst moves a command's flags in front of its arguments. The library
 // stops reading flags at the first argument, so `allow add a.test --ttl 1h`
 // would otherwise grant for ever. The arguments of `sbx run` are another
-// program's, and stay as they are. `sbx fork` keeps its "--", which parts the
+// program's, and stay as they are. `sbx fork` keeps its "--", which separates the
 // repository from the command.
 func flagsFirst(commands []*cli.Command, args []string) []string {
 	var command *cli.Command

@@ -136,7 +136,7 @@ func TestReadingNoLogMakesNone(t *testing.T) {
 	}
 }
 
-func TestLogAndRunsKeepAgentTextInert(t *testing.T) {
+func TestLogAndRunsEscapeAgentText(t *testing.T) {
 	const text = "x\x1b[2J\u009b\u202e\r\nforged"
 	f := newLogFixture(t)
 	f.start(audit.Run{Name: text, Project: text, Command: []string{text}})

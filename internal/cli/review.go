@@ -92,7 +92,7 @@ func noticeUnreviewed(c *cli.Context, r *report.Report) {
 	if len(r.Refused) > 0 {
 		notice(c, "some requests were refused for their method, path or credential; allowing the host would lift its limits, so see `sbx report` for narrow commands")
 	}
-	if len(r.Strays) > 0 {
+	if len(r.Misdirected) > 0 {
 		notice(c, "a secret's placeholder was sent to another host; see `sbx report`")
 	}
 	if len(r.Protected)+len(r.Uploads) > 0 {

@@ -24,7 +24,7 @@ func NewSession(paths config.Paths, db *audit.DB, recorder *audit.Recorder, rule
 	}
 	session.Rules, session.Advise, session.Learn = rules, adviser(rules), client.Mode == config.Learn
 	if client.Mode == config.Ask {
-		queue := &ask.Desk{
+		queue := &ask.Queue{
 			DB: db, Run: recorder.ID(), Rules: rules, Dir: cmp.Or(client.Source.Dir, paths.Lists()), Timeout: client.AskTimeout,
 		}
 		session.Ask = queue.Ask

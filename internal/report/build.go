@@ -33,7 +33,7 @@ type builder struct {
 	policies *policies
 	denials  denials
 	refusals refusals
-	sent     traffic
+	sent     bytesSent
 	learned  map[string]int
 }
 
@@ -50,11 +50,11 @@ func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, e
 	}
 	b := &builder{
 		Report: Empty(q), db: db, now: now, policies: newPolicies(paths, runs, now),
-		denials: newDenials(), sent: traffic{}, learned: map[string]int{},
+		denials: newDenials(), sent: bytesSent{}, learned: map[string]int{},
 	}
 	b.Runs = len(runs)
 	if q.Run != "" && len(runs) == 1 {
-		b.Run, scope.Runs[0] = runs[0].ID, runs[0].ID // which is last may change meanwhile
+		b.Run, scope.Runs[0] = runs[0].ID, runs[0].ID // another run may become "last" meanwhile
 		if b.Since.Before(runs[0].Start) {
 			b.Since = runs[0].Start.Truncate(time.Millisecond)
 		}
@@ -65,18 +65,18 @@ func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, e
 	if err := b.readSpend(scope); err != nil {
 		return nil, err
 	}
-	if err := b.sortDenials(q.Limit); err != nil {
+	if err := b.classifyDenials(q.Limit); err != nil {
 		return nil, err
 	}
 	if b.Uploads, err = b.sent.unusual(db, scope); err != nil {
 		return nil, err
 	}
-	for _, host := range heaviestFirst(b.learned) {
+	for _, host := range largestFirst(b.learned) {
 		b.Learned = append(b.Learned, Learned{host, b.learned[host]})
 	}
 	for _, run := range slices.Backward(runs) {
 		for _, t := range run.ProtectedChanges {
-			b.Protected = append(b.Protected, Touch{run.ID, run.Project, t.Path, t.Change, t.MovedTo})
+			b.Protected = append(b.Protected, ProtectedChange{run.ID, run.Project, t.Path, t.Change, t.MovedTo})
 		}
 	}
 	if q.Run == "" && q.Project == "" {
@@ -88,7 +88,7 @@ func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, e
 }
 
 func (b *builder) read(scope audit.Scope) error {
-	strays, err := b.db.Strays(scope)
+	misdirected, err := b.db.Strays(scope)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (b *builder) read(scope audit.Scope) error {
 	}
 	b.refusals = newRefusals(samples, b.policies)
 	err = b.db.Uses(scope, b.add)
-	b.Strays, b.Refused = sumStrays(strays), b.refusals.open()
+	b.Misdirected, b.Refused = sumMisdirected(misdirected), b.refusals.open()
 	return err
 }
 
@@ -114,14 +114,14 @@ func (b *builder) readSpend(scope audit.Scope) error {
 	return err
 }
 
-// addDenial reports false for one that has no name, or for which there is no room.
+// addDenial reports false for a denial that has no host, or is past maxGroups.
 func (b *builder) addDenial(u audit.Use) bool {
 	p := b.policies.of(u.Run)
 	if !aboutRequest(u.Reason) {
-		return b.denials.add(u, p, func(c cause) (status, string) { return c.judge(b.now) })
+		return b.denials.add(u, p, func(c denialKey) (status, string) { return c.judge(b.now) })
 	}
 	sum := b.refusals.add(u, p, b.now)
-	return sum != nil && (sum.status == undecided || b.denials.add(u, p, func(cause) (status, string) { return sum.status, sum.Note }))
+	return sum != nil && (sum.status == undecided || b.denials.add(u, p, func(denialKey) (status, string) { return sum.status, sum.Note }))
 }
 
 func (b *builder) add(u audit.Use) {
@@ -143,8 +143,8 @@ func (b *builder) add(u audit.Use) {
 	b.sent.add(u)
 }
 
-// heaviestFirst returns the keys of weights, with ties in their own order.
-func heaviestFirst[K, W cmp.Ordered](weights map[K]W) []K {
+// largestFirst returns the keys by descending weight, and equal ones in ascending order.
+func largestFirst[K, W cmp.Ordered](weights map[K]W) []K {
 	return slices.SortedFunc(maps.Keys(weights), func(a, b K) int {
 		return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a, b))
 	})

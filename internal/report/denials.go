@@ -11,10 +11,10 @@ import (
 	"sbx/internal/audit"
 )
 
-// maxAskings bounds the memory that a flood of names or ports can take.
-const maxAskings = 50_000
+// maxGroups bounds the memory that a flood of names or ports can take.
+const maxGroups = 50_000
 
-// A status says what has become of a denial. The most pressing comes first.
+// A status says what has become of a denial. The most urgent comes first.
 type status uint8
 
 const (
@@ -23,8 +23,8 @@ const (
 	settled
 )
 
-// A cause is all that bears on whether a request would be denied again.
-type cause struct {
+// A denialKey is all that decides whether a request would be denied again.
+type denialKey struct {
 	target  allowlists.Target
 	policy  *policy
 	reason  allowlists.Reason
@@ -33,9 +33,9 @@ type cause struct {
 	guarded netip.Addr
 }
 
-// An asking sums up the denials that have one cause.
-type asking struct {
-	cause
+// A denialGroup sums up the denials that have one key.
+type denialGroup struct {
+	denialKey
 	count  int
 	status status
 	note   string // why it needs no decision
@@ -43,34 +43,34 @@ type asking struct {
 
 // A deniedHost sums up the denials of one host.
 type deniedHost struct {
-	askings     []*asking
+	groups      []*denialGroup
 	first, last time.Time
 	runs        map[audit.RunID]int64 // when each last asked
 }
 
 type denials struct {
-	hosts   map[string]*deniedHost
-	askings map[cause]*asking
+	hosts  map[string]*deniedHost
+	groups map[denialKey]*denialGroup
 }
 
-func newDenials() denials { return denials{map[string]*deniedHost{}, map[cause]*asking{}} }
+func newDenials() denials { return denials{map[string]*deniedHost{}, map[denialKey]*denialGroup{}} }
 
-// add reports false for denials that have no name, or for which there is no room.
-func (d denials) add(u audit.Use, p *policy, judge func(cause) (status, string)) bool {
-	c := cause{u.Target, p, u.Reason, u.Rule, u.Origin, u.Guarded}
+// add reports false for denials that have no host, or are past maxGroups.
+func (d denials) add(u audit.Use, p *policy, judge func(denialKey) (status, string)) bool {
+	c := denialKey{u.Target, p, u.Reason, u.Rule, u.Origin, u.Guarded}
 	name := u.Target.Host()
-	a, host := d.askings[c], d.hosts[name]
+	a, host := d.groups[c], d.hosts[name]
 	if a == nil {
-		if name == "" || len(d.askings) == maxAskings {
+		if name == "" || len(d.groups) == maxGroups {
 			return false
 		}
 		if host == nil {
 			host = &deniedHost{first: u.First, runs: map[audit.RunID]int64{}}
 			d.hosts[name] = host
 		}
-		a = &asking{cause: c}
+		a = &denialGroup{denialKey: c}
 		a.status, a.note = judge(c)
-		d.askings[c], host.askings = a, append(host.askings, a)
+		d.groups[c], host.groups = a, append(host.groups, a)
 	}
 	a.count += u.Count
 	host.runs[u.Run] = max(host.runs[u.Run], u.Last.UnixMilli())
@@ -84,7 +84,7 @@ func (d denials) add(u audit.Use, p *policy, judge func(cause) (status, string))
 }
 
 // judge says what would become of the request now.
-func (c cause) judge(now time.Time) (status, string) {
+func (c denialKey) judge(now time.Time) (status, string) {
 	d := c.policy.decide(c.target, now)
 	if d.Allowed() && c.guarded.IsValid() {
 		// The log does not say whether the address was one of the host's own, so assume it.
@@ -109,9 +109,9 @@ func (c cause) judge(now time.Time) (status, string) {
 	return allowedSince, byRule("allowed", d.Rule.Scope(), d.Rule.Origin)
 }
 
-// ruleHolds reports whether the deny rule on record stands, though the name
+// ruleHolds reports whether the logged deny rule still applies, though the name
 // alone does not show it: it was a flag, or it covers the name's address.
-func (c cause) ruleHolds(now time.Time) bool {
+func (c denialKey) ruleHolds(now time.Time) bool {
 	if strings.HasPrefix(c.origin.List, "--") {
 		return true
 	}
@@ -124,7 +124,7 @@ func byRule(verb, rule string, origin allowlists.Origin) string {
 }
 
 // busiestFirst puts connections before look-ups, which say less.
-func busiestFirst(a, b *asking) int {
+func busiestFirst(a, b *denialGroup) int {
 	return cmp.Or(
 		cmp.Compare(min(b.target.Port(), 1), min(a.target.Port(), 1)),
 		cmp.Compare(b.count, a.count),

@@ -14,8 +14,8 @@ import (
 // TrendDays is how many days a trend covers, today included.
 const TrendDays = 7
 
-// sortDenials puts each denied host in its list, and explains those that need a decision.
-func (b *builder) sortDenials(limit Limit) error {
+// classifyDenials puts each denied host in its section, and explains those that need a decision.
+func (b *builder) classifyDenials(limit Limit) error {
 	dismissed, err := b.db.Dismissed()
 	if err != nil {
 		return err
@@ -42,20 +42,20 @@ func (b *builder) sortDenials(limit Limit) error {
 	return b.explain(b.Denied)
 }
 
-// entry returns the host's entry, and the most pressing status of its denials.
+// entry returns the host's entry, and the most urgent status of its denials.
 func (h *deniedHost) entry(name string) (Entry, status) {
-	slices.SortFunc(h.askings, func(a, b *asking) int { return cmp.Or(cmp.Compare(a.status, b.status), busiestFirst(a, b)) })
-	lead := h.askings[0]
+	slices.SortFunc(h.groups, func(a, b *denialGroup) int { return cmp.Or(cmp.Compare(a.status, b.status), busiestFirst(a, b)) })
+	top := h.groups[0]
 	e := Entry{
-		Host: name, Port: lead.target.Port(), Ports: []uint16{}, Domain: name,
-		First: h.first.UTC(), Last: h.last.UTC(), Runs: heaviestFirst(h.runs), Notes: []string{},
+		Host: name, Port: top.target.Port(), Ports: []uint16{}, Domain: name,
+		First: h.first.UTC(), Last: h.last.UTC(), Runs: largestFirst(h.runs), Notes: []string{},
 	}
-	if _, bare := lead.target.Addr(); !bare {
+	if _, bare := top.target.Addr(); !bare {
 		if domain, err := publicsuffix.EffectiveTLDPlusOne(name); err == nil {
 			e.Domain = domain
 		}
 	}
-	for _, a := range h.askings {
+	for _, a := range h.groups {
 		e.Count += a.count
 		if port := a.target.Port(); port != 0 {
 			e.Port, e.Ports = cmp.Or(e.Port, port), append(e.Ports, port)
@@ -63,7 +63,7 @@ func (h *deniedHost) entry(name string) (Entry, status) {
 		switch {
 		case a.status == undecided:
 			e.open = append(e.open, a)
-		case a.status == lead.status:
+		case a.status == top.status:
 			e.addNote(a.note)
 		case a.target.Port() != 0:
 			e.addNote(a.target.String() + ": " + a.note)
@@ -71,10 +71,10 @@ func (h *deniedHost) entry(name string) (Entry, status) {
 	}
 	slices.Sort(e.Ports)
 	e.Ports = slices.Compact(e.Ports)
-	return e, lead.status
+	return e, top.status
 }
 
-// addNote keeps a few: a scan of ports could give thousands.
+// addNote keeps only the first few notes, since a port scan could give thousands.
 func (e *Entry) addNote(note string) {
 	if note != "" && len(e.Notes) < 4 && !slices.Contains(e.Notes, note) {
 		e.Notes = append(e.Notes, note)

@@ -17,7 +17,7 @@ func (r *Report) Message() notify.Message {
 			parts = append(parts, units.Count(n, noun)+rest)
 		}
 	}
-	count(len(r.Strays), "secret placeholder", " sent to another host")
+	count(len(r.Misdirected), "secret placeholder", " sent to another host")
 	count(r.Undecided(), "denied host", " to decide")
 	var foreign, limited int
 	for _, refusal := range r.Refused {

@@ -20,11 +20,11 @@ const expiryWarning = 48 * time.Hour
 
 // A policy is what a run would have in force if it started now.
 type policy struct {
-	rules   *allowlists.Set
-	limits  advice.Limits
-	list    string // the one to edit
-	unread  bool   // the run did not read that list, since it had only presets
-	offline bool
+	rules       *allowlists.Set
+	limits      advice.Limits
+	list        string // the one to edit
+	presetsOnly bool   // the run did not read that list, since it had only presets
+	offline     bool
 }
 
 func (p *policy) decide(t allowlists.Target, now time.Time) allowlists.Decision {
@@ -97,7 +97,7 @@ func (p *policies) source(run audit.Run) allowlists.Source {
 	return profile.Source(p.paths)
 }
 
-// load does without the lists that cannot be read.
+// load skips the lists that cannot be read, and notes each.
 func (p *policies) load(src allowlists.Source) *policy {
 	key := fmt.Sprint(src.Lists, src.Rules)
 	if known := p.bySource[key]; known != nil {
@@ -106,7 +106,7 @@ func (p *policies) load(src allowlists.Source) *policy {
 	loaded := &policy{list: allowlists.DefaultList}
 	if !slices.Contains(src.Lists, loaded.list) {
 		i := slices.IndexFunc(src.Lists, func(name string) bool { return !strings.HasPrefix(name, "@") })
-		if loaded.unread = i < 0; i >= 0 {
+		if loaded.presetsOnly = i < 0; i >= 0 {
 			loaded.list = src.Lists[i]
 		}
 	}
@@ -144,7 +144,7 @@ func (p *policies) expiring(now time.Time) []Grant {
 			}
 			later := loaded.rules.Coverage(r.Pattern, now.Add(expiryWarning))
 			if !later.Unsettled() && !r.Private && (later.Rule.Requests.IsZero() || later.Rule.Requests == r.Requests) {
-				continue // another rule has the say
+				continue // another rule will decide then
 			}
 			grant := Grant{Rule: r.Scope(), Origin: r.Origin.String(), Expires: r.Expires.UTC()}
 			if slices.Contains(loaded.rules.Lists(), r.Origin.List) {

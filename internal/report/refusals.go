@@ -42,12 +42,12 @@ func aboutRequest(reason allowlists.Reason) bool {
 	return reason == allowlists.ReasonRequest || reason == allowlists.ReasonCredential || reason == allowlists.ReasonUninspectable
 }
 
-// add returns the sum that u belongs to, or nil if there is no room.
+// add returns the sum that u belongs to, or nil if there are too many.
 func (r refusals) add(u audit.Use, p *policy, now time.Time) *refusal {
 	key := refusalKey{u.Target, p, u.Reason}
 	sum := r.sums[key]
 	if sum == nil {
-		if len(r.sums) == maxAskings {
+		if len(r.sums) == maxGroups {
 			return nil
 		}
 		sum = key.judge(r.samples[key], now)
@@ -59,7 +59,7 @@ func (r refusals) add(u audit.Use, p *policy, now time.Time) *refusal {
 	return sum
 }
 
-// judge returns the verdict on the most pressing of the samples, and of those
+// judge returns the verdict on the most urgent of the samples, and of those
 // the latest.
 func (k refusalKey) judge(samples []audit.Refusal, now time.Time) (worst *refusal) {
 	if len(samples) == 0 {
@@ -106,7 +106,7 @@ func (r refusals) open() []Refusal {
 	open := []Refusal{}
 	for _, sum := range r.sums {
 		if sum.status == undecided {
-			sum.Runs = heaviestFirst(sum.runs)
+			sum.Runs = largestFirst(sum.runs)
 			open = append(open, sum.Refusal)
 		}
 	}

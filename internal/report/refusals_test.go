@@ -16,7 +16,7 @@ func refused(method, path string) request {
 }
 
 func TestRefusedRequestsAreJudgedAsRequests(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.run(0, "default", refused("POST", "/x"), refused("PUT", "/y"))
 	const post = `, { host = "a.test", methods = ["POST"] }`
 	for _, c := range []struct {
@@ -47,7 +47,7 @@ func TestAnAllowedHostHidesNoRefusal(t *testing.T) {
 		{target: "a.test:443", reason: allowlists.ReasonUninspectable},
 		refused("GET", "/a/%2e%2e%2f"),
 	} {
-		r := newRig(t)
+		r := newFixture(t)
 		r.list("default", "allow = ["+readOnly+"]")
 		r.run(0, "default", q)
 		report := r.report(Query{})
@@ -60,8 +60,8 @@ func TestAnAllowedHostHidesNoRefusal(t *testing.T) {
 	}
 }
 
-func TestStrayPlaceholderIsFlagged(t *testing.T) {
-	r := newRig(t)
+func TestMisdirectedPlaceholderIsFlagged(t *testing.T) {
+	r := newFixture(t)
 	r.list("default", `allow = ["a.test"]`)
 	passed := request{target: "a.test:443", verdict: allowlists.Allowed, reason: allowlists.ReasonListed}
 	r.run(0, "default", passed)
@@ -72,7 +72,7 @@ func TestStrayPlaceholderIsFlagged(t *testing.T) {
 	r.run(0, "default", passed, passed)
 	r.run(0, "default", passed)
 	report := r.report(Query{})
-	if s := report.Strays; len(s) != 1 || s[0].Secret != "KEY" || s[0].Count != 3 || len(s[0].Runs) != 2 ||
+	if s := report.Misdirected; len(s) != 1 || s[0].Secret != "KEY" || s[0].Count != 3 || len(s[0].Runs) != 2 ||
 		!report.Noteworthy() || !strings.Contains(report.Message().Text, "1 secret placeholder") {
 		t.Errorf("%+v", report)
 	}
@@ -87,7 +87,7 @@ func TestReviewKeepsLimits(t *testing.T) {
 		{`{ host = "a.test", methods = ["GET"], expires = 2001-01-01T00:00:00Z }`, request{target: "a.test:443", reason: allowlists.ReasonExpired}},
 		{`{ host = "a.test:443", methods = ["GET"] }`, request{target: "a.test:80"}},
 	} {
-		r := newRig(t)
+		r := newFixture(t)
 		r.list("default", "allow = ["+c.rule+"]")
 		r.run(0, "default", c.denied)
 		_, err := r.Allow(r.report(Query{}).Denied[0], 0)
@@ -101,8 +101,8 @@ func TestReviewKeepsLimits(t *testing.T) {
 	}
 }
 
-func TestOpeningEveryPortSaysWhatItLifts(t *testing.T) {
-	r := newRig(t)
+func TestOpeningEveryPortSaysWhatItOverrides(t *testing.T) {
+	r := newFixture(t)
 	r.list("default", "allow = ["+readOnly+"]")
 	var scan []string
 	for port := range maxPorts + 1 {
@@ -115,7 +115,7 @@ func TestOpeningEveryPortSaysWhatItLifts(t *testing.T) {
 }
 
 func TestRenewalKeepsLimits(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.list("default", `allow = [{ host = "a.test", paths = ["/a"] }, { host = "a.test", methods = ["GET"], expires = `+r.now.Add(day).Format(time.RFC3339)+" }]")
 	if grants := r.report(Query{}).Expiring; len(grants) != 1 || grants[0].Command != "sbx allow add a.test --methods GET --ttl 7d" {
 		t.Errorf("%+v", grants)

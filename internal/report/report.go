@@ -1,8 +1,11 @@
 // Package report turns the log into what a person should decide or know, as
 // plain data, and carries out their decisions.
 //
+// Start at [Build], which makes a [Report]. A [Reviewer] allows, denies or hides
+// its entries, and package render prints it.
+//
 // Hosts, paths and notices hold text that an agent chose. Whoever shows them
-// must keep them inert.
+// must escape them.
 package report
 
 import (
@@ -28,13 +31,13 @@ type Report struct {
 	Settled      []Entry `json:"settled"`       // a deny rule covers it, or no rule would help
 	Dismissed    []Entry `json:"dismissed"`     // undecided, and not to be shown
 
-	Refused []Refusal `json:"refused"` // for what they asked, and not for their host
-	Strays  []Stray   `json:"strays"`
+	Refused     []Refusal     `json:"refused"` // for what they asked, and not for their host
+	Misdirected []Misdirected `json:"strays"`
 
-	Learned   []Learned `json:"learned"` // passed in learn mode, and no rule covers them yet
-	Expiring  []Grant   `json:"expiring"`
-	Uploads   []Upload  `json:"uploads"`
-	Protected []Touch   `json:"protected"`
+	Learned   []Learned         `json:"learned"` // passed in learn mode, and no rule covers them yet
+	Expiring  []Grant           `json:"expiring"`
+	Uploads   []Upload          `json:"uploads"`
+	Protected []ProtectedChange `json:"protected"`
 
 	Spend []Spend `json:"spend"` // the latest day first
 
@@ -52,13 +55,13 @@ type Requests struct {
 // Omitted counts what a Report has no entry for.
 type Omitted struct {
 	Hosts    int `json:"hosts"`    // to be decided, but past the Query's Limit
-	Requests int `json:"requests"` // denied in a flood, whose names were not kept
+	Requests int `json:"requests"` // denied to hosts that were too many to log by name
 }
 
 // An Entry sums up the denied look-ups of one host and the connections to it.
 type Entry struct {
 	Host   string        `json:"host"`
-	Port   uint16        `json:"port"`  // the busiest of those that put it in its list; 0 for look-ups alone
+	Port   uint16        `json:"port"`  // the busiest of those that decided its section; 0 for look-ups alone
 	Ports  []uint16      `json:"ports"` // all that were refused, ascending
 	Domain string        `json:"domain"`
 	Count  int           `json:"count"`
@@ -76,18 +79,18 @@ type Entry struct {
 	Cautions  []advice.Caution `json:"cautions,omitempty"`
 	Siblings  int              `json:"omitted_siblings,omitempty"` // hosts of its domain that are past the Limit
 
-	open []*asking
+	open []*denialGroup
 }
 
-// A Tally counts like requests.
-type Tally struct {
+// A Totals sums up similar requests.
+type Totals struct {
 	Count int           `json:"count"`
 	First time.Time     `json:"first"`
 	Last  time.Time     `json:"last"`
 	Runs  []audit.RunID `json:"runs"` // the latest first
 }
 
-func (t *Tally) add(count int, first, last time.Time) {
+func (t *Totals) add(count int, first, last time.Time) {
 	if t.Count == 0 || first.Before(t.First) {
 		t.First = first.UTC()
 	}
@@ -99,24 +102,24 @@ func (t *Tally) add(count int, first, last time.Time) {
 
 // A Refusal sums up requests that were denied for their method, path or
 // credential, or because they could not be read, and that would be again.
-// Allowing their host is no remedy: it would lift the host's limits.
+// Allowing the whole host is no fix, since that would override its limits.
 type Refusal struct {
 	Host   string            `json:"host"`
 	Port   uint16            `json:"port"`
 	Reason allowlists.Reason `json:"reason"`
-	Tally
+	Totals
 	Method  string `json:"method,omitempty"` // of a sample
 	Path    string `json:"path,omitempty"`
 	Command string `json:"command,omitempty"` // allows the sample, and no more
 	Note    string `json:"note"`
 }
 
-// A Stray is a secret's placeholder that was sent to a host which it is not for.
-type Stray struct {
+// A Misdirected is a secret's placeholder that was sent to a host which it is not for.
+type Misdirected struct {
 	Secret string `json:"secret"`
-	Host   string `json:"host"` // empty for the unnamed rest of a flood
+	Host   string `json:"host"` // empty for hosts that were too many to log by name
 	Port   uint16 `json:"port"`
-	Tally
+	Totals
 }
 
 // A DayCount is the denials of a host on one day in UTC, in all projects.
@@ -148,8 +151,8 @@ type Upload struct {
 	Runs  []audit.RunID `json:"runs"`  // the biggest sender first
 }
 
-// A Touch is a change that a run made to a protected path.
-type Touch struct {
+// A ProtectedChange is a change that a run made to a protected path.
+type ProtectedChange struct {
 	Run     audit.RunID `json:"run"`
 	Project string      `json:"project"`
 	Path    string      `json:"path"`
@@ -170,8 +173,8 @@ func Empty(q Query) *Report {
 	return &Report{
 		Since: q.Since, Project: q.Project, Run: q.Run,
 		Denied: []Entry{}, AllowedSince: []Entry{}, Settled: []Entry{}, Dismissed: []Entry{},
-		Refused: []Refusal{}, Strays: []Stray{}, Spend: []Spend{},
-		Learned: []Learned{}, Expiring: []Grant{}, Uploads: []Upload{}, Protected: []Touch{}, Notices: []string{},
+		Refused: []Refusal{}, Misdirected: []Misdirected{}, Spend: []Spend{},
+		Learned: []Learned{}, Expiring: []Grant{}, Uploads: []Upload{}, Protected: []ProtectedChange{}, Notices: []string{},
 	}
 }
 
@@ -182,6 +185,6 @@ func (r *Report) Undecided() int { return len(r.Denied) + r.Omitted.Hosts }
 // counts only while it is new.
 func (r *Report) Noteworthy() bool {
 	return r.Omitted != Omitted{} ||
-		len(r.Refused)+len(r.Strays)+len(r.Learned)+len(r.Expiring)+len(r.Uploads)+len(r.Protected)+len(r.Notices) > 0 ||
+		len(r.Refused)+len(r.Misdirected)+len(r.Learned)+len(r.Expiring)+len(r.Uploads)+len(r.Protected)+len(r.Notices) > 0 ||
 		slices.ContainsFunc(r.Denied, func(e Entry) bool { return e.New || !e.Telemetry })
 }

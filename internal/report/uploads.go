@@ -27,17 +27,17 @@ func hostDayOf(u audit.Use) hostDay { return hostDay{u.Target.Host(), u.Day.Unix
 
 func (k hostDay) date() time.Time { return time.Unix(k.day, 0).UTC() }
 
-// traffic holds the bytes that were sent to each host on each day.
-type traffic map[hostDay]int64
+// bytesSent holds the bytes that were sent to each host on each day.
+type bytesSent map[hostDay]int64
 
-func (t traffic) add(u audit.Use) {
+func (t bytesSent) add(u audit.Use) {
 	if u.BytesUp > 0 && u.Verdict != allowlists.Denied {
 		t[hostDayOf(u)] += u.BytesUp
 	}
 }
 
 // span returns the hosts of t, and its first day. t must not be empty.
-func (t traffic) span() (hosts []string, first time.Time) {
+func (t bytesSent) span() (hosts []string, first time.Time) {
 	keys := slices.Collect(maps.Keys(t))
 	for _, key := range keys {
 		hosts = append(hosts, key.host)
@@ -48,12 +48,12 @@ func (t traffic) span() (hosts []string, first time.Time) {
 
 // unusual returns the unusual uploads in scope, the largest first. What is usual
 // for a host is taken from all projects.
-func (t traffic) unusual(db *audit.DB, scope audit.Scope) ([]Upload, error) {
+func (t bytesSent) unusual(db *audit.DB, scope audit.Scope) ([]Upload, error) {
 	uploads := []Upload{}
 	if maps.DeleteFunc(t, func(_ hostDay, bytes int64) bool { return bytes < uploadFloor }); len(t) == 0 {
 		return uploads, nil
 	}
-	history := traffic{}
+	history := bytesSent{}
 	hosts, first := t.span()
 	if err := db.Uses(audit.Scope{Since: first.AddDate(0, 0, -baselineDays), Hosts: hosts, MergeRuns: true}, history.add); err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (t traffic) unusual(db *audit.DB, scope audit.Scope) ([]Upload, error) {
 	}
 	senders, err := t.senders(db, scope)
 	for key, bytes := range t {
-		uploads = append(uploads, Upload{key.host, key.date().Format(time.DateOnly), bytes, history.usual(key), heaviestFirst(senders[key])})
+		uploads = append(uploads, Upload{key.host, key.date().Format(time.DateOnly), bytes, history.usual(key), largestFirst(senders[key])})
 	}
 	slices.SortFunc(uploads, func(a, b Upload) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Day, b.Day))
@@ -72,15 +72,15 @@ func (t traffic) unusual(db *audit.DB, scope audit.Scope) ([]Upload, error) {
 }
 
 // usual returns the most that the host was sent on one of the days before.
-func (t traffic) usual(key hostDay) (most int64) {
+func (t bytesSent) usual(key hostDay) (most int64) {
 	for back := 1; back <= baselineDays; back++ {
 		most = max(most, t[hostDay{key.host, key.date().AddDate(0, 0, -back).Unix()}])
 	}
 	return most
 }
 
-// senders returns each run's part in t.
-func (t traffic) senders(db *audit.DB, scope audit.Scope) (map[hostDay]map[audit.RunID]int64, error) {
+// senders returns the bytes of t that each run sent.
+func (t bytesSent) senders(db *audit.DB, scope audit.Scope) (map[hostDay]map[audit.RunID]int64, error) {
 	parts := map[hostDay]map[audit.RunID]int64{}
 	for key := range t {
 		parts[key] = map[audit.RunID]int64{}

@@ -13,8 +13,8 @@ import (
 // A Conflict is a way in which other rules keep an edit from doing what its
 // author expects. The edit is made all the same.
 type Conflict struct {
-	Text   string
-	Lifted *allowlists.Rule // if the edit makes this rule's methods and paths pointless
+	Text       string
+	Overridden *allowlists.Rule // if the edit makes this rule's methods and paths pointless
 }
 
 func conflictf(format string, args ...any) Conflict {
@@ -50,12 +50,12 @@ func (a Added) Conflicts(inForce *allowlists.Set, now time.Time) (conflicts []Co
 			conflicts = append(conflicts, Conflict{Text: text})
 		}
 	}
-	return append(conflicts, liftedLimits(inForce, allows, now)...)
+	return append(conflicts, overriddenLimits(inForce, allows, now)...)
 }
 
-// liftedLimits finds the rules with methods or paths that had an effect until
+// overriddenLimits finds the rules with methods or paths that had an effect until
 // added allowed every request to their hosts.
-func liftedLimits(inForce *allowlists.Set, added []allowlists.Rule, now time.Time) (conflicts []Conflict) {
+func overriddenLimits(inForce *allowlists.Set, added []allowlists.Rule, now time.Time) (conflicts []Conflict) {
 	unlimited := map[allowlists.Pattern]bool{}
 	for _, r := range added {
 		if r.Requests.IsZero() {
@@ -66,11 +66,11 @@ func liftedLimits(inForce *allowlists.Set, added []allowlists.Rule, now time.Tim
 	before := allowlists.NewSet(others)
 	limits := slices.DeleteFunc(advice.LimitsOf(others, now), func(r allowlists.Rule) bool { return before.Ineffective(r, now) != "" })
 	for _, r := range added {
-		if lifted := limits.LiftedBy(r.Pattern); lifted != nil && unlimited[r.Pattern] {
+		if overridden := limits.OverriddenBy(r.Pattern); overridden != nil && unlimited[r.Pattern] {
 			delete(unlimited, r.Pattern) // two presets may have the same rule
 			text := fmt.Sprintf("%s now allows every request, which lifts the limits of %q (%s); `sbx allow undo` takes that back",
-				r.Pattern, lifted.Scope(), lifted.Origin)
-			conflicts = append(conflicts, Conflict{text, lifted})
+				r.Pattern, overridden.Scope(), overridden.Origin)
+			conflicts = append(conflicts, Conflict{text, overridden})
 		}
 	}
 	return conflicts

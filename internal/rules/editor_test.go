@@ -93,10 +93,10 @@ func TestDryRunWritesNothing(t *testing.T) {
 	}
 }
 
-func TestAddNamesTheLimitsThatItLifts(t *testing.T) {
+func TestAddNamesTheLimitsThatItOverrides(t *testing.T) {
 	for _, c := range []struct {
 		limited, added string
-		lifts          bool
+		overrides      bool
 	}{
 		{"a.test", "*.b.test", false},
 		{"a.test", "a.test:22", false},
@@ -110,7 +110,7 @@ func TestAddNamesTheLimitsThatItLifts(t *testing.T) {
 		must(e.Add("default", Addition{Rules: limited}))
 		added := must(e.Add("default", Addition{Rules: allow(c.added)}))
 		got := added.Conflicts(must(LoadList(e.Paths, "default")), time.Now())
-		if lifts := len(got) == 1 && got[0].Lifted != nil; lifts != c.lifts {
+		if overrides := len(got) == 1 && got[0].Overridden != nil; overrides != c.overrides {
 			t.Errorf("%s beside %s GET: %v", c.added, c.limited, got)
 		}
 	}

@@ -12,12 +12,12 @@ import (
 	"sbx/internal/audit"
 )
 
-// versionBudget bounds the bytes of old versions that Newcomers parses, after
-// the first. The others only reveal an entry that went and came back.
+// versionBudget bounds the bytes of old versions that RecentEntries parses, after
+// the first. Later ones only reveal an entry that was removed and added again.
 const versionBudget = 4 << 20
 
-// Newcomers returns the entries of l, by their text, that came after cutoff.
-func Newcomers(db *audit.DB, l List, h *History, cutoff time.Time) (map[string]bool, error) {
+// RecentEntries returns the entries of l, by their text, that came after cutoff.
+func RecentEntries(db *audit.DB, l List, h *History, cutoff time.Time) (map[string]bool, error) {
 	changes, err := db.ListChanges()
 	if err != nil {
 		return nil, err
@@ -28,7 +28,7 @@ func Newcomers(db *audit.DB, l List, h *History, cutoff time.Time) (map[string]b
 		old++
 	}
 	entries := l.entryTexts()
-	newcomers := map[string]bool{}
+	recent := map[string]bool{}
 
 	// Whatever was missing before a recent change came with it, or later.
 	spent := 0
@@ -42,7 +42,7 @@ func Newcomers(db *audit.DB, l List, h *History, cutoff time.Time) (map[string]b
 		had := l.entriesIn(change.Before)
 		for _, entry := range entries {
 			if !had[entry] {
-				newcomers[entry] = true
+				recent[entry] = true
 			}
 		}
 		if spent += max(len(change.Before), len(entries)); spent > versionBudget {
@@ -53,14 +53,15 @@ func Newcomers(db *audit.DB, l List, h *History, cutoff time.Time) (map[string]b
 	// The rest may have been written by hand since the cutoff.
 	info, err := os.Stat(filepath.Join(l.dir, l.Name+".toml"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return newcomers, nil
+		return recent, nil
 	} else if err != nil {
 		return nil, err
 	}
-	// If a list from before all records was last written by sbx, its time tells nothing.
+	// If sbx has recorded only recent changes, they account for the file's time, so
+	// that time says nothing about edits by hand.
 	explained := old == 0 && len(changes) > 0
 	if explained || !info.ModTime().After(cutoff) {
-		return newcomers, nil
+		return recent, nil
 	}
 	var had map[string]bool
 	if old > 0 {
@@ -71,11 +72,11 @@ func Newcomers(db *audit.DB, l List, h *History, cutoff time.Time) (map[string]b
 		had = l.entriesIn(change.After)
 	}
 	for _, entry := range entries {
-		if seen, ok := h.witnessed[entry]; !had[entry] && (!ok || seen.After(cutoff)) {
-			newcomers[entry] = true
+		if seen, ok := h.firstUsed[entry]; !had[entry] && (!ok || seen.After(cutoff)) {
+			recent[entry] = true
 		}
 	}
-	return newcomers, nil
+	return recent, nil
 }
 
 // entryTexts returns the scopes of l's allow rules, and the names of its includes.
@@ -92,7 +93,7 @@ func (l List) entryTexts() (texts []string) {
 }
 
 // entriesIn returns the entries of an old version of l. One that cannot be read
-// vouches for none.
+// has none.
 func (l List) entriesIn(raw []byte) map[string]bool {
 	e, err := allowlists.NewEditor(l.dir, l.Name, raw)
 	if err != nil {

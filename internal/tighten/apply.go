@@ -120,7 +120,7 @@ func (p *Proposal) edit(e *allowlists.Editor, current List) error {
 	return nil
 }
 
-// content makes rules comparable, wherever they stand.
+// content makes rules comparable, whatever their line and time zone.
 func content(r allowlists.Rule) allowlists.Rule {
 	r.Origin, r.Expires = allowlists.Origin{}, r.Expires.UTC()
 	return r

@@ -61,7 +61,7 @@ func checkNoWider(before, after []allowlists.Rule, now time.Time) error {
 
 // replay asks the proxy's own questions about each request that passed.
 func (h *History) replay(before, after *allowlists.Set, now time.Time) (r Replay, err error) {
-	for t, p := range h.passes {
+	for t, p := range h.targets {
 		broken := false
 		if allows(before, t, now) {
 			r.Requests, r.Targets = r.Requests+p.Requests, r.Targets+1

@@ -14,21 +14,21 @@ type entry struct {
 	include *Include
 	grants  []*grant
 
-	hold    Cause  // why the log may not judge it, if so
-	changed bool   // its grants are no longer those that it had
-	stays   string // why a grant of it is broader than its use
-	instead *grant // one that met a need which this entry could have met
+	hold       Cause  // if set, why it is not judged by its use
+	changed    bool   // its grants are no longer those that it had
+	whyBroad   string // why a grant of it is broader than its use
+	replacedBy *grant // one that met a need which this entry could have met
 }
 
-// frozen reports whether not even a shadow is a reason to drop e.
+// frozen reports whether e stays even if other entries shadow it.
 func (e *entry) frozen() bool { return e.hold == Pinned || e.hold == SignIn || e.hold == Included }
 
-// whole reports whether e is a preset that is still included.
-func (e *entry) whole() bool { return e.include != nil && !e.changed }
+// isIntactPreset reports whether e is a preset that is still included.
+func (e *entry) isIntactPreset() bool { return e.include != nil && !e.changed }
 
-// A draft is a proposal in the making.
+// A draft is a proposal that is being worked out.
 type draft struct {
-	entries []*entry // the better to keep, the earlier
+	entries []*entry // of two that do the same, the earlier is kept
 	needs   []need
 }
 
@@ -72,12 +72,12 @@ func liveGrants(rules []allowlists.Rule, e *entry, now time.Time) (grants []*gra
 	return grants
 }
 
-// settle narrows until nothing more changes, so that a second proposal is
+// converge narrows until nothing more changes, so that a second proposal is
 // empty. Each round only takes away, and three are usual.
 //
 // Narrowing comes first. Otherwise a wildcard would shadow the very entries
 // that it is about to be narrowed to.
-func (d *draft) settle() index {
+func (d *draft) converge() index {
 	for {
 		x := d.assign()
 		if !d.narrow() && !d.dropShadowed(x) {
@@ -86,7 +86,7 @@ func (d *draft) settle() index {
 	}
 }
 
-// assign rests each need on the grant that meets it for longest, so that
+// assign gives each need to the grant that meets it for longest, so that
 // nothing ends sooner than it would have.
 func (d *draft) assign() index {
 	grants := make([]*grant, 0, len(d.entries))
@@ -99,13 +99,13 @@ func (d *draft) assign() index {
 	for i := range d.needs {
 		n := &d.needs[i]
 		best := x.best(n.pattern, n.private, n.requests)
-		if best == nil { // check will say so
+		if best == nil { // check reports this
 			continue
 		}
 		best.needs = append(best.needs, n)
 		for g := range x.covering(n.pattern, n.private, n.requests, nil) {
-			if e := g.entry; e != best.entry && n.usage.Requests > 0 && (e.instead == nil || byText(best.Pattern, e.instead.Pattern) < 0) {
-				e.instead = best
+			if e := g.entry; e != best.entry && n.usage.Requests > 0 && (e.replacedBy == nil || byText(best.Pattern, e.replacedBy.Pattern) < 0) {
+				e.replacedBy = best
 			}
 		}
 	}
@@ -127,11 +127,11 @@ func (d *draft) narrow() (progress bool) {
 
 // narrowed returns e's grants cut down to their needs, and sets e.stays.
 func (e *entry) narrowed() (grants []*grant, changed bool) {
-	e.stays = ""
+	e.whyBroad = ""
 	for _, g := range e.grants {
-		patterns, stays := g.narrowest()
-		if stays != "" {
-			e.stays = stays
+		patterns, whyBroad := g.narrowest()
+		if whyBroad != "" {
+			e.whyBroad = whyBroad
 		}
 		if len(patterns) == 1 && patterns[0] == g.Pattern {
 			grants = append(grants, g)
@@ -163,7 +163,7 @@ func (d *draft) dropShadowed(x index) (progress bool) {
 
 func (e *entry) dropShadowed(x index) bool {
 	before := len(e.grants)
-	if e.whole() { // it goes as one or not at all
+	if e.isIntactPreset() { // a preset is dropped entirely or not at all
 		if slices.ContainsFunc(e.grants, func(g *grant) bool { return x.shadowing(&g.Rule, e.owns) == nil }) {
 			return false
 		}

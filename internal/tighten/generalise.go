@@ -20,15 +20,15 @@ const (
 )
 
 // generalise returns entries that cover wanted and none of suspect, and the
-// rules that they stand for. None lifts any of limits.
+// rules that they stand for. None overrides any of limits.
 func generalise(wanted, suspect []candidate, limits advice.Limits, now time.Time) (lines []Line, rules []allowlists.Rule) {
 	for _, name := range allowlists.Presets() {
 		preset, err := allowlists.Load(allowlists.Source{Lists: []string{"@" + name}})
-		if err != nil || len(preset.Lists()) > 1 { // a category; its members have their own turns
+		if err != nil || len(preset.Lists()) > 1 { // a category; its members are tried one by one
 			continue
 		}
 		// One with limits of its own might refuse what passed.
-		if slices.ContainsFunc(preset.Rules(), func(r allowlists.Rule) bool { return !r.Requests.IsZero() || limits.LiftedBy(r.Pattern) != nil }) {
+		if slices.ContainsFunc(preset.Rules(), func(r allowlists.Rule) bool { return !r.Requests.IsZero() || limits.OverriddenBy(r.Pattern) != nil }) {
 			continue
 		}
 		if line, ok := fitPreset(preset, wanted, suspect, now); ok {
@@ -37,7 +37,7 @@ func generalise(wanted, suspect []candidate, limits advice.Limits, now time.Time
 		}
 	}
 	wildcards := fitWildcards(wanted, suspect)
-	maps.DeleteFunc(wildcards, func(p allowlists.Pattern, _ bool) bool { return limits.LiftedBy(p) != nil })
+	maps.DeleteFunc(wildcards, func(p allowlists.Pattern, _ bool) bool { return limits.OverriddenBy(p) != nil })
 	usage, names := map[allowlists.Pattern]Usage{}, map[allowlists.Pattern]int{}
 	for _, c := range wanted {
 		widest := c.pattern
@@ -76,7 +76,7 @@ func fitPreset(preset *allowlists.Set, wanted, suspect []candidate, now time.Tim
 	}
 	rules := preset.Rules()
 	used, unused := len(names), len(rules)-len(names)
-	// Its wildcards must be as well earned as any other.
+	// Each of its wildcards needs as many names as a new wildcard would.
 	loose := slices.ContainsFunc(rules, func(r allowlists.Rule) bool { return r.Pattern.Wildcard() && names[r.Pattern] < minSiblings })
 	why := fmt.Sprintf("%d of its %d entries; %s", used, len(rules), usage.describe(now))
 	return Line{Entry: preset.Lists()[0], Why: why, Usage: usage}, used >= 2 && used > unused && unused <= maxUnusedRules && !loose
@@ -84,14 +84,14 @@ func fitPreset(preset *allowlists.Set, wanted, suspect []candidate, now time.Tim
 
 // fitWildcards returns the wildcards that have many siblings directly below them.
 func fitWildcards(wanted, suspect []candidate) map[allowlists.Pattern]bool {
-	type family struct {
+	type siblingKey struct {
 		parent string
 		port   uint16 // 0 for the web ports
 	}
-	siblings := map[family][]candidate{}
+	siblings := map[siblingKey][]candidate{}
 	for _, c := range wanted {
 		_, parent, _ := strings.Cut(c.target.Host(), ".")
-		f := family{parent, c.pattern.Port()}
+		f := siblingKey{parent, c.pattern.Port()}
 		siblings[f] = append(siblings[f], c)
 	}
 	wildcards := map[allowlists.Pattern]bool{}

@@ -32,28 +32,28 @@ type History struct {
 	began time.Time            // the start of the first run ever with the list
 	runs  map[audit.RunID]bool // those in the window
 
-	passes    map[allowlists.Target]*passes
-	occasions map[runDay]occasion
-	// When each entry, by its text, was first seen at work.
-	witnessed map[string]time.Time
+	targets map[allowlists.Target]*targetUse
+	periods map[runDay]period
+	// When each entry, by its text, first decided a request.
+	firstUsed map[string]time.Time
 }
 
-// An occasion numbers one day of one run, from 1.
-type occasion int32
+// A period is the number of one day of one run, from 1.
+type period int32
 
-const manyOccasions occasion = -1
+const manyPeriods period = -1
 
 type runDay struct {
 	run audit.RunID
 	day int64
 }
 
-// passes sums up the requests for one target.
-type passes struct {
+// A targetUse sums up the requests for one target.
+type targetUse struct {
 	Usage
-	occasion occasion
-	limits   map[allowlists.Requests]bool // of the deciding rules; true if one decided a request, and not only tunnels
-	guarded  map[netip.Addr]Usage         // those that got past the address guard
+	period  period
+	limits  map[allowlists.Requests]bool // of the deciding rules; true if one decided a request, and not only tunnels
+	guarded map[netip.Addr]Usage         // those that got past the address guard
 }
 
 // NewHistory starts the history of a list from the time since. ever holds all
@@ -61,7 +61,7 @@ type passes struct {
 func NewHistory(list string, since time.Time, ever, active []audit.Summary) *History {
 	h := &History{
 		list: list, since: since, runs: map[audit.RunID]bool{},
-		passes: map[allowlists.Target]*passes{}, occasions: map[runDay]occasion{}, witnessed: map[string]time.Time{},
+		targets: map[allowlists.Target]*targetUse{}, periods: map[runDay]period{}, firstUsed: map[string]time.Time{},
 	}
 	// A run without a network says nothing about what work needs.
 	counts := func(run audit.Summary) bool {
@@ -80,7 +80,7 @@ func NewHistory(list string, since time.Time, ever, active []audit.Summary) *His
 	return h
 }
 
-// Add takes note of u, if it passed with the list in force.
+// Add counts u, if it passed with the list in force.
 func (h *History) Add(u audit.Use) {
 	// The list may have come into force during the run, through a new include.
 	inForce := h.runs[u.Run] || u.Origin.List == h.list
@@ -88,19 +88,19 @@ func (h *History) Add(u audit.Use) {
 		return
 	}
 	day := runDay{u.Run, u.Day.Unix()}
-	when := h.occasions[day]
+	when := h.periods[day]
 	if u.Shared {
-		when = manyOccasions
+		when = manyPeriods
 	} else if when == 0 {
-		when = occasion(len(h.occasions) + 1)
-		h.occasions[day] = when
+		when = period(len(h.periods) + 1)
+		h.periods[day] = when
 	}
-	p := h.passes[u.Target]
+	p := h.targets[u.Target]
 	if p == nil {
-		p = &passes{occasion: when, limits: map[allowlists.Requests]bool{}}
-		h.passes[u.Target] = p
-	} else if p.occasion != when {
-		p.occasion = manyOccasions
+		p = &targetUse{period: when, limits: map[allowlists.Requests]bool{}}
+		h.targets[u.Target] = p
+	} else if p.period != when {
+		p.period = manyPeriods
 	}
 	p.add(Usage{u.Count, u.Last})
 	p.limits[u.Requests] = p.limits[u.Requests] || u.Count > u.Opaque
@@ -114,13 +114,13 @@ func (h *History) Add(u audit.Use) {
 	}
 	if u.Origin.List == h.list {
 		scope := strings.TrimSpace(u.Rule + " " + u.Requests.String())
-		h.witnessed[scope] = earlier(h.witnessed[scope], u.First)
+		h.firstUsed[scope] = earlier(h.firstUsed[scope], u.First)
 	} else if u.Origin.File == "" && u.Rule != "" { // a preset
-		h.witnessed[u.Origin.List] = earlier(h.witnessed[u.Origin.List], u.First)
+		h.firstUsed[u.Origin.List] = earlier(h.firstUsed[u.Origin.List], u.First)
 	}
 }
 
-// earlier takes a zero a for no time at all.
+// earlier returns the earlier time, or b if a is zero.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || b.Before(a) {
 		return b

@@ -12,7 +12,7 @@ type grant struct {
 	allowlists.Rule
 	entry *entry // nil outside a draft
 	gone  bool
-	needs []*need // those that rest on it
+	needs []*need // those that rely on it
 }
 
 // An index finds the grants that cover a pattern, at a cost that does not grow
@@ -49,7 +49,7 @@ func newIndex(grants []*grant) index {
 }
 
 // covering yields the longest-lived grant of each pattern that covers p for the
-// requests q, narrowest first. It passes over those that skip is true for.
+// requests q, narrowest first. It leaves out those that skip is true for.
 func (x index) covering(p allowlists.Pattern, private bool, q allowlists.Requests, skip func(*grant) bool) iter.Seq[*grant] {
 	return func(yield func(*grant) bool) {
 		for wider := range p.Covers() {

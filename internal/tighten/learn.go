@@ -45,27 +45,27 @@ type Held struct {
 
 // A candidate is one exact entry, with all the targets that call for it.
 type candidate struct {
-	lesson
+	learnedTarget
 	pattern allowlists.Pattern
 	target  allowlists.Target // one of them
 }
 
-// Learn proposes the fewest entries with which l covers lessons. bounds are
-// rules from elsewhere, which an entry could not overcome or must not lift.
-func Learn(l List, lessons *Lessons, bounds []allowlists.Rule, now time.Time) *Additions {
+// Learn proposes the fewest entries with which l covers learned. constraints
+// are rules from elsewhere: deny rules, and limits that no entry may override.
+func Learn(l List, learned *Learned, constraints []allowlists.Rule, now time.Time) *Additions {
 	a := &Additions{List: l.Name, Runs: []audit.RunID{}, Add: []Line{}, Held: []Held{}, list: l}
-	for _, run := range lessons.Runs {
+	for _, run := range learned.Runs {
 		a.Runs = append(a.Runs, run.ID)
 	}
-	set := allowlists.NewSet(append(l.rules(), bounds...))
+	set := allowlists.NewSet(append(l.rules(), constraints...))
 	limits := advice.LimitsOf(set.Rules(), now)
-	var wanted, suspect, silent []candidate
-	for _, c := range lessons.candidates(set, limits, now) {
-		switch cause, why := c.objection(set, now); cause {
+	var wanted, suspect, unconnected []candidate
+	for _, c := range learned.candidates(set, limits, now) {
+		switch cause, why := c.whyHeld(set, now); cause {
 		case "":
 			wanted = append(wanted, c)
 		case Unconnected:
-			silent = append(silent, c)
+			unconnected = append(unconnected, c)
 		default:
 			if a.hold(c, cause, why); cause != Denied {
 				suspect = append(suspect, c)
@@ -75,9 +75,9 @@ func Learn(l List, lessons *Lessons, bounds []allowlists.Rule, now time.Time) *A
 	lines, covered := generalise(wanted, suspect, limits, now)
 	a.Add = append(a.Add, lines...)
 	added := allowlists.NewSet(covered)
-	for _, c := range silent {
+	for _, c := range unconnected {
 		if !allows(added, c.target, now) {
-			cause, why := c.objection(set, now)
+			cause, why := c.whyHeld(set, now)
 			a.hold(c, cause, why)
 		}
 	}
@@ -85,7 +85,7 @@ func Learn(l List, lessons *Lessons, bounds []allowlists.Rule, now time.Time) *A
 }
 
 // candidates returns what set does not allow, sorted.
-func (l *Lessons) candidates(set *allowlists.Set, limits advice.Limits, now time.Time) []candidate {
+func (l *Learned) candidates(set *allowlists.Set, limits advice.Limits, now time.Time) []candidate {
 	dialled := map[string]bool{}
 	for t := range l.targets {
 		dialled[t.Host()] = dialled[t.Host()] || t.Port() != 0
@@ -100,7 +100,7 @@ func (l *Lessons) candidates(set *allowlists.Set, limits advice.Limits, now time
 		if d.Reason == allowlists.ReasonDenied && d.Rule.Pattern.Port() != 0 { // the other web port may be fine
 			p = t.Exactly()
 		}
-		if t.Port() != 0 && limits.LiftedBy(p) != nil { // on the other web port
+		if t.Port() != 0 && limits.OverriddenBy(p) != nil { // on the other web port
 			p = t.Exactly()
 		}
 		c := merged[p]
@@ -116,8 +116,8 @@ func (l *Lessons) candidates(set *allowlists.Set, limits advice.Limits, now time
 	})
 }
 
-// objection returns "" if there is none.
-func (c candidate) objection(set *allowlists.Set, now time.Time) (Cause, string) {
+// whyHeld says why c should not be added unasked, or returns "".
+func (c candidate) whyHeld(set *allowlists.Set, now time.Time) (Cause, string) {
 	if d := set.Decide(allowlists.Query{Target: c.target, Time: now}); d.Reason == allowlists.ReasonDenied {
 		return Denied, advice.Overruling(d.Rule)
 	}
@@ -193,7 +193,7 @@ func (a *Additions) applyTo(e *allowlists.Editor, now time.Time) error {
 	return a.checkLimits(current, e, now)
 }
 
-// checkLimits fails if a rule that e has gained lifts one that came meanwhile.
+// checkLimits fails if a rule that e has gained overrides limits that came meanwhile.
 func (a *Additions) checkLimits(before List, e *allowlists.Editor, now time.Time) error {
 	limits := advice.LimitsOf(before.rules(), now)
 	if len(limits) == 0 {
@@ -205,8 +205,8 @@ func (a *Additions) checkLimits(before List, e *allowlists.Editor, now time.Time
 	}
 	old := newIndex(liveGrants(before.rules(), nil, now))
 	for _, g := range liveGrants(after.rules(), nil, now) {
-		if lifted := limits.LiftedBy(g.Pattern); lifted != nil && old.shadowing(&g.Rule, nil) == nil {
-			return hint.With(fmt.Errorf("%s.toml changed meanwhile, so nothing was applied: %s would lift %q", a.List, g.Pattern, lifted.Scope()),
+		if overridden := limits.OverriddenBy(g.Pattern); overridden != nil && old.shadowing(&g.Rule, nil) == nil {
+			return hint.With(fmt.Errorf("%s.toml changed meanwhile, so nothing was applied: %s would lift %q", a.List, g.Pattern, overridden.Scope()),
 				"run `sbx learn` again")
 		}
 	}

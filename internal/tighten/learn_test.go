@@ -7,9 +7,9 @@ import (
 	"sbx/allowlists"
 )
 
-// lessonsOf takes "!" before a use for one that got no answer.
-func lessonsOf(uses ...string) *Lessons {
-	l := new(Lessons)
+// learnedFrom takes "!" before a use for one that got no answer.
+func learnedFrom(uses ...string) *Learned {
+	l := new(Learned)
 	for _, text := range uses {
 		text, failed := strings.CutPrefix(text, "!")
 		u := use(text)
@@ -38,7 +38,7 @@ func TestLearn(t *testing.T) {
 		{"held back", "203.0.113.7 bad.test ?looked.test !missing.test pastebin.com", "", "bare-address denied paste-service unconnected unconnected"},
 		{"telemetry", "www.google-analytics.com", "", "telemetry"},
 	} {
-		a := Learn(l, lessonsOf(strings.Fields(c.uses)...), nil, now)
+		a := Learn(l, learnedFrom(strings.Fields(c.uses)...), nil, now)
 		var add, held []string
 		for _, line := range a.Add {
 			add = append(add, line.Entry)
@@ -54,7 +54,7 @@ func TestLearn(t *testing.T) {
 
 func TestLearnOverwritesNothing(t *testing.T) {
 	l, _ := open("", "")
-	a := Learn(l, lessonsOf("a.test", "b.test"), nil, now)
+	a := Learn(l, learnedFrom("a.test", "b.test"), nil, now)
 	const meanwhile = `{ host = "a.test", expires = 2030-02-01 }`
 	_, e := open("", `allow = [`+meanwhile+`, { host = "b.test", private = true, expires = 2020-01-01 }]`)
 	if err := a.applyTo(e, now); err != nil || e.Text() != `allow = [`+meanwhile+`, "b.test"]` {

@@ -1,9 +1,3 @@
-// Package tighten proposes changes to an allowlist from the log: [Learn] adds
-// what runs in learn mode needed, and [Tighten] takes away what no run needed.
-//
-// Both are pure functions of a [List], a summary of requests and the time. Their
-// results are plain data with the evidence for each line, and have an Apply
-// method that checks them again against the list as it is by then.
 package tighten
 
 import (

@@ -14,20 +14,20 @@ import (
 const (
 	maxNames   = 12 // below a wildcard
 	maxPorts   = 12 // of a ":*"
-	maxOneOffs = 4  // occasions that brought a name which no other had
+	maxOneOffs = 4  // periods that brought a name which no other had
 )
 
 // narrowest returns the patterns that g's needs call for, sorted. If one has to
 // stay broader than they are, it says why.
-func (g *grant) narrowest() (patterns []allowlists.Pattern, stays string) {
+func (g *grant) narrowest() (patterns []allowlists.Pattern, whyBroad string) {
 	if !g.Pattern.Wildcard() && !g.Pattern.EveryPort() {
 		return []allowlists.Pattern{g.Pattern}[:min(1, len(g.needs))], ""
 	}
 	// A range stays whole too: the addresses behind a name move about in it.
 	keepHosts, keepPorts := true, true
 	if g.Pattern.Wildcard() {
-		stays = restless(g.needs)
-		keepHosts = stays != ""
+		whyBroad = whyNamesVary(g.needs)
+		keepHosts = whyBroad != ""
 	}
 	if g.Pattern.EveryPort() {
 		ports := map[uint16]bool{}
@@ -35,7 +35,7 @@ func (g *grant) narrowest() (patterns []allowlists.Pattern, stays string) {
 			ports[n.target.Port()] = true
 		}
 		if keepPorts = len(ports) > maxPorts; keepPorts {
-			stays = cmp.Or(stays, fmt.Sprintf("its ports keep changing: %d were used", len(ports)))
+			whyBroad = cmp.Or(whyBroad, fmt.Sprintf("its ports keep changing: %d were used", len(ports)))
 		}
 	}
 	found := map[allowlists.Pattern]bool{}
@@ -49,28 +49,28 @@ func (g *grant) narrowest() (patterns []allowlists.Pattern, stays string) {
 		}
 		found[hosts.WithPortsOf(ports)] = true
 	}
-	return slices.SortedFunc(maps.Keys(found), byText), stays
+	return slices.SortedFunc(maps.Keys(found), byText), whyBroad
 }
 
 func byText(a, b allowlists.Pattern) int { return cmp.Compare(a.String(), b.String()) }
 
-// restless says why the names of needs will not be the last, or returns "".
-func restless(needs []*need) string {
-	names := map[string]occasion{}
+// whyNamesVary says why more names are likely to follow those of needs, or returns "".
+func whyNamesVary(needs []*need) string {
+	names := map[string]period{}
 	for _, n := range needs {
 		when, seen := names[n.target.Host()]
 		if !seen {
-			names[n.target.Host()] = n.occasion
-		} else if when != n.occasion {
-			names[n.target.Host()] = manyOccasions
+			names[n.target.Host()] = n.period
+		} else if when != n.period {
+			names[n.target.Host()] = manyPeriods
 		}
 	}
 	if len(names) > maxNames {
 		return fmt.Sprintf("its names keep changing: %d were used", len(names))
 	}
-	oneOffs := map[occasion]bool{}
+	oneOffs := map[period]bool{}
 	for _, host := range slices.Sorted(maps.Keys(names)) {
-		if names[host] != manyOccasions {
+		if names[host] != manyPeriods {
 			oneOffs[names[host]] = true
 		}
 		name, _ := allowlists.ParseName(host) // it was a Target's

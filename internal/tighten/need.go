@@ -17,20 +17,20 @@ var signInHosts = []string{"platform.claude.com", "claude.ai", "auth.openai.com"
 // must go on doing. Allowing a name, letting it be private and opening an
 // address are separate needs, since another list may supply any of them.
 type need struct {
-	pattern  allowlists.Pattern // exactly one host and port
-	target   allowlists.Target
-	requests allowlists.Requests // only a rule that admits all these meets it
-	usage    Usage               // zero for a sign-in host that was not used
-	occasion occasion
-	private  bool // only a rule with Private meets it
-	again    bool // its requests are counted in another need
+	pattern          allowlists.Pattern // exactly one host and port
+	target           allowlists.Target
+	requests         allowlists.Requests // only a rule that admits all these meets it
+	usage            Usage               // zero for a sign-in host that was not used
+	period           period
+	private          bool // only a rule with Private meets it
+	countedElsewhere bool // its requests are counted in another need
 }
 
 // needs returns what h asks of rules.
 func (h *History) needs(rules []allowlists.Rule, now time.Time) []need {
 	today := allowlists.NewSet(rules)
 	private := allowlists.NewSet(slices.DeleteFunc(slices.Clone(rules), func(r allowlists.Rule) bool { return !r.Private && !r.Deny }))
-	needs := make([]need, 0, len(h.passes)+len(signInHosts))
+	needs := make([]need, 0, len(h.targets)+len(signInHosts))
 	grants := newIndex(liveGrants(rules, nil, now))
 	add := func(set *allowlists.Set, n need, used ...allowlists.Requests) bool {
 		if !allows(set, n.target, now) {
@@ -45,44 +45,44 @@ func (h *History) needs(rules []allowlists.Rule, now time.Time) []need {
 		return true
 	}
 	openPort := map[string]uint16{} // for each host, the lowest that was used
-	for t, p := range h.passes {
+	for t, p := range h.targets {
 		if t.Port() == 0 {
 			continue
 		}
 		used := p.used()
-		if add(today, need{target: t, usage: p.Usage, occasion: p.occasion}, used...) {
+		if add(today, need{target: t, usage: p.Usage, period: p.period}, used...) {
 			if port, ok := openPort[t.Host()]; !ok || t.Port() < port {
 				openPort[t.Host()] = t.Port()
 			}
 		}
 		for addr, usage := range p.guarded {
-			add(private, need{target: t, usage: usage, occasion: p.occasion, private: true, again: true}, used...)
+			add(private, need{target: t, usage: usage, period: p.period, private: true, countedElsewhere: true}, used...)
 			for _, addr := range append(allowlists.EmbeddedIPv4(addr), addr) {
 				direct, err := allowlists.ParseTarget(netip.AddrPortFrom(addr.WithZone(""), t.Port()).String(), 0)
 				if err == nil && direct != t {
-					add(today, need{target: direct, usage: usage, occasion: p.occasion, again: true}, used...)
+					add(today, need{target: direct, usage: usage, period: p.period, countedElsewhere: true}, used...)
 				}
 			}
 		}
 	}
-	// A look-up passes while any port of its name is open, so it holds one open.
+	// A look-up passes while any port of its name is open, so it needs one to stay open.
 	ports := likelyPorts(rules)
-	for t, p := range h.passes {
+	for t, p := range h.targets {
 		if t.Port() != 0 || !allows(today, t, now) {
 			continue
 		}
 		port, ok := openPort[t.Host()]
 		used := []allowlists.Requests{everyRequest}
 		if ok {
-			used = h.passes[t.WithPort(port)].used()
+			used = h.targets[t.WithPort(port)].used()
 		} else {
 			port = firstOpenPort(today, t, ports, now)
 		}
-		add(today, need{target: t.WithPort(port), usage: p.Usage, occasion: p.occasion}, used...)
+		add(today, need{target: t.WithPort(port), usage: p.Usage, period: p.period}, used...)
 	}
 	for _, host := range signInHosts {
 		t, _ := allowlists.ParseTarget(host, 443)
-		add(today, need{target: t, occasion: manyOccasions}, everyRequest)
+		add(today, need{target: t, period: manyPeriods}, everyRequest)
 	}
 	return needs
 }

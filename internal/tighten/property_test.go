@@ -67,7 +67,7 @@ type trial struct {
 }
 
 func drawTrial(t *rapid.T) trial {
-	c := trial{text: drawList(t), uses: drawUses(t), options: Options{Now: now, MinHistory: day, Newcomers: map[string]bool{pick(t, "", "*.x.test", "@pypi"): true}}}
+	c := trial{text: drawList(t), uses: drawUses(t), options: Options{Now: now, MinHistory: day, RecentEntries: map[string]bool{pick(t, "", "*.x.test", "@pypi"): true}}}
 	l, e := open("", c.text)
 	for i := range c.uses {
 		c.uses[i] += pick(t, lines...)
@@ -139,7 +139,7 @@ func TestLearnedListCoversItsRuns(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		uses := append(drawUses(t), strings.Fields(numbered(pick(t, "n%d.x.test", "n%d.a.x.test:22", "n%d.github.io"), rapid.IntRange(0, 8).Draw(t, "siblings")))...)
 		l, e := open("", drawList(t))
-		a := Learn(l, lessonsOf(uses...), nil, now)
+		a := Learn(l, learnedFrom(uses...), nil, now)
 		if err := a.applyTo(e, now); err != nil {
 			t.Fatal(err)
 		}
@@ -165,8 +165,8 @@ func TestLearnedListCoversItsRuns(t *testing.T) {
 				}
 			}
 		}
-		if again := Learn(learned, lessonsOf(uses...), nil, now); len(again.Add) > 0 {
-			t.Fatalf("then %+v", again.Add)
+		if countedElsewhere := Learn(learned, learnedFrom(uses...), nil, now); len(countedElsewhere.Add) > 0 {
+			t.Fatalf("then %+v", countedElsewhere.Add)
 		}
 	})
 }

@@ -34,7 +34,7 @@ func Propose(db *audit.DB, dir, name string, since time.Time, o Options) (*Propo
 	}
 	history, err := ReadHistory(db, name, since)
 	if err == nil && o.MinHistory > 0 {
-		o.Newcomers, err = Newcomers(db, list, history, o.Now.Add(-o.MinHistory))
+		o.RecentEntries, err = RecentEntries(db, list, history, o.Now.Add(-o.MinHistory))
 	}
 	if err != nil {
 		return nil, err
@@ -49,13 +49,13 @@ func ProposeAdditions(db *audit.DB, paths config.Paths, name string, scope audit
 	if err != nil {
 		return nil, err
 	}
-	lessons := new(Lessons)
+	learned := new(Learned)
 	if db != nil {
-		if lessons, err = ReadLessons(db, scope); err != nil {
+		if learned, err = ReadLearned(db, scope); err != nil {
 			return nil, err
 		}
 	}
-	return Learn(list, lessons, lessons.Bounds(paths), now), nil
+	return Learn(list, learned, learned.Constraints(paths), now), nil
 }
 
 // Digest identifies the changes. It leaves out their evidence, which grows with

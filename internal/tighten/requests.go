@@ -26,8 +26,8 @@ func coversEach(wide, narrow []string, covers func(wide, narrow string) bool) bo
 }
 
 func coversPath(wide, narrow string) bool {
-	folder, open := strings.CutSuffix(wide, "/*")
-	rest, below := strings.CutPrefix(narrow, folder+"/")
+	dir, open := strings.CutSuffix(wide, "/*")
+	rest, below := strings.CutPrefix(narrow, dir+"/")
 	return wide == narrow || open && below && rest != "" && !strings.ContainsAny(rest, "%;")
 }
 
@@ -49,7 +49,7 @@ func (x index) reliedOn(p allowlists.Pattern, private bool, used allowlists.Requ
 // used returns the limits of the rules that decided p's requests, in a fixed
 // order. A tunnel is credited to any entry for its host, so it counts only if no
 // request was seen in one.
-func (p *passes) used() (limits []allowlists.Requests) {
+func (p *targetUse) used() (limits []allowlists.Requests) {
 	for q, read := range p.limits {
 		if read || q.IsZero() {
 			limits = append(limits, q)

@@ -65,7 +65,7 @@ func TestCheckRefusesALostLimit(t *testing.T) {
 	}
 }
 
-func TestBoundsHoldTheLimitsOfListsAndProfiles(t *testing.T) {
+func TestConstraintsHoldTheLimitsOfListsAndProfiles(t *testing.T) {
 	home := t.TempDir()
 	paths := config.Paths{Home: home, Config: home, State: home}
 	for file, text := range map[string]string{
@@ -76,9 +76,9 @@ func TestBoundsHoldTheLimitsOfListsAndProfiles(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	lessons := Lessons{Runs: []audit.Summary{{Run: audit.Run{Profile: "p", Lists: []string{"work"}}}}}
+	learned := Learned{Runs: []audit.Summary{{Run: audit.Run{Profile: "p", Lists: []string{"work"}}}}}
 	var scopes []string
-	for _, r := range lessons.Bounds(paths) {
+	for _, r := range learned.Constraints(paths) {
 		scopes = append(scopes, r.Scope())
 	}
 	if got := strings.Join(scopes, ", "); !strings.Contains(got, "api.github.com GET") || !strings.Contains(got, "list.test GET") || strings.Contains(got, "plain") {
@@ -86,7 +86,7 @@ func TestBoundsHoldTheLimitsOfListsAndProfiles(t *testing.T) {
 	}
 }
 
-func TestLearnLiftsNoLimit(t *testing.T) {
+func TestLearnOverridesNoLimit(t *testing.T) {
 	for _, c := range []struct{ host, uses, add string }{
 		{"ro.x.test", numbered("n%d.x.test", 6), numbered("n%d.x.test", 6)},
 		{"ro.y.test", numbered("n%d.x.test", 6), "*.x.test"},
@@ -94,7 +94,7 @@ func TestLearnLiftsNoLimit(t *testing.T) {
 	} {
 		elsewhere, _ := open("", `allow = [{ host = "`+c.host+`", methods = ["GET"] }]`)
 		var add []string
-		for _, line := range Learn(List{}, lessonsOf(strings.Fields(c.uses)...), elsewhere.Own, now).Add {
+		for _, line := range Learn(List{}, learnedFrom(strings.Fields(c.uses)...), elsewhere.Own, now).Add {
 			add = append(add, line.Entry)
 		}
 		if got := strings.Join(add, " "); got != strings.TrimSpace(c.add) {
@@ -103,7 +103,7 @@ func TestLearnLiftsNoLimit(t *testing.T) {
 	}
 	l, _ := open("", "")
 	_, changed := open("", `allow = [{ host = "a.test", methods = ["GET"] }]`)
-	if Learn(l, lessonsOf("a.test"), nil, now).applyTo(changed, now) == nil {
+	if Learn(l, learnedFrom("a.test"), nil, now).applyTo(changed, now) == nil {
 		t.Error("a limit that came meanwhile was lifted")
 	}
 }

@@ -36,9 +36,9 @@ const (
 
 // Options are what Tighten needs beside the list and its history.
 type Options struct {
-	Now        time.Time
-	MinHistory time.Duration   // 0 trusts what there is
-	Newcomers  map[string]bool // the entries that are younger than MinHistory
+	Now           time.Time
+	MinHistory    time.Duration   // 0 trusts what there is
+	RecentEntries map[string]bool // the entries that are younger than MinHistory
 }
 
 // A Proposal is a narrower list, as changes to the present one.
@@ -102,12 +102,12 @@ func Tighten(l List, h *History, o Options) (*Proposal, error) {
 		switch {
 		case p.ShortHistory != "":
 			return unjudged
-		case o.MinHistory > 0 && o.Newcomers[entry]:
+		case o.MinHistory > 0 && o.RecentEntries[entry]:
 			return TooNew
 		}
 		return ""
 	}, o.Now)
-	x := d.settle()
+	x := d.converge()
 	for _, e := range d.entries {
 		if e.changed {
 			p.Changes = append(p.Changes, e.change(x, h.since, o.Now))
@@ -176,8 +176,8 @@ func (e *entry) whyChanged(x index, since, now time.Time) (Cause, string) {
 	} else if x.shadowsAll(e.include.Rules, now) {
 		return Shadowed, "other entries cover all its hosts"
 	}
-	if e.instead != nil {
-		return Redundant, "other entries allow all that it was used for, such as " + e.instead.entry.text
+	if e.replacedBy != nil {
+		return Redundant, "other entries allow all that it was used for, such as " + e.replacedBy.entry.text
 	}
 	return Unused, "not used in " + units.Duration(now.Sub(since))
 }
@@ -190,7 +190,7 @@ func (x index) shadowsAll(rules []allowlists.Rule, now time.Time) bool {
 func (e *entry) whyKept(o Options) (string, Cause) {
 	switch e.hold {
 	case "":
-		return e.stays, Changing
+		return e.whyBroad, Changing
 	case Pinned:
 		return "pinned", Pinned
 	case Included:
@@ -216,7 +216,7 @@ func (g *grant) usage() Usage {
 		if same.requests = everyRequest; same == last { // they differ only in their limits
 			continue
 		}
-		if last = same; n.again {
+		if last = same; n.countedElsewhere {
 			guarded.add(n.usage)
 		} else {
 			named.add(n.usage)

@@ -122,7 +122,7 @@ func TestHistoryNeeded(t *testing.T) {
 	}{
 		"enough":    {historyOf("b.test"), Options{MinHistory: 7 * day}, "unused shadowed expired"},
 		"too short": {historyOf("b.test"), Options{MinHistory: 21 * day}, "shadowed expired"},
-		"too new":   {historyOf("b.test"), Options{MinHistory: day, Newcomers: map[string]bool{"a.test": true}}, "shadowed expired kept:too-new"},
+		"too new":   {historyOf("b.test"), Options{MinHistory: day, RecentEntries: map[string]bool{"a.test": true}}, "shadowed expired kept:too-new"},
 		"no run":    {NewHistory("default", now.Add(-30*day), elsewhere, elsewhere), Options{}, "shadowed expired"},
 	} {
 		c.o.Now = now
@@ -173,7 +173,7 @@ func TestCheckRefuses(t *testing.T) {
 	}
 }
 
-func TestNewcomers(t *testing.T) {
+func TestRecentEntries(t *testing.T) {
 	type change struct {
 		daysAgo       int
 		before, after string
@@ -204,7 +204,7 @@ func TestNewcomers(t *testing.T) {
 		h, u := historyOf(), use("seen")
 		u.Rule, u.Origin, u.First = "seen", allowlists.Origin{List: "default", File: file}, now.Add(-15*day)
 		h.Add(u)
-		if got := fmt.Sprint(must(Newcomers(db, must(Read(dir, "default")), h, now.Add(-7*day)))); got != c.want {
+		if got := fmt.Sprint(must(RecentEntries(db, must(Read(dir, "default")), h, now.Add(-7*day)))); got != c.want {
 			t.Errorf("%s: got %s", name, got)
 		}
 		db.Close()

@@ -37,13 +37,13 @@ func (s *Server) answerQuestion(r *http.Request, approve bool) (reply, error) {
 	}
 	// A host name would also answer questions that the caller has not seen.
 	id := r.PathValue("id")
-	subject, err := ask.ParseSubject(id)
+	selector, err := ask.ParseSelector(id)
 	if _, notNumber := strconv.ParseUint(id, 10, 63); notNumber != nil || err != nil {
 		return reply{}, notFound(hint.With(fmt.Errorf("%w %q", ask.ErrUnknown, id), "name it by the id that GET /api/v1/questions gives"))
 	}
 	var answered []ask.Question
 	var warnings []error
-	questions, err := ask.Find(s.DB, subject)
+	questions, err := ask.Find(s.DB, selector)
 	if err == nil {
 		answered, warnings, err = ask.Give(s.Paths, s.DB, questions, answer)
 	}

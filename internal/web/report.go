@@ -35,7 +35,7 @@ func (s *Server) reportRoutes() []route {
 }
 
 // A reportEntry is a denied host with the digest that a decision on it must quote.
-// Without it, an agent could try more ports before the tap, and be given them too.
+// Without it, an agent could try more ports before the user decides, and get those too.
 type reportEntry struct {
 	report.Entry
 	Digest string `json:"digest"`
@@ -87,7 +87,7 @@ func (s *Server) showReport(r *http.Request) (reply, error) {
 	cutReported(&shown.Settled, "settled", more)
 	cutReported(&shown.Dismissed, "dismissed", more)
 	cutReported(&shown.Refused, "refused", more)
-	cutReported(&shown.Strays, "strays", more)
+	cutReported(&shown.Misdirected, "strays", more)
 	cutReported(&shown.Learned, "learned", more)
 	cutReported(&shown.Expiring, "expiring", more)
 	cutReported(&shown.Uploads, "uploads", more)

@@ -123,10 +123,10 @@ func sendJSON(w http.ResponseWriter, status int, v any) {
 	send(w, status, "application/json", append(data, '\n'))
 }
 
-// send starts the clock only now, because applying a plan may take long.
+// send sets the write deadline only at this point, because applying a plan may take long.
 func send(w http.ResponseWriter, status int, contentType string, body []byte) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(sendTimeout)) // not every writer has one
 	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // the client has gone, and nobody is left to tell
+	_, _ = w.Write(body) // the client has gone, if this fails
 }

@@ -22,9 +22,9 @@ const (
 
 // caches keep what is slow to work out about the allowlists.
 type caches struct {
-	reports   slow[*report.Report]
-	usage     slow[listUsage]
-	proposals slow[*tighten.Proposal]
+	reports   asyncCache[*report.Report]
+	usage     asyncCache[listUsage]
+	proposals asyncCache[*tighten.Proposal]
 }
 
 func (s *Server) ruleRoutes() []route {

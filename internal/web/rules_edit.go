@@ -98,10 +98,10 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 
 // describeConflict leaves out the command to undo, for which the page has a button.
 func describeConflict(c rules.Conflict) string {
-	if c.Lifted == nil {
+	if c.Overridden == nil {
 		return c.Text
 	}
-	return fmt.Sprintf("it allows every request, which lifts the limits of %q (%s)", c.Lifted.Scope(), c.Lifted.Origin)
+	return fmt.Sprintf("it allows every request, which lifts the limits of %q (%s)", c.Overridden.Scope(), c.Overridden.Origin)
 }
 
 func (s *Server) removeRule(r *http.Request) (reply, error) {

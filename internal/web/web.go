@@ -1,6 +1,9 @@
 // Package web is `sbx serve`: a page of static files, and the JSON API that it
 // and other programs call.
 //
+// Start at [Server.Handler]. A [route] decodes a request, calls the same code as the
+// command of that name, and returns JSON.
+//
 // The API can widen what a sandbox may reach, so every route takes a bearer
 // token. No cookie is set or read: browsers send cookies to every port of a
 // host, and a sandbox may publish a page on one.
@@ -65,7 +68,7 @@ func (s *Server) routes() []route {
 	return all
 }
 
-// Handler returns the page and the API, behind their guards.
+// Handler returns the page and the API, behind the checks of origin and token.
 func (s *Server) Handler() http.Handler {
 	mux := http.NewServeMux()
 	for _, rt := range s.routes() {
@@ -75,7 +78,7 @@ func (s *Server) Handler() http.Handler {
 	mux.Handle("POST "+apiRoot+"/login", route{handle: s.login, maxBody: maxLoginBody})
 	mux.Handle("/api/", route{handle: noRoute})
 	mux.HandleFunc("/", serveStatic)
-	return s.guard(mux)
+	return s.refuseOtherSites(mux)
 }
 
 func noRoute(r *http.Request) (reply, error) {

@@ -45,12 +45,12 @@ func CSV(w io.Writer, r *report.Report) error {
 		}
 	}
 	for _, f := range r.Refused {
-		row := tallyRow("refused", f.Host, f.Port, f.Tally)
+		row := totalsRow("refused", f.Host, f.Port, f.Totals)
 		row.path, row.command, row.advice = sampleRequest(f), f.Command, refusedFor(f.Reason)+": "+f.Note
 		write(row)
 	}
-	for _, s := range r.Strays {
-		row := tallyRow("strays", s.Host, s.Port, s.Tally)
+	for _, s := range r.Misdirected {
+		row := totalsRow("strays", s.Host, s.Port, s.Totals)
 		row.advice = "it was sent the placeholder of " + s.Secret
 		write(row)
 	}
@@ -64,7 +64,7 @@ func CSV(w io.Writer, r *report.Report) error {
 		write(csvRow{section: "uploads", host: u.Host, first: u.Day, runs: allRuns(u.Runs), advice: fmt.Sprintf("%d bytes, against %d", u.Bytes, u.Usual)})
 	}
 	for _, t := range r.Protected {
-		write(csvRow{section: "protected", path: t.Path, runs: string(t.Run), advice: touchChange(t) + " in " + t.Project})
+		write(csvRow{section: "protected", path: t.Path, runs: string(t.Run), advice: describeChange(t) + " in " + t.Project})
 	}
 	for _, s := range r.Spend {
 		write(csvRow{section: "spend", first: s.Day, count: strconv.Itoa(s.Runs), advice: describeSpend(s)})
@@ -76,7 +76,7 @@ func CSV(w io.Writer, r *report.Report) error {
 	return out.Error()
 }
 
-func tallyRow(section, host string, port uint16, t report.Tally) csvRow {
+func totalsRow(section, host string, port uint16, t report.Totals) csvRow {
 	return csvRow{
 		section: section, host: host, port: strconv.Itoa(int(port)), count: strconv.Itoa(t.Count),
 		first: t.First.Format(time.RFC3339), last: t.Last.Format(time.RFC3339), runs: allRuns(t.Runs),

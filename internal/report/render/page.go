@@ -63,13 +63,13 @@ func (p Page) headline(r *report.Report) string {
 // warnings returns the sections that come before the denied hosts.
 func (p Page) warnings(r *report.Report) []section {
 	return []section{
-		p.newSection("Placeholders sent to other hosts; no secret went with them, but something tried", "", len(r.Strays), func(i int) []string {
-			s := r.Strays[i]
-			return []string{s.Secret, "to " + strayTarget(s), units.Count(s.Count, "time"), "run " + someRuns(s.Runs)}
+		p.newSection("Placeholders sent to other hosts; no secret went with them, but something tried", "", len(r.Misdirected), func(i int) []string {
+			s := r.Misdirected[i]
+			return []string{s.Secret, "to " + misdirectedTarget(s), units.Count(s.Count, "time"), "run " + someRuns(s.Runs)}
 		}),
 		p.newSection("Protected paths changed; the host can run code from there, so look first", "", len(r.Protected), func(i int) []string {
 			t := r.Protected[i]
-			return []string{table.Clip(t.Path, 100), touchChange(t), "run " + string(t.Run)}
+			return []string{table.Clip(t.Path, 100), describeChange(t), "run " + string(t.Run)}
 		}),
 		p.newSection("Unusually large uploads", "", len(r.Uploads), func(i int) []string {
 			u := r.Uploads[i]
@@ -114,7 +114,7 @@ func (p Page) remarks(r *report.Report) []section {
 	}
 }
 
-// describeSpend never passes off an unknown cost as none.
+// describeSpend never shows an unknown cost as zero.
 func describeSpend(s report.Spend) string {
 	unknown := units.Count(s.Unknown, "run") + " of unknown cost"
 	if s.USD == nil {
@@ -131,7 +131,7 @@ func describeSpend(s report.Spend) string {
 	return known + ", and " + unknown
 }
 
-func strayTarget(s report.Stray) string {
+func misdirectedTarget(s report.Misdirected) string {
 	if s.Host == "" {
 		return "other hosts"
 	}
@@ -200,7 +200,7 @@ func cautionsOn(e report.Entry) (lines []string) {
 	return lines
 }
 
-func touchChange(t report.Touch) string {
+func describeChange(t report.ProtectedChange) string {
 	if t.MovedTo != "" {
 		return "set aside as " + table.Clip(t.MovedTo, 100)
 	}
@@ -214,7 +214,7 @@ func usualUpload(u report.Upload) string {
 	return "at most " + units.Bytes(u.Usual) + " a day before"
 }
 
-// shortTime writes a local time as briefly as is clear.
+// shortTime writes a local time, with the weekday in place of a recent date.
 func (p Page) shortTime(t time.Time) string {
 	if t = t.In(p.Now.Location()); p.Now.Sub(t).Abs() < 6*24*time.Hour {
 		return t.Format("Mon 15:04")

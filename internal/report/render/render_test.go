@@ -9,13 +9,13 @@ import (
 	"sbx/internal/report"
 )
 
-func TestReportKeepsAnAgentsTextInert(t *testing.T) {
+func TestEveryFormatEscapesAnAgentsText(t *testing.T) {
 	const hostile = "=cmd()\x1b[2J\n# x `|<img src=x>[a](b);@y"
 	r := report.Empty(report.Query{Project: hostile})
-	r.Protected = []report.Touch{{Run: "k3f9", Project: hostile, Path: hostile, Change: "set-aside", MovedTo: hostile}}
+	r.Protected = []report.ProtectedChange{{Run: "k3f9", Project: hostile, Path: hostile, Change: "set-aside", MovedTo: hostile}}
 	r.Denied = []report.Entry{{Host: hostile, Domain: hostile, Notes: []string{hostile}, Command: hostile, Siblings: 1}}
 	r.Refused = []report.Refusal{{Host: hostile, Method: hostile, Path: hostile, Note: hostile}}
-	r.Strays = []report.Stray{{Secret: "STRAYED", Host: hostile}}
+	r.Misdirected = []report.Misdirected{{Secret: "STRAYED", Host: hostile}}
 	page := Page{Now: time.Now()}
 	var text, markdown, sheet strings.Builder
 	for _, err := range []error{page.Text(&text, r), page.Markdown(&markdown, r), CSV(&sheet, r)} {

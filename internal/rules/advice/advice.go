@@ -1,5 +1,8 @@
-// Package advice judges a host by its name alone. It looks nothing up, so a
-// caution is a reason to think, and the lack of one is no proof of safety.
+// Package advice helps a person decide about a denied host. [Explain] says why it
+// was denied and which command would allow it. [Cautions] says what speaks against that.
+//
+// Cautions go by the name alone and look nothing up, so the lack of one is no
+// proof of safety.
 package advice
 
 import "sbx/allowlists"

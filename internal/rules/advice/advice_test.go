@@ -28,8 +28,8 @@ func kindsOf(t *testing.T, host string, rules ...string) (kinds []CautionKind, r
 	return kinds, reasons
 }
 
-func TestLookAlikesNameTheirModel(t *testing.T) {
-	for host, model := range map[string]string{
+func TestLookAlikesNameWhatTheyImitate(t *testing.T) {
+	for host, known := range map[string]string{
 		"gіthub.com":                 "github.com", // Cyrillic і
 		"pýpi.org":                   "pypi.org",
 		"аррӏе.com":                  "apple.com",
@@ -49,8 +49,8 @@ func TestLookAlikesNameTheirModel(t *testing.T) {
 		"ourteem.github.io":          "ourteam.github.io",
 	} {
 		kinds, reasons := kindsOf(t, host, "*.acmecorp.test:8443", "ourteam.github.io", "203.0.113.0/24", "[2001:db8::1]:22")
-		if !slices.Contains(kinds, LookAlike) || !strings.Contains(reasons, `"`+model+`"`) {
-			t.Errorf("%s: %v %s, want a look-alike of %s", host, kinds, reasons, model)
+		if !slices.Contains(kinds, LookAlike) || !strings.Contains(reasons, `"`+known+`"`) {
+			t.Errorf("%s: %v %s, want a look-alike of %s", host, kinds, reasons, known)
 		}
 	}
 	if kinds, _ := kindsOf(t, "wiki.acrnecorp.test"); kinds != nil {
@@ -107,7 +107,7 @@ func TestTelemetry(t *testing.T) {
 }
 
 func TestEmbeddedNamesAreCanonical(t *testing.T) {
-	for _, set := range []hostSet{telemetryHosts(), pasteHosts(), tunnelHosts(), genuineHosts(), frontHosts()} {
+	for _, set := range []hostSet{telemetryHosts(), pasteHosts(), tunnelHosts(), genuineHosts(), cdnHosts()} {
 		if len(set) == 0 {
 			t.Error("a list is empty")
 		}

@@ -20,7 +20,7 @@ func EditableList(rules *allowlists.Set) string {
 	return cmp.Or(own...)
 }
 
-// Overruling says that the deny rule r wins, and how to lift it.
+// Overruling says that the deny rule r wins, and how to remove it.
 func Overruling(r *allowlists.Rule) string {
 	note := "the deny rule " + cite(r) + " beats every allow rule"
 	// A command edits only the user's lists, not a profile or a project's list.

@@ -5,28 +5,28 @@ import "strings"
 // Content delivery networks put an identifier of up to 16 characters or so in
 // their names, so it takes more than that to raise a caution.
 const (
-	maxNoise      = 20  // characters that are not words
+	maxRandom     = 20  // characters that are not words
 	maxNameLength = 120 // whatever they are
 )
 
-// looksEncoded reports whether host may be a message rather than a name.
+// looksEncoded reports whether host may carry encoded data.
 func looksEncoded(host string) bool {
-	noise := 0
+	random := 0
 	for label := range strings.SplitSeq(host, ".") {
 		if strings.HasPrefix(label, "xn--") {
 			continue
 		}
 		for piece := range strings.SplitSeq(label, "-") {
-			if isNoise(piece) {
-				noise += len(piece)
+			if looksRandom(piece) {
+				random += len(piece)
 			}
 		}
 	}
-	return noise >= maxNoise || len(host) > maxNameLength
+	return random >= maxRandom || len(host) > maxNameLength
 }
 
-// isNoise tells hexadecimal, base32 and their kin from words and numbered words.
-func isNoise(piece string) bool {
+// looksRandom tells hexadecimal, base32 and the like from words and numbered words.
+func looksRandom(piece string) bool {
 	var digits, vowels, switches, consonants, longest int
 	for i := range len(piece) {
 		c := piece[i]

@@ -112,7 +112,7 @@ func (d denial) explainUnlisted(reason allowlists.Reason, expired *allowlists.Ru
 }
 
 // limitsToKeep returns the methods and paths that allowing the target outright
-// would lift: those of an expired rule, or of one for the other web port.
+// would override: those of an expired rule, or of one for the other web port.
 func (d denial) limitsToKeep(expired *allowlists.Rule) allowlists.Requests {
 	r := expired
 	if port := d.target.Port(); r == nil && (port == portHTTP || port == portHTTPS) {
@@ -139,7 +139,7 @@ func (d denial) explainPrivate(current allowlists.Decision) Explanation {
 }
 
 // explainInspected explains a denial on a host whose requests are read, without
-// knowing the request. It suggests no command, which could only lift all limits.
+// knowing the request. It suggests no command, which could only override all limits.
 func (d denial) explainInspected(reason allowlists.Reason, current allowlists.Decision) Explanation {
 	switch r := d.requestRule(current); {
 	case reason == allowlists.ReasonCredential:

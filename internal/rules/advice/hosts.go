@@ -14,7 +14,7 @@ var (
 	pasteHosts     = hostFile("paste")
 	tunnelHosts    = hostFile("tunnel")
 	genuineHosts   = hostFile("genuine")
-	frontHosts     = hostFile("fronts")
+	cdnHosts       = hostFile("cdn")
 )
 
 // A hostSet holds names, each of which stands for the names below it too.

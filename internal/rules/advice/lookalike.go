@@ -16,8 +16,8 @@ import (
 // A domain is the part of a name that somebody registered.
 type domain struct {
 	label, suffix string
-	shape         string // of the label
-	tenant        bool   // the suffix is a hosting service's, not a registry's
+	skeleton      string // of the label
+	hosted        bool   // the suffix is a hosting service's, not a registry's
 }
 
 func (d domain) String() string { return d.label + "." + d.suffix }
@@ -28,31 +28,31 @@ func domainsOf(host string) []domain {
 	var domains []domain
 	for {
 		suffix, icann := publicsuffix.PublicSuffix(host)
-		tenant := !icann && strings.Contains(suffix, ".")
-		if front, ok := strings.CutSuffix(host, "."+suffix); ok {
-			label := front[strings.LastIndexByte(front, '.')+1:]
-			domains = append(domains, domain{label, suffix, shapeOf(label), tenant})
+		hosted := !icann && strings.Contains(suffix, ".")
+		if prefix, ok := strings.CutSuffix(host, "."+suffix); ok {
+			label := prefix[strings.LastIndexByte(prefix, '.')+1:]
+			domains = append(domains, domain{label, suffix, skeleton(label), hosted})
 		}
-		if !tenant {
+		if !hosted {
 			return domains
 		}
 		label, parent, _ := strings.Cut(suffix, ".")
 		if next, icann := publicsuffix.PublicSuffix(parent); next == parent && (icann || !strings.Contains(next, ".")) {
-			return append(domains, domain{label, parent, shapeOf(label), false})
+			return append(domains, domain{label, parent, skeleton(label), false})
 		}
 		host = parent
 	}
 }
 
-// models are the domains that an impostor might copy.
-type models struct {
+// knownDomains holds the domains of a set's allow rules, which a look-alike might imitate.
+type knownDomains struct {
 	from    *allowlists.Set
 	domains []domain
 	has     map[domain]bool
 }
 
-func modelsOf(set *allowlists.Set) *models {
-	m := &models{from: set, has: map[domain]bool{}}
+func knownDomainsOf(set *allowlists.Set) *knownDomains {
+	m := &knownDomains{from: set, has: map[domain]bool{}}
 	for _, rule := range set.Rules() {
 		name, _, _ := strings.Cut(strings.TrimPrefix(rule.Pattern.String(), "*."), ":")
 		if _, err := allowlists.ParseName(name); rule.Deny || err != nil {
@@ -67,41 +67,41 @@ func modelsOf(set *allowlists.Set) *models {
 	return m
 }
 
-var presetModels = sync.OnceValue(func() *models {
+var presetDomains = sync.OnceValue(func() *knownDomains {
 	var names []string
 	for _, name := range allowlists.Presets() {
 		names = append(names, "@"+name)
 	}
 	set, _ := allowlists.Load(allowlists.Source{Lists: names}) // embedded, so they load
-	return modelsOf(set)
+	return knownDomainsOf(set)
 })
 
-// lastModels saves reading the rules again: callers judge many hosts by one Set.
-var lastModels atomic.Pointer[models]
+// lastDomains saves reading the rules again: callers judge many hosts by one Set.
+var lastDomains atomic.Pointer[knownDomains]
 
 // lookAlike says which known name host imitates, or returns "".
 func lookAlike(host string, allowed *allowlists.Set) string {
-	if frontHosts().covers(host) {
+	if cdnHosts().covers(host) {
 		return ""
 	}
-	own := lastModels.Load()
+	own := lastDomains.Load()
 	if own == nil || own.from != allowed {
-		own = modelsOf(allowed)
-		lastModels.Store(own)
+		own = knownDomainsOf(allowed)
+		lastDomains.Store(own)
 	}
-	presets := presetModels()
+	presets := presetDomains()
 	for _, d := range domainsOf(host) {
-		if own.has[d] || presets.has[d] || !d.tenant && genuineHosts().covers(host) {
+		if own.has[d] || presets.has[d] || !d.hosted && genuineHosts().covers(host) {
 			continue
 		}
-		front := "." + strings.ReplaceAll(strings.TrimSuffix(host, d.suffix), "-", ".")
+		prefix := "." + strings.ReplaceAll(strings.TrimSuffix(host, d.suffix), "-", ".")
 		reason := ""
-		for _, m := range []*models{own, presets} {
-			for _, model := range m.domains {
-				if how := imitation(d, front, model); how != "" && model.suffix == d.suffix {
-					return fmt.Sprintf(how, model.String()) // none is closer
+		for _, m := range []*knownDomains{own, presets} {
+			for _, known := range m.domains {
+				if how := resemblance(d, prefix, known); how != "" && known.suffix == d.suffix {
+					return fmt.Sprintf(how, known.String()) // none is closer
 				} else if how != "" && reason == "" {
-					reason = fmt.Sprintf(how, model.String())
+					reason = fmt.Sprintf(how, known.String())
 				}
 			}
 		}
@@ -115,20 +115,20 @@ func lookAlike(host string, allowed *allowlists.Set) string {
 	return ""
 }
 
-// imitation returns a format for the model's name, or "". front is what stands
-// before d's suffix, with dots for hyphens and at both ends.
-func imitation(d domain, front string, model domain) string {
-	sameSuffix := d.suffix == model.suffix
+// resemblance says how d resembles known, as a format for known's name, or returns "".
+// prefix is the host before d's suffix, with dots for hyphens and at both ends.
+func resemblance(d domain, prefix string, known domain) string {
+	sameSuffix := d.suffix == known.suffix
 	switch {
-	case !model.tenant && strings.Contains(front, "."+strings.ReplaceAll(model.label, "-", ".")+"."+model.suffix+"."):
+	case !known.hosted && strings.Contains(prefix, "."+strings.ReplaceAll(known.label, "-", ".")+"."+known.suffix+"."):
 		return "it has %q in its name, but belongs to another domain"
-	case (d.tenant || model.tenant) && !sameSuffix:
+	case (d.hosted || known.hosted) && !sameSuffix:
 		return ""
-	case d.label != model.label && d.shape == model.shape && (sameSuffix || len(model.label) >= 4):
+	case d.label != known.label && d.skeleton == known.skeleton && (sameSuffix || len(known.label) >= 4):
 		return "it is spelled to look like %q"
-	case d.label == model.label && isDistinctive(model.label):
+	case d.label == known.label && isDistinctive(known.label):
 		return "it is %q with another suffix"
-	case d.label != model.label && isTypo(d.label, model.label, sameSuffix):
+	case d.label != known.label && isTypo(d.label, known.label, sameSuffix):
 		return "it is a letter or two away from %q"
 	}
 	return ""
@@ -139,14 +139,14 @@ func isDistinctive(label string) bool {
 	return len(label) >= 4 && label != "docs" && label != "example"
 }
 
-// isTypo asks for more likeness of a short label, which has many honest neighbours.
-func isTypo(label, model string, sameSuffix bool) bool {
-	sameEnds := label[0] == model[0] && label[len(label)-1] == model[len(model)-1]
-	switch n := len(model); {
+// isTypo is stricter about a short label, since many unrelated names are close to one.
+func isTypo(label, known string, sameSuffix bool) bool {
+	sameEnds := label[0] == known[0] && label[len(label)-1] == known[len(known)-1]
+	switch n := len(known); {
 	case n >= 9, n >= 6 && sameSuffix && sameEnds:
-		return withinEdits(label, model, 2)
+		return withinEdits(label, known, 2)
 	case n >= 6, n >= 4 && sameSuffix:
-		return withinEdits(label, model, 1) || len(label) == n && sameSuffix && n < 6 && isSwap(label, model)
+		return withinEdits(label, known, 1) || len(label) == n && sameSuffix && n < 6 && isSwap(label, known)
 	}
 	return false
 }
@@ -162,8 +162,9 @@ func isSwap(a, b string) bool {
 	return len(at) == 2 && a[at[0]] == b[at[1]] && a[at[1]] == b[at[0]]
 }
 
-// withinEdits counts an insertion, a deletion, a change and a swap of
-// neighbours as one edit each.
+// withinEdits counts an insertion, a deletion, a change and a swap of neighbours
+// as one edit each. It gives up early, unlike a full edit distance, because one
+// host is compared with every rule.
 func withinEdits(a, b string, edits int) bool {
 	for a != "" && b != "" && a[0] == b[0] {
 		a, b = a[1:], b[1:]
@@ -180,7 +181,7 @@ func withinEdits(a, b string, edits int) bool {
 }
 
 // passesForLatin reports whether text has letters of another script, all of
-// which have a Latin double.
+// which look like a Latin one.
 func passesForLatin(text string) bool {
 	foreign := func(r rune) bool { return r > unicode.MaxASCII && !unicode.Is(unicode.Latin, r) }
 	return strings.ContainsFunc(text, foreign) && !strings.ContainsFunc(latinize(text), foreign)

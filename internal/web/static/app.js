@@ -12,7 +12,7 @@ const nav = document.querySelector('nav');
 const offline = document.getElementById('offline');
 const signOut = document.getElementById('sign-out');
 
-let turn = 0; // a drawing that a later one has overtaken is dropped
+let latestDraw = 0; // a drawing that a later one has overtaken is dropped
 let timer;
 let drawn = ''; // the markup last drawn, before anyone opened or pressed anything in it
 let showing = false; // whether main holds the page that the address names
@@ -38,7 +38,7 @@ function setOffline(is) {
 }
 
 function showSignedOut(why) {
-  turn++;
+  latestDraw++;
   showing = polling = false;
   frame();
   setOffline(false);
@@ -63,7 +63,7 @@ function showFailure(error) {
 // draw renders the current page. Unless someone asked for it, it yields to a person who is using the page.
 async function draw(asked) {
   if (!session.token()) return showSignedOut();
-  const mine = ++turn;
+  const mine = ++latestDraw;
   clearTimeout(timer);
   try {
     const { name, args, query } = locate();
@@ -71,7 +71,7 @@ async function draw(asked) {
     if (!titles.has(name)) throw Object.assign(new Error('There is no page at this address.'), { status: 404 });
     const page = await import(`./${name}.js`);
     const view = await page.render({ args, query, refresh });
-    if (mine !== turn) return;
+    if (mine !== latestDraw) return;
     polling = Boolean(page.live);
     setOffline(false);
     const markup = view.outerHTML;
@@ -80,9 +80,9 @@ async function draw(asked) {
     if (view.isConnected) drawn = markup;
     showing = true;
   } catch (error) {
-    if (mine === turn) showFailure(error);
+    if (mine === latestDraw) showFailure(error);
   } finally {
-    if (mine === turn && polling) timer = setTimeout(poll, pace);
+    if (mine === latestDraw && polling) timer = setTimeout(poll, pace);
   }
 }
 

@@ -18,17 +18,17 @@ import (
 
 const day = 24 * time.Hour
 
-// A rig has a real log and real lists.
-type rig struct {
+// A fixture has a real log and real lists.
+type fixture struct {
 	testing.TB
 	Reviewer
 	Paths config.Paths
 	now   time.Time
 }
 
-func newRig(t testing.TB) rig {
+func newFixture(t testing.TB) fixture {
 	home := t.TempDir()
-	r := rig{TB: t, now: time.Now()}
+	r := fixture{TB: t, now: time.Now()}
 	r.Paths = config.Paths{Home: home, Config: home + "/config", State: home + "/state"}
 	r.Editor = rules.Editor{Paths: r.Paths, Command: "sbx review"}
 	r.check(os.MkdirAll(r.Paths.Lists(), 0o700))
@@ -39,14 +39,14 @@ func newRig(t testing.TB) rig {
 	return r
 }
 
-func (r rig) check(err error) {
+func (r fixture) check(err error) {
 	r.Helper()
 	if err != nil {
 		r.Fatal(err)
 	}
 }
 
-func (r rig) list(name, text string) {
+func (r fixture) list(name, text string) {
 	r.check(os.WriteFile(filepath.Join(r.Paths.Lists(), name+".toml"), []byte(text), 0o600))
 }
 
@@ -69,7 +69,7 @@ func denied(targets ...string) (requests []request) {
 	return requests
 }
 
-func (r rig) run(ago time.Duration, list string, requests ...request) audit.RunID {
+func (r fixture) run(ago time.Duration, list string, requests ...request) audit.RunID {
 	r.Helper()
 	at := r.now.Add(-ago)
 	recorder, err := r.Reviewer.Log.StartRun(audit.Run{Project: r.Paths.Home + "/" + list, Mode: "enforce", Lists: []string{list}, Start: at})
@@ -96,7 +96,7 @@ func (r rig) run(ago time.Duration, list string, requests ...request) audit.RunI
 	return recorder.ID()
 }
 
-func (r rig) report(q Query) *Report {
+func (r fixture) report(q Query) *Report {
 	r.Helper()
 	if q.Run == "" {
 		q.Since = r.now.Add(-day)
@@ -106,7 +106,7 @@ func (r rig) report(q Query) *Report {
 	return report
 }
 
-func (r rig) want(entries []Entry, want ...string) {
+func (r fixture) want(entries []Entry, want ...string) {
 	r.Helper()
 	var got []string
 	for _, e := range entries {
@@ -118,7 +118,7 @@ func (r rig) want(entries []Entry, want ...string) {
 }
 
 func TestOneEntryForEachHostByDomain(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	old := r.run(3*day, "default", denied("x.a.test:443", "gone.test:443")...)
 	r.run(time.Hour, "default", denied("x.a.test", "x.a.test:22", "x.a.test:22", "x.a.test:443", "y.a.test", "b.test", "b.test:22", "[2001:db8::1]:22")...)
 	r.run(time.Hour, "default", denied(slices.Repeat([]string{"telemetry.nextjs.org:443"}, 9)...)...)
@@ -138,7 +138,7 @@ func TestOneEntryForEachHostByDomain(t *testing.T) {
 }
 
 func TestEachRunIsJudgedByItsOwnLists(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.list("default", `allow = ["a.test", "b.test"]`+"\n"+`deny = ["c.test"]`)
 	r.list("work", "")
 	r.list("broken", "allow = [")
@@ -161,7 +161,7 @@ func TestEachRunIsJudgedByItsOwnLists(t *testing.T) {
 }
 
 func TestGuardedAddresses(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.list("default", `allow = ["*.a.test"]`+"\n"+`deny = ["203.0.113.0/24"]`)
 	byRange, _, err := allowlists.ParseRule("203.0.113.0/24", true, allowlists.Origin{List: "default"})
 	r.check(err)
@@ -178,7 +178,7 @@ func TestGuardedAddresses(t *testing.T) {
 }
 
 func TestFloodsAreBounded(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	requests := denied("real.test:443")
 	for i := range 40 {
 		requests = append(requests, denied(fmt.Sprintf("n%02d.flood.test", i), fmt.Sprintf("scan.test:%d", 1000+i))...)
@@ -194,7 +194,7 @@ func TestFloodsAreBounded(t *testing.T) {
 }
 
 func TestUploadsAreComparedWithTheHostsOwnDays(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	up := func(host string, mib int64) request {
 		return request{target: host + ":443", verdict: allowlists.Allowed, reason: allowlists.ReasonListed, up: mib << 20}
 	}
@@ -207,7 +207,7 @@ func TestUploadsAreComparedWithTheHostsOwnDays(t *testing.T) {
 }
 
 func TestWhatIsNoteworthy(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	grant := func(host string, left time.Duration) string {
 		return fmt.Sprintf("{ host = %q, expires = %s },", host, r.now.Add(left).UTC().Format(time.RFC3339))
 	}
@@ -228,8 +228,8 @@ func TestWhatIsNoteworthy(t *testing.T) {
 	}
 }
 
-func TestDenyingOnePortSparesTheOthers(t *testing.T) {
-	r := newRig(t)
+func TestDenyingOnePortLeavesTheOthers(t *testing.T) {
+	r := newFixture(t)
 	const before = "allow = [\"a.test\"] # mine\n"
 	r.list("default", before)
 	r.run(time.Hour, "default", denied("a.test:22")...)
@@ -258,7 +258,7 @@ func TestARuleCannotPassForAFlag(t *testing.T) {
 // BenchmarkDailyReport has the totals of 90 days of 20 runs with 55 hosts each.
 // A report reads totals, so the number of requests behind each does not matter.
 func BenchmarkDailyReport(b *testing.B) {
-	r := newRig(b)
+	r := newFixture(b)
 	for n := 90 * 20; n > 0; n-- {
 		var requests []request
 		for i := range 50 {

@@ -6,14 +6,14 @@ import (
 	"time"
 )
 
-func TestSlowAnswersLaterAndOnce(t *testing.T) {
+func TestAsyncCacheAnswersLaterAndOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var s slow[int]
-		jobs := 0
+		var s asyncCache[int]
+		calls := 0
 		compute := func() (int, error) { //nolint:unparam // get wants this shape
-			time.Sleep(slowPatience * 5 / 4)
-			jobs++
-			return jobs, nil
+			time.Sleep(cacheWait * 5 / 4)
+			calls++
+			return calls, nil
 		}
 		want := func(key string, answers ...int) { // 0 is not ready
 			t.Helper()
@@ -25,7 +25,7 @@ func TestSlowAnswersLaterAndOnce(t *testing.T) {
 		}
 		want("a", 0, 1, 1)
 		want("b", 0, 2)
-		time.Sleep(slowFreshness)
+		time.Sleep(cacheTTL)
 		want("b", 0)
 		want("a", 0, 4) // never the answer for b, which was under way
 	})

@@ -9,35 +9,35 @@ import (
 	"sbx/internal/rules"
 )
 
-// Lessons sums up what passed without a rule in some runs.
-type Lessons struct {
+// Learned sums up what passed without a rule in some runs.
+type Learned struct {
 	Runs    []audit.Summary
-	targets map[allowlists.Target]*lesson
+	targets map[allowlists.Target]*learnedTarget
 }
 
-type lesson struct {
+type learnedTarget struct {
 	Usage
 	connected bool
 }
 
-// Add takes note of u, if it was learned.
-func (l *Lessons) Add(u audit.Use) {
+// Add counts u, if it was learned.
+func (l *Learned) Add(u audit.Use) {
 	if u.Verdict != allowlists.Learned || u.Target == (allowlists.Target{}) {
 		return
 	}
 	if l.targets == nil {
-		l.targets = map[allowlists.Target]*lesson{}
+		l.targets = map[allowlists.Target]*learnedTarget{}
 	}
 	if l.targets[u.Target] == nil {
-		l.targets[u.Target] = new(lesson)
+		l.targets[u.Target] = new(learnedTarget)
 	}
 	sum := l.targets[u.Target]
 	sum.add(Usage{u.Count, u.Last})
 	sum.connected = sum.connected || u.BytesDown > 0
 }
 
-// ReadLessons reads the runs in scope: those in learn mode, unless it names them.
-func ReadLessons(db *audit.DB, scope audit.Scope) (*Lessons, error) {
+// ReadLearned reads the runs in scope: those in learn mode, unless it names them.
+func ReadLearned(db *audit.DB, scope audit.Scope) (*Learned, error) {
 	runs, err := db.RunsIn(scope)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func ReadLessons(db *audit.DB, scope audit.Scope) (*Lessons, error) {
 	if len(scope.Runs) == 0 {
 		runs = slices.DeleteFunc(runs, func(run audit.Summary) bool { return run.Mode != string(config.Learn) })
 	}
-	l := &Lessons{Runs: runs}
+	l := &Learned{Runs: runs}
 	if len(runs) == 0 {
 		return l, nil
 	}
@@ -54,16 +54,16 @@ func ReadLessons(db *audit.DB, scope audit.Scope) (*Lessons, error) {
 		scope.Runs = append(scope.Runs, run.ID)
 	}
 	// Totals cannot tell a failure from an empty reply or an open tunnel. Rows can.
-	silent := map[audit.RunID][]allowlists.Target{}
+	unconnected := map[audit.RunID][]allowlists.Target{}
 	err = db.Uses(scope, func(u audit.Use) {
 		if l.Add(u); u.Verdict == allowlists.Learned && u.BytesDown == 0 && u.Target.Port() != 0 {
-			silent[u.Run] = append(silent[u.Run], u.Target)
+			unconnected[u.Run] = append(unconnected[u.Run], u.Target)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	for run, targets := range silent {
+	for run, targets := range unconnected {
 		if !slices.ContainsFunc(targets, func(t allowlists.Target) bool { return !l.targets[t].connected }) {
 			continue
 		}
@@ -75,7 +75,7 @@ func ReadLessons(db *audit.DB, scope audit.Scope) (*Lessons, error) {
 }
 
 // confirm marks the targets of the rows that did not fail.
-func (l *Lessons) confirm(rows []audit.Entry) error {
+func (l *Learned) confirm(rows []audit.Entry) error {
 	for _, row := range rows {
 		if row.Verdict != allowlists.Learned || row.Port == 0 || row.Error != "" {
 			continue
@@ -87,10 +87,10 @@ func (l *Lessons) confirm(rows []audit.Entry) error {
 	return nil
 }
 
-// Bounds returns the deny rules and request rules that the runs had in force, as
-// they are today: those of their lists, profiles and projects. What has gone
-// since, or is broken, has none.
-func (l *Lessons) Bounds(paths config.Paths) []allowlists.Rule {
+// Constraints returns the deny rules and request rules that the runs had in force, as
+// they are today: those of their lists, profiles and projects. It skips those
+// that are gone or broken.
+func (l *Learned) Constraints(paths config.Paths) []allowlists.Rule {
 	var names []string
 	var all []allowlists.Rule
 	settings, _ := config.Load(paths.File())

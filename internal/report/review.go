@@ -82,7 +82,7 @@ func (r Reviewer) Allow(e Entry, ttl time.Duration) (Outcome, error) {
 // may be in use on others.
 func (r Reviewer) Deny(e Entry) (Outcome, error) {
 	now := time.Now()
-	inUse := slices.ContainsFunc(e.open, func(a *asking) bool {
+	inUse := slices.ContainsFunc(e.open, func(a *denialGroup) bool {
 		_, bare := a.target.Addr()
 		return bare || a.policy.decide(a.target.WithPort(0), now).Allowed()
 	})

@@ -86,7 +86,7 @@ func TestEveryReplyCarriesThePolicy(t *testing.T) {
 	}
 }
 
-func TestStaticFilesHaveTypesAndFoldersAreNotListed(t *testing.T) {
+func TestStaticFilesHaveTypesAndDirectoriesAreNotListed(t *testing.T) {
 	r := newRig(t)
 	files, _ := fs.Glob(staticFiles, "static/*")
 	if len(files) == 0 {

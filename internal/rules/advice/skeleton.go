@@ -7,9 +7,10 @@ import (
 	"golang.org/x/net/idna"
 )
 
-// doubles holds, for each letter, those that a reader may take for it: accented
-// Latin, then Cyrillic, Greek and Armenian.
-var doubles = [...]string{
+// homoglyphs holds, for each letter, those that a reader may take for it: accented
+// Latin, then Cyrillic, Greek and Armenian. Unicode's table of confusables would not
+// do, since it keeps accents.
+var homoglyphs = [...]string{
 	'a': "àáâãäåāăąạảɑаα", 'b': "ḃḅɓьб", 'c': "çćĉċčсϲ", 'd': "ďđḍɗԁ", 'e': "èéêëēĕėęěẹẻеёҽε",
 	'f': "ḟƒ", 'g': "ĝğġģǵɡԍց", 'h': "ĥħḥһհ", 'i': "ìíîïĩīĭįıịỉɩіїιί", 'j': "ĵјϳ", 'k': "ķḳкκ",
 	'l': "ĺļľłḷӏ", 'm': "ṁṃм", 'n': "ñńņňṅṇпηո", 'o': "òóôõöøōŏőọỏơоοόσօ", 'p': "ṕṗрρ", 'q': "ԛզ",
@@ -19,7 +20,7 @@ var doubles = [...]string{
 
 var latinOf = sync.OnceValue(func() map[rune]rune {
 	latin := map[rune]rune{}
-	for letter, others := range doubles {
+	for letter, others := range homoglyphs {
 		for _, other := range others {
 			latin[other] = rune(letter)
 		}
@@ -36,14 +37,14 @@ func latinize(text string) string {
 	}, text)
 }
 
-var asciiDoubles = strings.NewReplacer("rn", "m", "vv", "w", "0", "o", "1", "l", "i", "l", "3", "e", "5", "s", "-", "")
+var asciiHomoglyphs = strings.NewReplacer("rn", "m", "vv", "w", "0", "o", "1", "l", "i", "l", "3", "e", "5", "s", "-", "")
 
-// shapeOf returns the same text for labels that look the same at a glance.
-func shapeOf(label string) string {
+// skeleton returns the same text for labels that look the same at a glance.
+func skeleton(label string) string {
 	if strings.HasPrefix(label, "xn--") {
 		if text, err := idna.Punycode.ToUnicode(label); err == nil {
 			label = latinize(text)
 		}
 	}
-	return asciiDoubles.Replace(label)
+	return asciiHomoglyphs.Replace(label)
 }

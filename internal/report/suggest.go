@@ -11,7 +11,7 @@ import (
 	"sbx/internal/text/printable"
 )
 
-// maxPorts is how many ports a remedy names before it takes them all.
+// maxPorts is how many ports a suggested command names before it opens them all.
 const maxPorts = 12
 
 // An addition is what one `sbx allow add` would put in one list.
@@ -26,15 +26,15 @@ type addition struct {
 
 // advise fills in what a person can do about the entry's open denials.
 func (e *Entry) advise(now time.Time) {
-	lead := e.open[0]
-	e.Cautions = advice.Cautions(lead.target, lead.policy.rules)
+	top := e.open[0]
+	e.Cautions = advice.Cautions(top.target, top.policy.rules)
 	for _, a := range e.open[:min(len(e.open), maxPorts)] {
-		if a.target.Port() == 0 && a != lead {
+		if a.target.Port() == 0 && a != top {
 			continue
 		}
 		given := a.advice(now)
 		e.addNote(given.Note)
-		if a.policy.unread && given.Command != "" && !strings.Contains(given.Note, "--list") {
+		if a.policy.presetsOnly && given.Command != "" && !strings.Contains(given.Note, "--list") {
 			e.addNote("only presets are in force, so the run also needs --list " + allowlists.DefaultList)
 		}
 		if e.Preset == "" {
@@ -53,17 +53,17 @@ func (e *Entry) advise(now time.Time) {
 		if strings.HasSuffix(add.patterns[0], ":*") {
 			e.addNote(fmt.Sprintf("it was tried on %d ports, and the command opens every port", len(e.Ports)))
 		}
-		if lifted := add.lifts(); lifted != nil { // never dropped, as other notes may be
-			e.Notes = append(e.Notes, fmt.Sprintf("be careful: the command allows every request, which lifts the limits of %q (%s)", lifted.Scope(), lifted.Origin))
+		if overridden := add.overrides(); overridden != nil { // never dropped, as other notes may be
+			e.Notes = append(e.Notes, fmt.Sprintf("be careful: the command allows every request, which lifts the limits of %q (%s)", overridden.Scope(), overridden.Origin))
 		}
 		commands = append(commands, addCommand(add.list, add.patterns, flags...))
 	}
 	e.Command = strings.Join(commands, " && ")
 }
 
-func (a *asking) private() bool { return a.reason == allowlists.ReasonPrivateAddress }
+func (a *denialGroup) private() bool { return a.reason == allowlists.ReasonPrivateAddress }
 
-func (a *asking) advice(now time.Time) advice.Explanation {
+func (a *denialGroup) advice(now time.Time) advice.Explanation {
 	reason := a.reason
 	if a.private() && a.guarded.IsValid() && !a.target.Local() && !opensWithPrivate(a) {
 		return advice.Explanation{Note: fmt.Sprintf("it resolves to %s, a link-local or cloud metadata address, which --private does not open", a.guarded)}
@@ -73,7 +73,7 @@ func (a *asking) advice(now time.Time) advice.Explanation {
 	return a.policy.explain(a.target, reason, now)
 }
 
-func opensWithPrivate(a *asking) bool {
+func opensWithPrivate(a *denialGroup) bool {
 	trial := allowlists.NewSet([]allowlists.Rule{{Pattern: a.target.Pattern(), Private: true}})
 	return trial.Decide(allowlists.Query{Target: a.target, Address: &allowlists.Address{IP: a.guarded, Own: true}}).Allowed()
 }
@@ -106,7 +106,7 @@ func (e *Entry) additions(now time.Time) []addition {
 
 func (add *addition) cover(t allowlists.Target) {
 	pattern := t.Pattern().String()
-	if add.requests.IsZero() && t.Port() != 0 && add.limits.LiftedBy(t.Pattern()) != nil { // on the other web port
+	if add.requests.IsZero() && t.Port() != 0 && add.limits.OverriddenBy(t.Pattern()) != nil { // on the other web port
 		pattern = t.Exactly().String()
 	}
 	switch {
@@ -118,12 +118,12 @@ func (add *addition) cover(t allowlists.Target) {
 	}
 }
 
-// lifts returns a rule whose methods and paths would no longer hold, or nil.
-func (add *addition) lifts() *allowlists.Rule {
+// overrides returns a rule whose methods and paths would no longer hold, or nil.
+func (add *addition) overrides() *allowlists.Rule {
 	for _, text := range add.patterns {
 		if p, err := allowlists.ParsePattern(text); err == nil && add.requests.IsZero() {
-			if lifted := add.limits.LiftedBy(p); lifted != nil {
-				return lifted
+			if overridden := add.limits.OverriddenBy(p); overridden != nil {
+				return overridden
 			}
 		}
 	}

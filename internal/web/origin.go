@@ -16,8 +16,8 @@ import (
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// guard keeps other sites, which the user's browser also visits, away from next.
-func (s *Server) guard(next http.Handler) http.Handler {
+// refuseOtherSites keeps other sites, which the user's browser also visits, away from next.
+func (s *Server) refuseOtherSites(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", contentPolicy)

@@ -8,7 +8,7 @@ import (
 )
 
 // Limits are the allow rules that name methods or paths. Allows add up, so a
-// plain allow of the same host would lift one.
+// rule that allows every request to the same host would override one.
 type Limits []allowlists.Rule
 
 // LimitsOf returns those among rules that are live.
@@ -21,9 +21,9 @@ func LimitsOf(rules []allowlists.Rule, now time.Time) (limits Limits) {
 	return limits
 }
 
-// LiftedBy returns a rule that a plain allow of p would lift for some host and
-// port, or nil.
-func (l Limits) LiftedBy(p allowlists.Pattern) *allowlists.Rule {
+// OverriddenBy returns a rule that allowing every request to p would override for
+// some host and port, or nil.
+func (l Limits) OverriddenBy(p allowlists.Pattern) *allowlists.Rule {
 	for i := range l {
 		if q := l[i].Pattern; sharePort(p, q) && (hostsWithin(p, q) || hostsWithin(q, p)) {
 			return &l[i]
