@@ -65,7 +65,7 @@ func (c *controlConn) wait(ctx context.Context, secrets []proxy.Secret, draining
 	return err
 }
 
-// withTimeout calls talk, and closes conn if that outlasts ctx or controlTimeout.
+// withTimeout calls exchange, and closes conn if that outlasts ctx or controlTimeout.
 func withTimeout(ctx context.Context, conn *net.UnixConn, exchange func() error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, controlTimeout, errNoAnswer)
 	defer cancel()
