@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"syscall"
 
@@ -83,7 +82,7 @@ func forkAction(c *cli.Context) error {
 		term.DieIfInterrupted(sig)
 		return exitCode(128 + int(sig))
 	}
-	if err == nil && !succeeded(batch) {
+	if err == nil && !fork.Succeeded(batch) {
 		return exitCode(exitFailed)
 	}
 	return doctor.Explain(err)
@@ -103,14 +102,6 @@ func runBatch(ctx context.Context, order fork.Order, view *forkView, editor *log
 		Changed: view.change,
 	})
 }
-
-// succeeded reports whether all that was asked for was done.
-func succeeded(b audit.Batch) bool {
-	failed := func(f audit.Fork) bool { return f.Status != audit.ForkDone || f.Error != "" }
-	return !slices.ContainsFunc(b.Forks, failed) && (b.Check == "" || fork.Totals(b).Passed > 0)
-}
-
-func passedCheck(f audit.Fork) bool { return f.CheckExit != nil && *f.CheckExit == 0 }
 
 // stopForksOnSignal returns a context that the first signal cancels. Later ones only
 // print a message, since work is then being collected. stop returns the first, or 0.

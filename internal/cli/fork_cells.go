@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sbx/internal/audit"
+	"sbx/internal/fork"
 	"sbx/internal/job"
 	"sbx/internal/text/units"
 )
@@ -61,7 +62,7 @@ func checkVerdict(f audit.Fork) string {
 	switch {
 	case f.CheckExit == nil:
 		return ""
-	case passedCheck(f):
+	case fork.Passed(f):
 		return "passed"
 	case *f.CheckExit == job.ExitTimeout:
 		return "timed out"

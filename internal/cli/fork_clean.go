@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -53,17 +52,14 @@ func cleanBatches(c *cli.Context) error {
 			}
 			id = b.ID
 		}
-		settings, err := config.Load(r.Paths.File())
+		settings, err := config.Resolve(r.Paths, config.Selection{NoProject: true})
 		if err != nil {
 			return err
 		}
 		j := job.Job{
-			Settings: config.Settings{Paths: r.Paths, Config: settings}, Environ: os.Environ(),
+			Settings: settings, Environ: r.Environ,
 			Notice: func(text string) { notice(c, "%s", text) },
 			Warn:   func(err error) { printError(c.App.ErrWriter, err) },
-		}
-		if j.Profile, err = settings.Profile(""); err != nil {
-			return err
 		}
 		return r.Clean(c.Context, fork.Cleanup{Batch: id, DryRun: c.Bool("dry-run"), Force: c.Bool("force"), Job: j, Told: tell})
 	})

@@ -11,6 +11,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/fork"
 	"sbx/internal/term"
+	"sbx/internal/text/printable"
 )
 
 func forkLogsCommand() *cli.Command {
@@ -43,7 +44,7 @@ func showForkLogs(c *cli.Context) error {
 		return r.Logs(c.Context, b, q, func(number int, line []byte) error {
 			text := string(line)
 			if !exact {
-				text = inertText(text)
+				text = printable.Text(text)
 			}
 			if several {
 				text = fmt.Sprintf("%*d | %s\n", width, number, strings.TrimSuffix(text, "\n"))

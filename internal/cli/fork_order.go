@@ -83,8 +83,7 @@ func newOrder(c *cli.Context) (fork.Order, error) {
 	if err != nil {
 		return o, err
 	}
-	settings, err := forkSettings(c, paths, o.Repo)
-	o.Job.Settings = settings
+	o.Job.Settings, err = forkSettings(c, paths, o.Repo)
 	return o, err
 }
 

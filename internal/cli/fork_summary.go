@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,13 +29,11 @@ func printBatch(c *cli.Context, b audit.Batch) error {
 		return printJSON(c.App.Writer, fork.JSON(b))
 	}
 	var w strings.Builder
-	forks := slices.SortedStableFunc(slices.Values(b.Forks), func(x, y audit.Fork) int {
-		return cmp.Compare(cmp.Or(x.Rank, math.MaxInt), cmp.Or(y.Rank, math.MaxInt))
-	})
+	forks := fork.BestFirst(b)
 	_ = printForkRows(&w, summaryColumns(b), forks)
 	fmt.Fprintf(&w, "\n%s\n", printable.Line(describeBatch(b)))
 
-	printByFork(&w, "Errors", b, func(f audit.Fork) []string { return []string{shortened(f.Error, 400)} }, nil)
+	printByFork(&w, "Errors", b, func(f audit.Fork) []string { return []string{term.Clip(f.Error, 400)} }, nil)
 	printByFork(&w, "Denied hosts", b, func(f audit.Fork) []string { return f.Denied }, hostAdviser(c))
 	printByFork(&w, "Changed paths that can run code on the host; read them before you check the branch out", b,
 		func(f audit.Fork) []string { return f.Protected }, nil)
@@ -105,7 +102,7 @@ func summaryColumns(b audit.Batch) []forkColumn {
 		{"TIME", true, func(f audit.Fork) string { return forkTime(f.Duration) }},
 		{"DIFF", true, diffSize},
 		{"DENIED", slices.ContainsFunc(b.Forks, wasDenied), deniedCount},
-		{"PROMPT", prompts, func(f audit.Fork) string { return shortened(strings.Join(strings.Fields(f.Prompt), " "), 30) }},
+		{"PROMPT", prompts, func(f audit.Fork) string { return term.OneLine(f.Prompt, 30) }},
 	})
 }
 
@@ -204,7 +201,7 @@ func hostAdviser(c *cli.Context) func(string, audit.RunID) string {
 }
 
 func wentWrong(f audit.Fork) bool {
-	return f.Error != "" && f.Status != audit.ForkSkipped || f.CheckExit != nil && !passedCheck(f)
+	return f.Error != "" && f.Status != audit.ForkSkipped || f.CheckExit != nil && !fork.Passed(f)
 }
 
 // printNextSteps takes the forks best first.
@@ -217,7 +214,7 @@ func printNextSteps(w io.Writer, b audit.Batch, forks []audit.Fork) {
 		case b.URL != "":
 			fmt.Fprintf(w, "  %s\n", printable.Command([]string{"git", "fetch", b.GitDir, best.Branch + ":" + best.Branch}))
 		case b.Repo == b.GitDir: // a bare one cannot merge
-		case best.Status == audit.ForkDone && len(best.Protected) == 0 && (b.Check == "" || passedCheck(best)):
+		case best.Status == audit.ForkDone && len(best.Protected) == 0 && (b.Check == "" || fork.Passed(best)):
 			fmt.Fprintf(w, "  %s\n", printable.Command([]string{"git", "-C", b.Repo, "merge", best.Branch}))
 		}
 	}

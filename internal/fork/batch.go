@@ -156,9 +156,9 @@ func (r *running) publish(ctx context.Context) {
 
 // notify sends the one message of the batch.
 func (r *running) notify(ctx context.Context) {
-	if job := r.order.Job; job.Config != nil && notify.Wanted(job.Config, notify.Finished) {
-		if err := notify.Send(ctx, job.Paths, job.Config, r.getenv, message(r.record)); err != nil {
-			job.Warn(err)
+	if j := r.order.Job; j.Config != nil && notify.Wanted(j.Config, notify.Finished) {
+		if err := notify.Send(ctx, j.Paths, j.Config, j.Getenv, message(r.record)); err != nil {
+			j.Warn(err)
 		}
 	}
 }

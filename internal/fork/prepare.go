@@ -74,7 +74,7 @@ func (b *Batch) prepare(ctx context.Context) (err error) {
 		problems.add(b.checkJob(ctx))
 	}
 	if o.Push || o.PullRequests {
-		b.publisher, err = newPublisher(ctx, b.repo, b.getenv, o.Job.Config, o.PullRequests, b.start.Branch, o.Job.Notice)
+		b.publisher, err = newPublisher(ctx, b.repo, o.Job.Getenv, o.Job.Config, o.PullRequests, b.start.Branch, o.Job.Notice)
 		problems.add(err)
 	}
 	if len(problems) > 0 {
@@ -167,15 +167,6 @@ func (b *Batch) Close() error {
 	}
 	b.closers = nil
 	return errors.Join(errs...)
-}
-
-func (b *Batch) getenv(name string) string {
-	for _, variable := range slices.Backward(b.order.Job.Environ) {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }
 
 // generatedName sorts by time. It has no slash, with which a branch named for

@@ -193,7 +193,7 @@ func withNextStep(err error, step string) error {
 
 // pullRequest describes f's work. It is a draft unless f finished and passed the check.
 func pullRequest(b *audit.Batch, f *audit.Fork, base, answer string) github.PullRequest {
-	checked := f.CheckExit != nil && *f.CheckExit == 0
+	checked := Passed(*f)
 	var body strings.Builder
 	fmt.Fprintf(&body, "Made by fork %d of `sbx fork`, and not yet read by a person. Status: %s.", f.Number, f.Status)
 	switch {

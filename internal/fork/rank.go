@@ -18,7 +18,7 @@ func rank(forks []audit.Fork) {
 	}
 	slices.SortStableFunc(checked, func(a, b *audit.Fork) int {
 		return cmp.Or(
-			prefer(passed(*a), passed(*b)),
+			prefer(Passed(*a), Passed(*b)),
 			prefer(a.Files > 0, b.Files > 0), // doing nothing must not win as the smallest change
 			prefer(a.Status == audit.ForkDone, b.Status == audit.ForkDone),
 			cmp.Compare(a.Added+a.Removed, b.Added+b.Removed),
@@ -30,7 +30,12 @@ func rank(forks []audit.Fork) {
 	}
 }
 
-func passed(f audit.Fork) bool { return f.CheckExit != nil && *f.CheckExit == 0 }
+// BestFirst returns b's forks by rank, and then those that have none.
+func BestFirst(b audit.Batch) []audit.Fork {
+	return slices.SortedStableFunc(slices.Values(b.Forks), func(x, y audit.Fork) int {
+		return cmp.Compare(cmp.Or(x.Rank, math.MaxInt), cmp.Or(y.Rank, math.MaxInt))
+	})
+}
 
 // prefer sorts true before false.
 func prefer(a, b bool) int {

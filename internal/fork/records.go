@@ -78,6 +78,36 @@ func (r Records) Diff(ctx context.Context, b audit.Batch, number int, stat bool,
 	return write(ctx, repo.Commit(b.Base), repo.Commit(f.Tip), w)
 }
 
+// DiffHead returns up to limit bytes from the start of a fork's patch, and whether
+// there is more after them.
+func (r Records) DiffHead(ctx context.Context, b audit.Batch, number, limit int) (text []byte, cut bool, err error) {
+	ctx, stopGit := context.WithCancel(ctx)
+	defer stopGit()
+	head := headWriter{limit: limit, onFull: stopGit}
+	if err := r.Diff(ctx, b, number, false, &head); err != nil && !head.cut {
+		return nil, false, err
+	}
+	return head.text, head.cut, nil
+}
+
+// A headWriter keeps the first bytes that it gets, and calls onFull if there are more.
+type headWriter struct {
+	limit  int
+	onFull func()
+	text   []byte
+	cut    bool
+}
+
+func (w *headWriter) Write(p []byte) (int, error) {
+	remaining := w.limit - len(w.text)
+	w.text = append(w.text, p[:min(remaining, len(p))]...)
+	if len(p) > remaining {
+		w.cut = true
+		w.onFull()
+	}
+	return len(p), nil
+}
+
 func noResult(b audit.Batch, f audit.Fork) error {
 	err := fmt.Errorf("fork %d of batch %s has no result: its status is %s", f.Number, b.ID, f.Status)
 	switch {

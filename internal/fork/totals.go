@@ -1,10 +1,20 @@
 package fork
 
 import (
+	"slices"
 	"time"
 
 	"sbx/internal/audit"
 )
+
+// Passed reports whether f's check ran and exited with 0.
+func Passed(f audit.Fork) bool { return f.CheckExit != nil && *f.CheckExit == 0 }
+
+// Succeeded reports whether every fork is done and, if there is a check, one passed it.
+func Succeeded(b audit.Batch) bool {
+	failed := func(f audit.Fork) bool { return f.Status != audit.ForkDone || f.Error != "" }
+	return !slices.ContainsFunc(b.Forks, failed) && (b.Check == "" || slices.ContainsFunc(b.Forks, Passed))
+}
 
 // A Total sums up the forks of a batch.
 type Total struct {
@@ -33,7 +43,7 @@ func Totals(b audit.Batch) Total {
 		if f.Status == audit.ForkDone {
 			t.Done++
 		}
-		if passed(f) {
+		if Passed(f) {
 			t.Passed++
 		}
 		t.Turns += f.Turns

@@ -19,7 +19,7 @@ func (r *run) startBackground(setup *sandbox.Setup) (stop func()) {
 	began, asks := time.Now(), r.Profile.Mode == config.Ask
 	notifyEnd, stopQuestions, stopPruning := func(string) {}, func() {}, func() {}
 	if r.alone || asks {
-		notifier := notify.Notifier{Paths: r.Paths, Settings: r.Config, Getenv: r.getenv, DB: r.log, Run: r.result.ID, Name: setup.Name, Warn: r.Warn}
+		notifier := notify.Notifier{Paths: r.Paths, Settings: r.Config, Getenv: r.Getenv, DB: r.log, Run: r.result.ID, Name: setup.Name, Warn: r.Warn}
 		notifyEnd = notifier.Start()
 	}
 	if asks {

@@ -43,12 +43,12 @@ func NewGroup(template Job) (*Group, error) {
 
 func newGroup(template Job) *Group {
 	return &Group{template: template, server: sync.OnceValues(func() (*proxy.Server, error) {
-		return gateway.NewServer(template.Config, template.getenv)
+		return gateway.NewServer(template.Config, template.Getenv)
 	})}
 }
 
-// getenv returns one of the host's variables.
-func (j Job) getenv(name string) string {
+// Getenv returns one of the host's variables.
+func (j Job) Getenv(name string) string {
 	for _, variable := range slices.Backward(j.Environ) {
 		if value, ok := strings.CutPrefix(variable, name+"="); ok {
 			return value

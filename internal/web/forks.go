@@ -1,7 +1,6 @@
 package web
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -90,32 +89,12 @@ func (s *Server) showForkDiff(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	ctx, stop := context.WithCancel(r.Context())
-	defer stop()
-	diff := diffHead{stop: stop}
-	switch err := s.forkRecords().Diff(ctx, b, f.Number, false, &diff); {
-	case err == nil, diff.cut:
-		return ok(forkExcerpt{string(diff.text), diff.cut}), nil
+	switch text, cut, err := s.forkRecords().DiffHead(r.Context(), b, f.Number, maxForkDiff); {
+	case err == nil:
+		return ok(forkExcerpt{string(text), cut}), nil
 	case f.Tip == "":
 		return reply{}, conflict(err)
 	default:
 		return reply{}, err
 	}
-}
-
-// A diffHead keeps the beginning of a diff, and stops git once there is more.
-type diffHead struct {
-	text []byte
-	cut  bool
-	stop func()
-}
-
-func (d *diffHead) Write(p []byte) (int, error) {
-	room := maxForkDiff - len(d.text)
-	d.text = append(d.text, p[:min(room, len(p))]...)
-	if len(p) > room {
-		d.cut = true
-		d.stop()
-	}
-	return len(p), nil
 }
