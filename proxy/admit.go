@@ -75,14 +75,14 @@ func (s *session) deny(req Request, client *clientConn, denied *denial, askErr e
 		return logFailure(err)
 	}
 	outcome := Outcome{
-		Decision: req.Decision, Duration: time.Since(started), Stray: req.Stray,
+		Decision: req.Decision, Duration: time.Since(started), Misdirected: req.Misdirected,
 		Err: s.secrets.ScrubError(cmp.Or(denied.detail, askErr)),
 	}
 	if req.Kind != KindTCP {
 		outcome.Status = http.StatusForbidden
 	} else if watcher := s.secrets.Watch(req.Target, false); watcher != nil && client.speaksHTTP(s.ctx, sniff.Delay) {
 		watcher.ScanHeader(client.peeked)
-		outcome.Stray = watcher.Found()
+		outcome.Misdirected = watcher.Found()
 	}
 	finishRow(outcome)
 	return s.refusal(denied)

@@ -17,11 +17,11 @@ func blocking(blocks func(allowlists.Target, netip.Addr) bool) func(*rig) {
 			if before != nil {
 				before(s)
 			}
-			s.Barred = func(target allowlists.Target, ip netip.Addr, _ bool) error {
-				if blocks(target, ip) {
-					return errors.New("it is blocked")
+			s.Block = func(target allowlists.Target, addr allowlists.Address) (allowlists.Reason, error) {
+				if blocks(target, addr.IP) {
+					return allowlists.ReasonServe, errors.New("it is blocked")
 				}
-				return nil
+				return "", nil
 			}
 		}
 	}

@@ -23,9 +23,9 @@ const (
 	maxLeaves    = 1024
 )
 
-// An Authority signs the certificates that one sandbox sees for the hosts that
-// are intercepted. Its key exists only in memory.
-type Authority struct {
+// A CA is the certificate authority that signs what one sandbox sees for the hosts
+// that are intercepted. Its key exists only in memory.
+type CA struct {
 	key  *ecdsa.PrivateKey
 	cert *x509.Certificate
 
@@ -33,8 +33,8 @@ type Authority struct {
 	leaves map[string]*tls.Certificate
 }
 
-// NewAuthority makes an authority with a new key.
-func NewAuthority() (*Authority, error) {
+// NewCA makes a CA with a new key.
+func NewCA() (*CA, error) {
 	key, id, err := newKey()
 	if err != nil {
 		return nil, err
@@ -55,25 +55,25 @@ func NewAuthority() (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Authority{key: key, cert: cert}, nil
+	return &CA{key: key, cert: cert}, nil
 }
 
-// PEM returns the authority's certificate, without its key.
-func (a *Authority) PEM() []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.cert.Raw})
+// PEM returns the CA's certificate, without its key.
+func (ca *CA) PEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.cert.Raw})
 }
 
 // MarshalBinary returns the certificate and the key, for a shared proxy.
-func (a *Authority) MarshalBinary() ([]byte, error) {
-	key, err := x509.MarshalPKCS8PrivateKey(a.key)
+func (ca *CA) MarshalBinary() ([]byte, error) {
+	key, err := x509.MarshalPKCS8PrivateKey(ca.key)
 	if err != nil {
 		return nil, err
 	}
-	return append(a.PEM(), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), nil
+	return append(ca.PEM(), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), nil
 }
 
-// UnmarshalBinary reads what MarshalBinary wrote into an unused Authority.
-func (a *Authority) UnmarshalBinary(data []byte) error {
+// UnmarshalBinary reads what MarshalBinary wrote into an unused CA.
+func (ca *CA) UnmarshalBinary(data []byte) error {
 	pair, err := tls.X509KeyPair(data, data)
 	if err != nil {
 		return fmt.Errorf("reading the certificate authority: %w", err)
@@ -82,29 +82,29 @@ func (a *Authority) UnmarshalBinary(data []byte) error {
 	if !ok || pair.Leaf == nil || !pair.Leaf.IsCA {
 		return errors.New("the certificate authority is not one that sbx made")
 	}
-	a.key, a.cert = key, pair.Leaf
+	ca.key, ca.cert = key, pair.Leaf
 	return nil
 }
 
 // certificate returns a certificate for a name, or an address without brackets.
-func (a *Authority) certificate(host string) (*tls.Certificate, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if leaf := a.leaves[host]; leaf != nil && time.Until(leaf.Leaf.NotAfter) > leafLifetime/2 {
+func (ca *CA) certificate(host string) (*tls.Certificate, error) {
+	ca.mu.Lock()
+	defer ca.mu.Unlock()
+	if leaf := ca.leaves[host]; leaf != nil && time.Until(leaf.Leaf.NotAfter) > leafLifetime/2 {
 		return leaf, nil
 	}
-	leaf, err := a.issue(host)
+	leaf, err := ca.issue(host)
 	if err != nil {
 		return nil, fmt.Errorf("making a certificate for %s: %w", host, err)
 	}
-	if a.leaves == nil || len(a.leaves) >= maxLeaves {
-		a.leaves = map[string]*tls.Certificate{}
+	if ca.leaves == nil || len(ca.leaves) >= maxLeaves {
+		ca.leaves = map[string]*tls.Certificate{}
 	}
-	a.leaves[host] = leaf
+	ca.leaves[host] = leaf
 	return leaf, nil
 }
 
-func (a *Authority) issue(host string) (*tls.Certificate, error) {
+func (ca *CA) issue(host string) (*tls.Certificate, error) {
 	key, id, err := newKey()
 	if err != nil {
 		return nil, err
@@ -125,7 +125,7 @@ func (a *Authority) issue(host string) (*tls.Certificate, error) {
 	} else {
 		template.DNSNames = []string{host}
 	}
-	cert, err := signCertificate(template, a.cert, key, a.key)
+	cert, err := signCertificate(template, ca.cert, key, ca.key)
 	if err != nil {
 		return nil, err
 	}

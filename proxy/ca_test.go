@@ -16,17 +16,17 @@ import (
 )
 
 func TestCAIsTrustedOnlyByItsOwnCertificate(t *testing.T) {
-	a, other, copied := must(NewAuthority()), must(NewAuthority()), new(Authority)
+	a, other, copied := must(NewCA()), must(NewCA()), new(CA)
 	if err := copied.UnmarshalBinary(must(a.MarshalBinary())); err != nil {
 		t.Fatal(err)
 	}
-	if bytes.Contains(a.PEM(), []byte("KEY")) || bytes.Equal(a.cert.RawSubject, other.cert.RawSubject) || new(Authority).UnmarshalBinary(a.PEM()) == nil {
+	if bytes.Contains(a.PEM(), []byte("KEY")) || bytes.Equal(a.cert.RawSubject, other.cert.RawSubject) || new(CA).UnmarshalBinary(a.PEM()) == nil {
 		t.Error("the certificate has the key, or its subject is not unique")
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(a.PEM())
 	for _, host := range []string{"a.test", "203.0.113.7", "2001:db8::1", strings.Repeat("long.", 30) + "test"} {
-		for issuer, trusted := range map[*Authority]bool{a: true, copied: true, other: false} {
+		for issuer, trusted := range map[*CA]bool{a: true, copied: true, other: false} {
 			options := x509.VerifyOptions{Roots: roots, DNSName: host, CurrentTime: time.Now().Add(-time.Hour)}
 			if _, err := must(issuer.certificate(host)).Leaf.Verify(options); (err == nil) != trusted {
 				t.Errorf("%s, trusted %v: got %v", host, trusted, err)
@@ -37,7 +37,7 @@ func TestCAIsTrustedOnlyByItsOwnCertificate(t *testing.T) {
 
 func TestCAPassesStrictVerification(t *testing.T) {
 	openssl := testnet.Program(t, "openssl")
-	a, root := must(NewAuthority()), filepath.Join(t.TempDir(), "root.pem")
+	a, root := must(NewCA()), filepath.Join(t.TempDir(), "root.pem")
 	if err := os.WriteFile(root, a.PEM(), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +49,7 @@ func TestCAPassesStrictVerification(t *testing.T) {
 }
 
 func TestCACachesRenewsAndForgets(t *testing.T) {
-	a := must(NewAuthority())
+	a := must(NewCA())
 	first := must(a.certificate("a.test"))
 	if must(a.certificate("a.test")) != first {
 		t.Error("not cached")
@@ -66,8 +66,8 @@ func TestCACachesRenewsAndForgets(t *testing.T) {
 	}
 }
 
-func BenchmarkNewAuthority(b *testing.B) {
+func BenchmarkNewCA(b *testing.B) {
 	for b.Loop() {
-		must(NewAuthority())
+		must(NewCA())
 	}
 }

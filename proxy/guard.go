@@ -120,15 +120,15 @@ func (t *transfer) ensurePublic(ctx context.Context, learned allowlists.Target) 
 // blocked returns a denial if the session blocks target by its name, or at any of
 // the addresses.
 func (s *session) blocked(target allowlists.Target, addresses ...allowlists.Address) *denial {
-	if s.Barred == nil {
+	if s.Block == nil {
 		return nil
 	}
 	if len(addresses) == 0 {
 		addresses = []allowlists.Address{{}}
 	}
 	for _, addr := range addresses {
-		if err := s.Barred(target, addr.IP, addr.Own); err != nil {
-			return &denial{target: target, decision: deniedFor(allowlists.ReasonServe), address: addr.IP, detail: err}
+		if why, err := s.Block(target, addr); err != nil {
+			return &denial{target: target, decision: deniedFor(why), address: addr.IP, detail: err}
 		}
 	}
 	return nil

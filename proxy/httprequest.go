@@ -52,7 +52,7 @@ func (h *httpRequest) row() Request {
 func (s *session) checkRequest(rules *allowlists.Set, req *Request, h *httpRequest) *denial {
 	r := h.raw
 	h.path, h.methods, h.webSocket = h.rawPath, methodsOf(r), wantsWebSocket(r.Header)
-	req.Stray = s.secrets.Misdirected(req.Target, h.secure, r)
+	req.Misdirected = s.secrets.Misdirected(req.Target, h.secure, r)
 
 	if h.tunnel != nil {
 		if denied := h.tunnel.checkOwnHost(r.Host); denied != nil {

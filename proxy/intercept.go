@@ -47,7 +47,7 @@ func (s *session) checkTunnel(rules *allowlists.Set, req Request) (intercepted b
 	default:
 		intercepted = s.mustIntercept(rules, req.Target, req.Time)
 	}
-	if intercepted && s.Authority == nil {
+	if intercepted && s.CA == nil {
 		return false, &denial{target: req.Target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errNoCA}
 	}
 	return intercepted, nil
@@ -114,7 +114,7 @@ func (t *transfer) handshake() (*tls.Conn, error) {
 		SessionTicketsDisabled: true, // their key would not outlive the tunnel
 		GetCertificate: func(hello *tls.ClientHelloInfo) (certificate *tls.Certificate, _ error) {
 			if refused = t.checkOwnName(hello.ServerName); refused == nil {
-				certificate, refused = s.Authority.certificate(target.Host())
+				certificate, refused = s.CA.certificate(target.Host())
 			}
 			greeted = true
 			return certificate, refused

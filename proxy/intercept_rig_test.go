@@ -26,18 +26,18 @@ const (
 // secret. Every name leads to one origin, which speaks TLS at publicIP.
 type tlsRig struct {
 	*sandbox
-	ours, theirs *Authority // the session's, and the origins'
+	ours, theirs *CA // the session's, and the origins'
 
 	seenMu sync.Mutex
 	seen   []*http.Request
 }
 
 func newTLSRig(t *testing.T, rules string, origin http.HandlerFunc, adjust ...func(*tlsRig, *rig, *Session)) *tlsRig {
-	l := &tlsRig{ours: must(NewAuthority()), theirs: must(NewAuthority())}
+	l := &tlsRig{ours: must(NewCA()), theirs: must(NewCA())}
 	l.sandbox = newSandbox(t, "", func(r *rig) {
 		r.server.RootCAs = func() (*x509.CertPool, error) { return trusting(l.theirs), nil }
 		session := r.session()
-		session.Authority = l.ours
+		session.CA = l.ours
 		session.Secrets = []Secret{{
 			Name: "KEY", Placeholder: heldKey, Hosts: []allowlists.Pattern{must(allowlists.ParsePattern("secret.test"))},
 			Value: func() (string, error) { return realKey, nil },
@@ -104,14 +104,14 @@ func (l *tlsRig) allow(text string) {
 	l.rules.Store(allowlists.NewSet(rules))
 }
 
-func trusting(a *Authority) *x509.CertPool {
+func trusting(a *CA) *x509.CertPool {
 	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM(a.PEM())
 	return pool
 }
 
 // secure speaks TLS on p, trusting only one CA.
-func secure(p *peer, name string, trusted *Authority) (*peer, error) {
+func secure(p *peer, name string, trusted *CA) (*peer, error) {
 	conn := tls.Client(p, &tls.Config{ServerName: name, RootCAs: trusting(trusted)})
 	return newPeer(p.t, conn), conn.HandshakeContext(context.Background())
 }

@@ -16,7 +16,7 @@ import (
 
 func TestOnlyHostsThatNeedItAreIntercepted(t *testing.T) {
 	l := newTLSRig(t, "a.test|GET secret.test other.test", greet)
-	for host, signer := range map[string]*Authority{"a.test": l.ours, "secret.test": l.ours, "other.test": l.theirs} {
+	for host, signer := range map[string]*CA{"a.test": l.ours, "secret.test": l.ours, "other.test": l.theirs} {
 		for _, outside := range []*peer{l.tunnel(host + ":443"), l.visit(host, 443, "")} {
 			inside, err := secure(outside, host, signer)
 			if err != nil {
@@ -139,7 +139,7 @@ func TestWhatCannotBeReadIsRefused(t *testing.T) {
 }
 
 func TestWithoutACAProtectedHostsAreRefused(t *testing.T) {
-	l := newTLSRig(t, "a.test|GET secret.test other.test", greet, func(_ *tlsRig, _ *rig, s *Session) { s.Authority = nil })
+	l := newTLSRig(t, "a.test|GET secret.test other.test", greet, func(_ *tlsRig, _ *rig, s *Session) { s.CA = nil })
 	l.send(connect("a.test:443")).wantReply(403, "uninspectable")
 	l.wantRow(0, "a.test:443 denied uninspectable 403", "certificate authority")
 	l.send(connect("secret.test:443")).wantReply(403, "uninspectable")

@@ -75,7 +75,7 @@ func (in *interceptor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // denyNestedTunnel refuses a request after which the connection could not be read.
 func (s *session) denyNestedTunnel(h *httpRequest) *failure {
 	req := h.row()
-	req.Time, req.Stray = s.server.now(), s.secrets.Misdirected(h.target, h.secure, h.raw)
+	req.Time, req.Misdirected = s.server.now(), s.secrets.Misdirected(h.target, h.secure, h.raw)
 	denied := &denial{target: h.target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errNestedTunnel}
 	return s.deny(req, clientOf(h.raw), denied, nil)
 }

@@ -39,9 +39,9 @@ type Request struct {
 	// request counts as, such as a WebSocket's POST, Method is that one.
 	Method, Path string
 
-	// Stray names a secret whose placeholder is in the header or URL, though
-	// Target is not one of its hosts.
-	Stray string
+	// Misdirected names a secret whose placeholder is in the header or URL,
+	// though Target is not one of its hosts.
+	Misdirected string
 }
 
 // Outcome is how a request ended.
@@ -56,8 +56,8 @@ type Outcome struct {
 	BytesUp, BytesDown int64      // an opaque tunnel's bytes, or the bodies'
 	Duration           time.Duration
 
-	// Stray is the Request's, or else names such a secret that was seen later.
-	Stray string
+	// Misdirected is the Request's, or else names such a secret that was seen later.
+	Misdirected string
 
 	// Err says what went wrong, and is nil for a plain refusal. Its text holds
 	// no query string, header or body.

@@ -32,8 +32,8 @@ func TestSecretGoesOutAndNeverComesBack(t *testing.T) {
 		if h := l.wantSeen("GET secret.test/" + heldKey).Header; h.Get("Authorization") != "Bearer "+realKey || h.Get("X-Note") != heldKey {
 			t.Errorf("the origin got %v", h)
 		}
-		if row := l.row(1); row.Outcome.Stray != "" {
-			t.Errorf("the secret's own host was flagged for %s", row.Outcome.Stray)
+		if row := l.row(1); row.Outcome.Misdirected != "" {
+			t.Errorf("the secret's own host was flagged for %s", row.Outcome.Misdirected)
 		}
 	})
 }
@@ -146,7 +146,7 @@ func TestMisdirectedPlaceholdersAreFlagged(t *testing.T) {
 				t.Errorf("the reply is %s", resp.Status)
 			}
 			p.Close()
-			if got := l.row(test.row).Outcome.Stray; got != test.misdirected {
+			if got := l.row(test.row).Outcome.Misdirected; got != test.misdirected {
 				t.Errorf("the row is flagged for %q", got)
 			}
 		})

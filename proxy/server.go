@@ -71,7 +71,8 @@ type Server struct {
 }
 
 // Session is one client of the proxy, such as a sandbox, with its own rules and
-// log. Sessions never share a connection.
+// log. Sessions never share a connection. Every field is optional, but the zero
+// value refuses everything.
 type Session struct {
 	// Rules returns the rules in force. It is called often and concurrently,
 	// and must be quick. If it is nil, everything is denied.
@@ -85,8 +86,8 @@ type Session struct {
 	// other reason, and the error, go in its row.
 	Ask func(ctx context.Context, target allowlists.Target) (allowlists.Reason, error)
 
-	// Advise returns lines that tell the client what to do about a denial. They
-	// go in the body of the refusal. It may be nil.
+	// Advise, if set, returns lines that tell the client what to do about a
+	// denial. They go in the body of the reply.
 	Advise func(denied allowlists.Query, why allowlists.Reason) []string
 
 	// Log records every request. If it is nil, everything is refused.
@@ -96,34 +97,34 @@ type Session struct {
 	// reach, whatever the rules say.
 	HostPorts []uint16
 
-	// Barred, if set, refuses a target by returning an error, whatever the rules
-	// or HostPorts say, with ReasonServe. It is asked about each address before a
-	// dial, before each use of the connection and while that lasts, so it must be
-	// quick. ip is invalid if only the name is known; own says that it is this host's.
-	Barred func(target allowlists.Target, ip netip.Addr, own bool) error
+	// Block, if set, can deny a target whatever the rules or HostPorts say, by
+	// returning an error. That and the reason go in the row and the reply. It is
+	// called for each address before a dial, before each use of the connection and
+	// while that lasts, so it must be quick. addr is zero if only the name is known.
+	Block func(target allowlists.Target, addr allowlists.Address) (allowlists.Reason, error)
 
-	// Authority signs the certificates of hosts that have request rules or a
+	// CA signs the certificates of hosts that have request rules or a
 	// secret. The client must trust it. If it is nil, tunnels to them are refused.
-	Authority *Authority
+	CA *CA
 
 	// Secrets are put in place of their placeholders on the way to their hosts,
 	// and taken out of what comes back.
 	Secrets []Secret
 
-	// StandIns are the names to which earlier sessions of the same sandbox gave
-	// addresses, in their order. They keep those addresses.
-	StandIns []allowlists.Target
+	// FakeIPNames are the names to which earlier sessions of the same sandbox gave
+	// fake IP addresses, in their order. They keep those addresses.
+	FakeIPNames []allowlists.Target
 
-	// KeepStandIn, if set, is told of each further name, one at a time, before
-	// the client learns its address. If it fails, the name gets none.
-	KeepStandIn func(name allowlists.Target) error
+	// SaveFakeIPName, if set, is called with each further name, one at a time,
+	// before the client learns its address. If it fails, the name gets none.
+	SaveFakeIPName func(name allowlists.Target) error
 
 	// Authorize, if set, sees each proxy request first. If it returns false,
 	// the answer is 407 with a Basic challenge, and there is no row.
 	Authorize func(r *http.Request) bool
 
-	// Warn, if set, is told the first time that a connection is turned away for
-	// want of room. Such a connection has no row.
+	// Warn, if set, is called the first time that a connection is refused for
+	// exceeding a limit. Such a connection has no row.
 	Warn func(error)
 
 	// Drain, once closed, makes Serve and Attach accept nothing new, close idle

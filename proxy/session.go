@@ -61,7 +61,7 @@ func newSession(ctx context.Context, server *Server, config Session, sandbox *at
 		transfers:  make(map[*transfer]struct{}),
 	}
 	s.httpServer, s.nameServer = s.newHTTPServer(s), newNameServer(s)
-	s.fakeIPs.resume(config.StandIns, config.KeepStandIn)
+	s.fakeIPs.resume(config.FakeIPNames, config.SaveFakeIPName)
 	return s
 }
 

@@ -116,13 +116,13 @@ func (t *transfer) finish(status int, err error) {
 		status = 0 // its client never made a request of the proxy
 	}
 	outcome := Outcome{
-		Decision:  t.request.Decision,
-		Status:    status,
-		BytesUp:   t.up.Load(),
-		BytesDown: t.down.Load(),
-		Duration:  time.Since(t.started),
-		Stray:     cmp.Or(t.request.Stray, t.watcher.Found()),
-		Err:       err,
+		Decision:    t.request.Decision,
+		Status:      status,
+		BytesUp:     t.up.Load(),
+		BytesDown:   t.down.Load(),
+		Duration:    time.Since(t.started),
+		Misdirected: cmp.Or(t.request.Misdirected, t.watcher.Found()),
+		Err:         err,
 	}
 	t.mu.Lock()
 	connected := t.connected

@@ -86,7 +86,7 @@ func (req attachRequest) attachedRun() (c attachedRun, err error) {
 	}
 	c.Client = Client{Run: req.Run, Log: string(req.Log), Source: source, Mode: req.Mode, AskTimeout: req.AskTimeout, HostPorts: req.HostPorts}
 	if req.CA != nil {
-		c.CA = new(proxy.Authority)
+		c.CA = new(proxy.CA)
 		if err := c.CA.UnmarshalBinary(req.CA); err != nil {
 			return attachedRun{}, err
 		}

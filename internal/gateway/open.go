@@ -20,7 +20,7 @@ type Client struct {
 	Mode       config.Mode // with config.Off, only HostPorts can be reached
 	AskTimeout time.Duration
 	HostPorts  []uint16
-	CA         *proxy.Authority // without one, hosts that need interception are refused
+	CA         *proxy.CA // without one, hosts that need interception are refused
 	Secrets    []proxy.Secret
 }
 

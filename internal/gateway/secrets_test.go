@@ -43,7 +43,7 @@ func TestAttachedRunIsIntercepted(t *testing.T) {
 	var value atomic.Value
 	value.Store("the-first-value")
 	client := r.client()
-	client.CA = must(proxy.NewAuthority())
+	client.CA = must(proxy.NewCA())
 	client.Source.Rules = []allowlists.Rule{{Pattern: host, Requests: must(allowlists.ParseRequests([]string{"GET"}, nil))}}
 	client.Secrets = []proxy.Secret{{Name: "KEY", Placeholder: placeholder, Hosts: []allowlists.Pattern{host}, Value: func() (string, error) {
 		if v := value.Load().(string); v != "" {

@@ -72,8 +72,8 @@ func (s *Service) serveRun(ctx context.Context, control *net.UnixConn) error {
 		rules = watcher.Current
 	}
 	session := NewSession(s.options.Paths, s.log, recorder, rules, client.Client)
-	session.Drain, session.Warn, session.KeepStandIn = s.drain, warn, client.fakeIPs.add
-	if session.StandIns, err = client.fakeIPs.read(); err != nil {
+	session.Drain, session.Warn, session.SaveFakeIPName = s.drain, warn, client.fakeIPs.add
+	if session.FakeIPNames, err = client.fakeIPs.read(); err != nil {
 		return err
 	}
 	if err := writeResult(control, nil); err != nil {

@@ -15,9 +15,12 @@ import (
 // NewSession returns what a proxy needs to serve client, whether it is embedded
 // or shared. With config.Off, rules is not used.
 func NewSession(paths config.Paths, db *audit.DB, recorder *audit.Recorder, rules func() *allowlists.Set, client Client) proxy.Session {
-	session := proxy.Session{Log: requestLog{recorder: recorder}, HostPorts: client.HostPorts, Authority: client.CA, Secrets: client.Secrets}
+	session := proxy.Session{Log: requestLog{recorder: recorder}, HostPorts: client.HostPorts, CA: client.CA, Secrets: client.Secrets}
 	blocker := serveaddr.NewBlocker(paths)
-	blocker.Routed, session.Barred = isLocal, blocker.Check
+	blocker.Routed = isLocal
+	session.Block = func(target allowlists.Target, addr allowlists.Address) (allowlists.Reason, error) {
+		return allowlists.ReasonServe, blocker.Check(target, addr.IP, addr.Own)
+	}
 	if client.Mode == config.Off {
 		session.Advise = adviser(func() *allowlists.Set { return nil })
 		return session

@@ -28,7 +28,7 @@ type run struct {
 	// From resolveSettings.
 	log   *audit.DB
 	rules *allowlists.Watcher // nil without a network
-	ca    *proxy.Authority    // likewise
+	ca    *proxy.CA           // likewise
 
 	// From prepareWorkspace.
 	guard       *protect.Guard
@@ -81,7 +81,7 @@ func (r *run) resolveSettings(ctx context.Context) (*sandbox.Setup, error) {
 		return nil, err
 	}
 	if r.rules != nil {
-		if r.ca, err = proxy.NewAuthority(); err != nil {
+		if r.ca, err = proxy.NewCA(); err != nil {
 			return nil, err
 		}
 	}
