@@ -65,12 +65,14 @@ func overriddenLimits(inForce *allowlists.Set, added []allowlists.Rule, now time
 	others := slices.DeleteFunc(inForce.Rules(), func(r allowlists.Rule) bool { return r.Deny || r.Requests.IsZero() && unlimited[r.Pattern] })
 	before := allowlists.NewSet(others)
 	limits := slices.DeleteFunc(advice.LimitsOf(others, now), func(r allowlists.Rule) bool { return before.Ineffective(r, now) != "" })
-	for _, r := range added {
-		if overridden := limits.OverriddenBy(r.Pattern); overridden != nil && unlimited[r.Pattern] {
-			delete(unlimited, r.Pattern) // two presets may have the same rule
-			text := fmt.Sprintf("%s now allows every request, which lifts the limits of %q (%s); `sbx allow undo` takes that back",
-				r.Pattern, overridden.Scope(), overridden.Origin)
-			conflicts = append(conflicts, Conflict{text, overridden})
+	for i := range limits {
+		for _, r := range added {
+			if limit := limits[i : i+1].OverriddenBy(r.Pattern); limit != nil && unlimited[r.Pattern] {
+				delete(unlimited, r.Pattern) // once for each added rule is enough
+				text := fmt.Sprintf("%s now allows every request, which lifts the limits of %q (%s); `sbx allow undo` takes that back",
+					r.Pattern, limit.Scope(), limit.Origin)
+				conflicts = append(conflicts, Conflict{text, limit})
+			}
 		}
 	}
 	return conflicts
