@@ -2,13 +2,13 @@ package cli
 
 import (
 	"os"
-	"os/signal"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/demo"
 	"sbx/internal/doctor"
+	"sbx/internal/term"
 )
 
 func demoCommand() *cli.Command {
@@ -26,7 +26,7 @@ func demoCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+			ctx, stop := term.CancelOnSignal(c.Context, syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			return doctor.Explain(demo.Demo{
 				Out:    c.App.Writer,

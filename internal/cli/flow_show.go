@@ -15,6 +15,7 @@ import (
 	"sbx/internal/flow"
 	"sbx/internal/last"
 	"sbx/internal/term"
+	"sbx/internal/text/table"
 )
 
 func flowListCommand() *cli.Command {
@@ -136,7 +137,7 @@ func printDelivery(c *cli.Context, r flow.Record) {
 		sayf(c, "it changed nothing")
 	}
 	if len(d.Protected) > 0 {
-		notice(c, "look before you use the result: it changes %s, from which the host can run code", firstFew(d.Protected, 5, ", "))
+		notice(c, "look before you use the result: it changes %s, from which the host can run code", table.FirstFew(d.Protected, 5, ", "))
 	}
 }
 

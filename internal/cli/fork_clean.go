@@ -12,6 +12,7 @@ import (
 	"sbx/internal/job"
 	"sbx/internal/last"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 )
 
 func forkCleanCommand() *cli.Command {
@@ -112,7 +113,7 @@ func printCleanStep(c *cli.Context, s fork.Step) error {
 		text = "removed " + s.Path
 	}
 	if len(s.Protected) > 0 {
-		notice(c, "look before you check out %s: it changes %s, from which the host can run code", s.Branch, firstFew(s.Protected, 5, ", "))
+		notice(c, "look before you check out %s: it changes %s, from which the host can run code", s.Branch, table.FirstFew(s.Protected, 5, ", "))
 	}
 	if text == "" {
 		return nil

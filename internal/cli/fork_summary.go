@@ -20,6 +20,7 @@ import (
 	"sbx/internal/rules/advice"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 )
 
@@ -148,7 +149,7 @@ func printByFork(w io.Writer, title string, b audit.Batch, texts func(audit.Fork
 		for _, f := range forks[text] {
 			numbers = append(numbers, strconv.Itoa(f.Number))
 		}
-		cells := []string{"  fork " + firstFew(numbers, 5, ","), text}
+		cells := []string{"  fork " + table.FirstFew(numbers, 5, ","), text}
 		if advise != nil {
 			cells = append(cells, advise(text, forks[text][0].Run))
 		}
