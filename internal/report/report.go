@@ -82,7 +82,7 @@ type Entry struct {
 	open []*denialGroup
 }
 
-// A Totals sums up similar requests.
+// Totals sum up similar requests.
 type Totals struct {
 	Count int           `json:"count"`
 	First time.Time     `json:"first"`
@@ -114,7 +114,7 @@ type Refusal struct {
 	Note    string `json:"note"`
 }
 
-// A Misdirected is a secret's placeholder that was sent to a host which it is not for.
+// Misdirected counts the requests with a secret's placeholder to a host that it is not for.
 type Misdirected struct {
 	Secret string `json:"secret"`
 	Host   string `json:"host"` // empty for hosts that were too many to log by name

@@ -18,8 +18,8 @@ const (
 		"Gate": {"Stage": "plan", "Digest": "0123456789abcdef", "Text": "<b>the plan</b>\n"}}`
 )
 
-func newGateRig(t *testing.T) *rig {
-	r := newRig(t)
+func newGateFixture(t *testing.T) *fixture {
+	r := newFixture(t)
 	dir := filepath.Join(r.Server.Paths.State, "flows", "f1")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		t.Fatal(err)
@@ -31,7 +31,7 @@ func newGateRig(t *testing.T) *rig {
 }
 
 func TestFlowShowsItsGateAndNotItsFlags(t *testing.T) {
-	r := newGateRig(t)
+	r := newGateFixture(t)
 	if got := replyTo[flow.JSON](r, "/flows/f1"); got.Gate == nil || got.Gate.Text != "<b>the plan</b>\n" {
 		t.Errorf("got %+v", got)
 	}
@@ -48,7 +48,7 @@ func TestGateAnswersAreBoundToTheDigest(t *testing.T) {
 		"reject":  func(f flow.JSON) bool { return f.State == flow.Rejected },
 	} {
 		t.Run(verb, func(t *testing.T) {
-			r := newGateRig(t)
+			r := newGateFixture(t)
 			full := r.token
 			post := func(token, body string, want int) {
 				t.Helper()

@@ -14,7 +14,7 @@ import (
 )
 
 // forkedBatch records three forks: a small one, one past every limit, and one without a result.
-func (r *rig) forkedBatch(t *testing.T) string {
+func (r *fixture) forkedBatch(t *testing.T) string {
 	program, repo, logs := testnet.Program(t, "git"), t.TempDir(), t.TempDir()
 	git := func(args ...string) string {
 		cmd := exec.Command(program, append([]string{"-c", "user.name=T", "-c", "user.email=t@example.test"}, args...)...)
@@ -52,7 +52,7 @@ func (r *rig) forkedBatch(t *testing.T) string {
 }
 
 func TestForkLogsAndDiffsAreBounded(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	batch := r.forkedBatch(t)
 	if got := replyTo[fork.BatchJSON](r, batch); len(got.Forks) != 3 || got.Totals.Done != 2 {
 		t.Errorf("the batch is %+v", got)

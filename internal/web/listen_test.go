@@ -16,7 +16,7 @@ import (
 func TestServeOverTLS(t *testing.T) {
 	lender := httptest.NewTLSServer(nil) // of a certificate, and a client that trusts it
 	defer lender.Close()
-	s := newRig(t).Server
+	s := newFixture(t).Server
 	l, release, err := s.Listen(netip.MustParseAddrPort("127.0.0.1:0"), &lender.TLS.Certificates[0])
 	if err != nil {
 		t.Fatal(err)
@@ -64,7 +64,7 @@ func (w closeWatcher) Close() error {
 }
 
 func TestStoppingLetsARequestFinish(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	l, release, err := r.Server.Listen(netip.MustParseAddrPort("127.0.0.1:0"), nil)
 	if err != nil {
 		t.Fatal(err)

@@ -14,7 +14,7 @@ import (
 
 func TestEveryRouteTakesAToken(t *testing.T) {
 	forSubmitters := []string{"GET /health", "POST /plans", "GET /plans/{id}", "POST /plans/{id}/validate"}
-	r := newRig(t)
+	r := newFixture(t)
 	submit := r.newToken(access.Submit)
 	code := r.loginCode()
 	wildcard := regexp.MustCompile(`\{.*?\}`)
@@ -47,7 +47,7 @@ func TestEveryRouteTakesAToken(t *testing.T) {
 }
 
 func TestLoginAndLogout(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	body := `{"code":"` + r.loginCode() + `"}`
 	r.token = ""
 	w := r.do(r.request("POST", "/login", body))
@@ -65,7 +65,7 @@ func TestLoginAndLogout(t *testing.T) {
 }
 
 func TestFailedLoginsAreLimitedAndLockNoTokenOut(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	valid, login := r.token, `{"code":"`+r.loginCode()+`"}`
 	r.token = "wrong"
 	r.Server.badLogins.since = time.Now().Add(time.Hour) // so that the window outlasts the test
@@ -82,7 +82,7 @@ func TestFailedLoginsAreLimitedAndLockNoTokenOut(t *testing.T) {
 	r.wantStatus("the same code a minute later", "/login", login, 200)
 }
 
-func (r *rig) loginCode() string {
+func (r *fixture) loginCode() string {
 	r.t.Helper()
 	code, err := access.At(r.Server.Paths).NewCode()
 	if err != nil {
@@ -92,7 +92,7 @@ func (r *rig) loginCode() string {
 }
 
 // wantStatus posts body.
-func (r *rig) wantStatus(what, path, body string, want int) {
+func (r *fixture) wantStatus(what, path, body string, want int) {
 	r.t.Helper()
 	if status, reply := r.call("POST", path, body); status != want {
 		r.t.Errorf("%s: %d %s, want %d", what, status, reply, want)

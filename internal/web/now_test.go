@@ -17,7 +17,7 @@ import (
 
 const nowQuiet = `{"questions":[],"plans":[],"more_plans":0,"flows":[],"forks":[],"runs":[],"warnings":[]}` + "\n"
 
-func readNow(t *testing.T, r *rig) (now nowJSON) {
+func readNow(t *testing.T, r *fixture) (now nowJSON) {
 	t.Helper()
 	status, got := r.call("GET", "/now", "")
 	if err := json.Unmarshal([]byte(got), &now); status != http.StatusOK || err != nil {
@@ -27,7 +27,7 @@ func readNow(t *testing.T, r *rig) (now nowJSON) {
 }
 
 func TestNowShowsWorkOnlyWhileItLasts(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	run, question := askingRun(t, r, "")
 	batch, endBatch, err := r.Server.DB.StartBatch(audit.Batch{Repo: "/src/shop", Forks: []audit.Fork{
 		{Number: 1, Status: audit.ForkDone, Cost: new(0.25)}, {Number: 2, Status: audit.ForkRunning},
@@ -52,7 +52,7 @@ func TestNowShowsWorkOnlyWhileItLasts(t *testing.T) {
 }
 
 func TestNowShowsTheNewestOpenPlans(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	s, err := store.Open(r.Server.Paths, r.Server.Settings, sandbox.DescribeProject)
 	if err != nil {
 		t.Fatal(err)
@@ -82,7 +82,7 @@ func TestNowShowsTheNewestOpenPlans(t *testing.T) {
 }
 
 func TestNowShowsAGateUntilItIsRejected(t *testing.T) {
-	r := newGateRig(t)
+	r := newGateFixture(t)
 	flows := readNow(t, r).Flows
 	if len(flows) != 1 || flows[0].Gate == nil {
 		t.Fatalf("flows %+v", flows)
@@ -96,7 +96,7 @@ func TestNowShowsAGateUntilItIsRejected(t *testing.T) {
 }
 
 func TestNowShowsQuestionsBesideDamage(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	askingRun(t, r, "")
 	for _, dir := range []string{"plans", "flows"} {
 		if err := os.WriteFile(filepath.Join(r.Server.Paths.State, dir), nil, 0o600); err != nil {
@@ -109,7 +109,7 @@ func TestNowShowsQuestionsBesideDamage(t *testing.T) {
 }
 
 func TestHealthReadsTheLog(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.token = r.newToken(access.Submit)
 	if status, got := r.call("GET", "/health", ""); status != http.StatusOK || got != `{"status":"ok"}`+"\n" {
 		t.Errorf("%d %s", status, got)

@@ -10,7 +10,7 @@ import (
 
 func TestOtherSitesAreRefused(t *testing.T) {
 	const public = "https://box.example.test"
-	r := newRig(t)
+	r := newFixture(t)
 	var err error
 	if r.Server.URL, err = ParseURL(public); err != nil {
 		t.Fatal(err)
@@ -20,7 +20,7 @@ func TestOtherSitesAreRefused(t *testing.T) {
 		want                     int
 	}{
 		{"a program", "127.0.0.1:7878", "", "", 200},
-		{"the page", "127.0.0.1:7878", rigOrigin, "same-origin", 200},
+		{"the page", "127.0.0.1:7878", testOrigin, "same-origin", 200},
 		{"through a tunnel", "localhost:9000", "http://localhost:9000", "same-origin", 200},
 		{"IPv6", "[::1]:7878", "http://[::1]:7878", "same-origin", 200},
 		{"a proxy that keeps the host", "box.example.test", public, "same-origin", 200},
@@ -49,12 +49,12 @@ func TestOtherSitesAreRefused(t *testing.T) {
 }
 
 func TestAnotherSiteMayOnlyLinkToThePage(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for _, c := range []struct {
 		path, mode string
 		want       int
 	}{{"/", "navigate", 200}, {"/", "no-cors", 403}, {"/app.js", "no-cors", 403}, {"/api/v1/health", "navigate", 403}} {
-		req := httptest.NewRequest(http.MethodGet, rigOrigin+c.path, nil)
+		req := httptest.NewRequest(http.MethodGet, testOrigin+c.path, nil)
 		req.Header.Set("Sec-Fetch-Site", "cross-site")
 		req.Header.Set("Sec-Fetch-Mode", c.mode)
 		if w := r.do(req); w.Code != c.want {
@@ -64,8 +64,8 @@ func TestAnotherSiteMayOnlyLinkToThePage(t *testing.T) {
 }
 
 func TestEveryReplyCarriesThePolicy(t *testing.T) {
-	r := newRig(t)
-	for _, target := range []string{rigOrigin + "/", rigOrigin + "/missing", rigOrigin + "/api/v1/health", "http://evil.test/"} {
+	r := newFixture(t)
+	for _, target := range []string{testOrigin + "/", testOrigin + "/missing", testOrigin + "/api/v1/health", "http://evil.test/"} {
 		h := r.do(httptest.NewRequest(http.MethodGet, target, nil)).Header()
 		for _, want := range [][2]string{
 			{"Content-Security-Policy", "default-src 'none'"},
@@ -87,19 +87,19 @@ func TestEveryReplyCarriesThePolicy(t *testing.T) {
 }
 
 func TestStaticFilesHaveTypesAndDirectoriesAreNotListed(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	files, _ := fs.Glob(staticFiles, "static/*")
 	if len(files) == 0 {
 		t.Fatal("nothing is embedded")
 	}
 	for _, file := range files {
-		w := r.do(httptest.NewRequest(http.MethodGet, rigOrigin+strings.TrimPrefix(file, "static"), nil))
+		w := r.do(httptest.NewRequest(http.MethodGet, testOrigin+strings.TrimPrefix(file, "static"), nil))
 		if kind := w.Header().Get("Content-Type"); w.Code != http.StatusOK || kind == "application/octet-stream" {
 			t.Errorf("%s: %d, of type %s", file, w.Code, kind)
 		}
 	}
 	for _, path := range []string{"/static/", "/%2e", "/%2e%2e/web.go", "/api/v2/health"} {
-		if w := r.do(httptest.NewRequest(http.MethodGet, rigOrigin+path, nil)); w.Code != http.StatusNotFound {
+		if w := r.do(httptest.NewRequest(http.MethodGet, testOrigin+path, nil)); w.Code != http.StatusNotFound {
 			t.Errorf("%s: %d, want 404", path, w.Code)
 		}
 	}

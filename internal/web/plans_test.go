@@ -23,34 +23,34 @@ const (
 	planRewrite = `{"root": "~/cases", "operations": [{"op": "write", "path": "notes", "content": "new\n", "overwrite": true}]}`
 )
 
-// A planRig has one allowed root, with the file notes in it.
-type planRig struct {
-	*rig
+// A planFixture has one allowed root, with the file notes in it.
+type planFixture struct {
+	*fixture
 	notes string
 }
 
-func newPlanRig(t *testing.T) planRig {
-	r := planRig{rig: newRig(t)}
+func newPlanFixture(t *testing.T) planFixture {
+	r := planFixture{fixture: newFixture(t)}
 	r.notes = filepath.Join(r.Server.Paths.Home, "cases", "notes")
 	r.save(r.notes, planOldText)
 	r.save(r.Server.Paths.File(), "[plan]\nroots = [\"~/cases\"]\n")
 	return r
 }
 
-func (r planRig) check(err error) {
+func (r planFixture) check(err error) {
 	r.t.Helper()
 	if err != nil {
 		r.t.Fatal(err)
 	}
 }
 
-func (r planRig) save(file, text string) {
+func (r planFixture) save(file, text string) {
 	r.t.Helper()
 	r.check(os.MkdirAll(filepath.Dir(file), 0o700))
 	r.check(os.WriteFile(file, []byte(text), 0o600))
 }
 
-func (r planRig) holds(file, want string) {
+func (r planFixture) holds(file, want string) {
 	r.t.Helper()
 	if got, err := os.ReadFile(file); err != nil || string(got) != want {
 		r.t.Errorf("%s holds %q (%v), want %q", file, got, err, want)
@@ -58,7 +58,7 @@ func (r planRig) holds(file, want string) {
 }
 
 // expect makes a call such as "GET /plans", whose reply must have the status and the text.
-func (r planRig) expect(call, body string, status int, text string) string {
+func (r planFixture) expect(call, body string, status int, text string) string {
 	r.t.Helper()
 	method, path, _ := strings.Cut(call, " ")
 	got, answer := r.call(method, path, body)
@@ -69,7 +69,7 @@ func (r planRig) expect(call, body string, status int, text string) string {
 }
 
 // submit returns the plan's path, and a body with its digest.
-func (r planRig) submit(text string) (path, seen string) {
+func (r planFixture) submit(text string) (path, seen string) {
 	r.t.Helper()
 	var v store.Verdict
 	r.check(json.Unmarshal([]byte(r.expect("POST /plans", text, http.StatusCreated, `"origin":"api"`)), &v))
@@ -77,7 +77,7 @@ func (r planRig) submit(text string) (path, seen string) {
 }
 
 func TestAPlanIsAppliedAndRolledBack(t *testing.T) {
-	r := newPlanRig(t)
+	r := newPlanFixture(t)
 	r.expect("GET /plans", "", 200, `"plans":[]`)
 	path, seen := r.submit("\ufeff" + planRewrite)
 	r.expect("GET /plans", "", 200, `"state":"pending"`)
@@ -95,7 +95,7 @@ func TestAPlanIsAppliedAndRolledBack(t *testing.T) {
 }
 
 func TestARollbackOverLaterEditsMustBeForced(t *testing.T) {
-	r := newPlanRig(t)
+	r := newPlanFixture(t)
 	path, seen := r.submit(planRewrite)
 	r.expect("POST "+path+"/apply", seen, 200, `"state":"applied"`)
 	r.save(r.notes, "a later edit")
@@ -113,7 +113,7 @@ func TestARollbackOverLaterEditsMustBeForced(t *testing.T) {
 }
 
 func TestPlanWorkOutlivesTheConnection(t *testing.T) {
-	r := newPlanRig(t)
+	r := newPlanFixture(t)
 	path, seen := r.submit(planRewrite)
 	dropped, drop := context.WithCancel(t.Context())
 	drop()
@@ -124,7 +124,7 @@ func TestPlanWorkOutlivesTheConnection(t *testing.T) {
 }
 
 func TestADecisionOnAPlanNeedsItsDigest(t *testing.T) {
-	r := newPlanRig(t)
+	r := newPlanFixture(t)
 	path, seen := r.submit(planRewrite)
 	_, other := r.submit(strings.Replace(planRewrite, "new", "other", 1))
 	for _, verb := range []string{"approve", "apply", "reject", "rollback"} {
@@ -143,7 +143,7 @@ func TestOnlyTheFirstPendingPlanIsAnnounced(t *testing.T) {
 	var messages atomic.Int32
 	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { messages.Add(1) }))
 	defer hook.Close()
-	r := newPlanRig(t)
+	r := newPlanFixture(t)
 	r.save(r.Server.Paths.File(), fmt.Sprintf("[plan]\nroots = [\"~/cases\"]\n[notify]\nwebhook = %q\n", hook.URL))
 	var err error
 	r.Server.Settings, err = config.Load(r.Server.Paths.File())
@@ -159,7 +159,7 @@ func TestOnlyTheFirstPendingPlanIsAnnounced(t *testing.T) {
 }
 
 func TestBadPlansAreRefused(t *testing.T) {
-	r := newPlanRig(t)
+	r := newPlanFixture(t)
 	r.save(filepath.Join(r.Server.Paths.Home, "other", "notes"), planOldText)
 	for _, root := range []string{"~/other", "~/missing", "~/cases/..", "/"} {
 		r.expect("POST /plans", strings.Replace(planRewrite, "~/cases", root, 1), 400, "not among the roots")
@@ -181,7 +181,7 @@ func TestBadPlansAreRefused(t *testing.T) {
 }
 
 func TestASubmitOnlyTokenOnlyProposes(t *testing.T) {
-	r := newPlanRig(t)
+	r := newPlanFixture(t)
 	plans, err := store.Open(r.Server.Paths, r.Server.Settings, sandbox.DescribeProject)
 	r.check(err)
 	defer plans.Close()

@@ -15,7 +15,7 @@ import (
 )
 
 // askingRun starts a run that waits with one question, whose list may be "".
-func askingRun(t *testing.T, r *rig, list string) (run *audit.Recorder, question int64) {
+func askingRun(t *testing.T, r *fixture, list string) (run *audit.Recorder, question int64) {
 	t.Helper()
 	run, err := r.Server.DB.StartRun(audit.Run{Name: "asker", Mode: "ask", Command: []string{"curl"}})
 	if err != nil {
@@ -36,7 +36,7 @@ func askingRun(t *testing.T, r *rig, list string) (run *audit.Recorder, question
 	return run, question
 }
 
-func wantQuestionState(t *testing.T, r *rig, id int64, want audit.QuestionState) {
+func wantQuestionState(t *testing.T, r *fixture, id int64, want audit.QuestionState) {
 	t.Helper()
 	if q, err := r.Server.DB.Question(id); err != nil || q.State != want {
 		t.Errorf("the question is %q (%v), want %q", q.State, err, want)
@@ -57,7 +57,7 @@ func TestQuestionTakesOneAnswer(t *testing.T) {
 		{"deny", `{"for":"run"}`, audit.RefusedForRun, false, false},
 	} {
 		t.Run(c.verb+c.body, func(t *testing.T) {
-			r := newRig(t)
+			r := newFixture(t)
 			_, id := askingRun(t, r, allowlists.DefaultList)
 			if _, got := r.call("GET", "/questions", ""); !strings.Contains(got, `"cautions":["looks like another host"]`) {
 				t.Errorf("the question is not listed with its caution: %s", got)
@@ -82,7 +82,7 @@ func TestQuestionTakesOneAnswer(t *testing.T) {
 }
 
 func TestQuestionOutlastsBadAnswers(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	_, id := askingRun(t, r, "")
 	own := fmt.Sprint(id)
 	for _, c := range []struct {

@@ -17,14 +17,14 @@ import (
 	"sbx/internal/rules"
 )
 
-func (r *rig) writeList(name, text string) {
+func (r *fixture) writeList(name, text string) {
 	r.t.Helper()
 	if err := os.WriteFile(filepath.Join(r.Server.Paths.Lists(), name+".toml"), []byte(text), 0o600); err != nil {
 		r.t.Fatal(err)
 	}
 }
 
-func (r *rig) decision(hostport string, when time.Time) (allowlists.Target, allowlists.Decision) {
+func (r *fixture) decision(hostport string, when time.Time) (allowlists.Target, allowlists.Decision) {
 	r.t.Helper()
 	set, err := rules.LoadList(r.Server.Paths, "default")
 	if err != nil {
@@ -38,7 +38,7 @@ func (r *rig) decision(hostport string, when time.Time) (allowlists.Target, allo
 }
 
 // logTargets records a run that asked for each target some days ago, judged by the default list.
-func (r *rig) logTargets(daysAgo int, targets ...string) {
+func (r *fixture) logTargets(daysAgo int, targets ...string) {
 	r.t.Helper()
 	when := time.Now().AddDate(0, 0, -daysAgo)
 	run, err := r.Server.DB.StartRun(audit.Run{Lists: []string{"default"}, Start: when})
@@ -59,7 +59,7 @@ func (r *rig) logTargets(daysAgo int, targets ...string) {
 }
 
 // callReady is call, repeated while the answer is not ready.
-func (r *rig) callReady(method, path, body string) (status int, text string) {
+func (r *fixture) callReady(method, path, body string) (status int, text string) {
 	for range 800 {
 		if status, text = r.call(method, path, body); !strings.HasPrefix(text, `{"ready":false`) {
 			break
@@ -68,7 +68,7 @@ func (r *rig) callReady(method, path, body string) (status int, text string) {
 	return status, text
 }
 
-func readyJSON[T any](r *rig, path string) (v T) {
+func readyJSON[T any](r *fixture, path string) (v T) {
 	r.t.Helper()
 	status, text := r.callReady("GET", path, "")
 	if err := json.Unmarshal([]byte(text), &v); err != nil || status != http.StatusOK {
@@ -77,14 +77,14 @@ func readyJSON[T any](r *rig, path string) (v T) {
 	return v
 }
 
-func (r *rig) wantEdit(path, body string, want int) {
+func (r *fixture) wantEdit(path, body string, want int) {
 	r.t.Helper()
 	if status, text := r.call("POST", path, body); status != want {
 		r.t.Fatalf("POST %s %s: %d %s, want %d", path, body, status, text, want)
 	}
 }
 
-func (r *rig) wantReason(hostport string, after time.Duration, want allowlists.Reason) {
+func (r *fixture) wantReason(hostport string, after time.Duration, want allowlists.Reason) {
 	r.t.Helper()
 	if _, d := r.decision(hostport, time.Now().Add(after)); d.Reason != want {
 		r.t.Fatalf("%s after %v: %s, want %s", hostport, after, d.Reason, want)
@@ -92,7 +92,7 @@ func (r *rig) wantReason(hostport string, after time.Duration, want allowlists.R
 }
 
 // deniedBody returns a decision on host as the report shows it now.
-func (r *rig) deniedBody(host, ttl string) string {
+func (r *fixture) deniedBody(host, ttl string) string {
 	r.t.Helper()
 	denied := readyJSON[struct{ Denied []reportEntry }](r, "/report").Denied
 	i := slices.IndexFunc(denied, func(e reportEntry) bool { return e.Host == host })
@@ -103,7 +103,7 @@ func (r *rig) deniedBody(host, ttl string) string {
 }
 
 func TestReportDecisions(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.logTargets(0, "a.test", "b.test", "c.test")
 	a := r.deniedBody("a.test", "")
 	r.wantEdit("/report/allow", a, http.StatusOK)
@@ -121,7 +121,7 @@ func TestReportDecisions(t *testing.T) {
 }
 
 func TestReportAllowsOnlyWhatWasShown(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.logTargets(0, "a.test")
 	shown := r.deniedBody("a.test", "")
 	r.logTargets(0, "a.test:22")
@@ -135,7 +135,7 @@ func TestReportAllowsOnlyWhatWasShown(t *testing.T) {
 }
 
 func TestTraffic(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.writeList("default", `allow = ["a.test"]`)
 	r.logTargets(20, "a.test", "b.test")
 	r.logTargets(2, "a.test", "a.test", "b.test")

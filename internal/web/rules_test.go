@@ -14,7 +14,7 @@ import (
 )
 
 func TestRulesShowUseAndFollowEdits(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.writeList("default", `allow = ["a.test", "b.test", {host = "c.test", methods = ["GET"]}]`+"\n"+`deny = ["d.test"]`)
 	r.logTargets(40, "b.test")
 	r.logTargets(1, "a.test", "a.test", "c.test", "d.test")
@@ -44,7 +44,7 @@ func TestRulesShowUseAndFollowEdits(t *testing.T) {
 }
 
 func TestRulesArePagedAndSearched(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	var text strings.Builder
 	for i := range 120 {
 		fmt.Fprintf(&text, "\"h%d.test\",\n", i)
@@ -57,12 +57,12 @@ func TestRulesArePagedAndSearched(t *testing.T) {
 	}
 }
 
-func (r *rig) undoBody() string {
+func (r *fixture) undoBody() string {
 	return fmt.Sprintf(`{"id":%d}`, readyJSON[struct{ Change ruleChange }](r, "/rules/undo").Change.ID)
 }
 
 func TestUndoTakesOnlyTheChangeShown(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.wantEdit("/rules", `{"action":"allow","rule":"a.test","ttl":"2h"}`, http.StatusOK)
 	r.wantReason("a.test", 3*time.Hour, allowlists.ReasonExpired)
 	first := r.undoBody()
@@ -76,7 +76,7 @@ func TestUndoTakesOnlyTheChangeShown(t *testing.T) {
 }
 
 func TestTightenAppliesOnlyTheProposalShown(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	proposal := func() string {
 		return fmt.Sprintf(`{"digest":%q}`, readyJSON[struct{ Digest string }](r, "/tighten").Digest)
 	}
@@ -98,7 +98,7 @@ func TestTightenAppliesOnlyTheProposalShown(t *testing.T) {
 	r.wantReason("c.test", 0, allowlists.ReasonListed)
 }
 
-func (r *rig) ageList(name string, days int) {
+func (r *fixture) ageList(name string, days int) {
 	then := time.Now().AddDate(0, 0, -days)
 	if err := os.Chtimes(filepath.Join(r.Server.Paths.Lists(), name+".toml"), then, then); err != nil {
 		r.t.Fatal(err)
@@ -106,7 +106,7 @@ func (r *rig) ageList(name string, days int) {
 }
 
 func TestRuleRoutesRefuseBadInput(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.writeList("broken", "allow = [")
 	for _, c := range []struct{ call, body, cause string }{
 		{"GET /report?since=soon", "", "since"},
@@ -143,7 +143,7 @@ func TestRuleRoutesRefuseBadInput(t *testing.T) {
 }
 
 func TestSubmitTokenCannotTouchRules(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.token = r.newToken(access.Submit)
 	for _, rt := range append(r.Server.reportRoutes(), r.Server.ruleRoutes()...) {
 		method, path, _ := strings.Cut(rt.pattern, " ")

@@ -13,7 +13,7 @@ import (
 )
 
 // replyTo decodes the answer to a GET that must succeed.
-func replyTo[T any](r *rig, path string) (value T) {
+func replyTo[T any](r *fixture, path string) (value T) {
 	r.t.Helper()
 	status, text := r.call("GET", path, "")
 	if err := json.Unmarshal([]byte(text), &value); err != nil || status != http.StatusOK {
@@ -23,7 +23,7 @@ func replyTo[T any](r *rig, path string) (value T) {
 }
 
 // finishedRun logs a GET of each "host/path". Hosts that begin with "no" are denied.
-func (r *rig) finishedRun(urls ...string) string {
+func (r *fixture) finishedRun(urls ...string) string {
 	r.t.Helper()
 	recorder, err := r.Server.DB.StartRun(audit.Run{Command: []string{"make"}})
 	if err != nil {
@@ -52,7 +52,7 @@ func (r *rig) finishedRun(urls ...string) string {
 }
 
 func TestRunsArePagedNewestFirst(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	if _, text := r.call("GET", "/runs", ""); text != `{"runs":[],"next":""}`+"\n" {
 		t.Errorf("an empty log gives %s", text)
 	}
@@ -71,7 +71,7 @@ func TestRunsArePagedNewestFirst(t *testing.T) {
 }
 
 func TestRunHasItsHostsAndBytes(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	id := r.finishedRun("no.test/", "a.test/1", "a.test/2")
 	r.finishedRun("a.test/3")
 	got := replyTo[runDetails](r, "/runs/"+id)
@@ -82,7 +82,7 @@ func TestRunHasItsHostsAndBytes(t *testing.T) {
 }
 
 func TestRequestsAreSearchedAndPaged(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	id := r.finishedRun("a.test/One", "no.test/two", "b.test/50%", "a.test/four")
 	r.finishedRun("a.test/five")
 	silent := r.finishedRun()
@@ -111,7 +111,7 @@ func TestRequestsAreSearchedAndPaged(t *testing.T) {
 }
 
 func TestBadLookUpsNameTheCause(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for _, c := range []struct {
 		path   string
 		status int

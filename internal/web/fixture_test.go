@@ -14,10 +14,10 @@ import (
 	"sbx/internal/web/access"
 )
 
-const rigOrigin = "http://127.0.0.1:7878"
+const testOrigin = "http://127.0.0.1:7878"
 
-// A rig is a server with an empty home, and a client of it.
-type rig struct {
+// A fixture is a server with an empty home, and a client of it.
+type fixture struct {
 	Server *Server
 	token  string // a full one, unless the test sets another
 
@@ -25,7 +25,7 @@ type rig struct {
 	handler func() http.Handler
 }
 
-func newRig(t testing.TB) *rig {
+func newFixture(t testing.TB) *fixture {
 	t.Helper()
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
@@ -47,12 +47,12 @@ func newRig(t testing.TB) *rig {
 	}
 	t.Cleanup(func() { _ = db.Close() })
 	environ := []string{"HOME=" + paths.Home, "PATH=" + os.Getenv("PATH")}
-	r := &rig{Server: &Server{Paths: paths, Settings: settings, DB: db, Environ: environ}, t: t}
+	r := &fixture{Server: &Server{Paths: paths, Settings: settings, DB: db, Environ: environ}, t: t}
 	r.token, r.handler = r.newToken(access.Full), sync.OnceValue(r.Server.Handler)
 	return r
 }
 
-func (r *rig) newToken(scope access.Scope) string {
+func (r *fixture) newToken(scope access.Scope) string {
 	r.t.Helper()
 	token, err := access.At(r.Server.Paths).NewToken("test", scope)
 	if err != nil {
@@ -61,20 +61,20 @@ func (r *rig) newToken(scope access.Scope) string {
 	return token
 }
 
-// call asks for a path below /api/v1, with the rig's token.
-func (r *rig) call(method, path, body string) (status int, reply string) {
+// call asks for a path below /api/v1, with the fixture's token.
+func (r *fixture) call(method, path, body string) (status int, reply string) {
 	w := r.do(r.request(method, path, body))
 	return w.Code, w.Body.String()
 }
 
-func (r *rig) request(method, path, body string) *http.Request {
-	req := httptest.NewRequest(method, rigOrigin+apiRoot+path, strings.NewReader(body))
+func (r *fixture) request(method, path, body string) *http.Request {
+	req := httptest.NewRequest(method, testOrigin+apiRoot+path, strings.NewReader(body))
 	req.Header.Set("Authorization", "Bearer "+r.token)
 	req.Header.Set("Content-Type", "application/json")
 	return req
 }
 
-func (r *rig) do(req *http.Request) *httptest.ResponseRecorder {
+func (r *fixture) do(req *http.Request) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
 	r.handler().ServeHTTP(w, req)
 	return w
