@@ -49,7 +49,7 @@ func forkAction(c *cli.Context) error {
 	}
 	var batch audit.Batch
 	defer func() { noteBatchStart(c, batch.ID) }()
-	order, err := newOrder(c)
+	options, err := forkOptions(c)
 	if err != nil {
 		return err
 	}
@@ -62,14 +62,14 @@ func forkAction(c *cli.Context) error {
 	view := newForkView(c.App.ErrWriter)
 	defer view.Clear()
 	var once sync.Once // every sandbox would say the same of this host
-	order.Job.Started = func(status launcher.Status) { once.Do(func() { printStatus(c, status) }) }
-	order.Job.Notice = func(text string) { notice(c, "%s", text) }
-	order.Job.Warn = func(err error) { printError(view, err) }
+	options.Job.Started = func(status launcher.Status) { once.Do(func() { printStatus(c, status) }) }
+	options.Job.Notice = func(text string) { notice(c, "%s", text) }
+	options.Job.Warn = func(err error) { printError(view, err) }
 	c.App.ErrWriter = view
-	noticeWeakenings(c, order.Job.Profile)
+	noticeWeakenings(c, options.Job.Profile)
 
 	ctx, stop := stopForksOnSignal(c, editor)
-	batch, err = runBatch(ctx, order, view, editor)
+	batch, err = runBatch(ctx, options, view, editor)
 	editor.wait()
 	view.Clear()
 	if batch.ID != "" {
@@ -88,8 +88,8 @@ func forkAction(c *cli.Context) error {
 	return doctor.Explain(err)
 }
 
-func runBatch(ctx context.Context, order fork.Order, view *forkView, editor *logEditor) (_ audit.Batch, err error) {
-	batch, err := fork.Prepare(ctx, order)
+func runBatch(ctx context.Context, options fork.Options, view *forkView, editor *logEditor) (_ audit.Batch, err error) {
+	batch, err := fork.Prepare(ctx, options)
 	if err != nil {
 		return audit.Batch{}, err
 	}

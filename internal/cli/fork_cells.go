@@ -58,7 +58,7 @@ func unlessZero(n int) string {
 	return strconv.Itoa(n)
 }
 
-func checkVerdict(f audit.Fork) string {
+func checkResult(f audit.Fork) string {
 	switch {
 	case f.CheckExit == nil:
 		return ""

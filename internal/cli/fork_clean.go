@@ -38,11 +38,11 @@ func cleanBatches(c *cli.Context) error {
 		return err
 	}
 	var (
-		told, kept bool
-		printErr   error
+		anyStep, kept bool
+		printErr      error
 	)
-	tell := func(s fork.Step) {
-		told, kept = true, kept || s.Action == fork.Kept
+	onStep := func(s fork.Step) {
+		anyStep, kept = true, kept || s.Action == fork.Kept
 		printErr = errors.Join(printErr, printCleanStep(c, s))
 	}
 	err = withForkRecords(func(r fork.Records) error {
@@ -62,12 +62,12 @@ func cleanBatches(c *cli.Context) error {
 			Notice: func(text string) { notice(c, "%s", text) },
 			Warn:   func(err error) { printError(c.App.ErrWriter, err) },
 		}
-		return r.Clean(c.Context, fork.Cleanup{Batch: id, DryRun: c.Bool("dry-run"), Force: c.Bool("force"), Job: j, Told: tell})
+		return r.Clean(c.Context, fork.Cleanup{Batch: id, DryRun: c.Bool("dry-run"), Force: c.Bool("force"), Job: j, OnStep: onStep})
 	})
 	switch {
 	case err != nil && (id != "" || !errors.Is(err, audit.ErrNoBatch)):
 		return err
-	case !told:
+	case !anyStep:
 		notice(c, "there is nothing to clean")
 	case kept:
 		return exitError{exitFailed, printErr}

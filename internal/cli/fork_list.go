@@ -63,7 +63,7 @@ func listBatches(c *cli.Context) error {
 		return err
 	}
 	for _, b := range batches {
-		noticeStranded(c, b)
+		noticeLeftovers(c, b)
 	}
 	return nil
 }
@@ -87,8 +87,8 @@ func firstPrompt(b audit.Batch) string {
 	return term.OneLine(b.Forks[0].Prompt, 50)
 }
 
-func noticeStranded(c *cli.Context, b audit.Batch) {
-	if slices.ContainsFunc(b.Forks, func(f audit.Fork) bool { return fork.Stranded(b, f) }) {
+func noticeLeftovers(c *cli.Context, b audit.Batch) {
+	if slices.ContainsFunc(b.Forks, func(f audit.Fork) bool { return fork.HasLeftovers(b, f) }) {
 		notice(c, "batch %[1]s may hold work that is on no branch; `sbx fork clean %[1]s` brings back what it can", b.ID)
 	}
 }

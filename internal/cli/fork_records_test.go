@@ -9,7 +9,7 @@ import (
 	"sbx/internal/audit"
 )
 
-// endedBatch records a batch whose sbx is gone, and makes its folder.
+// endedBatch records a batch whose sbx is gone, and makes its directory.
 func (f *logFixture) endedBatch(forks ...audit.Fork) (dir string) {
 	f.start(audit.Run{})
 	id, end, err := f.db.StartBatch(audit.Batch{Repo: filepath.Join(f.home, "gone"), Forks: forks})
@@ -52,19 +52,19 @@ func TestForkListCountsUnknownCostsApart(t *testing.T) {
 func TestForkCleanKeepsWhatItCannotBringBack(t *testing.T) {
 	f := newLogFixture(t)
 	finished := f.endedBatch(audit.Fork{Number: 1, Status: audit.ForkDone})
-	stranded := filepath.Join(f.endedBatch(audit.Fork{Number: 1, Status: audit.ForkRunning}), "1")
+	unrecovered := filepath.Join(f.endedBatch(audit.Fork{Number: 1, Status: audit.ForkRunning}), "1")
 	unknown := filepath.Join(f.home, "state", "forks", "z9z9z9")
-	f.check(os.Mkdir(stranded, 0o700))
+	f.check(os.Mkdir(unrecovered, 0o700))
 	f.check(os.Mkdir(unknown, 0o700))
 
 	f.sbx(1, "fork", "clean", "--dry-run")
 	_, err := os.Stat(finished)
 	f.check(err)
 
-	out, complaints := f.sbx(1, "fork", "clean")
+	out, stderr := f.sbx(1, "fork", "clean")
 	f.contains(out, "removed "+finished)
-	f.contains(complaints, "kept "+stranded, "kept "+unknown, "run no git there")
-	for dir, want := range map[string]bool{finished: false, stranded: true, unknown: true} {
+	f.contains(stderr, "kept "+unrecovered, "kept "+unknown, "run no git there")
+	for dir, want := range map[string]bool{finished: false, unrecovered: true, unknown: true} {
 		if _, err := os.Stat(dir); (err == nil) != want {
 			t.Errorf("%s: %v", dir, err)
 		}

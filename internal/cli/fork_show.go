@@ -27,7 +27,7 @@ func showBatch(c *cli.Context) error {
 		if err := printBatch(c, b); err != nil {
 			return err
 		}
-		noticeStranded(c, b)
+		noticeLeftovers(c, b)
 		return nil
 	})
 }

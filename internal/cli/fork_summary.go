@@ -89,7 +89,7 @@ func summaryColumns(b audit.Batch) []forkColumn {
 		{"FORK", true, func(f audit.Fork) string { return strconv.Itoa(f.Number) }},
 		{"STATUS", true, func(f audit.Fork) string { return string(f.Status) }},
 		{"RANK", b.Check != "", func(f audit.Fork) string { return unlessZero(f.Rank) }},
-		{"CHECK", b.Check != "", checkVerdict},
+		{"CHECK", b.Check != "", checkResult},
 		{"BRANCH", true, func(f audit.Fork) string {
 			if f.Tip == "" {
 				return ""
@@ -140,11 +140,11 @@ func printByFork(w io.Writer, title string, b audit.Batch, texts func(audit.Fork
 		return
 	}
 	fmt.Fprintf(w, "\n%s:\n", title)
-	order := slices.SortedFunc(maps.Keys(forks), func(x, y string) int {
+	sorted := slices.SortedFunc(maps.Keys(forks), func(x, y string) int {
 		return cmp.Or(len(forks[y])-len(forks[x]), forks[x][0].Number-forks[y][0].Number, cmp.Compare(x, y))
 	})
 	t := term.NewTable(w)
-	for _, text := range order[:min(len(order), maxSummaryRows)] {
+	for _, text := range sorted[:min(len(sorted), maxSummaryRows)] {
 		var numbers []string
 		for _, f := range forks[text] {
 			numbers = append(numbers, strconv.Itoa(f.Number))
@@ -156,7 +156,7 @@ func printByFork(w io.Writer, title string, b audit.Batch, texts func(audit.Fork
 		t.Row(cells...)
 	}
 	_ = t.Flush()
-	if more := len(order) - maxSummaryRows; more > 0 {
+	if more := len(sorted) - maxSummaryRows; more > 0 {
 		fmt.Fprintf(w, "  and %d more: sbx fork show --json %s\n", more, b.ID)
 	}
 }
@@ -201,7 +201,7 @@ func hostAdviser(c *cli.Context) func(string, audit.RunID) string {
 	}
 }
 
-func wentWrong(f audit.Fork) bool {
+func forkFailed(f audit.Fork) bool {
 	return f.Error != "" && f.Status != audit.ForkSkipped || f.CheckExit != nil && !fork.Passed(f)
 }
 
@@ -219,7 +219,7 @@ func printNextSteps(w io.Writer, b audit.Batch, forks []audit.Fork) {
 			fmt.Fprintf(w, "  %s\n", printable.Command([]string{"git", "-C", b.Repo, "merge", best.Branch}))
 		}
 	}
-	if i := slices.IndexFunc(forks, wentWrong); i >= 0 {
+	if i := slices.IndexFunc(forks, forkFailed); i >= 0 {
 		fmt.Fprintf(w, "  sbx fork logs %s %d\n", b.ID, forks[i].Number)
 	}
 	fmt.Fprintf(w, "  sbx fork clean %s\n", b.ID)

@@ -78,7 +78,7 @@ func forkChanges(old, f audit.Fork) (lines []string) {
 		lines = append(lines, string(f.Status))
 	}
 	if f.CheckExit != nil && old.CheckExit == nil {
-		lines = append(lines, "check "+checkVerdict(f))
+		lines = append(lines, "check "+checkResult(f))
 	}
 	if f.PullRequest != old.PullRequest {
 		lines = append(lines, "opened "+f.PullRequest)

@@ -23,8 +23,8 @@ import (
 
 // A Watcher follows a batch. Its functions are optional, and are called one at a time.
 type Watcher struct {
-	Begun   func(audit.Batch)                // the logs exist, and no fork has started
-	Changed func(f audit.Fork, doing string) // doing is one printable line, or empty
+	Begun   func(audit.Batch)                   // the logs exist, and no fork has started
+	Changed func(f audit.Fork, activity string) // activity is one printable line, or empty
 }
 
 // Run runs the forks and returns their records. A fork's failure is in its
@@ -37,16 +37,16 @@ func (b *Batch) Run(ctx context.Context, watch Watcher) (audit.Batch, error) {
 		return audit.Batch{}, err
 	}
 	defer end()
-	record.ID, record.Dir = id, Dir(b.order.Job.Paths, id)
+	record.ID, record.Dir = id, Dir(b.options.Job.Paths, id)
 
-	r := &running{Batch: b, watch: watch, record: record}
+	r := &batchRun{Batch: b, watch: watch, record: record}
 	r.removals.SetLimit(b.parallel)
 	defer func() { _ = r.removals.Wait() }() // they warn of their own failures
 	if err := r.begin(); err != nil {
 		return audit.Batch{}, err
 	}
-	purse := &purse{total: toMicros(b.order.TotalBudget), each: toMicros(b.order.Budget)}
-	schedule(ctx, r.forks, b.parallel, purse)
+	money := &budget{total: toMicros(b.options.TotalBudget), each: toMicros(b.options.Budget)}
+	schedule(ctx, r.forks, b.parallel, money)
 
 	rank(r.record.Forks)
 	for _, f := range r.forks {
@@ -64,7 +64,7 @@ func (b *Batch) newRecord() audit.Batch {
 	record := audit.Batch{
 		Repo: b.repo.Dir, GitDir: b.repo.GitDir, URL: b.repo.URL,
 		Base: string(b.start.Commit), BaseBranch: b.start.Branch,
-		Check: b.order.Check, Started: time.Now(), Alive: true,
+		Check: b.options.Check, Started: time.Now(), Alive: true,
 	}
 	for i, r := range b.requests {
 		record.Forks = append(record.Forks, audit.Fork{
@@ -75,8 +75,8 @@ func (b *Batch) newRecord() audit.Batch {
 	return record
 }
 
-// running is a batch under way.
-type running struct {
+// A batchRun is a Batch that is running.
+type batchRun struct {
 	*Batch
 	forks    []*fork
 	removals errgroup.Group
@@ -85,22 +85,22 @@ type running struct {
 	watch  Watcher
 	record audit.Batch
 
-	unsaved sync.Once // a log that cannot be written is worth one warning
+	warnUnsaved sync.Once // a log that cannot be written is worth one warning
 }
 
 // begin makes the forks and their log files.
-func (r *running) begin() error {
+func (r *batchRun) begin() error {
 	logs := filepath.Join(r.record.Dir, "logs")
 	if err := os.MkdirAll(logs, 0o700); err != nil {
 		return err
 	}
 	for i, request := range r.requests {
 		row := &r.record.Forks[i]
-		row.Log = filepath.Join(logs, logName(r.order.Branch, row.Number, r.record.Started))
+		row.Log = filepath.Join(logs, logName(r.options.Branch, row.Number, r.record.Started))
 		f := &fork{
 			batch: r, row: row, request: request,
 			dir: filepath.Join(r.record.Dir, strconv.Itoa(row.Number)),
-			log: worklog.New(row.Log, strings.TrimSuffix(row.Log, ".log")+".jsonl", r.order.Job.Warn),
+			log: worklog.New(row.Log, strings.TrimSuffix(row.Log, ".log")+".jsonl", r.options.Job.Warn),
 		}
 		if err := f.log.Create(); err != nil {
 			return err
@@ -117,24 +117,24 @@ func (r *running) begin() error {
 }
 
 // store saves f in the log. A failure stops nothing, since the work matters more.
-func (r *running) store(f audit.Fork) {
+func (r *batchRun) store(f audit.Fork) {
 	if err := r.db.SaveFork(r.record.ID, f); err != nil {
-		r.unsaved.Do(func() { r.order.Job.Warn(fmt.Errorf("cannot record fork %d: %w", f.Number, err)) })
+		r.warnUnsaved.Do(func() { r.options.Job.Warn(fmt.Errorf("cannot record fork %d: %w", f.Number, err)) })
 	}
 }
 
-// remove deletes a task's folder beside the forks, so that the next need not wait.
-func (r *running) remove(dir string) {
+// remove deletes a checkout in the background, so that the next fork need not wait.
+func (r *batchRun) remove(dir string) {
 	r.removals.Go(func() error {
 		if err := checkout.Remove(dir); err != nil {
-			r.order.Job.Warn(err)
+			r.options.Job.Warn(err)
 		}
 		return nil
 	})
 }
 
 // publish pushes the results one by one, as GitHub asks of its clients.
-func (r *running) publish(ctx context.Context) {
+func (r *batchRun) publish(ctx context.Context) {
 	if r.publisher == nil {
 		return
 	}
@@ -142,7 +142,7 @@ func (r *running) publish(ctx context.Context) {
 		if ctx.Err() != nil || f.row.Tip == "" {
 			continue
 		}
-		published := f.show("publishing", func(*audit.Fork) {})
+		published := f.update("publishing", func(*audit.Fork) {})
 		err := r.publisher.publish(ctx, &r.record, &published, f.answer)
 		f.save(func(row *audit.Fork) { *row = published })
 		if err != nil {
@@ -154,18 +154,18 @@ func (r *running) publish(ctx context.Context) {
 	}
 }
 
-// notify sends the one message of the batch.
-func (r *running) notify(ctx context.Context) {
-	if j := r.order.Job; j.Config != nil && notify.Wanted(j.Config, notify.Finished) {
-		if err := notify.Send(ctx, j.Paths, j.Config, j.Getenv, message(r.record)); err != nil {
+// notify sends one notification for the whole batch.
+func (r *batchRun) notify(ctx context.Context) {
+	if j := r.options.Job; j.Config != nil && notify.Wanted(j.Config, notify.Finished) {
+		if err := notify.Send(ctx, j.Paths, j.Config, j.Getenv, notification(r.record)); err != nil {
 			j.Warn(err)
 		}
 	}
 }
 
-// message holds only what sbx counted itself. Even a cost is a figure that a
-// sandbox chose, and so a way out of it.
-func message(b audit.Batch) notify.Message {
+// notification holds only what sbx counted itself. A sandbox can choose even the
+// reported cost, and could leak data through it.
+func notification(b audit.Batch) notify.Message {
 	t := Totals(b)
 	m := notify.Message{
 		Event: notify.Finished,

@@ -13,7 +13,7 @@ import (
 // check runs the batch's check on the fork's branch. The checkout and the home
 // are new, so only what was committed counts, and no agent's login is there.
 func (f *fork) check(ctx context.Context) {
-	f.log.Note("check", f.batch.order.Check)
+	f.log.Note("check", f.batch.options.Check)
 	f.showActivity("checking")
 
 	start := f.batch.start
@@ -21,7 +21,7 @@ func (f *fork) check(ctx context.Context) {
 	j, c := f.newJob(f.dir+"-check", start)
 	c.NoCollect = true
 	j.Profile.Name += " (check)"
-	j.Command = []string{"/bin/sh", "-c", f.batch.order.Check}
+	j.Command = []string{"/bin/sh", "-c", f.batch.options.Check}
 	// A key from --env or --env-file is concealed only from an agent, but the
 	// check runs code that the agent wrote.
 	j.Withhold.Names = credentialVariables(f.request.Agent)

@@ -19,20 +19,20 @@ import (
 	"sbx/internal/workspace/checkout"
 )
 
-// A Cleanup frees the folders of batches that have ended. It brings back the work
+// A Cleanup frees the directories of batches that have ended. It brings back the work
 // in them first, keeps whatever it cannot, and never touches a branch or a clone.
 type Cleanup struct {
 	Batch  audit.BatchID // "" for all
 	DryRun bool
 	Force  bool       // drop what cannot be committed, once the rest is on a branch
-	Job    job.Job    // the template of the sandboxes that bring work back
-	Told   func(Step) // as each is taken
+	Job    job.Job    // the settings of the sandboxes that bring work back
+	OnStep func(Step) // called after each step
 }
 
-// A Step is what a Cleanup did with one folder, or would do.
+// A Step is what a Cleanup did with one directory, or would do.
 type Step struct {
 	Batch     audit.BatchID
-	Fork      int // 0 for the batch's own folder, which has the logs
+	Fork      int // 0 for the batch's own directory, which has the logs
 	Action    Action
 	Path      string
 	Branch    string   // where recovered work now is
@@ -51,26 +51,26 @@ const (
 	InUse     Action = "in-use"
 )
 
-// Stranded reports whether a fork of a batch that has ended still has its folder,
+// HasLeftovers reports whether a fork of a batch that has ended still has its directory,
 // and so may have work that is on no branch.
-func Stranded(b audit.Batch, f audit.Fork) bool {
-	_, err := os.Lstat(forkFolder(b, f))
+func HasLeftovers(b audit.Batch, f audit.Fork) bool {
+	_, err := os.Lstat(forkDir(b, f))
 	return !b.Alive && !errors.Is(err, fs.ErrNotExist)
 }
 
-// WhyKept names the work that f has only in its folder, if that is known.
+// WhyKept names the work that f has only in its directory, if that is known.
 func WhyKept(b audit.Batch, f audit.Fork) string {
 	if f.Kept == "" {
 		return ""
 	}
-	return checkout.WhyKept(forkFolder(b, f))
+	return checkout.WhyKept(forkDir(b, f))
 }
 
-func forkFolder(b audit.Batch, f audit.Fork) string {
+func forkDir(b audit.Batch, f audit.Fork) string {
 	return filepath.Join(b.Dir, strconv.Itoa(f.Number))
 }
 
-// Clean carries out c. A folder that has to be kept is a Step, and no error.
+// Clean carries out c. A directory that has to be kept is a Step, and no error.
 func (r Records) Clean(ctx context.Context, c Cleanup) error {
 	cl := &cleaner{Records: r, Cleanup: c}
 	if c.Batch != "" {
@@ -80,8 +80,8 @@ func (r Records) Clean(ctx context.Context, c Cleanup) error {
 		}
 		return cl.cleanBatch(ctx, b.ID)
 	}
-	// A batch has its row before its folder, so the folders are read first.
-	folders, err := os.ReadDir(batchesDir(r.Paths))
+	// A batch has its row before its directory, so the directories are read first.
+	dirs, err := os.ReadDir(batchesDir(r.Paths))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -89,11 +89,11 @@ func (r Records) Clean(ctx context.Context, c Cleanup) error {
 	if err != nil {
 		return err
 	}
-	for _, folder := range folders {
-		id := audit.BatchID(folder.Name())
+	for _, dir := range dirs {
+		id := audit.BatchID(dir.Name())
 		if !slices.ContainsFunc(batches, func(b audit.Batch) bool { return b.ID == id }) {
-			c.Told(Step{Batch: id, Action: Kept, Path: Dir(r.Paths, id),
-				Cause: hint.With(errors.New("the log does not know this batch"), byHand)})
+			c.OnStep(Step{Batch: id, Action: Kept, Path: Dir(r.Paths, id),
+				Cause: hint.With(errors.New("the log does not know this batch"), manualAdvice)})
 		} else if err := cl.cleanBatch(ctx, id); err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func (r Records) Clean(ctx context.Context, c Cleanup) error {
 	return nil
 }
 
-const byHand = "copy the files that you need and delete the folder; an agent wrote it, so run no git there"
+const manualAdvice = "copy the files that you need and delete the folder; an agent wrote it, so run no git there"
 
 type cleaner struct {
 	Records
@@ -109,17 +109,17 @@ type cleaner struct {
 }
 
 func (c *cleaner) cleanBatch(ctx context.Context, id audit.BatchID) error {
-	whole := Step{Batch: id, Action: Removed, Path: Dir(c.Paths, id)}
+	step := Step{Batch: id, Action: Removed, Path: Dir(c.Paths, id)}
 	// Two cleanups at once would bring the same work back twice.
-	lock, err := statefile.TryLock(whole.Path, statefile.Exclusive)
+	lock, err := statefile.TryLock(step.Path, statefile.Exclusive)
 	defer lock.Unlock()
 	busy := errors.Is(err, statefile.ErrLocked)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil && !busy {
-		whole.Action = Kept
-		whole.Cause = hint.With(fmt.Errorf("cannot lock it, so it may be in use: %w", err), "clean again once its file system grants locks")
-		c.Told(whole)
+		step.Action = Kept
+		step.Cause = hint.With(fmt.Errorf("cannot lock it, so it may be in use: %w", err), "clean again once its file system grants locks")
+		c.OnStep(step)
 		return nil
 	}
 	b, err := c.Records.Batch(id)
@@ -127,68 +127,68 @@ func (c *cleaner) cleanBatch(ctx context.Context, id audit.BatchID) error {
 		return err
 	}
 	if busy || b.Alive {
-		whole.Action = InUse
-		c.Told(whole)
+		step.Action = InUse
+		c.OnStep(step)
 		return nil
 	}
 
-	settled := true
+	allRemoved := true
 	for _, f := range b.Forks {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if Stranded(b, f) {
-			step := c.cleanFork(ctx, b, f)
-			settled = settled && step.Action == Removed
-			c.Told(step)
+		if HasLeftovers(b, f) {
+			forkStep := c.cleanFork(ctx, b, f)
+			allRemoved = allRemoved && forkStep.Action == Removed
+			c.OnStep(forkStep)
 		}
 	}
-	if !settled {
+	if !allRemoved {
 		return nil // the logs explain work that nobody has seen yet, so they stay this time
 	}
-	if whole.Cause = checkAllKnown(b); whole.Cause == nil && !c.DryRun {
-		whole.Cause = fstree.Remove(b.Dir)
+	if step.Cause = checkAllKnown(b); step.Cause == nil && !c.DryRun {
+		step.Cause = fstree.Remove(b.Dir)
 	}
-	if whole.Cause != nil {
-		whole.Action = Kept
+	if step.Cause != nil {
+		step.Action = Kept
 	}
-	c.Told(whole)
+	c.OnStep(step)
 	return nil
 }
 
-// checkAllKnown fails if b has the folder of a fork that is not on record, as
+// checkAllKnown fails if b has the directory of a fork that is not on record, as
 // after the log was lost in mid-batch.
 func checkAllKnown(b audit.Batch) error {
 	entries, err := os.ReadDir(b.Dir)
 	for _, entry := range entries {
 		number, notFork := strconv.Atoi(entry.Name())
 		if _, unknown := Numbered(b, number); notFork == nil && unknown != nil {
-			return hint.With(fmt.Errorf("the log does not know its fork %d", number), byHand)
+			return hint.With(fmt.Errorf("the log does not know its fork %d", number), manualAdvice)
 		}
 	}
 	return err
 }
 
 func (c *cleaner) cleanFork(ctx context.Context, b audit.Batch, f audit.Fork) Step {
-	step := Step{Batch: b.ID, Fork: f.Number, Action: Removed, Path: forkFolder(b, f)}
-	err := c.secure(ctx, b, f, &step)
+	step := Step{Batch: b.ID, Fork: f.Number, Action: Removed, Path: forkDir(b, f)}
+	err := c.ensureOnBranch(ctx, b, f, &step)
 	if err == nil && !c.DryRun {
 		err = checkout.Remove(step.Path)
 	}
 	if err != nil {
 		if hint.Of(err) == "" {
-			err = hint.With(err, "mend that and clean again, or "+byHand)
+			err = hint.With(err, "mend that and clean again, or "+manualAdvice)
 		}
 		step.Action, step.Cause = Kept, err
 	}
 	return step
 }
 
-// secure fails unless all of f's work is on a branch by the time it returns.
-func (c *cleaner) secure(ctx context.Context, b audit.Batch, f audit.Fork, step *Step) error {
+// ensureOnBranch fails unless all of f's work is on a branch by the time it returns.
+func (c *cleaner) ensureOnBranch(ctx context.Context, b audit.Batch, f audit.Fork, step *Step) error {
 	source, err := repo.Open(ctx, c.Paths, b.Repo, c.Environ)
 	if err != nil {
-		return hint.With(err, "put the repository back and clean again, or "+byHand)
+		return hint.With(err, "put the repository back and clean again, or "+manualAdvice)
 	}
 	received := false
 	if f.Tip != "" {
@@ -201,7 +201,7 @@ func (c *cleaner) secure(ctx context.Context, b audit.Batch, f audit.Fork, step 
 			step.Action = Recovered
 			return nil
 		}
-		if err := c.bringBack(ctx, source, b, &f, step); err != nil {
+		if err := c.recoverWork(ctx, source, b, &f, step); err != nil {
 			return err
 		}
 	}
@@ -213,20 +213,20 @@ func (c *cleaner) secure(ctx context.Context, b audit.Batch, f audit.Fork, step 
 		if f.Tip != "" {
 			cause += "; the rest is on the branch " + f.Branch
 		}
-		return hint.With(errors.New(cause), "--force drops them; or "+byHand)
+		return hint.With(errors.New(cause), "--force drops them; or "+manualAdvice)
 	}
 	return nil
 }
 
-// bringBack makes a branch of f's work, unless it changed nothing, and records that.
-func (c *cleaner) bringBack(ctx context.Context, source *repo.Repo, b audit.Batch, f *audit.Fork, step *Step) error {
+// recoverWork makes a branch of f's work, unless it changed nothing, and records that.
+func (c *cleaner) recoverWork(ctx context.Context, source *repo.Repo, b audit.Batch, f *audit.Fork, step *Step) error {
 	start, err := source.Start(ctx, b.BaseBranch)
 	if err != nil {
 		return err
 	}
 	start.Commit = repo.Commit(b.Base) // the branch may have moved
-	stranded := &checkout.Checkout{Repo: source, Start: start, Branch: f.Branch, Dir: step.Path, RunScript: c.Job.RunScript, Notice: c.Job.Notice}
-	work, err := stranded.Pack(ctx)
+	leftover := &checkout.Checkout{Repo: source, Start: start, Branch: f.Branch, Dir: step.Path, RunScript: c.Job.RunScript, Notice: c.Job.Notice}
+	work, err := leftover.Pack(ctx)
 	if err != nil {
 		return err
 	}

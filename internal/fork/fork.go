@@ -21,14 +21,14 @@ import (
 
 // A fork is one agent or command of a running batch.
 type fork struct {
-	batch   *running
+	batch   *batchRun
 	request headless.Request // empty for a command
 	dir     string
 	log     *worklog.Log
 	answer  string
 
 	row    *audit.Fork // guarded by batch.mu while the fork's sandbox runs
-	saving sync.Mutex  // keeps the saves of row in order
+	saveMu sync.Mutex  // keeps the saves of row in order
 }
 
 func (f *fork) skip(reason string) {
@@ -39,14 +39,14 @@ func (f *fork) skip(reason string) {
 
 // run runs the fork's job, makes a branch of its work, and checks that. It returns
 // the cost, or nil if that is unknown.
-func (f *fork) run(ctx context.Context, budget headless.USD) *headless.USD {
+func (f *fork) run(ctx context.Context, allowance headless.USD) *headless.USD {
 	defer f.log.Close()
-	f.request.Budget = budget
+	f.request.Budget = allowance
 	f.save(func(row *audit.Fork) { row.Status, row.Started = audit.ForkRunning, time.Now() })
-	f.introduce()
+	f.logStart()
 
 	j, c := f.newJob(f.dir, f.batch.start)
-	j.Command = f.batch.order.Command
+	j.Command = f.batch.options.Command
 	j.Begun = func(id audit.RunID) { f.save(func(row *audit.Fork) { row.Run = id }) }
 	result, err := job.RunAgent(ctx, j, job.AgentOptions{
 		Request: f.request, Log: f.log, Stdout: f.log.Raw(),
@@ -64,7 +64,7 @@ func (f *fork) run(ctx context.Context, budget headless.USD) *headless.USD {
 			status = audit.ForkFailed
 		}
 	}
-	if f.batch.order.Check != "" && f.row.Tip != "" && ctx.Err() == nil {
+	if f.batch.options.Check != "" && f.row.Tip != "" && ctx.Err() == nil {
 		f.check(ctx)
 	}
 	f.log.Note("end", string(status))
@@ -76,8 +76,8 @@ func (f *fork) run(ctx context.Context, budget headless.USD) *headless.USD {
 	return result.Agent.Cost
 }
 
-// introduce writes the head of the log.
-func (f *fork) introduce() {
+// logStart writes the head of the log.
+func (f *fork) logStart() {
 	b := f.batch
 	f.log.Note("start", fmt.Sprintf("fork %d of %d in batch %s, on %s from %s", f.row.Number, len(b.forks), b.record.ID, f.row.Branch, b.start.Commit))
 	f.log.Note("command", printable.Command(b.command(f.request)))
@@ -88,7 +88,7 @@ func (f *fork) introduce() {
 
 // newJob returns a job without a command, and its workspace: a checkout of start in dir.
 func (f *fork) newJob(dir string, start repo.Start) (job.Job, *checkout.Checkout) {
-	j := f.batch.order.Job
+	j := f.batch.options.Job
 	j.Profile.Name = f.row.Branch
 	j.Notice = func(text string) { f.log.Add("notice", text) }
 	c := &checkout.Checkout{

@@ -21,9 +21,9 @@ import (
 	"sbx/internal/workspace/checkout"
 )
 
-// A Batch is an order that has passed its checks. It can be run once.
+// A Batch is a set of forks whose options have passed their checks. It can be run once.
 type Batch struct {
-	order    Order
+	options  Options
 	requests []headless.Request // one for each fork
 	branches []string           // likewise
 	parallel int
@@ -37,7 +37,7 @@ type Batch struct {
 
 // Prepare checks all that can be checked before a fork starts, and reports the
 // problems together where it can. The caller closes the batch.
-func Prepare(ctx context.Context, o Order) (*Batch, error) {
+func Prepare(ctx context.Context, o Options) (*Batch, error) {
 	if o.Job.Notice == nil {
 		o.Job.Notice = func(string) {}
 	}
@@ -47,7 +47,7 @@ func Prepare(ctx context.Context, o Order) (*Batch, error) {
 	if o.Branch == "" {
 		o.Branch = generatedName(time.Now())
 	}
-	b := &Batch{order: o}
+	b := &Batch{options: o}
 	if err := b.prepare(ctx); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -55,13 +55,13 @@ func Prepare(ctx context.Context, o Order) (*Batch, error) {
 }
 
 func (b *Batch) prepare(ctx context.Context) (err error) {
-	o := b.order
+	o := b.options
 	var problems problems
 	b.requests, err = o.requests()
 	problems.add(err)
 	problems.add(repo.CheckBranchName(o.Branch))
 	if _, err := os.Stat(o.Repo); err != nil && len(problems) > 0 {
-		return problems.err() // it may be a URL, and a slip is not worth the wait for a clone
+		return problems.err() // it may be a URL, and a typo is not worth the wait for a clone
 	}
 	if b.repo, err = repo.Open(ctx, o.Job.Paths, o.Repo, o.Job.Environ); err != nil {
 		problems.add(err)
@@ -87,34 +87,34 @@ func (b *Batch) prepare(ctx context.Context) (err error) {
 	b.db.Warn = o.Job.Warn
 	b.closers = append(b.closers, b.db.Close)
 	b.parallel = min(len(b.requests), cmp.Or(o.Parallel, defaultParallel(o.Job.Profile.Memory)))
-	b.describeStart(ctx)
+	b.noticeStart(ctx)
 	return nil
 }
 
 func (b *Batch) chooseBranches(ctx context.Context) (err error) {
-	if b.start, err = b.repo.Start(ctx, b.order.Branch); err != nil {
+	if b.start, err = b.repo.Start(ctx, b.options.Branch); err != nil {
 		return err
 	}
-	b.branches, err = b.repo.FreeNames(ctx, b.order.Branch, len(b.requests))
+	b.branches, err = b.repo.FreeNames(ctx, b.options.Branch, len(b.requests))
 	return err
 }
 
 // checkJob returns what would keep every fork from working: the sandbox flags, the
 // program, or an agent's credentials and API host. It starts nothing.
 func (b *Batch) checkJob(ctx context.Context) error {
-	group, err := job.NewGroup(b.order.Job)
+	group, err := job.NewGroup(b.options.Job)
 	if err != nil {
 		return err
 	}
-	b.order.Job.Group, b.closers = group, append(b.closers, group.Close)
+	b.options.Job.Group, b.closers = group, append(b.closers, group.Close)
 
-	j := b.order.Job
+	j := b.options.Job
 	if err := checkout.CheckProfile(j.Profile); err != nil {
 		return err
 	}
 	c := &checkout.Checkout{Repo: b.repo, Dir: filepath.Join(batchesDir(j.Paths), "never-made")}
 	j.Workspace, j.Origin = c, c.Origin()
-	j.Command = b.command(headless.Request{Agent: cmp.Or(b.order.Agent, headless.Claude)})
+	j.Command = b.command(headless.Request{Agent: cmp.Or(b.options.Agent, headless.Claude)})
 
 	// Notices are of no use beside an error, which may say the same.
 	var notices []string
@@ -123,30 +123,30 @@ func (b *Batch) checkJob(ctx context.Context) error {
 		return err
 	}
 	for _, text := range notices {
-		b.order.Job.Notice(text)
+		b.options.Job.Notice(text)
 	}
 	return nil
 }
 
 func (b *Batch) command(r headless.Request) []string {
-	if len(b.order.Command) > 0 {
-		return b.order.Command
+	if len(b.options.Command) > 0 {
+		return b.options.Command
 	}
 	return r.Command()
 }
 
-// describeStart points out where the forks' start differs from what the user sees.
-func (b *Batch) describeStart(ctx context.Context) {
+// noticeStart points out where the forks' start differs from what the user sees.
+func (b *Batch) noticeStart(ctx context.Context) {
 	for _, text := range b.start.Notices {
-		b.order.Job.Notice(text)
+		b.options.Job.Notice(text)
 	}
 	if b.start.Existed {
-		b.order.Job.Notice(fmt.Sprintf("the branch %s exists and stays as it is: the forks start from it, and the first result goes to %s",
-			printable.Word(b.order.Branch), printable.Word(b.branches[0])))
+		b.options.Job.Notice(fmt.Sprintf("the branch %s exists and stays as it is: the forks start from it, and the first result goes to %s",
+			printable.Word(b.options.Branch), printable.Word(b.branches[0])))
 	}
 	paths, err := b.repo.Uncommitted(ctx)
 	if err != nil {
-		b.order.Job.Warn(fmt.Errorf("cannot look for uncommitted changes: %w", err))
+		b.options.Job.Warn(fmt.Errorf("cannot look for uncommitted changes: %w", err))
 	}
 	if len(paths) == 0 {
 		return
@@ -156,7 +156,7 @@ func (b *Batch) describeStart(ctx context.Context) {
 	if len(paths) > shown {
 		list += " ..."
 	}
-	b.order.Job.Notice(fmt.Sprintf("the forks will not see the uncommitted changes to %s: %s", units.Count(len(paths), "file"), list))
+	b.options.Job.Notice(fmt.Sprintf("the forks will not see the uncommitted changes to %s: %s", units.Count(len(paths), "file"), list))
 }
 
 // Close frees what the batch holds.

@@ -22,8 +22,8 @@ import (
 	"sbx/internal/text/printable"
 )
 
-// workflows is the folder whose files GitHub runs as soon as they are pushed.
-const workflows = ".github/workflows"
+// workflowsDir is the directory whose files GitHub runs as soon as they are pushed.
+const workflowsDir = ".github/workflows"
 
 // A publisher pushes branches and opens pull requests, from the host.
 type publisher struct {
@@ -52,7 +52,7 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 	if err != nil {
 		return nil, err
 	}
-	p := &publisher{repo: r, origin: address, url: address, parent: parentOf(server.Parent)}
+	p := &publisher{repo: r, origin: address, url: address, parent: parentFunc(server.Parent)}
 
 	remote, parsed := github.ParseRemote(address)
 	remote, trusted := remote.OnHost(getenv("GH_HOST"))
@@ -92,8 +92,8 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 	return p, nil
 }
 
-// parentOf adapts the proxy's choice of a parent, which may be nil, to URLs.
-func parentOf(choose func(allowlists.Target) *url.URL) func(*url.URL) (*url.URL, error) {
+// parentFunc adapts the proxy's choice of a parent, which may be nil, to URLs.
+func parentFunc(choose func(allowlists.Target) *url.URL) func(*url.URL) (*url.URL, error) {
 	return func(u *url.URL) (*url.URL, error) {
 		if choose == nil || u.Scheme != "https" && u.Scheme != "http" {
 			return nil, nil
@@ -152,16 +152,16 @@ func (p *publisher) publish(ctx context.Context, b *audit.Batch, f *audit.Fork, 
 }
 
 func (p *publisher) push(ctx context.Context, b *audit.Batch, f *audit.Fork) error {
-	byHand := p.pushCommand(f.Branch)
+	command := p.pushCommand(f.Branch)
 	failed := func(err error) error {
-		return withNextStep(fmt.Errorf("%s is not pushed: %w", f.Branch, err), "to push it yourself: "+byHand)
+		return withNextStep(fmt.Errorf("%s is not pushed: %w", f.Branch, err), "to push it yourself: "+command)
 	}
-	switch changed, err := p.repo.Touches(ctx, repo.Commit(b.Base), repo.Commit(f.Tip), workflows); {
+	switch changed, err := p.repo.Touches(ctx, repo.Commit(b.Base), repo.Commit(f.Tip), workflowsDir); {
 	case err != nil:
 		return failed(err)
 	case changed:
-		return hint.With(fmt.Errorf("%s is held back: it changes %s, which would run with the repository's secrets", f.Branch, workflows),
-			fmt.Sprintf("read it with `sbx fork diff %s %d`, then: %s", b.ID, f.Number, byHand))
+		return hint.With(fmt.Errorf("%s is held back: it changes %s, which would run with the repository's secrets", f.Branch, workflowsDir),
+			fmt.Sprintf("read it with `sbx fork diff %s %d`, then: %s", b.ID, f.Number, command))
 	}
 	var parent *url.URL
 	if u, err := url.Parse(p.url); err == nil { // the scp form is no URL, and needs no proxy
@@ -172,7 +172,7 @@ func (p *publisher) push(ctx context.Context, b *audit.Batch, f *audit.Fork) err
 	err := p.repo.Push(ctx, repo.Push{URL: p.url, Branch: f.Branch, Tip: repo.Commit(f.Tip), Token: p.token, Proxy: parent})
 	switch {
 	case errors.Is(err, repo.ErrTaken):
-		return hint.With(fmt.Errorf("%s is not pushed: %w", f.Branch, err), "push it under another name: "+byHand+":NEW-NAME")
+		return hint.With(fmt.Errorf("%s is not pushed: %w", f.Branch, err), "push it under another name: "+command+":NEW-NAME")
 	case err != nil:
 		return failed(err)
 	}

@@ -13,7 +13,7 @@ import (
 	"sbx/internal/text/units"
 )
 
-// Dir returns the folder of a batch. It holds logs/, and a folder N for each
+// Dir returns the directory of a batch. It holds logs/, and a directory N for each
 // fork whose work has not been brought back.
 func Dir(paths config.Paths, id audit.BatchID) string {
 	return filepath.Join(batchesDir(paths), string(id))
@@ -21,8 +21,8 @@ func Dir(paths config.Paths, id audit.BatchID) string {
 
 func batchesDir(paths config.Paths) string { return filepath.Join(paths.State, "forks") }
 
-// Records gives access to the batches of any sbx, past or present. Transcripts
-// and patches hold whatever an agent chose: whoever shows them must keep them inert.
+// Records gives access to all batches, running or ended. Transcripts
+// and patches hold whatever an agent chose: whoever shows them must escape them.
 type Records struct {
 	DB      *audit.DB
 	Paths   config.Paths
@@ -113,7 +113,7 @@ func noResult(b audit.Batch, f audit.Fork) error {
 	switch {
 	case !f.Status.Ended():
 		return hint.With(err, fmt.Sprintf("`sbx fork logs %s %d --follow` shows what it is doing", b.ID, f.Number))
-	case Stranded(b, f):
+	case HasLeftovers(b, f):
 		return hint.With(err, fmt.Sprintf("`sbx fork clean %s` brings its work back", b.ID))
 	}
 	return hint.With(err, fmt.Sprintf("see `sbx fork show %s`", b.ID))

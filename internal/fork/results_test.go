@@ -65,7 +65,7 @@ func TestRank(t *testing.T) {
 	}
 }
 
-func TestTotalsAndMessage(t *testing.T) {
+func TestTotalsAndNotification(t *testing.T) {
 	start := time.Unix(1000, 0)
 	b := audit.Batch{ID: "m2x7", Forks: []audit.Fork{
 		{Status: audit.ForkDone, Agent: "claude", Run: "a", Cost: new(.5), Turns: 2, Started: start, Duration: time.Minute, Denied: []string{"chosen.test:443"}},
@@ -76,7 +76,7 @@ func TestTotalsAndMessage(t *testing.T) {
 	if got := Totals(b); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if m := message(b); !strings.Contains(m.Text, "1 of 3 forks done") || strings.Contains(m.Title+m.Text, "chosen") || len(m.Hosts) != 1 {
+	if m := notification(b); !strings.Contains(m.Text, "1 of 3 forks done") || strings.Contains(m.Title+m.Text, "chosen") || len(m.Hosts) != 1 {
 		t.Errorf("the message is %+v", m)
 	}
 }

@@ -14,7 +14,7 @@ type schedulable interface {
 
 // schedule runs the forks in order, at most parallel at a time, while there is
 // money for them.
-func schedule[F schedulable](ctx context.Context, waiting []F, parallel int, purse *purse) {
+func schedule[F schedulable](ctx context.Context, waiting []F, parallel int, money *budget) {
 	type usage struct {
 		allowance micros
 		cost      *headless.USD
@@ -22,7 +22,7 @@ func schedule[F schedulable](ctx context.Context, waiting []F, parallel int, pur
 	ended := make(chan usage)
 	for active := 0; ; active-- {
 		for len(waiting) > 0 && active < parallel && ctx.Err() == nil {
-			allowance, ok := purse.reserve(min(parallel, active+len(waiting)))
+			allowance, ok := money.reserve(min(parallel, active+len(waiting)))
 			if !ok {
 				break
 			}
@@ -34,7 +34,7 @@ func schedule[F schedulable](ctx context.Context, waiting []F, parallel int, pur
 			break
 		}
 		u := <-ended
-		purse.settle(u.allowance, u.cost)
+		money.settle(u.allowance, u.cost)
 	}
 
 	reason := "the total budget was used up before its turn"

@@ -13,9 +13,9 @@ import (
 	"sbx/internal/agent/headless"
 )
 
-// A spender stands in for a fork, on synctest's clock.
-type spender struct {
-	*ledger
+// A fakeFork takes the place of a fork, on synctest's clock.
+type fakeFork struct {
+	*counters
 	takes   time.Duration
 	needs   headless.USD
 	silent  bool // it reports no cost
@@ -23,36 +23,36 @@ type spender struct {
 	skipped string
 }
 
-type ledger struct {
+type counters struct {
 	sync.Mutex
-	flying, peak int
+	active, peak int
 	spent        micros
 }
 
-func (s *spender) skip(reason string) { s.skipped = reason }
+func (s *fakeFork) skip(reason string) { s.skipped = reason }
 
-func (s *spender) run(_ context.Context, budget headless.USD) *headless.USD {
-	s.allowed = budget
+func (s *fakeFork) run(_ context.Context, allowance headless.USD) *headless.USD {
+	s.allowed = allowance
 	cost := s.needs
-	if budget > 0 {
-		cost = min(cost, budget)
+	if allowance > 0 {
+		cost = min(cost, allowance)
 	}
 	s.Lock()
-	s.flying++
-	s.peak, s.spent = max(s.peak, s.flying), s.spent+toMicros(cost)
+	s.active++
+	s.peak, s.spent = max(s.peak, s.active), s.spent+toMicros(cost)
 	s.Unlock()
 	time.Sleep(s.takes)
 	s.Lock()
 	defer s.Unlock()
-	s.flying--
+	s.active--
 	if s.silent {
 		return nil
 	}
 	return &cost
 }
 
-func spenders(n int, like spender) (all []*spender) {
-	like.ledger, like.takes = new(ledger), time.Second
+func fakeForks(n int, like fakeFork) (all []*fakeFork) {
+	like.counters, like.takes = new(counters), time.Second
 	for range n {
 		s := like
 		all = append(all, &s)
@@ -64,19 +64,19 @@ func TestAllowances(t *testing.T) {
 	for name, c := range map[string]struct {
 		total, each headless.USD
 		parallel    int
-		like        spender
+		like        fakeFork
 		want        []headless.USD // 0: skipped
 	}{
-		"no total":                   {0, 2, 2, spender{needs: 9}, []headless.USD{2, 2, 2}},
-		"even shares":                {3, 0, 3, spender{needs: 9}, []headless.USD{1, 1, 1}},
-		"the last gets what is left": {5, 2, 4, spender{needs: 9}, []headless.USD{2, 2, 1, 0}},
-		"savings are passed on":      {3, 2, 3, spender{needs: .5}, []headless.USD{2, 2, 2}},
-		"unknown counts in full":     {3, 2, 3, spender{needs: .5, silent: true}, []headless.USD{2, 1, 0}},
-		"less than a cent":           {.0001, 0, 2, spender{needs: 9}, []headless.USD{.0001, 0}},
+		"no total":                   {0, 2, 2, fakeFork{needs: 9}, []headless.USD{2, 2, 2}},
+		"even shares":                {3, 0, 3, fakeFork{needs: 9}, []headless.USD{1, 1, 1}},
+		"the last gets what is left": {5, 2, 4, fakeFork{needs: 9}, []headless.USD{2, 2, 1, 0}},
+		"savings are passed on":      {3, 2, 3, fakeFork{needs: .5}, []headless.USD{2, 2, 2}},
+		"unknown counts in full":     {3, 2, 3, fakeFork{needs: .5, silent: true}, []headless.USD{2, 1, 0}},
+		"less than a cent":           {.0001, 0, 2, fakeFork{needs: 9}, []headless.USD{.0001, 0}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			all := spenders(len(c.want), c.like)
-			schedule(t.Context(), all, c.parallel, &purse{total: toMicros(c.total), each: toMicros(c.each)})
+			all := fakeForks(len(c.want), c.like)
+			schedule(t.Context(), all, c.parallel, &budget{total: toMicros(c.total), each: toMicros(c.each)})
 			var got []headless.USD
 			for _, s := range all {
 				got = append(got, s.allowed)
@@ -95,13 +95,13 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 2))
 		for round := range 300 {
-			all := spenders(1+random.IntN(20), spender{})
+			all := fakeForks(1+random.IntN(20), fakeFork{})
 			for _, s := range all {
 				s.takes, s.needs, s.silent = time.Duration(1+random.IntN(99)), headless.USD(random.Float64()), random.IntN(4) == 0
 			}
-			parallel, p := 1+random.IntN(8), purse{total: 1 + micros(random.IntN(5e6)), each: micros(random.IntN(3)) * 30 * cent}
+			parallel, p := 1+random.IntN(8), budget{total: 1 + micros(random.IntN(5e6)), each: micros(random.IntN(3)) * 30 * cent}
 			schedule(t.Context(), all, parallel, &p)
-			if l := all[0].ledger; l.spent > p.total || l.peak > parallel || l.peak == 0 || p.reserved != 0 {
+			if l := all[0].counters; l.spent > p.total || l.peak > parallel || l.peak == 0 || p.reserved != 0 {
 				t.Fatalf("round %d: spent %d, %d of %d at once, purse %+v", round, l.spent, l.peak, parallel, p)
 			}
 		}
@@ -112,15 +112,15 @@ func TestNothingStartsAfterAStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 1500*time.Millisecond)
 		defer cancel()
-		all := spenders(9, spender{})
-		schedule(ctx, all, 3, &purse{})
+		all := fakeForks(9, fakeFork{})
+		schedule(ctx, all, 3, &budget{})
 		for i, s := range all {
 			if strings.Contains(s.skipped, "stopped") != (i >= 6) {
 				t.Errorf("job %d: skipped %q", i, s.skipped)
 			}
 		}
-		if l := all[0].ledger; l.peak != 3 || l.flying != 0 {
-			t.Errorf("%d ran at once, and %d still run", l.peak, l.flying)
+		if l := all[0].counters; l.peak != 3 || l.active != 0 {
+			t.Errorf("%d ran at once, and %d still run", l.peak, l.active)
 		}
 	})
 }

@@ -70,7 +70,7 @@ func TestRealClaudeKeepsToItsRules(t *testing.T) {
 	}
 }
 
-// A validator's inputs lie outside its folder, and it names no rule for its hand-off.
+// A validator's inputs lie outside its directory, and it names no rule for its hand-off.
 func TestAnAllowedListLeavesReadingAndOutput(t *testing.T) {
 	testnet.Agent(t, "claude")
 	testnet.Run(t, func(n *testnet.Network) {

@@ -10,28 +10,28 @@ import (
 	"sbx/internal/hint"
 )
 
-// What a sandbox says can fill only so much of a record.
+// These limit what a sandbox can put in a fork's record.
 const (
 	maxDenied = 100
 	maxError  = 2000
 )
 
-// show changes the fork's record and tells the watcher. It returns a copy.
-func (f *fork) show(doing string, change func(*audit.Fork)) audit.Fork {
+// update changes the fork's record and tells the watcher. It returns a copy.
+func (f *fork) update(activity string, change func(*audit.Fork)) audit.Fork {
 	f.batch.mu.Lock()
 	defer f.batch.mu.Unlock()
 	change(f.row)
 	if changed := f.batch.watch.Changed; changed != nil {
-		changed(*f.row, doing)
+		changed(*f.row, activity)
 	}
 	return *f.row
 }
 
-// save is show for a change that must outlast sbx.
+// save is update for a change that must also be stored.
 func (f *fork) save(change func(*audit.Fork)) {
-	f.saving.Lock()
-	defer f.saving.Unlock()
-	f.batch.store(f.show("", change))
+	f.saveMu.Lock()
+	defer f.saveMu.Unlock()
+	f.batch.store(f.update("", change))
 }
 
 // fail adds err to what went wrong with the fork.
@@ -50,15 +50,15 @@ func (f *fork) fail(err error) {
 	})
 }
 
-func (f *fork) showActivity(headline string) { f.show(headline, func(*audit.Fork) {}) }
+func (f *fork) showActivity(headline string) { f.update(headline, func(*audit.Fork) {}) }
 
 // onEvent shows what an agent did. Its counts are saved once a turn.
-func (f *fork) onEvent(e headless.Event, doing string) {
-	f.saving.Lock()
-	defer f.saving.Unlock()
+func (f *fork) onEvent(e headless.Event, activity string) {
+	f.saveMu.Lock()
+	defer f.saveMu.Unlock()
 	var newTurn bool
-	row := f.show(doing, func(row *audit.Fork) {
-		newTurn = row.Turns < e.Turns && e.Turns <= f.request.MaxTurns // a flood of turns must not become one of writes
+	row := f.update(activity, func(row *audit.Fork) {
+		newTurn = row.Turns < e.Turns && e.Turns <= f.request.MaxTurns // forged turns must not cause endless writes
 		setUsage(row, e.Turns, e.Tokens)
 	})
 	if newTurn {
@@ -71,10 +71,10 @@ func setUsage(row *audit.Fork, turns int, t headless.Tokens) {
 }
 
 func (f *fork) onDenied(hostPort string) {
-	f.saving.Lock()
-	defer f.saving.Unlock()
+	f.saveMu.Lock()
+	defer f.saveMu.Unlock()
 	var added bool
-	row := f.show(worklog.Headline("denied "+hostPort), func(row *audit.Fork) { added = addDenied(row, hostPort) })
+	row := f.update(worklog.Headline("denied "+hostPort), func(row *audit.Fork) { added = addDenied(row, hostPort) })
 	if added {
 		f.batch.store(row)
 	}

@@ -14,16 +14,16 @@ import (
 func TestFanOut(t *testing.T) {
 	two := []string{"opus", "haiku"}
 	for _, c := range []struct {
-		order Order
-		want  []string
+		options Options
+		want    []string
 	}{
-		{Order{Prompts: []string{"a"}}, []string{"a/sonnet"}},
-		{Order{Prompts: []string{"a"}, Agent: headless.Codex}, []string{"a/"}},
-		{Order{Prompts: []string{"a", "b"}, Models: two}, []string{"a/opus", "a/haiku", "b/opus", "b/haiku"}},
-		{Order{Prompts: []string{"a"}, Models: two, Forks: 3}, []string{"a/opus", "a/haiku", "a/opus"}},
-		{Order{Command: []string{"true"}, Forks: 100}, slices.Repeat([]string{"/"}, 100)},
+		{Options{Prompts: []string{"a"}}, []string{"a/sonnet"}},
+		{Options{Prompts: []string{"a"}, Agent: headless.Codex}, []string{"a/"}},
+		{Options{Prompts: []string{"a", "b"}, Models: two}, []string{"a/opus", "a/haiku", "b/opus", "b/haiku"}},
+		{Options{Prompts: []string{"a"}, Models: two, Forks: 3}, []string{"a/opus", "a/haiku", "a/opus"}},
+		{Options{Command: []string{"true"}, Forks: 100}, slices.Repeat([]string{"/"}, 100)},
 	} {
-		requests, err := c.order.requests()
+		requests, err := c.options.requests()
 		var got []string
 		for _, r := range requests {
 			got = append(got, r.Prompt+"/"+r.Model)
@@ -37,21 +37,21 @@ func TestFanOut(t *testing.T) {
 	}
 }
 
-func TestBadOrdersAreReportedWhole(t *testing.T) {
+func TestAllProblemsOfTheOptionsAreReported(t *testing.T) {
 	one := []string{"a"}
 	for _, c := range []struct {
-		order Order
-		want  []string
+		options Options
+		want    []string
 	}{
-		{Order{}, []string{"nothing to do"}},
-		{Order{Prompts: []string{"a", "b"}, Forks: 1}, []string{"need 2 forks, not 1"}},
-		{Order{Prompts: slices.Repeat(one, 101)}, []string{"the most is 100"}},
-		{Order{Prompts: []string{"gone.md"}, Models: []string{"-x"}, Forks: 101}, []string{"gone.md", "-x", "101 forks"}},
-		{Order{Prompts: one, Parallel: -1, MaxTurns: -1, Budget: headless.USD(math.NaN())}, []string{"at a time", "-1 turns", "NaN"}},
-		{Order{Prompts: one, Agent: headless.Codex, TotalBudget: 1}, []string{"budget"}},
-		{Order{Prompts: one, Command: one, Budget: 1}, []string{"--prompt", "--budget"}},
+		{Options{}, []string{"nothing to do"}},
+		{Options{Prompts: []string{"a", "b"}, Forks: 1}, []string{"need 2 forks, not 1"}},
+		{Options{Prompts: slices.Repeat(one, 101)}, []string{"the most is 100"}},
+		{Options{Prompts: []string{"gone.md"}, Models: []string{"-x"}, Forks: 101}, []string{"gone.md", "-x", "101 forks"}},
+		{Options{Prompts: one, Parallel: -1, MaxTurns: -1, Budget: headless.USD(math.NaN())}, []string{"at a time", "-1 turns", "NaN"}},
+		{Options{Prompts: one, Agent: headless.Codex, TotalBudget: 1}, []string{"budget"}},
+		{Options{Prompts: one, Command: one, Budget: 1}, []string{"--prompt", "--budget"}},
 	} {
-		_, err := c.order.requests()
+		_, err := c.options.requests()
 		for _, want := range c.want {
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v; want it to say %q", err, want)

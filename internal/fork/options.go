@@ -1,7 +1,9 @@
 // Package fork runs up to a hundred agents or commands on one repository, each
 // in its own sandbox, and brings their work back as branches.
 //
-// Prepare checks an Order and starts nothing; Batch.Run carries it out.
+// [Prepare] checks the [Options] and starts nothing. [Batch.Run] then schedules the
+// forks, and fork.run is the life of one: a job in a checkout, a branch, a check.
+// [Records] reads and cleans batches afterwards.
 package fork
 
 import (
@@ -24,9 +26,9 @@ const (
 	defaultModel = "sonnet" // Claude's; Codex chooses its own
 )
 
-// An Order says what to fork. A zero field stands for its default.
-type Order struct {
-	Job    job.Job // the template of every sandbox; its profile's Timeout is for each fork
+// Options say what to fork. A zero field stands for its default.
+type Options struct {
+	Job    job.Job // the template of every job; its profile's Timeout is for each fork
 	Repo   string  // a path or a URL
 	Branch string
 
@@ -38,13 +40,13 @@ type Order struct {
 	Forks, Parallel, MaxTurns int
 	Budget, TotalBudget       headless.USD
 
-	Check              string // a shell line that judges each result
+	Check              string // a shell line that tests each result
 	Push, PullRequests bool
 }
 
 // requests returns what is asked of each fork's agent. For a command, the
 // requests are empty.
-func (o Order) requests() ([]headless.Request, error) {
+func (o Options) requests() ([]headless.Request, error) {
 	combine := o.combinations
 	if len(o.Command) > 0 {
 		combine = func() ([]headless.Request, error) { return make([]headless.Request, 1), o.checkCommand() }
@@ -64,7 +66,7 @@ func (o Order) requests() ([]headless.Request, error) {
 }
 
 // combinations pairs each prompt with each model.
-func (o Order) combinations() ([]headless.Request, error) {
+func (o Options) combinations() ([]headless.Request, error) {
 	if len(o.Prompts) == 0 {
 		return nil, hint.With(errors.New("the forks have nothing to do"), "give --prompt TEXT, --prompt FILE or -- COMMAND")
 	}
@@ -96,7 +98,7 @@ func (o Order) combinations() ([]headless.Request, error) {
 		for _, model := range models {
 			r := headless.Request{Agent: agent, Prompt: prompt, Model: model, MaxTurns: cmp.Or(max(o.MaxTurns, 0), defaultTurns)}
 			if validAmount(o.Budget) && validAmount(o.TotalBudget) {
-				r.Budget = cmp.Or(o.Budget, o.TotalBudget) // the purse has the last word
+				r.Budget = cmp.Or(o.Budget, o.TotalBudget) // the scheduler replaces it
 			}
 			problems.add(r.Check())
 			requests = append(requests, r)
@@ -105,8 +107,8 @@ func (o Order) combinations() ([]headless.Request, error) {
 	return requests, problems.err()
 }
 
-// checkCommand refuses what only an agent would heed.
-func (o Order) checkCommand() error {
+// checkCommand refuses what only an agent would use.
+func (o Options) checkCommand() error {
 	var problems problems
 	for _, flag := range []struct {
 		name  string
@@ -122,7 +124,7 @@ func (o Order) checkCommand() error {
 	return problems.err()
 }
 
-func (o Order) checkNumbers() error {
+func (o Options) checkNumbers() error {
 	var problems problems
 	if o.Forks < 0 || o.Forks > maxForks {
 		problems.add(hint.With(fmt.Errorf("cannot make %d forks", o.Forks), fmt.Sprintf("give --forks a number from 1 to %d", maxForks)))
@@ -143,10 +145,10 @@ func (o Order) checkNumbers() error {
 
 func validAmount(usd headless.USD) bool { return usd >= 0 && !math.IsInf(float64(usd), 0) }
 
-// problems gathers errors, so that one attempt shows all that must be mended.
+// problems gathers errors, so that one attempt shows all that must be fixed.
 type problems []error
 
-// add ignores nil, and what has been said already.
+// add ignores nil, and an error that it already has.
 func (p *problems) add(err error) {
 	if err == nil {
 		return

@@ -25,13 +25,13 @@ type LogQuery struct {
 }
 
 const (
-	followEvery = 200 * time.Millisecond
-	longestLine = 64 << 10
+	followInterval = 200 * time.Millisecond
+	maxLogLine     = 64 << 10
 )
 
 // Logs passes on the transcripts line by line, with their line breaks. A line of
 // over 64 KiB comes in pieces. The text is valid only during the call.
-func (r Records) Logs(ctx context.Context, b audit.Batch, q LogQuery, show func(number int, text []byte) error) error {
+func (r Records) Logs(ctx context.Context, b audit.Batch, q LogQuery, emit func(number int, text []byte) error) error {
 	tails := map[int]*logTail{}
 	for {
 		forks, err := q.choose(b)
@@ -44,7 +44,7 @@ func (r Records) Logs(ctx context.Context, b audit.Batch, q LogQuery, show func(
 			if tails[f.Number] == nil {
 				tails[f.Number] = new(logTail)
 			}
-			err := tails[f.Number].read(q.path(f), last, func(text []byte) error { return show(f.Number, text) })
+			err := tails[f.Number].read(q.path(f), last, func(text []byte) error { return emit(f.Number, text) })
 			if err != nil {
 				return err
 			}
@@ -58,7 +58,7 @@ func (r Records) Logs(ctx context.Context, b audit.Batch, q LogQuery, show func(
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(followEvery):
+		case <-time.After(followInterval):
 		}
 		if b, err = r.Batch(b.ID); err != nil {
 			return err
@@ -118,7 +118,7 @@ type logTail struct {
 }
 
 // read leaves an unfinished line for the next time, unless this is the last.
-func (t *logTail) read(path string, last bool, show func([]byte) error) error {
+func (t *logTail) read(path string, last bool, emit func([]byte) error) error {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -132,7 +132,7 @@ func (t *logTail) read(path string, last bool, show func([]byte) error) error {
 		return err
 	}
 	// It stops at the present size, so that a busy fork does not starve the others.
-	lines := bufio.NewReaderSize(io.NewSectionReader(file, t.offset, info.Size()-t.offset), longestLine)
+	lines := bufio.NewReaderSize(io.NewSectionReader(file, t.offset, info.Size()-t.offset), maxLogLine)
 	for {
 		text, err := lines.ReadSlice('\n')
 		switch {
@@ -144,7 +144,7 @@ func (t *logTail) read(path string, last bool, show func([]byte) error) error {
 			return err
 		}
 		t.offset += int64(len(text))
-		if err := show(text); err != nil {
+		if err := emit(text); err != nil {
 			return err
 		}
 	}

@@ -49,9 +49,9 @@ func forkFlags() []cli.Flag {
 	return flags
 }
 
-// newOrder reads the command line. fork.Prepare judges what it asks for.
-func newOrder(c *cli.Context) (fork.Order, error) {
-	o := fork.Order{
+// forkOptions reads the command line. fork.Prepare checks the values.
+func forkOptions(c *cli.Context) (fork.Options, error) {
+	o := fork.Options{
 		Branch: c.String("branch"), Prompts: c.StringSlice("prompt"), Check: c.String("check"),
 		Push: c.Bool("push") || c.Bool("pr"), PullRequests: c.Bool("pr"),
 	}
