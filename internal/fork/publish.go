@@ -14,8 +14,8 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/config/parentproxy"
 	"sbx/internal/fork/github"
-	"sbx/internal/gateway"
 	"sbx/internal/hint"
 	"sbx/internal/repo"
 	"sbx/internal/secret"
@@ -48,11 +48,11 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 	if err != nil {
 		return nil, err
 	}
-	server, err := gateway.NewServer(settings, getenv)
+	parents, err := parentproxy.Find(settings.Parent, getenv)
 	if err != nil {
 		return nil, err
 	}
-	p := &publisher{repo: r, origin: address, url: address, parent: parentFunc(server.Parent)}
+	p := &publisher{repo: r, origin: address, url: address, parent: parentFunc(parents.Router())}
 
 	remote, parsed := github.ParseRemote(address)
 	remote, trusted := remote.OnHost(getenv("GH_HOST"))
@@ -92,7 +92,7 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 	return p, nil
 }
 
-// parentFunc adapts the proxy's choice of a parent, which may be nil, to URLs.
+// parentFunc adapts the choice of a parent, which may be nil, to URLs.
 func parentFunc(choose func(allowlists.Target) *url.URL) func(*url.URL) (*url.URL, error) {
 	return func(u *url.URL) (*url.URL, error) {
 		if choose == nil || u.Scheme != "https" && u.Scheme != "http" {
