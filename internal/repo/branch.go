@@ -163,8 +163,8 @@ func (r *Repo) nextFreeName(set branchSet, branch, failed string) string {
 	return name
 }
 
-// Made returns the branch that an earlier Receive of tip as branch created, or "".
-func (r *Repo) Made(ctx context.Context, branch string, tip Commit) (string, error) {
+// FindBranch returns the branch that an earlier Receive of tip as branch created, or "".
+func (r *Repo) FindBranch(ctx context.Context, branch string, tip Commit) (string, error) {
 	set, err := r.branches(ctx)
 	flat := strings.NewReplacer("/", "-").Replace // as free may have done
 	for _, name := range slices.Sorted(maps.Keys(set)) {

@@ -199,7 +199,7 @@ func (t *repoTarget) deliver(ctx context.Context, dir string) (Delivery, error) 
 		return d, nil
 	}
 	d.Patch, d.Protected = filepath.Join(dir, DiffFile), m.Protected
-	if d.Branch, err = c.Repo.Made(ctx, c.Branch, m.Tip); err != nil { // by a delivery that was then killed
+	if d.Branch, err = c.Repo.FindBranch(ctx, c.Branch, m.Tip); err != nil { // by a delivery that was then killed
 		return Delivery{}, err
 	}
 	if d.Branch == "" {
