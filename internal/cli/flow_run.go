@@ -52,7 +52,11 @@ Examples:
 
 func startFlow(c *cli.Context, paths config.Paths) error {
 	var started flow.ID
-	defer func() { noteFlowStart(c, started) }()
+	defer func() {
+		if err := last.NoteFlowStart(paths, started); err != nil {
+			printError(c.App.ErrWriter, err)
+		}
+	}()
 	if err := checkFlowRunArgs(c); err != nil {
 		return err
 	}

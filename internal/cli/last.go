@@ -51,18 +51,7 @@ func noteRefusedRun(c *cli.Context, p config.Profile) {
 	}
 }
 
-// noteFlowStart follows each `flow run`, which made the flow id or none.
-func noteFlowStart(c *cli.Context, id flow.ID) {
-	paths, err := config.Locate()
-	if err != nil {
-		return // the start has said so
-	}
-	if err := last.NoteFlowStart(paths, id); err != nil {
-		printError(c.App.ErrWriter, err)
-	}
-}
-
-// noteBatchStart is noteFlowStart for `fork`.
+// noteBatchStart follows each `fork`, which made the batch id or none.
 func noteBatchStart(c *cli.Context, id audit.BatchID) {
 	_ = withForkRecords(func(r fork.Records) error { // a later use of `last` fails on the same errors
 		if err := last.NoteBatchStart(r, id); err != nil {

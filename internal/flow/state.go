@@ -52,7 +52,7 @@ type progress struct {
 	Revising     bool     `json:"Revising"`            // the plan's edits were made in an earlier round
 }
 
-func (s *state) workDir() string     { return filepath.Join(s.Dir, "site") } // the executor's
+func (s *state) workDir() string     { return filepath.Join(s.Dir, "site") } // for the executor; the name is a stored format
 func (s *state) snapshotDir() string { return filepath.Join(s.Dir, "snapshot") }
 
 // These return the current stage's spec, record and progress.

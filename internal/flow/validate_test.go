@@ -9,12 +9,12 @@ import (
 func TestOnlyItsOwnSandboxClearsAFailedCommand(t *testing.T) {
 	for sandbox, want := range map[string]State{"repo": Done, "lab": Failed} {
 		t.Run(sandbox, func(t *testing.T) {
-			b := newBench(t)
+			f := newFixture(t)
 			again := command("test", handoff.Stop)
 			again.ID, again.Sandbox = "again", sandbox
-			b.plan.Steps = []handoff.Step{edit("a"), command("test", handoff.Continue), again}
-			b.exits = map[string][]int{"test": {1, 0, 1, 0, 1, 0, 1, 0, 1, 0}}
-			if r, err := b.start(); r.State != want {
+			f.plan.Steps = []handoff.Step{edit("a"), command("test", handoff.Continue), again}
+			f.exits = map[string][]int{"test": {1, 0, 1, 0, 1, 0, 1, 0, 1, 0}}
+			if r, err := f.start(); r.State != want {
 				t.Errorf("with a pass in the %s the flow is %s (%v), want %s", sandbox, r.State, err, want)
 			}
 		})

@@ -35,9 +35,9 @@ type replay struct {
 }
 
 func newReplay(t *testing.T, retries int, outputs ...string) *replay {
-	b := newBench(t, spec.Repo)
-	b.Spec.Retries, b.Template.Profile.Mode = retries, config.Off
-	r := &replay{Executor: b.open(), outputs: outputs}
+	f := newFixture(t, spec.Repo)
+	f.Spec.Retries, f.Template.Profile.Mode = retries, config.Off
+	r := &replay{Executor: f.open(), outputs: outputs}
 	r.runJob = r.run
 	return r
 }
@@ -79,7 +79,7 @@ func scout() spec.Stage {
 	}
 }
 
-func TestRetriesShareTheLimitsAndAreToldTheFault(t *testing.T) {
+func TestRetriesShareTheLimitsAndGetTheRefusal(t *testing.T) {
 	s, dir, stage := newReplay(t, 3, answer("null"), answer(`{"n":"x"}`), answer(`{"n":13}`), answer(`{"n":1}`)), t.TempDir(), scout()
 	stage.MaxTurns, stage.Budget, stage.Timeout = 10, 2, time.Hour
 	got, err := s.RunAgent(t.Context(), AgentRequest{

@@ -36,14 +36,14 @@ func check(err error) {
 
 func discardLog() *worklog.Log { return worklog.New(os.DevNull, os.DevNull, check) }
 
-// A bench has the directory app, with the files a and sub/b, and a claude that is a shell.
-type bench struct {
+// A fixture has the directory app, with the files a and sub/b, and a claude that is a shell.
+type fixture struct {
 	*testing.T
 	Options
 	top string
 }
 
-func newBench(t *testing.T, over spec.Workspace) *bench {
+func newFixture(t *testing.T, over spec.Workspace) *fixture {
 	git := testnet.Program(t, "git")
 	top := must(filepath.EvalSymlinks(t.TempDir()))
 	t.Cleanup(func() { check(fstree.Remove(top)) })
@@ -52,37 +52,37 @@ func newBench(t *testing.T, over spec.Workspace) *bench {
 		check(os.MkdirAll(top+"/"+dir, 0o700))
 	}
 	check(os.WriteFile(top+"/bin/claude", []byte("#!/bin/sh\nexec sh \"$@\"\n"), 0o700))
-	b := &bench{t, Options{Dir: paths.State + "/flows/f/site", Spec: spec.Flow{Over: over}, Target: top + "/app", Branch: "work", Template: job.Job{
+	f := &fixture{t, Options{Dir: paths.State + "/flows/f/site", Spec: spec.Flow{Over: over}, Target: top + "/app", Branch: "work", Template: job.Job{
 		Notice: func(string) {}, Warn: func(err error) { t.Log(err) },
 		Settings: config.Settings{Paths: paths, Config: must(config.Load(paths.File())), Profile: config.Profile{Mode: config.Enforce}},
 		Environ:  []string{"HOME=" + paths.Home, "TOP=" + top, "ANTHROPIC_API_KEY=made-up-key-of-the-agent", "PATH=" + top + "/bin:" + top + "/app/sub:" + filepath.Dir(git) + ":/usr/bin:/bin"},
 	}}, top}
-	b.host("echo a >a; echo b >sub/b")
+	f.host("echo a >a; echo b >sub/b")
 	if over == spec.Repo {
-		b.host("git init -qb main; git config user.name Ada; git config user.email ada@example.com; echo ignored >.gitignore; git add .; git commit -qm first")
+		f.host("git init -qb main; git config user.name Ada; git config user.email ada@example.com; echo ignored >.gitignore; git add .; git commit -qm first")
 	}
-	return b
+	return f
 }
 
 // open returns a new executor, as a resume does.
-func (b *bench) open() *Executor {
-	b.Helper()
-	e, err := Open(b.Context(), b.Options)
+func (f *fixture) open() *Executor {
+	f.Helper()
+	e, err := Open(f.Context(), f.Options)
 	if err != nil {
-		b.Fatal(err)
+		f.Fatal(err)
 	}
-	b.Cleanup(func() { check(e.Close()) })
+	f.Cleanup(func() { check(e.Close()) })
 	return e
 }
 
 // host runs a script in the user's directory.
-func (b *bench) host(script string) string {
-	b.Helper()
+func (f *fixture) host(script string) string {
+	f.Helper()
 	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir, cmd.Env = b.Target, b.Template.Environ
+	cmd.Dir, cmd.Env = f.Target, f.Template.Environ
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		b.Fatalf("%s: %v\n%s", script, err, out)
+		f.Fatalf("%s: %v\n%s", script, err, out)
 	}
 	return strings.Join(strings.Fields(string(out)), " ")
 }
@@ -105,49 +105,49 @@ func (t task) stage() spec.Stage {
 }
 
 // want runs a script as t, and compares the words that it prints.
-func (b *bench) want(t task, script, want string) {
-	b.Helper()
+func (f *fixture) want(t task, script, want string) {
+	f.Helper()
 	const prelude = `can() { name=$1; shift; if ("$@") >/dev/null 2>&1; then echo $name; fi; }; `
-	command := []string{"sh", "-c", prelude + strings.ReplaceAll(script, "$TOP", b.top)}
+	command := []string{"sh", "-c", prelude + strings.ReplaceAll(script, "$TOP", f.top)}
 	if t.Agent {
 		command[0] = "claude"
 	}
-	j, err := b.open().job(b.Context(), t.stage(), command, t.Inputs)
+	j, err := f.open().job(f.Context(), t.stage(), command, t.Inputs)
 	if err != nil {
-		b.Fatalf("%s: %v", script, err)
+		f.Fatalf("%s: %v", script, err)
 	}
 	var out strings.Builder
-	log := worklog.New(os.DevNull, os.DevNull, b.Template.Warn)
+	log := worklog.New(os.DevNull, os.DevNull, f.Template.Warn)
 	defer log.Close()
-	if result, err := job.RunAgent(b.Context(), j, job.AgentOptions{Log: log, Stdout: &out, Stderr: b.Output()}); err != nil || result.Code != 0 {
-		b.Fatalf("%s: exit %d, %v", script, result.Code, err)
+	if result, err := job.RunAgent(f.Context(), j, job.AgentOptions{Log: log, Stdout: &out, Stderr: f.Output()}); err != nil || result.Code != 0 {
+		f.Fatalf("%s: exit %d, %v", script, result.Code, err)
 	}
-	b.equal(script, strings.Join(strings.Fields(out.String()), " "), want)
+	f.equal(script, strings.Join(strings.Fields(out.String()), " "), want)
 }
 
-func (b *bench) equal(what, got, want string) {
-	b.Helper()
+func (f *fixture) equal(what, got, want string) {
+	f.Helper()
 	if got != want {
-		b.Errorf("%s: got %q, want %q", what, got, want)
+		f.Errorf("%s: got %q, want %q", what, got, want)
 	}
 }
 
 // snapshot returns a new snapshot's directory and diff.
-func (b *bench) snapshot() (dir, diff string) {
-	b.Helper()
-	dir = filepath.Join(filepath.Dir(b.Dir), rand.Text())
+func (f *fixture) snapshot() (dir, diff string) {
+	f.Helper()
+	dir = filepath.Join(filepath.Dir(f.Dir), rand.Text())
 	check(os.MkdirAll(dir, 0o700))
-	if err := b.open().Snapshot(b.Context(), dir); err != nil {
-		b.Fatal(err)
+	if err := f.open().Snapshot(f.Context(), dir); err != nil {
+		f.Fatal(err)
 	}
 	return dir, string(must(os.ReadFile(filepath.Join(dir, DiffFile))))
 }
 
-func (b *bench) deliver(dir string) Delivery {
-	b.Helper()
-	d, err := b.open().Deliver(b.Context(), dir)
+func (f *fixture) deliver(dir string) Delivery {
+	f.Helper()
+	d, err := f.open().Deliver(f.Context(), dir)
 	if err != nil {
-		b.Fatal(err)
+		f.Fatal(err)
 	}
 	return d
 }
