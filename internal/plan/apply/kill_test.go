@@ -64,7 +64,7 @@ func reach(ctx context.Context, sys *system, goal State, req Request) (err error
 func killed(t *testing.T, goal State, req Request, n int) bool {
 	t.Helper()
 	if testnet.Race() {
-		t.Skip("hundreds of processes are too slow with the race detector")
+		testnet.LeaveTo(t, testnet.StepUnprivileged, "hundreds of processes are too slow with the race detector")
 	}
 	out, err := exec.Command("/proc/self/exe", victimFlag, string(goal), req.Root, req.Dir, strconv.Itoa(n)).CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL {

@@ -51,7 +51,7 @@ func withMounts(t *testing.T, test func(mount func(size string) string)) {
 		testnet.Lacks(t, "cannot make a user namespace: "+err.Error())
 	}
 	if !bytes.Contains(out, []byte("--- PASS: "+t.Name())) {
-		t.Skipf("%s", out) // the child has skipped, and says why
+		testnet.RepeatSkip(t, string(out))
 	}
 }
 
