@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/text/environ"
 )
 
 // startCommand starts the command from the calling thread, which is confined.
@@ -68,14 +70,8 @@ func lookPath(name string, env []string) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	var dirs []string
-	for _, variable := range env {
-		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
-			dirs = filepath.SplitList(path)
-		}
-	}
 	failure := unix.ENOENT
-	for _, dir := range dirs {
+	for _, dir := range filepath.SplitList(environ.Get(env, "PATH")) {
 		path := cmp.Or(dir, ".") + "/" + name
 		if info, err := os.Stat(path); err == nil && !info.IsDir() {
 			if unix.Access(path, unix.X_OK) == nil {

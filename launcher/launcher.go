@@ -120,6 +120,3 @@ type Exit struct {
 	Stopped  bool    // by Spec.Stop
 	Reached  []Limit // LimitMemory means that it was killed for it
 }
-
-// OwnFolder is ReservedDir.
-const OwnFolder = ReservedDir

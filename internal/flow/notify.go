@@ -3,7 +3,6 @@ package flow
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"sbx/internal/flow/executor"
@@ -22,7 +21,7 @@ func (f *activeFlow) notify(ctx context.Context) {
 	if answeredInPerson || key == f.LastNotification || !notify.Wanted(f.template.Config, notify.Flow) {
 		return
 	}
-	err := notify.Send(ctx, f.template.Paths, f.template.Config, f.getenv, m)
+	err := notify.Send(ctx, f.template.Paths, f.template.Config, f.template.Getenv, m)
 	if err == nil {
 		f.LastNotification = key
 		err = f.save()
@@ -53,13 +52,4 @@ func (s *state) message() notify.Message {
 		Title: fmt.Sprintf("sbx: flow %s: %s", s.ID, s.State),
 		Text:  fmt.Sprintf("%s %s\nsbx flow show %s", s.Flow, what, s.ID),
 	}
-}
-
-func (f *activeFlow) getenv(name string) string {
-	for _, variable := range slices.Backward(f.template.Environ) {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }

@@ -3,13 +3,12 @@ package job
 import (
 	"errors"
 	"reflect"
-	"slices"
-	"strings"
 	"sync"
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/gateway"
+	"sbx/internal/text/environ"
 	"sbx/proxy"
 )
 
@@ -48,14 +47,7 @@ func newGroup(template Job) *Group {
 }
 
 // Getenv returns one of the host's variables.
-func (j Job) Getenv(name string) string {
-	for _, variable := range slices.Backward(j.Environ) {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
+func (j Job) Getenv(name string) string { return environ.Get(j.Environ, name) }
 
 // Close must not be called while a job of the group runs.
 func (g *Group) Close() (err error) {

@@ -13,6 +13,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/secret"
 	"sbx/internal/statefile"
+	"sbx/internal/text/environ"
 )
 
 // fetchedHead is the server's HEAD in a kept clone.
@@ -20,12 +21,12 @@ const fetchedHead = "refs/sbx/head"
 
 // updateClone makes or updates the bare clone of a URL, and returns its directory.
 // The server's branches are kept as origin's, so no fetch touches a result.
-func (r *Repo) updateClone(ctx context.Context, paths config.Paths, where string, environ []string) (string, error) {
+func (r *Repo) updateClone(ctx context.Context, paths config.Paths, where string, env []string) (string, error) {
 	a, err := parseAddress(where)
 	if err != nil {
 		return "", err
 	}
-	token, variable := secret.GitHubToken(a.host, func(name string) string { return getenv(environ, name) })
+	token, variable := secret.GitHubToken(a.host, func(name string) string { return environ.Get(env, name) })
 	if token != "" && a.scheme == "https" && a.user == "" && a.password == "" {
 		a = a.withToken(token)
 	}
@@ -103,13 +104,4 @@ func cloneName(url string) string {
 	}, strings.ToLower(strings.TrimSuffix(url[strings.LastIndexAny(url, "/:")+1:], ".git")))
 	sum := sha256.Sum256([]byte(url))
 	return fmt.Sprintf("%.40s-%x.git", name, sum[:8])
-}
-
-func getenv(environ []string, name string) (value string) {
-	for _, entry := range environ {
-		if v, ok := strings.CutPrefix(entry, name+"="); ok {
-			value = v
-		}
-	}
-	return strings.TrimSpace(value)
 }

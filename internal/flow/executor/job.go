@@ -18,7 +18,7 @@ import (
 )
 
 // InputsPath is where an agent finds its [AgentRequest.InputsDir].
-const InputsPath = launcher.OwnFolder + "/inputs"
+const InputsPath = launcher.ReservedDir + "/inputs"
 
 // job returns the job that runs command in a stage, with a fresh home directory.
 // What the job may use is decided by confine and connect, which are pure.

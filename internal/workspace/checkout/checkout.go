@@ -27,7 +27,7 @@ import (
 )
 
 // objectsAt is where a sandbox finds the repository's objects.
-const objectsAt = launcher.OwnFolder + "/objects"
+const objectsAt = launcher.ReservedDir + "/objects"
 
 // A Checkout is a workspace.Workspace. The first Prepare makes it, and it stays in
 // Dir until Remove, so it can serve several jobs in turn and outlive sbx.
