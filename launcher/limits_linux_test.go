@@ -75,6 +75,7 @@ func TestCgroupHoldsTheLimitsAndIsRemoved(t *testing.T) {
 	must(t, err)
 	if c == nil {
 		testnet.LeaveTo(t, testnet.StepVM, "no cgroup v2 controller is delegated here")
+		return
 	}
 	for _, name := range c.enforced {
 		want := map[Limit]string{LimitMemory: "67108864", LimitProcesses: "20", LimitCPUs: "50000 100000"}[name]

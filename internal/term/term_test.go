@@ -21,7 +21,7 @@ func TestTableAlignsAndEscapes(t *testing.T) {
 }
 
 func TestOneLineKeepsBothEnds(t *testing.T) {
-	for text, want := range map[string]string{" a\n b ": "a b", "123456789": "123456789", "12345678界0": "123…678界0"} {
+	for text, want := range map[string]string{"a\n  b": "a b", "123456789": "123456789", "12345678界0": "123…678界0"} {
 		if got := OneLine(text, 9); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
