@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -16,6 +14,7 @@ import (
 	"sbx/internal/plan"
 	"sbx/internal/plan/store"
 	"sbx/internal/sandbox"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -122,7 +121,8 @@ func planAction(to last.Intent, act func(*cli.Context, *store.Store, store.Recor
 
 // untilSignal returns a context that the usual signals end.
 func untilSignal(c *cli.Context) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := term.CancelOnSignal(c.Context, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	return ctx, func() { stop() }
 }
 
 func printProblems(w io.Writer, problems plan.Problems) {

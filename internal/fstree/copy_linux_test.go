@@ -4,6 +4,8 @@ import (
 	"os"
 	"slices"
 	"testing"
+
+	"sbx/internal/dev/testnet"
 )
 
 func paths(tree *Entry) (all []string) {
@@ -29,6 +31,7 @@ func TestCopyDropsWhatVanishedAndReadsNothingHidden(t *testing.T) {
 }
 
 func TestOwnedScanReadsClosedDirectoriesAndRestoresThem(t *testing.T) {
+	testnet.NeedsOrdinaryUser(t)
 	dir := build(t, "mkdir -p a/b; echo >a/b/f; chmod 0 a/b a .")
 	scanner := Scanner{Owned: true}
 	tree, err := scanner.Scan(t.Context(), dir)

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"sbx/internal/dev/testnet"
 )
 
 // build returns a new directory in which script has run.
@@ -50,6 +52,7 @@ func TestWithin(t *testing.T) {
 }
 
 func TestRemoveTakesAnyModeAndDepthAndFollowsNoLink(t *testing.T) {
+	testnet.NeedsOrdinaryUser(t)
 	outside := build(t, "echo kept >f; chmod 555 .")
 	dir := build(t, "mkdir -p "+strings.Repeat("d/", 1500)+"; ln -s "+outside+" d/link; chmod 0 d/d d .")
 	must(t, Remove(dir))

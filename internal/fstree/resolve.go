@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 )
@@ -64,20 +63,4 @@ func (r Resolved) IsDir() bool { return r.Info != nil && r.Info.IsDir() }
 // IsProgram reports whether the path leads to an executable file.
 func (r Resolved) IsProgram() bool {
 	return r.Info != nil && r.Info.Mode().IsRegular() && r.Info.Mode()&0o111 != 0
-}
-
-// WithinAny reports whether path is one of dirs, or lies below one.
-func WithinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
-}
-
-// Outermost returns the shallowest of dirs that holds path, or "".
-func Outermost(path string, dirs []string) string {
-	outer := ""
-	for _, dir := range dirs {
-		if Within(path, dir) && (outer == "" || len(dir) < len(outer)) {
-			outer = dir
-		}
-	}
-	return outer
 }

@@ -54,7 +54,7 @@ func (s *Store) programOutside(root string) func(target string) bool {
 		resolved := realPath(target)
 		info, err := os.Stat(resolved)
 		return err == nil && info.Mode().IsRegular() && info.Mode()&0o005 == 0o005 && target == filepath.Clean(target) &&
-			!slices.ContainsFunc(excluded, func(dir string) bool { return fstree.Within(target, dir) || fstree.Within(resolved, dir) })
+			!fstree.WithinAny(target, excluded) && !fstree.WithinAny(resolved, excluded)
 	}
 }
 

@@ -1,0 +1,8 @@
+// Package fstree scans, copies, digests and removes directory trees. A sandbox may
+// have written the tree, so none of these follows a link in it or waits for a pipe.
+//
+//   - [Scanner.Scan] reads a tree into [Entry] values, and [Copy] copies what was
+//     scanned. Both need Linux.
+//   - [Remove] and [Digest] need no scan.
+//   - [Within] compares paths, and [Resolve] follows one.
+package fstree
