@@ -34,8 +34,6 @@ func check(err error) {
 	}
 }
 
-func discardLog() *worklog.Log { return worklog.New(os.DevNull, os.DevNull, check) }
-
 // A fixture has the directory app, with the files a and sub/b, and a claude that is a shell.
 type fixture struct {
 	*testing.T
