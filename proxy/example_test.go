@@ -3,7 +3,6 @@ package proxy_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -28,13 +27,13 @@ func ExampleServer_Serve() {
 	// Allow the origin, and nothing else.
 	pattern, err := allowlists.ParsePattern(origin.Listener.Addr().String())
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	rules := allowlists.NewSet([]allowlists.Rule{{Pattern: pattern}})
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	served := make(chan error)
@@ -52,7 +51,7 @@ func ExampleServer_Serve() {
 	for _, page := range []string{origin.URL, "http://other.test/"} {
 		resp, err := client.Get(page)
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		resp.Body.Close()
 		fmt.Println("client:", resp.Status)
@@ -60,7 +59,7 @@ func ExampleServer_Serve() {
 
 	stop()
 	if err := <-served; err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	// Output:
 	// log: GET 127.0.0.1 allowed

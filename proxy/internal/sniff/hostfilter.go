@@ -62,8 +62,8 @@ func (f *HostFilter) Copy(dst io.Writer, src net.Conn, peeked []byte) (rest []by
 	return f.in.Peek(f.in.Buffered())
 }
 
-// requests carries each request, and returns nil when the bytes stop being HTTP. They may do so only at the
-// start, or once the origin has agreed to switch protocols.
+// requests carries each request, and returns nil when the bytes stop being HTTP.
+// They may do so only at the start, or once the origin has agreed to switch protocols.
 func (f *HostFilter) requests() error {
 	for opening := true; ; opening = false {
 		first, err := f.in.Peek(1)

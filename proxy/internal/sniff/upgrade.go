@@ -15,13 +15,14 @@ type upgradeReply struct {
 
 const statusStart = "HTTP/1.1 "
 
+// expect is called before a request is sent to which status would agree.
 func (r *upgradeReply) expect(status string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.status, r.seen = status, nil
 }
 
-// switched reports whether the origin has agreed, and forgets the question.
+// switched reports whether the origin has agreed, and clears the expectation.
 func (r *upgradeReply) switched() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -30,6 +31,7 @@ func (r *upgradeReply) switched() bool {
 	return agreed
 }
 
+// stop is called once no further request can come.
 func (r *upgradeReply) stop() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
