@@ -69,7 +69,8 @@ func (s *session) serveConnect(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		panic(http.ErrAbortHandler) // which closes the connection
 	}
-	s.serveTunnel(client, Request{Kind: KindConnect, Target: target})
+	// Returning lets net/http drop the request and its buffers while the tunnel lasts.
+	go s.serveTunnel(client, Request{Kind: KindConnect, Target: target})
 }
 
 // servePlain serves a request for a whole URL.
