@@ -11,7 +11,7 @@ import (
 	"sbx/internal/agent"
 	"sbx/internal/config"
 	"sbx/internal/rules"
-	"sbx/internal/term"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 )
 
@@ -88,7 +88,7 @@ func listRules(c *cli.Context, paths config.Paths) error {
 }
 
 func printRules(c *cli.Context, live []allowlists.Rule, now time.Time) error {
-	t := term.NewTable(c.App.Writer, "ACTION", "RULE", "ORIGIN", "EXPIRES", "NOTE")
+	t := table.New(c.App.Writer, "ACTION", "RULE", "ORIGIN", "EXPIRES", "NOTE")
 	for _, r := range live {
 		expires, note := "never", r.Reason
 		if !r.Expires.IsZero() {

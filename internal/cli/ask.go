@@ -14,8 +14,8 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
-	"sbx/internal/term"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 )
 
@@ -81,7 +81,7 @@ func listQuestions(c *cli.Context, paths config.Paths) error {
 		notice(c, "no question is waiting; runs with `--mode ask` ask them")
 		return nil
 	}
-	t := term.NewTable(c.App.Writer, "ID", "RUN", "HOST", "LEFT", "REQUESTS", "BE CAREFUL")
+	t := table.New(c.App.Writer, "ID", "RUN", "HOST", "LEFT", "REQUESTS", "BE CAREFUL")
 	for _, q := range waiting {
 		left := max(time.Until(q.Deadline), time.Second).Truncate(time.Second)
 		t.Row(strconv.FormatInt(q.ID, 10), string(q.Run), q.Target.String(), units.Duration(left),

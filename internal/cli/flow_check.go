@@ -9,7 +9,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow/spec"
-	"sbx/internal/term"
+	"sbx/internal/text/table"
 )
 
 func flowCheckCommand() *cli.Command {
@@ -59,7 +59,7 @@ func printFlowAccess(c *cli.Context, f *spec.Flow) error {
 	words := func(items []string, none string) string { return cmp.Or(strings.Join(items, ", "), none) }
 	sayf(c, "%s: %s", f.Name, cmp.Or(f.Description, "a flow over a "+string(f.Over)))
 	sayf(c, "")
-	t := term.NewTable(c.App.Writer, "STAGE", "ROLE", "READS", "WRITES", "REACHES", "TOOLS", "GATE")
+	t := table.New(c.App.Writer, "STAGE", "ROLE", "READS", "WRITES", "REACHES", "TOOLS", "GATE")
 	for _, a := range f.Access() {
 		gate := "-"
 		if a.Gate {
@@ -71,7 +71,7 @@ func printFlowAccess(c *cli.Context, f *spec.Flow) error {
 		return err
 	}
 	sayf(c, "")
-	t = term.NewTable(c.App.Writer)
+	t = table.New(c.App.Writer)
 	for _, s := range f.Stages {
 		if s.Role == spec.Command {
 			t.Row(s.Name+" runs:", s.Command)

@@ -14,7 +14,6 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/last"
-	"sbx/internal/term"
 	"sbx/internal/text/table"
 )
 
@@ -48,9 +47,9 @@ func listFlows(c *cli.Context, paths config.Paths) error {
 		}
 		return err
 	}
-	t := term.NewTable(c.App.Writer, "ID", "START", "FLOW", "STATE", "STAGE", "COST", "OVER", "GOAL")
+	t := table.New(c.App.Writer, "ID", "START", "FLOW", "STATE", "STAGE", "COST", "OVER", "GOAL")
 	for _, r := range records {
-		t.Row(string(r.ID), r.Created.Local().Format(time.DateTime), r.Flow, flowState(r), cmp.Or(r.Stage, "-"), flowCost(r.TotalCost()), r.Target, term.OneLine(r.Goal, 50))
+		t.Row(string(r.ID), r.Created.Local().Format(time.DateTime), r.Flow, flowState(r), cmp.Or(r.Stage, "-"), flowCost(r.TotalCost()), r.Target, table.OneLine(r.Goal, 50))
 	}
 	return errors.Join(err, t.Flush())
 }
@@ -79,7 +78,7 @@ func printFlow(c *cli.Context, r flow.Record, details bool) error {
 	if details {
 		sayf(c, "goal: %s", strings.Join(strings.Fields(r.Goal), " "))
 	}
-	t := term.NewTable(w, "STAGE", "STATE", "TRY", "TIME", "COST", "RUNS", "FOLDER")
+	t := table.New(w, "STAGE", "STATE", "TRY", "TIME", "COST", "RUNS", "FOLDER")
 	for _, s := range r.Stages {
 		runs := make([]string, len(s.Runs))
 		for i, id := range s.Runs {
@@ -101,7 +100,7 @@ func printFlow(c *cli.Context, r flow.Record, details bool) error {
 func printFlowDetails(c *cli.Context, r flow.Record) {
 	for _, s := range r.Stages {
 		if s.Summary != "" {
-			sayf(c, "  %s says: %s", s.Name, term.OneLine(s.Summary, 300))
+			sayf(c, "  %s says: %s", s.Name, table.OneLine(s.Summary, 300))
 		}
 	}
 	if r.Cause != "" {

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/doctor"
 	"sbx/internal/flow"
 	"sbx/internal/term"
+	"sbx/internal/text/table"
 	"sbx/launcher"
 )
 
@@ -53,7 +54,7 @@ func printFlowProgress(c *cli.Context) func(flow.Record, string) {
 			notice(c, "flow %s is at: %s", r.ID, try)
 		}
 		if activity != "" && activity != lastActivity {
-			notice(c, "flow %s, %s: %s", r.ID, r.Stage, term.OneLine(activity, 200))
+			notice(c, "flow %s, %s: %s", r.ID, r.Stage, table.OneLine(activity, 200))
 		}
 		lastTry, lastActivity = try, activity
 	}

@@ -15,7 +15,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/fork"
 	"sbx/internal/last"
-	"sbx/internal/term"
+	"sbx/internal/text/table"
 )
 
 func forkSubcommands() []*cli.Command {
@@ -55,7 +55,7 @@ func listBatches(c *cli.Context) error {
 		}
 		return nil
 	}
-	t := term.NewTable(c.App.Writer, "ID", "START", "FORKS", "COST", "REPO", "PROMPT")
+	t := table.New(c.App.Writer, "ID", "START", "FORKS", "COST", "REPO", "PROMPT")
 	for _, b := range batches {
 		t.Row(string(b.ID), b.Started.Format(time.DateTime), countStatuses(b.Forks), batchCost(fork.Totals(b)), cmp.Or(b.URL, b.Repo), firstPrompt(b))
 	}
@@ -84,7 +84,7 @@ func firstPrompt(b audit.Batch) string {
 	if len(b.Forks) == 0 || b.Forks[0].Prompt == "" {
 		return "-"
 	}
-	return term.OneLine(b.Forks[0].Prompt, 50)
+	return table.OneLine(b.Forks[0].Prompt, 50)
 }
 
 func noticeLeftovers(c *cli.Context, b audit.Batch) {

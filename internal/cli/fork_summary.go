@@ -18,7 +18,6 @@ import (
 	"sbx/internal/job"
 	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
-	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/table"
 	"sbx/internal/text/units"
@@ -34,7 +33,7 @@ func printBatch(c *cli.Context, b audit.Batch) error {
 	_ = printForkRows(&w, summaryColumns(b), forks)
 	fmt.Fprintf(&w, "\n%s\n", printable.Line(describeBatch(b)))
 
-	printByFork(&w, "Errors", b, func(f audit.Fork) []string { return []string{term.Clip(f.Error, 400)} }, nil)
+	printByFork(&w, "Errors", b, func(f audit.Fork) []string { return []string{table.Clip(f.Error, 400)} }, nil)
 	printByFork(&w, "Denied hosts", b, func(f audit.Fork) []string { return f.Denied }, hostAdviser(c))
 	printByFork(&w, "Changed paths that can run code on the host; read them before you check the branch out", b,
 		func(f audit.Fork) []string { return f.Protected }, nil)
@@ -67,7 +66,7 @@ func shownColumns(columns []forkColumn) []forkColumn {
 }
 
 func printForkRows(w io.Writer, columns []forkColumn, forks []audit.Fork) error {
-	t, cells := term.NewTable(w), make([]string, len(columns))
+	t, cells := table.New(w), make([]string, len(columns))
 	for i, column := range columns {
 		cells[i] = column.title
 	}
@@ -103,7 +102,7 @@ func summaryColumns(b audit.Batch) []forkColumn {
 		{"TIME", true, func(f audit.Fork) string { return forkTime(f.Duration) }},
 		{"DIFF", true, diffSize},
 		{"DENIED", slices.ContainsFunc(b.Forks, wasDenied), deniedCount},
-		{"PROMPT", prompts, func(f audit.Fork) string { return term.OneLine(f.Prompt, 30) }},
+		{"PROMPT", prompts, func(f audit.Fork) string { return table.OneLine(f.Prompt, 30) }},
 	})
 }
 
@@ -143,7 +142,7 @@ func printByFork(w io.Writer, title string, b audit.Batch, texts func(audit.Fork
 	sorted := slices.SortedFunc(maps.Keys(forks), func(x, y string) int {
 		return cmp.Or(len(forks[y])-len(forks[x]), forks[x][0].Number-forks[y][0].Number, cmp.Compare(x, y))
 	})
-	t := term.NewTable(w)
+	t := table.New(w)
 	for _, text := range sorted[:min(len(sorted), maxSummaryRows)] {
 		var numbers []string
 		for _, f := range forks[text] {
@@ -167,7 +166,7 @@ func printEachFork(w io.Writer, title string, b audit.Batch, text func(audit.For
 		return
 	}
 	fmt.Fprintf(w, "\n%s:\n", title)
-	t := term.NewTable(w)
+	t := table.New(w)
 	for _, f := range b.Forks {
 		if text(f) != "" {
 			t.Row(fmt.Sprintf("  fork %d", f.Number), text(f))

@@ -14,7 +14,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/importer"
 	"sbx/internal/rules"
-	"sbx/internal/term"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 )
 
@@ -108,7 +108,7 @@ func noticeEach(c *cli.Context, notes []string) {
 }
 
 func printImport(c *cli.Context, format importer.Format, outcome importer.Outcome) {
-	t := term.NewTable(c.App.Writer)
+	t := table.New(c.App.Writer)
 	for _, preset := range outcome.Presets {
 		t.Row("include", "@"+preset)
 	}

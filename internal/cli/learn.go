@@ -12,8 +12,8 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/last"
 	"sbx/internal/rules"
-	"sbx/internal/term"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 	"sbx/internal/tighten"
 )
@@ -114,7 +114,7 @@ func printAdditions(w io.Writer, a *tighten.Additions, scope audit.Scope, applie
 	if !scope.Since.IsZero() {
 		where += " since " + scope.Since.Format("2006-01-02 15:04")
 	}
-	t := term.NewTable(w)
+	t := table.New(w)
 	if len(a.Runs) == 0 {
 		t.Row("No run in learn mode" + where + ". Start one with `sbx run --mode learn -- COMMAND`.")
 		return t.Flush()

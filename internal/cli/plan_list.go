@@ -10,7 +10,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/last"
 	"sbx/internal/plan/store"
-	"sbx/internal/term"
+	"sbx/internal/text/table"
 )
 
 // descriptionWidth keeps a long description from making the list unreadable.
@@ -54,7 +54,7 @@ func listPlans(c *cli.Context) error {
 		notice(c, "there is no plan yet; `sbx run --stage -- COMMAND` makes one")
 		return nil
 	}
-	t := term.NewTable(c.App.Writer, "ID", "STATE", "MADE", "FROM", "OPERATIONS", "ROOT", "DESCRIPTION")
+	t := table.New(c.App.Writer, "ID", "STATE", "MADE", "FROM", "OPERATIONS", "ROOT", "DESCRIPTION")
 	for _, r := range records {
 		state, description := string(r.State), r.Description
 		if r.State == store.Unreadable {
@@ -64,9 +64,7 @@ func listPlans(c *cli.Context) error {
 		if r.Pruned {
 			state += ", pruned"
 		}
-		if letters := []rune(description); len(letters) > descriptionWidth {
-			description = string(letters[:descriptionWidth-1]) + "…"
-		}
+		description = table.ClipEnd(description, descriptionWidth)
 		t.Row(string(r.ID), state, r.Created.Local().Format(time.DateTime), string(r.Origin.Kind), strconv.Itoa(r.Totals.Operations), r.Root, description)
 	}
 	return t.Flush()
@@ -108,7 +106,7 @@ func printPlanLog(c *cli.Context) error {
 		notice(c, "the log has no such events")
 		return nil
 	}
-	t := term.NewTable(c.App.Writer, "TIME", "PLAN", "EVENT", "DETAIL")
+	t := table.New(c.App.Writer, "TIME", "PLAN", "EVENT", "DETAIL")
 	for _, e := range events {
 		t.Row(e.Time.Format(time.DateTime), cmp.Or(e.Plan, "-"), string(e.Kind), cmp.Or(e.Detail, "-"))
 	}
@@ -116,7 +114,7 @@ func printPlanLog(c *cli.Context) error {
 		return err
 	}
 	sayf(c, "")
-	t = term.NewTable(c.App.Writer, "NUMBER", "OP", "PATH", "TO")
+	t = table.New(c.App.Writer, "NUMBER", "OP", "PATH", "TO")
 	for _, o := range applied {
 		t.Row(strconv.Itoa(o.Number), o.Op, o.Path, cmp.Or(o.To, "-"))
 	}

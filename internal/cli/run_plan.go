@@ -18,6 +18,7 @@ import (
 	"sbx/internal/sandbox"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 	"sbx/internal/workspace"
 )
@@ -124,7 +125,7 @@ func printLeftOut(c *cli.Context, leftOut []stage.LeftOut, dir string) {
 		return
 	}
 	notice(c, "%s left out of the plan", units.Count(len(leftOut), "change"))
-	t := term.NewTable(c.App.ErrWriter)
+	t := table.New(c.App.ErrWriter)
 	for _, l := range leftOut[:min(len(leftOut), maxSummaryRows)] {
 		t.Row("  "+l.Path, l.Why)
 	}

@@ -8,10 +8,13 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/config"
-	"sbx/internal/term"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 )
+
+// commandWidth keeps a long prompt from filling the screen.
+const commandWidth = 60
 
 func runsCommand() *cli.Command {
 	return &cli.Command{
@@ -45,24 +48,14 @@ func listRuns(c *cli.Context, paths config.Paths) error {
 		return nil
 	}
 
-	t := term.NewTable(c.App.Writer, "ID", "NAME", "START", "DURATION", "EXIT", "ALLOWED", "DENIED", "PROJECT", "COMMAND")
+	t := table.New(c.App.Writer, "ID", "NAME", "START", "DURATION", "EXIT", "ALLOWED", "DENIED", "PROJECT", "COMMAND")
 	for _, run := range runs {
 		exit := string(run.State)
 		if run.State == audit.Finished {
 			exit = strconv.Itoa(run.Exit)
 		}
 		t.Row(string(run.ID), run.Name, run.Start.Format(time.DateTime), units.Duration(run.Duration), exit,
-			strconv.Itoa(run.Allowed), strconv.Itoa(run.Denied), run.Project, shortCommand(run.Command))
+			strconv.Itoa(run.Allowed), strconv.Itoa(run.Denied), run.Project, table.ClipEnd(printable.Command(run.Command), commandWidth))
 	}
 	return t.Flush()
-}
-
-// shortCommand keeps a long prompt from filling the screen.
-func shortCommand(args []string) string {
-	const width = 60
-	text := []rune(printable.Command(args))
-	if len(text) > width {
-		text = append(text[:width-1], '…')
-	}
-	return string(text)
 }

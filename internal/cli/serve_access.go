@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/config"
-	"sbx/internal/term"
+	"sbx/internal/text/table"
 	"sbx/internal/web/access"
 )
 
@@ -111,7 +111,7 @@ func listCredentials(c *cli.Context, store access.Store) error {
 		notice(c, "there are no tokens or sessions; `sbx serve token` makes a token")
 		return unreadable
 	}
-	t := term.NewTable(c.App.Writer, "ID", "KIND", "NAME", "SCOPE", "CREATED", "EXPIRES")
+	t := table.New(c.App.Writer, "ID", "KIND", "NAME", "SCOPE", "CREATED", "EXPIRES")
 	for _, cred := range all {
 		expires := "never"
 		if !cred.Expires.IsZero() {

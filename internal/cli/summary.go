@@ -10,8 +10,8 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/job"
-	"sbx/internal/term"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 	"sbx/launcher"
 )
@@ -46,7 +46,7 @@ func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 	}
 	if len(r.Denied) > 0 {
 		notice(c, "%s denied in run %s (%s allowed)", units.Count(len(r.Denied), "host"), r.ID, units.Count(r.Allowed, "request"))
-		t := term.NewTable(c.App.ErrWriter)
+		t := table.New(c.App.ErrWriter)
 		for _, d := range r.Denied[:min(len(r.Denied), maxSummaryRows)] {
 			t.Row("  "+d.Target.String(), units.Count(d.Count, "time"), remedy(d))
 		}
@@ -65,7 +65,7 @@ func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 	if len(r.Changes) > 0 {
 		notice(c, "%s changed during run %s; the host can run code from there, so look first",
 			units.Count(len(r.Changes), "protected path"), r.ID)
-		t := term.NewTable(c.App.ErrWriter)
+		t := table.New(c.App.ErrWriter)
 		for _, change := range r.Changes[:min(len(r.Changes), maxSummaryRows)] {
 			what := string(change.Kind)
 			if change.MovedTo != "" {

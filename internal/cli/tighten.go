@@ -10,8 +10,8 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/rules"
-	"sbx/internal/term"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 	"sbx/internal/tighten"
 )
@@ -95,7 +95,7 @@ func printProposal(w io.Writer, p *tighten.Proposal, applied bool) error {
 	if p.ShortHistory != "" {
 		fmt.Fprintf(w, "The history is too short to judge entries by their use: %s.\n", p.ShortHistory)
 	}
-	t := term.NewTable(w)
+	t := table.New(w)
 	for i, change := range p.Changes {
 		if i == 0 {
 			t.Row()

@@ -1,6 +1,6 @@
-// Package term is what the command line needs of a terminal: aligned columns
-// ([Table], [Clip]), a display of work under way ([Progress]), single keys
-// ([Keyboard]) and signals ([CancelOnSignal], [OnSignal]).
+// Package term is what the command line needs of a terminal: a display of work
+// under way ([Progress]), single keys ([Keyboard]) and signals ([CancelOnSignal],
+// [OnSignal]).
 package term
 
 import (

@@ -11,23 +11,6 @@ import (
 	"unicode/utf8"
 )
 
-func TestTableAlignsAndEscapes(t *testing.T) {
-	var out strings.Builder
-	table := NewTable(&out, "ID", "NOTE")
-	table.Row("k3f9", "a\tb\x1b")
-	if err, want := table.Flush(), "ID    NOTE\nk3f9  a\\tb\\x1b\n"; err != nil || out.String() != want {
-		t.Errorf("got %q, %v; want %q", &out, err, want)
-	}
-}
-
-func TestOneLineKeepsBothEnds(t *testing.T) {
-	for text, want := range map[string]string{"a\n  b": "a b", "123456789": "123456789", "12345678界0": "123…678界0"} {
-		if got := OneLine(text, 9); got != want {
-			t.Errorf("%q: got %q, want %q", text, got, want)
-		}
-	}
-}
-
 func TestLinesFitAnyWidth(t *testing.T) {
 	for width := 1; width < 30; width++ {
 		line := fitWidth("7 done "+strings.Repeat("界", 10), width)

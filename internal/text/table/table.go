@@ -47,6 +47,19 @@ func Clip(text string, width int) string {
 	return string(runes[:head]) + "…" + string(runes[len(runes)-tail:])
 }
 
+// ClipEnd is [Clip] for text whose start matters most, such as a prompt.
+func ClipEnd(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return text
+}
+
+// OneLine joins the words of text with single spaces, and clips the result.
+func OneLine(text string, width int) string {
+	return Clip(strings.Join(strings.Fields(text), " "), width)
+}
+
 // FirstFew joins at most so many items, and counts the rest, as in "a b +3".
 func FirstFew[S ~string](items []S, most int, separator string) string {
 	var texts []string
