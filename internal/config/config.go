@@ -131,7 +131,7 @@ func (p *Profile) setKey(doc *document, e tomlfile.Item) error {
 	if option.Name == "list" && p.Lists == nil {
 		p.Lists = []string{} // an empty array means no list, not the default one
 	}
-	origin := allowlists.Origin{List: "profile " + p.Profile, File: doc.name, Line: e.Line}
+	origin := allowlists.Origin{List: "profile " + p.ID, File: doc.name, Line: e.Line}
 	for _, value := range items {
 		if doc.project {
 			err = checkForProject(option, value)

@@ -34,7 +34,7 @@ const (
 
 // A Profile holds the settings of a run. Paths are as the user wrote them.
 type Profile struct {
-	Profile   string // the profile's own name
+	ID        string // its name, as in [profile.NAME]
 	Undefined error  // set if neither the user nor a trusted project defines the profile
 
 	Lists []string
@@ -66,7 +66,7 @@ type Profile struct {
 	Processes int
 	CPUs      float64
 
-	Name       string
+	Name       string // of the run, for the log
 	Timeout    time.Duration
 	FailOnDeny bool
 
@@ -83,5 +83,5 @@ func (p Profile) Source(paths Paths) allowlists.Source {
 }
 
 func newProfile(name string) Profile {
-	return Profile{Profile: cmp.Or(name, Default), Mode: Enforce, AskTimeout: defaultAskTimeout}
+	return Profile{ID: cmp.Or(name, Default), Mode: Enforce, AskTimeout: defaultAskTimeout}
 }

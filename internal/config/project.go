@@ -50,12 +50,12 @@ func checkForProject(o Option, value string) error {
 // addProject adds to p the project's profile of the same name, and its default
 // one. What the user has set stays as it is.
 func (p *Profile) addProject(project *Config) {
-	for _, name := range slices.Compact([]string{p.Profile, Default}) {
+	for _, name := range slices.Compact([]string{p.ID, Default}) {
 		q, ok := project.profiles[name]
 		if !ok {
 			continue
 		}
-		if name == p.Profile {
+		if name == p.ID {
 			p.Undefined = nil
 		}
 		p.Rules, p.Notices = slices.Concat(p.Rules, q.Rules), slices.Concat(p.Notices, q.Notices)

@@ -116,7 +116,7 @@ func pinnedPath(dir, name string) string {
 // Check returns what the files would add to the default profile, or the first
 // mistake in them.
 func (p *Project) Check() (Profile, error) {
-	profile := Profile{Profile: Default}
+	profile := Profile{ID: Default}
 	scratch, err := os.MkdirTemp("", "sbx-trust-")
 	if err != nil {
 		return profile, err

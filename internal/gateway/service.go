@@ -124,7 +124,7 @@ func (s *Service) startOwnRun() (err error) {
 			"TCP clients are refused tunnels to those hosts, so use `sbx run --proxy` for them")
 	}
 	s.run, err = s.log.StartRun(audit.Run{
-		Name: "proxy", Profile: profile.Profile, Mode: string(profile.Mode), Command: s.options.Command, Lists: rules.Lists(),
+		Name: "proxy", Profile: profile.ID, Mode: string(profile.Mode), Command: s.options.Command, Lists: rules.Lists(),
 	})
 	if err == nil {
 		s.session = NewSession(s.options.Paths, s.log, s.run, s.rules.Current, Client{Mode: profile.Mode, AskTimeout: profile.AskTimeout})

@@ -64,7 +64,7 @@ func (r *run) prepareWorkspace(ctx context.Context, setup *sandbox.Setup) (prepa
 func (r *run) openGateway(ctx context.Context, setup *sandbox.Setup) (_ *gateway.Link, err error) {
 	p := r.Profile
 	r.recorder, err = r.log.StartRun(audit.Run{
-		Name: setup.Name, Project: setup.ProjectName(), Profile: p.Profile, Mode: string(p.Mode),
+		Name: setup.Name, Project: setup.ProjectName(), Profile: p.ID, Mode: string(p.Mode),
 		Command: setup.Command, Lists: r.currentRules().Lists(),
 	})
 	if err != nil {

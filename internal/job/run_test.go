@@ -54,7 +54,7 @@ func newRecordedJob(t *testing.T) (Job, *stepRecorder) {
 	top, err := filepath.EvalSymlinks(t.TempDir())
 	j := Job{Command: []string{"true"}}
 	j.Paths = config.Paths{Home: top + "/home", Config: top + "/config", State: top + "/state"}
-	j.Profile = config.Profile{Profile: config.Default, Mode: config.Off, Dir: top + "/app"}
+	j.Profile = config.Profile{ID: config.Default, Mode: config.Off, Dir: top + "/app"}
 	var loadErr error
 	j.Config, loadErr = config.Load(j.Paths.File())
 	if err := errors.Join(err, loadErr, os.Mkdir(j.Profile.Dir, 0o700)); err != nil {

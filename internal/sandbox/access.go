@@ -72,7 +72,7 @@ func (a *Access) addProjectAndHome() (err error) {
 		err = a.addOrigin()
 	} else {
 		err = a.addProject(a.request.Profile.Dir)
-		a.privateHome = filepath.Join(a.projectState(), "home-"+url.PathEscape(a.request.Profile.Profile))
+		a.privateHome = filepath.Join(a.projectState(), "home-"+url.PathEscape(a.request.Profile.ID))
 	}
 	a.add(launcher.Mount{Kind: launcher.Private, Path: a.home, Source: a.privateHome})
 	return err

@@ -107,7 +107,7 @@ func newScenario(t *testing.T) (s *scenario, top string) {
 		Notice: func(string) {},
 	}}
 	s.Paths = config.Paths{Home: home, Config: top + "/config", State: top + "/state"}
-	s.Profile = config.Profile{Profile: config.Default, Mode: config.Enforce, Dir: home + "/app"}
+	s.Profile = config.Profile{ID: config.Default, Mode: config.Enforce, Dir: home + "/app"}
 	s.Config, err = config.Load(s.Paths.File())
 	check(t, err)
 	return s, top
