@@ -2,7 +2,6 @@ package statefile
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -100,23 +99,6 @@ func (d Dir[T]) Get(id string) (record T, err error) {
 
 // Put replaces a record.
 func (d Dir[T]) Put(id string, record T) error { return WriteJSON(d.File(id), record) }
-
-// Update changes a record, unless change fails. It locks the whole Dir
-// meanwhile, so change must be brief.
-func (d Dir[T]) Update(id string, change func(*T) error) (record T, err error) {
-	lock, err := Lock(context.Background(), d.Path, Exclusive)
-	if err != nil {
-		return record, err
-	}
-	defer lock.Unlock()
-	if record, err = d.Get(id); err != nil {
-		return record, err
-	}
-	if err := change(&record); err != nil {
-		return record, err
-	}
-	return record, d.Put(id, record)
-}
 
 // List returns the IDs in sorted order, and none if the Dir has not been made.
 // A record that is being made or removed may be listed although Get cannot find it.
