@@ -8,71 +8,43 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 )
 
-// leaves may be imported by any package, and import only each other.
-var leaves = []string{"internal/atomicfile", "internal/hint", "internal/mountinfo", "internal/printable", "internal/rebuildable", "internal/textfile", "internal/tomlfile", "internal/units"}
-
-// imports lists what else of ours each package may import.
-var imports = map[string][]string{
-	"allowlists":       nil,
-	"proxy":            {"allowlists", "internal/attach"},
-	"launcher":         {"internal/attach"},
-	"internal/attach":  nil,
-	"internal/audit":   {"allowlists"},
-	"internal/config":  {"allowlists"},
-	"internal/agent":   nil,
-	"internal/advice":  {"allowlists"},
-	"cmd/sbx":          {"internal/cli", "launcher"},
-	"internal/testnet": nil,
-}
-
-// layers holds the other packages, from the bottom up. Each may import those of
-// the layers below it.
+// layers lists the packages from the bottom up. A package may import the earlier
+// entries of its own layer and the layers below. An entry takes in the packages
+// in its directory, unless they are entries themselves.
 var layers = [][]string{
-	{"allowlists", "proxy", "launcher", "internal/attach", "internal/audit", "internal/config", "internal/agent", "internal/advice"},
-	{"internal/beacon", "internal/git", "internal/protect", "internal/listedit", "internal/trust"},
-	{"internal/plan", "internal/headless"},
-	{"internal/ask", "internal/secret", "internal/plan/apply", "internal/plan/show"},
-	{"internal/service", "internal/worklog"},
-	{"internal/notify"},
-	{"internal/run"},
-	{"internal/fork/repo", "internal/fork/github"},
-	{"internal/review", "internal/tighten", "internal/importer", "internal/starter", "internal/plan/stage", "internal/doctor", "internal/demo"},
-	{"internal/plan/desk", "internal/fork/box"},
-	{"internal/plan/inbox", "internal/fork"},
-	{"internal/flow/policy"},
-	{"internal/flow/handoff"},
-	{"internal/flow/recipe"},
-	{"internal/flow/site"},
-	{"internal/flow/turn"},
-	{"internal/flow"},
-	{"internal/web/access"},
-	{"internal/web"},
-	{"internal/cli"},
-	{"internal/testnet"},
-	{"internal/bench", "internal/release"},
+	{"hint", "text", "hostaddr", "fstree", "statefile", "tomlfile", "attach", "git"},
+	{"allowlists", "proxy", "launcher"},
+	{"config", "serveaddr", "secret", "audit", "agent", "protect", "plan", "repo"},
+	{"rules", "ask", "notify", "report", "tighten", "importer", "scaffold"},
+	{"sandbox", "gateway", "backend", "workspace"},
+	{"job"},
+	{"doctor", "demo", "plan/inbox", "fork", "flow", "last"},
+	{"term", "web", "cli", "cmd/sbx"},
 }
 
-func mayImport(pkg string) (allowed []string, known bool) {
-	if more, ok := imports[pkg]; ok || slices.Contains(leaves, pkg) {
-		return slices.Concat(leaves, more), true
-	}
-	for i, layer := range layers {
-		if slices.Contains(layer, pkg) {
-			return slices.Concat(leaves, slices.Concat(layers[:i]...)), true
+// entryOf returns the entry of layers that takes in the package in dir, and its
+// rank. The tools in internal/dev come after all of them.
+func entryOf(dir string) (entry string, rank int) {
+	order := append(slices.Concat(layers...), "dev")
+	for entry = strings.TrimPrefix(dir, "internal/"); entry != "."; entry = path.Dir(entry) {
+		if rank = slices.Index(order, entry); rank >= 0 {
+			return entry, rank
 		}
 	}
-	return nil, false
+	return "", -1
 }
 
-// TestImports reads the files of every platform. Tests may import what they like.
-func TestImports(t *testing.T) {
-	checked := 0
+// importsByDir returns which of our packages each one imports, on any platform.
+// Tests may import what they like.
+func importsByDir(t *testing.T) map[string][]string {
+	imports := map[string][]string{}
 	err := fs.WalkDir(os.DirFS(repository), ".", func(file string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -82,65 +54,75 @@ func TestImports(t *testing.T) {
 		case !strings.HasSuffix(file, ".go") || strings.HasSuffix(file, "_test.go"):
 			return nil
 		}
-		allowed, known := mayImport(path.Dir(file))
-		if !known {
-			t.Errorf("%s: give the package a place in this test's tables", file)
-			return nil
-		}
 		syntax, err := parser.ParseFile(token.NewFileSet(), filepath.Join(repository, file), nil, parser.ImportsOnly)
 		if err != nil {
 			return err
 		}
+		ours := imports[path.Dir(file)]
 		for _, spec := range syntax.Imports {
 			name, _ := strconv.Unquote(spec.Path.Value)
-			if ours, ok := strings.CutPrefix(name, "sbx/"); ok {
-				checked++
-				if !slices.Contains(allowed, ours) {
-					t.Errorf("%s may not import %s", file, ours)
-				}
+			if dir, ok := strings.CutPrefix(name, "sbx/"); ok && !slices.Contains(ours, dir) {
+				ours = append(ours, dir)
 			}
 		}
+		imports[path.Dir(file)] = ours
 		return nil
 	})
-	if err != nil || checked == 0 {
-		t.Fatalf("checked %d imports: %v", checked, err)
+	if err != nil || len(imports["cmd/sbx"]) == 0 {
+		t.Fatalf("found %d packages: %v", len(imports), err)
+	}
+	return imports
+}
+
+func TestImports(t *testing.T) {
+	imports, unused := importsByDir(t), slices.Concat(layers...)
+	for _, dir := range slices.Sorted(maps.Keys(imports)) {
+		entry, rank := entryOf(dir)
+		if rank < 0 {
+			t.Errorf("%s is in no layer", dir)
+			continue
+		}
+		unused = slices.DeleteFunc(unused, func(name string) bool { return name == entry })
+		for _, imported := range imports[dir] {
+			// The launcher can be used without the proxy.
+			if _, other := entryOf(imported); other > rank || entry == "launcher" && !strings.HasPrefix(imported, "internal/") {
+				t.Errorf("%s may not import %s", dir, imported)
+			}
+		}
+	}
+	if len(unused) > 0 {
+		t.Errorf("the layers name packages that do not exist: %v", unused)
 	}
 }
 
-// TestArchitecturePage checks that the page's table has every package once, and
-// below all that it may import.
+// TestArchitecturePage checks the page's table against layers, and that the
+// files and functions of its walks exist.
 func TestArchitecturePage(t *testing.T) {
 	page, err := os.ReadFile(filepath.Join(repository, "docs", "architecture.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	var above []string
-	for line := range strings.Lines(string(page)) {
-		cell, ok := strings.CutPrefix(line, "| `")
-		if !ok {
-			continue
+	for i, layer := range layers {
+		row := regexp.MustCompile(`(?m)^\| ` + strconv.Itoa(i+1) + ` [a-z ]+\|[^|]*`).FindString(string(page))
+		var names []string
+		for _, match := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(row, -1) {
+			names = append(names, match[1])
 		}
-		cell, _, _ = strings.Cut(cell, "` |")
-		row := strings.Split(cell, "`, `")
-		for i, name := range row {
-			if _, known := mayImport(name); !known {
-				row[i] = "internal/" + name
-			}
-			allowed, known := mayImport(row[i])
-			if !known || slices.Contains(above, row[i]) {
-				t.Errorf("%s is unknown, or listed twice", name)
-			}
-			for _, other := range allowed {
-				if !slices.Contains(above, other) && !slices.Contains(leaves, other) {
-					t.Errorf("%s may import %s, which is not above it", name, other)
-				}
-			}
+		if !slices.Equal(names, layer) {
+			t.Errorf("layer %d is %v on the page, want %v", i+1, names, layer)
 		}
-		above = append(above, row...)
 	}
-	for _, pkg := range slices.Concat(leaves, slices.Concat(layers...), slices.Collect(maps.Keys(imports))) {
-		if !slices.Contains(above, pkg) {
-			t.Errorf("%s is missing", pkg)
+	links := regexp.MustCompile("\\]\\(\\.\\./([^)]+\\.go)\\)(?: `(\\w+)`)?").FindAllStringSubmatch(string(page), -1)
+	if len(links) == 0 {
+		t.Error("the page links to no Go file")
+	}
+	for _, link := range links {
+		file, name := link[1], link[2]
+		source, err := os.ReadFile(filepath.Join(repository, file))
+		if err != nil {
+			t.Error(err)
+		} else if name != "" && !regexp.MustCompile(`(?m)^(func|type) (\(.*?\) )?`+name+`\b`).Match(source) {
+			t.Errorf("%s does not declare %s", file, name)
 		}
 	}
 }
