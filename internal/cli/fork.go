@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/doctor"
 	"sbx/internal/fork"
 	"sbx/internal/term"
-	"sbx/launcher"
 )
 
 func forkCommand() *cli.Command {
@@ -47,9 +46,13 @@ func forkAction(c *cli.Context) error {
 	if !c.Args().Present() && c.NumFlags() == 0 {
 		return chooseCommand(c)
 	}
+	return withPaths(startBatch)(c)
+}
+
+func startBatch(c *cli.Context, paths config.Paths) error {
 	var batch audit.Batch
-	defer func() { noteBatchStart(c, batch.ID) }()
-	options, err := forkOptions(c)
+	defer func() { noteBatchStart(c, paths, batch.ID) }()
+	options, err := forkOptions(c, paths)
 	if err != nil {
 		return err
 	}
@@ -61,8 +64,7 @@ func forkAction(c *cli.Context) error {
 	}
 	view := newForkView(c.App.ErrWriter)
 	defer view.Clear()
-	var once sync.Once // every sandbox would say the same of this host
-	options.Job.Started = func(status launcher.Status) { once.Do(func() { printStatus(c, status) }) }
+	options.Job.Started = printStatusOnce(c)
 	options.Job.Notice = func(text string) { notice(c, "%s", text) }
 	options.Job.Warn = func(err error) { printError(view, err) }
 	c.App.ErrWriter = view
@@ -73,7 +75,7 @@ func forkAction(c *cli.Context) error {
 	editor.wait()
 	view.Clear()
 	if batch.ID != "" {
-		err = errors.Join(err, printBatch(c, batch))
+		err = errors.Join(err, printBatch(c, paths, batch))
 	}
 	if sig := stop(); sig != 0 {
 		if err != nil && !errors.Is(err, context.Canceled) {

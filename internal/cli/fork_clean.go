@@ -28,11 +28,11 @@ func forkCleanCommand() *cli.Command {
 			&cli.BoolFlag{Name: "force", Usage: "also drop kept work that git cannot bring back, such as ignored files", DisableDefaultText: true},
 			jsonFlag(),
 		},
-		Action: cleanBatches,
+		Action: withPaths(cleanBatches),
 	}
 }
 
-func cleanBatches(c *cli.Context) error {
+func cleanBatches(c *cli.Context, paths config.Paths) error {
 	id, err := batchArgument(c)
 	if err != nil {
 		return err
@@ -45,7 +45,7 @@ func cleanBatches(c *cli.Context) error {
 		anyStep, kept = true, kept || s.Action == fork.Kept
 		printErr = errors.Join(printErr, printCleanStep(c, s))
 	}
-	err = withForkRecords(func(r fork.Records) error {
+	err = withForkRecords(paths, func(r fork.Records) error {
 		if id == audit.Last {
 			b, err := last.Batch(r, id, last.ToChange)
 			if err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/fork"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
@@ -20,16 +21,16 @@ func forkDiffCommand() *cli.Command {
 			"a file or a pipe gets the exact patch.\n\n" +
 			"Examples:\n  sbx fork diff 2 --stat\n  sbx fork diff m2x7 2 | git apply",
 		Flags:  []cli.Flag{&cli.BoolFlag{Name: "stat", Usage: "only list the files, with the size of each change", DisableDefaultText: true}},
-		Action: diffFork,
+		Action: withPaths(diffFork),
 	}
 }
 
-func diffFork(c *cli.Context) error {
+func diffFork(c *cli.Context, paths config.Paths) error {
 	id, number, err := batchAndFork(c)
 	if err != nil {
 		return err
 	}
-	return withBatch(id, func(r fork.Records, b audit.Batch) error {
+	return withBatch(paths, id, func(r fork.Records, b audit.Batch) error {
 		if number == 0 && len(b.Forks) > 1 {
 			return usagef(c, "say which fork, from 1 to %d", len(b.Forks))
 		}

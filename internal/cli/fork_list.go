@@ -28,16 +28,16 @@ func forkListCommand() *cli.Command {
 		Usage:       "list past and present batches, oldest first",
 		Description: "A batch is one use of `sbx fork`.\n\nExample: sbx fork list --json | jq -r '.forks[].branch'",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action:      listBatches,
+		Action:      withPaths(listBatches),
 	}
 }
 
-func listBatches(c *cli.Context) error {
+func listBatches(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q; `sbx fork show ID` shows one batch", c.Args().First())
 	}
 	var batches []audit.Batch
-	err := withForkRecords(func(r fork.Records) (err error) {
+	err := withForkRecords(paths, func(r fork.Records) (err error) {
 		batches, err = r.Batches()
 		return err
 	})
@@ -94,11 +94,7 @@ func noticeLeftovers(c *cli.Context, b audit.Batch) {
 }
 
 // withForkRecords fails with audit.ErrNoBatch if there is no log.
-func withForkRecords(use func(fork.Records) error) error {
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
+func withForkRecords(paths config.Paths, use func(fork.Records) error) error {
 	db, err := audit.OpenExisting(paths.Log())
 	if errors.Is(err, audit.ErrNoLog) {
 		return audit.ErrNoBatch
@@ -111,8 +107,8 @@ func withForkRecords(use func(fork.Records) error) error {
 }
 
 // withBatch is withForkRecords for one batch, by default the last.
-func withBatch(id audit.BatchID, use func(fork.Records, audit.Batch) error) error {
-	return withForkRecords(func(r fork.Records) error {
+func withBatch(paths config.Paths, id audit.BatchID, use func(fork.Records, audit.Batch) error) error {
+	return withForkRecords(paths, func(r fork.Records) error {
 		b, err := last.Batch(r, cmp.Or(id, audit.Last), last.ToRead)
 		if err != nil {
 			return err

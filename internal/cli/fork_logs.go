@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/fork"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
@@ -25,16 +26,16 @@ func forkLogsCommand() *cli.Command {
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the forks have ended", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "raw", Usage: "print one agent's own stream of events", DisableDefaultText: true},
 		},
-		Action: showForkLogs,
+		Action: withPaths(showForkLogs),
 	}
 }
 
-func showForkLogs(c *cli.Context) error {
+func showForkLogs(c *cli.Context, paths config.Paths) error {
 	id, number, err := batchAndFork(c)
 	if err != nil {
 		return err
 	}
-	return withBatch(id, func(r fork.Records, b audit.Batch) error {
+	return withBatch(paths, id, func(r fork.Records, b audit.Batch) error {
 		q := fork.LogQuery{Number: number, Raw: c.Bool("raw"), Follow: c.Bool("follow")}
 		several := number == 0 && len(b.Forks) > 1
 		if several && q.Raw {

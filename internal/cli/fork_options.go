@@ -50,7 +50,7 @@ func forkFlags() []cli.Flag {
 }
 
 // forkOptions reads the command line. fork.Prepare checks the values.
-func forkOptions(c *cli.Context) (fork.Options, error) {
+func forkOptions(c *cli.Context, paths config.Paths) (fork.Options, error) {
 	o := fork.Options{
 		Branch: c.String("branch"), Prompts: c.StringSlice("prompt"), Check: c.String("check"),
 		Push: c.Bool("push") || c.Bool("pr"), PullRequests: c.Bool("pr"),
@@ -79,10 +79,6 @@ func forkOptions(c *cli.Context) (fork.Options, error) {
 		return o, err
 	}
 	o.Job.Environ = os.Environ()
-	paths, err := config.Locate()
-	if err != nil {
-		return o, err
-	}
 	o.Job.Settings, err = forkSettings(c, paths, o.Repo)
 	return o, err
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/fork"
 )
 
@@ -14,17 +15,17 @@ func forkShowCommand() *cli.Command {
 		ArgsUsage:   "[ID]",
 		Description: "Without an ID it shows the last batch.\n\nExample: sbx fork show last --json | jq .totals",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action:      showBatch,
+		Action:      withPaths(showBatch),
 	}
 }
 
-func showBatch(c *cli.Context) error {
+func showBatch(c *cli.Context, paths config.Paths) error {
 	id, err := batchArgument(c)
 	if err != nil {
 		return err
 	}
-	return withBatch(id, func(_ fork.Records, b audit.Batch) error {
-		if err := printBatch(c, b); err != nil {
+	return withBatch(paths, id, func(_ fork.Records, b audit.Batch) error {
+		if err := printBatch(c, paths, b); err != nil {
 			return err
 		}
 		noticeLeftovers(c, b)

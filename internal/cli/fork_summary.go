@@ -24,7 +24,7 @@ import (
 )
 
 // printBatch prints how a batch went, as text or JSON.
-func printBatch(c *cli.Context, b audit.Batch) error {
+func printBatch(c *cli.Context, paths config.Paths, b audit.Batch) error {
 	if c.Bool("json") {
 		return printJSON(c.App.Writer, fork.JSON(b))
 	}
@@ -34,7 +34,7 @@ func printBatch(c *cli.Context, b audit.Batch) error {
 	fmt.Fprintf(&w, "\n%s\n", printable.Line(describeBatch(b)))
 
 	printByFork(&w, "Errors", b, func(f audit.Fork) []string { return []string{table.Clip(f.Error, 400)} }, nil)
-	printByFork(&w, "Denied hosts", b, func(f audit.Fork) []string { return f.Denied }, hostAdviser(c))
+	printByFork(&w, "Denied hosts", b, func(f audit.Fork) []string { return f.Denied }, hostAdviser(c, paths))
 	printByFork(&w, "Changed paths that can run code on the host; read them before you check the branch out", b,
 		func(f audit.Fork) []string { return f.Protected }, nil)
 	printEachFork(&w, "Work that was not brought back is kept in", b, func(f audit.Fork) string {
@@ -185,11 +185,8 @@ func printLogPaths(w io.Writer, b audit.Batch) {
 }
 
 // hostAdviser advises by the lists as they are now, and otherwise points to the log.
-func hostAdviser(c *cli.Context) func(string, audit.RunID) string {
-	var set *allowlists.Set
-	if paths, err := config.Locate(); err == nil {
-		set, _ = rules.Load(paths, c.String("profile"), c.StringSlice("list"))
-	}
+func hostAdviser(c *cli.Context, paths config.Paths) func(string, audit.RunID) string {
+	set, _ := rules.Load(paths, c.String("profile"), c.StringSlice("list"))
 	return func(host string, id audit.RunID) string {
 		if target, err := allowlists.ParseTargetOrURL(host); err == nil && set != nil {
 			if d := set.Decide(allowlists.Query{Target: target}); !d.Allowed() {

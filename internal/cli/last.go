@@ -22,12 +22,8 @@ func findPlan(c *cli.Context, plans *store.Store, id store.ID, to last.Intent) (
 }
 
 // notePlanAttempt keeps `last` from standing for a plan older than this command.
-func notePlanAttempt(project string) error {
-	paths, err := config.Locate()
-	if err == nil {
-		err = store.NoteAttempt(paths, ".", paths.Expand(cmp.Or(project, ".")))
-	}
-	if err != nil {
+func notePlanAttempt(paths config.Paths, project string) error {
+	if err := store.NoteAttempt(paths, ".", paths.Expand(cmp.Or(project, "."))); err != nil {
 		return hint.With(fmt.Errorf("cannot record that `last` has moved on: %w", err), "name plans by their IDs until that is mended")
 	}
 	return nil
@@ -46,14 +42,13 @@ func noteRefusedRun(c *cli.Context, p config.Profile) {
 	}) {
 		return
 	}
-	if err := notePlanAttempt(p.Dir); err != nil {
-		printError(c.App.ErrWriter, err)
-	}
+	note := withPaths(func(_ *cli.Context, paths config.Paths) error { return notePlanAttempt(paths, p.Dir) })
+	reportError(c.App.ErrWriter, note(c))
 }
 
 // noteBatchStart follows each `fork`, which made the batch id or none.
-func noteBatchStart(c *cli.Context, id audit.BatchID) {
-	_ = withForkRecords(func(r fork.Records) error { // a later use of `last` fails on the same errors
+func noteBatchStart(c *cli.Context, paths config.Paths, id audit.BatchID) {
+	_ = withForkRecords(paths, func(r fork.Records) error { // a later use of `last` fails on the same errors
 		if err := last.NoteBatchStart(r, id); err != nil {
 			printError(c.App.ErrWriter, err)
 		}

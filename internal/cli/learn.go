@@ -98,7 +98,7 @@ func proposeAdditions(c *cli.Context, paths config.Paths, scope audit.Scope, now
 	if db != nil {
 		defer db.Close()
 		if i := slices.Index(scope.Runs, audit.Last); i >= 0 && c.Bool("apply") {
-			if scope.Runs[i], err = last.Run(db, audit.Last, scope.Project); err != nil {
+			if scope.Runs[i], err = last.Run(paths, db, audit.Last, scope.Project); err != nil {
 				return nil, err
 			}
 		}

@@ -46,18 +46,9 @@ func planCommand() *cli.Command {
 	}
 }
 
-func loadSettings() (config.Paths, *config.Config, error) {
-	paths, err := config.Locate()
-	if err != nil {
-		return paths, nil, err
-	}
-	settings, err := config.Load(paths.File())
-	return paths, settings, err
-}
-
 // openPlans opens the store, and says what that recovered.
-func openPlans(c *cli.Context) (*store.Store, error) {
-	paths, settings, err := loadSettings()
+func openPlans(c *cli.Context, paths config.Paths) (*store.Store, error) {
+	settings, err := config.Load(paths.File())
 	if err != nil {
 		return nil, err
 	}
@@ -95,12 +86,12 @@ func onPlan(act func(*cli.Context, *store.Store, store.Record) error) cli.Action
 }
 
 func planAction(to last.Intent, act func(*cli.Context, *store.Store, store.Record) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
+	return withPaths(func(c *cli.Context, paths config.Paths) error {
 		id, err := planID(c)
 		if err != nil {
 			return err
 		}
-		plans, err := openPlans(c)
+		plans, err := openPlans(c, paths)
 		if err != nil {
 			return err
 		}
@@ -116,7 +107,7 @@ func planAction(to last.Intent, act func(*cli.Context, *store.Store, store.Recor
 			return exitCode(exitFailed)
 		}
 		return err
-	}
+	})
 }
 
 // untilSignal returns a context that the usual signals end.

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/config"
 	"sbx/internal/last"
 	"sbx/internal/plan"
 	"sbx/internal/plan/stage"
@@ -41,15 +42,15 @@ func planExportCommand() *cli.Command {
 		ArgsUsage: "ID DIR",
 		Description: "It works for a plan that cannot be applied too. `git fetch DIR BRANCH` then gets the staged commits.\n\n" +
 			"Example: sbx plan export last ../staged",
-		Action: exportPlan,
+		Action: withPaths(exportPlan),
 	}
 }
 
-func exportPlan(c *cli.Context) error {
+func exportPlan(c *cli.Context, paths config.Paths) error {
 	if c.NArg() != 2 {
 		return usagef(c, "name a plan and a new folder")
 	}
-	plans, err := openPlans(c)
+	plans, err := openPlans(c, paths)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/last"
 	"sbx/internal/plan/store"
 	"sbx/internal/text/table"
@@ -22,7 +23,7 @@ func planListCommand() *cli.Command {
 		Usage:       "list the plans, oldest first",
 		Description: "Example: sbx plan list --json | jq -r 'select(.state == \"pending\").id'",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action:      listPlans,
+		Action:      withPaths(listPlans),
 	}
 }
 
@@ -35,11 +36,11 @@ func printPlansJSON(c *cli.Context, records []store.Record) error {
 	return nil
 }
 
-func listPlans(c *cli.Context) error {
+func listPlans(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q", c.Args().First())
 	}
-	plans, err := openPlans(c)
+	plans, err := openPlans(c, paths)
 	if err != nil {
 		return err
 	}
@@ -77,15 +78,15 @@ func planLogCommand() *cli.Command {
 		ArgsUsage:   "[ID]",
 		Description: "Example: sbx plan log last",
 		Flags:       []cli.Flag{jsonFlag()},
-		Action:      printPlanLog,
+		Action:      withPaths(printPlanLog),
 	}
 }
 
-func printPlanLog(c *cli.Context) error {
+func printPlanLog(c *cli.Context, paths config.Paths) error {
 	if c.NArg() > 1 {
 		return usagef(c, "unexpected argument %q", c.Args().Get(1))
 	}
-	plans, err := openPlans(c)
+	plans, err := openPlans(c, paths)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/config"
 	"sbx/internal/plan/store"
 	"sbx/internal/text/units"
 )
@@ -21,15 +22,15 @@ func planPruneCommand() *cli.Command {
 			&cli.BoolFlag{Name: "force", Usage: "also prune plans whose rollback was asked for and has not finished", DisableDefaultText: true},
 			jsonFlag(),
 		},
-		Action: prunePlans,
+		Action: withPaths(prunePlans),
 	}
 }
 
-func prunePlans(c *cli.Context) error {
+func prunePlans(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q", c.Args().First())
 	}
-	_, settings, err := loadSettings()
+	settings, err := config.Load(paths.File())
 	if err != nil {
 		return err
 	}
@@ -41,7 +42,7 @@ func prunePlans(c *cli.Context) error {
 			return usagef(c, "--older-than: %w", err)
 		}
 	}
-	plans, err := openPlans(c)
+	plans, err := openPlans(c, paths)
 	if err != nil {
 		return err
 	}

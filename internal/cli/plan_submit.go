@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/config"
 	"sbx/internal/plan"
 	"sbx/internal/plan/store"
 	"sbx/internal/text/units"
@@ -19,14 +20,14 @@ func planSubmitCommand() *cli.Command {
 		ArgsUsage: "FILE|-",
 		Description: "The plan's root must be in the working directory, or among the roots in config.toml.\n\n" +
 			"Example: id=$(sbx plan submit tidy.json)",
-		Action: submitPlan,
+		Action: withPaths(submitPlan),
 	}
 }
 
-func submitPlan(c *cli.Context) (err error) {
+func submitPlan(c *cli.Context, paths config.Paths) (err error) {
 	defer func() {
 		if err != nil {
-			reportError(c.App.ErrWriter, notePlanAttempt(""))
+			reportError(c.App.ErrWriter, notePlanAttempt(paths, ""))
 		}
 	}()
 	if c.NArg() != 1 {
@@ -45,7 +46,7 @@ func submitPlan(c *cli.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	plans, err := openPlans(c)
+	plans, err := openPlans(c, paths)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/config"
 	"sbx/internal/plan/inbox"
 )
 
@@ -13,19 +14,19 @@ func planWorkerCommand() *cli.Command {
 		Description: "It validates each plan that a run with --inbox leaves, notifies you, and applies\n" +
 			"approved plans, oldest first. It reads config.toml when it starts.\n\nExample: sbx plan worker --once",
 		Flags:  []cli.Flag{&cli.BoolFlag{Name: "once", Usage: "do what is due and exit, as for cron", DisableDefaultText: true}},
-		Action: runWorker,
+		Action: withPaths(runWorker),
 	}
 }
 
-func runWorker(c *cli.Context) error {
+func runWorker(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
 		return usagef(c, "unexpected argument %q; the worker serves every inbox", c.Args().First())
 	}
-	paths, settings, err := loadSettings()
+	settings, err := config.Load(paths.File())
 	if err != nil {
 		return err
 	}
-	plans, err := openPlans(c)
+	plans, err := openPlans(c, paths)
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func reviewDenied(c *cli.Context, paths config.Paths) error {
 		return err
 	}
 	defer db.Close()
-	if q.Run, err = last.Run(db, q.Run, q.Project); err != nil {
+	if q.Run, err = last.Run(paths, db, q.Run, q.Project); err != nil {
 		return err
 	}
 	q.Limit = report.Limit{Hosts: 200, PerDomain: 20}

@@ -25,7 +25,7 @@ import (
 
 // runForPlans runs a job with --stage or --inbox, and says which plans it left.
 func runForPlans(c *cli.Context, j job.Job) (job.Result, error) {
-	if err := notePlanAttempt(j.Profile.Dir); err != nil {
+	if err := notePlanAttempt(j.Paths, j.Profile.Dir); err != nil {
 		return job.Result{Code: job.ExitFailed}, err
 	}
 	plans, err := store.Open(j.Paths, j.Config, sandbox.DescribeProject)
@@ -64,7 +64,7 @@ func runStaged(c *cli.Context, j job.Job, plans *store.Store) (job.Result, error
 	printLeftOut(c, w.LeftOut, w.Plan.LeftOutDir)
 	switch {
 	case w.Unchanged:
-		reportError(c.App.ErrWriter, notePlanAttempt(j.Profile.Dir)) // another run may have made a plan meanwhile
+		reportError(c.App.ErrWriter, notePlanAttempt(j.Paths, j.Profile.Dir)) // another run may have made a plan meanwhile
 		if err == nil {
 			notice(c, "nothing changed that a plan can hold, so there is none")
 		}

@@ -2,7 +2,6 @@ package last
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	"sbx/internal/audit"
@@ -12,13 +11,12 @@ import (
 
 // Run resolves a run's ID for a command that changes something. `last` is the
 // run that `sbx log` and `sbx report` show, and must be of the project in dir.
-func Run(db *audit.DB, id audit.RunID, dir string) (audit.RunID, error) {
+func Run(paths config.Paths, db *audit.DB, id audit.RunID, dir string) (audit.RunID, error) {
 	if id != audit.Last {
 		return id, nil
 	}
-	paths, locateErr := config.Locate()
 	runs, err := db.Runs()
-	if err = errors.Join(locateErr, err); err != nil || len(runs) == 0 {
+	if err != nil || len(runs) == 0 {
 		return id, err
 	}
 	last := runs[len(runs)-1]
