@@ -2,47 +2,77 @@ package fork
 
 import (
 	"cmp"
-	"fmt"
-	"math"
-	"os"
+	"io/fs"
+	"path"
 	"runtime"
+	"strconv"
 	"strings"
-
-	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
 // memoryPerFork is enough for an agent's client and the tools that it starts.
 const memoryPerFork = 512 << 20
 
-// defaultParallel returns how many forks fit in the available memory, each with
-// limit bytes or, if that is 0, with memoryPerFork.
-func defaultParallel(limit int64) int {
-	available, err := availableMemory()
-	if err != nil {
+// defaultParallel returns how many forks fit in memory, each with limit bytes
+// or, if that is 0, with memoryPerFork. root is the machine's file system.
+func defaultParallel(root fs.FS, limit int64) int {
+	available, ok := readNumber(root, "proc/meminfo", "MemAvailable:")
+	if !ok {
 		return runtime.NumCPU()
 	}
-	return forksThatFit(available, limit)
-}
+	available <<= 10
 
-func forksThatFit(available, limit int64) int {
+	groups, _ := fs.ReadFile(root, "proc/self/cgroup") // without it, there are no limits to find
+	for line := range strings.Lines(string(groups)) {
+		_, rest, _ := strings.Cut(strings.TrimSpace(line), ":")
+		switch controllers, group, _ := strings.Cut(rest, ":"); controllers {
+		case "":
+			v2 := hierarchy{"sys/fs/cgroup", []string{"memory.max", "memory.high"}, "memory.current", "inactive_file "}
+			available = v2.capAvailable(root, group, available)
+		case "memory":
+			v1 := hierarchy{"sys/fs/cgroup/memory", []string{"memory.limit_in_bytes"}, "memory.usage_in_bytes", "total_inactive_file "}
+			available = v1.capAvailable(root, group, available)
+		}
+	}
 	return int(max(1, min(available/cmp.Or(limit, memoryPerFork), maxForks)))
 }
 
-// availableMemory returns the kernel's estimate, or the limit of sbx's cgroup if
-// that is lower, as it is in a container.
-func availableMemory() (int64, error) {
-	meminfo, err := os.ReadFile("/proc/meminfo")
+// A hierarchy says where one version of cgroups keeps its numbers.
+type hierarchy struct {
+	mount  string
+	limits []string
+	usage  string
+	cache  string // the line of memory.stat for what the kernel gives back first
+}
+
+// capAvailable lowers available to what group, and each group above it, has left.
+func (h hierarchy) capAvailable(root fs.FS, group string, available int64) int64 {
+	for group = path.Clean("/" + group); ; group = path.Dir(group) {
+		dir := path.Join(h.mount, group)
+		for _, file := range h.limits {
+			if limit, ok := readNumber(root, path.Join(dir, file), ""); ok {
+				used, _ := readNumber(root, path.Join(dir, h.usage), "")
+				cache, _ := readNumber(root, path.Join(dir, "memory.stat"), h.cache)
+				available = min(available, limit-max(used-cache, 0))
+			}
+		}
+		if group == "/" {
+			return available
+		}
+	}
+}
+
+// readNumber returns the number after label, on the file's first line that starts with it.
+func readNumber(root fs.FS, file, label string) (int64, bool) {
+	text, err := fs.ReadFile(root, file)
 	if err != nil {
-		return 0, err
+		return 0, false
 	}
-	var kib int64
-	_, rest, _ := strings.Cut(string(meminfo), "MemAvailable:")
-	if _, err := fmt.Sscan(rest, &kib); err != nil {
-		return 0, err
+	for line := range strings.Lines(string(text)) {
+		if rest, ok := strings.CutPrefix(line, label); ok {
+			digits, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+			n, err := strconv.ParseInt(digits, 10, 64)
+			return n, err == nil
+		}
 	}
-	limit, err := memlimit.FromCgroup()
-	if err != nil { // which is also how it says that there is no limit
-		limit = math.MaxUint64
-	}
-	return int64(min(uint64(kib)<<10, limit)), nil
+	return 0, false
 }

@@ -86,7 +86,7 @@ func (b *Batch) prepare(ctx context.Context) (err error) {
 	}
 	b.db.Warn = o.Job.Warn
 	b.closers = append(b.closers, b.db.Close)
-	b.parallel = min(len(b.requests), cmp.Or(o.Parallel, defaultParallel(o.Job.Profile.Memory)))
+	b.parallel = min(len(b.requests), cmp.Or(o.Parallel, defaultParallel(os.DirFS("/"), o.Job.Profile.Memory)))
 	b.noticeStart(ctx)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/fstest"
 	"testing/synctest"
 	"time"
 
@@ -125,13 +126,28 @@ func TestNothingStartsAfterAStop(t *testing.T) {
 	})
 }
 
-func TestForksThatFit(t *testing.T) {
-	for _, c := range []struct {
-		available, limit int64
-		want             int
-	}{{8 << 30, 0, 16}, {8 << 30, 2 << 30, 4}, {8 << 30, 16 << 30, 1}, {1 << 40, 0, maxForks}} {
-		if got := forksThatFit(c.available, c.limit); got != c.want {
-			t.Errorf("%+v: got %d", c, got)
+func TestDefaultParallel(t *testing.T) {
+	const v2, v1, gib = "sys/fs/cgroup/", "sys/fs/cgroup/memory/", "1073741824\n"
+	for name, c := range map[string]struct {
+		files map[string]string
+		limit int64
+		want  int
+	}{
+		"the machine":     {nil, 0, 16},
+		"a limit on each": {nil, 2 << 30, 4},
+		"at least one":    {nil, 16 << 30, 1},
+		"a parent's limit": {map[string]string{
+			"proc/self/cgroup": "0::/a/b\n", v2 + "a/b/memory.max": "max\n", v2 + "a/memory.max": "3221225472\n",
+			v2 + "a/memory.current": "2147483648\n", v2 + "a/memory.stat": "anon 1\ninactive_file " + gib,
+		}, 0, 4},
+		"a container on version 1": {map[string]string{"proc/self/cgroup": "4:memory:/docker/x\n", v1 + "memory.limit_in_bytes": gib}, 0, 2},
+	} {
+		root := fstest.MapFS{"proc/meminfo": {Data: []byte("MemTotal: 99999999 kB\nMemAvailable:    8388608 kB\n")}}
+		for file, text := range c.files {
+			root[file] = &fstest.MapFile{Data: []byte(text)}
+		}
+		if got := defaultParallel(root, c.limit); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}
 }
