@@ -51,6 +51,10 @@ type AgentResult struct {
 	Status     Status           // of the command, whether or not its work could be collected
 	Agent      *headless.Result // nil for a command
 	LastStderr string           // the last line that was not blank
+
+	// OverTurns says that the agent went past MaxTurns, and sbx asked it to stop. If
+	// it finished all the same, the Status is Done.
+	OverTurns bool
 }
 
 // RunAgent runs a job with no person at it: a headless agent, or a command. It
@@ -118,11 +122,14 @@ func (o AgentOptions) runAgent(ctx context.Context, j Job) (AgentResult, error) 
 	result, err := runPiped(ctx, running.Done(), j, request.Stdin(), io.MultiWriter(o.Log.Raw(), stream), stderr)
 
 	reported := stream.Result(result.Code)
-	if errors.Is(context.Cause(running), errOutOfTurns) {
+	overTurns := errors.Is(context.Cause(running), errOutOfTurns)
+	if overTurns {
 		result.Exit.Stopped = false // not by the caller
-		reported.End, reported.Text, reported.Output = headless.OutOfTurns, "", ""
+		if reported.End != headless.Finished {
+			reported.End, reported.Text = headless.OutOfTurns, ""
+		}
 	}
-	return AgentResult{Result: result, Agent: &reported, LastStderr: stderr.Last()}, err
+	return AgentResult{Result: result, Agent: &reported, LastStderr: stderr.Last(), OverTurns: overTurns}, err
 }
 
 // status does not go by an agent's exit code alone, which can be 0 after a failure.

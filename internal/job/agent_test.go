@@ -60,6 +60,7 @@ func scriptedJob(t *testing.T, b scriptedBackend) Job {
 
 func TestRunAgentTellsHowItEnded(t *testing.T) {
 	const codexTurn = `{"type":"item.started","item":{"type":"command_execution","command":"ls"}}` + "\n"
+	const codexAnswer = `{"type":"item.completed","item":{"type":"agent_message","text":"ok"}}` + "\n" + `{"type":"turn.completed"}` + "\n"
 	result := func(subtype string) string { return `{"type":"result","subtype":"` + subtype + `"}` + "\n" }
 	stopped := launcher.Exit{Code: 143, Stopped: true}
 	for name, c := range map[string]struct {
@@ -77,6 +78,7 @@ func TestRunAgentTellsHowItEnded(t *testing.T) {
 		"its own turn limit":    {headless.Claude, scriptedBackend{stdout: result("error_max_turns")}, OutOfTurns},
 		"its budget":            {headless.Claude, scriptedBackend{stdout: result("error_max_budget_usd")}, OutOfBudget},
 		"sbx's turn limit":      {headless.Codex, scriptedBackend{strings.Repeat(codexTurn, 3), stopped, true}, OutOfTurns},
+		"an answer past it":     {headless.Codex, scriptedBackend{stdout: strings.Repeat(codexTurn, 2) + codexAnswer}, Done},
 	} {
 		t.Run(name, func(t *testing.T) {
 			log := worklog.New(os.DevNull, os.DevNull, func(err error) { t.Error(err) })
@@ -85,6 +87,9 @@ func TestRunAgentTellsHowItEnded(t *testing.T) {
 			got, err := RunAgent(t.Context(), scriptedJob(t, c.backend), AgentOptions{Request: request, Log: log})
 			if err != nil || got.Status != c.want || (got.Agent == nil) != (c.agent == "") {
 				t.Errorf("got %+v, %v; want %s", got, err, c.want)
+			}
+			if got.OverTurns != (c.agent == headless.Codex) {
+				t.Errorf("OverTurns is %t", got.OverTurns)
 			}
 			if c.agent != "" && got.LastStderr != request.Prompt {
 				t.Errorf("the agent's input was %q", got.LastStderr)

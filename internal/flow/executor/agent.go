@@ -139,7 +139,7 @@ func (a *agentRun) failure(ctx context.Context, result job.AgentResult, err erro
 	switch answer := result.Agent; {
 	case ctx.Err() != nil:
 		return stopped(ctx)
-	case answer.End == headless.OutOfTurns:
+	case answer.End == headless.OutOfTurns, result.OverTurns:
 		return outOfTurns(a.Stage)
 	case answer.Limited:
 		return hint.With(fmt.Errorf("%w: %s", ErrUsageLimit, excerpt(answer.Text)), "resume the flow once the limit has been reset")
