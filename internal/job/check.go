@@ -21,6 +21,9 @@ func Check(ctx context.Context, j Job) (err error) {
 	if _, err := setup.Scope().Find(); err != nil {
 		return err
 	}
+	if err := setup.CheckGitSettings(); err != nil {
+		return err
+	}
 	if !setup.FindsProgram() {
 		return hint.With(fmt.Errorf("%s: %w", setup.Command[0], launcher.ErrNotFound), "install it, or check the name and PATH")
 	}

@@ -118,3 +118,15 @@ func TestAGroupSharesAWatcherOnlyAmongJobsWithTheSameRules(t *testing.T) {
 		t.Errorf("the same rules share a watcher: %t; other rules do: %t", first == same, first == other)
 	}
 }
+
+func TestCheckRefusesGitSettingsThatRunWould(t *testing.T) {
+	j, _ := newRecordedJob(t)
+	if err := errors.Join(os.Mkdir(j.Paths.Home, 0o700), os.WriteFile(j.Paths.Home+"/.gitconfig", []byte("[include]\npath = .gitconfig\n"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	j.Origin = &sandbox.Origin{Dir: j.Profile.Dir, GitDir: j.Profile.Dir + "/.git", Home: t.TempDir()}
+	_, runErr := Run(t.Context(), j)
+	if err := Check(t.Context(), j); err == nil || runErr == nil || err.Error() != runErr.Error() {
+		t.Errorf("Check returned %v, and Run %v", err, runErr)
+	}
+}

@@ -19,9 +19,9 @@ type gitFiles struct{ config, ignore, attributes []byte }
 // addGitConfig lets commits be made in the user's name, and with the content that
 // they would have outside.
 func (b *specBuilder) addGitConfig() error {
-	id, err := b.identity()
+	id, err := b.gitIdentity()
 	if err != nil {
-		return fmt.Errorf("cannot read your git settings: %w", err)
+		return err
 	}
 	id.Name, id.Email, id.Logins = cmp.Or(id.Name, "sbx"), cmp.Or(id.Email, "sbx@localhost"), b.secrets.logins
 	id.WithholdCredentials(b.secrets.occursIn)
@@ -44,17 +44,28 @@ func (b *specBuilder) addGitConfig() error {
 	return nil
 }
 
-func (b *specBuilder) identity() (git.Identity, error) {
-	if b.origin != nil {
-		return b.gitUser().CloneIdentity(b.origin.GitDir)
-	}
-	var modules []string
-	for _, r := range b.gitLayout.Repositories {
-		if r.GitDir != b.gitLayout.GitDir {
-			modules = append(modules, r.GitDir)
+// CheckGitSettings returns the error that Spec would, if they cannot be read.
+func (s *Setup) CheckGitSettings() error {
+	_, err := s.gitIdentity()
+	return err
+}
+
+func (s *Setup) gitIdentity() (id git.Identity, err error) {
+	if s.origin != nil {
+		id, err = s.gitUser().CloneIdentity(s.origin.GitDir)
+	} else {
+		var modules []string
+		for _, r := range s.gitLayout.Repositories {
+			if r.GitDir != s.gitLayout.GitDir {
+				modules = append(modules, r.GitDir)
+			}
 		}
+		id, err = s.gitUser().Identity(s.gitLayout.GitDir, modules...)
 	}
-	return b.gitUser().Identity(b.gitLayout.GitDir, modules...)
+	if err != nil {
+		return id, fmt.Errorf("cannot read your git settings: %w", err)
+	}
+	return id, nil
 }
 
 // existsAndTainted reports whether file exists, and a sandbox may have written it.
