@@ -28,7 +28,7 @@ const (
 
 // Options say what to fork. A zero field stands for its default.
 type Options struct {
-	Job    job.Job // the template of every job; its profile's Timeout is for each fork
+	Job    job.Job // the template of every job, with Notice and Warn set; its Timeout is for each fork
 	Repo   string  // a path or a URL
 	Branch string
 

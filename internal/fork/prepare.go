@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,18 +31,11 @@ type Batch struct {
 	start     repo.Start
 	publisher *publisher // nil unless the results are to be pushed
 	db        *audit.DB
-	closers   []func() error
 }
 
 // Prepare checks all that can be checked before a fork starts, and reports the
 // problems together where it can. The caller closes the batch.
 func Prepare(ctx context.Context, o Options) (*Batch, error) {
-	if o.Job.Notice == nil {
-		o.Job.Notice = func(string) {}
-	}
-	if o.Job.Warn == nil {
-		o.Job.Warn = func(error) {}
-	}
 	if o.Branch == "" {
 		o.Branch = generatedName(time.Now())
 	}
@@ -85,7 +77,6 @@ func (b *Batch) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	b.db.Warn = o.Job.Warn
-	b.closers = append(b.closers, b.db.Close)
 	b.parallel = min(len(b.requests), cmp.Or(o.Parallel, defaultParallel(os.DirFS("/"), o.Job.Profile.Memory)))
 	b.noticeStart(ctx)
 	return nil
@@ -106,7 +97,7 @@ func (b *Batch) checkJob(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.options.Job.Group, b.closers = group, append(b.closers, group.Close)
+	b.options.Job.Group = group
 
 	j := b.options.Job
 	if err := checkout.CheckProfile(j.Profile); err != nil {
@@ -160,13 +151,14 @@ func (b *Batch) noticeStart(ctx context.Context) {
 }
 
 // Close frees what the batch holds.
-func (b *Batch) Close() error {
-	var errs []error
-	for _, closer := range slices.Backward(b.closers) {
-		errs = append(errs, closer())
+func (b *Batch) Close() (err error) {
+	if b.db != nil {
+		err = b.db.Close()
 	}
-	b.closers = nil
-	return errors.Join(errs...)
+	if group := b.options.Job.Group; group != nil {
+		err = errors.Join(err, group.Close())
+	}
+	return err
 }
 
 // generatedName sorts by time. It has no slash, with which a branch named for

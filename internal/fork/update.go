@@ -34,6 +34,16 @@ func (f *fork) save(change func(*audit.Fork)) {
 	f.batch.store(f.update("", change))
 }
 
+// saveIf is update for a change that reports whether it must be stored.
+func (f *fork) saveIf(activity string, change func(*audit.Fork) bool) {
+	f.saveMu.Lock()
+	defer f.saveMu.Unlock()
+	var store bool
+	if row := f.update(activity, func(row *audit.Fork) { store = change(row) }); store {
+		f.batch.store(row)
+	}
+}
+
 // fail adds err to what went wrong with the fork.
 func (f *fork) fail(err error) {
 	text := err.Error()
@@ -54,16 +64,11 @@ func (f *fork) showActivity(headline string) { f.update(headline, func(*audit.Fo
 
 // onEvent shows what an agent did. Its counts are saved once a turn.
 func (f *fork) onEvent(e headless.Event, activity string) {
-	f.saveMu.Lock()
-	defer f.saveMu.Unlock()
-	var newTurn bool
-	row := f.update(activity, func(row *audit.Fork) {
-		newTurn = row.Turns < e.Turns && e.Turns <= f.request.MaxTurns // forged turns must not cause endless writes
+	f.saveIf(activity, func(row *audit.Fork) bool {
+		newTurn := row.Turns < e.Turns && e.Turns <= f.request.MaxTurns // forged turns must not cause endless writes
 		setUsage(row, e.Turns, e.Tokens)
+		return newTurn
 	})
-	if newTurn {
-		f.batch.store(row)
-	}
 }
 
 func setUsage(row *audit.Fork, turns int, t headless.Tokens) {
@@ -71,13 +76,7 @@ func setUsage(row *audit.Fork, turns int, t headless.Tokens) {
 }
 
 func (f *fork) onDenied(hostPort string) {
-	f.saveMu.Lock()
-	defer f.saveMu.Unlock()
-	var added bool
-	row := f.update(worklog.Headline("denied "+hostPort), func(row *audit.Fork) { added = addDenied(row, hostPort) })
-	if added {
-		f.batch.store(row)
-	}
+	f.saveIf(worklog.Headline("denied "+hostPort), func(row *audit.Fork) bool { return addDenied(row, hostPort) })
 }
 
 func addDenied(row *audit.Fork, hostPort string) bool {

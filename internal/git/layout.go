@@ -27,7 +27,11 @@ type Layout struct {
 }
 
 // A Repository is a git directory and its main work tree, if that is known.
-type Repository struct{ GitDir, Dir string }
+// Package protect stores it, so its tags must not change.
+type Repository struct {
+	GitDir string `json:"GitDir"`
+	Dir    string `json:"Dir"`
+}
 
 // Inspect returns the layout of the repository whose work tree is dir, with its
 // submodules and linked worktrees. dir must be free of symlinks. known lists

@@ -2,19 +2,34 @@ package job
 
 import (
 	"context"
+	"errors"
 
 	"sbx/internal/backend"
 	"sbx/internal/config"
 	"sbx/internal/sandbox"
+	"sbx/internal/workspace/checkout"
 	"sbx/launcher"
 )
 
-// RunHelper runs a command of sbx's own in the job's Workspace, with the user's
-// tools and git identity. Of the profile only Timeout and Memory apply: there is
-// no network and no secret, and so no gateway and nothing to log. The workspace
-// is not collected.
-func RunHelper(ctx context.Context, j Job) (launcher.Exit, error) {
-	j.Profile = config.Profile{Mode: config.Off, Timeout: j.Profile.Timeout, Memory: j.Profile.Memory}
+// RunScript runs one of a checkout's scripts, with the user's tools and git
+// identity. Of j's profile only Memory applies: there is no network and no secret,
+// and so no gateway and nothing to log. A [checkout.Checkout] takes it for its RunScript.
+func (j Job) RunScript(ctx context.Context, s checkout.Script) (exit launcher.Exit, err error) {
+	ctx, cancel := withGrace(ctx, s.Grace)
+	defer cancel()
+	j.Command, j.Origin, j.Workspace = s.Command, s.Origin, s.Workspace
+	j.Profile = config.Profile{Mode: config.Off, Timeout: s.Timeout, Memory: j.Profile.Memory}
+
+	var p pipes
+	j.Stdout, j.Stderr = p.readBy(s.ReadStdout), p.readBy(s.ReadStderr)
+	if p.err == nil {
+		exit, err = runHelper(ctx, j)
+	}
+	return exit, errors.Join(err, p.close(), ctx.Err())
+}
+
+// runHelper is Run without the gateway, the log and collecting.
+func runHelper(ctx context.Context, j Job) (launcher.Exit, error) {
 	r := &run{Job: j.withDefaults()}
 	request := r.request()
 	request.Helper = true

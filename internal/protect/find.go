@@ -145,28 +145,11 @@ func (f *finder) add(path string, policy Policy) bool {
 
 func (s Scope) isReplaced(path string) bool { return s.Replaced && fstree.Within(path, s.Project) }
 
-// A storedRepository is an entry of repositories.json.
-type storedRepository struct {
-	GitDir string `json:"GitDir"`
-	Dir    string `json:"Dir"`
-}
-
 func (s Scope) repositoriesFile() string { return filepath.Join(s.StateDir, "repositories.json") }
 
 // knownRepositories returns those that the project's last run found.
-func (s Scope) knownRepositories() (known []git.Repository) {
+func (s Scope) knownRepositories() []git.Repository {
 	// Without the file, find misses only what a sandbox has concealed.
-	stored, _ := statefile.ReadJSON[[]storedRepository](s.repositoriesFile(), 0)
-	for _, r := range stored {
-		known = append(known, git.Repository{GitDir: r.GitDir, Dir: r.Dir})
-	}
+	known, _ := statefile.ReadJSON[[]git.Repository](s.repositoriesFile(), 0)
 	return known
-}
-
-func (s Scope) saveRepositories(repositories []git.Repository) error {
-	var stored []storedRepository
-	for _, r := range repositories {
-		stored = append(stored, storedRepository{GitDir: r.GitDir, Dir: r.Dir})
-	}
-	return statefile.WriteJSON(s.repositoriesFile(), stored)
 }

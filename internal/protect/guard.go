@@ -9,6 +9,7 @@ import (
 
 	"sbx/internal/fstree"
 	"sbx/internal/git"
+	"sbx/internal/statefile"
 )
 
 // A Guard watches the protected paths of one run: Prepare, Start, Finish.
@@ -36,7 +37,7 @@ func Prepare(s Scope, notice func(string)) (*Guard, error) {
 		found, err = s.find(known)
 	}
 	if err == nil && !slices.Equal(found.repositories, known) {
-		err = s.saveRepositories(found.repositories)
+		err = statefile.WriteJSON(s.repositoriesFile(), found.repositories)
 	}
 	if err != nil {
 		return nil, err

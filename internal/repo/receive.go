@@ -18,8 +18,8 @@ import (
 	"sbx/internal/hint"
 )
 
-// MaxPack is the size in bytes of the largest pack that Receive takes.
-const MaxPack = 1 << 30
+// maxPack is the size in bytes of the largest pack that Receive takes.
+const maxPack = 1 << 30
 
 // A small pack can expand into a huge object or an endless tree.
 const (
@@ -155,8 +155,8 @@ func (r *Repo) indexPack(ctx context.Context, env []string, pack string) error {
 		return err
 	case !info.Mode().IsRegular():
 		return errors.New("the pack is not a regular file")
-	case info.Size() > MaxPack:
-		return hint.With(fmt.Errorf("the pack is larger than %d MiB", MaxPack>>20), "list build output and downloads in .gitignore")
+	case info.Size() > maxPack:
+		return hint.With(fmt.Errorf("the pack is larger than %d MiB", maxPack>>20), "list build output and downloads in .gitignore")
 	}
 	if _, err := f.ReadAt(header[:], 0); errors.Is(err, io.EOF) {
 		return errors.New("the pack is cut short")
@@ -167,7 +167,7 @@ func (r *Repo) indexPack(ctx context.Context, env []string, pack string) error {
 		return fmt.Errorf("the pack claims more than %d objects", maxObjects)
 	}
 	_, err = r.run(ctx, command{env: env, stdin: f, args: []string{
-		"index-pack", "--stdin", "--strict", "--fix-thin", "--threads=1", "--max-input-size=" + strconv.Itoa(MaxPack),
+		"index-pack", "--stdin", "--strict", "--fix-thin", "--threads=1", "--max-input-size=" + strconv.Itoa(maxPack),
 	}})
 	return err
 }

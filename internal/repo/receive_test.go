@@ -23,7 +23,7 @@ func TestHostileWorkLeavesNoTrace(t *testing.T) {
 	corrupt := []byte(string(data))
 	corrupt[len(data)/2] ^= 0xff
 	huge := file("")
-	w.must(os.Truncate(huge, MaxPack+1))
+	w.must(os.Truncate(huge, maxPack+1))
 	link, fifo := filepath.Join(w.root, "link"), filepath.Join(w.root, "fifo")
 	w.must(os.Symlink(good, link))
 	w.must(syscall.Mkfifo(fifo, 0o600))

@@ -168,17 +168,14 @@ func (r *Repo) Uncommitted(ctx context.Context) ([]string, error) {
 	return paths, err
 }
 
-func (r *Repo) hashSize() int {
-	if r.sha256 {
-		return 32
-	}
-	return 20
-}
-
 // checkCommits keeps options and revision syntax out of git's arguments.
 func (r *Repo) checkCommits(commits ...Commit) error {
+	digits := 40
+	if r.sha256 {
+		digits = 64
+	}
 	for _, c := range commits {
-		if len(c) != 2*r.hashSize() || strings.Trim(string(c), "0123456789abcdef") != "" || strings.Trim(string(c), "0") == "" {
+		if len(c) != digits || strings.Trim(string(c), "0123456789abcdef") != "" || strings.Trim(string(c), "0") == "" {
 			return fmt.Errorf("%.80q is not the name of a commit", c)
 		}
 	}

@@ -52,10 +52,9 @@ func (a *Access) Scope() protect.Scope {
 	return s
 }
 
-// Getenv returns one of the host's variables.
-func (a *Access) Getenv(name string) string { return a.hostEnv[name] }
-
-func (a *Access) gitUser() git.User { return git.User{Home: a.paths.Home, Getenv: a.Getenv} }
+func (a *Access) gitUser() git.User {
+	return git.User{Home: a.paths.Home, Getenv: func(name string) string { return a.hostEnv[name] }}
+}
 
 func (a *Access) noticef(format string, args ...any) { a.request.Notice(fmt.Sprintf(format, args...)) }
 

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +9,7 @@ import (
 	"path/filepath"
 
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 // PrepareHost writes what a sandbox with this setup needs on the host: the
@@ -66,14 +66,13 @@ func (s *Setup) updateHomeFile(name string, merge func(old []byte) ([]byte, erro
 	if data = []byte(s.secrets.redact(string(data))); err != nil || bytes.Equal(data, old) {
 		return err
 	}
-	temporary := name + "." + rand.Text()
-	if err := errors.Join(home.MkdirAll(filepath.Dir(name), 0o700), home.WriteFile(temporary, data, 0o600)); err != nil {
+	if err := home.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return err
 	}
-	if err := home.Rename(temporary, name); err != nil {
-		return errors.Join(err, home.Remove(temporary))
-	}
-	return nil
+	return statefile.WriteIn(home, name, 0o600, func(f *os.File) error {
+		_, err := f.Write(data)
+		return err
+	})
 }
 
 // A MountPoint is a directory that is missing on the host, at Name below Root.

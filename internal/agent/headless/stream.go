@@ -6,16 +6,16 @@ import (
 	"fmt"
 )
 
-// A Kind is a sort of [Event].
+// A Kind is a sort of [Event], and its label in a log.
 type Kind string
 
 // The kinds of event.
 const (
 	Message    Kind = "message"
-	ToolCall   Kind = "tool call"
-	ToolResult Kind = "tool result"
+	ToolCall   Kind = "tool"
+	ToolResult Kind = "result"
 	Error      Kind = "error" // not always the end: the agent may try again
-	Other      Kind = "other"
+	Other      Kind = "event"
 )
 
 // An Event is something that the agent did, with the counts so far.

@@ -15,8 +15,10 @@ import (
 	"sbx/internal/text/units"
 )
 
-// maxLog is the limit of each of the two files.
-const maxLog = 32 << 20
+const (
+	maxLog      = 32 << 20 // for each of the two files
+	maxHeadline = 200
+)
 
 // A Log is a file for people, with the raw output beside it. It is safe for concurrent use.
 type Log struct{ text, raw *cappedFile }
@@ -46,11 +48,11 @@ func (l *Log) Add(label, text string) {
 func (l *Log) Raw() io.Writer { return l.raw }
 
 // Event logs what an agent did. It returns a [Headline] if that is worth showing.
-func (l *Log) Event(e headless.Event) (doing string) {
+func (l *Log) Event(e headless.Event) string {
 	if e.Text == "" {
 		return ""
 	}
-	l.Add(label(e.Kind), e.Text)
+	l.Add(string(e.Kind), e.Text)
 	if e.Kind == headless.ToolResult || e.Kind == headless.Other {
 		return ""
 	}
@@ -81,4 +83,18 @@ func entry(at time.Time, label, text string) []byte {
 		}
 	}
 	return b
+}
+
+// Headline returns the start of text as one printable line.
+func Headline(text string) string {
+	first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return printable.Line(Clip(first, maxHeadline))
+}
+
+// Clip cuts s to about n bytes.
+func Clip(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	return strings.ToValidUTF8(s[:n], "") + "..."
 }
