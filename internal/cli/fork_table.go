@@ -21,8 +21,7 @@ type forkTable struct {
 }
 
 // lines returns the table for a screen of that size, but does not cut long lines.
-// It has at least the last
-// line, which counts every fork.
+// It has at least the last line, which counts every fork.
 func (t forkTable) lines(width, height int, now time.Time) []string {
 	var lines []string
 	forks := forksToShow(t.Forks, height-2)

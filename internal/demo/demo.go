@@ -34,7 +34,7 @@ type Demo struct {
 	Sbx    func(args ...string) error // runs an sbx command with this process's variables
 }
 
-// Run plays the demonstration in a scratch folder, to which it points SBX_HOME.
+// Run plays the demonstration in a scratch directory, to which it points SBX_HOME.
 func (d Demo) Run(ctx context.Context) error {
 	scratch, err := os.MkdirTemp("", "sbx-demo-")
 	if err != nil {
@@ -54,21 +54,21 @@ func (d Demo) Run(ctx context.Context) error {
 	go func() { _ = server.Serve(origin) }()
 	defer server.Close()
 
-	box, err := d.start(ctx, scratch, origin.Addr().String())
+	sandbox, err := d.start(ctx, scratch, origin.Addr().String())
 	if err != nil {
 		return err
 	}
-	err = d.play(ctx, box)
-	if runErr := box.stop(); runErr != nil {
+	err = d.play(ctx, sandbox)
+	if runErr := sandbox.stop(); runErr != nil {
 		return runErr // which explains the other
 	}
 	return err
 }
 
-func (d Demo) play(ctx context.Context, box *sandbox) error {
+func (d Demo) play(ctx context.Context, sandbox *runningClient) error {
 	fetch := func(want int) func() error {
 		return func() error {
-			reply, err := box.fetch(page)
+			reply, err := sandbox.fetch(page)
 			fmt.Fprintf(d.Out, "inside> GET %s\n%s\n", page, reply)
 			if err == nil && !strings.HasPrefix(reply, fmt.Sprint(want)) {
 				return fmt.Errorf("the reply should have been %d", want)
@@ -111,14 +111,14 @@ func (d Demo) play(ctx context.Context, box *sandbox) error {
 	return nil
 }
 
-// A sandbox runs Client.
-type sandbox struct {
+// A runningClient is Client in a sandbox.
+type runningClient struct {
 	requests *os.File
 	replies  *bufio.Reader
 	ended    chan error
 }
 
-func (d Demo) start(ctx context.Context, scratch, origin string) (*sandbox, error) {
+func (d Demo) start(ctx context.Context, scratch, origin string) (*runningClient, error) {
 	paths, err := config.Locate()
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (d Demo) start(ctx context.Context, scratch, origin string) (*sandbox, erro
 	if err := errors.Join(inErr, outErr, os.MkdirAll(project, 0o700)); err != nil {
 		return nil, err
 	}
-	box := &sandbox{requests, bufio.NewReader(replies), make(chan error, 1)}
+	sandbox := &runningClient{requests, bufio.NewReader(replies), make(chan error, 1)}
 	go func() {
 		defer stdout.Close()
 		defer stdin.Close()
@@ -145,9 +145,9 @@ func (d Demo) start(ctx context.Context, scratch, origin string) (*sandbox, erro
 			Notice: func(text string) { fmt.Fprintln(d.Out, text) },
 			Warn:   func(err error) { fmt.Fprintln(d.Out, err) },
 		})
-		box.ended <- err
+		sandbox.ended <- err
 	}()
-	return box, nil
+	return sandbox, nil
 }
 
 // serverFor returns a proxy for which the origin is the whole internet.
@@ -162,13 +162,13 @@ func serverFor(origin string) *proxy.Server {
 	}
 }
 
-func (s *sandbox) fetch(url string) (string, error) {
+func (s *runningClient) fetch(url string) (string, error) {
 	fmt.Fprintln(s.requests, url)
 	reply, err := s.replies.ReadString(0)
 	return strings.TrimRight(reply, "\n\x00"), err
 }
 
-func (s *sandbox) stop() error {
+func (s *runningClient) stop() error {
 	_ = s.requests.Close()
 	return <-s.ended
 }

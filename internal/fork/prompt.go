@@ -74,7 +74,7 @@ func readPipe(path string, limit int64) ([]byte, error) {
 	return raw, err
 }
 
-// looksLikeFile tells a mistyped name, on which every fork would spend money,
+// looksLikeFile distinguishes a mistyped name, on which every fork would spend money,
 // from a prompt that merely mentions a file.
 func looksLikeFile(s string) bool {
 	if strings.Contains(s, "\n") || strings.Contains(s, "://") {

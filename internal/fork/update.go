@@ -16,7 +16,7 @@ const (
 	maxError  = 2000
 )
 
-// update changes the fork's record and tells the watcher. It returns a copy.
+// update changes the fork's record and notifies the watcher. It returns a copy.
 func (f *fork) update(activity string, change func(*audit.Fork)) audit.Fork {
 	f.batch.mu.Lock()
 	defer f.batch.mu.Unlock()

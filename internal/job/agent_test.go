@@ -58,7 +58,7 @@ func scriptedJob(t *testing.T, b scriptedBackend) Job {
 	return Job{Settings: settings, Command: []string{"true"}, Environ: []string{"HOME=" + paths.Home, "PATH=" + top + "/bin"}, Backend: b}
 }
 
-func TestRunAgentTellsHowItEnded(t *testing.T) {
+func TestRunAgentReportsHowItEnded(t *testing.T) {
 	const codexTurn = `{"type":"item.started","item":{"type":"command_execution","command":"ls"}}` + "\n"
 	const codexAnswer = `{"type":"item.completed","item":{"type":"agent_message","text":"ok"}}` + "\n" + `{"type":"turn.completed"}` + "\n"
 	result := func(subtype string) string { return `{"type":"result","subtype":"` + subtype + `"}` + "\n" }

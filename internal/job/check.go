@@ -10,7 +10,7 @@ import (
 )
 
 // Check returns what would keep a job from working with no person at it, as far
-// as that can be told without a sandbox. It records no run.
+// as that can be found out without a sandbox. It records no run.
 func Check(ctx context.Context, j Job) (err error) {
 	r := newRun(j)
 	defer func() { err = errors.Join(err, r.close()) }()

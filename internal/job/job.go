@@ -61,7 +61,7 @@ type Job struct {
 	Stop                  <-chan struct{}
 	Started               func(launcher.Status)
 
-	// Notice and Warn tell the user of things that do not stop the run. They may
+	// Notice and Warn report things that do not stop the run. They may
 	// be called while the command runs. Warn's default is Notice.
 	Notice func(string)
 	Warn   func(error)
@@ -69,7 +69,7 @@ type Job struct {
 	// Begun is called once the run is in the log.
 	Begun func(audit.RunID)
 
-	// Denied is told of each refused request as it happens, unless the proxy is
+	// Denied is called for each refused request as it happens, unless the proxy is
 	// another process. It must be quick, and safe for concurrent use.
 	Denied func(allowlists.Target, allowlists.Reason)
 }

@@ -112,7 +112,7 @@ func (r *Repo) objectDirs(ctx context.Context) ([]string, error) {
 	return dirs, nil
 }
 
-// checkoutNotices tells the user what a checkout of commit will lack. It first
+// checkoutNotices describes what a checkout of commit will lack. It first
 // fetches the LFS data that it can.
 func (r *Repo) checkoutNotices(ctx context.Context, commit Commit) (notices []string, err error) {
 	if _, err := r.git(ctx, "grep", "--quiet", "--fixed-strings", "--no-textconv", "--no-recurse-submodules", "-e", "[submodule", string(commit), "--", ".gitmodules"); err == nil {

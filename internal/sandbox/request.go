@@ -32,7 +32,7 @@ type Request struct {
 	Withhold Withhold
 	Terminal bool // a person sees the command's output
 
-	// Notice is told of what the user should know, but does not stop the run.
+	// Notice reports what the user should know but does not stop the run.
 	Notice func(string)
 }
 

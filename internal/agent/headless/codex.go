@@ -100,7 +100,7 @@ func extractObject(answer string) string {
 	return answer[start:end]
 }
 
-// started reports the calls that take time. The others are told once complete,
+// started reports the calls that take time. The others are reported once complete,
 // since only then are they sure to be described.
 func (d *codexParser) started(item codexItem, p *state) {
 	switch item.Type {

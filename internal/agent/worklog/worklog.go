@@ -23,7 +23,7 @@ const (
 // A Log is a file for people, with the raw output beside it. It is safe for concurrent use.
 type Log struct{ text, raw *cappedFile }
 
-// New returns a log that appends to the two files. warn is told if it cannot.
+// New returns a log that appends to the two files. It calls warn if it cannot.
 func New(path, rawPath string, warn func(error)) *Log {
 	full := fmt.Sprintf("the log has reached its limit of %s, and further output is left out", units.Bytes(maxLog))
 	return &Log{

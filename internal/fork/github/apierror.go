@@ -48,7 +48,7 @@ func (r *apiError) mentions(words string) bool {
 	return strings.Contains(strings.ToLower(r.message), words)
 }
 
-// isRateLimit tells a limit from a lack of rights, which is 403 too.
+// isRateLimit distinguishes a limit from a lack of rights, which is 403 too.
 func (r *apiError) isRateLimit() bool {
 	return r.status == http.StatusTooManyRequests ||
 		r.status == http.StatusForbidden && (exhausted(r.header) || r.header.Get("Retry-After") != "" || r.mentions("rate limit"))

@@ -20,7 +20,7 @@ const (
 
 // A Client acts on one repository. It sends one request at a time, as GitHub asks.
 type Client struct {
-	// Waiting, if set, is told of each wait for a rate limit.
+	// Waiting, if set, is called before each wait for a rate limit.
 	Waiting func(time.Duration)
 
 	remote Remote

@@ -22,7 +22,7 @@ const (
 	maxListing  = 64 << 20
 )
 
-// packGrace is how long Pack goes on once sbx is told to stop. Many begin at that
+// packGrace is how long Pack goes on once sbx is asked to stop. Many begin at that
 // moment, and systemd kills after 90 seconds.
 var packGrace = time.Minute
 
