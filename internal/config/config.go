@@ -120,7 +120,8 @@ func (c *Config) readProfiles(doc *document, section tomlfile.Item) error {
 }
 
 func (p *Profile) setKey(doc *document, e tomlfile.Item) error {
-	option, err := optionFor(e.Key)
+	origin := allowlists.Origin{List: "profile " + p.ID, File: doc.name, Line: e.Line}
+	option, err := findOption(p.options(origin), e.Key)
 	if err != nil {
 		return err
 	}
@@ -131,21 +132,20 @@ func (p *Profile) setKey(doc *document, e tomlfile.Item) error {
 	if option.Name == "list" && p.Lists == nil {
 		p.Lists = []string{} // an empty array means no list, not the default one
 	}
-	origin := allowlists.Origin{List: "profile " + p.ID, File: doc.name, Line: e.Line}
 	for _, value := range items {
 		if doc.project {
 			err = checkForProject(option, value)
 		}
-		if err = cmp.Or(err, option.Set(p, value, origin)); err != nil {
+		if err = cmp.Or(err, option.apply(value)); err != nil {
 			return fmt.Errorf("%s: %w", e.Key, err)
 		}
 	}
 	return nil
 }
 
-func optionFor(key string) (Option, error) {
+func findOption(options []Option, key string) (Option, error) {
 	var names []string
-	for _, o := range Options() {
+	for _, o := range options {
 		if keyMeans(key, o.Name, o.Arity) {
 			return o, nil
 		}

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"sbx/internal/hint"
@@ -36,11 +35,11 @@ func (c *Credentials) settings(dir string) []setting {
 	settings := []setting{{"user", One, c.setUser}}
 	for _, source := range []passwordSource{inConfig, inVariable, inFile} {
 		settings = append(settings, setting{string(source), One, func(value string) error {
-			switch {
-			case c.Password.IsSet():
+			if c.Password.IsSet() {
 				return hint.With(fmt.Errorf("%s already gives the password", c.Password.source), "keep one of the two")
-			case source == inVariable && !isVariableName(value):
-				return hint.With(errors.New("the value is not the name of a variable"), "write the name alone, without a $")
+			}
+			if source == inVariable && !isVariableName(value) {
+				return errNotAVariable
 			}
 			c.Password = Password{source, value, dir}
 			return nil
@@ -80,11 +79,7 @@ func (p Password) File(home string) string {
 	if p.source != inFile {
 		return ""
 	}
-	file := Paths{Home: home}.Expand(p.value)
-	if !filepath.IsAbs(file) {
-		file = filepath.Join(p.dir, file)
-	}
-	return file
+	return fullPath(p.value, p.dir, home)
 }
 
 func (p Password) readFile(home string) (string, error) {

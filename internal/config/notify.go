@@ -34,15 +34,9 @@ func (n *Notify) settings(dir string) []setting {
 			n.Webhook, err = parseEndpoint(value)
 			return hint.With(err, "write a whole URL, with https://")
 		}},
-		{"command", Many, func(value string) error {
-			n.Command = append(n.Command, value)
-			return nil
-		}},
-		{"event", Many, appendParsed(&n.Events, parseEvent)},
-		{"hosts", Switch, func(value string) (err error) {
-			n.Hosts, err = parseSwitch(value)
-			return err
-		}},
+		{"command", Many, appendText(&n.Command)},
+		{"event", Many, appendUnique(&n.Events, parseEvent)},
+		{"hosts", Switch, assign(&n.Hosts, parseSwitch)},
 	}, n.Credentials.settings(dir)...)
 }
 

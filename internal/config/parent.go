@@ -21,14 +21,8 @@ type Parent struct {
 
 func (p *Parent) settings(dir string) []setting {
 	return append([]setting{
-		{"url", One, func(value string) (err error) {
-			p.URL, err = ParseParentURL(value)
-			return err
-		}},
-		{"no-proxy", Many, func(value string) error {
-			p.NoProxy = append(p.NoProxy, value)
-			return nil
-		}},
+		{"url", One, assign(&p.URL, ParseParentURL)},
+		{"no-proxy", Many, appendText(&p.NoProxy)},
 		{"environment", Switch, func(value string) error {
 			on, err := parseSwitch(value)
 			p.IgnoreVariables = !on

@@ -66,3 +66,11 @@ func (p Paths) Expand(path string) string {
 	}
 	return path
 }
+
+// fullPath returns the file that a settings file in dir means by path.
+func fullPath(path, dir, home string) string {
+	if path = (Paths{Home: home}).Expand(path); filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}

@@ -65,11 +65,8 @@ func (p *Plan) read(doc *document, section tomlfile.Item) error {
 
 func (p *Plan) settings() []setting {
 	return append(p.Caps.settings(1),
-		setting{"root", Many, appendParsed(&p.Roots, parseRoot)},
-		setting{"keep-top-folders", Switch, func(value string) (err error) {
-			p.KeepTopFolders, err = parseSwitch(value)
-			return err
-		}},
+		setting{"root", Many, appendUnique(&p.Roots, parseRoot)},
+		setting{"keep-top-folders", Switch, assign(&p.KeepTopFolders, parseSwitch)},
 		setting{"keep-backups", One, func(value string) (err error) {
 			if p.KeepBackups, err = units.ParseDuration(value); err == nil && p.KeepBackups < minKeep {
 				err = hint.With(fmt.Errorf("%q is less than a day", value), `write days or weeks, such as "30d" or "12w"`)
@@ -81,10 +78,7 @@ func (p *Plan) settings() []setting {
 }
 
 func (a *AutoApproval) settings() []setting {
-	return append(a.Caps.settings(0), setting{"window", One, func(value string) (err error) {
-		a.Window, err = units.ParseDuration(value)
-		return err
-	}})
+	return append(a.Caps.settings(0), setting{"window", One, assign(&a.Window, units.ParseDuration)})
 }
 
 func (c *PlanCaps) settings(fewestOperations int) []setting {

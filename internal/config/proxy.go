@@ -28,12 +28,9 @@ func (p Paths) ProxySocket() string { return filepath.Join(p.State, "proxy.sock"
 
 func (p *Proxy) settings(dir string) []setting {
 	return append([]setting{
-		{"listen", Many, appendParsed(&p.Listen, parseListen)},
-		{"client", Many, appendParsed(&p.Clients, parseClients)},
-		{"drain", One, func(value string) (err error) {
-			p.Drain, err = units.ParseDuration(value)
-			return err
-		}},
+		{"listen", Many, appendUnique(&p.Listen, parseListen)},
+		{"client", Many, appendUnique(&p.Clients, parseClients)},
+		{"drain", One, assign(&p.Drain, units.ParseDuration)},
 	}, p.Credentials.settings(dir)...)
 }
 

@@ -75,9 +75,9 @@ func (f Flags) applyTo(p *Profile) error {
 	if f.values("list") != nil {
 		p.Lists = nil // --list replaces the profile's lists, so that it can narrow them
 	}
-	for _, o := range Options() {
+	for _, o := range p.options(allowlists.Origin{}) {
 		for _, value := range f.values(o.Name) {
-			if err := o.Set(p, value, allowlists.Origin{List: "--" + o.Name}); err != nil {
+			if err := o.apply(value); err != nil {
 				return fmt.Errorf("--%s: %w", o.Name, err)
 			}
 		}

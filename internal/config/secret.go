@@ -51,25 +51,11 @@ func (c *Config) readSecrets(doc *document, section tomlfile.Item) error {
 
 func (s *Secret) settings() []setting {
 	return []setting{
-		{"host", Many, appendParsed(&s.Hosts, parseSecretHost)},
-		{"env", One, func(value string) error {
-			if s.Env = value; !isVariableName(value) {
-				return hint.With(errors.New("the value is not the name of a variable"), "write the name alone, without a $")
-			}
-			return nil
-		}},
-		{"file", One, func(value string) error {
-			s.File = value
-			return nil
-		}},
-		{"command", Many, func(value string) error {
-			s.Command = append(s.Command, value)
-			return nil
-		}},
-		{"foreign-credentials", Switch, func(value string) (err error) {
-			s.Foreign, err = parseSwitch(value)
-			return err
-		}},
+		{"host", Many, appendUnique(&s.Hosts, parseSecretHost)},
+		{"env", One, assign(&s.Env, parseVariableName)},
+		{"file", One, assign(&s.File, parseText)},
+		{"command", Many, appendText(&s.Command)},
+		{"foreign-credentials", Switch, assign(&s.Foreign, parseSwitch)},
 	}
 }
 
@@ -86,11 +72,10 @@ func (s Secret) check(name string) error {
 
 // SecretFile returns the absolute path of a secret's file, or "".
 func (c *Config) SecretFile(s Secret, home string) string {
-	file := Paths{Home: home}.Expand(s.File)
-	if file == "" || filepath.IsAbs(file) {
-		return file
+	if s.File == "" {
+		return ""
 	}
-	return filepath.Join(filepath.Dir(c.file), file)
+	return fullPath(s.File, filepath.Dir(c.file), home)
 }
 
 // parseSecretHost keeps text out of its error, since it may be the secret itself.
@@ -103,7 +88,7 @@ func parseSecretHost(text string) (allowlists.Pattern, error) {
 	return rule.Pattern, nil
 }
 
-func setSecret(p *Profile, value string, _ allowlists.Origin) error {
+func (p *Profile) addSecret(value string) error {
 	name, hosts, found := strings.Cut(value, "=")
 	if !isShellName(name) {
 		return hint.With(errors.New("it does not start with the name of a variable"), "write NAME=HOST, as in GITHUB_TOKEN=api.github.com")

@@ -10,24 +10,38 @@ import (
 	"sbx/internal/tomlfile"
 )
 
-// A setting is one key of a table such as [proxy]. Unlike an [Option], it is bound
-// to the field that it sets.
+// A setting is one key of a table such as [proxy], bound to the field that it sets.
 type setting struct {
 	key   string
 	arity Arity
 	set   func(value string) error
 }
 
-var errEmptyValue = hint.With(errors.New("the value is empty"), "give one, or leave the option out")
-
 func (s setting) apply(value string) error {
 	if strings.TrimSpace(value) == "" {
-		return errEmptyValue
+		return hint.With(errors.New("the value is empty"), "give one, or leave the option out")
 	}
 	return s.set(value)
 }
 
-func appendParsed[T comparable](field *[]T, parse func(string) (T, error)) func(string) error {
+// assign sets a field whose last value wins.
+func assign[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(value string) (err error) {
+		*field, err = parse(value)
+		return err
+	}
+}
+
+// appendText adds to a field in which a value may repeat.
+func appendText(field *[]string) func(string) error {
+	return func(value string) error {
+		*field = append(*field, value)
+		return nil
+	}
+}
+
+// appendUnique skips a duplicate, since a flag may repeat a value of the file.
+func appendUnique[T comparable](field *[]T, parse func(string) (T, error)) func(string) error {
 	return func(value string) error {
 		item, err := parse(value)
 		if err == nil && !slices.Contains(*field, item) {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -78,3 +79,13 @@ func parseStaging(value string) (Staging, error) {
 }
 
 func parseText(value string) (string, error) { return value, nil }
+
+// errNotAVariable does not quote the value, which may be the secret itself.
+var errNotAVariable = hint.With(errors.New("the value is not the name of a variable"), "write the name alone, without a $")
+
+func parseVariableName(value string) (string, error) {
+	if !isVariableName(value) {
+		return "", errNotAVariable
+	}
+	return value, nil
+}

@@ -111,19 +111,11 @@ func ruleForAPI(api allowlists.Target, userRules []allowlists.Rule) (allowlists.
 // parseRules reads a stage's rules and presets.
 func parseRules(allow []string) (rules []allowlists.Rule, err error) {
 	for _, text := range allow {
-		if strings.HasPrefix(text, "@") {
-			preset, err := allowlists.Load(allowlists.Source{Lists: []string{text}})
-			if err != nil {
-				return nil, err
-			}
-			rules = append(rules, preset.Rules()...)
-			continue
-		}
-		rule, _, err := allowlists.ParseRule(text, false, allowlists.Origin{List: "the stage's allow"})
+		more, _, err := config.ParseAllowed(text, allowlists.Origin{List: "the stage's allow"})
 		if err != nil {
 			return nil, err
 		}
-		rules = append(rules, rule)
+		rules = append(rules, more...)
 	}
 	return rules, nil
 }

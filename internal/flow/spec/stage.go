@@ -8,6 +8,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/agent/headless"
+	"sbx/internal/config"
 	"sbx/internal/text/units"
 )
 
@@ -80,12 +81,8 @@ func dollars(to *headless.USD) setter {
 	}
 }
 
-func checkRule(rule string) (err error) {
-	if strings.HasPrefix(rule, "@") {
-		_, err = allowlists.Load(allowlists.Source{Lists: []string{rule}})
-	} else {
-		_, _, err = allowlists.ParseRule(rule, false, allowlists.Origin{})
-	}
+func checkRule(rule string) error {
+	_, _, err := config.ParseAllowed(rule, allowlists.Origin{})
 	return err
 }
 
