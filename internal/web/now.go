@@ -6,6 +6,7 @@ import (
 
 	"sbx/internal/ask"
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/fork"
 	"sbx/internal/plan/store"
@@ -78,6 +79,9 @@ func (s *Server) now(*http.Request) (reply, error) {
 // openPlans returns the plans that could still be applied, oldest first. The page
 // polls this, so the store is opened only if there is something to recover.
 func (s *Server) openPlans() (open []store.Record, warnings []string) {
+	if _, err := config.Load(s.Paths.File()); err != nil { // no plan could be read or answered
+		return nil, []string{err.Error()}
+	}
 	records, interrupted, err := store.Peek(s.Paths)
 	if interrupted {
 		records, warnings, err = s.recoverPlans()

@@ -2,6 +2,7 @@ package web
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -105,6 +106,17 @@ func TestNowShowsQuestionsBesideDamage(t *testing.T) {
 	}
 	if now := readNow(t, r); len(now.Questions) != 1 || len(now.Warnings) != 2 {
 		t.Errorf("questions %+v, warnings %q", now.Questions, now.Warnings)
+	}
+}
+
+func TestNowWarnsOfBrokenSettings(t *testing.T) {
+	r := newFixture(t)
+	paths := r.Server.Paths
+	if err := errors.Join(os.MkdirAll(paths.Config, 0o700), os.WriteFile(paths.File(), []byte("[plan"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	if now := readNow(t, r); len(now.Warnings) != 1 || !strings.Contains(now.Warnings[0], "config.toml") {
+		t.Errorf("warnings %q", now.Warnings)
 	}
 }
 
