@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -112,7 +111,7 @@ func planAction(to last.Intent, act func(*cli.Context, *store.Store, store.Recor
 
 // untilSignal returns a context that the usual signals end.
 func untilSignal(c *cli.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := term.CancelOnSignal(c.Context, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := term.CancelOnSignal(c.Context, term.StopSignals()...)
 	return ctx, func() { stop() }
 }
 
