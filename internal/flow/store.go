@@ -13,8 +13,6 @@ import (
 	"sbx/internal/statefile"
 )
 
-const idLength = 6
-
 var (
 	// ErrRunning means that another process runs the flow.
 	ErrRunning = errors.New("already running")
@@ -72,7 +70,7 @@ func (st store) dir(id ID) string { return filepath.Join(st.files.Path, string(i
 
 // create gives s an ID and a directory, and takes the lease.
 func (st store) create(s *state) (*statefile.Handle, error) {
-	id, err := st.files.New(idLength)
+	id, err := st.files.New()
 	if err != nil {
 		return nil, err
 	}

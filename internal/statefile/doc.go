@@ -4,7 +4,7 @@
 //   - [Write] replaces a file whole, and [PutBlob] stores one under its hash.
 //   - [Lock] and [TryLock] lock a file or a directory.
 //   - A [Lease] is a lock that shows its holder to be alive.
-//   - A [Dir] holds versioned JSON records, and [NewID] names them.
+//   - A [Dir] holds versioned JSON records, and [NewLongID] names them.
 //
 // The kernel drops every lock when its process ends, so none is ever stale.
 package statefile

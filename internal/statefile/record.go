@@ -75,12 +75,12 @@ func (d Dir[T]) File(id string) string {
 }
 
 // New reserves a free ID by making its directory. The Dir must have a Name.
-func (d Dir[T]) New(length int) (id string, err error) {
+func (d Dir[T]) New() (id string, err error) {
 	if err := os.MkdirAll(d.Path, 0o700); err != nil {
 		return "", err
 	}
 	for range 100 {
-		id = NewID(length)
+		id = NewLongID()
 		if err = os.Mkdir(filepath.Join(d.Path, id), 0o700); !errors.Is(err, fs.ErrExist) {
 			break
 		}

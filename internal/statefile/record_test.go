@@ -22,12 +22,28 @@ func TestNewID(t *testing.T) {
 	}
 }
 
+func TestLongIDsUseEveryCharacterInEveryPlace(t *testing.T) {
+	seen := map[[2]int]bool{}
+	for range 5000 {
+		id := NewLongID()
+		if !IsLongID(id) {
+			t.Fatalf("NewLongID() = %q", id)
+		}
+		for place, c := range id {
+			seen[[2]int{place, int(c)}] = true
+		}
+	}
+	if len(seen) != 6*31 {
+		t.Errorf("saw %d pairs of a place and a character", len(seen))
+	}
+}
+
 func TestDir(t *testing.T) {
 	d := Dir[counter]{Path: filepath.Join(t.TempDir(), "records"), Version: 1, Name: "record.json"}
 	if ids, err := d.List(); ids != nil || err != nil {
 		t.Errorf("before the first record: %v, %v", ids, err)
 	}
-	id, err := d.New(6)
+	id, err := d.New()
 	if err = errors.Join(err, d.Put(id, counter{Version: 1, Count: 8}), os.Mkdir(filepath.Join(d.Path, ".drafts"), 0o700)); err != nil {
 		t.Fatal(err)
 	}

@@ -9,18 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"sbx/internal/hint"
 	"sbx/internal/plan"
-)
-
-const (
-	formatVersion = 1
-
-	idLetters = "23456789abcdefghjkmnpqrstuvwxyz"
-	idLength  = 6
+	"sbx/internal/statefile"
 )
 
 // A directory holds one plan.
@@ -34,8 +27,6 @@ func (f planDir) base() string   { return filepath.Join(string(f), "base.json") 
 func (f planDir) blobs() string  { return filepath.Join(string(f), "blobs") }
 func (f planDir) work() string   { return filepath.Join(string(f), "work") }
 
-func (id ID) valid() bool { return len(id) == idLength && strings.Trim(string(id), idLetters) == "" }
-
 // List returns every plan, oldest first.
 func (s *Store) List() ([]Record, error) { return list(s.dir) }
 
@@ -46,10 +37,10 @@ func list(dir string) ([]Record, error) {
 	}
 	var records []Record
 	for _, e := range entries {
-		if id := ID(e.Name()); id.valid() {
+		if statefile.IsLongID(e.Name()) {
 			r, err := planDir(filepath.Join(dir, e.Name())).readRecord()
 			if err != nil {
-				r = Record{ID: id, State: Unreadable, Reason: err.Error()}
+				r = Record{ID: ID(e.Name()), State: Unreadable, Reason: err.Error()}
 			}
 			records = append(records, r)
 		}
@@ -70,7 +61,7 @@ func (s *Store) Get(id ID) (Record, error) {
 		}
 		return newestOf(records)
 	}
-	if _, err := os.Stat(string(s.planDir(id))); !id.valid() || errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(string(s.planDir(id))); !statefile.IsLongID(string(id)) || errors.Is(err, os.ErrNotExist) {
 		return Record{}, hint.With(fmt.Errorf("%w %q", ErrNoPlan, id), "`sbx plan list` lists them")
 	}
 	return s.planDir(id).readRecord()

@@ -14,6 +14,8 @@ import (
 	"sbx/internal/statefile"
 )
 
+const formatVersion = 1
+
 // stored is the form of every JSON file of the store but plan.json.
 type stored[T any] struct {
 	Version int `json:"version"`

@@ -14,7 +14,7 @@ func TestPlansFromTheAPIAreBounded(t *testing.T) {
 	for name, fill := range map[string]func(*Store, Record){
 		"in number": func(s *Store, r Record) {
 			for range maxAPIPlans - 1 {
-				r.ID = ID(statefile.NewID(idLength))
+				r.ID = ID(statefile.NewLongID())
 				check(os.Mkdir(string(s.planDir(r.ID)), 0o700))
 				check(s.planDir(r.ID).writeRecord(r))
 			}

@@ -118,7 +118,7 @@ func (s *Store) publish(draft planDir, r Record) (_ Record, isNew bool, err erro
 	}
 	r.Number, r.Updated = r.Number+1, time.Now()
 	for r.ID == "" || slices.ContainsFunc(records, func(other Record) bool { return other.ID == r.ID }) {
-		r.ID = ID(statefile.NewID(idLength))
+		r.ID = ID(statefile.NewLongID())
 	}
 	if err := draft.writeRecord(r); err != nil {
 		return Record{}, false, err

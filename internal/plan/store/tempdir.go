@@ -26,7 +26,7 @@ func (tmp *tempDir) discard() {
 func (s *Store) newTempDir(parent string) (*tempDir, error) {
 	tmp := &tempDir{}
 	err := s.exclusively(func() (err error) { // or it could look abandoned before it is locked
-		if tmp.dir, err = os.MkdirTemp(filepath.Join(s.dir, parent), statefile.NewID(idLength)); err == nil {
+		if tmp.dir, err = os.MkdirTemp(filepath.Join(s.dir, parent), statefile.NewLongID()); err == nil {
 			tmp.lease, err = statefile.Lease(tmp.dir).Acquire()
 		}
 		return err
