@@ -10,8 +10,8 @@ import (
 	"sbx/internal/text/units"
 )
 
-// Totals measure a plan. As caps, a zero means no limit. A plan's record stores
-// them, so their JSON names must not change.
+// Totals measure a plan. A plan's record stores them, so their JSON names must not
+// change.
 type Totals struct {
 	Operations int   `json:"Operations"`
 	Deletions  int   `json:"Deletions"` // files and links deleted or overwritten, also inside a directory
@@ -21,7 +21,7 @@ type Totals struct {
 
 // A Policy says what a plan may do. Its paths are relative to the root.
 type Policy struct {
-	Caps           Totals
+	Caps           Totals   // a zero means no limit, and Backup has none
 	KeepTopFolders bool     // nothing is moved or copied out of its top-level directory
 	Hidden         []string // never read or touched, even along with a directory
 	Protected      []string // beyond those of IsProtected
@@ -153,8 +153,5 @@ func (c *checker) checkCaps() {
 	}
 	if 0 < caps.Bytes && caps.Bytes < t.Bytes {
 		c.Problems.add(0, fault(advice, "the plan writes %s, and the cap is %s", units.Bytes(t.Bytes), units.Bytes(caps.Bytes)))
-	}
-	if 0 < caps.Backup && caps.Backup < t.Backup {
-		c.Problems.add(0, fault(advice, "the plan needs %s of backups, and the cap is %s", units.Bytes(t.Backup), units.Bytes(caps.Backup)))
 	}
 }

@@ -175,8 +175,8 @@ func TestCaps(t *testing.T) {
 	if r := Check(root, p, Policy{Caps: exact}); r.Totals != exact || r.Problems != nil {
 		t.Errorf("got %+v, %v", r.Totals, r.Problems)
 	}
-	if r := Check(root, p, Policy{Caps: Totals{2, 2, 5, 8}}); len(r.Problems) != 4 {
-		t.Errorf("want four problems, got %v", r.Problems)
+	if r := Check(root, p, Policy{Caps: Totals{Operations: 2, Deletions: 2, Bytes: 5}}); len(r.Problems) != 3 {
+		t.Errorf("want three problems, got %v", r.Problems)
 	}
 }
 
