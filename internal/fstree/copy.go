@@ -18,16 +18,16 @@ type CopyOptions struct {
 	// Progress is told from time to time how many entries have been copied.
 	Progress func(done, total int)
 
-	// Sum returns the Copied.Sum of a file, given its copy. It is called from
-	// several goroutines, and once for all the hard links to a file.
-	Sum func(e *Entry, content io.Reader) string
+	// WantSum says which files get a Copied.Sum. It is called from several
+	// goroutines, and once for all the hard links to a file.
+	WantSum func(*Entry) bool
 }
 
 // Copied describes the copy of an entry, as it was when it was made.
 type Copied struct {
 	ID      ID
 	Changed int64
-	Sum     string
+	Sum     string // "" if it was not wanted, or the copy could not be read
 }
 
 // Copy copies tree, which is the scan of the directory from, into the empty
@@ -257,8 +257,8 @@ func (c *copier) file(toDir, fromDir directory, e *Entry) error {
 		return err
 	}
 	copied := os.NewFile(uintptr(to), e.Path)
-	if err = c.data.copy(c.ctx, to, from, e.Info); err == nil && c.Sum != nil {
-		e.Copied.Sum = c.Sum(e, io.LimitReader(copied, e.Size))
+	if err = c.data.copy(c.ctx, to, from, e.Info); err == nil && c.WantSum != nil && c.WantSum(e) {
+		e.Copied.Sum, _ = Sum(c.ctx, io.LimitReader(copied, e.Size))
 	}
 	// The copy may have another owner, whose rights a set-id bit must not lend out.
 	return errors.Join(err, unix.Fchmod(to, uint32(e.Mode.Perm())), setModified(to, e.Modified), e.noteCopy(to, ""), copied.Close())

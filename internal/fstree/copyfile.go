@@ -3,6 +3,7 @@ package fstree
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,27 @@ func CopyFile(ctx context.Context, to, from *os.File) error {
 		return err
 	}
 	return new(dataCopier).copy(ctx, int(to.Fd()), int(from.Fd()), info)
+}
+
+// CopyStream is [io.Copy], but stops when ctx ends.
+func CopyStream(ctx context.Context, to io.Writer, from io.Reader) error {
+	buffer := buffers.Get().(*[128 << 10]byte)
+	defer buffers.Put(buffer)
+	_, err := io.CopyBuffer(to, interruptible{ctx, from}, buffer[:])
+	return err
+}
+
+// An interruptible reader fails once its context is done.
+type interruptible struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (r interruptible) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return r.Reader.Read(p)
 }
 
 // CanReflink reports whether a copy of the file at path, made in dir, would share

@@ -1,6 +1,7 @@
 package fstree
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -9,6 +10,15 @@ import (
 	"os"
 	"path/filepath"
 )
+
+// Sum returns the SHA-256, in hex, of all that r holds. With an error it returns "".
+func Sum(ctx context.Context, r io.Reader) (string, error) {
+	hash := sha256.New()
+	if err := CopyStream(ctx, hash, r); err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
+}
 
 // Digest returns a SHA-256 sum, in hex, of the names, types and contents of all
 // that is in dir. Digests are stored, so the hashed text must not change.

@@ -3,6 +3,6 @@
 //
 //   - [Scanner.Scan] reads a tree into [Entry] values, and [Copy] copies what was
 //     scanned. Both need Linux.
-//   - [Remove] and [Digest] need no scan.
+//   - [Remove] and [Digest] need no scan, and [Sum] hashes one file.
 //   - [Within] compares paths, and [Resolve] follows one.
 package fstree

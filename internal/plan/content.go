@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"sbx/internal/fstree"
 	"sbx/internal/git"
 	"sbx/internal/text/textfile"
 )
@@ -42,15 +44,6 @@ func IndexSum(root *os.Root, name string, r io.Reader) string {
 		defer f.Close()
 		return textfile.ReadOpen(f, git.MaxIndexSize)
 	})
-}
-
-// ContentSum returns the Content of a Stamp for any other file, or "" if r fails.
-func ContentSum(r io.Reader) string {
-	h := sha256.New()
-	if _, err := io.Copy(h, r); err != nil {
-		return ""
-	}
-	return hex.EncodeToString(h.Sum(nil))
 }
 
 // NoteContent fills in the Content of the stamps that still hold in root, the
@@ -85,7 +78,7 @@ func ContentAt(root *os.Root, name string, stamp Stamp) (sum string) {
 			if r := io.LimitReader(f, stamp.Size); IsIndex(name) {
 				sum = IndexSum(root, name, r)
 			} else {
-				sum = ContentSum(r)
+				sum, _ = fstree.Sum(context.Background(), r)
 			}
 		}
 	}

@@ -3,15 +3,16 @@ package statefile
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"sbx/internal/fstree"
 )
 
 // Write replaces the file at path, so that a reader, or a crash, finds either
@@ -70,7 +71,7 @@ func PutBlob(ctx context.Context, dir string, fill func(*os.File) error) (sum st
 		return "", err
 	}
 	if err = fill(tmp); err == nil {
-		sum, err = hashFile(ctx, tmp)
+		sum, err = fstree.Sum(ctx, io.NewSectionReader(tmp, 0, math.MaxInt64))
 	}
 	if err = errors.Join(err, tmp.Close()); err == nil {
 		err = os.Rename(tmp.Name(), filepath.Join(dir, sum))
@@ -79,22 +80,6 @@ func PutBlob(ctx context.Context, dir string, fill func(*os.File) error) (sum st
 		return "", errors.Join(err, os.Remove(tmp.Name()))
 	}
 	return sum, nil
-}
-
-func hashFile(ctx context.Context, f *os.File) (string, error) {
-	if _, err := f.Seek(0, io.SeekStart); err != nil {
-		return "", err
-	}
-	hash := sha256.New()
-	for ctx.Err() == nil {
-		switch _, err := io.CopyN(hash, f, 8<<20); {
-		case errors.Is(err, io.EOF):
-			return hex.EncodeToString(hash.Sum(nil)), nil
-		case err != nil:
-			return "", err
-		}
-	}
-	return "", ctx.Err()
 }
 
 // RemoveLeftovers removes what a killed Write of path left beside it, as far as

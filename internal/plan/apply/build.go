@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fstree"
 	"sbx/internal/plan"
 )
 
@@ -178,27 +179,8 @@ func writeFile(ctx context.Context, to entry, r io.Reader) (string, error) {
 		return "", err
 	}
 	to.sys.beforeWrite()
-	sum, err := digest(ctx, io.TeeReader(r, f))
+	sum, err := fstree.Sum(ctx, io.TeeReader(r, f))
 	return sum, errors.Join(err, f.Close())
-}
-
-func digest(ctx context.Context, r io.Reader) (string, error) {
-	h := sha256.New()
-	_, err := io.Copy(h, interruptible{ctx, r})
-	return hex.EncodeToString(h.Sum(nil)), err
-}
-
-// An interruptible reader fails once its context is done.
-type interruptible struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (r interruptible) Read(p []byte) (int, error) {
-	if err := r.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return r.Reader.Read(p)
 }
 
 // setOwner goes as far as the user may: only root can give a file away.

@@ -3,14 +3,16 @@ package apply
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"time"
+
+	"sbx/internal/fstree"
 )
 
-// clone copies an entry, with all that is in it, to another file system. Unlike
-// fstree.Copy it keeps owners, extended attributes and special files, as a backup must.
+// clone copies an entry, with all that is in it, to another file system. It makes a
+// backup, so unlike fstree.Copy it keeps owners, extended attributes and special files,
+// reads every byte, and fails where that would leave a placeholder.
 func clone(ctx context.Context, from, to entry) error {
 	i, err := from.stat()
 	if err != nil {
@@ -66,6 +68,5 @@ func cloneFile(ctx context.Context, from, to entry) error {
 		return err
 	}
 	to.sys.beforeWrite()
-	_, err = io.Copy(w, interruptible{ctx, r})
-	return errors.Join(err, w.Close())
+	return errors.Join(fstree.CopyStream(ctx, w, r), w.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 
+	"sbx/internal/fstree"
 	"sbx/internal/git"
 )
 
@@ -41,6 +42,6 @@ func (p fingerprint) matches(ctx context.Context, e entry) bool {
 		return errors.Is(err, fs.ErrPermission) && i.Modified == p.Modified
 	}
 	defer f.Close()
-	sum, err := digest(ctx, f)
+	sum, err := fstree.Sum(ctx, f)
 	return err == nil && sum == p.Sum
 }

@@ -3,8 +3,6 @@ package stage
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
@@ -23,12 +21,11 @@ type content struct {
 	host, staged *os.Root
 	blobs        string
 	space        int64 // bytes that blobs may still take, holes included
-	buffer       []byte
 	err          error
 }
 
 func openContent(ctx context.Context, host, staged, blobs string) (*content, error) {
-	c := &content{ctx: ctx, blobs: blobs, buffer: make([]byte, 128<<10)}
+	c := &content{ctx: ctx, blobs: blobs}
 	err := os.MkdirAll(blobs, 0o700)
 	if err != nil {
 		return nil, err
@@ -125,16 +122,12 @@ func (c *content) openAfter(n *node) (*os.File, error) {
 }
 
 func (c *content) hash(r io.Reader) string {
-	h := sha256.New()
-	for c.err == nil {
-		n, err := r.Read(c.buffer)
-		h.Write(c.buffer[:n])
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		c.fail(errors.Join(err, c.ctx.Err()))
+	if c.err != nil {
+		return ""
 	}
-	return hex.EncodeToString(h.Sum(nil))
+	sum, err := fstree.Sum(c.ctx, r)
+	c.fail(err)
+	return sum
 }
 
 // store makes a blob of a staged file. An empty file needs none.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,7 +32,8 @@ func (s *Stage) copyProject(ctx context.Context) error {
 	for range tree.All() {
 		total++
 	}
-	if err := fstree.Copy(ctx, s.tree(), root, tree, fstree.CopyOptions{Progress: s.progress, Sum: sumIfSmall}); err != nil {
+	isSmall := func(e *fstree.Entry) bool { return e.Size <= maxHashed && !plan.IsIndex(e.Path) }
+	if err := fstree.Copy(ctx, s.tree(), root, tree, fstree.CopyOptions{Progress: s.progress, WantSum: isSmall}); err != nil {
 		return err
 	}
 	s.record.Tree = nodeOf(tree)
@@ -42,13 +42,6 @@ func (s *Stage) copyProject(ctx context.Context) error {
 	}
 	s.progress(total, total)
 	return nil
-}
-
-func sumIfSmall(e *fstree.Entry, content io.Reader) string {
-	if e.Size > maxHashed || plan.IsIndex(e.Path) {
-		return ""
-	}
-	return plan.ContentSum(content)
 }
 
 // hashRest hashes the copies of git's indexes, and of the smallest of the other
