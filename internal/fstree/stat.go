@@ -19,8 +19,10 @@ type Info struct {
 	Whiteout          bool // it is an overlay's mark for a deleted entry
 }
 
-// An ID tells the files of one file system apart. An inode number alone does not,
+// An ID identifies a file within its file system. An inode number alone does not,
 // since it is given out again. Born is 0 where the file system does not keep it.
+//
+// Stages and applied plans store it as a gob, so its field names are frozen.
 type ID struct {
 	Inode uint64
 	Born  int64

@@ -88,7 +88,7 @@ func (s *system) apply(ctx context.Context, req Request) error {
 				return err
 			}
 		}
-		return t.save(recordFile, record{t.header.Root, sim.history, t.journal.Made, t.journal.Before, identify(t.root)})
+		return t.save(recordFile, record{t.header.Root, sim.history, t.journal.Made, t.journal.Before, t.rootID()})
 	})
 	if err == nil {
 		reserve(req.Dir)

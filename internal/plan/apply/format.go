@@ -1,6 +1,10 @@
 package apply
 
-import "io/fs"
+import (
+	"io/fs"
+
+	"sbx/internal/fstree"
+)
 
 // The types in this file are stored as gobs. The names of their exported fields
 // are frozen, since gob silently drops a field that was renamed.
@@ -30,14 +34,7 @@ type record struct {
 	History []change
 	Made    map[location]fingerprint
 	Times   map[location]int64
-	Folder  identity // of the root
-}
-
-// An identity tells a directory from another at its path. The device would not do,
-// since a reboot may number it anew. What is unknown is zero.
-type identity struct {
-	Inode uint64
-	Born  int64
+	Folder  fstree.ID // of the root; not its device, which a reboot may number anew
 }
 
 // A change is a rename, or a chmod if it has no To.

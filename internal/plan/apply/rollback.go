@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/plan"
 )
@@ -62,7 +63,7 @@ func (s *system) rollback(ctx context.Context, dir string, force bool, progress 
 		return nil, err
 	}
 	defer t.close()
-	if !force && rec.Folder != (identity{}) && rec.Folder != identify(t.root) {
+	if !force && rec.Folder != (fstree.ID{}) && rec.Folder != t.rootID() {
 		return nil, hint.With(&Conflict{Paths: []string{rec.Root}, Replaced: true},
 			"mount that folder, or put it back; if this one is its copy, add --force")
 	}

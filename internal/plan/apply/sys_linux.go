@@ -106,9 +106,3 @@ func (e entry) setList(attribute string, list acl) error {
 	}
 	return unix.Lremovexattr(e.path(), attribute)
 }
-
-func identify(dir *os.File) identity {
-	var stat unix.Statx_t
-	_ = unix.Statx(int(dir.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_INO|unix.STATX_BTIME, &stat)
-	return identity{stat.Ino, stat.Btime.Sec*1e9 + int64(stat.Btime.Nsec)}
-}

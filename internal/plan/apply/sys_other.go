@@ -23,5 +23,3 @@ func copyAttributes(_, _ entry) {}
 func (entry) lists() (acls, error) { return acls{}, nil }
 
 func (entry) setLists(fs.FileMode, acls) error { return nil }
-
-func identify(*os.File) identity { return identity{} }

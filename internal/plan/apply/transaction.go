@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fstree"
 	"sbx/internal/hint"
 )
 
@@ -93,6 +94,12 @@ func (t *transaction) open(dir string) (err error) {
 	t.backups, err = t.sys.in(t.dir, backupDir).open(unix.O_DIRECTORY)
 	t.staging = t.backups
 	return err
+}
+
+// rootID returns the zero ID if the system does not know it.
+func (t *transaction) rootID() fstree.ID {
+	info, _ := fstree.Fstat(t.root)
+	return info.ID
 }
 
 func (t *transaction) close() {

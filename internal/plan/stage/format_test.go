@@ -11,7 +11,7 @@ func TestStoredFieldsKeepTheirNames(t *testing.T) {
 		reflect.TypeFor[record]():        "Version Kind Project Began Tree Indexes",
 		reflect.TypeOf(record{}.Project): "Root Hidden Protected",
 		reflect.TypeFor[node]():          "Mode Size Modified Changed Target Content Children Pinned Staged StagedChanged",
-		reflect.TypeFor[identity]():      "Inode Born",
+		reflect.TypeOf(node{}.Staged):    "Inode Born",
 	} {
 		for name := range strings.FieldsSeq(want) {
 			if _, ok := stored.FieldByName(name); !ok {

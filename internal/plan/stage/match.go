@@ -3,6 +3,7 @@ package stage
 import (
 	"slices"
 
+	"sbx/internal/fstree"
 	"sbx/internal/plan"
 )
 
@@ -10,7 +11,7 @@ import (
 // is compared later in any case, so a wrong match can only lengthen the plan.
 func (d *diff) match() {
 	d.matchInPlace(d.before, d.after, func(b, a *node) bool { return b.Staged == a.id && a.id.Born != 0 || untouched(b, a) })
-	origins := map[identity]*node{}
+	origins := map[fstree.ID]*node{}
 	for _, b := range d.movable(d.before) {
 		origins[b.Staged] = b
 	}
@@ -30,8 +31,8 @@ func (d *diff) match() {
 }
 
 // byIdentity indexes the entries before by the identities of their copies.
-func (d *diff) byIdentity() map[identity]*node {
-	index := map[identity]*node{}
+func (d *diff) byIdentity() map[fstree.ID]*node {
+	index := map[fstree.ID]*node{}
 	for b := range d.before.below() {
 		if b.Staged.Born != 0 {
 			index[b.Staged] = b

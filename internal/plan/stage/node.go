@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"sbx/internal/fstree"
 	"sbx/internal/plan"
 )
 
@@ -23,10 +24,10 @@ type node struct {
 	Pinned string
 
 	// The entry's counterpart in the stage, and that one's change time.
-	Staged        identity
+	Staged        fstree.ID
 	StagedChanged int64
 
-	id   identity
+	id   fstree.ID
 	used int64 // bytes on the disk
 
 	name, path string
@@ -40,12 +41,6 @@ type node struct {
 	stale      bool   // the host changed it before it was first read
 	embeds     bool   // a submodule that is made anew, since a move would take its old pointer along
 	unchanged  bool   // counts as equal to its match, whatever the stage holds
-}
-
-// An identity is a [fstree.ID] as the record stores it. Its field names are frozen.
-type identity struct {
-	Inode uint64
-	Born  int64
 }
 
 func (n *node) isDir() bool  { return n != nil && n.Mode.IsDir() }

@@ -29,7 +29,7 @@ var whySkipped = [...]string{
 func nodeOf(e *fstree.Entry) *node {
 	n := nodeOfInfo(e.Info)
 	n.path, n.Target, n.Pinned, n.merged = e.Path, e.Target, whySkipped[e.Skipped], e.Merged
-	n.Staged, n.StagedChanged, n.Content = identity(e.Copied.ID), e.Copied.Changed, e.Copied.Sum
+	n.Staged, n.StagedChanged, n.Content = e.Copied.ID, e.Copied.Changed, e.Copied.Sum
 	for _, child := range e.Children {
 		n.add(child.Name, nodeOf(child))
 	}
@@ -40,7 +40,7 @@ func nodeOf(e *fstree.Entry) *node {
 func nodeOfInfo(info fstree.Info) *node {
 	n := &node{
 		Mode: info.Mode, Size: info.Size, Modified: info.Modified, Changed: info.Changed,
-		id: identity(info.ID), used: info.Used, whiteout: info.Whiteout,
+		id: info.ID, used: info.Used, whiteout: info.Whiteout,
 	}
 	if !n.isFile() && !n.isDir() && !n.isLink() { // records have one type for all special files
 		n.Mode = n.Mode&^fs.ModeType | fs.ModeIrregular
