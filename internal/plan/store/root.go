@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -16,8 +15,6 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/plan"
 )
-
-const maxLinks = 40
 
 // below returns path relative to dir, if it is dir or lies in it.
 func below(dir, path string) (string, bool) {
@@ -41,25 +38,17 @@ func (s *Store) holdsHome(dir string) bool { return fstree.Within(realPath(s.pat
 // resolve follows only the links that no sandbox can have planted: those in a
 // directory that cannot be a project, or that is another user's and read-only.
 func (s *Store) resolve(path string) (string, error) {
-	done, rest := "/", path
-	for links := 0; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(done, name)
-		target, err := os.Readlink(next)
-		if err != nil {
-			done = next // not a link; whoever opens it finds what else is wrong
-			continue
-		}
-		if links++; links > maxLinks || !s.holdsHome(done) && mayWrite(done) {
-			return "", hint.With(fmt.Errorf("the root %s leads through the link %s, which a sandbox could have made", path, next),
+	resolved, err := fstree.Resolve(path)
+	for _, link := range resolved.Links {
+		if dir := filepath.Dir(link.Path); !s.holdsHome(dir) && mayWrite(dir) {
+			return "", hint.With(fmt.Errorf("the root %s leads through the link %s, which a sandbox could have made", path, link.Path),
 				"name the folder by its real path")
 		}
-		if rest = target + "/" + rest; filepath.IsAbs(target) {
-			done = "/"
-		}
 	}
-	return done, nil
+	if err != nil {
+		return "", errCannotOpen(path, err)
+	}
+	return resolved.Path, nil
 }
 
 func mayWrite(dir string) bool {
@@ -113,7 +102,7 @@ func (s *Store) allow(root string, o Origin) (string, error) {
 		return "", cmp.Or(unusable, notListed(root))
 	}
 	why := "it is not in the working directory, or among the roots in the settings"
-	if o.Root != "" && fstree.Within(root, o.Root) {
+	if fstree.Within(root, o.Root) {
 		if !s.holdsHome(o.Root) { // where cron starts
 			return o.Root, nil
 		}
@@ -140,10 +129,8 @@ func notListed(root string) error {
 // openRoot opens a real path, and fails if a link has come into it since.
 func openRoot(path string) (*os.Root, error) {
 	root, err := os.OpenRoot(path)
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("cannot open the root %s: %w", path, cause.Err)
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, errCannotOpen(path, err)
 	}
 	opened, openedErr := root.Stat(".")
 	named, namedErr := os.Lstat(path)
@@ -152,6 +139,13 @@ func openRoot(path string) (*os.Root, error) {
 		return nil, hint.With(fmt.Errorf("the root %s now leads through a link", path), "put the folder back, or make the plan again")
 	}
 	return root, nil
+}
+
+func errCannotOpen(root string, err error) error {
+	if named, ok := errors.AsType[*fs.PathError](err); ok {
+		err = named.Err
+	}
+	return fmt.Errorf("cannot open the root %s: %w", root, err)
 }
 
 // asProblems makes err a fault of the plan as a whole.
