@@ -117,11 +117,7 @@ func untilSignal(c *cli.Context) (context.Context, context.CancelFunc) {
 
 func printProblems(w io.Writer, problems plan.Problems) {
 	for _, p := range problems {
-		where := ""
-		if p.Operation > 0 {
-			where = fmt.Sprintf("operation %d: ", p.Operation)
-		}
-		fmt.Fprintf(w, "  %s%s\n", where, printable.Line(p.Cause))
+		fmt.Fprintf(w, "  %s\n", printable.Line(p.String()))
 		if p.Hint != "" {
 			fmt.Fprintf(w, "    hint: %s\n", printable.Line(p.Hint))
 		}

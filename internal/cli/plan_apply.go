@@ -10,6 +10,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/plan/apply"
 	"sbx/internal/plan/store"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -39,14 +40,14 @@ func applyPlan(c *cli.Context, plans *store.Store, r store.Record) error {
 	}
 	ctx, stop := untilSignal(c)
 	defer stop()
-	progress, erase := planProgress(c, "applying")
+	progress := term.NewProgress(c.App.ErrWriter)
 	var err error
 	if c.Bool("yes") {
-		err = plans.ApproveAndApply(ctx, r, c.String("digest"), progress)
+		err = plans.ApproveAndApply(ctx, r, c.String("digest"), progress.Counter("applying"))
 	} else {
-		err = plans.Apply(ctx, r.ID, progress)
+		err = plans.Apply(ctx, r.ID, progress.Counter("applying"))
 	}
-	erase()
+	progress.Clear()
 	switch {
 	case errors.Is(err, store.ErrNotApproved):
 		return exitError{exitWaiting, err}
@@ -83,9 +84,9 @@ func planRollbackCommand() *cli.Command {
 func rollBackPlan(c *cli.Context, plans *store.Store, r store.Record) error {
 	ctx, stop := untilSignal(c)
 	defer stop()
-	progress, erase := planProgress(c, "rolling back")
-	kept, err := plans.Rollback(ctx, r.ID, c.Bool("force"), progress)
-	erase()
+	progress := term.NewProgress(c.App.ErrWriter)
+	kept, err := plans.Rollback(ctx, r.ID, c.Bool("force"), progress.Counter("rolling back"))
+	progress.Clear()
 	if conflict, ok := errors.AsType[*apply.Conflict](err); ok && !conflict.Replaced && !c.Bool("force") {
 		notice(c, "%s changed since plan %s was applied, so nothing was rolled back", units.Count(len(conflict.Paths), "path"), r.ID)
 		for _, path := range conflict.Paths {

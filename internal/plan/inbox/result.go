@@ -48,10 +48,7 @@ func (r Result) text() []byte {
 func reasons(problems plan.Problems) []string {
 	var all []string
 	for _, p := range problems {
-		text := p.Cause
-		if p.Operation > 0 {
-			text = fmt.Sprintf("operation %d: %s", p.Operation, text)
-		}
+		text := p.String()
 		if p.Hint != "" {
 			text += "; " + p.Hint
 		}
