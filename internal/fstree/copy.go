@@ -15,7 +15,7 @@ import (
 
 // CopyOptions are the optional parts of a [Copy].
 type CopyOptions struct {
-	// Progress is told from time to time how many entries have been copied.
+	// Progress is called from time to time with the number of entries copied.
 	Progress func(done, total int)
 
 	// WantSum says which files get a Copied.Sum. It is called from several

@@ -11,7 +11,7 @@ import (
 // block if a pipe has been put in the file's place.
 const ReadFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
 
-// A directory is open. Trees are read through directory descriptors, one name at
+// A directory is an open directory. Trees are read through directory descriptors, one name at
 // a time, so that no link is followed.
 type directory struct {
 	*os.File

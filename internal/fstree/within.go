@@ -6,7 +6,7 @@ import (
 )
 
 // Within reports whether path is dir or lies below it. Both must be clean, and
-// both absolute or both relative. It compares only the text.
+// both absolute or both relative. It compares only the text, so an empty dir acts as "/".
 func Within(path, dir string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }

@@ -27,7 +27,7 @@ type Policy struct {
 	Protected      []string // beyond those of IsProtected
 	Blobs          string   // the directory of blobs; "" refuses them
 
-	// IsProgram, if it is not nil, tells the absolute targets that a link in a
+	// IsProgram, if it is not nil, accepts the absolute targets that a link in a
 	// directory named bin may have, as Python's has in a virtual environment.
 	IsProgram func(target string) bool
 

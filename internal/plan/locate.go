@@ -14,7 +14,7 @@ type location struct {
 	missing []string // the directories between dir and the location
 }
 
-// clean returns a plan's path without "." and spare slashes.
+// clean returns a plan's path without "." and extra slashes.
 func clean(raw string) (string, error) {
 	const advice = "write the path from the root down, such as \"letters/2024.txt\""
 	names := strings.Split(raw, "/")

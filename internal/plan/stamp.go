@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-// A Stamp tells whether a path has changed. The zero Stamp is a path that does
+// A Stamp shows whether a path has changed. The zero Stamp is a path that does
 // not exist. A directory's has only its Mode, since its times follow its entries.
 //
 // Plans and flows store it, so its JSON names must not change.

@@ -189,8 +189,8 @@ func (s *Server) submitPlan(r *http.Request, plans *store.Store) (reply, error) 
 	return reply{status: http.StatusCreated, body: verdict}, nil
 }
 
-// announcePlan tells the user of a new plan, unless an earlier one from the API
-// is pending: an agent must not be able to keep a phone ringing.
+// announcePlan notifies the user of a new plan, unless an earlier one from the API
+// is pending: an agent must not be able to flood them with notifications.
 func (s *Server) announcePlan(ctx context.Context, plans *store.Store, record store.Record) error {
 	if !notify.Wanted(s.Settings, notify.Plan) {
 		return nil

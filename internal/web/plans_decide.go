@@ -61,7 +61,7 @@ func rejectPlan(r *http.Request, plans *store.Store, record store.Record) (reply
 }
 
 // applyPlan is `sbx plan apply --yes`. Like a rollback, it outlives its request:
-// a phone that loses its signal has not changed its mind.
+// a lost connection does not withdraw the decision.
 func applyPlan(r *http.Request, plans *store.Store, record store.Record) (reply, error) {
 	var body planSeen
 	if err := body.read(r, &body, record); err != nil {

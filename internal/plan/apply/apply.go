@@ -149,13 +149,13 @@ func Kept(dir string) ([]string, error) {
 	}
 	var kept []string
 	for _, slot := range slots {
-		opened := filepath.Join(dir, keptDir, slot.Name())
-		entries, err := os.ReadDir(opened)
+		slotDir := filepath.Join(dir, keptDir, slot.Name())
+		entries, err := os.ReadDir(slotDir)
 		if err != nil {
 			return nil, err
 		}
 		for _, e := range entries {
-			kept = append(kept, filepath.Join(opened, e.Name()))
+			kept = append(kept, filepath.Join(slotDir, e.Name()))
 		}
 	}
 	return kept, nil

@@ -47,7 +47,7 @@ type change struct {
 	expect    info // what must be at From, if this is the entry's first change
 }
 
-// A fingerprint tells whether an entry that a plan made is still as it was
+// A fingerprint shows whether an entry that a plan made is still as it was
 // made. It has no inode number or change time, which do not survive a later
 // plan's rollback.
 type fingerprint struct {

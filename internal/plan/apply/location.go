@@ -24,7 +24,7 @@ const (
 const (
 	oldPrefix     = "old-"   // removed by the plan
 	newPrefix     = "new-"   // made by the plan
-	sparePrefix   = "spare-" // a directory that a forced rollback had to make again
+	remadePrefix  = "spare-" // a directory that a forced rollback had to make again
 	laterPrefix   = "later-" // someone's later edit
 	wrapperPrefix = "box-"   // a directory around a later edit that no journal names
 	trashPrefix   = "junk-"  // of no more use

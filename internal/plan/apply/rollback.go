@@ -215,7 +215,7 @@ func (r reversal) dir(p location, mode fs.FileMode) (*node, error) {
 		return nil, err
 	}
 	step := plan.Step{Action: plan.MakeDir, Path: p.path(), Mode: mode.Perm()}
-	n := r.addTask(&buildTask{Step: step}, sparePrefix, parent)
+	n := r.addTask(&buildTask{Step: step}, remadePrefix, parent)
 	r.move(n, parent, p.name())
 	return n, nil
 }

@@ -112,7 +112,7 @@ func (t *transaction) close() {
 func (t *transaction) run(ctx context.Context, goal State, progress func(done, total int), prepare func() error) error {
 	t.progress, t.total = progress, len(t.journal.Changes)
 	for _, c := range t.journal.Changes {
-		if c.To != "" && (c.From.is(newPrefix) || c.From.is(sparePrefix)) {
+		if c.To != "" && (c.From.is(newPrefix) || c.From.is(remadePrefix)) {
 			t.total++ // it has to be built
 		}
 	}

@@ -61,9 +61,9 @@ func read(path string, limit int64) ([]byte, error) {
 
 // clear removes an inbox that no sandbox has any more. The binding goes first,
 // so that nothing is collected from what a kill leaves.
-func (f inboxDir) clear() error {
-	if err := os.Remove(f.binding()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (d inboxDir) clear() error {
+	if err := os.Remove(d.binding()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return fstree.Remove(string(f))
+	return fstree.Remove(string(d))
 }

@@ -39,19 +39,19 @@ const (
 // format is the version of the files that this package keeps.
 const format = 1
 
-// A directory is the path of one inbox.
+// An inboxDir is the directory of one inbox.
 type inboxDir string
 
-func (f inboxDir) binding() string { return filepath.Join(string(f), "binding.json") }
-func (f inboxDir) drop() string    { return filepath.Join(string(f), "drop") }
-func (f inboxDir) replies() string { return filepath.Join(string(f), "replies") }
-func (f inboxDir) taken() string   { return filepath.Join(string(f), "taken") }
-func (f inboxDir) results() string { return filepath.Join(string(f), "results") }
+func (d inboxDir) binding() string { return filepath.Join(string(d), "binding.json") }
+func (d inboxDir) drop() string    { return filepath.Join(string(d), "drop") }
+func (d inboxDir) replies() string { return filepath.Join(string(d), "replies") }
+func (d inboxDir) taken() string   { return filepath.Join(string(d), "taken") }
+func (d inboxDir) results() string { return filepath.Join(string(d), "results") }
 
 func inboxes(paths config.Paths) string  { return filepath.Join(paths.State, "inboxes") }
 func setAside(paths config.Paths) string { return filepath.Join(paths.State, "set-aside") }
 
-// A binding ties an inbox to one run's view. Names are bytes, since a JSON
+// A binding ties an inbox to one run's project. Names are bytes, since a JSON
 // string would lose those that are not UTF-8.
 type binding struct {
 	Format    int      `json:"format"`
@@ -69,13 +69,13 @@ func convert[To, From string | []byte](names []From) []To {
 }
 
 // origin returns the origin of the plans in the inbox.
-func (f inboxDir) origin() (store.Origin, error) {
-	b, err := statefile.ReadJSON[binding](f.binding(), format)
+func (d inboxDir) origin() (store.Origin, error) {
+	b, err := statefile.ReadJSON[binding](d.binding(), format)
 	if err != nil {
 		return store.Origin{}, err
 	}
 	if b.Format != format || len(b.Root) == 0 {
-		return store.Origin{}, fmt.Errorf("%s is damaged, or from a newer sbx", f.binding())
+		return store.Origin{}, fmt.Errorf("%s is damaged, or from a newer sbx", d.binding())
 	}
 	return store.Origin{Kind: store.Inbox, Root: string(b.Root), Hidden: convert[string](b.Hidden), Protected: convert[string](b.Protected)}, nil
 }
@@ -115,17 +115,17 @@ func (in *Inbox) create(p plan.Project) error {
 	if err != nil {
 		return err
 	}
-	f := inboxDir(filepath.Join(parent, newName()))
-	for _, dir := range []string{string(f), f.drop(), f.replies(), f.taken(), f.results()} {
+	d := inboxDir(filepath.Join(parent, newName()))
+	for _, dir := range []string{string(d), d.drop(), d.replies(), d.taken(), d.results()} {
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			return err
 		}
 	}
-	if err := statefile.WriteJSON(f.binding(), binding{format, []byte(p.Root), convert[[]byte](p.Hidden), convert[[]byte](p.Protected)}); err != nil {
+	if err := statefile.WriteJSON(d.binding(), binding{format, []byte(p.Root), convert[[]byte](p.Hidden), convert[[]byte](p.Protected)}); err != nil {
 		return err
 	}
-	in.dir = f
-	in.lease, err = statefile.Lease(f).Acquire()
+	in.dir = d
+	in.lease, err = statefile.Lease(d).Acquire()
 	return err
 }
 
@@ -203,8 +203,8 @@ func (c *collector) visit(paths config.Paths) error {
 	return c.dir.clear()
 }
 
-func (f inboxDir) uncollected(cause error) error {
-	err := fmt.Errorf("cannot collect the inbox %s: %w", f, cause)
+func (d inboxDir) uncollected(cause error) error {
+	err := fmt.Errorf("cannot collect the inbox %s: %w", d, cause)
 	if errors.Is(err, syscall.ENOSPC) {
 		return hint.With(err, "free some room, perhaps in that folder; `sbx plan worker --once` then collects its plans")
 	}

@@ -25,7 +25,7 @@ type Result struct {
 	ReasonFile string   `json:"reason_file,omitempty"` // where they are kept, beside the file
 }
 
-// String tells the user of the result, in one line.
+// String describes the result to the user, in one line.
 func (r Result) String() string {
 	if r.Plan != "" {
 		return fmt.Sprintf("%s is plan %s; see `sbx plan show %[2]s`", printable.Word(r.Name), r.Plan)
@@ -61,7 +61,7 @@ func (c *collector) refusal(slot, name string, reasons ...string) Result {
 	return Result{Name: name, Reasons: reasons, ReasonFile: filepath.Join(c.aside, filepath.Base(string(c.dir))+"-"+slot+reasonSuffix)}
 }
 
-// record tells the user and the agent of a result, and then makes it final.
+// record writes the reason file and the reply to the agent, and then stores the result.
 func (c *collector) record(slot string, r Result) error {
 	if r.Plan == "" {
 		if err := os.MkdirAll(c.aside, 0o700); err != nil {
@@ -86,14 +86,14 @@ func (c *collector) record(slot string, r Result) error {
 	return nil
 }
 
-func (f inboxDir) result(slot string) (Result, error) {
-	return statefile.ReadJSON[Result](filepath.Join(f.results(), slot), format)
+func (d inboxDir) result(slot string) (Result, error) {
+	return statefile.ReadJSON[Result](filepath.Join(d.results(), slot), format)
 }
 
-func (f inboxDir) allResults() ([]Result, error) {
+func (d inboxDir) allResults() ([]Result, error) {
 	var all []Result
 	for n := range maxFiles + 1 {
-		switch r, err := f.result(slotName(n + 1)); {
+		switch r, err := d.result(slotName(n + 1)); {
 		case err == nil:
 			all = append(all, r)
 		case !errors.Is(err, fs.ErrNotExist):

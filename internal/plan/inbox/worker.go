@@ -277,5 +277,5 @@ func brief(err error) string {
 	return fmt.Sprintf("%s (and %d more)", reasons(problems[:1])[0], len(problems)-1)
 }
 
-// ended reports whether the worker has been told to stop, which is no error.
+// ended reports whether the worker has been asked to stop, which is no error.
 func ended(ctx context.Context) bool { return ctx.Err() != nil }

@@ -71,7 +71,7 @@ type record struct {
 type Dirs struct{ Copy, Upper, Work string }
 
 // New returns a stage in the empty directory dir. If progress is not nil, it is
-// told how many entries have been copied.
+// called with the number of entries copied so far.
 func New(kind Kind, dir string, progress func(done, total int)) *Stage {
 	if progress == nil {
 		progress = func(int, int) {}

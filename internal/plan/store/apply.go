@@ -38,9 +38,9 @@ func (s *Store) Apply(ctx context.Context, id ID, progress func(done, total int)
 	if r, err = s.begin(review); err != nil {
 		return err
 	}
-	f := s.planDir(r.ID)
+	pd := s.planDir(r.ID)
 	return s.finish(r, apply.Apply(ctx, apply.Request{
-		Root: r.Root, Dir: f.work(), Blobs: f.blobs(), Steps: review.Report.Steps, Base: review.Report.Base, Progress: progress,
+		Root: r.Root, Dir: pd.work(), Blobs: pd.blobs(), Steps: review.Report.Steps, Base: review.Report.Base, Progress: progress,
 	}))
 }
 

@@ -58,8 +58,8 @@ func (s *Store) SkipConflicts(id ID) (_ Record, skipped []plan.Operation, err er
 		return Record{}, nil, err
 	}
 	defer draft.discard()
-	f := planDir(draft.dir)
-	if err := linkBlobs(&p, old.blobs(), f.blobs()); err != nil {
+	pd := planDir(draft.dir)
+	if err := linkBlobs(&p, old.blobs(), pd.blobs()); err != nil {
 		return Record{}, nil, err
 	}
 	lines := slices.Clone(review.LeftOut)
@@ -69,7 +69,7 @@ func (s *Store) SkipConflicts(id ID) (_ Record, skipped []plan.Operation, err er
 	origin := review.Origin
 	origin.Key = ""
 	r := Record{Origin: origin, Created: review.Created, LeftOut: shortened(lines), LeftOutDir: review.LeftOutDir}
-	r, err = s.add(f, &p, r, apply.Refresh(old.work(), base).For(&p))
+	r, err = s.add(pd, &p, r, apply.Refresh(old.work(), base).For(&p))
 	return r, skipped, err
 }
 

@@ -23,13 +23,13 @@ func (s *Store) Export(id ID, dir string) error {
 	switch {
 	case err != nil:
 		return err
-	case r.Origin.Kind != Stage: // only a stage's operations are known to be screened
+	case r.Origin.Kind != Stage: // only a stage's operations are known to name no protected path
 		return hint.With(fmt.Errorf("plan %s does not come from a stage", r.ID), fmt.Sprintf("`sbx plan show --full %s` prints its text", r.ID))
 	case r.Pruned:
 		return hint.With(fmt.Errorf("the files of plan %s were pruned", r.ID), fmt.Sprintf("`sbx plan show %s` lists what it did", r.ID))
 	}
-	f := s.planDir(r.ID)
-	p, err := f.readPlan(r)
+	pd := s.planDir(r.ID)
+	p, err := pd.readPlan(r)
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (s *Store) Export(id ID, dir string) error {
 			if o.Op != op {
 				continue
 			}
-			if err := exportOne(root, o, f.blobs()); err != nil {
+			if err := exportOne(root, o, pd.blobs()); err != nil {
 				return err
 			}
 			if gitDir, ok := gitDirOf(o.Path); ok {

@@ -16,16 +16,16 @@ import (
 	"sbx/internal/statefile"
 )
 
-// A directory holds one plan.
+// A planDir is the directory of one plan.
 type planDir string
 
 func (s *Store) planDir(id ID) planDir { return planDir(filepath.Join(s.dir, string(id))) }
 
-func (f planDir) record() string { return filepath.Join(string(f), "record.json") }
-func (f planDir) plan() string   { return filepath.Join(string(f), "plan.json") }
-func (f planDir) base() string   { return filepath.Join(string(f), "base.json") }
-func (f planDir) blobs() string  { return filepath.Join(string(f), "blobs") }
-func (f planDir) work() string   { return filepath.Join(string(f), "work") }
+func (pd planDir) record() string { return filepath.Join(string(pd), "record.json") }
+func (pd planDir) plan() string   { return filepath.Join(string(pd), "plan.json") }
+func (pd planDir) base() string   { return filepath.Join(string(pd), "base.json") }
+func (pd planDir) blobs() string  { return filepath.Join(string(pd), "blobs") }
+func (pd planDir) work() string   { return filepath.Join(string(pd), "work") }
 
 // List returns every plan, oldest first.
 func (s *Store) List() ([]Record, error) { return list(s.dir) }
@@ -92,28 +92,28 @@ func (s *Store) update(id ID, change func(*Record) error) (r Record, err error) 
 	return r, err
 }
 
-func (f planDir) writeRecord(r Record) error { return writeStored(f.record(), r.mapStrings(escape)) }
+func (pd planDir) writeRecord(r Record) error { return writeStored(pd.record(), r.mapStrings(escape)) }
 
-func (f planDir) readRecord() (Record, error) {
-	r, err := readStored[Record](f.record())
-	if err == nil && string(r.ID) != filepath.Base(string(f)) {
-		err = fmt.Errorf("%s is damaged: it is not this plan's record", f.record())
+func (pd planDir) readRecord() (Record, error) {
+	r, err := readStored[Record](pd.record())
+	if err == nil && string(r.ID) != filepath.Base(string(pd)) {
+		err = fmt.Errorf("%s is damaged: it is not this plan's record", pd.record())
 	}
 	return r.mapStrings(unescape), err
 }
 
-func (f planDir) writeBase(base plan.Base) error {
-	return writeStored(f.base(), mapPaths(base, escape))
+func (pd planDir) writeBase(base plan.Base) error {
+	return writeStored(pd.base(), mapPaths(base, escape))
 }
 
-func (f planDir) readBase() (plan.Base, error) {
-	base, err := readStored[plan.Base](f.base())
+func (pd planDir) readBase() (plan.Base, error) {
+	base, err := readStored[plan.Base](pd.base())
 	return mapPaths(base, unescape), err
 }
 
 // readPlan returns the plan only if it still has the content that r describes.
-func (f planDir) readPlan(r Record) (*plan.Plan, error) {
-	raw, err := os.ReadFile(f.plan())
+func (pd planDir) readPlan(r Record) (*plan.Plan, error) {
+	raw, err := os.ReadFile(pd.plan())
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"sbx/internal/audit"
 )
 
-// maxDetail keeps a plan with endless faults from filling the log.
+// maxDetail keeps a plan with countless problems from filling the log.
 const maxDetail = 2000
 
 func (s *Store) openLog() (db *audit.DB, err error) {

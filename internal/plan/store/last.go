@@ -138,7 +138,7 @@ func (s *Store) shareProject(a, b Record) bool {
 	return slices.ContainsFunc(s.projectsOf(a), func(project string) bool { return slices.Contains(s.projectsOf(b), project) })
 }
 
-func (f planDir) shown() string { return filepath.Join(string(f), "shown") }
+func (pd planDir) shown() string { return filepath.Join(string(pd), "shown") }
 
 // NoteShown records that a plan was printed for a person to read.
 func (s *Store) NoteShown(id ID) error { return os.WriteFile(s.planDir(id).shown(), nil, 0o600) }

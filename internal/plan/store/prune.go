@@ -37,8 +37,8 @@ func (s *Store) prunable(r Record, age time.Duration, force bool) bool {
 }
 
 // halfPruned relies on the base being the last thing that pruning removes.
-func (f planDir) halfPruned() bool {
-	_, err := os.Stat(f.base())
+func (pd planDir) halfPruned() bool {
+	_, err := os.Stat(pd.base())
 	return err == nil
 }
 
@@ -60,7 +60,7 @@ func (s *Store) Prune(ctx context.Context, age time.Duration, force bool) (prune
 }
 
 func (s *Store) prune(id ID, age time.Duration, force bool) (Record, error) {
-	f := s.planDir(id)
+	pd := s.planDir(id)
 	mark := func(r *Record) error {
 		if !s.prunable(*r, age, force) {
 			return ErrState // a rollback has begun meanwhile
@@ -69,10 +69,10 @@ func (s *Store) prune(id ID, age time.Duration, force bool) (Record, error) {
 		return nil
 	}
 	drop := func() error {
-		if err := apply.DropBackups(f.work()); err != nil {
+		if err := apply.DropBackups(pd.work()); err != nil {
 			return err
 		}
-		return os.RemoveAll(f.blobs())
+		return os.RemoveAll(pd.blobs())
 	}
 	r, err := s.update(id, mark)
 	switch {
@@ -92,5 +92,5 @@ func (s *Store) prune(id ID, age time.Duration, force bool) (Record, error) {
 		return r, err
 	}
 	s.tryLog(r, audit.PlanPruned, "")
-	return r, os.RemoveAll(f.base())
+	return r, os.RemoveAll(pd.base())
 }

@@ -37,8 +37,8 @@ func (s *Store) checkQuota(draft planDir, records []Record) error {
 }
 
 // size counts the files that a submission makes.
-func (f planDir) size() (n int64) {
-	for _, file := range []string{f.plan(), f.base(), f.record()} {
+func (pd planDir) size() (n int64) {
+	for _, file := range []string{pd.plan(), pd.base(), pd.record()} {
 		if info, err := os.Stat(file); err == nil {
 			n += info.Size()
 		}

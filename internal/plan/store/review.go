@@ -32,23 +32,23 @@ func (s *Store) Review(id ID) (Review, error) {
 	if err != nil {
 		return Review{}, err
 	}
-	f := s.planDir(r.ID)
-	p, err := f.readPlan(r)
+	pd := s.planDir(r.ID)
+	p, err := pd.readPlan(r)
 	if err != nil {
 		return Review{}, err
 	}
-	review := Review{Record: r, Plan: p, Blobs: f.blobs()}
-	if review.Kept, err = apply.Kept(f.work()); err != nil {
+	review := Review{Record: r, Plan: p, Blobs: pd.blobs()}
+	if review.Kept, err = apply.Kept(pd.work()); err != nil {
 		return Review{}, err
 	}
 	if !r.State.Open() {
 		return review, nil
 	}
-	base, err := f.readBase()
+	base, err := pd.readBase()
 	if err != nil {
 		return Review{}, err
 	}
-	if review.Report, err = s.dryRun(f, r, p, apply.Refresh(f.work(), base)); err != nil {
+	if review.Report, err = s.dryRun(pd, r, p, apply.Refresh(pd.work(), base)); err != nil {
 		review.Report.Problems = asProblems(err)
 	}
 	addHints(r, review.Report.Problems)
@@ -65,7 +65,7 @@ func (s *Store) Validate(id ID) (Review, error) {
 }
 
 // dryRun fails if the root cannot be used at all.
-func (s *Store) dryRun(f planDir, r Record, p *plan.Plan, base plan.Base) (plan.Report, error) {
+func (s *Store) dryRun(pd planDir, r Record, p *plan.Plan, base plan.Base) (plan.Report, error) {
 	allowed, err := s.allow(r.Root, r.Origin)
 	if err != nil {
 		return plan.Report{}, err
@@ -80,7 +80,7 @@ func (s *Store) dryRun(f planDir, r Record, p *plan.Plan, base plan.Base) (plan.
 		return plan.Report{}, err
 	}
 	if policy.Base = base; r.Origin.Kind == Stage {
-		policy.Blobs, policy.IsProgram = f.blobs(), s.programOutside(r.Root)
+		policy.Blobs, policy.IsProgram = pd.blobs(), s.programOutside(r.Root)
 	}
 	report, err := s.check(root, p, policy)
 	if err != nil {
@@ -93,7 +93,7 @@ func (s *Store) dryRun(f planDir, r Record, p *plan.Plan, base plan.Base) (plan.
 		}
 	}
 	report.Problems = append(report.Problems, checkZeroCaps(policy.Caps, report.Totals)...)
-	if err := apply.CheckSpace(r.Root, string(f), report.Totals); err != nil {
+	if err := apply.CheckSpace(r.Root, string(pd), report.Totals); err != nil {
 		report.Problems = append(report.Problems, asProblems(err)...)
 	}
 	return report, nil

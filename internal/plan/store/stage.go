@@ -71,13 +71,13 @@ func (s *Store) submitStage(ctx context.Context, tmp *tempDir, st *stage.Stage, 
 		return Record{}, nil, err
 	}
 	defer draft.discard()
-	f := planDir(draft.dir)
-	if err := os.Mkdir(f.blobs(), 0o700); err != nil {
+	pd := planDir(draft.dir)
+	if err := os.Mkdir(pd.blobs(), 0o700); err != nil {
 		return Record{}, nil, err
 	}
 	st.IsProgram = s.programOutside(st.Root())
 	st.Protected = func(repositories []string) ([]string, error) { return s.protectedIn(st.Root(), repositories) }
-	changes, err := st.Changes(ctx, f.blobs())
+	changes, err := st.Changes(ctx, pd.blobs())
 	if err != nil {
 		return Record{}, nil, err
 	}
@@ -95,7 +95,7 @@ func (s *Store) submitStage(ctx context.Context, tmp *tempDir, st *stage.Stage, 
 		return Record{}, nil, fmt.Errorf("the changes do not fit in a plan: %s", err.Error())
 	}
 	origin := Origin{Kind: Stage, Root: project.Root, Run: run, Hidden: project.Hidden, Protected: project.Protected, Key: tmp.key()}
-	r, err := s.add(f, changes.Plan, Record{Origin: origin, Created: began, LeftOut: leftOutLines(changes.LeftOut), LeftOutDir: kept}, changes.Base)
+	r, err := s.add(pd, changes.Plan, Record{Origin: origin, Created: began, LeftOut: leftOutLines(changes.LeftOut), LeftOutDir: kept}, changes.Base)
 	if err == nil {
 		s.dropStage(tmp)
 	}

@@ -59,12 +59,12 @@ func (s *Store) SubmitWork(p *plan.Plan, blobs fs.FS, project plan.Project, key 
 		return Record{}, err
 	}
 	defer draft.discard()
-	f := planDir(draft.dir)
-	if err := os.CopyFS(f.blobs(), blobs); err != nil {
+	pd := planDir(draft.dir)
+	if err := os.CopyFS(pd.blobs(), blobs); err != nil {
 		return Record{}, err
 	}
 	origin := Origin{Kind: Stage, Root: project.Root, Hidden: project.Hidden, Protected: project.Protected, Key: key}
-	return s.add(f, p, Record{Origin: origin, Created: time.Now()}, nil)
+	return s.add(pd, p, Record{Origin: origin, Created: time.Now()}, nil)
 }
 
 // add completes r and gives the plan in draft its ID. A nil base is taken now.
