@@ -41,7 +41,7 @@ func runForPlans(c *cli.Context, j job.Job) (job.Result, error) {
 }
 
 func runWithInbox(c *cli.Context, j job.Job, plans *store.Store) (job.Result, error) {
-	w := &inbox.Workspace{Inbox: inbox.New(j.Paths), Store: plans}
+	w := inbox.New(j.Paths, plans)
 	j.Workspace = w
 	result, err := runJob(c, j)
 	for _, submitted := range w.Results {

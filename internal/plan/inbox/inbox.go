@@ -80,15 +80,19 @@ func (d inboxDir) origin() (store.Origin, error) {
 	return store.Origin{Kind: store.Inbox, Root: string(b.Root), Hidden: convert[string](b.Hidden), Protected: convert[string](b.Protected)}, nil
 }
 
-// An Inbox is the workspace of one run.
+// An Inbox is the workspace of one run. It shows the project read-only, beside a
+// directory in which the command leaves plans.
 type Inbox struct {
+	Results []Result // set by Collect: of all the run's files, also those that a worker took
+
 	paths config.Paths
+	plans *store.Store
 	dir   inboxDir
 	lease *statefile.Handle // on the directory; nil unless prepared
 }
 
 // New returns an inbox that Prepare has yet to make.
-func New(paths config.Paths) *Inbox { return &Inbox{paths: paths} }
+func New(paths config.Paths, plans *store.Store) *Inbox { return &Inbox{paths: paths, plans: plans} }
 
 // Prepare makes the inbox and binds it to p.
 func (in *Inbox) Prepare(_ context.Context, p plan.Project) (sandbox.Layout, error) {
@@ -129,12 +133,11 @@ func (in *Inbox) create(p plan.Project) error {
 	return err
 }
 
-// Finish collects what the ended run has left, and clears the inbox away. It
-// returns the results of all the run's files, also of those that a worker took.
-// After an error, the rest is left for the worker.
-func (in *Inbox) Finish(plans *store.Store, id audit.RunID) ([]Result, error) {
+// Collect submits what the ended run has left, and clears the inbox away. After an
+// error, the rest is left for the worker.
+func (in *Inbox) Collect(_ context.Context, run audit.RunID) error {
 	if in.lease == nil {
-		return nil, nil
+		return nil
 	}
 	defer func() {
 		in.lease.Unlock()
@@ -142,16 +145,16 @@ func (in *Inbox) Finish(plans *store.Store, id audit.RunID) ([]Result, error) {
 	}()
 	lock, err := lockInboxes(in.paths)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer lock.Unlock()
-	c := collector{dir: in.dir, submit: plans.Submit, aside: setAside(in.paths), run: id, ended: true}
+	c := collector{dir: in.dir, submit: in.plans.Submit, aside: setAside(in.paths), run: run, ended: true}
 	failure := c.collect()
-	results, err := in.dir.allResults()
+	in.Results, err = in.dir.allResults()
 	if err = errors.Join(failure, err); err != nil {
-		return results, in.dir.uncollected(err)
+		return in.dir.uncollected(err)
 	}
-	return results, in.dir.clear()
+	return in.dir.clear()
 }
 
 // Collect submits the plans that are ready in every inbox, and clears away the

@@ -40,7 +40,7 @@ func newFixture(t *testing.T, settings string, hidden ...string) *fixture {
 	r.settings, err = config.Load(r.paths.File())
 	r.must(err)
 	r.store = r.openPlans()
-	r.inbox = New(r.paths)
+	r.inbox = New(r.paths, r.store)
 	_, err = r.inbox.Prepare(t.Context(), plan.Project{Root: r.root, Hidden: hidden})
 	r.must(err)
 	return r
@@ -79,12 +79,11 @@ func (r *fixture) collect() []Result {
 
 func (r *fixture) finish() []Result {
 	r.Helper()
-	results, err := r.inbox.Finish(r.store, "")
-	r.must(err)
+	r.must(r.inbox.Collect(r.Context(), ""))
 	if exists(string(r.inbox.dir)) {
 		r.Error("the inbox is still there")
 	}
-	return results
+	return r.inbox.Results
 }
 
 func (r *fixture) plans(want int) []store.Record {
