@@ -6,7 +6,7 @@
 // returns a [Decision]. The example shows all four.
 //
 // [Load] reads a Set from list files and presets, and [Watch] keeps one up to
-// date. [Edit] changes a list file without disturbing the rest of its text.
+// date. [EditList] replaces a list file so that watchers apply it at once.
 //
 // A list file may be 32 MiB long, and includes may be nested 16 deep.
 package allowlists

@@ -45,24 +45,3 @@ func Example() {
 	// GET /: allowed (listed)
 	// DELETE /: denied (request)
 }
-
-func ExamplePreview() {
-	rule, _, err := allowlists.ParseRule("https://example.com/", false, allowlists.Origin{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	// Edit takes the same arguments, and saves the result.
-	_, after, err := allowlists.Preview("no-such-dir", "default", func(e *allowlists.Editor) error {
-		_, err := e.Put(rule)
-		return err
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Print(after)
-
-	// Output:
-	// allow = [
-	//   "example.com",
-	// ]
-}

@@ -2,8 +2,10 @@ package allowlists
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -45,7 +47,7 @@ func (r Rule) privately() Rule        { r.Private = true; return r }
 
 // setOf reads the text of a default list.
 func setOf(text string) *Set {
-	return NewSet(must(parseList(text, Origin{List: DefaultList, File: "default.toml"})).rules)
+	return NewSet(must(ParseList(text, Origin{List: DefaultList, File: "default.toml"})).Rules)
 }
 
 // listsIn makes a directory from pairs of a list's name and its text.
@@ -89,9 +91,26 @@ func allows(s *Set, host string) bool {
 	return s.Decide(Query{Target: target(host)}).Allowed()
 }
 
-func put(dir, list string, rules ...Rule) error {
-	return Edit(dir, list, func(e *Editor) error {
-		_, err := e.Put(rules...)
-		return err
+// put adds a rule to a list, whose text it writes afresh.
+func put(dir, name string, r Rule) error {
+	return EditList(dir, name, func(l *List) (text string, err error) {
+		entries := map[string][]string{}
+		for _, included := range l.Includes {
+			entries[keyInclude] = append(entries[keyInclude], strconv.Quote(included))
+		}
+		for _, r := range append(l.Rules, r) {
+			key, entry := keyAllow, strconv.Quote(r.Pattern.String())
+			if r.Deny {
+				key = keyDeny
+			}
+			if !r.Expires.IsZero() {
+				entry = fmt.Sprintf("{ host = %s, expires = %s }", entry, r.Expires.Format(time.RFC3339Nano))
+			}
+			entries[key] = append(entries[key], entry)
+		}
+		for key, list := range entries {
+			text += fmt.Sprintf("%s = [%s]\n", key, strings.Join(list, ", "))
+		}
+		return text, nil
 	})
 }

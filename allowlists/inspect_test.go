@@ -116,27 +116,8 @@ func TestBadRequestRules(t *testing.T) {
 		`paths = [""]`: "is empty", `paths = ["a"]`: "slash", `paths = ["/a?b"]`: "query", `paths = ["/**"]`: "two stars", `paths = ["/..;"]`: "ambiguous",
 	} {
 		for _, end := range []string{",\n]", "]"} { // the comma decides which reader gets it
-			_, err := parseList("deny = [\n{ host = \"a.test\", "+fields+" }"+end, Origin{File: "x.toml"})
+			_, err := ParseList("deny = [\n{ host = \"a.test\", "+fields+" }"+end, Origin{File: "x.toml"})
 			wantError(t, err, "x.toml:2", want)
-		}
-	}
-}
-
-func TestEditorKeepsRequestEntriesApart(t *testing.T) {
-	read, write := allow("a.test").only("HEAD GET", "/a/* /b"), allow("a.test").only("POST", "")
-	for _, text := range []string{
-		`allow = [{ host = "a.test", methods = ["GET", "HEAD"], paths = ["/a/*", "/b"] },]`,
-		"[[allow]]\nhost = 'a.test'\npaths = [\n  '/b', # why\n  '/a/*',\n]\nmethods = ['head', 'get']\n",
-	} {
-		e := must(NewEditor(t.TempDir(), "x", []byte(text)))
-		want := []Rule{read.until(epoch), write, allow("a.test")}
-		changes := must(e.Put(want...))
-		if !slices.EqualFunc(e.Rules(), want, sameRule) || changes[0].Old == nil || changes[1].Old != nil {
-			t.Errorf("%+v in\n%s", changes, e.Text())
-		}
-		must(e.Remove(func(r Rule) bool { return r.Requests == read.Requests }))
-		if !slices.EqualFunc(e.Rules(), want[1:], sameRule) {
-			t.Errorf("after a removal:\n%s", e.Text())
 		}
 	}
 }

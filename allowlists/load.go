@@ -41,7 +41,7 @@ type Source struct {
 
 // Load reads the lists of src, with all that they include.
 func Load(src Source) (*Set, error) {
-	return load(src, func(origin Origin) (*list, bool, error) {
+	return load(src, func(origin Origin) (*List, bool, error) {
 		raw, err := readFile(origin.File)
 		if err != nil {
 			return nil, false, err
@@ -53,7 +53,7 @@ func Load(src Source) (*Set, error) {
 
 // An opener returns the list in a file, or fs.ErrNotExist. If the file has been
 // deleted, it may return what was in it, and then only deny rules count.
-type opener func(Origin) (l *list, deleted bool, err error)
+type opener func(Origin) (l *List, deleted bool, err error)
 
 type loader struct {
 	dir  string
@@ -64,7 +64,7 @@ type loader struct {
 
 	visited    map[string]bool // by Origin.List
 	chain      []string        // the lists being included, outermost first
-	deleted    []*list         // the last content of files that are gone
+	deleted    []*List         // the last content of files that are gone
 	deniesOnly bool
 }
 
@@ -100,7 +100,7 @@ func load(src Source, open opener) (*Set, error) {
 
 // find returns the list or preset called name, or nil if it was added already or
 // is deleted. from is the include that names it, if any.
-func (ld *loader) find(name string, from Origin) (*list, error) {
+func (ld *loader) find(name string, from Origin) (*List, error) {
 	preset, explicit := strings.CutPrefix(name, "@")
 	if !explicit {
 		origin, err := listOrigin(ld.dir, name)
@@ -114,7 +114,7 @@ func (ld *loader) find(name string, from Origin) (*list, error) {
 				return l, err
 			}
 			if origin.List == DefaultList {
-				return &list{origin: Origin{List: DefaultList}}, nil
+				return &List{Origin: Origin{List: DefaultList}}, nil
 			}
 			if !isPreset(preset) {
 				return nil, namedAt(from, hint.With(fmt.Errorf("there is no list or preset %q", name), fmt.Sprintf(
@@ -129,12 +129,12 @@ func (ld *loader) find(name string, from Origin) (*list, error) {
 	return l, namedAt(from, err)
 }
 
-func (ld *loader) findFile(origin Origin) (*list, error) {
+func (ld *loader) findFile(origin Origin) (*List, error) {
 	if ld.dir == "" {
 		return nil, fs.ErrNotExist
 	}
 	if ld.visited[origin.List] {
-		return &list{origin: origin}, nil // enough for add to tell a cycle from a repeat
+		return &List{Origin: origin}, nil // enough for add to tell a cycle from a repeat
 	}
 	l, deleted, err := ld.open(origin)
 	if deleted && !ld.deniesOnly {
@@ -144,20 +144,20 @@ func (ld *loader) findFile(origin Origin) (*list, error) {
 	return l, err
 }
 
-func (ld *loader) add(l *list) error {
-	if l == nil || ld.visited[l.origin.List] {
+func (ld *loader) add(l *List) error {
+	if l == nil || ld.visited[l.Origin.List] {
 		return nil
 	}
-	name := l.origin.List
+	name := l.Origin.List
 	ld.visited[name] = true
 	if ld.deniesOnly {
 		ld.parts = append(ld.parts, l.denies())
 	} else {
-		ld.parts, ld.lists, ld.notices = append(ld.parts, l.rules), append(ld.lists, name), append(ld.notices, l.notices...)
+		ld.parts, ld.lists, ld.notices = append(ld.parts, l.Rules), append(ld.lists, name), append(ld.notices, l.notices...)
 	}
 	ld.chain = append(ld.chain, name)
-	for _, inc := range l.includes {
-		if err := ld.include(inc.name, l.at(inc.line)); err != nil {
+	for i, included := range l.Includes {
+		if err := ld.include(included, l.at(l.includeLines[i])); err != nil {
 			return err
 		}
 	}
@@ -173,8 +173,8 @@ func (ld *loader) include(name string, from Origin) error {
 	if l == nil || err != nil {
 		return err
 	}
-	if i := slices.Index(ld.chain, l.origin.List); i >= 0 {
-		cycle := strings.Join(ld.chain[i:], " -> ") + " -> " + l.origin.List
+	if i := slices.Index(ld.chain, l.Origin.List); i >= 0 {
+		cycle := strings.Join(ld.chain[i:], " -> ") + " -> " + l.Origin.List
 		return namedAt(from, hint.With(fmt.Errorf("the lists include each other: %s", cycle), "remove one of these includes"))
 	}
 	if len(ld.chain) > maxIncludeDepth {
@@ -192,8 +192,8 @@ func namedAt(from Origin, err error) error {
 	return fmt.Errorf("%s: %w", from, err)
 }
 
-func (l *list) denies() (rules []Rule) {
-	for _, r := range l.rules {
+func (l *List) denies() (rules []Rule) {
+	for _, r := range l.Rules {
 		if r.Deny {
 			rules = append(rules, r)
 		}
@@ -230,10 +230,10 @@ func readFile(path string) ([]byte, error) {
 	return raw, err
 }
 
-func decodeList(raw []byte, origin Origin) (*list, error) {
+func decodeList(raw []byte, origin Origin) (*List, error) {
 	text, err := textfile.Decode(raw)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.Base(origin.File), err)
 	}
-	return parseList(text, origin)
+	return ParseList(text, origin)
 }

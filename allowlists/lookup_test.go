@@ -58,7 +58,7 @@ func TestLoopbackLeadsToHostPort(t *testing.T) {
 	} {
 		_, notices, err := ParseRule(text, false, Origin{})
 		check(t, err)
-		listed := must(parseList(`allow = ["`+text+`"]`, Origin{})).notices
+		listed := must(ParseList(`allow = ["`+text+`"]`, Origin{})).notices
 		for _, said := range []string{strings.Join(notices, ""), strings.Join(listed, "")} {
 			if !strings.Contains(said, want) {
 				t.Errorf("%s: %q", text, said)

@@ -32,23 +32,21 @@ const (
 // ruleKeys are the keys of an allow rule. A deny rule has all but the last.
 var ruleKeys = []string{keyHost, keyMethods, keyPaths, keyExpires, keyReason, keyPinned, keyPrivate}
 
-// A list is the content of one file or preset.
-type list struct {
-	origin   Origin // without a line
-	includes []include
-	rules    []Rule
-	notices  []string
+// A List is the content of one file or preset, without what it includes.
+type List struct {
+	Origin   Origin // without a line
+	Text     string
+	Includes []string // as they are written
+	Rules    []Rule   // the allow rules and then the deny rules, each in the order of the text
+
+	includeLines []int
+	notices      []string
 }
 
-type include struct {
-	name string
-	line int
-}
-
-// parseList checks all of text: no key is ignored, and every error has
-// its line.
-func parseList(text string, origin Origin) (*list, error) {
-	l := &list{origin: origin}
+// ParseList reads the text of a list. No key is ignored, and every error has its
+// line.
+func ParseList(text string, origin Origin) (*List, error) {
+	l := &List{Origin: origin, Text: text}
 	values, err := tomlfile.Decode(text)
 	if err != nil {
 		return nil, l.syntaxError(err, text)
@@ -65,7 +63,7 @@ func parseList(text string, origin Origin) (*list, error) {
 	return l, nil
 }
 
-func (l *list) syntaxError(err error, text string) error {
+func (l *List) syntaxError(err error, text string) error {
 	syntax, ok := errors.AsType[*tomlfile.SyntaxError](err)
 	if !ok {
 		return err
@@ -80,7 +78,7 @@ func (l *list) syntaxError(err error, text string) error {
 	return l.errorAt(syntax.Line, hint.With(errors.New(message), advice))
 }
 
-func (l *list) checkKeys(nodes []tomlfile.Node, known []string) error {
+func (l *List) checkKeys(nodes []tomlfile.Node, known []string) error {
 	for _, n := range nodes {
 		if !slices.Contains(known, n.Key) {
 			return l.errorAt(n.Line, hint.With(fmt.Errorf("unknown key %q", n.Key), keyHint(n.Key, known)))
@@ -103,20 +101,7 @@ func keyHint(key string, known []string) string {
 	return "the keys here are: " + strings.Join(known, ", ")
 }
 
-// entries returns the nodes of key's elements, or of its [[key]] tables.
-func entries(top []tomlfile.Node, key string) []tomlfile.Node {
-	var tables []tomlfile.Node
-	for _, n := range top {
-		if n.Key == key && !n.Header {
-			return n.Children
-		} else if n.Key == key {
-			tables = append(tables, n)
-		}
-	}
-	return tables
-}
-
-func (l *list) readKey(key string, value any, top []tomlfile.Node) error {
+func (l *List) readKey(key string, value any, top []tomlfile.Node) error {
 	first := slices.IndexFunc(top, func(n tomlfile.Node) bool { return n.Key == key })
 	if first < 0 && value == nil {
 		return nil
@@ -127,7 +112,7 @@ func (l *list) readKey(key string, value any, top []tomlfile.Node) error {
 			items, ok = append(items, table), true
 		}
 	}
-	nodes := entries(top, key)
+	nodes := tomlfile.Entries(top, key)
 	if !ok || len(items) != len(nodes) {
 		line := 1
 		if first >= 0 {
@@ -138,7 +123,7 @@ func (l *list) readKey(key string, value any, top []tomlfile.Node) error {
 	if key == keyInclude {
 		return l.readIncludes(items, nodes)
 	}
-	l.rules = slices.Grow(l.rules, len(items))
+	l.Rules = slices.Grow(l.Rules, len(items))
 	for i, item := range items {
 		if err := l.readRule(item, nodes[i], key == keyDeny); err != nil {
 			return err
@@ -147,18 +132,18 @@ func (l *list) readKey(key string, value any, top []tomlfile.Node) error {
 	return nil
 }
 
-func (l *list) readIncludes(items []any, nodes []tomlfile.Node) error {
+func (l *List) readIncludes(items []any, nodes []tomlfile.Node) error {
 	for i, item := range items {
 		name, ok := item.(string)
 		if !ok {
 			return l.errorAt(nodes[i].Line, hint.With(errors.New("include takes names in quotes"), `write include = ["@github"]`))
 		}
-		l.includes = append(l.includes, include{strings.TrimSpace(name), nodes[i].Line})
+		l.Includes, l.includeLines = append(l.Includes, strings.TrimSpace(name)), append(l.includeLines, nodes[i].Line)
 	}
 	return nil
 }
 
-func (l *list) readRule(item any, n tomlfile.Node, deny bool) error {
+func (l *List) readRule(item any, n tomlfile.Node, deny bool) error {
 	r := Rule{Deny: deny, Origin: l.at(n.Line)}
 	host, ok := item.(string)
 	if table, isTable := item.(map[string]any); isTable {
@@ -181,11 +166,11 @@ func (l *list) readRule(item any, n tomlfile.Node, deny bool) error {
 	if warning != "" && r.Reason == "" { // a reason shows that it is meant
 		l.notices = append(l.notices, fmt.Sprintf("%s: %s", r.Origin, warning))
 	}
-	l.rules = append(l.rules, r)
+	l.Rules = append(l.Rules, r)
 	return nil
 }
 
-func (l *list) readFields(r *Rule, table map[string]any, n tomlfile.Node) error {
+func (l *List) readFields(r *Rule, table map[string]any, n tomlfile.Node) error {
 	known := ruleKeys
 	if r.Deny {
 		known = known[:len(known)-1]
@@ -258,10 +243,10 @@ func deadline(value any) (time.Time, bool) {
 	return t, t.Year() > 1
 }
 
-func (l *list) at(line int) Origin {
-	o := l.origin
+func (l *List) at(line int) Origin {
+	o := l.Origin
 	o.Line = line
 	return o
 }
 
-func (l *list) errorAt(line int, err error) error { return fmt.Errorf("%s: %w", l.at(line), err) }
+func (l *List) errorAt(line int, err error) error { return fmt.Errorf("%s: %w", l.at(line), err) }

@@ -29,10 +29,10 @@ func isPreset(name string) bool {
 	return err == nil
 }
 
-func readPreset(name string) (*list, error) {
+func readPreset(name string) (*List, error) {
 	text, err := presetFiles.ReadFile("presets/" + name + listExtension)
 	if err != nil {
 		return nil, hint.With(fmt.Errorf("there is no preset %q", name), "the presets are: "+strings.Join(Presets(), ", "))
 	}
-	return parseList(string(text), Origin{List: "@" + name})
+	return ParseList(string(text), Origin{List: "@" + name})
 }

@@ -45,6 +45,11 @@ type Rule struct {
 // Expired reports whether the rule's time is over.
 func (r *Rule) Expired(now time.Time) bool { return !r.Expires.IsZero() && !now.Before(r.Expires) }
 
+// Outlives reports whether r is in force for at least as long as other.
+func (r *Rule) Outlives(other *Rule) bool {
+	return r.Expires.IsZero() || !other.Expires.IsZero() && !r.Expires.Before(other.Expires)
+}
+
 // appliesTo reports whether a rule whose pattern matches counts on that port and
 // at that time.
 func (r *Rule) appliesTo(port uint16, now time.Time) bool {

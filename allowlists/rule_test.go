@@ -1,6 +1,8 @@
 package allowlists
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -78,4 +80,28 @@ func FuzzRule(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestCovers(t *testing.T) {
+	for pattern, want := range map[string]string{
+		"a.test:443": "[a.test:443 a.test a.test:* *.test:443 *.test *.test:*]",
+		"a.test:22":  "[a.test:22 a.test:* *.test:22 *.test:*]",
+		"*.a.test:*": "[*.a.test:* *.test:*]",
+		"64.0.0.0/2": "[64.0.0.0/2 64.0.0.0/2:* 0.0.0.0/1 0.0.0.0/1:* 0.0.0.0/0 0.0.0.0/0:*]",
+	} {
+		if got := fmt.Sprint(slices.Collect(allow(pattern).Pattern.Covers())); got != want {
+			t.Errorf("%s: got %s", pattern, got)
+		}
+	}
+}
+
+func TestSharedHosting(t *testing.T) {
+	for host, want := range map[string]bool{
+		"github.io": true, "me.github.io": true, "b.s3.amazonaws.com": true, "storage.googleapis.com": true, "googleapis.com": true,
+		"oauth2.googleapis.com": false, "example.com": false, "example.co.uk": false, "a.test": false, "notamazonaws.com": false,
+	} {
+		if SharedHosting(host) != want {
+			t.Errorf("%s: want %t", host, want)
+		}
+	}
 }

@@ -4,19 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"sbx/internal/hint"
-	"sbx/internal/text/textfile"
 	"sbx/internal/text/units"
 )
 
-// Edit calls change on the list called name in dir, which need not exist, and
-// saves the result atomically unless change fails. A lock keeps edits of one
-// list apart, across processes. A list that is broken is left alone.
-func Edit(dir, name string, change func(*Editor) error) error {
+// EditList gives change the list called name in dir, which need not exist, and
+// atomically saves the text that it returns. Watchers apply that at once. A lock
+// keeps edits of one list apart, across processes. A broken list is left alone.
+func EditList(dir, name string, change func(*List) (text string, err error)) error {
 	origin, err := editableOrigin(dir, name)
 	if err != nil {
 		return err
@@ -31,15 +29,15 @@ func Edit(dir, name string, change func(*Editor) error) error {
 	if err != nil {
 		return err
 	}
-	e, err := newEditor(old.raw, old.err == nil, origin)
+	l, err := editableList(old.raw, old.err == nil, origin)
 	if err != nil {
 		return err
 	}
-	before := e.text
-	if err := change(e); err != nil || e.text == before {
+	text, err := change(l)
+	if err != nil || text == l.Text {
 		return err
 	}
-	raw := []byte(e.text)
+	raw := []byte(text)
 	if len(raw) > maxFileSize {
 		return hint.With(fmt.Errorf("%s would be larger than the limit of %s", origin.File, units.Bytes(maxFileSize)), "split it into several lists")
 	}
@@ -49,36 +47,25 @@ func Edit(dir, name string, change func(*Editor) error) error {
 	return writeFailure(lock.replace(raw), origin.File)
 }
 
-// Preview is [Edit] without saving, locking or creating anything. It returns
-// the text that change started from, and the text that it left.
-func Preview(dir, name string, change func(*Editor) error) (before, after string, err error) {
-	origin, err := editableOrigin(dir, name)
-	if err != nil {
-		return "", "", err
-	}
-	raw, err := readFile(origin.File)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", "", err
-	}
-	e, err := newEditor(raw, err == nil, origin)
-	if err != nil {
-		return "", "", err
-	}
-	before = e.text
-	if err := change(e); err != nil {
-		return "", "", err
-	}
-	return before, e.text, nil
-}
-
-// NewEditor returns an Editor on raw, as if that were the file of the list
-// called name in dir. Nothing is saved.
-func NewEditor(dir, name string, raw []byte) (*Editor, error) {
+// ReadList returns the list that [EditList] would start from. It neither locks
+// nor creates anything.
+func ReadList(dir, name string) (*List, error) {
 	origin, err := editableOrigin(dir, name)
 	if err != nil {
 		return nil, err
 	}
-	return newEditor(raw, true, origin)
+	raw, err := readFile(origin.File)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return editableList(raw, err == nil, origin)
+}
+
+func editableList(raw []byte, exists bool, origin Origin) (*List, error) {
+	if !exists && isPreset(origin.List) { // the name meant the preset until now
+		raw = fmt.Appendf(nil, "%s = [\"@%s\"]\n", keyInclude, origin.List)
+	}
+	return decodeList(raw, origin)
 }
 
 func editableOrigin(dir, name string) (Origin, error) {
@@ -87,18 +74,6 @@ func editableOrigin(dir, name string) (Origin, error) {
 			fmt.Sprintf("a list called %q starts out with the preset's rules", preset))
 	}
 	return listOrigin(dir, name)
-}
-
-func newEditor(raw []byte, exists bool, origin Origin) (*Editor, error) {
-	text, err := textfile.Decode(raw)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", filepath.Base(origin.File), err)
-	}
-	if !exists && isPreset(origin.List) { // the name meant the preset until now
-		text = fmt.Sprintf("%s = [%s]\n", keyInclude, quote("@"+origin.List))
-	}
-	l, err := parseList(text, origin)
-	return &Editor{text, l}, err
 }
 
 // awaitSettled waits until another program has finished saving the file. Watchers

@@ -92,7 +92,7 @@ func indexRules(rules []Rule) *Set {
 }
 
 func longerLived(first, later *Rule) *Rule {
-	if first == nil || !first.Expires.IsZero() && (later.Expires.IsZero() || later.Expires.After(first.Expires)) {
+	if first == nil || !first.Outlives(later) {
 		return later
 	}
 	return first
@@ -140,10 +140,10 @@ func (s *Set) withDenies(more []Rule) *Set {
 func (s *Set) hasDeny(r *Rule) bool {
 	group := s.index[r.Pattern]
 	if r.Requests.IsZero() {
-		return longerLived(group.deny, r) != r
+		return group.deny != nil && group.deny.Outlives(r)
 	}
 	return group.requests != nil && slices.ContainsFunc(group.requests.all, func(had requestRule) bool {
-		return had.key() == r.key() && longerLived(had.Rule, r) != r
+		return had.Deny && had.Requests == r.Requests && had.Outlives(r)
 	})
 }
 

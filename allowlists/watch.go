@@ -128,7 +128,7 @@ func (w *Watcher) refresh() {
 
 func (w *Watcher) reload(now time.Time) {
 	used := map[string]*watchedFile{}
-	set, err := load(w.src, func(origin Origin) (*list, bool, error) {
+	set, err := load(w.src, func(origin Origin) (*List, bool, error) {
 		f := w.files[origin.File]
 		if f == nil {
 			f = watchFile(origin, now, w.loaded == nil)

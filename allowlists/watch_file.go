@@ -33,7 +33,7 @@ type watchedFile struct {
 	racy       bool // it may have changed since, under the same stamp
 	since      time.Time
 	digest     digest
-	latest     *list // nil if err is not
+	latest     *List // nil if err is not
 	err        error
 	pending    bool // it has not settled
 	unreadable bool // a read failed with a temporary error, and no content has settled since
@@ -41,7 +41,7 @@ type watchedFile struct {
 	earlyDenies *Set // the deny rules of all content seen since good, which count at once
 
 	// The file as it last settled.
-	good    *list // the last content that was valid, if any
+	good    *List // the last content that was valid, if any
 	failure error // why good is not the content
 }
 
@@ -78,7 +78,7 @@ func (f *watchedFile) reread(now time.Time) (changed bool) {
 			f.latest, f.err = decodeList(s.raw, f.origin)
 		}
 		if f.err == nil && !s.signed {
-			f.earlyDenies = f.earlyDenies.withDenies(f.latest.rules)
+			f.earlyDenies = f.earlyDenies.withDenies(f.latest.Rules)
 		}
 	}
 	if changed || s.stamp != f.stamp {
@@ -111,7 +111,7 @@ func (f *watchedFile) accept() {
 }
 
 // open is an opener for the content that is in force.
-func (f *watchedFile) open() (l *list, deleted bool, err error) {
+func (f *watchedFile) open() (l *List, deleted bool, err error) {
 	if f.good == nil {
 		return nil, false, f.failure
 	}

@@ -62,11 +62,13 @@ func TestOwnEditsCountAtOnce(t *testing.T) {
 	w, _ := watch(t, dir, "default")
 	for i := range 20 {
 		host := fmt.Sprintf("h%d.test", i)
+		allowed := fmt.Sprintf("allow = [%q]\n", host)
+		denied := allowed + fmt.Sprintf("deny = [%q]\n", host)
 		for _, step := range []struct {
-			op      operation
+			text    string
 			allowed bool
-		}{{adding(allow(host)), true}, {adding(deny(host)), false}, {removing(host), false}, {adding(allow(host)), true}, {removing(host), false}} {
-			check(t, Edit(dir, "default", step.op))
+		}{{allowed, true}, {denied, false}, {"", false}, {allowed, true}, {"", false}} {
+			check(t, EditList(dir, "default", func(*List) (string, error) { return step.text, nil }))
 			if allows(w.Current(), host) != step.allowed {
 				t.Fatalf("%s: the next request does not see the edit", host)
 			}
@@ -96,13 +98,13 @@ func TestOutsideEditWidensOnlyOnceSettled(t *testing.T) {
 	for _, part := range []string{"", wildcard} {
 		save(t, origin.File, part)
 		f.update(time.Now())
-		if f.update(f.since.Add(settleTime - 1)); len(f.good.rules) != 2 {
+		if f.update(f.since.Add(settleTime - 1)); len(f.good.Rules) != 2 {
 			t.Fatalf("%q counts before it has settled", part)
 		}
 	}
 	eventually(t, "the settled file counts", func() bool {
 		f.update(f.since.Add(settleTime))
-		return len(f.good.rules) == 1
+		return len(f.good.Rules) == 1
 	})
 }
 

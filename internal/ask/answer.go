@@ -11,6 +11,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
+	"sbx/internal/rules/listfile"
 	"sbx/internal/text/units"
 )
 
@@ -118,7 +119,7 @@ func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer) (r rules
 		editor.Command = "sbx ask approve"
 	}
 	stored := false
-	r, err = editor.Edit(q.List, fmt.Sprintf("run %s asked for %s", q.Run, q.Target), func(file *allowlists.Editor) error {
+	r, err = editor.Edit(q.List, fmt.Sprintf("run %s asked for %s", q.Run, q.Target), func(file *listfile.Editor) error {
 		_, err := file.Put(allowlists.Rule{Pattern: patternFor(q), Deny: !a.Approve, Expires: rules.Expiry(a.TTL)})
 		if err == nil {
 			err = storeAnswer(db, q, a)

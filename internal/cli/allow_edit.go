@@ -10,6 +10,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/rules"
+	"sbx/internal/rules/listfile"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -124,7 +125,7 @@ func describeInclude(preset rules.AddedPreset, list string) string {
 	return fmt.Sprintf("@%s is allowed already (%s.toml)", preset.Name, list)
 }
 
-func describeChange(change allowlists.Change, now time.Time) string {
+func describeChange(change listfile.Change, now time.Time) string {
 	old, r, verb := change.Old, change.New, "allowed"
 	if r.Deny {
 		verb = "denied"

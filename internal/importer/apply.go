@@ -5,14 +5,14 @@ import (
 	"slices"
 	"time"
 
-	"sbx/allowlists"
 	"sbx/internal/rules"
+	"sbx/internal/rules/listfile"
 )
 
 // Apply merges the import into a list. source names the file, for the history.
 // The outcome's notes include those of the import.
 func (im Import) Apply(editor rules.Editor, list, source string) (outcome Outcome, r rules.Result, err error) {
-	r, err = editor.Edit(list, fmt.Sprintf("from %s (%s)", source, im.Format), func(e *allowlists.Editor) (err error) {
+	r, err = editor.Edit(list, fmt.Sprintf("from %s (%s)", source, im.Format), func(e *listfile.Editor) (err error) {
 		outcome, err = im.Merge(e, time.Now())
 		return err
 	})

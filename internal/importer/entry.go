@@ -33,10 +33,6 @@ type ruleKey struct {
 
 func keyOf(r allowlists.Rule) ruleKey { return ruleKey{r.Pattern, r.Requests, r.Deny} }
 
-func outlives(a, b allowlists.Rule) bool {
-	return !b.Expires.IsZero() && (a.Expires.IsZero() || a.Expires.After(b.Expires))
-}
-
 func (r *reader) add(s side, entries ...entry) {
 	for _, e := range entries {
 		if r.err != nil {
@@ -67,7 +63,7 @@ func (r *reader) add(s side, entries ...entry) {
 
 func (r *reader) keep(rule allowlists.Rule, at position) {
 	switch i, repeated := r.index[keyOf(rule)]; {
-	case repeated && outlives(rule, r.rules[i]):
+	case repeated && !r.rules[i].Outlives(&rule):
 		r.rules[i] = rule
 	case repeated:
 	case len(r.rules) == maxRules:

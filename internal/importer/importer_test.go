@@ -13,6 +13,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
+	"sbx/internal/rules/listfile"
 )
 
 var now = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -188,7 +189,7 @@ func TestMergeNeverWidensAnEntry(t *testing.T) {
 deny = [{ host = "c.test", expires = 2028-01-01T00:00:00Z }, "d.test"]`
 	im := expect(t, `{"network": {"allowedDomains": ["a.test", "old.test", "new.test", "d.test"], "deniedDomains": ["c.test"], "temporaryAllowlist": {"b.test": "2030-01-01"}}}`,
 		Options{}, "!c.test a.test b.test<2030-01-01 d.test new.test old.test")
-	_, _, err := allowlists.Preview(t.TempDir(), "default", func(e *allowlists.Editor) error {
+	err := listfile.Edit(t.TempDir(), "default", func(e *listfile.Editor) error {
 		if err := e.SetText(list); err != nil {
 			return err
 		}

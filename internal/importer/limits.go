@@ -5,13 +5,14 @@ import (
 	"strings"
 
 	"sbx/allowlists"
+	"sbx/internal/rules/listfile"
 )
 
 // limits finds the allow rules of a list that name methods or paths, and that
 // a rule for every request would therefore widen.
 type limits struct{ index denyIndex }
 
-func limitsOf(e *allowlists.Editor) limits {
+func limitsOf(e *listfile.Editor) limits {
 	rules := e.Rules()
 	for _, name := range e.Includes() {
 		if strings.HasPrefix(name, "@") {

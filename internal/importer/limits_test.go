@@ -4,11 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/allowlists"
+	"sbx/internal/rules/listfile"
 )
 
-func limitedList(t *testing.T) *allowlists.Editor {
-	e, err := allowlists.NewEditor(t.TempDir(), "default", []byte(`include = ["@github-readonly"]
+func limitedList(t *testing.T) *listfile.Editor {
+	e, err := listfile.Parse(t.TempDir(), "default", []byte(`include = ["@github-readonly"]
 		allow = [{ host = "x.a.test", methods = ["GET"] }, "b.test", "c.test"]
 		deny = [{ host = "b.test", methods = ["POST"] }]`))
 	if err != nil {

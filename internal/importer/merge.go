@@ -7,6 +7,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/rules/advice"
+	"sbx/internal/rules/listfile"
 )
 
 // An Outcome is what merging an Import did to a list.
@@ -20,7 +21,7 @@ type Outcome struct {
 // Merge adds to a list what it lacks. An allow entry that is there stays as it
 // is, even if it has expired, and a deny entry is never made to expire sooner. Nothing is
 // added that would lift the limits of an entry with methods or paths.
-func (im Import) Merge(e *allowlists.Editor, now time.Time) (Outcome, error) {
+func (im Import) Merge(e *listfile.Editor, now time.Time) (Outcome, error) {
 	var out Outcome
 	limits := limitsOf(e)
 	leaveOut := func(what string, limit *allowlists.Rule) {
@@ -43,7 +44,7 @@ func (im Import) Merge(e *allowlists.Editor, now time.Time) (Outcome, error) {
 	}
 	had := map[ruleKey]allowlists.Rule{}
 	for _, r := range e.Rules() {
-		if old, repeated := had[keyOf(r)]; !repeated || outlives(r, old) {
+		if old, repeated := had[keyOf(r)]; !repeated || !old.Outlives(&r) {
 			had[keyOf(r)] = r
 		}
 	}
@@ -56,9 +57,9 @@ func (im Import) Merge(e *allowlists.Editor, now time.Time) (Outcome, error) {
 		switch limit := limits.liftedBy(r); {
 		case !present && limit != nil:
 			leaveOut(r.Pattern.String(), limit)
-		case !present, r.Deny && outlives(r, old):
+		case !present, r.Deny && !old.Outlives(&r):
 			out.Rules = append(out.Rules, r)
-		case outlives(r, old):
+		case !old.Outlives(&r):
 			out.Notes = append(out.Notes, fmt.Sprintf("%s (%s) keeps its deadline of %s, though the file allows it for longer; `sbx allow add` changes that",
 				r.Pattern, old.Origin, old.Expires.Format(time.RFC3339)))
 			fallthrough

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/rules/listfile"
 )
 
 // An Addition is what to put in a list.
@@ -18,7 +19,7 @@ type Addition struct {
 // Added is what [Editor.Add] did.
 type Added struct {
 	Result
-	Rules   []allowlists.Change
+	Rules   []listfile.Change
 	Presets []AddedPreset
 }
 
@@ -30,7 +31,7 @@ type AddedPreset struct {
 
 // Add puts rules and presets in a list. A rule that is there already is updated.
 func (e Editor) Add(list string, a Addition) (added Added, err error) {
-	added.Result, err = e.Edit(list, a.Why, func(file *allowlists.Editor) (err error) {
+	added.Result, err = e.Edit(list, a.Why, func(file *listfile.Editor) (err error) {
 		for _, name := range a.Presets {
 			isNew, err := file.Include(name)
 			if err != nil {

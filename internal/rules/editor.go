@@ -11,6 +11,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules/listfile"
 )
 
 // An Editor changes lists on behalf of one command.
@@ -38,22 +39,27 @@ type Result struct {
 //
 // A broken log must not keep anybody from withdrawing a rule. So a change that
 // cannot be recorded is still made, and the Result has a warning.
-func (e Editor) Edit(list, why string, change func(*allowlists.Editor) error) (Result, error) {
+func (e Editor) Edit(list, why string, change func(*listfile.Editor) error) (Result, error) {
 	return e.edit(audit.ListChange{List: strings.TrimSuffix(list, ".toml"), Why: why}, change)
 }
 
 // edit is Edit for the list, reason and undone change that c names.
-func (e Editor) edit(c audit.ListChange, change func(*allowlists.Editor) error) (Result, error) {
+func (e Editor) edit(c audit.ListChange, change func(*listfile.Editor) error) (Result, error) {
 	if e.DryRun {
-		before, after, err := allowlists.Preview(e.Paths.Lists(), c.List, change)
-		c.Before, c.After = []byte(before), []byte(after)
+		file, err := listfile.Open(e.Paths.Lists(), c.List)
+		if err != nil {
+			return Result{}, err
+		}
+		c.Before = []byte(file.Text())
+		err = change(file)
+		c.After = []byte(file.Text())
 		return Result{Change: c}, err
 	}
 	var pending *pendingChange
 	var logErr error
 	existed := e.exists(c.List)
 	// Recording under the list's lock keeps the history in the order of the edits.
-	err := allowlists.Edit(e.Paths.Lists(), c.List, func(file *allowlists.Editor) error {
+	err := listfile.Edit(e.Paths.Lists(), c.List, func(file *listfile.Editor) error {
 		before := file.Text()
 		if err := change(file); err != nil {
 			return err

@@ -46,7 +46,10 @@ func lastChange(paths config.Paths, db *audit.DB, changes []audit.ListChange, li
 		}
 		text, known := texts[c.List]
 		if !known { // if the list cannot be read, the undo reports that
-			text, _, err = allowlists.Preview(paths.Lists(), c.List, func(*allowlists.Editor) error { return nil })
+			var file *allowlists.List
+			if file, err = allowlists.ReadList(paths.Lists(), c.List); err == nil {
+				text = file.Text
+			}
 		}
 		if err == nil && lacks(text, c) {
 			texts[c.List] = text

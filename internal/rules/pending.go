@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules/listfile"
 )
 
 // The log and a list cannot change in one step. So a change is recorded first, and
@@ -91,7 +91,7 @@ func markers(paths config.Paths) (found []marker, err error) {
 func resolveAllPending(paths config.Paths, db *audit.DB) error {
 	pending, err := markers(paths)
 	for _, m := range pending {
-		err = errors.Join(err, allowlists.Edit(paths.Lists(), m.list, func(file *allowlists.Editor) error {
+		err = errors.Join(err, listfile.Edit(paths.Lists(), m.list, func(file *listfile.Editor) error {
 			return resolvePending(paths, db, m.list, file.Text())
 		}))
 	}

@@ -8,6 +8,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/hint"
 	"sbx/internal/rules/advice"
+	"sbx/internal/rules/listfile"
 )
 
 // A Removal is what to take out of a list.
@@ -27,7 +28,7 @@ type Removed struct {
 
 // Remove takes out all that r names, or fails and takes out nothing.
 func (e Editor) Remove(list string, r Removal) (removed Removed, err error) {
-	removed.Result, err = e.Edit(list, "", func(file *allowlists.Editor) error {
+	removed.Result, err = e.Edit(list, "", func(file *listfile.Editor) error {
 		for _, preset := range r.Presets {
 			if found, err := file.Exclude(preset); err != nil {
 				return err
@@ -48,7 +49,7 @@ func (e Editor) Remove(list string, r Removal) (removed Removed, err error) {
 
 // RemoveFunc takes out the rules for which match is true, if there are any.
 func (e Editor) RemoveFunc(list string, match func(allowlists.Rule) bool) (removed Removed, err error) {
-	removed.Result, err = e.Edit(list, "", func(file *allowlists.Editor) (err error) {
+	removed.Result, err = e.Edit(list, "", func(file *listfile.Editor) (err error) {
 		removed.Rules, err = file.Remove(match)
 		return err
 	})

@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/hint"
+	"sbx/internal/rules/listfile"
 )
 
 // Undo takes back c, provided that it is still the [LastChange] of its list. The
 // next Undo then goes one change further back. Edits made by hand since c stay.
 func (e Editor) Undo(db *audit.DB, c audit.ListChange) (Result, error) {
-	return e.edit(audit.ListChange{List: c.List, Why: "undoes " + c.Command, Undoes: c.ID}, func(file *allowlists.Editor) error {
+	return e.edit(audit.ListChange{List: c.List, Why: "undoes " + c.Command, Undoes: c.ID}, func(file *listfile.Editor) error {
 		changes, err := db.ListChanges()
 		if err != nil {
 			return err
@@ -30,7 +30,7 @@ func (e Editor) Undo(db *audit.DB, c audit.ListChange) (Result, error) {
 // works without the history, where it counts as an edit like any other.
 func (e Editor) Revert(changes ...audit.ListChange) (warnings []error, err error) {
 	for _, c := range slices.Backward(changes) {
-		r, failed := e.Edit(c.List, "taken back", func(file *allowlists.Editor) error {
+		r, failed := e.Edit(c.List, "taken back", func(file *listfile.Editor) error {
 			return takeBack(file, c, hint.With(fmt.Errorf("%s.toml has changed since", c.List),
 				"remove the entry with `sbx allow remove` or `sbx deny remove`"))
 		})
@@ -40,7 +40,7 @@ func (e Editor) Revert(changes ...audit.ListChange) (warnings []error, err error
 }
 
 // takeBack reverses c in file, or returns conflict if its lines have been edited.
-func takeBack(file *allowlists.Editor, c audit.ListChange, conflict error) error {
+func takeBack(file *listfile.Editor, c audit.ListChange, conflict error) error {
 	text, ok := revert(file.Text(), string(c.Before), string(c.After))
 	if !ok {
 		return conflict

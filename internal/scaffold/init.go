@@ -5,6 +5,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/rules"
+	"sbx/internal/rules/listfile"
 )
 
 // Initialized is what [Init] found and did.
@@ -20,7 +21,7 @@ func Init(editor rules.Editor, list, dir string) (done Initialized, err error) {
 	if done.Needs, err = Survey(dir); err != nil {
 		return done, err
 	}
-	done.Result, err = editor.Edit(list, "the project's ecosystems", func(e *allowlists.Editor) (err error) {
+	done.Result, err = editor.Edit(list, "the project's ecosystems", func(e *listfile.Editor) (err error) {
 		var inForce *allowlists.Set
 		if done.WasEmpty = strings.TrimSpace(e.Text()) == ""; !done.WasEmpty {
 			if inForce, err = rules.LoadList(editor.Paths, list); err != nil {

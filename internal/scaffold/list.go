@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sbx/allowlists"
+	"sbx/internal/rules/listfile"
 	"sbx/internal/text/printable"
 )
 
@@ -34,7 +35,7 @@ deny = [
 // Write fills an empty list with a commented template, and adds to any other the
 // presets that it lacks. inForce holds the list's rules with all that it includes. Write
 // returns the presets that it added.
-func Write(e *allowlists.Editor, needs []Need, inForce *allowlists.Set) (added []string, err error) {
+func Write(e *listfile.Editor, needs []Need, inForce *allowlists.Set) (added []string, err error) {
 	if strings.TrimSpace(e.Text()) == "" {
 		var lines strings.Builder
 		for _, n := range needs {

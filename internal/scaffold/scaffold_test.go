@@ -12,6 +12,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
+	"sbx/internal/rules/listfile"
 )
 
 func tree(t *testing.T, files map[string]string) string {
@@ -60,7 +61,7 @@ func TestSurveyFollowsNoLinkOut(t *testing.T) {
 func TestADirectoryNameStaysAComment(t *testing.T) {
 	needs, _ := Survey(tree(t, map[string]string{"x\n\"@ai\", #/go.mod": ""}))
 	dir := t.TempDir()
-	err := allowlists.Edit(dir, "default", func(e *allowlists.Editor) error {
+	err := listfile.Edit(dir, "default", func(e *listfile.Editor) error {
 		_, err := Write(e, needs, nil)
 		return err
 	})

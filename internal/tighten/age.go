@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/rules/listfile"
 )
 
 // versionBudget bounds the bytes of old versions that RecentEntries parses, after
@@ -95,7 +95,7 @@ func (l List) entryTexts() (texts []string) {
 // entriesIn returns the entries of an old version of l. One that cannot be read
 // has none.
 func (l List) entriesIn(raw []byte) map[string]bool {
-	e, err := allowlists.NewEditor(l.dir, l.Name, raw)
+	e, err := listfile.Parse(l.dir, l.Name, raw)
 	if err != nil {
 		return nil
 	}

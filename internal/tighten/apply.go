@@ -9,6 +9,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
+	"sbx/internal/rules/listfile"
 	"sbx/internal/text/units"
 )
 
@@ -43,11 +44,11 @@ func (p *Proposal) rulesAfter() []allowlists.Rule {
 // If they changed what the proposal relies on, it fails and writes nothing.
 func (p *Proposal) Apply(editor rules.Editor) (rules.Result, error) {
 	why := fmt.Sprintf("%s, by %s in %s", p.Summary(), units.Count(p.Runs, "run"), units.Duration(p.made.Sub(p.Since)))
-	return editor.Edit(p.List, why, func(e *allowlists.Editor) error { return p.applyTo(e, time.Now()) })
+	return editor.Edit(p.List, why, func(e *listfile.Editor) error { return p.applyTo(e, time.Now()) })
 }
 
 // applyTo makes the changes in e, and checks the result.
-func (p *Proposal) applyTo(e *allowlists.Editor, now time.Time) error {
+func (p *Proposal) applyTo(e *listfile.Editor, now time.Time) error {
 	before, err := p.list.reread(e)
 	if err != nil {
 		return err
@@ -80,15 +81,15 @@ func (p *Proposal) rulesOf(c Change) []allowlists.Rule {
 	return p.list.Includes[i].Rules
 }
 
-func (p *Proposal) edit(e *allowlists.Editor, current List) error {
+func (p *Proposal) edit(e *listfile.Editor, current List) error {
 	entries := make(map[allowlists.Rule][]*allowlists.Rule, len(current.Own))
 	for _, r := range current.Own {
 		entries[content(r)] = append(entries[content(r)], &r)
 	}
-	var replacements []allowlists.Replacement
+	var replacements []listfile.Replacement
 	var presets []string
 	for _, c := range p.Changes {
-		var r allowlists.Replacement
+		var r listfile.Replacement
 		if c.old == nil {
 			presets = append(presets, c.Entry)
 		} else if same := entries[content(*c.old)]; len(same) == 0 {

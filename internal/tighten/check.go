@@ -28,7 +28,7 @@ func check(before, after []allowlists.Rule, h *History, needs []need, now time.T
 	}
 	was, is := newIndex(liveGrants(before, nil, now)), newIndex(liveGrants(after, nil, now))
 	for _, n := range needs {
-		if g := is.best(n.pattern, n.private, n.requests); g == nil || !outlives(&g.Rule, &was.best(n.pattern, n.private, n.requests).Rule) {
+		if g := is.best(n.pattern, n.private, n.requests); g == nil || !g.Outlives(&was.best(n.pattern, n.private, n.requests).Rule) {
 			return replay, fmt.Errorf("%s would lose a rule that it relies on", n.target)
 		}
 	}
@@ -44,7 +44,7 @@ func checkNoWider(before, after []allowlists.Rule, now time.Time) error {
 		switch r := &after[i]; {
 		case r.Expired(now):
 		case r.Deny:
-			if other := denies[r.Scope()]; other == nil || outlives(r, other) {
+			if other := denies[r.Scope()]; other == nil || r.Outlives(other) {
 				denies[r.Scope()] = r
 			}
 		case old.shadowing(r, nil) == nil:
@@ -52,7 +52,7 @@ func checkNoWider(before, after []allowlists.Rule, now time.Time) error {
 		}
 	}
 	for i := range before {
-		if r := &before[i]; r.Deny && !r.Expired(now) && (denies[r.Scope()] == nil || !outlives(denies[r.Scope()], r)) {
+		if r := &before[i]; r.Deny && !r.Expired(now) && (denies[r.Scope()] == nil || !denies[r.Scope()].Outlives(r)) {
 			return fmt.Errorf("the deny rule %s would be lifted", r.Scope())
 		}
 	}

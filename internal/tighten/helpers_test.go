@@ -10,6 +10,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/rules/listfile"
 )
 
 func TestMain(m *testing.M) {
@@ -34,8 +35,8 @@ func must[T any](v T, err error) T {
 }
 
 // open returns the default list with that text, which includes lists from dir.
-func open(dir, text string) (List, *allowlists.Editor) {
-	e := must(allowlists.NewEditor(dir, "default", []byte(text)))
+func open(dir, text string) (List, *listfile.Editor) {
+	e := must(listfile.Parse(dir, "default", []byte(text)))
 	return must(List{Name: "default", dir: dir}.reread(e)), e
 }
 

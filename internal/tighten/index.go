@@ -39,7 +39,7 @@ func newIndex(grants []*grant) index {
 			switch {
 			case a.Expires.Equal(b.Expires):
 				return 0
-			case outlives(&a.Rule, &b.Rule):
+			case a.Outlives(&b.Rule):
 				return -1
 			}
 			return 1
@@ -71,7 +71,7 @@ func (x index) covering(p allowlists.Pattern, private bool, q allowlists.Request
 // narrowest, or nil.
 func (x index) best(p allowlists.Pattern, private bool, q allowlists.Requests) (best *grant) {
 	for g := range x.covering(p, private, q, nil) {
-		if best == nil || !outlives(&best.Rule, &g.Rule) {
+		if best == nil || !best.Outlives(&g.Rule) {
 			best = g
 		}
 		if best.Expires.IsZero() {
@@ -84,7 +84,7 @@ func (x index) best(p allowlists.Pattern, private bool, q allowlists.Requests) (
 // shadowing returns a grant that does all that r does, for as long, or nil.
 func (x index) shadowing(r *allowlists.Rule, skip func(*grant) bool) *grant {
 	for g := range x.covering(r.Pattern, r.Private, r.Requests, skip) {
-		if outlives(&g.Rule, r) {
+		if g.Outlives(r) {
 			return g
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
+	"sbx/internal/rules/listfile"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -163,10 +164,10 @@ func (a *Additions) DescribeRuns() string {
 // Apply adds the entries to the list. One that somebody has written there
 // meanwhile stays as they wrote it, with its expiry.
 func (a *Additions) Apply(editor rules.Editor) (rules.Result, error) {
-	return editor.Edit(a.List, "learned from "+a.DescribeRuns(), func(e *allowlists.Editor) error { return a.applyTo(e, time.Now()) })
+	return editor.Edit(a.List, "learned from "+a.DescribeRuns(), func(e *listfile.Editor) error { return a.applyTo(e, time.Now()) })
 }
 
-func (a *Additions) applyTo(e *allowlists.Editor, now time.Time) error {
+func (a *Additions) applyTo(e *listfile.Editor, now time.Time) error {
 	current, err := a.list.reread(e)
 	if err != nil {
 		return err
@@ -187,14 +188,14 @@ func (a *Additions) applyTo(e *allowlists.Editor, now time.Time) error {
 	if _, err := e.Remove(func(r allowlists.Rule) bool { return added[r.Pattern] && !r.Deny && !r.Pinned && r.Expired(now) }); err != nil {
 		return err
 	}
-	if err := e.Replace(allowlists.Replacement{New: missing}); err != nil {
+	if err := e.Replace(listfile.Replacement{New: missing}); err != nil {
 		return err
 	}
 	return a.checkLimits(current, e, now)
 }
 
 // checkLimits fails if a rule that e has gained overrides limits that came meanwhile.
-func (a *Additions) checkLimits(before List, e *allowlists.Editor, now time.Time) error {
+func (a *Additions) checkLimits(before List, e *listfile.Editor, now time.Time) error {
 	limits := advice.LimitsOf(before.rules(), now)
 	if len(limits) == 0 {
 		return nil

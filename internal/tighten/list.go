@@ -8,6 +8,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/hint"
+	"sbx/internal/rules/listfile"
 )
 
 // A List is one allowlist, and all that is in force whenever it is.
@@ -28,16 +29,16 @@ type Include struct {
 func (inc Include) preset() bool { return strings.HasPrefix(inc.Name, "@") }
 
 // Read returns the list called name in dir. One that does not exist is empty.
-func Read(dir, name string) (l List, err error) {
-	_, _, err = allowlists.Preview(dir, name, func(e *allowlists.Editor) (err error) {
-		l, err = List{Name: name, dir: dir}.reread(e)
-		return err
-	})
-	return l, err
+func Read(dir, name string) (List, error) {
+	e, err := listfile.Open(dir, name)
+	if err != nil {
+		return List{}, err
+	}
+	return List{Name: name, dir: dir}.reread(e)
 }
 
 // reread returns l as it stands in e.
-func (l List) reread(e *allowlists.Editor) (List, error) {
+func (l List) reread(e *listfile.Editor) (List, error) {
 	l.Own, l.Includes = e.Rules(), nil
 	seen := map[string]bool{}
 	for _, name := range e.Includes() {
@@ -68,9 +69,4 @@ func (l List) rules() []allowlists.Rule {
 
 func allows(set *allowlists.Set, t allowlists.Target, now time.Time) bool {
 	return set.Decide(allowlists.Query{Target: t, Time: now}).Allowed()
-}
-
-// outlives reports whether a is in force for as long as b is.
-func outlives(a, b *allowlists.Rule) bool {
-	return a.Expires.IsZero() || !b.Expires.IsZero() && !a.Expires.Before(b.Expires)
 }

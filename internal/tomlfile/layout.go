@@ -40,6 +40,19 @@ func Layout(text string) []Node {
 	return top
 }
 
+// Entries returns the nodes of key's elements, or of its [[key]] tables.
+func Entries(top []Node, key string) []Node {
+	var tables []Node
+	for _, n := range top {
+		if n.Key == key && !n.Header {
+			return n.Children
+		} else if n.Key == key {
+			tables = append(tables, n)
+		}
+	}
+	return tables
+}
+
 // A scanner finds nodes. It checks no syntax, which is the library's job.
 type scanner struct {
 	text      string

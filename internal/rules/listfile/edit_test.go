@@ -1,10 +1,8 @@
-package allowlists
+package listfile
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,18 +13,19 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"sbx/allowlists"
 	"sbx/internal/text/textfile"
 )
 
 type operation func(*Editor) error
 
-func adding(rules ...Rule) operation {
+func adding(rules ...allowlists.Rule) operation {
 	return func(e *Editor) error { _, err := e.Put(rules...); return err }
 }
 
 func removing(hosts ...string) operation {
 	return func(e *Editor) error {
-		_, err := e.Remove(func(r Rule) bool { return slices.Contains(hosts, r.Pattern.String()) })
+		_, err := e.Remove(func(r allowlists.Rule) bool { return slices.Contains(hosts, r.Pattern.String()) })
 		return err
 	}
 }
@@ -37,11 +36,6 @@ func including(preset string) operation {
 
 func excluding(preset string) operation {
 	return func(e *Editor) error { _, err := e.Exclude(preset); return err }
-}
-
-func editorOf(text string) (*Editor, error) {
-	l, err := parseList(text, Origin{List: DefaultList, File: "/nowhere/default.toml"})
-	return &Editor{text, l}, err
 }
 
 var layouts = []struct {
@@ -57,20 +51,20 @@ var layouts = []struct {
 	{"allow = [ 'a', ]\n", adding(allow("n")), "allow = [ 'a', \"n\", ]\n"},
 	{"allow = [\n\t'a' # one, ]\n\t# 'b',\n]\n", adding(allow("n")), "allow = [\n\t'a', # one, ]\n\t# 'b',\n\t\"n\"\n]\n"},
 	{"allow = ['a',\n         'b']\n", adding(allow("n")), "allow = ['a',\n         'b',\n         \"n\"]\n"},
-	{"allow = ['a']\n", adding(allow("n").until(epoch).privately().because("a \"b\"\n\\")),
+	{"allow = ['a']\n", adding(because(privately(until(allow("n"), epoch)), "a \"b\"\n\\")),
 		`allow = ['a', { host = "n", expires = 2030-01-07T00:00:00Z, private = true, reason = "a \"b\"\u000A\\" }]` + "\n"},
-	{"# head\n\n# about a\n[[allow]]\nhost = 'a' # x\n", adding(allow("n").because("r"), deny("d")),
+	{"# head\n\n# about a\n[[allow]]\nhost = 'a' # x\n", adding(because(allow("n"), "r"), deny("d")),
 		"# head\n\ndeny = [\n  \"d\",\n]\n\n# about a\n[[allow]]\nhost = 'a' # x\n\n[[allow]]\nhost = \"n\"\nreason = \"r\"\n"},
 	{"deny = [] # x\n[[allow]]\nhost = 'a'\n", including("pypi"), "deny = [] # x\ninclude = [\n  \"@pypi\",\n]\n[[allow]]\nhost = 'a'\n"},
 	{"include = ['pypi']\n", including("pypi"), "include = ['pypi']\n"},
 	{"include = ['pypi', '@go', '@pypi']\n", excluding("pypi"), "include = ['@go']\n"},
 
-	{"allow = ['A.', 'b'] # x\n", adding(allow("a").until(epoch)), "allow = [{ host = 'A.', expires = 2030-01-07T00:00:00Z }, 'b'] # x\n"},
+	{"allow = ['A.', 'b'] # x\n", adding(until(allow("a"), epoch)), "allow = [{ host = 'A.', expires = 2030-01-07T00:00:00Z }, 'b'] # x\n"},
 	{"allow = [{host='a',expires=2020-01-07}]\n", adding(allow("a")), "allow = ['a']\n"},
 	{"allow = [{host='a',private=true,reason='r'}]\n", adding(allow("a")), "allow = [{host='a',private=true,reason='r'}]\n"},
-	{"[[allow]]\n  host = 'a' # x\n  expires = 2020-01-07\n  reason = 'old' # y\n", adding(allow("a").privately().because("new")),
+	{"[[allow]]\n  host = 'a' # x\n  expires = 2020-01-07\n  reason = 'old' # y\n", adding(because(privately(allow("a")), "new")),
 		"[[allow]]\n  host = 'a' # x\n  private = true\n  reason = \"new\" # y\n"},
-	{"allow = [{\n  host = 'a', # x\n  expires = 2020-01-07\n}]\n", adding(allow("a").privately()), "allow = [{\n  host = 'a', private = true # x\n}]\n"},
+	{"allow = [{\n  host = 'a', # x\n  expires = 2020-01-07\n}]\n", adding(privately(allow("a"))), "allow = [{\n  host = 'a', private = true # x\n}]\n"},
 
 	{"allow = ['a', 'b', 'c']\n", removing("a"), "allow = ['b', 'c']\n"},
 	{"allow = ['a', 'b', 'c']\n", removing("b"), "allow = ['a', 'c']\n"},
@@ -89,8 +83,8 @@ func TestEditsKeepTheLayout(t *testing.T) {
 				want = c.after
 			}
 			e := must(editorOf(before))
-			if err := c.op(e); err != nil || e.text != want {
-				t.Errorf("from %q\n got %q, %v\nwant %q", before, e.text, err, want)
+			if err := c.op(e); err != nil || e.list.Text != want {
+				t.Errorf("from %q\n got %q, %v\nwant %q", before, e.list.Text, err, want)
 			}
 		}
 	}
@@ -99,11 +93,11 @@ func TestEditsKeepTheLayout(t *testing.T) {
 // Every edit checks its own result, so success means that the rules are right.
 func TestEditsSucceedInAnyLayout(t *testing.T) {
 	host := rapid.SampledFrom([]string{"a", "b", "c", "d"})
-	rule := rapid.Custom(func(t *rapid.T) Rule {
-		r := allow(host.Draw(t, "host")).because(rapid.SampledFrom([]string{"", "r", "\"] ,\n"}).Draw(t, "reason"))
+	rule := rapid.Custom(func(t *rapid.T) allowlists.Rule {
+		r := because(allow(host.Draw(t, "host")), rapid.SampledFrom([]string{"", "r", "\"] ,\n"}).Draw(t, "reason"))
 		r.Deny = rapid.Bool().Draw(t, "deny")
 		r.Private = !r.Deny && rapid.Bool().Draw(t, "private")
-		return r.until(rapid.SampledFrom([]time.Time{{}, epoch}).Draw(t, "expires"))
+		return until(r, rapid.SampledFrom([]time.Time{{}, epoch}).Draw(t, "expires"))
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		pick := func(options ...string) string { return rapid.SampledFrom(options).Draw(t, "pick") }
@@ -131,12 +125,12 @@ func TestEditsSucceedInAnyLayout(t *testing.T) {
 		text := strings.ReplaceAll(arrays+tables+pick("", "\n"), "\n", pick("\n", "\r\n"))
 		e := must(editorOf(text))
 		for range 4 {
-			before := e.text
+			before := e.list.Text
 			op := rapid.SampledFrom([]operation{
 				adding(rapid.SliceOfN(rule, 1, 3).Draw(t, "add")...), removing(rapid.SliceOfN(host, 1, 3).Draw(t, "remove")...), including("go"), excluding("go"),
 			}).Draw(t, "operation")
-			if err := op(e); err != nil || strings.Count(e.text, "#") != strings.Count(text, "#") {
-				t.Fatalf("%q became %q: %v", before, e.text, err)
+			if err := op(e); err != nil || strings.Count(e.list.Text, "#") != strings.Count(text, "#") {
+				t.Fatalf("%q became %q: %v", before, e.list.Text, err)
 			}
 		}
 	})
@@ -154,9 +148,9 @@ func FuzzEdit(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, op := range []operation{adding(allow("a").until(epoch), allow("n"), deny("d")), including("go"), removing("a", "c"), excluding("go")} {
+		for _, op := range []operation{adding(until(allow("a"), epoch), allow("n"), deny("d")), including("go"), removing("a", "c"), excluding("go")} {
 			if err := op(e); err != nil {
-				t.Fatalf("%q: %v", e.text, err)
+				t.Fatalf("%q: %v", e.list.Text, err)
 			}
 		}
 	})
@@ -166,103 +160,47 @@ func TestEditWritesUTF8AndKeepsLineEndsLinkAndMode(t *testing.T) {
 	t.Parallel()
 	for _, saved := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
 		dir, dotfile := t.TempDir(), filepath.Join(t.TempDir(), "list")
-		save(t, dotfile, must(saved.NewEncoder().String("# é\r\nallow = ['a']\r\n")))
-		check(t, errors.Join(os.Chmod(dotfile, 0o640), os.Symlink(dotfile, listPath(dir, "default"))))
-		check(t, put(dir, "default", allow("n")))
+		check(t, os.WriteFile(dotfile, []byte(must(saved.NewEncoder().String("# é\r\nallow = ['a']\r\n"))), 0o600))
+		check(t, errors.Join(os.Chmod(dotfile, 0o640), os.Symlink(dotfile, filepath.Join(dir, "default.toml"))))
+		check(t, Edit(dir, "default", adding(allow("n"))))
 		if got, want := string(must(os.ReadFile(dotfile))), "# é\r\nallow = ['a', \"n\"]\r\n"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		if must(os.Readlink(listPath(dir, "default"))) != dotfile || must(os.Stat(dotfile)).Mode() != 0o640 {
+		if must(os.Readlink(filepath.Join(dir, "default.toml"))) != dotfile || must(os.Stat(dotfile)).Mode() != 0o640 {
 			t.Error("the link or the mode is lost")
 		}
-	}
-}
-
-func TestEditLeavesABrokenListAlone(t *testing.T) {
-	t.Parallel()
-	const broken = "deny = [\n'a' 'b']"
-	dir := listsIn(t, "default", broken)
-	wantError(t, put(dir, "default", allow("n")), "default.toml:2:")
-	if got := string(must(os.ReadFile(listPath(dir, "default")))); got != broken {
-		t.Errorf("the list became %q", got)
 	}
 }
 
 func TestEditRefusesWhatWouldNotLoad(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	wantError(t, put(dir, "default", allow("*.com")), "would break the list")
-	wantError(t, put(dir, "../default", allow("n")), "not the name of a list")
-	wantError(t, put(dir, "@pypi", allow("n")), "cannot be edited")
+	wantError(t, Edit(dir, "default", adding(allow("*.com"))), "would break the list")
+	wantError(t, Edit(dir, "../default", adding(allow("n"))), "not the name of a list")
+	wantError(t, Edit(dir, "@pypi", adding(allow("n"))), "cannot be edited")
 	wantError(t, Edit(dir, "default", including("nope")), "no preset")
-	if _, err := os.Stat(listPath(dir, "default")); err == nil {
+	if _, err := os.Stat(filepath.Join(dir, "default.toml")); err == nil {
 		t.Error("a list was written")
 	}
 }
 
-func TestEditDoesNotOverwriteAnotherSave(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	err := Edit(dir, "default", func(e *Editor) error {
-		save(t, listPath(dir, "default"), "deny = ['d']")
-		return adding(allow("n"))(e)
-	})
-	wantError(t, err, "another program saved")
-}
-
-func TestEditWaitsForAListThatWasMovedAside(t *testing.T) {
-	t.Parallel()
-	dir := listsIn(t, "default", guarded)
-	path, edited := listPath(dir, "default"), make(chan error)
-	check(t, os.Rename(path, path+"~"))
-	go func() { edited <- put(dir, "default", allow("n.test")) }()
-	holds(t, settleTime/6, "no list takes its place", func() bool { return stampOf(path) == stamp{} })
-	check(t, os.Rename(path+"~", path))
-	check(t, <-edited)
-	if s := must(loadDefault(dir)); len(s.Rules()) != 3 {
-		t.Errorf("rules: %v", s.Rules())
-	}
-}
-
-func TestNewListWithAPresetsNameKeepsItsHosts(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	check(t, put(dir, "pypi", allow("a.test")))
-	if s := must(Load(Source{Dir: dir, Lists: []string{"pypi"}})); !allows(s, "pypi.org") || !allows(s, "a.test") {
-		t.Errorf("rules: %v", s.Rules())
-	}
-}
-
-func addAndExit(dir, host string) {
-	if err := put(dir, "default", allow(host)); err != nil {
-		fmt.Println(err)
-		os.Exit(1)
-	}
-	os.Exit(0)
-}
-
-func TestFiftyProcessesLoseNothing(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "not", "yet")
-	w, _ := watch(t, dir, "default")
-	results := make(chan error)
-	for i := range 50 {
-		go func() {
-			host := fmt.Sprintf("h%d.test", i)
-			cmd := exec.Command(must(os.Executable()), dir)
-			cmd.Env = []string{"SBX_TEST_ADD=" + host, "GORACE=atexit_sleep_ms=0"}
-			out, err := cmd.CombinedOutput()
-			if err != nil || !allows(w.Current(), host) {
-				err = fmt.Errorf("%s is not in force after its edit: %w %s", host, err, out)
-			}
-			results <- err
-		}()
-	}
-	for range 50 {
-		if err := <-results; err != nil {
-			t.Error(err)
+func TestEditorKeepsRequestEntriesApart(t *testing.T) {
+	read, write := allow("a.test"), allow("a.test")
+	read.Requests = must(allowlists.ParseRequests([]string{"HEAD", "GET"}, []string{"/a/*", "/b"}))
+	write.Requests = must(allowlists.ParseRequests([]string{"POST"}, nil))
+	for _, text := range []string{
+		`allow = [{ host = "a.test", methods = ["GET", "HEAD"], paths = ["/a/*", "/b"] },]`,
+		"[[allow]]\nhost = 'a.test'\npaths = [\n  '/b', # why\n  '/a/*',\n]\nmethods = ['head', 'get']\n",
+	} {
+		e := must(editorOf(text))
+		want := []allowlists.Rule{until(read, epoch), write, allow("a.test")}
+		changes := must(e.Put(want...))
+		if !slices.EqualFunc(e.Rules(), want, sameRule) || changes[0].Old == nil || changes[1].Old != nil {
+			t.Errorf("%+v in\n%s", changes, e.Text())
 		}
-	}
-	if n := len(must(loadDefault(dir)).Rules()); n != 50 {
-		t.Errorf("the list has %d rules", n)
+		must(e.Remove(func(r allowlists.Rule) bool { return r.Requests == read.Requests }))
+		if !slices.EqualFunc(e.Rules(), want[1:], sameRule) {
+			t.Errorf("after a removal:\n%s", e.Text())
+		}
 	}
 }

@@ -1,10 +1,20 @@
-package allowlists
+package listfile
 
 import (
 	"fmt"
 	"strings"
 	"time"
 	"unicode"
+
+	"sbx/allowlists"
+)
+
+// The keys that an edit looks for.
+const (
+	keyInclude = "include"
+	keyAllow   = "allow"
+	keyDeny    = "deny"
+	keyHost    = "host"
 )
 
 // A field is a key of a rule's table, and its value as TOML; "" for the default.
@@ -12,8 +22,8 @@ type field struct{ key, value string }
 
 func (f field) String() string { return f.key + " = " + f.value }
 
-func fields(r Rule) [6]field {
-	expires, private, pinned, reason := field{key: keyExpires}, field{key: keyPrivate}, field{key: keyPinned}, field{key: keyReason}
+func fields(r allowlists.Rule) [6]field {
+	expires, private, pinned, reason := field{key: "expires"}, field{key: "private"}, field{key: "pinned"}, field{key: "reason"}
 	if !r.Expires.IsZero() {
 		expires.value = r.Expires.UTC().Format(time.RFC3339Nano)
 	}
@@ -26,7 +36,7 @@ func fields(r Rule) [6]field {
 	if r.Reason != "" {
 		reason.value = quote(r.Reason)
 	}
-	return [...]field{{keyMethods, array(r.Requests.Methods())}, {keyPaths, array(r.Requests.Paths())}, expires, private, pinned, reason}
+	return [...]field{{"methods", array(r.Requests.Methods())}, {"paths", array(r.Requests.Paths())}, expires, private, pinned, reason}
 }
 
 // array returns items as a TOML array, or "" if there are none.
@@ -42,7 +52,7 @@ func array(items []string) string {
 }
 
 // pairs returns the lines of r's table. host is in quotes already.
-func pairs(host string, r Rule) []string {
+func pairs(host string, r allowlists.Rule) []string {
 	lines := []string{field{keyHost, host}.String()}
 	for _, f := range fields(r) {
 		if f.value != "" {
@@ -53,7 +63,7 @@ func pairs(host string, r Rule) []string {
 }
 
 // element returns r in its shortest form for an array.
-func element(host string, r Rule) string {
+func element(host string, r allowlists.Rule) string {
 	if lines := pairs(host, r); len(lines) > 1 {
 		return "{ " + strings.Join(lines, ", ") + " }"
 	}

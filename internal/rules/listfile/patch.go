@@ -1,10 +1,11 @@
-package allowlists
+package listfile
 
 import (
 	"cmp"
 	"slices"
 	"strings"
 
+	"sbx/allowlists"
 	"sbx/internal/tomlfile"
 )
 
@@ -33,19 +34,19 @@ func newPatch(text string) *patch {
 	return p
 }
 
-// ruleNodes is in the order of list.rules.
+// ruleNodes is in the order of [allowlists.List.Rules].
 func (p *patch) ruleNodes() []tomlfile.Node {
-	return slices.Concat(entries(p.top, keyAllow), entries(p.top, keyDeny))
+	return slices.Concat(tomlfile.Entries(p.top, keyAllow), tomlfile.Entries(p.top, keyDeny))
 }
 
 func (p *patch) insert(at int, text string) { p.splices = append(p.splices, splice{at, at, text}) }
 func (p *patch) cut(start, end int)         { p.cuts = append(p.cuts, splice{start: start, end: end}) }
 
-func (p *patch) addRules(key string, rules []Rule) {
+func (p *patch) addRules(key string, rules []allowlists.Rule) {
 	if len(rules) == 0 {
 		return
 	}
-	if nodes := entries(p.top, key); len(nodes) > 0 && nodes[0].Header {
+	if nodes := tomlfile.Entries(p.top, key); len(nodes) > 0 && nodes[0].Header {
 		at := lineEnd(p.text, nodes[len(nodes)-1].End)
 		for _, r := range rules {
 			p.insert(at, "\n\n[["+key+"]]\n"+strings.Join(pairs(quote(r.Pattern.String()), r), "\n"))
@@ -130,7 +131,7 @@ func hostNode(rule tomlfile.Node) tomlfile.Node {
 }
 
 // update rewrites the entry n, and keeps the spelling of its host.
-func (p *patch) update(n tomlfile.Node, old, r Rule) {
+func (p *patch) update(n tomlfile.Node, old, r allowlists.Rule) {
 	if sameRule(old, r) {
 		return
 	}
@@ -161,7 +162,7 @@ func (p *patch) update(n tomlfile.Node, old, r Rule) {
 
 // replace gives the entry n the host of the first rule, and puts the others
 // after it.
-func (p *patch) replace(n tomlfile.Node, rules []Rule) {
+func (p *patch) replace(n tomlfile.Node, rules []allowlists.Rule) {
 	host := hostNode(n)
 	p.splices = append(p.splices, splice{host.Value, host.End, quote(rules[0].Pattern.String())})
 	for _, r := range rules[1:] {
@@ -170,7 +171,7 @@ func (p *patch) replace(n tomlfile.Node, rules []Rule) {
 		before := strings.TrimRight(p.text[:n.Start], blanks)
 		switch {
 		case n.Header:
-			p.insert(lineEnd(p.text, n.End), "\n\n[["+r.listKey()+"]]\n"+strings.Join(pairs(name, r), "\n"))
+			p.insert(lineEnd(p.text, n.End), "\n\n[["+arrayOf(r)+"]]\n"+strings.Join(pairs(name, r), "\n"))
 		case strings.HasSuffix(before, "\n"):
 			p.insert(n.End, ",\n"+p.text[len(before):n.Start]+element(name, r))
 		default:
