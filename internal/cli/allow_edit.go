@@ -32,7 +32,7 @@ func addEntries(c *cli.Context, paths config.Paths, deny bool) error {
 		fmt.Fprintln(c.App.Writer, describeInclude(preset, list))
 	}
 	for _, change := range added.Rules {
-		fmt.Fprintln(c.App.Writer, describeChange(change, added.Change.Time))
+		fmt.Fprintln(c.App.Writer, describeChange(change, added.Time))
 	}
 	noticeEach(c, remarks)
 	noticeConflicts(c, added.Conflicts(rulesAfterEdit(c, paths), time.Now()))

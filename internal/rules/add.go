@@ -19,6 +19,7 @@ type Addition struct {
 // Added is what [Editor.Add] did.
 type Added struct {
 	Result
+	Time    time.Time // from which the TTL counts
 	Rules   []listfile.Change
 	Presets []AddedPreset
 }
@@ -40,8 +41,9 @@ func (e Editor) Add(list string, a Addition) (added Added, err error) {
 			added.Presets = append(added.Presets, AddedPreset{name, isNew})
 		}
 		rules := slices.Clone(a.Rules)
+		added.Time = time.Now() // only now, so that waiting for the lock does not count
 		if a.TTL > 0 {
-			expires := Expiry(a.TTL) // only now, so that waiting for the lock does not count
+			expires := Expiry(a.TTL)
 			for i := range rules {
 				rules[i].Expires = expires
 			}

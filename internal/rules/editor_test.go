@@ -2,6 +2,7 @@ package rules
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -82,6 +83,19 @@ func TestRemoveTakesAllOrNothing(t *testing.T) {
 		t.Error("a missing rule was removed")
 	}
 	wantRules(t, e, "a.test")
+}
+
+// The commands print the difference, so the time that a long list takes to edit
+// must not shorten it.
+func TestAddedRuleHasItsWholeTTL(t *testing.T) {
+	rules := make([]allowlists.Rule, 5000)
+	for i := range rules {
+		rules[i] = allow(fmt.Sprintf("h%d.test", i))[0]
+	}
+	added := must(newEditor(t).Add("default", Addition{Rules: rules, TTL: time.Minute}))
+	if left := added.Rules[0].New.Expires.Sub(added.Time); left < time.Minute {
+		t.Errorf("the rule has %s", left)
+	}
 }
 
 func TestDryRunWritesNothing(t *testing.T) {
