@@ -1,7 +1,7 @@
 // Package ask lets a person decide on the hosts that no rule settles.
 //
 // A run's proxy holds requests in a [Queue], which puts a question in the log.
-// Another process finds it there with [Waiting] or [Find], and calls [Give].
+// Another process finds it there with [Find], and calls [Give].
 // The log is the only channel between them, and no sandbox can reach it.
 package ask
 
@@ -17,9 +17,6 @@ import (
 
 // A Question stands for the requests that one run has waiting for one target.
 type Question = audit.Question
-
-// Waiting returns the questions that can be answered now, oldest first.
-func Waiting(db *audit.DB) ([]Question, error) { return db.WaitingQuestions() }
 
 const (
 	announceInterval = 200 * time.Millisecond
@@ -47,7 +44,7 @@ func Announce(db *audit.DB, run audit.RunID, notice func(string)) (stop func()) 
 			if time.Since(since) > repeatInterval {
 				announced, since = map[string]bool{}, time.Now()
 			}
-			waiting, _ := Waiting(db) // the Queue gets the same error, and denies the request
+			waiting, _ := db.WaitingQuestions() // the Queue gets the same error, and denies the request
 			for _, q := range waiting {
 				if q.Run != run || q.ID <= last {
 					continue

@@ -93,7 +93,7 @@ func (r request) want(want allowlists.Reason) {
 func (r *fixture) await(requests int) []Question {
 	r.Helper()
 	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		waiting, sum := must(Waiting(r.db)), 0
+		waiting, sum := must(r.db.WaitingQuestions()), 0
 		for _, q := range waiting {
 			sum += q.Requests
 		}

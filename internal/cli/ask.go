@@ -66,7 +66,7 @@ func listQuestions(c *cli.Context, paths config.Paths) error {
 		return err
 	}
 	defer db.Close()
-	waiting, err := ask.Waiting(db)
+	waiting, err := db.WaitingQuestions()
 	switch {
 	case err != nil:
 		return err

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"sbx/internal/ask"
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/text/units"
@@ -112,7 +111,7 @@ func (n *Notifier) questions() Message {
 	if !Wanted(n.Settings, Question) {
 		return Message{}
 	}
-	waiting, err := ask.Waiting(n.DB)
+	waiting, err := n.DB.WaitingQuestions()
 	n.warn(err)
 	var hosts []string
 	for _, q := range waiting {

@@ -28,7 +28,7 @@ func Init(editor rules.Editor, list, dir string) (done Initialized, err error) {
 				return err
 			}
 		}
-		done.Added, err = Write(e, done.Needs, inForce)
+		done.Added, err = addPresets(e, done.Needs, inForce)
 		return err
 	})
 	return done, err

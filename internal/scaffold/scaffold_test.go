@@ -62,7 +62,7 @@ func TestADirectoryNameStaysAComment(t *testing.T) {
 	needs, _ := Survey(tree(t, map[string]string{"x\n\"@ai\", #/go.mod": ""}))
 	dir := t.TempDir()
 	err := listfile.Edit(dir, "default", func(e *listfile.Editor) error {
-		_, err := Write(e, needs, nil)
+		_, err := addPresets(e, needs, nil)
 		return err
 	})
 	set, _ := allowlists.Load(allowlists.Source{Dir: dir, Lists: []string{"default"}})

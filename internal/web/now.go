@@ -45,7 +45,7 @@ type nowPlan struct {
 }
 
 func (s *Server) now(*http.Request) (reply, error) {
-	questions, err := ask.Waiting(s.DB)
+	questions, err := s.DB.WaitingQuestions()
 	if err != nil {
 		return reply{}, err
 	}

@@ -26,7 +26,7 @@ func (s *Server) questionRoutes() []route {
 }
 
 func (s *Server) listQuestions(*http.Request) (reply, error) {
-	waiting, err := ask.Waiting(s.DB)
+	waiting, err := s.DB.WaitingQuestions()
 	return ok(map[string][]ask.QuestionJSON{"questions": listOf(waiting, ask.JSON)}), err
 }
 
