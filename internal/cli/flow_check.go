@@ -37,7 +37,7 @@ func checkFlowFile(c *cli.Context, paths config.Paths) error {
 	if c.NArg() != 1 {
 		return usagef(c, "give one flow: %s or a file", strings.Join(spec.Names(paths), ", "))
 	}
-	f, file, err := spec.Load(paths, c.Args().First())
+	f, err := spec.Load(paths, c.Args().First())
 	if errs, ok := errors.AsType[spec.Errors](err); ok {
 		for _, err := range errs {
 			printError(c.App.ErrWriter, err)
@@ -47,6 +47,7 @@ func checkFlowFile(c *cli.Context, paths config.Paths) error {
 		return err
 	}
 	if c.Bool("json") {
+		file := cmp.Or(f.Files...) // its own, or "" for a built-in flow
 		return printJSON(c.App.Writer, flowAccessJSON{
 			f.Name, file, f.Description, f.Over,
 			append([]string{}, f.Rules.Allowed...), append([]string{}, f.Rules.Denied...), f.Access(),

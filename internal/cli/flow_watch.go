@@ -13,6 +13,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/doctor"
 	"sbx/internal/flow"
+	"sbx/internal/job"
 	"sbx/internal/term"
 	"sbx/internal/text/table"
 	"sbx/launcher"
@@ -25,12 +26,15 @@ func attended() bool { return term.IsTerminal(os.Stdin) && term.IsTerminal(os.St
 // it puts gates to the person at the terminal.
 func newFlowRunner(c *cli.Context, paths config.Paths, ask bool) *flow.Runner {
 	runner := &flow.Runner{
-		Paths: paths, Environ: os.Environ(),
+		Paths:    paths,
 		Changed:  printFlowProgress(c),
 		Resolved: func(p config.Profile) { noticeWeakenings(c, p) },
-		Notice:   func(text string) { notice(c, "%s", text) },
-		Warn:     func(err error) { printError(c.App.ErrWriter, err) },
-		Started:  printStatusOnce(c),
+		Template: job.Job{
+			Environ: os.Environ(),
+			Notice:  func(text string) { notice(c, "%s", text) },
+			Warn:    func(err error) { printError(c.App.ErrWriter, err) },
+			Started: printStatusOnce(c),
+		},
 	}
 	if ask {
 		runner.Ask = func(r flow.Record) (flow.Answer, error) { return askAtGate(c, r) }

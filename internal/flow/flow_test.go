@@ -18,6 +18,7 @@ import (
 	"sbx/internal/flow/handoff"
 	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
+	"sbx/internal/job"
 )
 
 // A fixture runs flows, and is an executor that only notes what it is asked to do.
@@ -51,6 +52,7 @@ func newFixture(t *testing.T) *fixture {
 	f := &fixture{T: t, flow: "refactor", before: func(string) error { return nil }}
 	f.runner = Runner{
 		Paths:        config.Paths{Home: dir, Config: filepath.Join(dir, "config"), State: filepath.Join(dir, "state")},
+		Template:     job.Job{Warn: func(err error) { t.Log(err) }},
 		openExecutor: func(context.Context, executor.Options) (stageExecutor, error) { return f, nil },
 	}
 	f.write(f.runner.Paths.File(), fmt.Sprintf(`notify.command = ["/bin/sh", "-c", 'echo "$SBX_TITLE" $SBX_TEXT >>"$0"', %q]`, filepath.Join(dir, "notifications")))

@@ -15,13 +15,15 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/job"
 	"sbx/internal/sandbox"
-	"sbx/launcher"
 )
 
-// A Runner starts and resumes flows. Its functions are optional.
+// A Runner starts and resumes flows. Ask, Changed and Resolved are optional.
 type Runner struct {
-	Paths   config.Paths
-	Environ []string
+	Paths config.Paths
+
+	// Template has the variables and callbacks of every stage's job. Its Notice
+	// and Warn must be set.
+	Template job.Job
 
 	// Ask puts a gate to a person. Without it, a gate sends a notification and
 	// the flow waits.
@@ -33,11 +35,6 @@ type Runner struct {
 
 	// Resolved is given the flow's profile before anything runs.
 	Resolved func(config.Profile)
-
-	// These are as in job.Job, for every stage.
-	Notice  func(string)
-	Warn    func(error)
-	Started func(launcher.Status)
 
 	openExecutor func(context.Context, executor.Options) (stageExecutor, error) // replaced in tests
 }
@@ -139,13 +136,8 @@ func (r *Runner) template(settings config.Settings) job.Job {
 	if r.Resolved != nil {
 		r.Resolved(settings.Profile)
 	}
-	j := job.Job{Settings: settings, Environ: r.Environ, Notice: r.Notice, Warn: r.Warn, Started: r.Started}
-	if j.Notice == nil {
-		j.Notice = func(string) {}
-	}
-	if j.Warn == nil {
-		j.Warn = func(err error) { j.Notice(err.Error()) }
-	}
+	j := r.Template
+	j.Settings = settings
 	return j
 }
 
@@ -154,7 +146,7 @@ func newState(paths config.Paths, o Options, target string) (*state, error) {
 	if strings.TrimSpace(o.Goal) == "" {
 		return nil, hint.With(errors.New("the goal is empty"), "say in a sentence or two what the flow is to achieve")
 	}
-	f, _, err := spec.Load(paths, o.Flow)
+	f, err := spec.Load(paths, o.Flow)
 	if err != nil {
 		return nil, err
 	}

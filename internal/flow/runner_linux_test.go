@@ -7,6 +7,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow"
+	"sbx/internal/job"
 	"sbx/launcher"
 )
 
@@ -44,7 +45,11 @@ func TestStartApproveAndResumeInRealSandboxes(t *testing.T) {
 	}
 	paths := config.Paths{Home: top + "/home", Config: top + "/config", State: top + "/state"}
 	newRunner := func() *flow.Runner { // as another process would
-		return &flow.Runner{Paths: paths, Environ: []string{"HOME=" + paths.Home, "PATH=/usr/bin:/bin"}}
+		return &flow.Runner{Paths: paths, Template: job.Job{
+			Environ: []string{"HOME=" + paths.Home, "PATH=/usr/bin:/bin"},
+			Notice:  func(text string) { t.Log(text) },
+			Warn:    func(err error) { t.Log(err) },
+		}}
 	}
 
 	flags := config.Flags{}.With("dir", top+"/sales").With("read", top+"/extra")

@@ -1,20 +1,7 @@
 // Package handoff defines what the stages of a flow give to each other: the
 // documents, their schemas, the checks on them, and the prompt that carries them.
-// A scout gives a [Bundle], a planner a [Plan], and a validator a [Verdict].
+// A scout gives a bundle of findings, a planner a [Plan], and a validator a [Verdict].
 package handoff
-
-// Bundle is what a scout found.
-type Bundle struct {
-	Files       []File   `json:"files"`
-	Summary     string   `json:"summary"`
-	Constraints []string `json:"constraints"`
-}
-
-// File is one file that is relevant to the goal.
-type File struct {
-	Path    string `json:"path"`
-	Summary string `json:"summary"`
-}
 
 // Plan is what a planner wants done.
 type Plan struct {

@@ -24,7 +24,7 @@ func goodPlan() Plan {
 	}}
 }
 
-func encode[T Bundle | Plan | Verdict](t *testing.T, v T) json.RawMessage {
+func encode[T Plan | Verdict](t *testing.T, v T) json.RawMessage {
 	t.Helper()
 	text, err := json.Marshal(v)
 	if err != nil {
@@ -35,7 +35,7 @@ func encode[T Bundle | Plan | Verdict](t *testing.T, v T) json.RawMessage {
 
 func TestSchemasFitTheTypes(t *testing.T) {
 	list := []string{"x"}
-	expect(t, Validate(BundleSchema(), encode(t, Bundle{[]File{{"a", "b"}}, "c", list})), "")
+	expect(t, Validate(BundleSchema(), json.RawMessage(`{"files":[{"path":"a","summary":"b"}],"summary":"c","constraints":["x"]}`)), "")
 	expect(t, Validate(PlanSchema(), encode(t, goodPlan())), "")
 	expect(t, Validate(VerdictSchema(), encode(t, Verdict{true, list, list, "c"})), "")
 }

@@ -19,7 +19,7 @@ const (
 	maxNesting  = 64
 )
 
-// BundleSchema describes a Bundle.
+// BundleSchema describes what a scout found. sbx only passes that on, so it has no type.
 func BundleSchema() json.RawMessage {
 	return json.RawMessage(`{"type":"object","additionalProperties":false,"required":["files","summary"],"properties":{` +
 		`"files":{"type":"array","items":{"type":"object","additionalProperties":false,"required":["path","summary"],` +

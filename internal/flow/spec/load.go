@@ -52,26 +52,22 @@ func Names(paths config.Paths) []string {
 func flowsDir(paths config.Paths) string { return filepath.Join(paths.Config, "flows") }
 
 // Load reads a flow: a built-in one, flows/NAME.toml in the config directory or,
-// if the argument has a slash or ends in .toml, that file. It also returns the
-// file's absolute path, which is "" for a built-in flow. What is wrong inside
-// the files comes as [Errors].
-func Load(paths config.Paths, nameOrFile string) (f *Flow, file string, err error) {
+// if the argument has a slash or ends in .toml, that file. What is wrong
+// inside the files comes as [Errors].
+func Load(paths config.Paths, nameOrFile string) (f *Flow, err error) {
 	l := &loader{paths: paths}
 	d, err := l.open(nameOrFile, ".")
 	if err != nil {
-		return nil, "", err
-	}
-	if len(l.files) > 0 {
-		file = l.files[0]
+		return nil, err
 	}
 	if l.extend(d, 1) {
 		f = l.flow(d)
 	}
 	if len(l.errs) > 0 {
-		return nil, "", l.sortedErrors()
+		return nil, l.sortedErrors()
 	}
 	f.Name, f.Files = stem(filepath.Base(nameOrFile)), l.files
-	return f, file, nil
+	return f, nil
 }
 
 // stem returns name without the ending .toml, in any case.

@@ -46,7 +46,7 @@ type Flow struct {
 	Revisions   int          `json:"revisions"` // how often a validator may send the work back to the builder
 	Retries     int          `json:"retries"`   // how often a refused hand-off may be tried again
 	Stages      []Stage      `json:"stages"`
-	Files       []string     `json:"files,omitempty"` // every file that it was read from, absolute
+	Files       []string     `json:"files,omitempty"` // every file that it was read from, absolute, and its own first
 }
 
 // A Stage is one agent's or one command's part in a flow.

@@ -35,7 +35,7 @@ func settings(t *testing.T, files map[string]string) config.Paths {
 
 func mustLoad(t *testing.T, name string, files map[string]string) *Flow {
 	t.Helper()
-	f, _, err := Load(settings(t, files), name)
+	f, err := Load(settings(t, files), name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,15 +72,15 @@ func TestEachRoleHasOnlyItsAccess(t *testing.T) {
 }
 
 func TestTheExampleAddsAnAuditor(t *testing.T) {
-	f, file, err := Load(settings(t, nil), example)
+	f, err := Load(settings(t, nil), example)
 	if err != nil {
 		t.Fatal(err)
 	}
 	if got := f.named(Builder, Validator); !slices.Equal(got, []string{"builder", "security", "validator"}) {
 		t.Fatalf("stages: %q", got)
 	}
-	if s := f.Stages[3]; s.Writes || s.Workspace != None || !filepath.IsAbs(file) || f.Name != "security-audit" {
-		t.Errorf("%s from %s has the stage %+v", f.Name, file, s)
+	if s := f.Stages[3]; s.Writes || s.Workspace != None || !filepath.IsAbs(f.Files[0]) || f.Name != "security-audit" {
+		t.Errorf("%s from %s has the stage %+v", f.Name, f.Files, s)
 	}
 }
 
@@ -172,7 +172,7 @@ func TestErrorsHaveTheirLine(t *testing.T) {
 		change("analyze", "builder", "allow = ['data.example']"): "4: a flow over a data room cannot name hosts",
 		change("analyze", "builder", "workspace = 'repo'"):       "4: a builder cannot have the workspace",
 	} {
-		_, _, err := Load(settings(t, map[string]string{"mine.toml": text}), "mine")
+		_, err := Load(settings(t, map[string]string{"mine.toml": text}), "mine")
 		if err == nil || !strings.Contains(err.Error(), "mine.toml:"+want) || hint.Of(err) == "" {
 			t.Errorf("%s\n got %v, hint %q\nwant %s", text, err, hint.Of(err), want)
 		}
@@ -197,7 +197,7 @@ tools = [
 ]
 gate = "yes"
 `})
-	_, _, err := Load(paths, "mine")
+	_, err := Load(paths, "mine")
 	errs, _ := errors.AsType[Errors](err)
 	var lines []string
 	for _, err := range errs {
@@ -211,7 +211,7 @@ gate = "yes"
 }
 
 func TestAFileCannotPoseAsABuiltInFlow(t *testing.T) {
-	_, _, err := Load(settings(t, map[string]string{"analyze.toml": "extends = 'refactor'"}), "analyze")
+	_, err := Load(settings(t, map[string]string{"analyze.toml": "extends = 'refactor'"}), "analyze")
 	if err == nil || !strings.Contains(err.Error(), "name of a built-in flow") {
 		t.Errorf("got %v", err)
 	}
