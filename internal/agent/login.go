@@ -14,20 +14,18 @@ import (
 // checkLogin refuses a stored login that has expired. Refresh tokens stay
 // outside, so it also warns of one that is about to. The zero time is unknown.
 func (b *builder) checkLogin(product string, expires time.Time, advice string) error {
+	renewal := ", and cannot be renewed inside the sandbox"
+	if b.host.Conceal != nil {
+		renewal = "; the run follows it if it is renewed outside sbx"
+	}
 	switch left := expires.Sub(b.host.Now); {
 	case expires.IsZero():
 	case left <= 0:
 		return hint.With(fmt.Errorf("the stored %s %w %s ago", product, ErrLoginExpired, units.Duration(b.host.Now.Sub(expires))), advice)
-	case left < b.host.Timeout && b.host.Conceal != nil:
-		b.noticef("the stored %s login expires in %s, before the timeout of %s; the run follows it if it is renewed outside sbx",
-			product, units.Duration(left), units.Duration(b.host.Timeout))
 	case left < b.host.Timeout:
-		b.noticef("the stored %s login expires in %s, before the timeout of %s, and cannot be renewed inside the sandbox",
-			product, units.Duration(left), units.Duration(b.host.Timeout))
-	case left < time.Hour && b.host.Conceal != nil:
-		b.noticef("the stored %s login expires in %s; the run follows it if it is renewed outside sbx", product, units.Duration(left))
+		b.noticef("the stored %s login expires in %s, before the timeout of %s%s", product, units.Duration(left), units.Duration(b.host.Timeout), renewal)
 	case left < time.Hour:
-		b.noticef("the stored %s login expires in %s, and cannot be renewed inside the sandbox", product, units.Duration(left))
+		b.noticef("the stored %s login expires in %s%s", product, units.Duration(left), renewal)
 	}
 	return nil
 }

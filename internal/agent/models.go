@@ -35,10 +35,7 @@ func (a *Agent) Models(inside Host) []string {
 		}
 		return models
 	}
-	for _, file := range []string{
-		filepath.Join(inside.Home, ".codex/config.toml"), b.resolve(".codex/config.toml"),
-		"/etc/codex/config.toml", "/etc/codex/managed_config.toml",
-	} {
+	for _, file := range []string{filepath.Join(inside.Home, codexUserConfig), b.resolve(codexUserConfig), codexSystemConfig, codexManaged} {
 		config, _ := b.load(file, parseTOML) // Codex does not start with one that is broken
 		config.rewrite([]string{"profiles"}, add)
 		config.at("profiles", config.text("profile")).rewrite(nil, add)

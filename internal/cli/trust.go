@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/textfile"
 )
@@ -103,7 +103,7 @@ func confirm(c *cli.Context, question string) error {
 	if c.Bool("yes") {
 		return nil
 	}
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
+	if !term.IsTerminal(os.Stdin) {
 		return hint.With(errors.New("there is no terminal to ask at"), "if you agree, add --yes")
 	}
 	fmt.Fprint(c.App.ErrWriter, question, " [y/N] ")

@@ -173,10 +173,7 @@ func conditionHolds(condition, dir, home, gitDir string) bool {
 	case "hasconfig":
 		pattern, ok := strings.CutPrefix(pattern, "remote.*.url:")
 		text, _ := readFile(configFile(gitDir))
-		return ok && slices.ContainsFunc(parseConfig(text), func(s setting) bool {
-			section, _, name := splitKey(s.key)
-			return section == "remote" && name == "url" && matches(pattern, s.value)
-		})
+		return ok && slices.ContainsFunc(RemoteURLs(text), func(url string) bool { return matches(pattern, url) })
 	}
 	return false
 }

@@ -39,9 +39,9 @@ func (h Helper) Run(ctx context.Context, args []string, more map[string]string) 
 		environ = append(environ, name+"="+value)
 	}
 	if len(args) > 1 { // the program must come from the cleaned PATH
-		args = slices.Concat([]string{"/bin/sh", "-c", `exec "$@"`, "sh"}, args)
+		args = slices.Concat([]string{`exec "$@"`, "sh"}, args)
 	}
-	raw, err := output(ctx, args, environ)
+	raw, err := shellOutput(ctx, args, environ)
 	if err != nil {
 		return "", err
 	}
@@ -140,15 +140,12 @@ func interpreter(path string) []string {
 	return nil
 }
 
-// output runs a command and returns its stdout. It leaves stdin to the sandboxed command.
-// A prompt can use the terminal.
-func output(ctx context.Context, args, environ []string) ([]byte, error) {
-	if len(args) == 1 {
-		args = []string{"/bin/sh", "-c", args[0]}
-	}
+// shellOutput runs `sh -c` with args, and returns its stdout. It leaves stdin to the
+// sandboxed command. A prompt can use the terminal.
+func shellOutput(ctx context.Context, args, environ []string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c"}, args...)...)
 	cmd.Dir = "/" // in the project, a sandbox's files could steer it
 	cmd.Env = environ
 	out := &limitedBuffer{}
