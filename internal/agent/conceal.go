@@ -40,7 +40,7 @@ func (b *builder) concealed(name string) bool {
 	return slices.ContainsFunc(b.Credentials, func(c Credential) bool { return c.Name == name })
 }
 
-// concealable reports whether a value is to stay outside, and tells the user of
+// concealable reports whether a value is to stay outside, and gives a notice for
 // one that cannot.
 func (b *builder) concealable(name, value string, baseURLs []string) (bool, error) {
 	if b.host.Conceal == nil || value == "" {
@@ -118,8 +118,8 @@ func (b *builder) addCredential(name, value, placeholder string, baseURLs []stri
 	b.Credentials = append(b.Credentials, c)
 }
 
-// warnUnboundAPI tells the user if the API, which a tainted file of theirs named,
-// will get only placeholders. Their settings may be a link into a project.
+// warnUnboundAPI warns if the API, which a tainted file of the user's named, will
+// get only placeholders. Their settings may be a link into a project.
 func (b *builder) warnUnboundAPI(file, advice string) {
 	if b.API == nil || len(b.Credentials) == 0 {
 		return

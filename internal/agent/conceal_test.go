@@ -15,7 +15,7 @@ import (
 const realKey = "the-real-credential"
 
 func concealing(host Host) Host {
-	host.Conceal = func(string) string { return "stand-in-" + rand.Text() }
+	host.Conceal = func(string) string { return "placeholder-" + rand.Text() }
 	return host
 }
 

@@ -69,8 +69,8 @@ func TestInspectFindsWhatRunsCode(t *testing.T) {
 		".git/modules/deep/lib/config", ".git/modules/deep/lib/hooks", "deep/lib/.git", "old/.git/config",
 		".git/worktrees/inner/commondir", ".git/worktrees/inner/config.worktree", "inner/.git", "inner/.husky",
 	} {
-		if !slices.Contains(layout.Steering, u.Home+"/p/"+want) {
-			t.Errorf("%s is missing from %v", want, layout.Steering)
+		if !slices.Contains(layout.ControlPaths, u.Home+"/p/"+want) {
+			t.Errorf("%s is missing from %v", want, layout.ControlPaths)
 		}
 	}
 }

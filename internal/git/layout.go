@@ -23,7 +23,7 @@ type Layout struct {
 
 	Repositories []Repository // its own and its submodules'
 	WorkTrees    []string     // theirs, linked ones included
-	Steering     []string     // what decides which programs git runs: config files, hooks, and pointers to them
+	ControlPaths []string     // what decides which programs git runs: config files, hooks, and pointers to them
 }
 
 // A Repository is a git directory and its main work tree, if that is known.
@@ -51,7 +51,7 @@ func (u User) Inspect(dir string, known []Repository) (Layout, error) {
 		}
 	}
 	// Without a valid .git, git takes a directory that has a HEAD for a repository.
-	in.Steering = append(append(in.Steering, dir+"/HEAD"), in.reader.files...)
+	in.ControlPaths = append(append(in.ControlPaths, dir+"/HEAD"), in.reader.files...)
 	return in.Layout, err
 }
 
@@ -86,7 +86,7 @@ type inspection struct {
 // pointer follows a .git that is a file or a symlink. Anyone who could write
 // the work tree could have set its target, so the target must point back.
 func (in *inspection) pointer(dir string) error {
-	in.Steering = append(in.Steering, dir+"/.git")
+	in.ControlPaths = append(in.ControlPaths, dir+"/.git")
 	gitDir := follow(dir + "/.git")
 	if gitDir == "" {
 		return nil
@@ -137,7 +137,7 @@ func (in *inspection) repository(gitDir, dir string) error {
 		return nil
 	}
 	in.Repositories = append(in.Repositories, Repository{gitDir, dir})
-	in.Steering = append(in.Steering, gitDir+"/config", gitDir+"/hooks")
+	in.ControlPaths = append(in.ControlPaths, gitDir+"/config", gitDir+"/hooks")
 	linked, err := subdirs(gitDir + "/worktrees")
 	if err != nil {
 		return err
@@ -145,7 +145,7 @@ func (in *inspection) repository(gitDir, dir string) error {
 	configs, workTrees := []string{gitDir + "/config", gitDir + "/config.worktree"}, []string{dir}
 	for _, subdir := range linked {
 		configs = append(configs, subdir+"/config.worktree")
-		in.Steering = append(in.Steering, subdir+"/commondir", subdir+"/gitdir")
+		in.ControlPaths = append(in.ControlPaths, subdir+"/commondir", subdir+"/gitdir")
 		workTrees = append(workTrees, linkedWorkTree(subdir))
 	}
 	settings := slices.Clone(in.global)
@@ -181,14 +181,14 @@ func (in *inspection) hooks(gitDir string, workTrees []string, settings []settin
 		}
 	}
 	for _, dir := range dirs {
-		in.Steering = append(in.Steering, dir)
+		in.ControlPaths = append(in.ControlPaths, dir)
 		entries, err := os.ReadDir(dir)
 		if err != nil && !isAbsent(err) {
 			return err
 		}
 		for _, entry := range entries {
 			if entry.Type() == os.ModeSymlink { // the script itself is elsewhere
-				in.Steering = append(in.Steering, dir+"/"+entry.Name())
+				in.ControlPaths = append(in.ControlPaths, dir+"/"+entry.Name())
 			}
 		}
 	}
@@ -222,7 +222,7 @@ func (in *inspection) workTree(dir string) error {
 	}
 	in.WorkTrees = append(in.WorkTrees, dir)
 	if info, err := os.Lstat(dir + "/.git"); err == nil && !info.IsDir() {
-		in.Steering = append(in.Steering, dir+"/.git")
+		in.ControlPaths = append(in.ControlPaths, dir+"/.git")
 	}
 	text, err := readFile(dir + "/.gitmodules")
 	for _, s := range parseConfig(text) {

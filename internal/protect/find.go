@@ -71,7 +71,7 @@ type finder struct {
 }
 
 func (f *finder) addRepository(dir string, layout git.Layout) {
-	for _, path := range layout.Steering {
+	for _, path := range layout.ControlPaths {
 		f.addWithLinks(path, Evict)
 	}
 	// git never writes this file in a main git directory, but would follow it.

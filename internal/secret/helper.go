@@ -146,7 +146,7 @@ func shellOutput(ctx context.Context, args, environ []string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c"}, args...)...)
-	cmd.Dir = "/" // in the project, a sandbox's files could steer it
+	cmd.Dir = "/" // in the project, a sandbox's files could change what it does
 	cmd.Env = environ
 	out := &limitedBuffer{}
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = out, os.Stderr, time.Second

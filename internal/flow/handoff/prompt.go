@@ -8,7 +8,7 @@ import (
 	"sbx/internal/flow/policy"
 )
 
-// Prompt is all that an agent is told for one stage.
+// Prompt is all the text that an agent gets for one stage.
 type Prompt struct {
 	Stage, Role, Goal string
 	Try               int    // from 1; 0 is not printed
