@@ -47,30 +47,41 @@ func spawn(t *testing.T, path string) process {
 }
 
 func TestManyProcessesOpenANewLogAtOnce(t *testing.T) {
-	const rounds, processes = 8, 16
-	for range rounds {
-		path := tempPath(t)
-		var all []process
-		for range processes {
-			all = append(all, spawn(t, path))
+	for range 8 {
+		openAtOnce(t, tempPath(t), 0)
+	}
+}
+
+func TestManyProcessesUpgradeALogAtOnce(t *testing.T) {
+	earlier := len(must(open(t, releasedLog(t)).Runs()))
+	for range 4 {
+		openAtOnce(t, releasedLog(t), earlier)
+	}
+}
+
+// openAtOnce has many processes record a run each, in a log that has some earlier runs.
+func openAtOnce(t *testing.T, path string, earlier int) {
+	const processes = 16
+	var all []process
+	for range processes {
+		all = append(all, spawn(t, path))
+	}
+	for _, p := range all {
+		fmt.Fprintln(p.in)
+		p.in.Close()
+	}
+	for _, p := range all {
+		if err := p.Wait(); err != nil {
+			t.Fatal(err)
 		}
-		for _, p := range all {
-			fmt.Fprintln(p.in)
-			p.in.Close()
-		}
-		for _, p := range all {
-			if err := p.Wait(); err != nil {
-				t.Fatal(err)
-			}
-		}
-		db := open(t, path)
-		runs := must(db.Runs())
-		equal(t, "runs", len(runs), processes)
-		for _, run := range runs {
-			equal(t, "exit", run.Exit, 7)
-			equal(t, "count", run.Allowed, childRequests)
-			equal(t, "rows", len(read(db, Filter{Run: run.ID})), childRequests)
-		}
+	}
+	db := open(t, path)
+	runs := must(db.Runs())[earlier:]
+	equal(t, "runs", len(runs), processes)
+	for _, run := range runs {
+		equal(t, "exit", run.Exit, 7)
+		equal(t, "count", run.Allowed, childRequests)
+		equal(t, "rows", len(read(db, Filter{Run: run.ID})), childRequests)
 	}
 }
 

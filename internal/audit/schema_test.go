@@ -3,7 +3,9 @@ package audit
 import (
 	"archive/tar"
 	"compress/gzip"
+	"database/sql"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -52,6 +54,30 @@ func TestAnUpgradedLogHasTheSchemaOfANewOne(t *testing.T) {
 	equal(t, "version", scalar(upgraded, `PRAGMA user_version`), scalar(fresh, `PRAGMA user_version`))
 	equal(t, "broken references", scalar(upgraded, `SELECT count(*) FROM pragma_foreign_key_check`), 0)
 	wantSound(t, upgraded)
+}
+
+// contents returns every row of every table, as text.
+func contents(conn *sql.DB) string {
+	var all []string
+	for _, table := range must(collect(conn, scanValue[string], `SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name`)) {
+		columns := must(collect(conn, scanValue[string], `SELECT 'quote("' || name || '")' FROM pragma_table_info(?) ORDER BY name`, table))
+		query := fmt.Sprintf(`SELECT json_array('%[1]s', %[2]s) FROM %[1]s ORDER BY 1`, table, strings.Join(columns, ", "))
+		all = append(all, must(collect(conn, scanValue[string], query))...)
+	}
+	return strings.Join(all, "\n")
+}
+
+func TestUpgradeKeepsEveryRowEvenAfterAFullDisk(t *testing.T) {
+	path := releasedLog(t)
+	conn := must(connect(path, readWrite))
+	defer conn.Close()
+	must(conn.Exec(`PRAGMA incremental_vacuum; PRAGMA max_page_count = 1`)) // SQLite raises it to the present size
+	before := contents(conn)
+
+	equal(t, "kind of error", kindOf(upgrade(conn, upgrades)), full)
+	equal(t, "version after the failure", must(readVersion(conn, oldestVersion)), oldestVersion)
+	equal(t, "rows after the failure", contents(conn), before)
+	equal(t, "rows after the upgrade", contents(open(t, path).sql), strings.Replace(before, `'b.test [\"GET\"][\"/hello/*\"]'`, `'b.test'`, 1))
 }
 
 func TestUpgradeKeepsTheMethodsAndPathsOfRules(t *testing.T) {
