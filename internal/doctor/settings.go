@@ -11,7 +11,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
-	"sbx/internal/gateway"
+	"sbx/internal/config/parentproxy"
 )
 
 // checkSettings checks the user's own files, and returns the default profile,
@@ -83,17 +83,18 @@ func checkLists(paths config.Paths, profile config.Profile) []Check {
 // checkParent reads the settings only. Trying them would send traffic.
 func checkParent(settings *config.Config, profile config.Profile) Check {
 	const name = "parent proxy"
-	server, err := gateway.NewServer(settings, os.Getenv)
+	parents, err := parentproxy.Find(settings.Parent, os.Getenv)
 	if err != nil {
 		return problem(name, failedIf(profile.Mode != config.Off), err)
 	}
+	parentOf := parents.Router()
 	var routes []string
 	for _, port := range []uint16{443, 80} {
 		target, err := allowlists.ParseTarget(probeHost, port)
-		if err != nil || server.Parent == nil {
+		if err != nil || parentOf == nil {
 			continue
 		}
-		if parent := server.Parent(target); parent != nil {
+		if parent := parentOf(target); parent != nil {
 			route := fmt.Sprintf("port %d through %s://%s", port, parent.Scheme, parent.Host)
 			if parent.User != nil {
 				route += " with credentials"
