@@ -78,14 +78,9 @@ func (db *DB) StartBatch(b Batch) (id BatchID, end func(), err error) {
 
 // addBatch reports false if b's ID is taken.
 func addBatch(tx *sql.Tx, b Batch) (bool, error) {
-	result, err := tx.Exec(`INSERT INTO batches (public_id, repo, git_dir, url, base, base_branch, check_command, started)
+	return changesRows(tx, `INSERT INTO batches (public_id, repo, git_dir, url, base, base_branch, check_command, started)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`,
 		b.ID, b.Repo, b.GitDir, b.URL, b.Base, b.BaseBranch, b.Check, b.Started.UnixMilli())
-	if err != nil {
-		return false, err
-	}
-	n, err := result.RowsAffected()
-	return n > 0, err
 }
 
 // Batch returns one batch with its forks.
@@ -116,6 +111,12 @@ func (db *DB) LatestBatches(limit int) ([]Batch, error) {
 	batches, err := db.readBatches(`id IN (SELECT id FROM batches ORDER BY id DESC LIMIT ?)`, limit)
 	slices.Reverse(batches)
 	return batches, err
+}
+
+// LiveBatches returns the batches whose sbx still has forks to run, oldest first.
+func (db *DB) LiveBatches() ([]Batch, error) {
+	batches, err := db.readBatches(`public_id IN (SELECT batch FROM forks WHERE status IN (?, ?))`, ForkWaiting, ForkRunning)
+	return slices.DeleteFunc(batches, func(b Batch) bool { return !b.Alive }), err
 }
 
 func (db *DB) readBatches(condition string, args ...any) ([]Batch, error) {

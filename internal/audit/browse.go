@@ -34,7 +34,7 @@ func (db *DB) Run(id RunID) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	if len(found) == 0 { // retention has just taken it
+	if len(found) == 0 { // the log has just been replaced
 		return Summary{}, ErrUnknownRun
 	}
 	return found[0], nil

@@ -63,6 +63,22 @@ func OpenExisting(path string) (*DB, error) {
 	return openLog(path, false)
 }
 
+// Await is [OpenExisting], but waits for the log to be made. It returns [ErrNoLog]
+// if ctx ends first.
+func Await(ctx context.Context, path string) (*DB, error) {
+	for {
+		db, err := OpenExisting(path)
+		if !errors.Is(err, ErrNoLog) {
+			return db, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(200 * time.Millisecond):
+		}
+	}
+}
+
 func isBlank(path string) bool {
 	info, err := os.Stat(path)
 	return errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().IsRegular() && info.Size() == 0

@@ -69,16 +69,12 @@ func (db *DB) CloseQuestion(id int64, state QuestionState) (bool, error) {
 	return db.changeQuestion(`UPDATE questions SET state = ? WHERE id = ? AND state = 'waiting'`, state, id)
 }
 
-func (db *DB) changeQuestion(query string, args ...any) (bool, error) {
-	var changed int64
-	err := db.write(func(tx *sql.Tx) error {
-		result, err := tx.Exec(query, args...)
-		if err == nil {
-			changed, err = result.RowsAffected()
-		}
+func (db *DB) changeQuestion(query string, args ...any) (changed bool, err error) {
+	err = db.write(func(tx *sql.Tx) (err error) {
+		changed, err = changesRows(tx, query, args...)
 		return err
 	})
-	return err == nil && changed > 0, err
+	return err == nil && changed, err
 }
 
 // ErrNoQuestion is the error for one that was never asked, or has been cleared.

@@ -38,6 +38,12 @@ const selectRuns = `SELECT public_id, name, project, profile, mode, command, lis
 // Runs returns every run, oldest first. It reads no requests.
 func (db *DB) Runs() ([]Summary, error) { return db.summaries(`TRUE`) }
 
+// LiveRuns returns the runs that are running, oldest first.
+func (db *DB) LiveRuns() ([]Summary, error) {
+	runs, err := db.summaries(`ended IS NULL`)
+	return slices.DeleteFunc(runs, func(s Summary) bool { return s.State != Running }), err
+}
+
 // RunsIn returns the runs that were active in scope, oldest first. With
 // scope.Denied, they are those that were ever denied something.
 func (db *DB) RunsIn(scope Scope) ([]Summary, error) {

@@ -103,6 +103,16 @@ func transact(db *sql.DB, f func(*sql.Tx) error) error {
 	return tx.Commit()
 }
 
+// changesRows runs a statement, and reports whether it changed any row.
+func changesRows(tx *sql.Tx, statement string, args ...any) (bool, error) {
+	result, err := tx.Exec(statement, args...)
+	if err != nil {
+		return false, err
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
+}
+
 // A querier is a connection or a transaction.
 type querier interface {
 	Query(query string, args ...any) (*sql.Rows, error)

@@ -155,12 +155,7 @@ func recount(tx *sql.Tx, id int64) (found bool, err error) {
 	if _, err := tx.Exec(reopenRequest, id); err != nil {
 		return false, err
 	}
-	result, err := tx.Exec(recountRequest, id)
-	if err != nil {
-		return false, err
-	}
-	n, err := result.RowsAffected()
-	return n > 0, err
+	return changesRows(tx, recountRequest, id)
 }
 
 func (s *store) saveEnd(tx *sql.Tx, e rowEnd) error {

@@ -104,10 +104,7 @@ func rollUp(tx *sql.Tx) error {
 	if err != nil {
 		return err
 	}
-	w, err := newTotalsWriter(tx)
-	if err != nil {
-		return err
-	}
+	w := totalsWriter{tx: tx, hosts: map[string]int64{}, denials: map[runDay]int{}}
 	for _, t := range sums {
 		if err := w.add(t); err != nil {
 			return err
@@ -122,51 +119,46 @@ func rollUp(tx *sql.Tx) error {
 	return err
 }
 
-// A totalsWriter writes totals within one transaction, whose end closes its statements.
+// A totalsWriter writes totals within one transaction.
 type totalsWriter struct {
-	tx                    *sql.Tx
-	update, insert, merge *sql.Stmt
-	hosts                 map[string]int64 // the earliest time of each
-	denials               map[runDay]int   // how many totals of denials there are
+	tx      *sql.Tx
+	hosts   map[string]int64 // the earliest time of each
+	denials map[runDay]int   // how many totals of denials there are
 }
 
 type runDay struct{ run, day int64 }
 
-func newTotalsWriter(tx *sql.Tx) (w *totalsWriter, err error) {
-	w = &totalsWriter{tx: tx, hosts: map[string]int64{}, denials: map[runDay]int{}}
-	for statement, query := range map[**sql.Stmt]string{
-		&w.update: `UPDATE totals SET count = count + ?9, first = min(first, ?10), last = max(last, ?11),
-			bytes_up = bytes_up + ?12, bytes_down = bytes_down + ?13, opaque = opaque + ?14
-			WHERE (day, run, host, port, verdict, reason, rule, address, denied) = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?15)`,
-		&w.insert: `INSERT INTO totals (` + totalColumns + `, denied) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		// What passed in learn mode stays apart for each run, since it is judged by that run's project.
-		&w.merge: `INSERT INTO pools (` + totalColumns + `, shared, pool)
-			SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, FALSE, iif(?5 = 'allowed', mode || lists, id) FROM runs WHERE id = ?2
-			ON CONFLICT DO UPDATE SET shared = shared OR run != ?2, count = count + ?9, first = min(first, ?10), last = max(last, ?11),
-				bytes_up = bytes_up + ?12, bytes_down = bytes_down + ?13, opaque = opaque + ?14`,
-	} {
-		if *statement, err = tx.Prepare(query); err != nil {
-			return nil, err
-		}
-	}
-	return w, nil
-}
+// These take totalColumns, and the first two then whether the total is denied.
+// The driver keeps them prepared.
+const (
+	insertTotal = `INSERT INTO totals (` + totalColumns + `, denied) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	updateTotal = `UPDATE totals SET ` + addCounts + `
+		WHERE (day, run, host, port, verdict, reason, rule, address, denied) = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?15)`
+
+	// What passed in learn mode stays apart for each run, since it is judged by that run's project.
+	addToPool = `INSERT INTO pools (` + totalColumns + `, shared, pool)
+		SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, FALSE, iif(?5 = 'allowed', mode || lists, id) FROM runs WHERE id = ?2
+		ON CONFLICT DO UPDATE SET shared = shared OR run != ?2, ` + addCounts
+
+	addCounts = `count = count + ?9, first = min(first, ?10), last = max(last, ?11),
+		bytes_up = bytes_up + ?12, bytes_down = bytes_down + ?13, opaque = opaque + ?14`
+)
 
 func (w *totalsWriter) add(t total) error {
 	denied := t.verdict == allowlists.Denied
 	values := []any{t.day, t.run, t.host, int64(t.port), string(t.verdict), string(t.reason), t.rule, t.address,
 		int64(t.count), t.first, t.last, t.bytesUp, t.bytesDown, int64(t.opaque)}
 	if !denied {
-		if _, err := w.merge.Exec(values...); err != nil {
+		if _, err := w.tx.Exec(addToPool, values...); err != nil {
 			return err
 		}
 	}
 	values = append(values, denied)
-	result, err := w.update.Exec(values...)
+	found, err := changesRows(w.tx, updateTotal, values...)
 	if err != nil {
 		return err
 	}
-	if n, _ := result.RowsAffected(); n == 0 { // this driver always knows
+	if !found {
 		if denied && t.host != "" {
 			if fits, err := w.reserveDenial(runDay{t.run, t.day}); err != nil {
 				return err
@@ -175,7 +167,7 @@ func (w *totalsWriter) add(t total) error {
 				return w.add(t)
 			}
 		}
-		if _, err := w.insert.Exec(values...); err != nil {
+		if _, err := w.tx.Exec(insertTotal, values...); err != nil {
 			return err
 		}
 	}
