@@ -46,7 +46,7 @@ func (f *initFiles) send(conn *net.UnixConn) error {
 // receiveFiles is init's side of send. It leaves the contents to be read as the
 // mounts are made.
 func (p *initProcess) receiveFiles() error {
-	conn, err := takeUnixConn(os.NewFile(filesFD, "files"))
+	conn, err := attach.Adopt(os.NewFile(filesFD, "files"))
 	if err != nil {
 		return err
 	}
@@ -74,12 +74,6 @@ func socketPair() (ours, theirs *os.File, err error) {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
 	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
-}
-
-// takeUnixConn turns a socket into a connection, and closes file.
-func takeUnixConn(file *os.File) (*net.UnixConn, error) {
-	defer file.Close()
-	return attach.UnixConn(file)
 }
 
 // duplicate is like conn.File, whose result would make the socket blocking for

@@ -115,7 +115,7 @@ func (n *network) handOver(proxy *os.File) error {
 	if len(n.sockets) == 0 {
 		return nil
 	}
-	conn, err := takeUnixConn(proxy)
+	conn, err := attach.Adopt(proxy)
 	if err != nil {
 		return err
 	}

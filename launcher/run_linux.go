@@ -102,7 +102,7 @@ func (h *host) startInit() (err error) {
 		return err
 	}
 	defer initsFiles.Close()
-	if h.filesConn, err = takeUnixConn(ourFiles); err != nil {
+	if h.filesConn, err = attach.Adopt(ourFiles); err != nil {
 		return err
 	}
 
@@ -212,7 +212,6 @@ func (h *host) addSockets() error {
 		if err != nil {
 			return err
 		}
-		defer ours.Close()
 		h.config.Publish = h.files.add(theirs)
 		dialer, err := attach.NewDialer(ours)
 		if err != nil {

@@ -29,8 +29,8 @@ func Pair() (sandbox, proxy *net.UnixConn, err error) {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
 
-	sandbox, sandboxErr := adopt(fds[0])
-	proxy, proxyErr := adopt(fds[1])
+	sandbox, sandboxErr := Adopt(os.NewFile(uintptr(fds[0]), "attach"))
+	proxy, proxyErr := Adopt(os.NewFile(uintptr(fds[1]), "attach"))
 	if err := errors.Join(sandboxErr, proxyErr); err != nil {
 		for _, conn := range []*net.UnixConn{sandbox, proxy} {
 			if conn != nil {
@@ -42,15 +42,9 @@ func Pair() (sandbox, proxy *net.UnixConn, err error) {
 	return sandbox, proxy, nil
 }
 
-// adopt turns a Unix stream socket into a connection, and closes fd.
-func adopt(fd int) (*net.UnixConn, error) {
-	file := os.NewFile(uintptr(fd), "attach")
+// Adopt turns a Unix socket into a connection, and closes file.
+func Adopt(file *os.File) (*net.UnixConn, error) {
 	defer file.Close()
-	return UnixConn(file)
-}
-
-// UnixConn makes a connection from a copy of file, which must be a Unix socket.
-func UnixConn(file *os.File) (*net.UnixConn, error) {
 	conn, err := net.FileConn(file)
 	if err != nil {
 		return nil, err

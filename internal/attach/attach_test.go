@@ -145,7 +145,7 @@ func TestBadOfferKeepsNoDescriptor(t *testing.T) {
 func TestTooManyDescriptorsAreAnError(t *testing.T) {
 	sender, receiver := pair(t)
 	message := encode([]byte("x"))
-	rights := must(unixRights(slices.Repeat([]syscall.Conn{os.Stdin}, MaxFiles/2+1)))
+	rights := must(unixRights(slices.Repeat([]syscall.Conn{os.Stdin}, maxFiles/2+1)))
 	for _, part := range [][]byte{message[:headerSize], message[headerSize:]} {
 		_, _, err := sender.WriteMsgUnix(part, rights, nil)
 		must(0, err)

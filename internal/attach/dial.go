@@ -25,9 +25,9 @@ type Dialer struct {
 	busy chan struct{} // holds a value while a request waits for its answer
 }
 
-// NewDialer makes a Dialer from a copy of file.
+// NewDialer makes a Dialer from a socket, and closes file.
 func NewDialer(file *os.File) (*Dialer, error) {
-	conn, err := UnixConn(file)
+	conn, err := Adopt(file)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ const (
 // The limits of one message.
 const (
 	MaxBody  = 1 << 20
-	MaxFiles = 253 // as many as Linux passes at once
+	maxFiles = 253 // as many as Linux passes at once
 )
 
 // ErrNotSbx means that the other side sent something other than a message.
@@ -71,7 +71,7 @@ func Receive(conn *net.UnixConn) (body []byte, files []*os.File, err error) {
 	r := rightsReader{conn: conn}
 	body, err = decode(&r)
 	if err == nil && r.dropped {
-		err = fmt.Errorf("descriptors were dropped: more than %d were sent, or this process has too many open", MaxFiles)
+		err = fmt.Errorf("descriptors were dropped: more than %d were sent, or this process has too many open", maxFiles)
 	}
 	if err != nil {
 		CloseAll(r.files)
@@ -141,7 +141,7 @@ type rightsReader struct {
 }
 
 func (r *rightsReader) Read(p []byte) (int, error) {
-	control := make([]byte, syscall.CmsgSpace(4*MaxFiles))
+	control := make([]byte, syscall.CmsgSpace(4*maxFiles))
 	// ReadMsgUnix marks what it receives close-on-exec.
 	n, controlSize, flags, _, err := r.conn.ReadMsgUnix(p, control)
 	if errors.Is(err, io.EOF) {
@@ -157,7 +157,7 @@ func (r *rightsReader) Read(p []byte) (int, error) {
 	for _, m := range messages {
 		fds, _ := syscall.ParseUnixRights(&m) // other kinds carry no descriptor
 		for _, fd := range fds {
-			if len(r.files) == MaxFiles {
+			if len(r.files) == maxFiles {
 				r.dropped = true
 				syscall.Close(fd)
 				continue
