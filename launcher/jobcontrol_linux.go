@@ -128,7 +128,7 @@ func setForeground(tty *os.File, group int) {
 }
 
 // suspend stops this process with sig, and its group too if the terminal has
-// not told them, and returns when it is continued. Unlike SIGSTOP, sig does
+// not signalled them, and returns when it is continued. Unlike SIGSTOP, sig does
 // nothing where no shell could continue us.
 func suspend(sig unix.Signal, group bool) {
 	defer swapAction(sig, swapAction(sig, action{}))

@@ -21,7 +21,7 @@ const (
 	cgroupFD
 )
 
-// An initConfig is all that init is told about the sandbox.
+// An initConfig is all that init knows about the sandbox.
 type initConfig struct {
 	Args, Env  []string
 	Dir        string

@@ -10,7 +10,7 @@ import (
 	"sbx/internal/text/units"
 )
 
-// A clock that jumps ahead makes every row look old, and cannot be told from a
+// A clock that jumps ahead makes every row look old, and looks just like a
 // long absence. So after either, nothing is deleted for its age until the user
 // has had time to read a warning.
 const (

@@ -28,7 +28,7 @@ import (
 // No method returns with a result set open, and only Uses calls back with one:
 // meanwhile SQLite cannot reuse its write-ahead log (WAL), which then grows.
 type DB struct {
-	// Warn, if it is set before the first run starts, is told when the log is
+	// Warn, if it is set before the first run starts, is called when the log is
 	// lost while in use. It must not use the DB.
 	Warn func(error)
 
@@ -117,11 +117,11 @@ func (db *DB) open() error {
 	if db.sql, err = connect(db.path, readWrite); err != nil {
 		return err
 	}
-	return db.attach()
+	return db.openFiles()
 }
 
-// attach checks the file at db.path, and readies it for writing.
-func (db *DB) attach() (err error) {
+// openFiles checks the file at db.path, and readies it for writing.
+func (db *DB) openFiles() (err error) {
 	db.files = files{path: db.path}
 	if err := db.files.remember(mainFile); err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 	"sbx/allowlists"
 )
 
-// A closed question is kept only to tell a late answer what became of it.
+// A closed question is kept only so that a late answer gets its final state.
 const (
 	questionLifetime = 24 * time.Hour
 	keptQuestions    = 1000
@@ -64,7 +64,7 @@ func (db *DB) SetRequests(id int64, requests int) (bool, error) {
 }
 
 // CloseQuestion gives a question its last state, and reports whether it was
-// waiting. Of several who try at once, exactly one is told so.
+// waiting. Of several who try at once, exactly one gets true.
 func (db *DB) CloseQuestion(id int64, state QuestionState) (bool, error) {
 	return db.changeQuestion(`UPDATE questions SET state = ? WHERE id = ? AND state = 'waiting'`, state, id)
 }

@@ -156,9 +156,9 @@ func (db *DB) RecordProtectedChanges(id RunID, changes []ProtectedChange) error 
 		if err != nil {
 			return err
 		}
-		for _, t := range changes {
+		for _, c := range changes {
 			if _, err := tx.Exec(`INSERT OR IGNORE INTO touches (run, path, change, moved_to) VALUES (?, ?, ?, ?)`,
-				run, t.Path, t.Change, t.MovedTo); err != nil {
+				run, c.Path, c.Change, c.MovedTo); err != nil {
 				return err
 			}
 		}

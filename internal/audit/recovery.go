@@ -159,7 +159,7 @@ func (db *DB) reopenIfLost() error {
 		})
 	}
 	db.readConn.Close()
-	if err := db.attach(); err != nil {
+	if err := db.openFiles(); err != nil {
 		return err
 	}
 	// The file of locks may have gone too.

@@ -186,15 +186,15 @@ func TestACorruptLogIsSetAsideOnceByManyWhoNotice(t *testing.T) {
 	}
 	wg.Wait()
 
-	folders := must(filepath.Glob(path + asideSuffix + "*"))
-	if len(folders) != 1 {
-		t.Fatalf("it was set aside in %q", folders)
+	dirs := must(filepath.Glob(path + asideSuffix + "*"))
+	if len(dirs) != 1 {
+		t.Fatalf("it was set aside in %q", dirs)
 	}
 	for _, err := range errs {
-		wantError(t, err, "was set aside in "+folders[0])
+		wantError(t, err, "was set aside in "+dirs[0])
 	}
 	for file, before := range map[string]os.FileInfo{mainFile: main, walFile: wal} {
-		after := must(os.Stat(filepath.Join(folders[0], "sbx.db"+file)))
+		after := must(os.Stat(filepath.Join(dirs[0], "sbx.db"+file)))
 		equal(t, "sbx.db"+file+" is as it was", os.SameFile(before, after) && before.ModTime().Equal(after.ModTime()), true)
 	}
 	db := open(t, path)

@@ -27,7 +27,7 @@ const (
 )
 
 // A checkpoint would take longer than all the rest of a brief run, so Close leaves
-// a small WAL as it is, for the next Open to read. After longer use it tidies up.
+// a small WAL as it is, for the next Open to read. After longer use it makes one.
 const (
 	keptWAL  = 512 << 10
 	briefUse = time.Second

@@ -70,11 +70,11 @@ type runDelta struct {
 	first, last     int64 // IDs of new rows
 }
 
-func (t *runDelta) count(verdict allowlists.Verdict, n int) {
+func (d *runDelta) count(verdict allowlists.Verdict, n int) {
 	if verdict == allowlists.Denied {
-		t.denied += n
+		d.denied += n
 	} else {
-		t.allowed += n
+		d.allowed += n
 	}
 }
 
@@ -91,11 +91,11 @@ func (s *store) save(tx *sql.Tx, generation int, g *group) (err error) {
 		if err := s.saveBegin(tx, r); err != nil {
 			return err
 		}
-		t := runs[r.run]
-		t.count(r.Decision.Verdict, 1)
-		t.lastActive = max(t.lastActive, r.Time.UnixMilli())
-		t.first, t.last = cmp.Or(t.first, r.id), max(t.last, r.id)
-		runs[r.run] = t
+		d := runs[r.run]
+		d.count(r.Decision.Verdict, 1)
+		d.lastActive = max(d.lastActive, r.Time.UnixMilli())
+		d.first, d.last = cmp.Or(d.first, r.id), max(d.last, r.id)
+		runs[r.run] = d
 	}
 	for _, e := range g.ends {
 		if e.row.generation != generation {
@@ -104,14 +104,14 @@ func (s *store) save(tx *sql.Tx, generation int, g *group) (err error) {
 		if err := s.saveEnd(tx, e); err != nil {
 			return err
 		}
-		t := runs[e.row.run]
-		t.count(e.row.Decision.Verdict, -1) // the guard may have overruled it
-		t.count(e.Decision.Verdict, 1)
-		t.lastActive = max(t.lastActive, e.row.Time.Add(e.Duration).UnixMilli())
-		runs[e.row.run] = t
+		d := runs[e.row.run]
+		d.count(e.row.Decision.Verdict, -1) // the guard may have overruled it
+		d.count(e.Decision.Verdict, 1)
+		d.lastActive = max(d.lastActive, e.row.Time.Add(e.Duration).UnixMilli())
+		runs[e.row.run] = d
 	}
-	for run, t := range runs {
-		if _, err := tx.Exec(addToRun, t.allowed, t.denied, t.lastActive, t.first, t.last, run); err != nil {
+	for run, d := range runs {
+		if _, err := tx.Exec(addToRun, d.allowed, d.denied, d.lastActive, d.first, d.last, run); err != nil {
 			return err
 		}
 	}

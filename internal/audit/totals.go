@@ -56,7 +56,7 @@ func sumOf(requests string) string {
 
 // scanTotal scans totalColumns, and then whether the total is shared.
 func scanTotal(rows *sql.Rows) (t total, err error) {
-	// Scanning into plain types spares database/sql its reflection.
+	// Scanning into plain types avoids the reflection in database/sql.
 	var port, count, opaque int64
 	err = rows.Scan(&t.day, &t.run, &t.host, &port, (*string)(&t.verdict), (*string)(&t.reason), &t.rule, &t.address,
 		&count, &t.first, &t.last, &t.bytesUp, &t.bytesDown, &opaque, &t.shared)

@@ -39,7 +39,7 @@ const (
 	layerCapture    layer = "capture"
 )
 
-// A probeRequest is what the probe is told on its standard input.
+// A probeRequest is the probe's standard input.
 type probeRequest struct {
 	Layers     []layer
 	Namespaces map[string]string // the host's

@@ -55,7 +55,7 @@ func (s endpoint) isAt(target allowlists.Target, ip netip.Addr, own bool) bool {
 		(own || ip.IsLoopback() || ip.IsUnspecified() || ip == s.Listen.Addr().Unmap().WithZone("") || ip == publicIP)
 }
 
-// A Blocker tells which destinations belong to `sbx serve`. It sees a server as
+// A Blocker knows which destinations belong to `sbx serve`. It sees a server as
 // soon as Announce has returned, for the price of one stat call a check.
 // When it cannot read the record, it refuses everything.
 type Blocker struct {
