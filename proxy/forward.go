@@ -36,6 +36,7 @@ func newHandlerChain() *goproxy.ProxyHttpServer {
 
 	chain.OnResponse().DoFunc(responseHandler((*exchange).checkResponse))
 	chain.OnResponse().DoFunc(responseHandler((*exchange).scrubSecrets))
+	chain.OnResponse().DoFunc(responseHandler((*exchange).requireUpgrade))
 	chain.OnResponse().DoFunc(func(resp *http.Response, ctx *goproxy.ProxyCtx) *http.Response {
 		return exchangeOf(ctx.Req.Context()).deliver(resp)
 	})
@@ -191,7 +192,14 @@ func (x *exchange) checkResponse(resp *http.Response) error {
 		return x.transfer.parent.refusal(resp.StatusCode, x.transfer.request.Target)
 	case !prepareResponse(resp, wantsWebSocket(resp.Request.Header)):
 		return errors.ErrUnsupported
-	case x.request.unlessUpgraded != nil && resp.StatusCode != http.StatusSwitchingProtocols:
+	}
+	return nil
+}
+
+// requireUpgrade withholds the answer to a GET that was allowed only as a WebSocket.
+// It follows scrubSecrets, so that a secret still learns of a 401.
+func (x *exchange) requireUpgrade(resp *http.Response) error {
+	if x.request.unlessUpgraded != nil && resp.StatusCode != http.StatusSwitchingProtocols {
 		return x.request.unlessUpgraded
 	}
 	return nil

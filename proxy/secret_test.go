@@ -72,6 +72,18 @@ func TestForeignCredentialsAreRefused(t *testing.T) {
 	l.wantSeen("GET a.test/")
 }
 
+func TestSecretLearnsOfEach401(t *testing.T) {
+	var refusals atomic.Int64
+	l := newTLSRig(t, "secret.test|POST", func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusUnauthorized)
+	}, func(_ *tlsRig, _ *rig, s *Session) { s.Secrets[0].Refused = func() { refusals.Add(1) } })
+	l.open("secret.test").ask("POST /", "secret.test").wantReply(401, "")
+	l.open("secret.test").ask("GET /", "secret.test", askUpgrade).wantReply(403, "request") // the 401 answers a GET
+	if n := refusals.Load(); n != 2 {
+		t.Errorf("the secret learnt of %d", n)
+	}
+}
+
 func TestSecretDoesNotAllowItsHost(t *testing.T) {
 	newTLSRig(t, "", greet).send(connect("secret.test:443")).wantReply(403, "unlisted")
 }
