@@ -70,10 +70,8 @@ func (c *clientConn) NetConn() net.Conn { return c.Conn }
 
 // startHeader is called when net/http begins to wait for a request.
 func (c *clientConn) startHeader() {
-	if !c.http2 { // whose server counts the fields itself
-		c.headerLines = 0
-		c.inHeader.Store(true)
-	}
+	c.headerLines = 0
+	c.inHeader.Store(true)
 }
 
 // endHeader is called when a request's header is whole, or never will be.

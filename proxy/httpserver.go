@@ -39,7 +39,6 @@ func (s *session) serveProxyClient(client *clientConn) {
 // ServeHTTP takes each request that net/http has parsed for the proxy.
 func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	client := clientOf(r)
-	client.endHeader()
 	switch {
 	case client.outer != nil:
 		s.serveForParent(w, r, client.outer.request.Target)
@@ -130,8 +129,14 @@ func (s *session) newHTTPServer(handler http.Handler) *http.Server {
 		},
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch client := conn.(*clientConn); state {
-			case http.StateNew, http.StateIdle:
+			case http.StateNew:
 				client.startHeader()
+			case http.StateIdle:
+				if !client.http2 { // whose server counts the fields itself
+					client.startHeader()
+				}
+			case http.StateActive: // a header, or HTTP/2's whole preface, has been read
+				client.endHeader()
 			case http.StateClosed:
 				client.endHeader()
 				client.release()

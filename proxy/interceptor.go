@@ -60,8 +60,6 @@ func (in *interceptor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		defer s.quota.releaseConn()
-	} else {
-		clientOf(r).endHeader()
 	}
 	path, _, _ := strings.Cut(originURI(r), "?")
 	request := &httpRequest{raw: r, target: in.tunnel.request.Target, rawPath: path, tunnel: in.tunnel, secure: in.secure}

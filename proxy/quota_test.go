@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -126,6 +127,13 @@ func TestUnfinishedHeadersAreBounded(t *testing.T) {
 		keptAlive.say(header)
 		keptAlive.wantReply(status, "")
 	}
+}
+
+func TestHalfAPrefaceDoesNotLiftTheLimitOnLines(t *testing.T) {
+	l := newTLSRig(t, "a.test|GET", greet)
+	client := newPeer(t, tls.Client(l.tunnel("a.test:443"), &tls.Config{ServerName: "a.test", RootCAs: trusting(l.ours), NextProtos: []string{alpnHTTP2}}))
+	client.say("PRI * HTTP/2.0\r\n" + strings.Repeat("a:b\r\n", maxHeaderLines+1))
+	client.wantReply(http.StatusBadRequest, "")
 }
 
 func TestBodiesAndEarlierHeadersCountAsNoLines(t *testing.T) {
