@@ -114,11 +114,14 @@ type download struct {
 	status   int
 	transfer *transfer
 	client   *http.ResponseController
+	header   http.Header // the client's, which has been sent by the time of WriteTo
 	err      error
 }
 
 // WriteTo passes on each piece of the body as it arrives.
 func (d *download) WriteTo(w io.Writer) (int64, error) {
+	clear(d.header) // or goproxy would add each trailer to the header field of its name
+
 	// A client that does not read must not keep a cancelled transfer open.
 	defer onCancel(d.transfer.ctx, func() { _ = d.client.SetWriteDeadline(longAgo) })()
 	buf := buffers.Get().(*buffer)

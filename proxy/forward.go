@@ -76,6 +76,7 @@ type exchange struct {
 	request *httpRequest
 	w       http.ResponseWriter
 	http2   bool // the client speaks it
+	http10  bool // the client has no chunks, so a close may end its body
 	upload  *upload
 
 	transfer     *transfer   // nil unless the request is admitted
@@ -96,7 +97,7 @@ func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{})
 // forward serves a plain or an intercepted request, which must not be a CONNECT.
 func (s *session) forward(w http.ResponseWriter, request *httpRequest) {
 	r := request.raw
-	x := &exchange{session: s, request: request, w: w, http2: isHTTP2(r), upload: newUpload(w, r)}
+	x := &exchange{session: s, request: request, w: w, http2: isHTTP2(r), http10: !r.ProtoAtLeast(1, 1), upload: newUpload(w, r)}
 	defer x.upload.discard()
 	defer x.finish()
 
@@ -232,7 +233,7 @@ func (x *exchange) deliver(resp *http.Response) *http.Response {
 		resp.Header.Del("Content-Length")
 	}
 	if x.failure == nil {
-		x.download = &download{ReadCloser: resp.Body, status: resp.StatusCode, transfer: x.transfer, client: x.upload.client}
+		x.download = &download{ReadCloser: resp.Body, status: resp.StatusCode, transfer: x.transfer, client: x.upload.client, header: x.w.Header()}
 		resp.Body = x.download
 	}
 	return resp
@@ -264,6 +265,9 @@ func (x *exchange) finish() {
 		t.finish(x.download.status, nil)
 	default:
 		t.finish(x.download.status, x.download.err)
+		if x.http10 {
+			reset(t.client)
+		}
 		// goproxy swallows the error, and a chunked body would look complete.
 		panic(http.ErrAbortHandler)
 	}

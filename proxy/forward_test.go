@@ -107,6 +107,17 @@ func TestOriginCannotForgeARefusal(t *testing.T) {
 	}
 }
 
+func TestTrailerDoesNotRepeatAHeaderOfItsName(t *testing.T) {
+	_, client, origin, _ := openExchange(t, get("a.test"))
+	origin.say("HTTP/1.1 200 OK\r\nServer-Timing: early\r\nTrailer: Server-Timing\r\nTransfer-Encoding: chunked\r\n\r\n" +
+		"2\r\nhi\r\n0\r\nServer-Timing: late\r\n\r\n")
+	resp := client.reply()
+	resp.text()
+	if got := fmt.Sprint(resp.Header["Server-Timing"], resp.Trailer["Server-Timing"]); got != "[early] [late]" {
+		t.Errorf("the header and the trailer have %s", got)
+	}
+}
+
 func TestLogHoldsNoQueryHeaderOrBody(t *testing.T) {
 	const chunked = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 	for answer, status := range map[string]int{
@@ -216,6 +227,14 @@ func TestCutResponseDoesNotLookComplete(t *testing.T) {
 		}
 		r.wantRow(0, "a.test:80 allowed listed 200", "cut short")
 	}
+}
+
+func TestCutResponseResetsAClientOfHTTP10(t *testing.T) {
+	_, client, origin, _ := openExchange(t, "GET http://a.test/ HTTP/1.0\r\n\r\n")
+	origin.say("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n")
+	expect(t, client.reply().Body, "half")
+	origin.Close()
+	client.wantReset()
 }
 
 func TestPlainHalfCloseKeepsTheReply(t *testing.T) {
