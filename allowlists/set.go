@@ -157,6 +157,9 @@ func (s *Set) onlyDenies() *Set {
 // Rules returns every rule, expired ones too, in the order of reading.
 func (s *Set) Rules() []Rule { return slices.Clone(s.orEmpty().rules) }
 
+// HasRequestRules reports whether any rule, even an expired one, names methods or paths.
+func (s *Set) HasRequestRules() bool { return s != nil && s.hasRequestRules }
+
 // Matching returns the live rules that apply to a connection to t, most specific
 // first. Of rules that differ only in expiry, it may return just the last to expire.
 func (s *Set) Matching(t Target, now time.Time) (rules []Rule) {

@@ -66,22 +66,6 @@ func hiddenRequests(name innerName) *denial {
 	}
 }
 
-// rulesSummary caches whether a set has request rules.
-type rulesSummary struct {
-	rules    *allowlists.Set
-	inspects bool
-}
-
-// mayInterceptAny reports whether any host may have request rules or a secret.
-func (s *session) mayInterceptAny() bool {
-	rules, last := s.rules(), s.rulesSummary.Load()
-	if last == nil || last.rules != rules {
-		last = &rulesSummary{rules, slices.ContainsFunc(rules.Rules(), func(r allowlists.Rule) bool { return !r.Requests.IsZero() })}
-		s.rulesSummary.Store(last)
-	}
-	return last.inspects || len(s.Secrets) > 0
-}
-
 // checkName admits an inner name, which gets a row and is from then on rechecked
 // with the transfer. Only the goroutine that reads the client calls it.
 func (t *transfer) checkName(name innerName) error {

@@ -74,7 +74,7 @@ func (r *relay) addFilters() *sniff.HostFilter {
 	switch {
 	case t.request.Kind == KindTCP:
 		hosts = sniff.NewHostFilter(hellos, t.checkHost, t.watcher)
-	case t.request.Kind == KindConnect && t.session.mayInterceptAny():
+	case t.request.Kind == KindConnect && (t.session.rules().HasRequestRules() || len(t.session.Secrets) > 0):
 		hosts = sniff.NewHostFilter(hellos, t.checkNotIntercepted, t.watcher)
 	default:
 		r.down.filter = hellos.Replies()

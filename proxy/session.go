@@ -40,10 +40,9 @@ type session struct {
 	accepting context.Context // ends when the sockets are closed
 	work      sync.WaitGroup  // client connections, transfers and recheckLoop
 
-	quota        quota
-	warned       atomic.Bool
-	fakeIPs      fakeIPs
-	rulesSummary atomic.Pointer[rulesSummary]
+	quota   quota
+	warned  atomic.Bool
+	fakeIPs fakeIPs
 
 	mu         sync.Mutex
 	transfers  map[*transfer]struct{}

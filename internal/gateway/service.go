@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -119,7 +118,7 @@ func (s *Service) startOwnRun() (err error) {
 			s.options.Notice(text)
 		}
 	}
-	if slices.ContainsFunc(rules.Rules(), func(r allowlists.Rule) bool { return !r.Requests.IsZero() }) {
+	if rules.HasRequestRules() {
 		s.options.Notice("the lists have rules with methods or paths, which need interception; " +
 			"TCP clients are refused tunnels to those hosts, so use `sbx run --proxy` for them")
 	}
