@@ -66,11 +66,11 @@ func (s *session) serveClient(client *clientConn, kind attach.Kind) {
 // no row.
 func (s *session) refuseOverloaded(client *clientConn, kind attach.Kind, why *failure) {
 	s.warn(why)
-	if kind == attach.DNSStream || !s.quota.refusals.acquire(1, maxRefusals) {
+	if kind == attach.DNSStream || !s.quota.refusals.acquire(maxRefusals) {
 		reset(client)
 		return
 	}
-	client.onRelease = func() { s.quota.refusals.release(1) }
+	client.onRelease = func() { s.quota.refusals.release() }
 	s.work.Go(func() { client.refuse(s.ctx, why) })
 }
 

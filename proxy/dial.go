@@ -76,6 +76,19 @@ func (t *transfer) dial() (*originConn, error) {
 	return origin, nil
 }
 
+// dialTarget is dial, but has a parent open a tunnel to the target.
+func (t *transfer) dialTarget() (*originConn, error) {
+	origin, err := t.dial()
+	if err != nil || t.parent == nil {
+		return origin, err
+	}
+	if err := t.openParentTunnel(origin.Conn); err != nil {
+		origin.Close()
+		return nil, err
+	}
+	return origin, nil
+}
+
 func (s *Server) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	if s.Dial != nil {
 		return s.Dial(ctx, addr)

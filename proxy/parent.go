@@ -37,9 +37,9 @@ func (s *Server) parentFor(target allowlists.Target) (*parent, error) {
 	if u == nil {
 		return nil, nil
 	}
-	p, port := &parent{secure: u.Scheme == "https", user: u.User}, uint16(80)
+	p, port := &parent{secure: u.Scheme == "https", user: u.User}, uint16(httpPort)
 	if p.secure {
-		port = 443
+		port = httpsPort
 	}
 	var err error
 	if p.address, err = allowlists.ParseTarget(u.Host, port); err != nil || !p.secure && u.Scheme != "http" {

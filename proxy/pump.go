@@ -128,10 +128,10 @@ func (p *pump) wrote(n int64, err error) error {
 // arrived, because io.Copy holds a pipe for as long as it waits.
 func (p *pump) splice() error {
 	n := p.bulk()
-	if n < bufferSize || !p.session.quota.splices.acquire(1, maxSplices) {
+	if n < bufferSize || !p.session.quota.splices.acquire(maxSplices) {
 		return nil
 	}
-	defer p.session.quota.splices.release(1)
+	defer p.session.quota.splices.release()
 	_ = p.src.conn.SetReadDeadline(time.Time{}) // or the park timer would look like a failure of dst
 	defer p.startParkTimer()
 	for ; n >= bufferSize; n = p.bulk() {

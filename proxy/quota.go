@@ -34,20 +34,20 @@ func overloaded(err error) *failure {
 // gauge counts what is in use.
 type gauge struct{ atomic.Int64 }
 
-// acquire adds n, unless that would pass limit.
-func (g *gauge) acquire(n, limit int64) bool {
+// acquire counts one more, unless that would pass limit.
+func (g *gauge) acquire(limit int64) bool {
 	for {
 		used := g.Load()
-		if used+n > limit {
+		if used >= limit {
 			return false
 		}
-		if g.CompareAndSwap(used, used+n) {
+		if g.CompareAndSwap(used, used+1) {
 			return true
 		}
 	}
 }
 
-func (g *gauge) release(n int64) { g.Add(-n) }
+func (g *gauge) release() { g.Add(-1) }
 
 // quota counts what a session holds, against these limits.
 type quota struct {
@@ -73,7 +73,7 @@ func (q *quota) acquireConn() *failure {
 		limit = fewConnections
 	}
 	switch {
-	case q.connections.acquire(1, limit):
+	case q.connections.acquire(limit):
 		q.server.connections.Add(1)
 		return nil
 	case scarce:
@@ -85,6 +85,6 @@ func (q *quota) acquireConn() *failure {
 }
 
 func (q *quota) releaseConn() {
-	q.connections.release(1)
+	q.connections.release()
 	q.server.connections.Add(-1)
 }

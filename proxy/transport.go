@@ -90,15 +90,9 @@ func (t *transfer) dialTLS(roots func() (*x509.CertPool, error), protocols ...st
 	if err != nil {
 		return nil, newFailure(http.StatusBadGateway, reasonOriginCertificate, fmt.Errorf("cannot verify %s: %w", target, err))
 	}
-	origin, err := t.dial()
+	origin, err := t.dialTarget()
 	if err != nil {
 		return nil, err
-	}
-	if t.parent != nil {
-		if err := t.openParentTunnel(origin.Conn); err != nil {
-			origin.Close()
-			return nil, err
-		}
 	}
 	// HTTP/2 may not yet count a connection as idle when the session ends.
 	origin.unwatch = context.AfterFunc(t.session.ctx, func() { origin.Conn.Close() })

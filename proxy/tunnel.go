@@ -39,19 +39,13 @@ func (t *transfer) connect() (net.Conn, error) {
 	return t.dialTunnel()
 }
 
-// dialTunnel dials the target, or has the parent open a tunnel to it.
+// dialTunnel returns a connection to the target that has had its last check.
 func (t *transfer) dialTunnel() (net.Conn, error) {
-	origin, err := t.dial()
+	origin, err := t.dialTarget()
 	if err != nil {
 		return nil, err
 	}
-	if t.parent != nil {
-		err = t.openParentTunnel(origin.Conn)
-	}
-	if err == nil {
-		err = t.checkConn(origin)
-	}
-	if err != nil {
+	if err := t.checkConn(origin); err != nil {
 		origin.Close()
 		return nil, err
 	}
