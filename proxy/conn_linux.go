@@ -6,9 +6,24 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
+
+// pollHangUp is the event of a peer that sends no more, read or not.
+const pollHangUp = unix.POLLRDHUP
+
+// spliceable returns how many bytes can be spliced from a socket without
+// waiting. On an error it returns 0, and the next read reports the cause.
+func spliceable(socket syscall.RawConn) (n int) {
+	_ = socket.Control(func(fd uintptr) {
+		if queued, err := unix.IoctlGetUint32(int(fd), unix.SIOCINQ); err == nil {
+			n = int(queued)
+		}
+	})
+	return n
+}
 
 // originalDestination asks the kernel where a redirected connection was going.
 // x/sys has no call for that, so two others lend their buffers of the right size.

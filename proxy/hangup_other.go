@@ -1,7 +1,0 @@
-//go:build !linux
-
-package proxy
-
-import "golang.org/x/sys/unix"
-
-const pollHangUp = unix.POLLHUP
