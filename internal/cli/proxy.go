@@ -69,7 +69,7 @@ func serveProxy(c *cli.Context, paths config.Paths) error {
 		where += fmt.Sprintf("listening on %s, as run %s\n", addr, s.Run())
 	}
 	fmt.Fprint(c.App.Writer, where)
-	return s.ServeUntil(c.Context, stops, stopCatching) // should the log hang, one more signal kills
+	return s.Serve(c.Context, stops, stopCatching) // should the log hang, one more signal kills
 }
 
 func gatewayOptions(c *cli.Context, paths config.Paths) (o gateway.Options, err error) {

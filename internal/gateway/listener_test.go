@@ -105,7 +105,7 @@ func TestItIsNotItsOwnParent(t *testing.T) {
 	r := newRig(t)
 	s, done := r.serve("[proxy]\nlisten = 0")
 	self := s.Addresses()[0]
-	s.Drain()
+	s.startDrain()
 	await(t, done)
 	for _, name := range []string{"HTTPS_PROXY", "http_proxy"} {
 		_, err := r.open(fmt.Sprintf("[proxy]\nlisten = %d", self.Port()), name+"="+self.String())

@@ -117,7 +117,7 @@ func (r *rig) serve(text string, env ...string) (*Service, <-chan struct{}) {
 	s, done := must(r.open(text, env...)), make(chan struct{})
 	go func() {
 		defer close(done)
-		if err := s.Serve(r.Context()); err != nil {
+		if err := s.serve(r.Context()); err != nil {
 			r.Error(err)
 		}
 	}()

@@ -57,7 +57,7 @@ type Service struct {
 func Listen(ctx context.Context, options Options) (*Service, error) {
 	s := &Service{options: options, drain: make(chan struct{})}
 	if err := s.listen(ctx); err != nil {
-		s.Drain()
+		s.startDrain()
 		for _, l := range s.listeners {
 			l.Close()
 		}
@@ -150,11 +150,11 @@ func (s *Service) Run() audit.RunID {
 	return s.run.ID()
 }
 
-// Serve works until the connections that were open at Drain have ended, or ctx
+// serve works until the connections that were open at startDrain have ended, or ctx
 // does, which closes them. By then every row is committed and nothing is open.
-func (s *Service) Serve(ctx context.Context) error {
+func (s *Service) serve(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	context.AfterFunc(ctx, s.Drain)
+	context.AfterFunc(ctx, s.startDrain)
 	stopPruning := s.log.StartPruning(audit.Retention(s.options.Settings.Log), s.options.Warn)
 	stopQuestions := func() {}
 	if s.session.Ask != nil {
@@ -170,27 +170,27 @@ func (s *Service) Serve(ctx context.Context) error {
 	err := group.Wait()
 	stopQuestions()
 	stopPruning()
-	s.Drain() // waits for a call that is under way
+	s.startDrain() // waits for a call that is under way
 	if err != nil {
 		return errors.Join(err, s.release(1))
 	}
 	return s.release(0)
 }
 
-// ServeUntil is Serve with a graceful stop. The first value from stops drains
-// the service. A second, or the end of the time that the settings give, makes it
-// call beforeClose and close the connections that are left.
-func (s *Service) ServeUntil(ctx context.Context, stops <-chan struct{}, beforeClose func()) error {
+// Serve works until it is stopped, and has then committed every row. The first
+// value from stops drains the service. A second, or the end of the time that the
+// settings give, makes it call beforeClose and close the connections that are left.
+func (s *Service) Serve(ctx context.Context, stops <-chan struct{}, beforeClose func()) error {
 	ctx, closeAll := context.WithCancel(ctx)
 	defer closeAll()
 	served := make(chan error, 1)
-	go func() { served <- s.Serve(ctx) }()
+	go func() { served <- s.serve(ctx) }()
 	select {
 	case err := <-served:
 		return err
 	case <-stops:
 	}
-	s.Drain()
+	s.startDrain()
 	limit := s.options.Settings.Proxy.Drain
 	s.options.Notice(fmt.Sprintf("stopping; open connections have %s to finish, or until a second signal", units.Duration(limit)))
 	select {
@@ -204,8 +204,8 @@ func (s *Service) ServeUntil(ctx context.Context, stops <-chan struct{}, beforeC
 	return <-served
 }
 
-// Drain removes the socket and stops taking runs, connections and requests.
-func (s *Service) Drain() {
+// startDrain removes the socket and stops taking runs, connections and requests.
+func (s *Service) startDrain() {
 	s.drainOnce.Do(func() {
 		close(s.drain)
 		if s.socket == nil {

@@ -146,7 +146,7 @@ func TestDrain(t *testing.T) {
 	ofRun, _ := r.tunnel(runProxy, r.origin)
 	ofClient, _ := r.tunnel(s.Addresses()[0].String(), r.origin)
 
-	s.Drain()
+	s.startDrain()
 	if left, _ := filepath.Glob(s.Socket() + "*"); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}

@@ -30,9 +30,6 @@ var errBadFrame = errors.New("the origin sent a WebSocket frame that cannot be s
 // ScrubFrames returns the frames that a WebSocket's origin sends, scrubbed also
 // across the fragments of a message.
 func (s *Set) ScrubFrames(origin io.Reader) io.Reader {
-	if s == nil {
-		return origin
-	}
 	return &frameScrubber{origin: bufio.NewReader(origin), message: scrubber{set: s}}
 }
 

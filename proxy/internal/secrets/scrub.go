@@ -40,15 +40,13 @@ func askForScrubbable(h http.Header) {
 	h.Set("Accept-Encoding", coding)
 }
 
-// ScrubResponse makes resp free of secrets, without waiting for its body. That
-// of a 101 is left for ScrubFrames. After an error resp must not be passed on.
+// ScrubResponse makes the response of a host that s covers free of secrets, without
+// waiting for its body. That of a 101 is left for ScrubFrames. After an error resp
+// must not be passed on.
 //
 // uploading, if not nil, reports whether the client is still sending. An origin
 // that pauses may then be waiting for it, so less is held back.
 func (s *Set) ScrubResponse(resp *http.Response, uploading func() bool) error {
-	if s == nil {
-		return nil
-	}
 	resp.Status = s.ScrubText(resp.Status)
 	s.scrubHeader(resp.Header)
 	s.scrubHeader(resp.Trailer)

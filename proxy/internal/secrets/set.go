@@ -40,7 +40,7 @@ func (s Secret) isFor(t allowlists.Target) bool {
 // user name. Further tokens are still scrubbed, as base64 that holds a value.
 const maxBasicTokens = 64
 
-// A Set holds one session's secrets. A nil Set has none.
+// A Set holds one session's secrets. A nil Set has none, and covers no host.
 type Set struct {
 	secrets []Secret
 	cookies knownCookies

@@ -97,9 +97,6 @@ func (s *Set) misdirectedInRequest(t allowlists.Target, r *http.Request) (name s
 
 // misdirectedIn names a secret of another host whose placeholder is in chunk.
 func (s *Set) misdirectedIn(t allowlists.Target, chunk []byte) (name string) {
-	if s == nil {
-		return ""
-	}
 	for _, secret := range s.secrets {
 		if secret.Placeholder != "" && bytes.Contains(chunk, []byte(secret.Placeholder)) {
 			if _, ours := s.secretFor(t, secret.Placeholder); !ours {
