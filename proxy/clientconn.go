@@ -29,7 +29,7 @@ type clientConn struct {
 	onRelease func()
 	released  sync.Once
 
-	// These are used while net/http serves the connection.
+	// These are used while net/http serves the connection; see newHTTPServer.
 	http2       bool
 	inHeader    atomic.Bool
 	headerLines int

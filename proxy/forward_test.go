@@ -20,6 +20,7 @@ import (
 //	a 500 that quotes the origin                         TestLogHoldsNoQueryHeaderOrBody
 //	bodies that are not flushed                          TestResponsesArriveAsSentHeadersFirst
 //	a cut body that looks complete                       TestCutResponseDoesNotLookComplete
+//	trailers that are added to the header                TestTrailerDoesNotRepeatAHeaderOfItsName
 //	a WebSocket's close                                  TestWebSocketPassesEitherClose
 
 // openExchange sends raw to an allowed origin, and returns what arrived there.

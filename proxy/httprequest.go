@@ -41,7 +41,7 @@ func (h *httpRequest) scheme() string {
 	return "http"
 }
 
-// row returns what the log is told of the request before it is decided.
+// row returns the request as it is logged, still without a decision.
 func (h *httpRequest) row() Request {
 	path, _, _ := strings.Cut(h.rawPath, "#")
 	return Request{Kind: KindHTTP, Target: h.target, Method: clip(h.raw.Method, maxLoggedMethod), Path: clip(path, maxLoggedPath)}

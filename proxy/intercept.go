@@ -36,7 +36,7 @@ func (s *session) mustIntercept(rules *allowlists.Set, target allowlists.Target,
 	return rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect || s.secrets.Intercepts(target)
 }
 
-// checkTunnel tells whether a tunnel that has been decided is intercepted, or
+// checkTunnel reports whether a tunnel that has been decided is intercepted, or
 // why it is refused.
 func (s *session) checkTunnel(rules *allowlists.Set, req Request) (intercepted bool, denied *denial) {
 	switch {

@@ -43,7 +43,7 @@ func (in *interceptor) serve(inner *clientConn) {
 		_ = server.Shutdown(in.tunnel.ctx) // if that ends, the connection is closed
 		<-closed
 	}
-	in.open.Lock() // for good
+	in.open.Lock() // waits for the handlers, and admits no more
 }
 
 func (in *interceptor) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -91,7 +91,7 @@ func (t *transfer) checkName(name innerName) error {
 	}
 
 	req := Request{Kind: t.request.Kind, Target: name.target}
-	_, _ = s.decide(t.ctx, &req, t.client) // the reason tells that nobody could be asked
+	_, _ = s.decide(t.ctx, &req, t.client) // if nobody could be asked, the decision's reason says so
 	switch name.waiver = waiverOf(req.Decision); {
 	case !req.Decision.Allowed():
 		return &denial{target: name.target, decision: req.Decision, where: name.where}

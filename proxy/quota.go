@@ -49,7 +49,7 @@ func (g *gauge) acquire(limit int64) bool {
 
 func (g *gauge) release() { g.Add(-1) }
 
-// quota counts what a session holds, against these limits.
+// quota counts what a session holds.
 type quota struct {
 	server *Server
 

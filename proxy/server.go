@@ -168,7 +168,7 @@ func (s *Server) Attach(ctx context.Context, conn *net.UnixConn, session Session
 	case ctx.Err() != nil, errors.Is(err, io.EOF):
 		return nil
 	default:
-		_ = attach.Answer(conn, err) // the caller is told, even if the sandbox cannot be
+		_ = attach.Answer(conn, err) // it fails only if the sandbox is gone
 		return err
 	}
 	go func() {

@@ -163,8 +163,8 @@ func (s *session) recheckLoop() {
 	}
 }
 
-// awaitUploads waits until it has sent what a command wrote to its tunnels before
-// it exited, as the kernel would have. The rules still hold meanwhile.
+// awaitUploads waits until all that the command wrote to its tunnels is sent, as
+// the kernel would after its exit. The rules still hold meanwhile.
 func (s *session) awaitUploads() {
 	var uploads []*pump
 	for _, t := range s.openTransfers() {

@@ -33,7 +33,7 @@ func (e endpoints) contain(addr netip.AddrPort) bool {
 	})
 }
 
-// plain gives an address its one spelling.
+// canonical gives an address its one spelling.
 func canonical(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
 
 // checkNoLoop fails if a parent is the service itself. The proxy would refuse each

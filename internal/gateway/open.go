@@ -41,7 +41,7 @@ type Run struct {
 	Notice func(string)
 	Warn   func(error)
 
-	// Denied, if set, is told of each refused request, unless the proxy is
+	// Denied, if set, is called for each refused request, unless the proxy is
 	// another process.
 	Denied func(allowlists.Target, allowlists.Reason)
 }

@@ -9,7 +9,7 @@ import (
 // requestLog adapts the log to proxy.Recorder, so that neither package imports the other.
 type requestLog struct {
 	recorder *audit.Recorder
-	denied   func(allowlists.Target, allowlists.Reason) // if set, is told of each refusal
+	denied   func(allowlists.Target, allowlists.Reason) // if set, is called for each refusal
 }
 
 func (l requestLog) Begin(r proxy.Request) (func(proxy.Outcome), error) {

@@ -48,7 +48,7 @@ func (s *Service) acceptRuns(ctx context.Context) {
 	}
 }
 
-// serveRun returns the last thing that the run is told: why it is refused, or,
+// serveRun returns the last result to send the run: why it is refused, or,
 // once its rows are committed, why it is served no longer.
 func (s *Service) serveRun(ctx context.Context, control *net.UnixConn) error {
 	client, attachment, err := s.receiveRequest(control)

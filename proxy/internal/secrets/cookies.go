@@ -20,7 +20,7 @@ func cookieKey(host, pair string) [sha256.Size]byte {
 	return sha256.Sum256([]byte(host + " " + strings.TrimSpace(pair)))
 }
 
-// record records the cookies of a response.
+// record adds the cookies that a response sets.
 func (c *knownCookies) record(host string, h http.Header) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
