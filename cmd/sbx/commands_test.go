@@ -103,8 +103,8 @@ func (s *script) needs(ts *testscript.TestScript, programs []string) {
 		switch {
 		case name == "claude" || name == "codex" || name == "gemini":
 			ts.Setenv("PATH", filepath.Dir(testnet.Agent(s.t, name))+":"+path)
-		case name == "rustup":
-			s.linkRustup(ts)
+		case name == "cargo":
+			s.addCargo(ts)
 		case name == "python3-venv": // Debian ships Python without it
 			if ts.Exec("python3", "-c", "import ensurepip") != nil {
 				testnet.Lacks(s.t, name+" is not installed")
@@ -115,11 +115,15 @@ func (s *script) needs(ts *testscript.TestScript, programs []string) {
 	}
 }
 
-// linkRustup lays out the user's Rust in the script's home, as rustup would.
-func (s *script) linkRustup(ts *testscript.TestScript) {
+// addCargo lays out the user's Rust in the script's home, as rustup would. Without
+// rustup, the script takes the system's cargo.
+func (s *script) addCargo(ts *testscript.TestScript) {
 	rustup, err := exec.LookPath("rustup")
 	if err != nil {
-		testnet.LeaveTo(s.t, testnet.StepTest, "rustup is not on this user's PATH")
+		if _, err := exec.LookPath("cargo"); err != nil {
+			testnet.LeaveTo(s.t, testnet.StepTest, "neither rustup nor cargo is on this user's PATH")
+		}
+		return
 	}
 	toolchains, err := exec.Command(rustup, "show", "home").Output()
 	ts.Check(err)
