@@ -64,6 +64,13 @@ func TestExplain(t *testing.T) {
 	}
 }
 
+func TestNearMissIsNamedDespiteADenyOnAnotherPort(t *testing.T) {
+	s := setOf(t, "allow = ['*.a.test']\ndeny = ['*.a.test:80']")
+	if got := Explain(s, query("a.test:22"), allowlists.ReasonUnlisted, ""); !strings.Contains(got.Note, `does not cover "a.test" itself`) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestExplainDoesNotCallAnUncheckableRequestAllowed(t *testing.T) {
 	for _, reason := range []allowlists.Reason{allowlists.ReasonHostHeader, allowlists.ReasonServerName} {
 		got := Explain(setOf(t, `allow = ["a.test"]`), query("a.test"), reason, "")

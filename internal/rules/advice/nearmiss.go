@@ -41,17 +41,16 @@ func (d denial) nearMiss() string {
 // allowRuleFor returns a live allow rule for exactly that name or wildcard,
 // unless it states another port than the target's.
 func (d denial) allowRuleFor(name string) *allowlists.Rule {
-	hosts, err := allowlists.ParsePattern(name)
+	covered, err := allowlists.ParseName(strings.Replace(name, "*", "x", 1))
 	if err != nil {
 		return nil
 	}
-	for _, p := range []allowlists.Pattern{hosts.WithPortsOf(d.target.Exactly()), hosts} {
-		c := d.rules.Coverage(p, d.now)
-		if !c.Allowed() || c.Rule.Pattern.WithPortsOf(hosts) != hosts {
-			continue
-		}
-		if port := c.Rule.Pattern.Port(); port == 0 || port == d.target.Port() {
-			return c.Rule
+	for _, port := range []uint16{d.target.Port(), portHTTPS} {
+		for _, r := range d.rules.Matching(covered.WithPort(port), d.now) {
+			hosts, _, _ := strings.Cut(r.Pattern.String(), ":")
+			if stated := r.Pattern.Port(); !r.Deny && hosts == name && (stated == 0 || stated == d.target.Port()) {
+				return &r
+			}
 		}
 	}
 	return nil
