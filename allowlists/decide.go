@@ -29,7 +29,7 @@ type Request struct {
 }
 
 // A Waiver lets a target pass that no rule settles, as learn mode and ask mode
-// do. It lifts neither a deny rule nor the address guard.
+// do. It overrides neither a deny rule nor the address guard.
 type Waiver uint8
 
 // The waivers.
@@ -51,8 +51,8 @@ const (
 // an address rule, or Private on a live allow rule for the target. A link-local
 // one needs an address rule.
 //
-// The request: allow rules add up, a deny rule always holds, and no waiver lifts
-// either. Where servers differ on the meaning of a path, the request passes only
+// The request: allow rules add up, a deny rule always holds, and a waiver changes
+// neither. Where servers differ on the meaning of a path, the request passes only
 // if it would in each meaning. A denial for [ReasonRequest] has the deny rule
 // that matches, or else an allow rule for the target that does not.
 func (s *Set) Decide(q Query) Decision {

@@ -6,7 +6,7 @@ type Decision struct {
 	Reason  Reason
 	Rule    *Rule // nil if no rule matches; shared, and not to be changed
 
-	// Inspect tells that rules about methods or paths apply to the target. Only
+	// Inspect is true if rules about methods or paths apply to the target. Only
 	// HTTP that can be read may then pass, and each request needs its own Query.
 	Inspect bool
 }

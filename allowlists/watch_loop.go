@@ -100,7 +100,7 @@ func (n *dirWatcher) watch(dirs []string) bool {
 		w, err := fsnotify.NewWatcher()
 		if err != nil {
 			// A lack of descriptors gives the same error.
-			n.exhausted = errors.Is(err, syscall.EMFILE) && (n.exhausted || hasSpareDescriptor())
+			n.exhausted = errors.Is(err, syscall.EMFILE) && (n.exhausted || hasFreeDescriptor())
 			return false
 		}
 		*n = dirWatcher{watcher: w, events: w.Events, errors: w.Errors}
@@ -116,7 +116,7 @@ func (n *dirWatcher) watch(dirs []string) bool {
 	return err == nil
 }
 
-func hasSpareDescriptor() bool {
+func hasFreeDescriptor() bool {
 	f, err := os.Open(os.DevNull)
 	return err == nil && f.Close() == nil
 }

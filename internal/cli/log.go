@@ -20,7 +20,7 @@ import (
 	"sbx/internal/text/units"
 )
 
-// followBacklog is how far back --follow starts, unless it is told.
+// followBacklog is how far back --follow starts, without --since or --run.
 const followBacklog = 10 * time.Minute
 
 func logCommand() *cli.Command {

@@ -17,12 +17,12 @@ type entry struct {
 	expires time.Time
 }
 
-// A side is the half of a list that an entry belongs to.
-type side bool
+// An action says whether an entry allows or denies.
+type action bool
 
 const (
-	allow side = false
-	deny  side = true
+	allow action = false
+	deny  action = true
 )
 
 type ruleKey struct {
@@ -33,7 +33,7 @@ type ruleKey struct {
 
 func keyOf(r allowlists.Rule) ruleKey { return ruleKey{r.Pattern, r.Requests, r.Deny} }
 
-func (r *reader) add(s side, entries ...entry) {
+func (r *reader) add(s action, entries ...entry) {
 	for _, e := range entries {
 		if r.err != nil {
 			return
@@ -76,7 +76,7 @@ func (r *reader) keep(rule allowlists.Rule, at position) {
 
 // unsupported reports an entry that sbx has no rule for: a deny as an error, and an
 // allow as a note.
-func (r *reader) unsupported(s side, at position, why error) {
+func (r *reader) unsupported(s action, at position, why error) {
 	switch advice := hint.Of(why); {
 	case s == deny:
 		r.fail(at, hint.With(fmt.Errorf("cannot import a deny: %w", why),
@@ -89,7 +89,7 @@ func (r *reader) unsupported(s side, at position, why error) {
 }
 
 // addDomain is add, but reads Squid's leading dot as a name and those below it.
-func (r *reader) addDomain(s side, e entry) {
+func (r *reader) addDomain(s action, e entry) {
 	name, both := strings.CutPrefix(e.text, ".")
 	if !both {
 		r.add(s, e)
@@ -106,7 +106,7 @@ func (r *reader) addDomain(s side, e entry) {
 
 // addRegexp takes the regular expressions that spell a name, the names below
 // it, or both.
-func (r *reader) addRegexp(s side, e entry) {
+func (r *reader) addRegexp(s action, e entry) {
 	for _, form := range [...]struct{ prefix, means string }{
 		{`^(.*\.)?`, "."}, {`^(.+\.)?`, "."}, {`(^|\.)`, "."},
 		{`^.*\.`, "*."}, {`^.+\.`, "*."}, {`.*\.`, "*."}, {`\.`, "*."},

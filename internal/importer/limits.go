@@ -40,8 +40,8 @@ func limitsOf(e *listfile.Editor) limits {
 	return limits{indexDenies(asDenies)}
 }
 
-// liftedBy returns a rule whose limits one of rules would lift, or nil.
-func (l limits) liftedBy(rules ...allowlists.Rule) *allowlists.Rule {
+// overriddenBy returns a rule whose limits one of rules would override, or nil.
+func (l limits) overriddenBy(rules ...allowlists.Rule) *allowlists.Rule {
 	for _, r := range rules {
 		if limit, _ := l.index.overlapping(r); limit != nil && r.Requests.IsZero() {
 			return limit

@@ -20,7 +20,7 @@ type Outcome struct {
 
 // Merge adds to a list what it lacks. An allow entry that is there stays as it
 // is, even if it has expired, and a deny entry is never made to expire sooner. Nothing is
-// added that would lift the limits of an entry with methods or paths.
+// added that would override the limits of an entry with methods or paths.
 func (im Import) Merge(e *listfile.Editor, now time.Time) (Outcome, error) {
 	var out Outcome
 	limits := limitsOf(e)
@@ -29,7 +29,7 @@ func (im Import) Merge(e *listfile.Editor, now time.Time) (Outcome, error) {
 			what, limit.Origin, limit.Requests))
 	}
 	for _, preset := range im.Presets {
-		if limit := limits.liftedBy(presetRules("@" + preset)...); limit != nil && !slices.Contains(e.Includes(), "@"+preset) {
+		if limit := limits.overriddenBy(presetRules("@" + preset)...); limit != nil && !slices.Contains(e.Includes(), "@"+preset) {
 			leaveOut("@"+preset, limit)
 			continue
 		}
@@ -54,7 +54,7 @@ func (im Import) Merge(e *listfile.Editor, now time.Time) (Outcome, error) {
 			out.Notes = append(out.Notes, fmt.Sprintf("%s stays denied: %s", r.Pattern, advice.Overruling(d)))
 		}
 		old, present := had[keyOf(r)]
-		switch limit := limits.liftedBy(r); {
+		switch limit := limits.overriddenBy(r); {
 		case !present && limit != nil:
 			leaveOut(r.Pattern.String(), limit)
 		case !present, r.Deny && !old.Outlives(&r):

@@ -228,7 +228,7 @@ func (s settings) members(of member) (members []member) {
 }
 
 // entries reads an array of strings, or one string in its place.
-func (s settings) entries(of side, m member) (entries []entry) {
+func (s settings) entries(of action, m member) (entries []entry) {
 	values := []hujson.Value{m.value}
 	if array, ok := m.value.Value.(*hujson.Array); ok {
 		values = array.Elements

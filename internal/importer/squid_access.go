@@ -39,7 +39,7 @@ func (c *squidConf) classify(line accessLine) (m match) {
 		case a == nil && slices.Contains([]string{"all", "manager", "to_localhost", "to_linklocal"}, name):
 			m.limits = append(m.limits, term)
 		case a == nil:
-			c.unsupported(line.side, line.at, fmt.Errorf("the acl %.80q is not defined in this file", name))
+			c.unsupported(line.action, line.at, fmt.Errorf("the acl %.80q is not defined in this file", name))
 			m.limits = append(m.limits, term)
 		case a.aboutHosts() && negated:
 			a.used, m.otherHosts = true, append(m.otherHosts, a)
@@ -63,10 +63,10 @@ func (c *squidConf) translate() {
 	done := map[string]bool{}
 	for i, line := range c.access {
 		m := c.classify(line)
-		key := fmt.Sprint(line.side, line.terms, len(within))
+		key := fmt.Sprint(line.action, line.terms, len(within))
 		switch {
 		case c.err != nil || done[key]:
-		case line.side == allow:
+		case line.action == allow:
 			c.allowLine(line, m, within)
 		case len(m.hosts) > 0:
 			c.denyLine(line, m)
@@ -176,7 +176,7 @@ func (c *squidConf) portSuffixes(a *acl) (suffixes []string) {
 	return suffixes
 }
 
-func (c *squidConf) addACL(s side, a *acl, portSuffix string) {
+func (c *squidConf) addACL(s action, a *acl, portSuffix string) {
 	// Lines multiply acls and ports, so a small file could ask for much.
 	if c.work += len(a.values); c.work > 10*maxRules {
 		c.fail(a.at, fmt.Errorf("the http_access lines use more values than the limit of %d", 10*maxRules))

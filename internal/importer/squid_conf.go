@@ -37,9 +37,9 @@ type acl struct {
 
 // An accessLine is an http_access directive.
 type accessLine struct {
-	side  side
-	terms []string // names of acls, with "!" before those that must not match
-	at    position
+	action action
+	terms  []string // names of acls, with "!" before those that must not match
+	at     position
 }
 
 func isSquidConf(text string) bool {

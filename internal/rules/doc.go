@@ -5,4 +5,5 @@
 // list, changes it and records the change in the log, so that [History] can show
 // it and [Editor.Undo] can take it back. [Load] returns the rules that a run would
 // have, and [Check] says what they decide about one host or request.
+// Package listfile makes the changes to a list's text.
 package rules

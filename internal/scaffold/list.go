@@ -32,9 +32,8 @@ deny = [
 ]
 `
 
-// addPresets fills an empty list with a commented template, and adds to any other the
-// presets that it lacks. inForce holds the list's rules with all that it includes. addPresets
-// returns the presets that it added.
+// addPresets fills an empty list with a commented template, and adds to any other
+// the presets that it lacks. inForce holds the list's rules with all that it includes.
 func addPresets(e *listfile.Editor, needs []Need, inForce *allowlists.Set) (added []string, err error) {
 	if strings.TrimSpace(e.Text()) == "" {
 		var lines strings.Builder

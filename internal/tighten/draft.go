@@ -125,7 +125,7 @@ func (d *draft) narrow() (progress bool) {
 	return progress
 }
 
-// narrowed returns e's grants cut down to their needs, and sets e.stays.
+// narrowed returns e's grants cut down to their needs, and sets e.whyBroad.
 func (e *entry) narrowed() (grants []*grant, changed bool) {
 	e.whyBroad = ""
 	for _, g := range e.grants {

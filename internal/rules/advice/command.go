@@ -42,8 +42,8 @@ func Flags(requests allowlists.Requests) (args []string) {
 }
 
 // ruleCommand returns a line such as `sbx allow add HOST`, quoted for a shell.
-func ruleCommand(side, verb string, p allowlists.Pattern, list string, flags []string) string {
-	args := append([]string{side, verb, p.String()}, flags...)
+func ruleCommand(action, verb string, p allowlists.Pattern, list string, flags []string) string {
+	args := append([]string{action, verb, p.String()}, flags...)
 	return "sbx " + printable.Command(WithListFlag(args, list))
 }
 
