@@ -42,8 +42,6 @@ func allow(s string) Rule    { return Rule{Pattern: must(ParsePattern(s))} }
 func deny(s string) Rule     { return Rule{Pattern: must(ParsePattern(s)), Deny: true} }
 
 func (r Rule) until(t time.Time) Rule { r.Expires = t; return r }
-func (r Rule) because(s string) Rule  { r.Reason = s; return r }
-func (r Rule) privately() Rule        { r.Private = true; return r }
 
 // setOf reads the text of a default list.
 func setOf(text string) *Set {

@@ -33,25 +33,25 @@ type ruleKey struct {
 
 func keyOf(r allowlists.Rule) ruleKey { return ruleKey{r.Pattern, r.Requests, r.Deny} }
 
-func (r *reader) add(s action, entries ...entry) {
+func (r *reader) add(act action, entries ...entry) {
 	for _, e := range entries {
 		if r.err != nil {
 			return
 		}
-		rule, notices, err := allowlists.ParseRule(e.text, s == deny, allowlists.Origin{})
+		rule, notices, err := allowlists.ParseRule(e.text, act == deny, allowlists.Origin{})
 		if err != nil {
-			r.unsupported(s, e.at, err)
+			r.unsupported(act, e.at, err)
 			continue
 		}
 		rule.Expires = e.expires
 		switch parts := split(rule.Pattern); {
-		case s == allow && parts.local():
+		case act == allow && parts.local():
 			r.notef(e.at, "skipped %q: a sandbox has a loopback of its own, and a port of the host's needs `sbx run --host-port PORT`", rule.Pattern)
 			continue
 		case rule.Expired(r.Now):
 			r.notef(e.at, "skipped %q, which has expired", rule.Pattern)
 			continue
-		case s == allow && parts.port == "" && r.Format != Plain:
+		case act == allow && parts.port == "" && r.Format != Plain:
 			r.notef(r.at(0), "an allow entry without a port now means ports 80 and 443; for another, add HOST:PORT")
 		}
 		for _, notice := range notices {
@@ -76,9 +76,9 @@ func (r *reader) keep(rule allowlists.Rule, at position) {
 
 // unsupported reports an entry that sbx has no rule for: a deny as an error, and an
 // allow as a note.
-func (r *reader) unsupported(s action, at position, why error) {
+func (r *reader) unsupported(act action, at position, why error) {
 	switch advice := hint.Of(why); {
-	case s == deny:
+	case act == deny:
 		r.fail(at, hint.With(fmt.Errorf("cannot import a deny: %w", why),
 			"without it the list might allow more than the file does, so nothing was imported; rewrite or remove it in a copy of the file"))
 	case advice != "":
@@ -89,24 +89,24 @@ func (r *reader) unsupported(s action, at position, why error) {
 }
 
 // addDomain is add, but reads Squid's leading dot as a name and those below it.
-func (r *reader) addDomain(s action, e entry) {
+func (r *reader) addDomain(act action, e entry) {
 	name, both := strings.CutPrefix(e.text, ".")
 	if !both {
-		r.add(s, e)
+		r.add(act, e)
 		return
 	}
 	// The wildcard is the stricter test: ".com" must not leave "com" behind.
-	if _, _, err := allowlists.ParseRule("*."+name, s == deny, allowlists.Origin{}); err != nil {
-		r.unsupported(s, e.at, err)
+	if _, _, err := allowlists.ParseRule("*."+name, act == deny, allowlists.Origin{}); err != nil {
+		r.unsupported(act, e.at, err)
 		return
 	}
 	r.notef(position{file: e.at.file}, "a leading dot is read as two rules: the name, and the names below it")
-	r.add(s, entry{text: name, at: e.at}, entry{text: "*." + name, at: e.at})
+	r.add(act, entry{text: name, at: e.at}, entry{text: "*." + name, at: e.at})
 }
 
 // addRegexp takes the regular expressions that spell a name, the names below
 // it, or both.
-func (r *reader) addRegexp(s action, e entry) {
+func (r *reader) addRegexp(act action, e entry) {
 	for _, form := range [...]struct{ prefix, means string }{
 		{`^(.*\.)?`, "."}, {`^(.+\.)?`, "."}, {`(^|\.)`, "."},
 		{`^.*\.`, "*."}, {`^.+\.`, "*."}, {`.*\.`, "*."}, {`\.`, "*."},
@@ -118,11 +118,11 @@ func (r *reader) addRegexp(s action, e entry) {
 		if starts && ends && !slices.ContainsFunc(labels, func(l string) bool { return !isLabel(l) }) {
 			read := entry{text: form.means + strings.Join(labels, "."), at: e.at}
 			r.notef(e.at, "the pattern %.300s is read as %.300q", e.text, read.text)
-			r.addDomain(s, read)
+			r.addDomain(act, read)
 			return
 		}
 	}
-	r.unsupported(s, e.at, fmt.Errorf("%.80s is a pattern that sbx cannot import", e.text))
+	r.unsupported(act, e.at, fmt.Errorf("%.80s is a pattern that sbx cannot import", e.text))
 }
 
 func isLabel(s string) bool {

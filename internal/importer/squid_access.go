@@ -176,7 +176,7 @@ func (c *squidConf) portSuffixes(a *acl) (suffixes []string) {
 	return suffixes
 }
 
-func (c *squidConf) addACL(s action, a *acl, portSuffix string) {
+func (c *squidConf) addACL(act action, a *acl, portSuffix string) {
 	// Lines multiply acls and ports, so a small file could ask for much.
 	if c.work += len(a.values); c.work > 10*maxRules {
 		c.fail(a.at, fmt.Errorf("the http_access lines use more values than the limit of %d", 10*maxRules))
@@ -186,21 +186,21 @@ func (c *squidConf) addACL(s action, a *acl, portSuffix string) {
 	case c.err != nil:
 		return
 	case !a.translatable(), regexps && portSuffix != "":
-		c.unsupported(s, a.at, fmt.Errorf("the acl %.80q is of the type %.80s, which sbx has no rule for", a.name, a.kind))
+		c.unsupported(act, a.at, fmt.Errorf("the acl %.80q is of the type %.80s, which sbx has no rule for", a.name, a.kind))
 		return
 	case a.unread != nil:
-		c.unsupported(s, a.at, a.unread)
+		c.unsupported(act, a.at, a.unread)
 	}
 	for _, e := range a.values {
 		switch {
 		case regexps:
-			c.addRegexp(s, e)
-		case s == allow && strings.HasPrefix(e.text, "*"):
-			c.unsupported(s, e.at, fmt.Errorf("%.80q matched nothing in Squid, which has no star", e.text))
+			c.addRegexp(act, e)
+		case act == allow && strings.HasPrefix(e.text, "*"):
+			c.unsupported(act, e.at, fmt.Errorf("%.80q matched nothing in Squid, which has no star", e.text))
 		case portSuffix != "" && strings.Contains(e.text, ":"):
-			c.add(s, entry{text: "[" + e.text + "]" + portSuffix, at: e.at})
+			c.add(act, entry{text: "[" + e.text + "]" + portSuffix, at: e.at})
 		default:
-			c.addDomain(s, entry{text: e.text + portSuffix, at: e.at})
+			c.addDomain(act, entry{text: e.text + portSuffix, at: e.at})
 		}
 	}
 }
