@@ -73,7 +73,7 @@ func (p *initProcess) start() error {
 		})
 	}()
 	// Only one thread is confined, and the command inherits that from it. The
-	// others keep the privileges that putting a lost mount back takes.
+	// others stay privileged, to mount a protected file again when the host replaces it.
 	return onDisposableThread(func() error {
 		filesErr := runSteps([]step{
 			{StepFiles, func() error { return p.fs.build(p.Mounts, p.Dir) }},

@@ -22,7 +22,7 @@ func newBenchRig(b *testing.B) *rig {
 			r.mu.Lock()
 			origin := r.origins[publicIP]
 			r.mu.Unlock()
-			return new(Server).dial(ctx, origin)
+			return new(Server).dialAddress(ctx, origin)
 		}
 	})
 	r.serve(Session{Rules: r.rules.Load, Log: discardLog{}})

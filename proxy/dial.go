@@ -68,7 +68,7 @@ func (t *transfer) dial() (*originConn, error) {
 				return nil, err
 			}
 		}
-		return server.dial(ctx, netip.AddrPortFrom(ip, target.Port()))
+		return server.dialAddress(ctx, netip.AddrPortFrom(ip, target.Port()))
 	})
 	if err != nil {
 		return nil, gatewayFailure(fmt.Errorf("cannot connect to %s: %w", target, err), reasonDialFailed, reasonDialTimeout)
@@ -76,7 +76,7 @@ func (t *transfer) dial() (*originConn, error) {
 	return origin, nil
 }
 
-// dialTarget is dial, but has a parent open a tunnel to the target.
+// dialTarget dials, and if that reached a parent proxy, asks it for a tunnel to the target.
 func (t *transfer) dialTarget() (*originConn, error) {
 	origin, err := t.dial()
 	if err != nil || t.parent == nil {
@@ -89,7 +89,7 @@ func (t *transfer) dialTarget() (*originConn, error) {
 	return origin, nil
 }
 
-func (s *Server) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+func (s *Server) dialAddress(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	if s.Dial != nil {
 		return s.Dial(ctx, addr)
 	}

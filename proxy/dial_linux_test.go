@@ -8,7 +8,7 @@ import (
 
 func TestKeepAliveIsUnderAMinute(t *testing.T) {
 	r := newRig(t, "")
-	conn := must(new(Server).dial(t.Context(), netip.MustParseAddrPort(r.addr)))
+	conn := must(new(Server).dialAddress(t.Context(), netip.MustParseAddrPort(r.addr)))
 	defer conn.Close()
 	must(0, must(conn.(syscall.Conn).SyscallConn()).Control(func(fd uintptr) {
 		on := must(syscall.GetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_KEEPALIVE))

@@ -116,8 +116,8 @@ func (n *nameServer) reply(packet []byte) []byte {
 	return packed
 }
 
-// answer gives records no time to live, and refusals no SOA record to take one
-// from, so that a change of rules holds for the next look-up.
+// answer replies to one question. Nothing in the reply may be cached (no time to
+// live, no SOA record), so that a change of rules holds for the next look-up.
 func (n *nameServer) answer(q dns.Question) (records []dns.RR, rcode int) {
 	s := n.session
 	name, err := allowlists.ParseName(q.Name)

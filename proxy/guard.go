@@ -15,9 +15,9 @@ import (
 // The address guard judges the addresses to which an allowed name leads: before a
 // dial, before a pooled connection is used, and for as long as a transfer lasts.
 
-// guard returns the addresses at which target may be dialled, or a denial if
+// allowedAddresses returns those at which target may be dialled, or a denial if
 // that rules out the target or all of them.
-func guard(rules *allowlists.Set, waiver allowlists.Waiver, target allowlists.Target, addresses []allowlists.Address, now time.Time) ([]allowlists.Address, *denial) {
+func allowedAddresses(rules *allowlists.Set, waiver allowlists.Waiver, target allowlists.Target, addresses []allowlists.Address, now time.Time) ([]allowlists.Address, *denial) {
 	query := allowlists.Query{Target: target, Time: now, Waiver: waiver}
 	if decision := rules.Decide(query); !decision.Allowed() {
 		return nil, &denial{target: target, decision: decision}
@@ -57,7 +57,7 @@ func (t *transfer) guard(ips ...netip.Addr) ([]allowlists.Address, error) {
 	if t.toHostPort() {
 		return addresses, nil
 	}
-	passed, denied := guard(t.session.rules(), t.waiver(), target, addresses, server.now())
+	passed, denied := allowedAddresses(t.session.rules(), t.waiver(), target, addresses, server.now())
 	if denied != nil {
 		return nil, denied
 	}
@@ -110,7 +110,7 @@ func (t *transfer) ensurePublic(ctx context.Context, learned allowlists.Target) 
 	}
 	rules, now := t.session.rules(), server.now()
 	for one := range slices.Chunk(addresses, 1) {
-		if _, denied := guard(rules, allowlists.Learning, learned, one, now); denied != nil {
+		if _, denied := allowedAddresses(rules, allowlists.Learning, learned, one, now); denied != nil {
 			return nil, denied
 		}
 	}

@@ -31,7 +31,7 @@ var errUnauthorized = hint.With(errors.New("this proxy needs a user name and pas
 
 // serveProxyClient serves a client that speaks the HTTP proxy protocol.
 func (s *session) serveProxyClient(client *clientConn) {
-	// A drain closes idle connections, but net/http does not take a new one for idle.
+	// On shutdown net/http closes idle connections, but not one that has sent nothing yet.
 	client.markUsed = context.AfterFunc(s.accepting, func() { client.Close() })
 	serveConn(s.httpServer, client)
 }

@@ -100,7 +100,7 @@ func (s *Server) connectParent(ctx context.Context, p *parent) (net.Conn, error)
 		}
 	}
 	conn, err := dialFirst(ctx, interleave(addresses), func(ctx context.Context, ip netip.Addr) (net.Conn, error) {
-		return s.dial(ctx, netip.AddrPortFrom(ip, p.address.Port()))
+		return s.dialAddress(ctx, netip.AddrPortFrom(ip, p.address.Port()))
 	})
 	if err != nil {
 		return nil, err

@@ -60,8 +60,8 @@ func (t *transfer) relay(origin net.Conn, status int, greeting []byte) {
 	r.run(&r.up, peeked)
 }
 
-// addFilters has the names inside the tunnel checked. If those of plain HTTP count
-// too, it returns the filter that must carry the client's first bytes.
+// addFilters checks the host names that the client sends inside the tunnel. It
+// returns the filter for plain HTTP, if there is one, which must get the first bytes.
 func (r *relay) addFilters() *sniff.HostFilter {
 	t := r.transfer
 	if t.toHostPort() || t.local != nil {
@@ -146,8 +146,8 @@ func (r *relay) finish(err error) {
 	t.client.release()
 }
 
-// closeBoth resets a side whose stream was cut, or it would take a part for the
-// whole. The end of a session cuts only what is still waiting.
+// closeBoth resets a side whose stream was cut, since a clean close would make it
+// look complete. The end of a session cuts only what is still waiting.
 func (r *relay) closeBoth() {
 	cause := context.Cause(r.transfer.ctx)
 	pumps := [...]*pump{&r.up, &r.down}

@@ -224,7 +224,7 @@ func (r *rig) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	if !origin.Addr().IsLoopback() {
 		return nil, os.NewSyscallError("connect", syscall.ECONNREFUSED)
 	}
-	return new(Server).dial(ctx, origin)
+	return new(Server).dialAddress(ctx, origin)
 }
 
 func (r *rig) Begin(req Request) (func(Outcome), error) {

@@ -16,7 +16,7 @@ import (
 	"sbx/proxy/internal/sniff"
 )
 
-var errOpaque = errors.New("it has request rules now, and this tunnel was opened without them")
+var errUninspected = errors.New("it has request rules now, and this tunnel was opened without them")
 
 // A transfer is an allowed request or tunnel, from its committed row to its outcome.
 type transfer struct {
@@ -78,7 +78,7 @@ func (t *transfer) recheck(rules *allowlists.Set, now time.Time) *denial {
 	if t.waiver() == allowlists.Approval && rules.Decide(allowlists.Query{Target: t.request.Target, Time: now}).Allowed() {
 		t.allowedByRule.Store(true)
 	}
-	if _, denied := guard(rules, t.waiver(), t.request.Target, addresses, now); denied != nil {
+	if _, denied := allowedAddresses(rules, t.waiver(), t.request.Target, addresses, now); denied != nil {
 		return denied
 	}
 	for _, name := range names {
@@ -93,7 +93,7 @@ func (t *transfer) recheck(rules *allowlists.Set, now time.Time) *denial {
 	case t.intercepted || !rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect:
 		return nil
 	case t.httpRequest == nil:
-		return &denial{target: target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errOpaque}
+		return &denial{target: target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errUninspected}
 	default:
 		_, _, denied := t.httpRequest.decide(rules, t.waiver(), target, now)
 		return denied

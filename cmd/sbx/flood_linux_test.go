@@ -167,7 +167,7 @@ func TestFloodLeavesNothingBehind(t *testing.T) {
 		check(recorder.End(0))
 		tally, err := db.Tally(recorder.ID())
 		check(err)
-		logged := tally.Allowed + tally.Others
+		logged := tally.Allowed + tally.Unlisted
 		for _, denial := range tally.Denied {
 			logged += denial.Count
 		}

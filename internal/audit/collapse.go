@@ -55,13 +55,13 @@ func (c *collapser) collapse(r *row) {
 		c.singles++
 		return
 	}
-	key := denialKey{r.Kind, r.Target, r.Decision.Reason, r.Stray}
+	key := denialKey{r.Kind, r.Target, r.Decision.Reason, r.Misdirected}
 	switch {
 	case c.counted[key] != nil:
 	case c.targets < countedTargets:
 		c.targets++
 	default:
-		key = denialKey{kind: r.Kind, reason: ReasonFlood, stray: r.Stray}
+		key = denialKey{kind: r.Kind, reason: ReasonFlood, stray: r.Misdirected}
 		r.Decision.Rule = nil
 	}
 	if c.counted[key] == nil {

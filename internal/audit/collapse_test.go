@@ -57,7 +57,7 @@ func TestEndlessNamesTakeBoundedRows(t *testing.T) {
 	equal(t, "the run's count", must(db.Runs())[0].Denied, 3000)
 	tally := must(db.Tally(Last))
 	equal(t, "named in the tally", len(tally.Denied), 1000)
-	equal(t, "others", tally.Others, 2000)
+	equal(t, "others", tally.Unlisted, 2000)
 }
 
 func TestALongFloodAddsFewRowsAMinute(t *testing.T) {

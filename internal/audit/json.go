@@ -67,7 +67,7 @@ type EntryJSON struct {
 	Error       string             `json:"error"`
 	Count       int                `json:"count"`
 	Open        bool               `json:"open"`
-	Stray       string             `json:"stray"`
+	Misdirected string             `json:"stray"`
 	RuleMethods []string           `json:"rule_methods"`
 	RulePaths   []string           `json:"rule_paths"`
 }
@@ -79,7 +79,7 @@ func (e Entry) JSON() EntryJSON {
 		Verdict: e.Verdict, Reason: e.Reason, Rule: e.Rule, Origin: e.Origin.String(),
 		Address: e.Address, Method: e.Method, Path: e.Path, Status: e.Status,
 		BytesUp: e.BytesUp, BytesDown: e.BytesDown, DurationMS: e.Duration.Milliseconds(),
-		Error: e.Error, Count: e.Count, Open: e.Open, Stray: e.Stray,
+		Error: e.Error, Count: e.Count, Open: e.Open, Misdirected: e.Misdirected,
 		RuleMethods: append([]string{}, e.Requests.Methods()...), RulePaths: append([]string{}, e.Requests.Paths()...),
 	}
 }

@@ -23,7 +23,7 @@ type Entry struct {
 	Requests           allowlists.Requests // the rule's methods and paths
 	Origin             allowlists.Origin
 	Method, Path       string
-	Stray              string // the name of a secret whose placeholder it took to another host
+	Misdirected        string // the name of a secret whose placeholder it took to another host
 	Count              int    // of the requests that it stands for
 	Open               bool   // its end is not recorded, nor are the fields below
 	Address            string
@@ -170,7 +170,7 @@ func scanEntry(rows *sql.Rows) (Entry, error) {
 	)
 	err := rows.Scan(&e.id, &began, (*string)(&e.Run), (*string)(&e.Kind), &e.Host, &e.Port, (*string)(&e.Verdict), (*string)(&e.Reason),
 		&e.Rule, &methods, &paths, &e.Origin.List, &e.Origin.File, &e.Origin.Line,
-		&e.Method, &e.Path, &e.Stray, &e.collapsed, &e.Count, &e.Address, &e.Status, &e.BytesUp, &e.BytesDown, &duration, &e.Error)
+		&e.Method, &e.Path, &e.Misdirected, &e.collapsed, &e.Count, &e.Address, &e.Status, &e.BytesUp, &e.BytesDown, &duration, &e.Error)
 	e.Time, e.Open, e.Duration = time.UnixMilli(began), !duration.Valid, time.Duration(duration.Int64)*time.Millisecond
 	if err == nil {
 		e.Requests, err = parseRequests(methods, paths)

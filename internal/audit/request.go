@@ -23,7 +23,7 @@ type Request struct {
 	Target       allowlists.Target
 	Decision     allowlists.Decision
 	Method, Path string
-	Stray        string // the name of a secret whose placeholder it took to another host
+	Misdirected  string // the name of a secret whose placeholder it took to another host
 }
 
 // An Outcome is what is known when a request has ended.
@@ -34,7 +34,7 @@ type Outcome struct {
 	BytesUp, BytesDown int64
 	Duration           time.Duration
 	Err                error
-	Stray              string // as in Request, if it was seen only later
+	Misdirected        string // as in Request, if it was seen only later
 }
 
 // The agent chooses these texts, so their length is limited.

@@ -107,7 +107,7 @@ func TestAnOverruledRequestCountsAsDenied(t *testing.T) {
 
 	tally := must(db.Tally(r.ID()))
 	equal(t, "allowed", tally.Allowed, 1)
-	equal(t, "others", tally.Others, 0)
+	equal(t, "others", tally.Unlisted, 0)
 	equal(t, "denials", len(tally.Denied), 2)
 	equal(t, "most frequent", tally.Denied[0], Denial{denied("[2001:db8::1]:22").Target, allowlists.ReasonUnlisted, 2, "", ""})
 	equal(t, "overruled", tally.Denied[1], Denial{denied("a.test").Target, allowlists.ReasonPrivateAddress, 1, "", ""})

@@ -29,7 +29,7 @@ func TestOldRowsGoAndTheRestStays(t *testing.T) {
 	equal(t, "runs", len(must(db.Runs())), 2)
 	tally := must(db.Tally(live.id))
 	equal(t, "denied targets", len(tally.Denied), 2)
-	equal(t, "other denials", tally.Others, 0)
+	equal(t, "other denials", tally.Unlisted, 0)
 
 	var followed []Entry
 	f.show = func(page []Entry) error {

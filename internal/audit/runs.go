@@ -112,9 +112,9 @@ type Denial struct {
 
 // A Tally sums up a run's requests.
 type Tally struct {
-	Allowed int
-	Denied  []Denial // most frequent first; at most 1,000
-	Others  int      // denied requests that Denied leaves out, after a flood of names
+	Allowed  int
+	Denied   []Denial // most frequent first; at most 1,000
+	Unlisted int      // denied requests that Denied leaves out, after a flood of names
 }
 
 // A run's denials are in its rows, which name more of a flood, until some are deleted.
@@ -142,11 +142,11 @@ func (db *DB) Tally(id RunID) (Tally, error) {
 	}
 	var t Tally
 	var pruned bool
-	err = db.sql.QueryRow(`SELECT allowed, denied, pruned IS NOT NULL FROM runs WHERE id = ?`, run).Scan(&t.Allowed, &t.Others, &pruned)
+	err = db.sql.QueryRow(`SELECT allowed, denied, pruned IS NOT NULL FROM runs WHERE id = ?`, run).Scan(&t.Allowed, &t.Unlisted, &pruned)
 	if err != nil {
 		return Tally{}, err
 	}
-	if t.Others == 0 {
+	if t.Unlisted == 0 {
 		return t, nil
 	}
 	source := deniedRows
@@ -157,7 +157,7 @@ func (db *DB) Tally(id RunID) (Tally, error) {
 		return Tally{}, err
 	}
 	for _, d := range t.Denied {
-		t.Others = max(0, t.Others-d.Count) // a live run may have added some since
+		t.Unlisted = max(0, t.Unlisted-d.Count) // a live run may have added some since
 	}
 	return t, nil
 }

@@ -7,7 +7,7 @@ import (
 	"sbx/allowlists"
 )
 
-// Strays and refusals are kept for good, like totals, and the agent chooses their
+// Misdirections and refusals are kept for good, like totals, and the agent chooses their
 // hosts and paths. So a run gets only so many in a day.
 const (
 	namedStrays       = 100 // the rest share one for each secret
@@ -15,9 +15,9 @@ const (
 	samplesOfEachHost = 20
 )
 
-// A Stray counts the requests of one run on one day that took a secret's
+// A Misdirection counts the requests of one run on one day that took a secret's
 // placeholder to a host which the secret is not for.
-type Stray struct {
+type Misdirection struct {
 	Secret      string
 	Target      allowlists.Target // zero for the unnamed rest of a flood
 	Run         RunID
@@ -34,7 +34,7 @@ type Refusal struct {
 	Method, Path string
 }
 
-func saveStray(tx *sql.Tx, r *row, secret string) error {
+func saveMisdirection(tx *sql.Tx, r *row, secret string) error {
 	if secret == "" {
 		return nil
 	}
@@ -67,10 +67,10 @@ func saveRefusal(tx *sql.Tx, r *row, d allowlists.Decision) error {
 	return err
 }
 
-// Strays returns those of scope, oldest first. A count may take in all of the
+// Misdirections returns those of scope, oldest first. A count may take in all of the
 // day of scope.Since.
-func (db *DB) Strays(scope Scope) ([]Stray, error) {
-	return samplesIn(db, scope, `secret, strays.count, first, last FROM strays`, func(rows *sql.Rows) (s Stray, err error) {
+func (db *DB) Misdirections(scope Scope) ([]Misdirection, error) {
+	return samplesIn(db, scope, `secret, strays.count, first, last FROM strays`, func(rows *sql.Rows) (s Misdirection, err error) {
 		var t rawTarget
 		var first, last int64
 		if err := rows.Scan(&s.Run, &t.host, &t.port, &s.Secret, &s.Count, &first, &last); err != nil {
@@ -95,7 +95,7 @@ func (db *DB) Refusals(scope Scope) ([]Refusal, error) {
 }
 
 // samplesIn selects the run, host and port, and then the rest of a table's columns.
-func samplesIn[T Stray | Refusal](db *DB, scope Scope, rest string, scan func(*sql.Rows) (T, error)) ([]T, error) {
+func samplesIn[T Misdirection | Refusal](db *DB, scope Scope, rest string, scan func(*sql.Rows) (T, error)) ([]T, error) {
 	q, err := db.newScopeQuery(scope)
 	if err != nil {
 		return nil, err

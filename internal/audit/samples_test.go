@@ -42,16 +42,16 @@ func TestStrays(t *testing.T) {
 	db := open(t, tempPath(t))
 	r := start(t, db)
 	early := denied("a.test")
-	early.Stray = "KEY"
-	must(r.Begin(early))(Outcome{Stray: "KEY"})
-	must(r.Begin(allowed("b.test")))(Outcome{Stray: "LATE"})
+	early.Misdirected = "KEY"
+	must(r.Begin(early))(Outcome{Misdirected: "KEY"})
+	must(r.Begin(allowed("b.test")))(Outcome{Misdirected: "LATE"})
 	record(r, allowed("c.test"))
 	rows := read(db, Filter{})
-	equal(t, "rows", rows[0].Stray+","+rows[1].Stray+","+rows[2].Stray, "KEY,LATE,")
-	strays := must(db.Strays(Scope{Runs: []RunID{r.ID()}}))
+	equal(t, "rows", rows[0].Misdirected+","+rows[1].Misdirected+","+rows[2].Misdirected, "KEY,LATE,")
+	strays := must(db.Misdirections(Scope{Runs: []RunID{r.ID()}}))
 	equal(t, "strays", len(strays), 2)
 	equal(t, "counts", strays[0].Count+strays[1].Count, 2)
-	equal(t, "later", len(must(db.Strays(Scope{Since: noon.Add(1e9)}))), 0)
+	equal(t, "later", len(must(db.Misdirections(Scope{Since: noon.Add(1e9)}))), 0)
 }
 
 func TestSamplesAreBounded(t *testing.T) {
@@ -64,11 +64,11 @@ func TestSamplesAreBounded(t *testing.T) {
 	const flood = singleDenials + 2*countedTargets
 	for i := range flood {
 		request := refused(fmt.Sprintf("n%d.test", i), "PUT", "/x")
-		request.Stray = "KEY"
+		request.Misdirected = "KEY"
 		record(r, request)
 	}
 	equal(t, "of the run", len(must(db.Refusals(Scope{}))), samplesOfRun)
-	strays, sum := must(db.Strays(Scope{})), 0
+	strays, sum := must(db.Misdirections(Scope{})), 0
 	for _, s := range strays {
 		sum += s.Count
 	}

@@ -122,7 +122,7 @@ func (s *store) save(tx *sql.Tx, generation int, g *group) (err error) {
 }
 
 func (s *store) saveBegin(tx *sql.Tx, r *row) error {
-	if err := errors.Join(saveStray(tx, r, r.Stray), saveRefusal(tx, r, r.Decision)); err != nil {
+	if err := errors.Join(saveMisdirection(tx, r, r.Misdirected), saveRefusal(tx, r, r.Decision)); err != nil {
 		return err
 	}
 	collapsed := r.counted != nil
@@ -138,7 +138,7 @@ func (s *store) saveBegin(tx *sql.Tx, r *row) error {
 	}
 	duration := sql.NullInt64{Valid: collapsed} // nothing will complete a counted row
 	result, err := tx.Exec(insertRequest, r.Time.UnixMilli(), r.run, string(r.Kind), r.Target.Host(), int(r.Target.Port()),
-		string(r.Decision.Verdict), string(r.Decision.Reason), rule, r.Method, r.Path, collapsed, duration, r.Stray)
+		string(r.Decision.Verdict), string(r.Decision.Reason), rule, r.Method, r.Path, collapsed, duration, r.Misdirected)
 	if err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func recount(tx *sql.Tx, id int64) (found bool, err error) {
 }
 
 func (s *store) saveEnd(tx *sql.Tx, e rowEnd) error {
-	if e.Decision != e.row.Decision || e.Stray != e.row.Stray {
+	if e.Decision != e.row.Decision || e.Misdirected != e.row.Misdirected {
 		if err := s.revise(tx, e); err != nil {
 			return err
 		}
@@ -178,8 +178,8 @@ func (s *store) revise(tx *sql.Tx, e rowEnd) error {
 	if err != nil {
 		return err
 	}
-	if e.Stray != e.row.Stray {
-		err = saveStray(tx, e.row, e.Stray)
+	if e.Misdirected != e.row.Misdirected {
+		err = saveMisdirection(tx, e.row, e.Misdirected)
 	}
 	if err == nil && e.Decision.Reason != e.row.Decision.Reason {
 		err = saveRefusal(tx, e.row, e.Decision)
@@ -187,7 +187,7 @@ func (s *store) revise(tx *sql.Tx, e rowEnd) error {
 	if err != nil {
 		return err
 	}
-	_, err = tx.Exec(reviseRequest, string(e.Decision.Verdict), string(e.Decision.Reason), rule, cmp.Or(e.row.Stray, e.Stray), e.row.id)
+	_, err = tx.Exec(reviseRequest, string(e.Decision.Verdict), string(e.Decision.Reason), rule, cmp.Or(e.row.Misdirected, e.Misdirected), e.row.id)
 	return err
 }
 

@@ -151,7 +151,7 @@ func entryDetails(e audit.Entry) []string {
 	add(e.Rule != "", fmt.Sprintf("rule %s (%s)", entryRule(e), e.Origin))
 	add(e.Method != "", e.Method+" "+e.Path)
 	add(passed && e.Method != "" && e.Status != 0, strconv.Itoa(e.Status))
-	add(e.Stray != "", "carried the placeholder of "+e.Stray)
+	add(e.Misdirected != "", "carried the placeholder of "+e.Misdirected)
 	add(passed && e.Open, "open")
 	add(passed && !e.Open && !lookUp, fmt.Sprintf("%s up, %s down, %s", units.Bytes(e.BytesUp), units.Bytes(e.BytesDown), units.Duration(e.Duration)))
 	add(e.Count > 1, units.Count(e.Count, "time"))

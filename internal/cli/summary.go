@@ -52,7 +52,7 @@ func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 		}
 		_ = t.Flush()
 	}
-	if len(r.Denied) > maxSummaryRows || r.Others > 0 {
+	if len(r.Denied) > maxSummaryRows || r.Unlisted > 0 {
 		fmt.Fprintf(c.App.ErrWriter, "  and more: sbx log --denied --run %s\n", r.ID)
 	}
 	if profile.Mode == config.Learn && r.Allowed > 0 {

@@ -47,7 +47,7 @@ func (f *fork) run(ctx context.Context, allowance headless.USD) *headless.USD {
 
 	j, c := f.newJob(f.dir, f.batch.start)
 	j.Command = f.batch.options.Command
-	j.Begun = func(id audit.RunID) { f.save(func(row *audit.Fork) { row.Run = id }) }
+	j.Logged = func(id audit.RunID) { f.save(func(row *audit.Fork) { row.Run = id }) }
 	result, err := job.RunAgent(ctx, j, job.AgentOptions{
 		Request: f.request, Log: f.log, Stdout: f.log.Raw(),
 		OnEvent: f.onEvent, OnOutput: f.showActivity, OnDenied: f.onDenied,

@@ -14,7 +14,7 @@ type requestLog struct {
 
 func (l requestLog) Begin(r proxy.Request) (func(proxy.Outcome), error) {
 	finish, err := l.recorder.Begin(audit.Request{
-		Time: r.Time, Kind: audit.Kind(r.Kind), Target: r.Target, Decision: r.Decision, Method: r.Method, Path: r.Path, Stray: r.Misdirected,
+		Time: r.Time, Kind: audit.Kind(r.Kind), Target: r.Target, Decision: r.Decision, Method: r.Method, Path: r.Path, Misdirected: r.Misdirected,
 	})
 	if err != nil {
 		return nil, err
@@ -22,7 +22,7 @@ func (l requestLog) Begin(r proxy.Request) (func(proxy.Outcome), error) {
 	return func(o proxy.Outcome) {
 		finish(audit.Outcome{
 			Decision: o.Decision, Address: o.Address, Status: o.Status, BytesUp: o.BytesUp, BytesDown: o.BytesDown,
-			Duration: o.Duration, Err: o.Err, Stray: o.Misdirected,
+			Duration: o.Duration, Err: o.Err, Misdirected: o.Misdirected,
 		})
 		if l.denied != nil && !o.Decision.Allowed() {
 			l.denied(r.Target, o.Decision.Reason)

@@ -18,7 +18,7 @@ import (
 func (r *run) startBackground(setup *sandbox.Setup) (stop func()) {
 	began, asks := time.Now(), r.Profile.Mode == config.Ask
 	notifyEnd, stopQuestions, stopPruning := func(string) {}, func() {}, func() {}
-	if r.alone || asks {
+	if r.ownsGroup || asks {
 		notifier := notify.Notifier{Paths: r.Paths, Settings: r.Config, Getenv: r.Getenv, DB: r.log, Run: r.result.ID, Name: setup.Name, Warn: r.Warn}
 		notifyEnd = notifier.Start()
 	}
@@ -26,13 +26,13 @@ func (r *run) startBackground(setup *sandbox.Setup) (stop func()) {
 		stopQuestions = ask.Announce(r.log, r.result.ID, r.Notice)
 	}
 	// A group prunes the log and sends one notification for all its runs.
-	if r.alone {
+	if r.ownsGroup {
 		stopPruning = r.log.StartPruning(audit.Retention(r.Config.Log), r.Warn)
 	}
 	return func() {
 		stopQuestions()
 		summary := ""
-		if r.alone {
+		if r.ownsGroup {
 			summary = r.result.summary(time.Since(began))
 		}
 		notifyEnd(summary)

@@ -57,7 +57,7 @@ func (r *run) exitCode(err error) int {
 		return ExitFailed
 	case result.Exit.TimedOut:
 		return ExitTimeout
-	case result.Exit.Code == 0 && r.Profile.FailOnDeny && len(result.Denied)+result.Others > 0:
+	case result.Exit.Code == 0 && r.Profile.FailOnDeny && len(result.Denied)+result.Unlisted > 0:
 		return ExitDenied
 	}
 	return r.result.Exit.Code
@@ -78,7 +78,7 @@ func (r *run) countRequests() error {
 		return nil
 	}
 	rules := r.currentRules()
-	r.result.Allowed, r.result.Others, r.result.List = tally.Allowed, tally.Others, advice.EditableList(rules)
+	r.result.Allowed, r.result.Unlisted, r.result.List = tally.Allowed, tally.Unlisted, advice.EditableList(rules)
 	for _, d := range mergeByTarget(tally.Denied) {
 		r.result.Denied = append(r.result.Denied, Denial{d, advise(rules, d)})
 	}

@@ -66,8 +66,8 @@ type Job struct {
 	Notice func(string)
 	Warn   func(error)
 
-	// Begun is called once the run is in the log.
-	Begun func(audit.RunID)
+	// Logged is called once the run is in the log.
+	Logged func(audit.RunID)
 
 	// Denied is called for each refused request as it happens, unless the proxy is
 	// another process. It must be quick, and safe for concurrent use.
@@ -76,14 +76,14 @@ type Job struct {
 
 // A Result is how a job went.
 type Result struct {
-	ID      audit.RunID // empty if the run never began
-	Code    int         // for sbx to exit with
-	Exit    launcher.Exit
-	List    string // the one that advice would edit, if any
-	Allowed int
-	Denied  []Denial
-	Others  int              // denied requests beyond those, after a flood of names
-	Changes []protect.Change // to protected paths
+	ID       audit.RunID // empty if the run never began
+	Code     int         // for sbx to exit with
+	Exit     launcher.Exit
+	List     string // the one that advice would edit, if any
+	Allowed  int
+	Denied   []Denial
+	Unlisted int              // denied requests that Denied leaves out, after a flood of names
+	Changes  []protect.Change // to protected paths
 }
 
 // A Denial is a refused target with what can be done about it.

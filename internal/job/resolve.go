@@ -22,8 +22,8 @@ import (
 // whatever has been begun.
 type run struct {
 	Job
-	result Result
-	alone  bool // the Group is the run's own
+	result    Result
+	ownsGroup bool
 
 	// From resolveSettings.
 	log   *audit.DB
@@ -40,8 +40,8 @@ type run struct {
 }
 
 func newRun(j Job) *run {
-	r := &run{Job: j.withDefaults(), alone: j.Group == nil}
-	if r.alone {
+	r := &run{Job: j.withDefaults(), ownsGroup: j.Group == nil}
+	if r.ownsGroup {
 		r.Group = newGroup(r.Job)
 	}
 	return r
@@ -62,7 +62,7 @@ func (j Job) withDefaults() Job {
 
 // close releases what is not shared with other jobs.
 func (r *run) close() error {
-	if r.alone {
+	if r.ownsGroup {
 		return r.Group.Close()
 	}
 	return nil
@@ -88,8 +88,8 @@ func (r *run) resolveSettings(ctx context.Context) (*sandbox.Setup, error) {
 	return setup, r.checkAPI(setup)
 }
 
-// watchRules loads the lists. A shared proxy has a watcher of its own, but this
-// one still serves the first check, reload errors and advice.
+// watchRules loads the lists and keeps them current. That is needed even when
+// `sbx proxy` decides, to report a broken list and to explain denials.
 func (r *run) watchRules() (err error) {
 	for _, text := range r.Profile.Notices {
 		r.Notice(text)

@@ -71,8 +71,8 @@ func (r *run) openGateway(ctx context.Context, setup *sandbox.Setup) (_ *gateway
 		return nil, err
 	}
 	r.result.ID = r.recorder.ID()
-	if r.Begun != nil {
-		r.Begun(r.result.ID)
+	if r.Logged != nil {
+		r.Logged(r.result.ID)
 	}
 	r.stopBackground = r.startBackground(setup)
 	return gateway.OpenLink(ctx, gateway.Run{

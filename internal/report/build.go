@@ -88,7 +88,7 @@ func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, e
 }
 
 func (b *builder) read(scope audit.Scope) error {
-	misdirected, err := b.db.Strays(scope)
+	misdirected, err := b.db.Misdirections(scope)
 	if err != nil {
 		return err
 	}

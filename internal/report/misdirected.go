@@ -7,11 +7,11 @@ import (
 )
 
 // sumMisdirected makes one Misdirected for each secret and target, the latest first.
-func sumMisdirected(seen []audit.Stray) []Misdirected {
+func sumMisdirected(seen []audit.Misdirection) []Misdirected {
 	misdirected := []Misdirected{}
-	places := map[audit.Stray]int{}
+	places := map[audit.Misdirection]int{}
 	for _, s := range slices.Backward(seen) {
-		key := audit.Stray{Secret: s.Secret, Target: s.Target}
+		key := audit.Misdirection{Secret: s.Secret, Target: s.Target}
 		i, known := places[key]
 		if !known {
 			i, places[key] = len(misdirected), len(misdirected)

@@ -87,7 +87,7 @@ func (r fixture) run(ago time.Duration, list string, requests ...request) audit.
 		if d.Reason == "" {
 			d.Reason = allowlists.ReasonUnlisted
 		}
-		finish, err := recorder.Begin(audit.Request{Time: at, Kind: "connect", Target: target, Decision: d, Method: q.method, Path: q.path, Stray: q.stray})
+		finish, err := recorder.Begin(audit.Request{Time: at, Kind: "connect", Target: target, Decision: d, Method: q.method, Path: q.path, Misdirected: q.stray})
 		r.check(err)
 		address, _ := netip.ParseAddr(q.address)
 		finish(audit.Outcome{Address: address, BytesUp: q.up})

@@ -201,7 +201,7 @@ func (a *Access) hideSecretFiles() error {
 		if err != nil {
 			return err
 		}
-		// A checkout has only what was committed of such a file, and must not lose that.
+		// A helper's checkout holds only the committed version. Hiding that would commit its loss.
 		if !a.request.Helper || !a.isReplaced(r.Path) {
 			a.hide(r.Path, r.Links...)
 		}

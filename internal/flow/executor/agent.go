@@ -112,7 +112,7 @@ func (a *agentRun) try(ctx context.Context, prompt string) (headless.Result, err
 	if err != nil {
 		return headless.Result{}, err
 	}
-	j.Begun = func(id audit.RunID) { a.records.saveCost(id, nil) } // unknown, should sbx be killed
+	j.Logged = func(id audit.RunID) { a.records.saveCost(id, nil) } // unknown, should sbx be killed
 	result, err := a.executor.runJob(ctx, j, job.AgentOptions{
 		Request: request,
 		Log:     a.records.log,
