@@ -44,8 +44,11 @@ func Recognise(command string) (*Agent, bool) {
 // ProjectSettings returns the names in a project from which agents, shells,
 // editors and sbx itself take commands.
 func ProjectSettings() []string {
-	return []string{".claude", ".codex", ".gemini", ".cursor", ".mcp.json", ".envrc", ".vscode", ".idea", ".sbx"}
+	return []string{".claude", ".codex", ".gemini", ".cursor", ".agents", ".mcp.json", ".envrc", ".vscode", ".idea", ".sbx", ".pre-commit-config.yaml"}
 }
+
+// WorkTrees is where Claude Code makes git work trees. What is in it is not its settings.
+const WorkTrees = ".claude/worktrees"
 
 // Host is all that Prepare may read, and all that it may do.
 type Host struct {

@@ -72,7 +72,7 @@ func Copy(ctx context.Context, to, from string, tree *Entry, opts CopyOptions) e
 type copier struct {
 	CopyOptions
 	ctx     context.Context
-	root    directory // of the copy
+	root    Dir // of the copy
 	workers *errgroup.Group
 	data    dataCopier
 
@@ -85,14 +85,16 @@ type copier struct {
 
 type inode struct{ device, number uint64 }
 
-var errVanished = errors.New("removed or replaced since the scan")
+// ErrVanished is the error for an entry that is no longer what a scan found.
+var ErrVanished = errors.New("removed or replaced since the scan")
 
-func vanished(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR)
+// Vanished reports whether an error from opening a scanned entry means that.
+func Vanished(err error) bool {
+	return errors.Is(err, ErrVanished) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR)
 }
 
 // children copies the entries of the directory parent.
-func (c *copier) children(to, from directory, parent *Entry) error {
+func (c *copier) children(to, from Dir, parent *Entry) error {
 	kept := parent.Children[:0]
 	for _, e := range parent.Children {
 		if err := c.ctx.Err(); err != nil {
@@ -102,7 +104,7 @@ func (c *copier) children(to, from directory, parent *Entry) error {
 		switch _, named := errors.AsType[*fs.PathError](err); {
 		case err == nil:
 			kept = append(kept, e)
-		case errors.Is(err, errVanished):
+		case errors.Is(err, ErrVanished):
 		case named:
 			return err
 		default:
@@ -122,7 +124,7 @@ func (c *copier) count() {
 	}
 }
 
-func (c *copier) entry(to, from directory, e *Entry) error {
+func (c *copier) entry(to, from Dir, e *Entry) error {
 	switch {
 	case e.Skipped != 0:
 		return placeholder(to, e)
@@ -141,7 +143,7 @@ func (c *copier) entry(to, from directory, e *Entry) error {
 
 // placeholder takes the place of a skipped entry. It gives a mount somewhere to
 // go, and makes a command fail to read a file rather than think that there is none.
-func placeholder(to directory, e *Entry) error {
+func placeholder(to Dir, e *Entry) error {
 	var mode uint32
 	if e.Skipped == Hidden {
 		mode = 0o700
@@ -172,14 +174,14 @@ func (e *Entry) noteCopy(dir int, name string) error {
 }
 
 // dir copies the directory e, in another worker if one is free.
-func (c *copier) dir(toParent, fromParent directory, e *Entry) error {
+func (c *copier) dir(toParent, fromParent Dir, e *Entry) error {
 	from, err := openDirAt(fromParent.fd, e.Name)
-	if vanished(err) {
-		return errVanished
+	if Vanished(err) {
+		return ErrVanished
 	} else if err != nil {
 		return err
 	}
-	var to directory
+	var to Dir
 	if err = unix.Mkdirat(toParent.fd, e.Name, 0o700); err == nil {
 		to, err = openDirAt(toParent.fd, e.Name)
 	}
@@ -202,7 +204,7 @@ func (c *copier) dir(toParent, fromParent directory, e *Entry) error {
 
 // finishDirs sets the modes and times of directories, from the inside out, once
 // nothing more has to be put in them.
-func finishDirs(dir directory, e *Entry) error {
+func finishDirs(dir Dir, e *Entry) error {
 	for _, child := range e.Children {
 		if !child.Mode.IsDir() || child.Skipped != 0 {
 			continue
@@ -218,7 +220,7 @@ func finishDirs(dir directory, e *Entry) error {
 	return errors.Join(setModified(dir.fd, e.Modified), unix.Fchmod(dir.fd, RawMode(e.Mode)))
 }
 
-func (c *copier) hardLink(to, from directory, e *Entry) error {
+func (c *copier) hardLink(to, from Dir, e *Entry) error {
 	c.linkMu.Lock()
 	defer c.linkMu.Unlock()
 	key := inode{e.Device, e.ID.Inode}
@@ -234,11 +236,11 @@ func (c *copier) hardLink(to, from directory, e *Entry) error {
 	return err
 }
 
-func (c *copier) file(toDir, fromDir directory, e *Entry) error {
+func (c *copier) file(toDir, fromDir Dir, e *Entry) error {
 	from, err := unix.Openat(fromDir.fd, e.Name, ReadFlags, 0)
 	switch {
-	case vanished(err):
-		return errVanished
+	case Vanished(err):
+		return ErrVanished
 	case errors.Is(err, fs.ErrPermission):
 		e.Skipped = Unreadable
 		return placeholder(toDir, e)
@@ -250,7 +252,7 @@ func (c *copier) file(toDir, fromDir directory, e *Entry) error {
 		return err
 	}
 	if !e.Mode.IsRegular() {
-		return errVanished
+		return ErrVanished
 	}
 	to, err := toDir.create(e.Name, 0o600)
 	if err != nil {

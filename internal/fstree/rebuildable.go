@@ -15,21 +15,40 @@ var (
 
 	// These are at the top of a tagged cache, a virtual environment and a conda environment.
 	rebuildableMarkers = []string{"CACHEDIR.TAG", "pyvenv.cfg", "conda-meta/history"}
+
+	// `python -m venv .` puts these beside the user's own files.
+	venvEntries = strings.Fields(`pyvenv.cfg bin lib lib64 include share etc man Scripts Lib Include CACHEDIR.TAG .gitignore .lock`)
 )
 
 // Rebuildable reports whether the entry at name is a cache or an installed
 // dependency, which a tool can make again. It opens no file, so fsys may be one
 // that a sandbox wrote.
 func Rebuildable(fsys fs.FS, name string, entry fs.DirEntry) bool {
-	matches := func(pattern string) bool {
-		ok, _ := path.Match(pattern, entry.Name())
-		return ok
-	}
 	if !entry.IsDir() {
-		return slices.ContainsFunc(rebuildableFiles, matches)
+		return matchesAny(rebuildableFiles, entry.Name())
 	}
-	return slices.ContainsFunc(rebuildableDirs, matches) || slices.ContainsFunc(rebuildableMarkers, func(marker string) bool {
+	return matchesAny(rebuildableDirs, entry.Name()) || slices.ContainsFunc(rebuildableMarkers, func(marker string) bool {
 		info, err := fs.Lstat(fsys, path.Join(name, marker))
 		return err == nil && info.Mode().IsRegular()
+	})
+}
+
+// RebuildableDir is Rebuildable for a directory that has been listed.
+func RebuildableDir(name string, entries []string) bool {
+	if slices.Contains(entries, "pyvenv.cfg") {
+		return !slices.ContainsFunc(entries, func(entry string) bool { return !slices.Contains(venvEntries, entry) })
+	}
+	return matchesAny(rebuildableDirs, name) || slices.ContainsFunc(entries, IsCacheMarker)
+}
+
+// IsCacheMarker reports whether an entry of that name marks its directory as rebuildable.
+func IsCacheMarker(name string) bool {
+	return name == "CACHEDIR.TAG" || name == "pyvenv.cfg" || name == "conda-meta"
+}
+
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		ok, _ := path.Match(pattern, name)
+		return ok
 	})
 }

@@ -34,7 +34,7 @@ func RemoveAt(dir int, name string, beforeChange func()) error {
 // maxDepth up to the top, so that no tree can use up descriptors or the stack.
 type remover struct {
 	beforeChange func()
-	top          directory
+	top          Dir
 	moved        []string // the names in top that it has yet to remove
 }
 

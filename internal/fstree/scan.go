@@ -17,11 +17,14 @@ import (
 const (
 	maxDepth   = 128
 	maxPath    = 4000
-	maxEntries = 5_000_000
+	MaxEntries = 5_000_000
 )
 
 // ErrTooLarge is the error for a tree with too many entries to scan.
-var ErrTooLarge = fmt.Errorf("the tree has more than %d entries", maxEntries)
+var ErrTooLarge = fmt.Errorf("the tree has more than %d entries", MaxEntries)
+
+// IsTooDeep reports whether a path is too deep or too long to be read.
+func IsTooDeep(path string) bool { return len(path) > maxPath || strings.Count(path, "/") >= maxDepth }
 
 // A Scanner reads the metadata of one tree. The zero Scanner is ready to use.
 type Scanner struct {
@@ -78,25 +81,25 @@ func (s *Scanner) RestoreModes() error {
 	return err
 }
 
-func (s *Scanner) start(root string) (directory, *Entry, error) {
+func (s *Scanner) start(root string) (Dir, *Entry, error) {
 	s.root, s.hidden = root, make(map[string]bool, len(s.Hidden))
 	for _, path := range s.Hidden {
 		s.hidden[path] = true
 	}
 	info, err := Lstat(root + "/") // the slash follows a link, and needs no right to the root itself
 	if err != nil {
-		return directory{}, nil, err
+		return Dir{}, nil, err
 	}
 	tree := &Entry{Info: info}
 	if err := s.makeReadable(unix.AT_FDCWD, root, tree); err != nil {
-		return directory{}, nil, err
+		return Dir{}, nil, err
 	}
 	dir, err := openRoot(root)
 	return dir, tree, err
 }
 
 // readAll adds to parent all that is in dir.
-func (s *Scanner) readAll(ctx context.Context, dir directory, parent *Entry) error {
+func (s *Scanner) readAll(ctx context.Context, dir Dir, parent *Entry) error {
 	for {
 		names, err := dir.Readdirnames(1024)
 		if errors.Is(err, io.EOF) {
@@ -114,12 +117,12 @@ func (s *Scanner) readAll(ctx context.Context, dir directory, parent *Entry) err
 }
 
 // readCovered adds to parent the entries of dir that upper has too.
-func (s *Scanner) readCovered(ctx context.Context, dir directory, parent, upper *Entry) error {
+func (s *Scanner) readCovered(ctx context.Context, dir Dir, parent, upper *Entry) error {
 	parent.Merged = true
 	for _, cover := range upper.Children {
 		read := s.readAll
 		if cover.Merged {
-			read = func(ctx context.Context, inner directory, e *Entry) error { return s.readCovered(ctx, inner, e, cover) }
+			read = func(ctx context.Context, inner Dir, e *Entry) error { return s.readCovered(ctx, inner, e, cover) }
 		}
 		if err := s.add(ctx, dir, parent, cover.Name, read); err != nil {
 			return err
@@ -129,20 +132,20 @@ func (s *Scanner) readCovered(ctx context.Context, dir directory, parent, upper 
 }
 
 // A readFunc fills in the Children of e from the directory itself.
-type readFunc func(ctx context.Context, dir directory, e *Entry) error
+type readFunc func(ctx context.Context, dir Dir, e *Entry) error
 
 // add adds name in dir to parent, if it exists, and calls read if it is a directory.
-func (s *Scanner) add(ctx context.Context, dir directory, parent *Entry, name string, read readFunc) error {
+func (s *Scanner) add(ctx context.Context, dir Dir, parent *Entry, name string, read readFunc) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if s.entries++; s.entries > maxEntries {
+	if s.entries++; s.entries > MaxEntries {
 		return ErrTooLarge
 	}
 	e := &Entry{Name: name, Path: parent.childPath(name)}
 	var err error
 	if e.Info, err = statAt(dir.fd, name); err == nil && e.isLink() {
-		e.Target, err = dir.readlink(name)
+		e.Target, err = dir.Readlink(name)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -155,7 +158,7 @@ func (s *Scanner) add(ctx context.Context, dir directory, parent *Entry, name st
 		e.Skipped = Hidden
 	case !e.Mode.IsRegular() && !e.Mode.IsDir() && !e.isLink():
 		e.Skipped = Special
-	case len(e.Path) > maxPath || strings.Count(e.Path, "/") >= maxDepth:
+	case IsTooDeep(e.Path):
 		e.Skipped = TooDeep
 	case e.Mode.IsDir():
 		return s.descend(ctx, dir, e, read)
@@ -163,7 +166,7 @@ func (s *Scanner) add(ctx context.Context, dir directory, parent *Entry, name st
 	return nil
 }
 
-func (s *Scanner) descend(ctx context.Context, parent directory, e *Entry, read readFunc) error {
+func (s *Scanner) descend(ctx context.Context, parent Dir, e *Entry, read readFunc) error {
 	if err := s.makeReadable(parent.fd, e.Name, e); err != nil {
 		return err
 	}

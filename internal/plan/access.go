@@ -37,6 +37,9 @@ func (c *checker) need(n *node, at string, want access) error {
 // may asks the kernel where it can, which knows of groups, access control lists
 // and read-only mounts. What the plan made or gave a mode is the user's own.
 func (c *checker) may(n *node, a access) bool {
+	if c.policy.Verbatim && n.mode.IsDir() && n.mode&0o700 != 0o700 && c.owns(n) {
+		return true // package apply opens it for as long as it must
+	}
 	if n.origin == "" || n.mode != n.stamp.Mode {
 		return c.user == 0 || access(n.mode>>6)&a != 0
 	}

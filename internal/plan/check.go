@@ -31,6 +31,11 @@ type Policy struct {
 	// directory named bin may have, as Python's has in a virtual environment.
 	IsProgram func(target string) bool
 
+	// Verbatim is for a plan that sbx has made to put back what a snapshot holds. It
+	// may name protected paths, make any link, set any mode, and work in a
+	// read-only directory of the user's.
+	Verbatim bool
+
 	// If Base is not nil, each of its stamps must still hold, and it must have one
 	// for all that the plan deletes or overwrites.
 	Base Base
@@ -91,7 +96,7 @@ func Check(root *os.Root, p *Plan, policy Policy) Report {
 		gitLike:   map[*node]int{},
 	}
 	var err error
-	if c.tree, err = newTree(root); err == nil && InGit(root.Name()) {
+	if c.tree, err = newTree(root); err == nil && InGit(root.Name()) && !policy.Verbatim {
 		err = fault("use the work tree as the root", "the root lies in a .git folder")
 	}
 	if err != nil {
@@ -106,8 +111,10 @@ func Check(root *os.Root, p *Plan, policy Policy) Report {
 		c.current = i + 1
 		c.Problems.add(c.current, c.operate(o))
 	}
-	c.checkPlaced()
-	c.checkGitLike()
+	if !policy.Verbatim {
+		c.checkPlaced()
+		c.checkGitLike()
+	}
 	c.checkCaps()
 	slices.SortStableFunc(c.Problems, func(a, b Problem) int { return cmp.Compare(a.Operation, b.Operation) })
 	return c.Report

@@ -30,6 +30,7 @@ func (c *checker) touchable(at string) error {
 	switch {
 	case c.hidden.covers(at):
 		return fault(byHand, "%s is out of this plan's reach", quote(at))
+	case c.policy.Verbatim:
 	case IsProtected(at), c.protected.covers(at):
 		return protectedPath(at)
 	}
@@ -64,7 +65,7 @@ func (c *checker) mayArrive(n *node, at string) error {
 			return fault(byHand, "%s would supply a path that is protected or out of this plan's reach", quote(at))
 		}
 	}
-	if !InGit(at) {
+	if !InGit(at) || c.policy.Verbatim {
 		return nil
 	}
 	return c.walk(n, at, func(n *node, at string) error {
@@ -149,11 +150,11 @@ func (c *checker) checkGitLike() {
 
 // checkSetID fails for set-id bits. A directory may keep the set-group-id bit
 // that it has, which only hands its group on.
-func checkSetID(mode, was fs.FileMode, at string) error {
+func (c *checker) checkSetID(mode, was fs.FileMode, at string) error {
 	if was.IsDir() {
 		mode &^= was & fs.ModeSetgid
 	}
-	if mode&setID != 0 {
+	if mode&setID != 0 && !c.policy.Verbatim {
 		return fault("use a mode below 2000", "%s would have a set-user-id or set-group-id bit", quote(at))
 	}
 	return nil

@@ -75,7 +75,7 @@ func (c *checker) source(raw string) (location, error) {
 		return p, err
 	case p.node == nil:
 		return p, fault("check the spelling, and whether an earlier operation moves or deletes it", "%s does not exist", quote(p.path))
-	case isGitName(p.path):
+	case isGitName(p.path) && !c.policy.Verbatim:
 		return p, protectedPath(p.path)
 	}
 	c.effect().Was, c.effect().Source = p.node.mode, p.node.origin
@@ -90,7 +90,7 @@ func (c *checker) destination(raw string, overwrite, forDir bool) (location, err
 	switch {
 	case err != nil:
 		return p, err
-	case isGitName(p.path):
+	case isGitName(p.path) && !c.policy.Verbatim:
 		return p, protectedPath(p.path)
 	case !forDir && strings.HasSuffix(raw, "/"):
 		return p, fault(fullName, "%s ends in a slash, but is to be a file", quote(raw))

@@ -80,7 +80,7 @@ func (c *checker) remove(p location) error {
 	effect := c.effect()
 	err := c.walk(p.node, p.path, func(n *node, at string) error {
 		c.addToBase(n)
-		if effect.Carries == "" && protectedByName(at) {
+		if effect.Carries == "" && !c.policy.Verbatim && protectedByName(at) {
 			effect.Carries = at
 		}
 		if !n.mode.IsDir() {

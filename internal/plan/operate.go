@@ -55,7 +55,7 @@ func (c *checker) mkdir(o Operation) error {
 		return fault("move or delete it first", "%s exists and is not a folder", quote(p.path))
 	}
 	mode := o.modeOr(dirMode)
-	if err := checkSetID(mode, 0, p.path); err != nil {
+	if err := c.checkSetID(mode, 0, p.path); err != nil {
 		return err
 	}
 	if err := c.need(p.dir, p.dirPath(), toWrite); err != nil {
@@ -73,7 +73,7 @@ func (c *checker) write(o Operation) error {
 	if p.node != nil && p.node.mode.IsRegular() {
 		n.mode = o.modeOr(p.node.mode &^ setID)
 	}
-	if err := checkSetID(n.mode, 0, p.path); err != nil {
+	if err := c.checkSetID(n.mode, 0, p.path); err != nil {
 		return err
 	}
 	if o.Blob != "" {
@@ -106,7 +106,7 @@ func (c *checker) symlink(o Operation) error {
 	if err := c.mayArrive(n, p.path); err != nil {
 		return err
 	}
-	return c.put(p, n, Step{Action: MakeLink, Path: p.path, To: o.To})
+	return c.put(p, n, Step{Action: MakeLink, Path: p.path, To: o.To, ModTime: o.ModTime})
 }
 
 func (c *checker) chmod(o Operation) error {
@@ -124,7 +124,7 @@ func (c *checker) chmod(o Operation) error {
 		return fault("ask its owner", "%s belongs to another user", quote(p.path))
 	}
 	mode := *o.Mode & modeBits
-	if err := checkSetID(mode, p.node.mode, p.path); err != nil {
+	if err := c.checkSetID(mode, p.node.mode, p.path); err != nil {
 		return err
 	}
 	return c.setMode(p.node, p.path, mode)
@@ -227,7 +227,7 @@ func (c *checker) copyable(n *node, at, to string) error {
 	case !n.mode.IsRegular():
 		return specialFile(at)
 	}
-	if err := checkSetID(n.mode, 0, to); err != nil {
+	if err := c.checkSetID(n.mode, 0, to); err != nil {
 		return err
 	}
 	return c.need(n, at, toRead)

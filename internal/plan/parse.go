@@ -38,8 +38,10 @@ func (op Op) keys() (required, optional []string) {
 		return []string{"op", "path"}, []string{"mode"}
 	case Write:
 		return []string{"op", "path"}, []string{"content", "blob", "mode", "mtime", "overwrite"}
-	case Copy, Move, Symlink:
+	case Copy, Move:
 		return []string{"op", "path", "to"}, []string{"overwrite"}
+	case Symlink:
+		return []string{"op", "path", "to"}, []string{"mtime", "overwrite"}
 	case Delete:
 		return []string{"op", "path"}, []string{"recursive"}
 	case Chmod:

@@ -45,7 +45,7 @@ type Operation struct {
 	Blob    Blob
 
 	Mode      *fs.FileMode // nil leaves it to the defaults
-	ModTime   time.Time    // of a Write; zero means the time of applying
+	ModTime   time.Time    // of a Write or Symlink; zero means the time of applying
 	Overwrite bool         // a file or link at the destination may be replaced
 	Recursive bool         // Delete may take a directory that is not empty
 }

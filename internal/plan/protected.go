@@ -24,6 +24,11 @@ func IsProtected(path string) bool {
 	return i >= 0 && len(inside) > 0 && (slices.Contains(inside, ".git") || !gitData(inside))
 }
 
+// IsSettingsName reports whether tools take commands from an entry of that name.
+func IsSettingsName(name string) bool {
+	return strings.HasPrefix(name, ".") && slices.Contains(settings(), fold(name))
+}
+
 // InGit reports whether path is a .git or lies in one.
 func InGit(path string) bool { return slices.Contains(foldPath(path), ".git") }
 

@@ -13,7 +13,7 @@ const (
 	MakeDir  Action = "make-folder" // Path, with Mode
 	MakeFile Action = "make-file"   // Path, with Mode and ModTime, from Blob or Content
 	CopyFile Action = "copy-file"   // the regular file Path to To, with Mode and the source's time
-	MakeLink Action = "make-link"   // Path, with the target To
+	MakeLink Action = "make-link"   // Path, with the target To and ModTime
 	Rename   Action = "rename"      // Path to To
 	Remove   Action = "remove"      // Path, with all that is in it, into the backups
 	SetMode  Action = "set-mode"    // of the file or directory Path, to Mode

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -54,6 +55,20 @@ func WriteJSON[T any](path string, record T) error {
 		return err
 	}
 	return Write(path, text.Bytes(), 0o600)
+}
+
+// Escape quotes s as Go does, since JSON would lose bytes that are not UTF-8.
+func Escape(s string) string {
+	quoted := strconv.Quote(s)
+	return quoted[1 : len(quoted)-1]
+}
+
+// Unescape is the reverse of Escape.
+func Unescape(s string) string {
+	if plain, err := strconv.Unquote(`"` + s + `"`); err == nil {
+		return plain
+	}
+	return s
 }
 
 // A Dir is a directory of JSON records, each with an ID. T must have a

@@ -152,6 +152,13 @@ func asText(data []byte) (text []byte, mark string, err error) {
 	return []byte(decoded), string(data[:2]), nil
 }
 
+// Compare returns the whole unified diff of two files. It reports false if one is
+// not text. A note says what the lines do not show.
+func Compare(before, after []byte) (lines []Line, note string, isText bool) {
+	lines, note, err := newDiffer(true).diff(before, after)
+	return lines, note, err == nil
+}
+
 // diff uses an anchored diff, which takes O(n log n) time on any input.
 func (d *differ) diff(before, after []byte) (lines []Line, note string, err error) {
 	old, oldMark, err := asText(before)

@@ -111,7 +111,7 @@ func Build(src Source) Summary {
 			found = src.Report.Effects[i]
 		}
 		b.describe(&change, op, found, tried)
-		if dir := gitDir(op); sumUp && dir != "" && !change.Faulty {
+		if dir := gitDir(op); sumUp && dir != "" && !change.Faulty && !plan.IsProtected(op.Path) {
 			if _, known := gits[dir]; !known {
 				gits[dir] = Git{Name(dir), map[Effect]int{}}
 				s.Git = append(s.Git, gits[dir])

@@ -14,7 +14,7 @@ var ErrNotApproved = errors.New("is not approved")
 
 // checkApproved fails unless a person or [plan.auto] lets r be applied.
 //
-// What [plan.auto] has let through is read from the records, which are never removed. A
+// What [plan.auto] has let through is read from the records, which outlast its window. A
 // plan counts from when it is let through, even if it then fails or is rolled back.
 func (s *Store) checkApproved(r Record) error {
 	if r.approved() {
@@ -25,7 +25,7 @@ func (s *Store) checkApproved(r Record) error {
 			fmt.Sprintf("read it with `sbx plan show %s`, then run `sbx plan apply --yes %[1]s`", r.ID))
 	}
 	rule := s.settings.Plan.Auto
-	if rule.Caps.Operations == 0 {
+	if rule.Caps.Operations == 0 || r.Origin.fromSnapshot() {
 		return refuse("")
 	}
 	records, err := s.List()

@@ -92,23 +92,25 @@ func (s *Store) update(id ID, change func(*Record) error) (r Record, err error) 
 	return r, err
 }
 
-func (pd planDir) writeRecord(r Record) error { return writeStored(pd.record(), r.mapStrings(escape)) }
+func (pd planDir) writeRecord(r Record) error {
+	return writeStored(pd.record(), r.mapStrings(statefile.Escape))
+}
 
 func (pd planDir) readRecord() (Record, error) {
 	r, err := readStored[Record](pd.record())
 	if err == nil && string(r.ID) != filepath.Base(string(pd)) {
 		err = fmt.Errorf("%s is damaged: it is not this plan's record", pd.record())
 	}
-	return r.mapStrings(unescape), err
+	return r.mapStrings(statefile.Unescape), err
 }
 
 func (pd planDir) writeBase(base plan.Base) error {
-	return writeStored(pd.base(), mapPaths(base, escape))
+	return writeStored(pd.base(), mapPaths(base, statefile.Escape))
 }
 
 func (pd planDir) readBase() (plan.Base, error) {
 	base, err := readStored[plan.Base](pd.base())
-	return mapPaths(base, unescape), err
+	return mapPaths(base, statefile.Unescape), err
 }
 
 // readPlan returns the plan only if it still has the content that r describes.

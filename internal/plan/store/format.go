@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strconv"
 	"syscall"
 
 	"sbx/internal/hint"
@@ -66,19 +65,6 @@ func overwrite(file string, record any) error {
 		return err
 	}
 	return f.Sync()
-}
-
-// escape quotes s as Go does, since JSON would lose bytes that are not UTF-8.
-func escape(s string) string {
-	quoted := strconv.Quote(s)
-	return quoted[1 : len(quoted)-1]
-}
-
-func unescape(s string) string {
-	if plain, err := strconv.Unquote(`"` + s + `"`); err == nil {
-		return plain
-	}
-	return s
 }
 
 func (r Record) mapStrings(convert func(string) string) Record {

@@ -12,6 +12,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
+	"sbx/internal/statefile"
 )
 
 // attemptsDir has the latest attempt of each directory.
@@ -41,12 +42,12 @@ func NoteAttempt(paths config.Paths, dir, project string) error {
 		return err
 	}
 	dir, project = config.RealPath(dir), config.RealPath(project)
-	a := attempt{Project: escape(project), Time: time.Now()}
+	a := attempt{Project: statefile.Escape(project), Time: time.Now()}
 	if len(records) > 0 {
 		a.Plans = records[len(records)-1].Number
 	}
 	save := func(dir string) error {
-		a.Dir = escape(dir)
+		a.Dir = statefile.Escape(dir)
 		return writeStored(s.attemptFile(dir), a)
 	}
 	if fstree.Within(dir, project) || s.holdsHome(dir) {
@@ -64,17 +65,17 @@ func (s *Store) attemptFile(dir string) string {
 func (s *Store) Last(dir string) (r Record, own bool, err error) {
 	r, own, a, err := s.lastIn(dir)
 	if a != nil && a.Project != a.Dir {
-		r, _, a, err = s.lastIn(unescape(a.Project))
+		r, _, a, err = s.lastIn(statefile.Unescape(a.Project))
 		own = false
 	}
 	switch {
 	case err != nil || a == nil:
 		return r, own, err
 	case r.ID == "":
-		return Record{}, false, hint.With(fmt.Errorf("there is no plan: the latest staged run or submission in %s has made none", unescape(a.Dir)),
+		return Record{}, false, hint.With(fmt.Errorf("there is no plan: the latest staged run or submission in %s has made none", statefile.Unescape(a.Dir)),
 			"`sbx plan list` shows those of other projects")
 	}
-	return Record{}, false, hint.With(fmt.Errorf("plan %s is not `last`: it is from before the latest staged run or submission in %s", r.ID, unescape(a.Dir)),
+	return Record{}, false, hint.With(fmt.Errorf("plan %s is not `last`: it is from before the latest staged run or submission in %s", r.ID, statefile.Unescape(a.Dir)),
 		fmt.Sprintf("that may have made no plan, or not yet; to use the older one, name it: `sbx plan show %s`", r.ID))
 }
 
@@ -125,6 +126,8 @@ func (s *Store) lastIn(dir string) (r Record, own bool, later *attempt, err erro
 // the one from which the user submitted it.
 func (s *Store) projectsOf(r Record) []string {
 	switch from := r.Origin.Root; {
+	case r.Origin.fromSnapshot():
+		return []string{from}
 	case r.Origin.Kind != Host || s.holdsHome(from):
 		return []string{r.Root}
 	case fstree.Within(r.Root, from):

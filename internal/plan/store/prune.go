@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/plan/apply"
 )
 
@@ -43,7 +45,7 @@ func (pd planDir) halfPruned() bool {
 }
 
 // Prune drops the backups and blobs of the Prunable plans, and returns those. The
-// record, the plan and what a forced rollback kept all stay. Nothing else prunes.
+// record, the plan and what a forced rollback kept all stay.
 func (s *Store) Prune(ctx context.Context, age time.Duration, force bool) (pruned []Record, err error) {
 	due, err := s.Prunable(age, force)
 	for _, r := range due {
@@ -58,6 +60,55 @@ func (s *Store) Prune(ctx context.Context, age time.Duration, force bool) (prune
 	}
 	return pruned, err
 }
+
+// PruneOne is Prune for a plan of any age. It fails with ErrState unless that has ended.
+func (s *Store) PruneOne(id ID) error {
+	_, err := s.prune(id, 0, false)
+	return err
+}
+
+// Forget removes the plans that were pruned at least age ago, record and all. The log
+// keeps their events. The newest plan stays, since the next is numbered after it.
+func (s *Store) Forget(age time.Duration) error {
+	gone, err := s.newTempDir(draftsDir) // so that no plan is ever half removed
+	if err != nil {
+		return err
+	}
+	defer gone.discard()
+	return s.exclusively(func() error {
+		records, err := s.List()
+		for _, r := range records[:max(len(records)-1, 0)] {
+			pd := s.planDir(r.ID)
+			kept, keptErr := apply.Kept(pd.work())
+			if r.Pruned && time.Since(r.Updated) >= age && time.Since(r.Granted) >= s.settings.Plan.Auto.Window && len(kept) == 0 && keptErr == nil {
+				err = errors.Join(err, os.Rename(string(pd), filepath.Join(gone.dir, string(r.ID))))
+			}
+		}
+		return err
+	})
+}
+
+// A Holding is a plan that still has its data or its backups.
+type Holding struct {
+	Record
+	Project, Dir string
+	Ended        bool // so it may be pruned
+}
+
+// Holdings needs no open Store, and changes nothing.
+func Holdings(paths config.Paths) (holdings []Holding, err error) {
+	s := &Store{paths: paths, dir: plansDir(paths)}
+	records, _, err := Peek(paths)
+	for _, r := range records {
+		if pd := s.planDir(r.ID); !r.Pruned || pd.halfPruned() {
+			holdings = append(holdings, Holding{r, s.projectsOf(r)[0], string(pd), s.prunable(r, 0, false)})
+		}
+	}
+	return holdings, err
+}
+
+// LeftOutDir returns the directory that has each LeftOutDir of a Record, and each NewKeptDir.
+func LeftOutDir(paths config.Paths) string { return filepath.Join(plansDir(paths), leftOutDir) }
 
 func (s *Store) prune(id ID, age time.Duration, force bool) (Record, error) {
 	pd := s.planDir(id)

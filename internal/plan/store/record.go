@@ -11,7 +11,7 @@ import (
 	"sbx/internal/plan"
 )
 
-// An ID is a plan's short name, such as "m4x7qk". None is used twice.
+// An ID is a plan's short name, such as "m4x7qk".
 type ID string
 
 // Last stands for the plan that was submitted last, in any project. A user means
@@ -49,6 +49,8 @@ const (
 	Stage OriginKind = "stage"
 	Inbox OriginKind = "inbox"
 	API   OriginKind = "api"
+	Undo  OriginKind = "undo" // takes back a run's changes
+	Held  OriginKind = "held" // makes the changes to protected paths that a run was not left with
 )
 
 // An Origin is where a plan comes from. Unlike the plan, it is trusted.
@@ -65,7 +67,10 @@ type Origin struct {
 
 func (o Origin) sandboxed() bool { return o.Kind == Stage || o.Kind == Inbox }
 
-// A Record is what is known about a plan. Records are kept for good.
+// fromSnapshot reports whether sbx made the plan, of two snapshots. Root is then the project.
+func (o Origin) fromSnapshot() bool { return o.Kind == Undo || o.Kind == Held }
+
+// A Record is what is known about a plan.
 type Record struct {
 	ID          ID          `json:"id"`
 	Number      int         `json:"number"` // in the order of submission, whatever the clock said

@@ -66,6 +66,9 @@ func (s *Store) Validate(id ID) (Review, error) {
 
 // dryRun fails if the root cannot be used at all.
 func (s *Store) dryRun(pd planDir, r Record, p *plan.Plan, base plan.Base) (plan.Report, error) {
+	if r.Origin.fromSnapshot() {
+		return dryRunVerbatim(pd, r, p, base)
+	}
 	allowed, err := s.allow(r.Root, r.Origin)
 	if err != nil {
 		return plan.Report{}, err

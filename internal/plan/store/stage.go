@@ -51,7 +51,7 @@ func (s *Store) SubmitStage(ctx context.Context, st *stage.Stage, description st
 	delete(s.stages, st)
 	s.mu.Unlock()
 	if !ok {
-		return Record{}, nil, errors.New("the stage is not open at this desk")
+		return Record{}, nil, errors.New("the stage is not open in this store")
 	}
 	defer tmp.release()
 	r, leftOut, err := s.submitStage(ctx, tmp, st, description, run)

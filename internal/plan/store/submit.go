@@ -76,7 +76,7 @@ func (s *Store) add(draft planDir, p *plan.Plan, r Record, base plan.Base) (Reco
 	r.State, r.Root, r.Description, r.Digest = Pending, p.Root, p.Description, digestOf(content)
 	report, err := s.dryRun(draft, r, p, base)
 	if err != nil {
-		if r.Origin.Kind != Stage { // whose work is kept whatever has become of its root
+		if r.Origin.Kind != Stage && r.Origin.Kind != Held { // whose work is kept whatever has become of its root
 			return Record{}, asProblems(err)
 		}
 		report.Problems = asProblems(err)
