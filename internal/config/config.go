@@ -27,6 +27,7 @@ type Config struct {
 	Secrets map[string]Secret
 	Log     Log
 	Plan    Plan
+	Keep    Keep
 
 	file     string
 	profiles map[string]Profile
@@ -35,7 +36,7 @@ type Config struct {
 // Load reads and checks the whole file. A missing file is an empty one.
 func Load(file string) (*Config, error) {
 	c := &Config{file: file, profiles: map[string]Profile{Default: newProfile(Default)}, Proxy: Proxy{Drain: DefaultDrain}}
-	c.Log, c.Plan = defaultLog, defaultPlan()
+	c.Log, c.Plan, c.Keep = defaultLog, defaultPlan(), defaultKeep
 	text, err := readText(file)
 	if errors.Is(err, fs.ErrNotExist) && !isLink(file) {
 		return c, nil
@@ -55,6 +56,8 @@ func Load(file string) (*Config, error) {
 			err = doc.readSettings(e, c.Proxy.settings(filepath.Dir(file)))
 		case "log":
 			err = doc.readSettings(e, c.Log.settings())
+		case "keep":
+			err = doc.readSettings(e, c.Keep.settings())
 		case "notify":
 			err = doc.readSettings(e, c.Notify.settings(filepath.Dir(file)))
 		case "plan":
@@ -65,7 +68,7 @@ func Load(file string) (*Config, error) {
 			err = doc.readSettings(e, c.Parent.settings(filepath.Dir(file)))
 		default:
 			err = doc.errorAt(e, hint.With(fmt.Errorf("unknown key %q", e.Key),
-				"the settings of a run go below [profile.default] or [profile.NAME]; the other tables are [log], [notify], [parent], [plan], [proxy] and [secret.NAME]"))
+				"the settings of a run go below [profile.default] or [profile.NAME]; the other tables are [keep], [log], [notify], [parent], [plan], [proxy] and [secret.NAME]"))
 		}
 		if err != nil {
 			return nil, err

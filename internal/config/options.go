@@ -51,6 +51,8 @@ func (p *Profile) options(origin allowlists.Origin) []Option {
 		{"hide", Many, true, "show `PATH` as empty", appendUnique(&p.Hide, parseText)},
 		{"stage", Choice, false, "work on a copy (or, with --stage=overlay, an overlay) and turn the changes into a plan", assign(&p.Stage, parseStaging)},
 		{"inbox", Switch, false, "show the project read-only, and take plans from the folder $SBX_INBOX", assign(&p.Inbox, parseSwitch)},
+		{"snapshot", Switch, false, "save the project first, so that the run can be undone (default: true)", p.setSnapshot},
+		{"snapshot-limit", One, false, "save at most `SIZE`, and make the largest folders read-only beyond that (default: 10G)", assign(&p.SnapshotLimit, units.ParseBytes)},
 		{"env", Many, false, "pass the variable `NAME`, or set NAME=VALUE", p.addEnv},
 		{"env-file", Many, true, "set the NAME=VALUE lines of `FILE`", appendUnique(&p.EnvFiles, parseText)},
 		{"secret", Many, false, "keep the variable of `NAME=HOST` outside, and send it only to HOST", p.addSecret},
@@ -107,6 +109,12 @@ func (p *Profile) setMode(value string) error {
 	}
 	p.Mode, p.modeChosen = Mode(value), true
 	return nil
+}
+
+func (p *Profile) setSnapshot(value string) error {
+	on, err := parseSwitch(value)
+	p.NoSnapshot = !on
+	return err
 }
 
 func (p *Profile) addEnv(value string) error {

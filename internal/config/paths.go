@@ -1,7 +1,10 @@
 package config
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"net/url"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -56,6 +59,15 @@ func (p Paths) Lists() string { return filepath.Join(p.Config, "allowlists") }
 
 // Log is the SQLite file.
 func (p Paths) Log() string { return filepath.Join(p.State, "sbx.db") }
+
+// ProjectKey returns the name of a project's own directories in the state.
+func ProjectKey(project string) string {
+	sum := sha256.Sum256([]byte(project))
+	return fmt.Sprintf("%.40s-%x", url.PathEscape(filepath.Base(project)), sum[:12])
+}
+
+// Projects is the directory that has the private homes, below each ProjectKey.
+func (p Paths) Projects() string { return filepath.Join(p.State, "projects") }
 
 // Expand replaces a leading ~ or $HOME, which no shell has done for a path in
 // a file or after "--flag=".

@@ -67,12 +67,7 @@ func (p *Plan) settings() []setting {
 	return append(p.Caps.settings(1),
 		setting{"root", Many, appendUnique(&p.Roots, parseRoot)},
 		setting{"keep-top-folders", Switch, assign(&p.KeepTopFolders, parseSwitch)},
-		setting{"keep-backups", One, func(value string) (err error) {
-			if p.KeepBackups, err = units.ParseDuration(value); err == nil && p.KeepBackups < minKeep {
-				err = hint.With(fmt.Errorf("%q is less than a day", value), `write days or weeks, such as "30d" or "12w"`)
-			}
-			return err
-		}},
+		setting{"keep-backups", One, assign(&p.KeepBackups, parseAge)},
 		setting{"rate", One, setCount(&p.Rate, 1)},
 	)
 }

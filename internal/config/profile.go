@@ -10,7 +10,10 @@ import (
 // Default names the profile and the list that apply when no other is named.
 const Default = "default"
 
-const defaultAskTimeout = 30 * time.Second
+const (
+	defaultAskTimeout    = 30 * time.Second
+	defaultSnapshotLimit = 10 << 30
+)
 
 // A Mode says what happens to a request.
 type Mode string
@@ -55,6 +58,9 @@ type Profile struct {
 	Stage Staging
 	Inbox bool
 
+	NoSnapshot    bool
+	SnapshotLimit int64
+
 	Devices []string
 	Nested  bool
 
@@ -83,5 +89,5 @@ func (p Profile) Source(paths Paths) allowlists.Source {
 }
 
 func newProfile(name string) Profile {
-	return Profile{ID: cmp.Or(name, Default), Mode: Enforce, AskTimeout: defaultAskTimeout}
+	return Profile{ID: cmp.Or(name, Default), Mode: Enforce, AskTimeout: defaultAskTimeout, SnapshotLimit: defaultSnapshotLimit}
 }
