@@ -24,6 +24,7 @@ type Layout struct {
 	Repositories []Repository // its own and its submodules'
 	WorkTrees    []string     // theirs, linked ones included
 	ControlPaths []string     // what decides which programs git runs: config files, hooks, and pointers to them
+	HookScripts  []string     // the files that hook.NAME.command may run
 }
 
 // A Repository is a git directory and its main work tree, if that is known.
@@ -179,6 +180,9 @@ func (in *inspection) hooks(gitDir string, workTrees []string, settings []settin
 				dirs = append(dirs, strings.TrimSuffix(absolute(s.value, dir, in.reader.home), "/_"))
 			}
 		}
+		if section, _, name := splitKey(s.key); section == "hook" && name == "command" {
+			in.addHookScripts(s.value, workTrees)
+		}
 	}
 	for _, dir := range dirs {
 		in.ControlPaths = append(in.ControlPaths, dir)
@@ -193,6 +197,16 @@ func (in *inspection) hooks(gitDir string, workTrees []string, settings []settin
 		}
 	}
 	return nil
+}
+
+func (in *inspection) addHookScripts(command string, workTrees []string) {
+	for _, script := range scriptsOf(command) {
+		for _, dir := range workTrees {
+			if path := absolute(script, dir, in.reader.home); !isDir(path) {
+				in.HookScripts = append(in.HookScripts, path)
+			}
+		}
+	}
 }
 
 // modules adds the submodules' git directories below dir. Their names may hold slashes.
