@@ -21,11 +21,11 @@ import (
 var layers = [][]string{
 	{"hint", "text", "hostaddr", "fstree", "statefile", "tomlfile", "attach", "git"},
 	{"allowlists", "proxy", "launcher"},
-	{"config", "serveaddr", "secret", "audit", "agent", "protect", "plan", "repo"},
+	{"config", "serveaddr", "secret", "audit", "agent", "protect", "plan", "repo", "snapshot"},
 	{"rules", "ask", "notify", "report", "tighten", "importer", "scaffold"},
 	{"sandbox", "gateway", "backend", "workspace"},
 	{"job"},
-	{"doctor", "demo", "plan/inbox", "fork", "flow", "last"},
+	{"doctor", "demo", "plan/inbox", "fork", "flow", "last", "undo", "clean"},
 	{"term", "web", "cli", "cmd/sbx"},
 }
 

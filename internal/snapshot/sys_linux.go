@@ -1,0 +1,14 @@
+package snapshot
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// syncFileSystem starts what the kernel would do by itself half a minute later.
+func syncFileSystem(path string) {
+	if f, err := os.Open(path); err == nil {
+		_, _ = unix.Syncfs(int(f.Fd())), f.Close()
+	}
+}
