@@ -23,6 +23,10 @@ type Mount struct {
 	// Nothing is synced to disk, and neither directory can be mounted again.
 	Upper, Work string
 
+	// Pinned keeps the directories above a Writable mount from being renamed, so
+	// that what it covers cannot be reached.
+	Pinned bool
+
 	// Blanks are what a Hidden mount shows in place of nothing.
 	Blanks []Blank
 }

@@ -58,13 +58,14 @@ func placeMounts(mounts []Mount) ([]placement, error) {
 			continue
 		}
 		p := placement{Mount: m, Create: !parent.fromHost()}
+		anchor := cmp.Or(parent.Anchor, parent.Path)
 		if m.Kind == Protected || m.Kind == Hidden {
-			p.Anchor = cmp.Or(parent.Anchor, parent.Path)
+			p.Anchor = anchor
 		}
 		// Otherwise `mv .git old; mkdir .git` would get round a mount below .git.
-		if p.Anchor != "" && parent.writable() {
+		if (p.Anchor != "" || m.Pinned) && parent.writable() {
 			for _, dir := range between {
-				add(placement{Mount: Mount{Kind: pin, Path: dir, Source: parent.hostPath(dir)}, Anchor: p.Anchor})
+				add(placement{Mount: Mount{Kind: pin, Path: dir, Source: parent.hostPath(dir)}, Anchor: anchor})
 			}
 		}
 		add(p)

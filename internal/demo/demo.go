@@ -139,7 +139,7 @@ func (d Demo) start(ctx context.Context, scratch, origin string) (*runningClient
 		defer stdout.Close()
 		defer stdin.Close()
 		_, err := job.Run(ctx, job.Job{
-			Settings: config.Settings{Paths: paths, Config: settings, Profile: config.Profile{ID: config.Default, Mode: config.Enforce, Dir: project}},
+			Settings: config.Settings{Paths: paths, Config: settings, Profile: config.Profile{ID: config.Default, Mode: config.Enforce, Dir: project, NoSnapshot: true}},
 			Command:  d.Client, Server: serverFor(origin),
 			Stdin: stdin, Stdout: stdout, Stderr: os.Stderr,
 			Notice: func(text string) { fmt.Fprintln(d.Out, text) },

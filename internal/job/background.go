@@ -44,6 +44,14 @@ func (r *run) startBackground(setup *sandbox.Setup) (stop func()) {
 func (r Result) summary(took time.Duration) string {
 	text := fmt.Sprintf("Run %s exited %d after %s: %s allowed, %s denied.",
 		r.ID, r.Code, units.Duration(took), units.Count(r.Allowed, "request"), units.Count(len(r.Denied), "host"))
+	if s := r.InPlace.Summary; s.DeletedMuch() {
+		text += fmt.Sprintf(" It DELETED %s. `sbx undo %s` takes that back.", s.Loss(), r.ID)
+	} else if !s.IsEmpty() {
+		text += " In the project: " + s.Counts() + "."
+	}
+	for _, plan := range r.InPlace.Plans {
+		text += fmt.Sprintf(" Changes to protected paths wait in plan %s.", plan.ID)
+	}
 	if len(r.Changes) > 0 {
 		text += " " + units.Count(len(r.Changes), "protected path") + " changed."
 	}

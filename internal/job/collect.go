@@ -15,9 +15,10 @@ import (
 // collect ends the run, however far it got. err is why it got no further.
 func (r *run) collect(ctx context.Context, err error) (Result, error) {
 	if r.recorder == nil {
+		err = errors.Join(err, r.finishInPlace(ctx))
 		r.result.Code = ExitFailed
 	} else {
-		err = errors.Join(err, r.finishGuard(), r.countRequests())
+		err = errors.Join(err, r.finishGuard(), r.finishInPlace(ctx), r.countRequests())
 		r.result.Code = r.exitCode(err)
 		// By now the command's exit code matters more than a failure to log it.
 		r.warnIf(r.recorder.End(r.result.Code))
@@ -35,6 +36,7 @@ func (r *run) collect(ctx context.Context, err error) (Result, error) {
 
 func (r *run) finishGuard() (err error) {
 	r.result.Changes, err = r.guard.Finish()
+	r.result.Blocked = r.guard.Blocked
 	r.warnIf(r.recordChanges(r.result.ID, r.result.Changes))
 	return err
 }

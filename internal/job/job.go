@@ -3,6 +3,7 @@
 package job
 
 import (
+	"context"
 	"os"
 
 	"sbx/allowlists"
@@ -12,7 +13,9 @@ import (
 	"sbx/internal/protect"
 	"sbx/internal/rules/advice"
 	"sbx/internal/sandbox"
+	"sbx/internal/snapshot"
 	"sbx/internal/workspace"
+	"sbx/internal/workspace/inplace"
 	"sbx/launcher"
 	"sbx/proxy"
 )
@@ -34,8 +37,15 @@ type Job struct {
 	Environ []string
 
 	// Workspace takes the project's place, which then stays as it is. With none,
-	// the command works on the project itself.
+	// the command works on the project itself, which is saved first.
 	Workspace workspace.Workspace
+
+	// WhileSaving is called before each snapshot, and done after it. The context that
+	// it returns stops the saving, and progress counts bytes.
+	WhileSaving func(context.Context) (_ context.Context, progress func(done, total int64), done func())
+
+	// Recovered reports an earlier run of the project that was killed, once this one has finished it.
+	Recovered func(snapshot.Record, inplace.Outcome)
 
 	// Origin says that the Workspace is a repository of its own.
 	Origin *sandbox.Origin
@@ -83,7 +93,11 @@ type Result struct {
 	Allowed  int
 	Denied   []Denial
 	Unlisted int              // denied requests that Denied leaves out, after a flood of names
-	Changes  []protect.Change // to protected paths
+	Changes  []protect.Change // to protected paths, on the host
+	Blocked  []string         // git's config files that the command tried to change
+
+	InPlace inplace.Outcome // if the project was saved
+	Saved   int64           // bytes that its snapshots took
 }
 
 // A Denial is a refused target with what can be done about it.

@@ -15,6 +15,8 @@ import (
 	"sbx/internal/gateway"
 	"sbx/internal/protect"
 	"sbx/internal/sandbox"
+	"sbx/internal/snapshot"
+	"sbx/internal/workspace/inplace"
 	"sbx/proxy"
 )
 
@@ -33,6 +35,7 @@ type run struct {
 	// From prepareWorkspace.
 	guard       *protect.Guard
 	mustCollect bool
+	inPlace     *inplace.Project // nil without a snapshot
 
 	// From openGateway.
 	recorder       *audit.Recorder
@@ -53,6 +56,12 @@ func (j Job) withDefaults() Job {
 	}
 	if j.Warn == nil {
 		j.Warn = func(err error) { j.Notice(err.Error()) }
+	}
+	if j.WhileSaving == nil {
+		j.WhileSaving = func(ctx context.Context) (context.Context, func(int64, int64), func()) { return ctx, nil, func() {} }
+	}
+	if j.Recovered == nil {
+		j.Recovered = func(snapshot.Record, inplace.Outcome) {}
 	}
 	if j.Backend == nil {
 		j.Backend = local.Backend{}
@@ -137,6 +146,11 @@ func (r *run) resolveSandbox(ctx context.Context) (_ *sandbox.Setup, err error) 
 	// A killed run may have left a file that leads git, and so Resolve, astray.
 	if err := protect.RecoverKilled(access.Scope(), r.Notice, r.reportKilled); err != nil {
 		return nil, err
+	}
+	if r.Workspace == nil {
+		if err := r.recoverInPlace(ctx, access.Scope().Project); err != nil {
+			return nil, err
+		}
 	}
 	return access.Resolve(ctx)
 }

@@ -20,7 +20,7 @@ func Run(ctx context.Context, j Job) (Result, error) {
 	if err != nil {
 		return r.collect(ctx, err)
 	}
-	// 2. Prepare the workspace: a copy or a checkout, the home, protected paths.
+	// 2. Prepare the workspace: a snapshot, a copy or a checkout, the home, protected paths.
 	prepared, err := r.prepareWorkspace(ctx, setup)
 	if err != nil {
 		return r.collect(ctx, err)
@@ -48,6 +48,11 @@ func (r *run) prepareWorkspace(ctx context.Context, setup *sandbox.Setup) (prepa
 	}
 	if r.guard, err = protect.Prepare(setup.Scope(), r.Notice); err != nil {
 		return prepared, err
+	}
+	if setup.Saved() {
+		if prepared.InPlace, err = r.saveProject(ctx, setup); err != nil {
+			return prepared, err
+		}
 	}
 	prepared.Protected = r.guard.Existing
 	if r.ca != nil {
@@ -108,6 +113,11 @@ func (r *run) runSandbox(ctx context.Context, spec sandbox.Spec, link *gateway.L
 	}
 	if err := r.guard.Start(string(r.result.ID), abort); err != nil {
 		return launcher.Exit{}, err
+	}
+	if r.inPlace != nil {
+		if err := r.inPlace.Start(string(r.result.ID)); err != nil {
+			return launcher.Exit{}, err
+		}
 	}
 	for _, text := range spec.Notices {
 		r.Notice(text)

@@ -22,6 +22,10 @@ type Scope struct {
 	Project  string
 	Replaced bool // a workspace takes the project's place, so the real one cannot change
 
+	// Holds says that changes to the project's protected paths are held for review
+	// after the run, so that the command and git may make them.
+	Holds bool
+
 	Writable  []string // the project first; if there are none, nothing needs protecting
 	Exempt    []string // named by --write, and so not protected
 	Renamable []string // hidden paths that the command could rename, which would uncover them
@@ -35,6 +39,11 @@ type Found struct {
 	Watched  []Path   // on the host
 	Staged   []Path   // in a replaced project: kept out of plans, and not watched
 	Existing []string // to be mounted read-only, with the symlinks that lead to them
+
+	// With Holds, these lie in the project's work tree.
+	Held     []string // all that are protected; only GitFiles among them are Existing
+	Copied   []string // directories, of which the command is to have a private copy
+	GitFiles []string // what git itself obeys or runs: an included config, or a hook's link's target
 
 	repositories []git.Repository
 }
@@ -65,14 +74,21 @@ func (s Scope) find(known []git.Repository) (Found, error) {
 
 type finder struct {
 	Scope
-	found Found
-	seen  map[string]bool
-	err   error // the first; the search goes on
+	found   Found
+	seen    map[string]bool
+	gitDirs []string
+	err     error // the first; the search goes on
 }
 
 func (f *finder) addRepository(dir string, layout git.Layout) {
+	for _, r := range layout.Repositories {
+		f.gitDirs = append(f.gitDirs, r.GitDir)
+	}
 	for _, path := range layout.ControlPaths {
-		f.addWithLinks(path, Evict)
+		f.addWithLinks(path, forGit)
+	}
+	for _, path := range layout.HookScripts {
+		f.addWithLinks(path, forTool)
 	}
 	// git never writes this file in a main git directory, but would follow it.
 	for _, r := range layout.Repositories {
@@ -92,38 +108,77 @@ func (f *finder) addRepository(dir string, layout git.Layout) {
 	}
 }
 
+// A use says what takes commands from a path.
+type use int
+
+const (
+	forGit      use = iota // git, unasked
+	forTool                // another tool
+	forOpenTool            // one that the user is likely to have open during the run
+)
+
 // addToolSettings adds the files from which agents, shells and editors take commands.
 func (f *finder) addToolSettings(tree string) {
+	use := forTool
+	if tree == f.Project {
+		use = forOpenTool
+	}
 	for _, name := range agent.ProjectSettings() {
-		f.addWithLinks(tree+"/"+name, Report)
-		// A read-only directory does not protect the targets of its links.
+		f.addWithLinks(tree+"/"+name, use)
+		// A protected directory does not protect the targets of its links.
 		entries, _ := os.ReadDir(tree + "/" + name)
 		for _, entry := range entries {
 			if entry.Type() == fs.ModeSymlink {
-				f.addWithLinks(filepath.Join(tree, name, entry.Name()), Report)
+				f.addWithLinks(filepath.Join(tree, name, entry.Name()), use)
 			}
 		}
 	}
 }
 
-// addWithLinks protects path and the symlinks that lead to it. ifNew applies if
-// it does not exist.
-func (f *finder) addWithLinks(path string, ifNew Policy) {
+// addWithLinks protects path and the symlinks that lead to it.
+func (f *finder) addWithLinks(path string, use use) {
 	r, err := fstree.Resolve(path)
 	for _, link := range r.Links {
-		if f.add(link.Path, Report) {
-			f.found.Existing = append(f.found.Existing, link.Path)
+		if use != forGit && f.holds(link.Path) {
+			f.found.Held = append(f.found.Held, link.Path)
+		} else {
+			f.addExisting(link.Path)
 		}
+	}
+	held := err == nil && f.holds(r.Path)
+	if held {
+		f.found.Held = append(f.found.Held, r.Path)
 	}
 	switch {
 	case errors.Is(err, fs.ErrPermission) && fstree.WithinAny(r.Path, f.Writable):
 		f.err = cmp.Or(f.err, hint.With(err, "sbx cannot protect what it cannot reach: give yourself access with chmod u+rwx"))
 	case err != nil:
+	case held && r.IsDir() && use != forTool:
+		if f.add(r.Path, Report) { // for what the host does to the real one
+			f.found.Copied = append(f.found.Copied, r.Path)
+		}
+	case held && use != forGit:
+	case r.Info == nil && use == forGit:
+		f.add(r.Path, Evict)
 	case r.Info == nil:
-		f.add(r.Path, ifNew)
-	case f.add(r.Path, Report):
-		f.found.Existing = append(f.found.Existing, r.Path)
+		f.add(r.Path, Report)
+	case f.addExisting(r.Path) && held:
+		f.found.GitFiles = append(f.found.GitFiles, r.Path)
 	}
+}
+
+func (f *finder) addExisting(path string) bool {
+	added := f.add(path, Report)
+	if added {
+		f.found.Existing = append(f.found.Existing, path)
+	}
+	return added
+}
+
+// holds reports whether a change to path is held. Git's own directories stay read-only.
+func (f *finder) holds(path string) bool {
+	return f.Holds && path != f.Project && fstree.Within(path, f.Project) && !fstree.WithinAny(path, f.Exempt) &&
+		!strings.Contains(path[len(f.Project):]+"/", "/.git/") && !fstree.WithinAny(path, f.gitDirs)
 }
 
 // add reports false for a path that is out of the command's reach, is meant to

@@ -16,6 +16,9 @@ import (
 type Guard struct {
 	Found
 
+	// Blocked, after Finish, has the config files that git tried to replace and could not.
+	Blocked []string
+
 	scope   Scope
 	notice  func(string)
 	changes []Change
@@ -43,7 +46,7 @@ func Prepare(s Scope, notice func(string)) (*Guard, error) {
 		return nil, err
 	}
 	g.Found = found
-	g.changes, err = sweep(found.Watched)
+	g.changes, err = Sweep(found.Watched)
 	return g, err
 }
 
@@ -63,20 +66,27 @@ func (s Scope) makeHookDirs(repositories []git.Repository) (made bool) {
 	return made
 }
 
+// Lift leaves one of the GitFiles to be held, like any other of Held.
+func (g *Guard) Lift(path string) {
+	g.Existing = slices.DeleteFunc(g.Existing, func(existing string) bool { return existing == path })
+	g.Watched = slices.DeleteFunc(g.Watched, func(p Path) bool { return p.full() == path })
+}
+
 // Start watches the paths until Finish. If one cannot be set aside, it calls abort.
 func (g *Guard) Start(run string, abort func(error)) error {
 	if len(g.scope.Writable) == 0 {
 		return nil
 	}
-	before := record{Run: run, Paths: g.Watched, Before: takeSnapshot(g.Watched)}
+	before := record{Run: run, Paths: g.Watched, Before: takeSnapshot(g.Watched), Holds: g.scope.Holds}
 	release, err := holdRecord(g.scope.journals()[0], before)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	setAside := make(chan []Change, 1)
+	w := newWatcher(g.Watched)
 	go func() {
-		changes, err := watch(ctx, g.Watched)
+		changes, err := w.watch(ctx)
 		if err != nil {
 			abort(err)
 		}
@@ -89,6 +99,9 @@ func (g *Guard) Start(run string, abort func(error)) error {
 		if err == nil {
 			release()
 		}
+		g.Blocked = slices.DeleteFunc(w.locked, func(config string) bool {
+			return !slices.Contains(g.Existing, config) || slices.ContainsFunc(after, func(c Change) bool { return c.Path == config })
+		})
 		return merge(during, after), err
 	}
 	return nil
@@ -135,16 +148,17 @@ func (s Scope) journals() []string {
 
 // compare sweeps a last time, and returns what has changed since r was made.
 func (s Scope) compare(r record, known []git.Repository, notice func(string)) ([]Change, error) {
-	changes, err := sweep(r.Paths)
+	changes, err := Sweep(r.Paths)
 	// A new repository or submodule brings new paths.
 	found, findErr := s.find(known)
 	if findErr != nil {
 		notice("some protected paths could not be checked: " + findErr.Error())
 		changes = append(changes, Change{Path: s.Project + "/.git", Kind: Changed})
 	}
-	// A killed run may have had fewer writable directories than this one.
+	// What is new in a project is held, if the run holds. A killed run may have had
+	// fewer writable directories than this one.
 	paths := slices.DeleteFunc(found.Watched, func(p Path) bool {
-		return !slices.ContainsFunc(r.Paths, func(old Path) bool { return old.Root == p.Root })
+		return r.Holds && p.Root == s.Project || !slices.ContainsFunc(r.Paths, func(old Path) bool { return old.Root == p.Root })
 	})
 	return merge(changes, takeSnapshot(append(paths, r.Paths...)).since(r.Before)), err
 }

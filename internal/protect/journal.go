@@ -21,6 +21,7 @@ type record struct {
 	Run    string   `json:"Run"`
 	Paths  []Path   `json:"Paths"`
 	Before snapshot `json:"Before"`
+	Holds  bool     `json:"Holds"`
 }
 
 // holdRecord saves r in dir, locked for as long as this process lives. The returned
@@ -81,7 +82,7 @@ func recoverOne(path string, finish func(record) error) error {
 
 // mapPaths returns a copy of r in which f has been applied to every path.
 func (r record) mapPaths(f func(string) string) record {
-	mapped := record{Run: r.Run, Before: snapshot{}}
+	mapped := record{Run: r.Run, Before: snapshot{}, Holds: r.Holds}
 	for _, p := range r.Paths {
 		mapped.Paths = append(mapped.Paths, Path{f(p.Root), f(p.Name), p.Policy})
 	}

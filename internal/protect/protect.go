@@ -1,9 +1,11 @@
 // Package protect watches the paths from which the host runs code. Mounts make
-// those that exist read-only; this package covers those that do not exist yet,
-// and reports what changed. Start at [Prepare] and [Guard].
+// those that exist read-only, unless their changes are held for review; this package
+// covers those that do not exist yet, and reports what changed. Start at [Prepare] and [Guard].
 //
 // Every path is opened below its root, so no symlink leads it out of there.
 package protect
+
+import "path/filepath"
 
 // A Path is a protected path. Journal records store it, so its tags must not change.
 type Path struct {
@@ -11,6 +13,8 @@ type Path struct {
 	Name   string `json:"Name"` // relative to Root
 	Policy Policy `json:"Policy"`
 }
+
+func (p Path) full() string { return filepath.Join(p.Root, p.Name) }
 
 // A Policy says what is done when a path appears.
 type Policy string

@@ -41,7 +41,7 @@ func TestSweep(t *testing.T) {
 	} {
 		root := t.TempDir()
 		sh(t, root, "mkdir .git; echo x >.git/commondir; "+obstacle)
-		changes, err := sweep([]Path{{root, ".git/commondir", Evict}})
+		changes, err := Sweep([]Path{{root, ".git/commondir", Evict}})
 		if len(changes) != 1 || err != nil {
 			t.Fatalf("%s: got %v, %v", name, changes, err)
 		}
@@ -52,7 +52,7 @@ func TestSweep(t *testing.T) {
 func TestSweepFollowsNoLinkOut(t *testing.T) {
 	root, other := t.TempDir(), t.TempDir()
 	sh(t, root, "touch "+other+"/commondir; ln -s "+other+" .git; test -e .git/commondir")
-	if changes, err := sweep([]Path{{root, ".git/commondir", Evict}}); changes != nil || err != nil {
+	if changes, err := Sweep([]Path{{root, ".git/commondir", Evict}}); changes != nil || err != nil {
 		t.Errorf("got %v, %v", changes, err)
 	}
 	sh(t, other, "test -e commondir")
@@ -75,7 +75,7 @@ func TestRecoverTakesOnlyAbandonedRecords(t *testing.T) {
 
 func TestRecoverKeepsEveryByteOfAPath(t *testing.T) {
 	dir := t.TempDir()
-	want := record{"k3f9", []Path{{"/caf\xe9", `a\b"`, Evict}}, snapshot{"/caf\xe9/\xff": "1", "/caf\xe9/\xfe": "2"}}
+	want := record{"k3f9", []Path{{"/caf\xe9", `a\b"`, Evict}}, snapshot{"/caf\xe9/\xff": "1", "/caf\xe9/\xfe": "2"}, true}
 	release, err := holdRecord(dir, want)
 	if err != nil {
 		t.Fatal(err)

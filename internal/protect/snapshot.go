@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"sbx/internal/agent"
 )
 
 // maxEntries bounds how much of one protected directory is compared.
@@ -46,7 +48,7 @@ func (s snapshot) add(root *os.Root, name string) {
 	queue := []string{name}
 	for i := 0; i < len(queue); i++ {
 		path := filepath.Join(root.Name(), queue[i])
-		if strings.HasSuffix(path, ".sample") { // git runs no such hook
+		if strings.HasSuffix(path, ".sample") || strings.HasSuffix(path, "/"+agent.WorkTrees) { // nothing takes commands from these
 			continue
 		}
 		info, err := root.Lstat(queue[i])

@@ -6,17 +6,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 )
 
-// sweep sets aside every path that exists against its policy.
-func sweep(paths []Path) (changes []Change, err error) {
+// Sweep sets aside every path that exists against its policy.
+func Sweep(paths []Path) (changes []Change, err error) {
 	for _, p := range paths {
 		if p.Policy == Report {
 			continue
 		}
-		path := filepath.Join(p.Root, p.Name)
+		path := p.full()
 		switch suffix, moveErr := p.setAside(); {
 		case moveErr != nil:
 			err = errors.Join(err, fmt.Errorf("cannot set %s aside: %w", path, moveErr))

@@ -5,38 +5,54 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
 )
 
-// watch sweeps paths whenever one may have appeared, until ctx ends or a sweep
-// fails. It returns what it set aside.
-func watch(ctx context.Context, paths []Path) ([]Change, error) {
+// A watcher sweeps paths whenever one may have appeared.
+type watcher struct {
+	paths       []Path
+	leadsToPath map[string]bool
+	notify      *fsnotify.Watcher // nil if inotify is used up
+
+	locked []string // the config files for which git made a lock file
+}
+
+// newWatcher misses no event from when it returns.
+func newWatcher(paths []Path) *watcher {
+	w := &watcher{paths: paths, leadsToPath: map[string]bool{}}
+	for _, p := range paths {
+		for name := p.Name; p.Policy != Report && name != "."; name = filepath.Dir(name) {
+			w.leadsToPath[filepath.Join(p.Root, name)] = true
+		}
+	}
+	if w.notify, _ = fsnotify.NewWatcher(); w.notify != nil {
+		watchDirs(w.notify, w.leadsToPath)
+	}
+	return w
+}
+
+// watch goes on until ctx ends or a sweep fails. It returns what it set aside.
+func (w *watcher) watch(ctx context.Context) ([]Change, error) {
 	var events <-chan fsnotify.Event
 	var overflows <-chan error
-	interval := 20 * time.Millisecond // when inotify is used up
-	watcher, err := fsnotify.NewWatcher()
-	if err == nil {
-		defer func() { go closeWatcher(watcher) }()
-		events, overflows, interval = watcher.Events, watcher.Errors, 250*time.Millisecond
+	interval := 20 * time.Millisecond
+	if w.notify != nil {
+		defer func() { go closeWatcher(w.notify) }()
+		events, overflows, interval = w.notify.Events, w.notify.Errors, 250*time.Millisecond
 	}
 	tick := time.NewTicker(interval)
 	defer tick.Stop()
 
-	leadsToPath := map[string]bool{}
-	for _, p := range paths {
-		for name := p.Name; p.Policy != Report && name != "."; name = filepath.Dir(name) {
-			leadsToPath[filepath.Join(p.Root, name)] = true
-		}
-	}
 	var all []Change
 	for due := true; ; {
 		if due {
-			if watcher != nil {
-				watchDirs(watcher, leadsToPath)
+			if w.notify != nil {
+				watchDirs(w.notify, w.leadsToPath)
 			}
-			changes, err := sweep(paths)
+			changes, err := Sweep(w.paths)
 			if all = merge(all, changes); err != nil {
 				return all, err
 			}
@@ -45,7 +61,10 @@ func watch(ctx context.Context, paths []Path) ([]Change, error) {
 		case <-ctx.Done():
 			return all, nil
 		case event := <-events:
-			due = leadsToPath[event.Name]
+			due = w.leadsToPath[event.Name]
+			if dir, ok := strings.CutSuffix(event.Name, "/config.lock"); ok && !slices.Contains(w.locked, dir+"/config") {
+				w.locked = append(w.locked, dir+"/config")
+			}
 		case _, due = <-overflows: // whatever was lost, a sweep finds
 		case <-tick.C:
 			due = true

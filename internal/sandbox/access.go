@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"sbx/internal/config"
 	"sbx/internal/fstree"
 	"sbx/internal/git"
 	"sbx/internal/hint"
@@ -44,7 +45,8 @@ func (a *Access) Scope() protect.Scope {
 		return protect.Scope{} // the host runs nothing from a checkout
 	}
 	s := protect.Scope{
-		Project: a.project, Replaced: a.replaced, Writable: a.writable, Exempt: a.unprotected, Git: a.gitUser(), StateDir: a.projectState(),
+		Project: a.project, Replaced: a.replaced, Holds: a.Saved(),
+		Writable: a.writable, Exempt: a.unprotected, Git: a.gitUser(), StateDir: a.projectState(),
 	}
 	if a.request.Profile.Nested {
 		s.Renamable = a.hidden
@@ -60,7 +62,7 @@ func (a *Access) noticef(format string, args ...any) { a.request.Notice(fmt.Spri
 
 // projectState returns sbx's directory for the project.
 func (p *mountPlan) projectState() string {
-	return filepath.Join(p.stateDir, "projects", fmt.Sprintf("%.40s-%s", url.PathEscape(filepath.Base(p.project)), digest(p.project)))
+	return filepath.Join(p.stateDir, "projects", config.ProjectKey(p.project))
 }
 
 func (a *Access) addProjectAndHome() (err error) {

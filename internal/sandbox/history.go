@@ -40,6 +40,18 @@ func Tainted(paths config.Paths, path string) bool {
 	return err != nil || history.tainted(path)
 }
 
+// Written returns each path that a sandbox was ever given to write, as far as it can be read.
+func Written(paths config.Paths) (written []string) {
+	dir := newWriteHistory(paths).dir
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if text, err := os.ReadFile(filepath.Join(dir, entry.Name())); err == nil {
+			written = append(written, strings.TrimSuffix(string(text), "\n"))
+		}
+	}
+	return written
+}
+
 func (h *writeHistory) add(path string) { h.added = append(h.added, path) }
 
 func (h *writeHistory) file(path string) string { return filepath.Join(h.dir, digest(path)) }

@@ -33,6 +33,7 @@ type Spec struct {
 // Prepared is what the host has made ready for a run.
 type Prepared struct {
 	Layout    Layout   // the workspace's; unused unless the project is replaced
+	InPlace   InPlace  // unused if it is replaced
 	Protected []string // the protected paths that exist
 	CA        []byte   // the gateway's certificate as PEM; nil without a network
 }
@@ -67,6 +68,9 @@ func (s *Setup) Spec(p Prepared) (Spec, error) {
 		return Spec{}, err
 	}
 	if err := b.addWorkspace(p.Layout); err != nil {
+		return Spec{}, err
+	}
+	if err := b.addInPlace(p.InPlace); err != nil {
 		return Spec{}, err
 	}
 	// These two work on the finished mounts.

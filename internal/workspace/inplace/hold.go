@@ -1,0 +1,243 @@
+package inplace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"sbx/internal/audit"
+	"sbx/internal/fstree"
+	"sbx/internal/hint"
+	"sbx/internal/plan"
+	"sbx/internal/plan/store"
+	"sbx/internal/protect"
+	"sbx/internal/sandbox"
+	"sbx/internal/snapshot"
+	"sbx/internal/snapshot/history"
+	"sbx/internal/snapshot/restore"
+)
+
+var errUnsafe = errors.New("a change to a protected path is still in the project")
+
+// A hold takes the unreviewed changes to protected paths out of the project, brings
+// the others back from the private copies, and makes a plan of the former.
+type hold struct {
+	*Project
+	base, left *snapshot.Tree // before and after the command
+	plans      *store.Store
+
+	changes []snapshot.Change // those that are protected, or in a copy
+	held    map[string]snapshot.Change
+}
+
+// newHold returns nil if there is nothing to do, as after most runs.
+func (p *Project) newHold(left *snapshot.Tree) *hold {
+	h := &hold{Project: p, base: p.before, left: left, held: map[string]snapshot.Change{}}
+	if h.findChanges(); len(h.changes) == 0 {
+		return nil
+	}
+	// Another run's unreviewed change is nothing to go back to.
+	if !p.run.Reviewed.IsZero() {
+		if reviewed, err := p.store.Load(p.run.Reviewed); err == nil {
+			h.rebase(reviewed)
+		}
+	}
+	return h
+}
+
+// rebase takes the changed paths of base from reviewed.
+func (h *hold) rebase(reviewed *snapshot.Tree) {
+	changed := map[string]bool{}
+	for _, c := range h.changes {
+		changed[c.Path] = !h.inCopy(c.Path)
+	}
+	h.base = h.base.Patch(h.base, reviewed, func(c snapshot.Change, _ *snapshot.Entry) bool { return changed[c.Path] })
+	h.findChanges()
+}
+
+func (h *hold) rules() protection { return h.protection([]*snapshot.Tree{h.base, h.left}) }
+
+func (h *hold) findChanges() {
+	rules := h.rules()
+	h.changes = slices.DeleteFunc(snapshot.Diff(h.base, h.left), func(c snapshot.Change) bool {
+		return c.TimeOnly() || !h.inCopy(c.Path) && (rules.topOf(c.Path) == "" || h.cameLater(c))
+	})
+}
+
+// cameLater reports whether c was clearly made after sbx was killed, and so by the user.
+func (h *hold) cameLater(c snapshot.Change) bool {
+	return h.run.Killed && c.After != nil && c.After.Changed > h.run.Ended.Add(2*snapshot.Heartbeat).UnixNano()
+}
+
+// settle returns the tree that the run is left with. After an error, nothing that
+// is unreviewed is where the host would obey it, unless the error is errUnsafe.
+func (h *hold) settle(ctx context.Context, outcome *Outcome) (after *snapshot.Tree, err error) {
+	h.plans, err = store.Open(h.host.Paths, h.host.Config, sandbox.DescribeProject)
+	if err == nil {
+		defer h.closePlans()
+	}
+	h.judge(ctx)
+	var now *snapshot.Tree
+	if err == nil {
+		err = h.record()
+	}
+	if err == nil {
+		after, now, err = h.updateHost(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot hold the changes to protected paths: %w", err), h.setAside(outcome))
+	}
+	for _, path := range slices.Sorted(maps.Keys(h.held)) {
+		outcome.Held = append(outcome.Held, protect.Change{Path: path, Kind: kindOf(h.held[path])})
+	}
+	outcome.Plans, err = h.submit(now)
+	return after, err
+}
+
+func (h *hold) closePlans() {
+	for _, text := range h.plans.Notices() {
+		h.host.Notice(text)
+	}
+	_ = h.plans.Close() // only the log is open, whose errors are among the notices
+}
+
+func kindOf(c snapshot.Change) protect.Kind {
+	switch {
+	case c.Before == nil:
+		return protect.Created
+	case c.After == nil:
+		return protect.Removed
+	}
+	return protect.Changed
+}
+
+// judge fills in held.
+func (h *hold) judge(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
+	defer cancel()
+	j := &judge{
+		protection: h.rules(), before: history.Snapshot{Store: h.store, Tree: h.before}, after: history.Snapshot{Store: h.store, Tree: h.left},
+		unreviewed: h.unreviewed(), repositories: map[string]*pastRepository{},
+	}
+	defer j.close()
+	j.changes = slices.DeleteFunc(slices.Clone(h.changes), func(c snapshot.Change) bool { return j.topOf(c.Path) == "" || isNewCache(c) })
+	for _, c := range j.changes {
+		if !j.accepts(ctx, c) {
+			h.held[c.Path] = c
+		}
+	}
+}
+
+// isNewCache holds only in a private copy. Such a cache is dropped with it.
+func isNewCache(c snapshot.Change) bool {
+	return c.Before == nil && c.After.Skipped == snapshot.Rebuildable
+}
+
+// unreviewed returns the content of the project's held plans that were not applied. A
+// run may have committed it, and a later one must not check it out unseen.
+func (h *hold) unreviewed() map[plan.Blob]bool {
+	blobs := map[plan.Blob]bool{}
+	if h.plans == nil {
+		return blobs
+	}
+	records, _ := h.plans.List() // submit reports the error
+	for _, r := range records {
+		if r.Origin.Kind == store.Held && r.Origin.Root == h.run.Project {
+			written, _ := h.plans.Blobs(r)
+			for _, blob := range written {
+				blobs[blob] = r.State != store.Applied
+			}
+		}
+	}
+	return blobs
+}
+
+// record stores what the command left, before any of it is taken out of the project.
+func (h *hold) record() error {
+	for _, c := range h.changes {
+		if _, held := h.held[c.Path]; (held || h.inCopy(c.Path)) && c.After.IsFile() && !c.After.IsSaved() {
+			return fmt.Errorf("%s was not saved", h.name(c.Path))
+		}
+	}
+	if err := h.store.Commit(h.left); err != nil {
+		return err
+	}
+	h.run.Left = h.left.Sum()
+	return h.run.Save()
+}
+
+// concerns returns a Choice of the held changes, and of the directories that lead to them.
+func (h *hold) concerns() snapshot.Choice {
+	paths, rules := map[string]bool{}, h.rules()
+	for path := range h.held {
+		for ; !paths[path] && path != "/"; path = filepath.Dir(path) {
+			paths[path] = true
+		}
+	}
+	return func(c snapshot.Change, _ *snapshot.Entry) bool {
+		_, held := h.held[c.Path]
+		bothDirs := c.Before.IsDir() && c.After.IsDir()
+		replaced := c.Before != nil && c.After != nil && !bothDirs
+		return held || paths[c.Path] && (replaced || !bothDirs && rules.topOf(c.Path) != "")
+	}
+}
+
+// updateHost returns the tree that the run is left with, and the real one, which
+// may have the user's changes too.
+func (h *hold) updateHost(ctx context.Context) (after, now *snapshot.Tree, err error) {
+	current, err := h.scan(ctx, h.left, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	// What the user has changed meanwhile stays, and the command's version is held.
+	for _, c := range h.changes {
+		found := current.Find(c.Path)
+		if h.inCopy(c.Path) && !c.Before.IsDir() && !c.After.IsDir() && !snapshot.Same(found, c.Before) && !snapshot.Same(found, c.After) {
+			h.held[c.Path] = c
+		}
+	}
+	isHeld := h.concerns()
+	after = h.left.Patch(h.left, h.base, func(c snapshot.Change, e *snapshot.Entry) bool {
+		return isHeld(c, e) || h.inCopy(c.Path) && c.Before != nil && !c.Before.IsSaved()
+	})
+	untouched := func(c snapshot.Change, e *snapshot.Entry) bool {
+		return e.IsDir() && (c.Before == nil || c.Before.IsDir()) && (c.After == nil || c.After.IsDir()) || snapshot.Same(e, c.Before)
+	}
+	now = current.
+		Patch(h.left, after, func(c snapshot.Change, e *snapshot.Entry) bool { return !h.inCopy(c.Path) && untouched(c, e) }).
+		Patch(h.base, after, func(c snapshot.Change, e *snapshot.Entry) bool { return h.inCopy(c.Path) && untouched(c, e) })
+	return after, now, restore.New(h.store, current, now).Apply(ctx, h.journalDir())
+}
+
+// submit makes the plans that lead from now to the held changes.
+func (h *hold) submit(now *snapshot.Tree) (records []store.Record, err error) {
+	r := restore.New(h.store, now, now.Patch(h.base, h.left, h.concerns()))
+	for i, p := range r.Plans() {
+		p.Description = fmt.Sprintf("changes to protected paths by run %s", h.run.Run)
+		origin := store.Origin{Kind: store.Held, Root: h.run.Project, Run: audit.RunID(h.run.Run), Key: fmt.Sprint("held ", filepath.Base(h.run.Dir), " ", i)}
+		record, err := h.plans.SubmitVerbatim(p, origin, func(blobs string) error { return r.LinkBlobs(p, blobs) })
+		if err != nil {
+			return records, fmt.Errorf("cannot make a plan of the changes to protected paths: %w", err)
+		}
+		records = append(records, record)
+	}
+	return records, nil
+}
+
+// setAside renames what could not be held, which needs no room.
+func (h *hold) setAside(outcome *Outcome) error {
+	var paths []protect.Path
+	for _, path := range slices.Sorted(maps.Keys(h.held)) {
+		if root := fstree.Outermost(path, h.left.Roots()); h.held[path].After != nil && !h.inCopy(path) {
+			paths = append(paths, protect.Path{Root: root, Name: path[len(root)+1:], Policy: protect.Evict})
+		}
+	}
+	var err error
+	if outcome.SetAside, err = protect.Sweep(paths); err != nil {
+		return hint.With(fmt.Errorf("%w: %w", errUnsafe, err), "look at that path before you use the project, and remove it")
+	}
+	return nil
+}

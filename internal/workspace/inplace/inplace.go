@@ -1,0 +1,93 @@
+// Package inplace makes it safe for a command to work on the project itself. Start at
+// [Begin] and [Project.Finish].
+//
+// Before the run, the project is saved (save.go). After it, a second snapshot shows
+// what changed (finish.go). Changes to protected paths (protected.go) that are not the
+// user's own (own.go) are then taken out again, and become a plan (hold.go).
+package inplace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"sbx/internal/config"
+	"sbx/internal/hint"
+	"sbx/internal/snapshot"
+	"sbx/internal/statefile"
+)
+
+// A Host is what the package needs of its caller.
+type Host struct {
+	Paths  config.Paths
+	Config *config.Config
+	Notice func(string)
+}
+
+func (h Host) noticef(format string, args ...any) { h.Notice(fmt.Sprintf(format, args...)) }
+
+// A Project is one run's use of a project: Begin, Start, Finish.
+type Project struct {
+	host   Host
+	store  *snapshot.Store
+	run    *snapshot.Run
+	inUse  *statefile.Handle // held until a record names before
+	before *snapshot.Tree
+	index  indexes
+
+	progress func(done, total int64) // of saving, in bytes; may be nil
+	started  bool
+}
+
+// Start ties the snapshot to a run, which may then start.
+func (p *Project) Start(run string) error {
+	defer p.inUse.Unlock()
+	p.run.Run = run
+	if err := p.run.Start(); err != nil {
+		return errCannotSave(err)
+	}
+	p.started = true
+	return nil
+}
+
+// Added returns how many bytes the snapshots of this run have taken.
+func (p *Project) Added() int64 { return p.store.Added() }
+
+// Recover finishes the runs in store whose sbx was killed, and reports each one. It
+// fails only if an unreviewed change to a protected path is still on the host.
+func Recover(ctx context.Context, host Host, store *snapshot.Store, report func(snapshot.Record, Outcome)) error {
+	records, err := store.Unfinished()
+	if err != nil {
+		host.noticef("cannot tell what an earlier run changed: %v", err)
+	}
+	for _, record := range records {
+		run, err := store.Resume(record)
+		if run == nil && err == nil {
+			continue
+		}
+		var outcome Outcome
+		if err == nil {
+			outcome, err = (&Project{host: host, store: store, run: run}).resume(ctx)
+			report(run.Record, outcome)
+		}
+		if errors.Is(err, errUnsafe) {
+			return err
+		} else if err != nil {
+			host.noticef("cannot finish run %s: %v; sbx tries again until you delete %s", record.Run, err, record.Dir)
+		}
+	}
+	return nil
+}
+
+func (p *Project) resume(ctx context.Context) (_ Outcome, err error) {
+	defer p.run.Release()
+	if p.before, err = p.store.Load(p.run.Before); err != nil {
+		return Outcome{}, err
+	}
+	return p.finish(ctx)
+}
+
+func errCannotSave(err error) error {
+	return hint.With(fmt.Errorf("cannot save the project, so the command did not run: %w", err),
+		"`sbx clean` frees room in sbx's state, --read keeps a folder out of the snapshot, and --snapshot=false runs without one")
+}

@@ -1,0 +1,80 @@
+package inplace
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sbx/internal/fstree"
+	"sbx/internal/git"
+	"sbx/internal/snapshot/history"
+)
+
+// A WorkTree is one that a run made outside the project.
+type WorkTree struct {
+	Path string // as the command named it
+	Head string // "branch NAME" or "commit NAME"
+
+	// Real says that the host has it at Path, through --write. Git has been made to
+	// forget any other, so that its branch is not "already checked out".
+	Real  bool
+	Files string // where the host has the files of another, if anywhere
+}
+
+// releaseWorkTrees finds the new work trees outside the project.
+func (p *Project) releaseWorkTrees() (found []WorkTree) {
+	for _, root := range p.before.Roots() {
+		gitDir := root
+		if root == p.run.Project && !history.IsRepository(p.before.Find(root)) {
+			gitDir += "/.git"
+		}
+		list := gitDir + "/worktrees"
+		if r, err := fstree.Resolve(list); err != nil || !r.IsDir() || len(r.Links) > 0 {
+			continue
+		}
+		entries, _ := os.ReadDir(list) // git cannot read it either
+		for _, entry := range entries {
+			if dir := list + "/" + entry.Name(); entry.IsDir() && p.before.Find(dir) == nil {
+				if w, ok := p.releaseWorkTree(dir); ok {
+					found = append(found, w)
+				}
+			}
+		}
+	}
+	return found
+}
+
+// releaseWorkTree looks at the work tree whose git directory is dir.
+func (p *Project) releaseWorkTree(dir string) (w WorkTree, outside bool) {
+	read := func(name string) string {
+		text, _ := git.HostFiles{}.ReadFile(dir + "/" + name)
+		return strings.TrimSpace(string(text))
+	}
+	pointer := read("gitdir")
+	if !filepath.IsAbs(pointer) {
+		pointer = filepath.Join(dir, pointer)
+	}
+	w = WorkTree{Path: filepath.Dir(pointer), Head: "commit " + read("HEAD")}
+	if branch, ok := strings.CutPrefix(w.Head, "commit ref: refs/heads/"); ok {
+		w.Head = "branch " + branch
+	}
+	if filepath.Base(pointer) != ".git" || fstree.Within(w.Path, p.run.Project) {
+		return w, false
+	}
+	if _, err := os.Lstat(pointer); !errors.Is(err, fs.ErrNotExist) {
+		w.Real = true
+		return w, fstree.WithinAny(w.Path, p.run.Outside) // or else the user has made it meanwhile
+	}
+	if name, ok := strings.CutPrefix(w.Path, p.run.Home+"/"); ok {
+		if _, err := os.Lstat(filepath.Join(p.run.HomeDir, name)); err == nil {
+			w.Files = filepath.Join(p.run.HomeDir, name)
+		}
+	}
+	if err := fstree.Remove(dir); err != nil {
+		p.host.noticef("cannot make git forget the work tree %s: %v", w.Path, err)
+	}
+	_ = os.Remove(filepath.Dir(dir)) // if it is empty, as git does
+	return w, true
+}
