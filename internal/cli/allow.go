@@ -53,7 +53,7 @@ func allowCommand() *cli.Command {
 			Description: "Example: sbx allow prune --list research",
 			Flags:       []cli.Flag{editedListFlag()},
 			Action:      withPaths(pruneEntries),
-		}, importCommand(), exportCommand(), historyCommand(), undoCommand()},
+		}, importCommand(), exportCommand(), historyCommand(), allowUndoCommand()},
 	}
 }
 

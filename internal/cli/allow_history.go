@@ -29,7 +29,7 @@ func historyCommand() *cli.Command {
 	}
 }
 
-func undoCommand() *cli.Command {
+func allowUndoCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "undo",
 		Usage:       "take the last change back; again for the one before",

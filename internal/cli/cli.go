@@ -16,10 +16,10 @@ func commands() []*cli.Command {
 	return slices.Concat(
 		group("Every day", runCommand(), reportCommand(), allowCommand()),
 		group("Shape the list", reviewCommand(), denyCommand(), checkCommand(), askCommand(), learnCommand(), tightenCommand()),
-		group("Look back", logCommand(), runsCommand()),
+		group("Look back", diffCommand(), undoCommand(), logCommand(), runsCommand()),
 		group("Larger work", planCommand(), forkCommand(), flowCommand()),
 		group("Services", serveCommand(), proxyCommand()),
-		group("Set up", initCommand(), trustCommand(), doctorCommand(), demoCommand(), completionCommand()),
+		group("Set up", initCommand(), trustCommand(), doctorCommand(), cleanCommand(), demoCommand(), completionCommand()),
 	)
 }
 

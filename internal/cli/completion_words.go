@@ -127,6 +127,8 @@ func (at *cursor) offers(word string) (offers []string) {
 		if !at.operands {
 			return spec.Names(at.paths)
 		}
+	case "diff", "undo":
+		return append(at.runIDs(), wantFiles)
 	case "allow import", "run", "init", "fork":
 		return []string{wantFiles}
 	}

@@ -70,7 +70,9 @@ func startFlow(c *cli.Context, paths config.Paths) error {
 	}
 	return untilStopped(c, func(ctx context.Context) error {
 		r, err := newFlowRunner(c, paths, attended()).Start(ctx, options)
-		started = r.ID
+		if started = r.ID; started != "" && ctx.Err() == nil {
+			defer pruneIfDue(c, paths, 0)
+		}
 		return printFlowResult(c, r, err)
 	})
 }

@@ -84,6 +84,9 @@ func startBatch(c *cli.Context, paths config.Paths) error {
 		term.DieIfInterrupted(sig)
 		return exitCode(128 + int(sig))
 	}
+	if batch.ID != "" {
+		pruneIfDue(c, paths, 0)
+	}
 	if err == nil && !fork.Succeeded(batch) {
 		return exitCode(exitFailed)
 	}

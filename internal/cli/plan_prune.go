@@ -1,13 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/config"
 	"sbx/internal/plan/store"
-	"sbx/internal/text/units"
 )
 
 func planPruneCommand() *cli.Command {
@@ -34,14 +34,11 @@ func prunePlans(c *cli.Context, paths config.Paths) error {
 	if err != nil {
 		return err
 	}
-	age := settings.Plan.KeepBackups
-	if value := c.String("older-than"); value == "0" {
-		age = 0
-	} else if c.IsSet("older-than") {
-		if age, err = units.ParseDuration(value); err != nil {
-			return usagef(c, "--older-than: %w", err)
-		}
+	given, err := olderThan(c)
+	if err != nil {
+		return err
 	}
+	age := *cmp.Or(given, &settings.Plan.KeepBackups)
 	plans, err := openPlans(c, paths)
 	if err != nil {
 		return err

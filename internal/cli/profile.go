@@ -104,6 +104,9 @@ func noticeWeakenings(c *cli.Context, p config.Profile) {
 	if p.ForeignCredentials {
 		notice(c, "--foreign-credentials lets the command use other people's accounts on a secret's hosts")
 	}
+	if p.NoSnapshot && c.Command.Name == "run" && p.Stage == "" && !p.Inbox {
+		notice(c, "--snapshot=false: the project is not saved, so this run cannot be undone")
+	}
 	if p.Nested {
 		notice(c, "--nested is weaker: Landlock does not guard files, and protected and hidden paths can be renamed")
 	}

@@ -18,6 +18,7 @@ func runCommand() *cli.Command {
 		Usage:     "run a command in a sandbox, behind the allowlist",
 		ArgsUsage: "-- COMMAND [ARGUMENT...]",
 		Description: `The command can change only its project and reach only allowed hosts.
+The project is saved first, so that "sbx undo" can take the changes back.
 sbx exits as the command does, or with 124 after --timeout, 125 if sbx fails,
 126 or 127 if the command cannot be run, and 3 for --fail-on-deny.
 
@@ -44,7 +45,15 @@ func runAction(c *cli.Context) error {
 	if j.Profile.Stage != "" || j.Profile.Inbox {
 		start = runForPlans
 	}
+	saving := &savingDisplay{c: c}
+	j.WhileSaving = saving.begin
 	result, err := start(c, j)
+	if saving.signal != 0 && result.ID == "" {
+		result.Code, result.Exit.Signal = 128+int(saving.signal), saving.signal
+	}
+	if result.ID != "" && result.Exit.Signal == 0 {
+		pruneIfDue(c, j.Paths, result.Saved)
+	}
 	term.DieIfInterrupted(result.Exit.Signal)
 	return exitError{result.Code, doctor.Explain(err)}
 }
@@ -59,9 +68,10 @@ func newJob(c *cli.Context) (job.Job, error) {
 	j := job.Job{
 		Command: c.Args().Slice(), Environ: os.Environ(),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ForwardSignals: true,
-		Notice:  func(text string) { notice(c, "%s", text) },
-		Warn:    func(err error) { printError(c.App.ErrWriter, err) },
-		Started: func(status launcher.Status) { printStatus(c, status) },
+		Notice:    func(text string) { notice(c, "%s", text) },
+		Warn:      func(err error) { printError(c.App.ErrWriter, err) },
+		Started:   func(status launcher.Status) { printStatus(c, status) },
+		Recovered: printRecovered(c),
 	}
 	if len(j.Command) == 0 {
 		return j, usagef(c, "there is no command to run; put it after --")

@@ -78,6 +78,10 @@ func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 	if len(r.Changes) > maxSummaryRows {
 		fmt.Fprintln(c.App.ErrWriter, "  and more: sbx runs --json")
 	}
+	for _, file := range r.Blocked {
+		notice(c, "the command tried to change git's config, which is read-only inside; to allow that, give --write %s", printable.Word(shortPath(file)))
+	}
+	printOutcome(c, string(r.ID), r.InPlace)
 }
 
 // remedy is a line that can be pasted: what is not the command is a comment.
