@@ -73,7 +73,7 @@ func (s *Stage) changes(ctx context.Context, blobs string, project plan.Project)
 	if s.record.Kind == Overlay {
 		err = s.readOverlay(ctx, d, staged)
 	} else {
-		d.before, d.after = s.record.Tree.clone(""), nodeOf(staged)
+		d.before, d.after, err = s.readCopy(staged)
 	}
 	if err != nil {
 		return Changes{}, nil, err
@@ -130,7 +130,7 @@ func (s *Stage) readOverlay(ctx context.Context, d *diff, upper *fstree.Entry) e
 	if err != nil {
 		return withScanHint(err)
 	}
-	d.before, d.after = nodeOf(lower), nodeOf(upper)
+	d.before, d.after = nodeOf(lower, nil), nodeOf(upper, nil)
 	d.before.Mode = s.record.Tree.Mode
 	for a := range d.after.below() {
 		if a.whiteout {

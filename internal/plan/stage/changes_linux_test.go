@@ -69,11 +69,29 @@ func TestReusedInodeIsNoMove(t *testing.T) {
 	x.staged("echo eno >n; touch -r a n; rm a")
 	n, err := fstree.Lstat(x.dirs.Copy + "/n")
 	must(t, err)
-	x.stage.record.Tree.child("a").Staged.Inode = n.ID.Inode // no file system promises to reuse one
-	must(t, x.stage.save())
+	x.saveAsVersion1(func(tree *node) { tree.child("a").Staged.Inode = n.ID.Inode }) // no file system promises to reuse one
 	if got := summary(x.changes()); got != "write n; delete a" {
 		t.Errorf("the plan is %s", got)
 	}
+}
+
+func TestRecordOfVersion1GivesTheSamePlan(t *testing.T) {
+	x := sampleFixture(t, Copy)
+	x.staged("mv a moved; echo new >n")
+	want := summary(x.changes())
+	x.saveAsVersion1(func(*node) {})
+	if got := summary(x.changes()); got != want || !strings.Contains(got, "move") {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+// saveAsVersion1 stores the record with its whole tree, after edit has seen that.
+func (x *fixture) saveAsVersion1(edit func(tree *node)) {
+	tree, _, err := x.stage.readCopy(&fstree.Entry{})
+	must(x.T, err)
+	edit(tree)
+	x.stage.record.Version, x.stage.record.Tree = 1, tree
+	must(x.T, x.stage.save(nil))
 }
 
 func TestHostEditsStay(t *testing.T) {

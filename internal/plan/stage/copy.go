@@ -17,16 +17,16 @@ import (
 // may save it unchanged during the run. hashRest sees to the others.
 const maxHashed = 256 << 10
 
-// copyProject copies the project into the stage, and records what it copied.
-func (s *Stage) copyProject(ctx context.Context) error {
+// copyProject copies the project into the stage, and returns what it copied.
+func (s *Stage) copyProject(ctx context.Context) (*fstree.Entry, error) {
 	root := s.record.Project.Root
 	scanner := fstree.Scanner{Hidden: s.record.Project.Hidden}
 	tree, err := scanner.Scan(ctx, root)
 	if err != nil {
-		return withScanHint(err)
+		return nil, withScanHint(err)
 	}
 	if err := s.checkSpace(tree); err != nil {
-		return err
+		return nil, err
 	}
 	total := 0
 	for range tree.All() {
@@ -34,41 +34,41 @@ func (s *Stage) copyProject(ctx context.Context) error {
 	}
 	isSmall := func(e *fstree.Entry) bool { return e.Size <= maxHashed && !plan.IsIndex(e.Path) }
 	if err := fstree.Copy(ctx, s.tree(), root, tree, fstree.CopyOptions{Progress: s.progress, WantSum: isSmall}); err != nil {
-		return err
+		return nil, err
 	}
-	s.record.Tree = nodeOf(tree)
-	if err := s.hashRest(ctx, s.record.Tree); err != nil {
-		return err
+	s.record.Tree = leafOf(tree)
+	if err := s.hashRest(ctx, tree); err != nil {
+		return nil, err
 	}
 	s.progress(total, total)
-	return nil
+	return tree, nil
 }
 
 // hashRest hashes the copies of git's indexes, and of the smallest of the other
-// files that have no Content yet. The rest of .git is large, and no editor saves it.
-func (s *Stage) hashRest(ctx context.Context, tree *node) error {
+// files that have no sum yet. The rest of .git is large, and no editor saves it.
+func (s *Stage) hashRest(ctx context.Context, tree *fstree.Entry) error {
 	root, err := os.OpenRoot(s.tree())
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	var rest []*node
-	for n := range tree.below() {
+	var rest []*fstree.Entry
+	for e := range tree.All() {
 		switch {
-		case !n.isFile() || n.Content != "" || n.Pinned != "":
-		case plan.IsIndex(n.path):
-			n.Content = contentOf(root, n.path)
-		case !plan.InGit(n.path):
-			rest = append(rest, n)
+		case !e.Mode.IsRegular() || e.Copied.Sum != "" || e.Skipped != 0:
+		case plan.IsIndex(e.Path):
+			e.Copied.Sum = contentOf(root, e.Path)
+		case !plan.InGit(e.Path):
+			rest = append(rest, e)
 		}
 	}
-	slices.SortStableFunc(rest, func(a, b *node) int { return cmp.Compare(a.Size, b.Size) })
+	slices.SortStableFunc(rest, func(a, b *fstree.Entry) int { return cmp.Compare(a.Size, b.Size) })
 	left := int64(64 << 20) // every staged run waits for this
-	for _, n := range rest {
-		if left -= n.Size; left < 0 || ctx.Err() != nil {
+	for _, e := range rest {
+		if left -= e.Size; left < 0 || ctx.Err() != nil {
 			break
 		}
-		n.Content = contentOf(root, n.path)
+		e.Copied.Sum = contentOf(root, e.Path)
 	}
 	return ctx.Err()
 }

@@ -11,6 +11,7 @@ func TestStoredFieldsKeepTheirNames(t *testing.T) {
 		reflect.TypeFor[record]():        "Version Kind Project Began Tree Indexes",
 		reflect.TypeOf(record{}.Project): "Root Hidden Protected",
 		reflect.TypeFor[node]():          "Mode Size Modified Changed Target Content Children Pinned Staged StagedChanged",
+		reflect.TypeFor[item]():          "Depth Name Node",
 		reflect.TypeOf(node{}.Staged):    "Inode Born",
 	} {
 		for name := range strings.FieldsSeq(want) {

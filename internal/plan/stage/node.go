@@ -36,7 +36,7 @@ type node struct {
 	parent     *node
 	match      *node  // the same entry in the other tree
 	sum        string // of the content, once it has been read
-	merged     bool   // a directory of an overlay whose other entries are in neither tree
+	merged     bool   // a directory whose other entries are in neither tree
 	whiteout   bool   // an overlay's mark for a deleted entry
 	stale      bool   // the host changed it before it was first read
 	embeds     bool   // a submodule that is made anew, since a move would take its old pointer along

@@ -30,7 +30,7 @@ func configuresBareRepository(n *node) bool {
 	return (n.name == "commondir" || (n.name == "config" || n.name == "hooks") && has("objects") && has("refs")) && has("HEAD")
 }
 
-// pinDirs matches the directories that cannot be moved or deleted: those of an overlay
+// pinDirs matches the directories that cannot be moved or deleted: those
 // that are known only in part, and those above something that must stay. What is
 // protected by its name alone may go along with its directory.
 func (d *diff) pinDirs() {

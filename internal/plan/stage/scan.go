@@ -24,16 +24,24 @@ var whySkipped = [...]string{
 	fstree.TooDeep:    whyDeep,
 }
 
-// nodeOf converts a scanned tree. It empties e as it goes, so that a large tree
-// is not in memory twice.
-func nodeOf(e *fstree.Entry) *node {
+// nodeOf converts a scanned tree, less the omitted entries. It empties e as it goes, so
+// that a large tree is not in memory twice.
+func nodeOf(e *fstree.Entry, omitted map[*fstree.Entry]bool) *node {
+	n := leafOf(e)
+	for _, child := range e.Children {
+		if !omitted[child] {
+			n.add(child.Name, nodeOf(child, omitted))
+		}
+	}
+	e.Children = nil
+	return n
+}
+
+// leafOf converts e alone.
+func leafOf(e *fstree.Entry) *node {
 	n := nodeOfInfo(e.Info)
 	n.path, n.Target, n.Pinned, n.merged = e.Path, e.Target, whySkipped[e.Skipped], e.Merged
 	n.Staged, n.StagedChanged, n.Content = e.Copied.ID, e.Copied.Changed, e.Copied.Sum
-	for _, child := range e.Children {
-		n.add(child.Name, nodeOf(child))
-	}
-	e.Children = nil
 	return n
 }
 

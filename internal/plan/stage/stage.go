@@ -9,7 +9,6 @@ package stage
 
 import (
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,7 +18,6 @@ import (
 
 	"sbx/internal/fstree"
 	"sbx/internal/plan"
-	"sbx/internal/statefile"
 )
 
 // A Kind is a way to make a stage.
@@ -39,8 +37,6 @@ const (
 	leftName   = "left-out"
 )
 
-const recordVersion = 1
-
 // A Stage is a copy or an overlay of one project.
 type Stage struct {
 	// IsProgram, if it is set, is passed on as plan.Policy.IsProgram.
@@ -52,19 +48,6 @@ type Stage struct {
 	dir      string
 	progress func(done, total int)
 	record   record
-}
-
-// A record is what a stage knows from before the command ran. It is stored as
-// a gob, which keeps every byte of a name. Its field names are frozen, since gob
-// silently drops a field that was renamed.
-type record struct {
-	Version int
-	Kind    Kind
-	Project plan.Project
-	Began   int64 // a change time that no earlier change has
-	Tree    *node // what was copied; of an overlay, the root alone
-
-	Indexes map[string]string // of an overlay: the Content of git's indexes, by path
 }
 
 // Dirs are what a sandbox mounts in the project's place: Copy, or else an overlay.
@@ -82,17 +65,10 @@ func New(kind Kind, dir string, progress func(done, total int)) *Stage {
 // Resume returns the stage that was prepared in dir. The error is
 // fs.ErrNotExist if it never got that far, so that no command ran in it.
 func Resume(dir string) (*Stage, error) {
-	f, err := os.Open(filepath.Join(dir, recordName))
-	if err != nil {
-		return nil, fmt.Errorf("resume the stage: %w", err)
-	}
-	defer f.Close()
 	s := New("", dir, nil)
-	if err := gob.NewDecoder(f).Decode(&s.record); err != nil {
-		return nil, fmt.Errorf("read %s: %w", f.Name(), err)
-	}
-	if s.record.Version != recordVersion || s.record.Tree == nil {
-		return nil, fmt.Errorf("%s has format %d, but this sbx reads format %d", f.Name(), s.record.Version, recordVersion)
+	var err error
+	if s.record, err = readRecord(dir, nil); err != nil {
+		return nil, fmt.Errorf("resume the stage: %w", err)
 	}
 	return s, nil
 }
@@ -108,12 +84,12 @@ func (s *Stage) tree() string { return filepath.Join(s.dir, treeName) }
 // Prepare makes the copy or the overlay of p.
 func (s *Stage) Prepare(ctx context.Context, p plan.Project) (Dirs, error) {
 	s.record.Version, s.record.Project = recordVersion, p
-	dirs, err := s.prepare(ctx)
+	dirs, copied, err := s.prepare(ctx)
 	if err == nil {
 		s.record.Began, err = nextTick(s.dir)
 	}
 	if err == nil {
-		err = s.save()
+		err = s.save(copied)
 	}
 	if err != nil {
 		return Dirs{}, fmt.Errorf("stage %s: %w", p.Root, err)
@@ -121,30 +97,31 @@ func (s *Stage) Prepare(ctx context.Context, p plan.Project) (Dirs, error) {
 	return dirs, nil
 }
 
-func (s *Stage) prepare(ctx context.Context) (Dirs, error) {
+func (s *Stage) prepare(ctx context.Context) (_ Dirs, copied *fstree.Entry, err error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return Dirs{}, err
+		return Dirs{}, nil, err
 	}
 	if err := os.Mkdir(s.tree(), 0o700); err != nil {
-		return Dirs{}, err
+		return Dirs{}, nil, err
 	}
 	switch s.record.Kind {
 	case Copy:
-		return Dirs{Copy: s.tree()}, s.copyProject(ctx)
+		copied, err = s.copyProject(ctx)
+		return Dirs{Copy: s.tree()}, copied, err
 	case Overlay:
 		info, err := os.Stat(s.record.Project.Root)
 		if err != nil {
-			return Dirs{}, err
+			return Dirs{}, nil, err
 		}
 		s.record.Tree = &node{Mode: info.Mode()}
 		if s.record.Indexes, err = s.indexSums(); err != nil {
-			return Dirs{}, err
+			return Dirs{}, nil, err
 		}
 		work := filepath.Join(s.dir, workName)
 		// The upper directory lends its mode to the overlay's root.
-		return Dirs{Upper: s.tree(), Work: work}, errors.Join(os.Mkdir(work, 0o700), os.Chmod(s.tree(), info.Mode()))
+		return Dirs{Upper: s.tree(), Work: work}, nil, errors.Join(os.Mkdir(work, 0o700), os.Chmod(s.tree(), info.Mode()))
 	}
-	return Dirs{}, fmt.Errorf("%q is not a kind of stage", s.record.Kind)
+	return Dirs{}, nil, fmt.Errorf("%q is not a kind of stage", s.record.Kind)
 }
 
 // nextTick waits until the clock that dates files has moved on, and returns its
@@ -168,15 +145,6 @@ func nextTick(dir string) (int64, error) {
 		}
 	}
 	return 0, fmt.Errorf("the file system of %s keeps no change times", dir)
-}
-
-func (s *Stage) save() error {
-	root, err := os.OpenRoot(s.dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return statefile.WriteIn(root, recordName, 0o600, func(f *os.File) error { return gob.NewEncoder(f).Encode(s.record) })
 }
 
 // Remove deletes the stage's directory, whatever modes the command left in it.
