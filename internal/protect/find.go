@@ -41,9 +41,9 @@ type Found struct {
 	Existing []string // to be mounted read-only, with the symlinks that lead to them
 
 	// With Holds, these lie in the project's work tree.
-	Held     []string // all that are protected; only GitFiles among them are Existing
+	Held     []string // all that are protected
 	Copied   []string // directories, of which the command is to have a private copy
-	GitFiles []string // what git itself obeys or runs: an included config, or a hook's link's target
+	GitFiles []string // what git itself obeys or runs, or would: they are read-only or set aside, unless lifted
 
 	repositories []git.Repository
 }
@@ -159,7 +159,9 @@ func (f *finder) addWithLinks(path string, use use) {
 		}
 	case held && use != forGit:
 	case r.Info == nil && use == forGit:
-		f.add(r.Path, Evict)
+		if f.add(r.Path, Evict) && held && filepath.Base(r.Path) != "HEAD" {
+			f.found.GitFiles = append(f.found.GitFiles, r.Path)
+		}
 	case r.Info == nil:
 		f.add(r.Path, Report)
 	case f.addExisting(r.Path) && held:

@@ -108,11 +108,14 @@ func (s *Store) Prune(drop func(Record) bool) error {
 	if _, err := m.markAll(records); err != nil {
 		return err
 	}
-	// Nothing may name an object by the time that it goes.
-	if l, _ := statefile.ReadJSON[latest](s.latestFile(), formatVersion); !m.marked[l.Tree] {
-		if err := fstree.Remove(s.latestFile()); err != nil {
-			return err
-		}
+	if len(records) > 0 {
+		l, _ := statefile.ReadJSON[latest](s.latestFile(), formatVersion) // if it cannot be read, it is not used
+		_, err = m.mark(l.Tree)
+	} else {
+		err = fstree.Remove(s.latestFile()) // nothing may name an object by the time that it goes
+	}
+	if err != nil {
+		return err
 	}
 	isKept := func(dir string) bool {
 		return slices.ContainsFunc(records, func(r Record) bool { return r.Dir == dir })

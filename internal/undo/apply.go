@@ -50,6 +50,10 @@ func (u *Undo) Apply(ctx context.Context, plans *store.Store, progress func(done
 		return Result{}, errors.Join(err, abandon(context.WithoutCancel(ctx), plans, result.Plans))
 	}
 	u.restore.Close()
+	// The next snapshot must know which of the directories that are back were saved.
+	if u.run.Store.Commit(u.target) == nil {
+		u.run.Store.SetLatest(u.target)
+	}
 	return result, nil
 }
 

@@ -28,6 +28,7 @@ type Undo struct {
 
 	run     *Run
 	now     history.Snapshot
+	target *snapshot.Tree
 	restore *restore.Restore
 }
 
@@ -91,9 +92,9 @@ func (r *Run) Prepare(ctx context.Context, in Selection, force bool) (*Undo, err
 			u.Lost = append(u.Lost, e)
 		}
 	}
-	target := now.Patch(r.After, r.Before, func(c snapshot.Change, _ *snapshot.Entry) bool { return taken[c.Path] })
-	u.restore = restore.New(r.Store, now, target)
-	u.Summary = summary.Of(ctx, r.Store, target, now, func(string) bool { return true })
+	u.target = now.Patch(r.After, r.Before, func(c snapshot.Change, _ *snapshot.Entry) bool { return taken[c.Path] })
+	u.restore = restore.New(r.Store, now, u.target)
+	u.Summary = summary.Of(ctx, r.Store, u.target, now, func(string) bool { return true })
 	u.Conflicts, u.Doubts = u.byRepository(u.Conflicts), u.byRepository(u.Doubts)
 	return u, nil
 }
@@ -139,7 +140,7 @@ func (u *Undo) judgeDir(v *verdict, current *snapshot.Entry) (action, string) {
 	case v.original == nil || v.result == nil:
 	case current == nil || current.Mode == v.original.Mode:
 		return ignore, ""
-	case current.Mode != v.result.Mode:
+	case current.Mode != v.result.Mode && current.Mode != v.result.Mode|0o700: // an undo that failed may have opened it
 		return conflict, "its mode has changed since the run"
 	}
 	return take, ""

@@ -25,7 +25,7 @@ func TestProgram(t *testing.T) {
 		t.Fatal(err)
 	}
 	cmd := exec.Command(filepath.Join(dir, "bench"), "-sbx", filepath.Join(dir, "sbx"), "-peers", "none",
-		"-only", "start,tunnels,download,plain,log,runs,intercept", "-rounds", "1", "-time", "20ms", "-log-rows", "5000", "-runs", "3")
+		"-only", "start,snapshot,files,tunnels,download,plain,log,runs,intercept", "-rounds", "1", "-time", "20ms", "-log-rows", "5000", "-runs", "3", "-files", "20")
 	cmd.Env = append(os.Environ(), "TMPDIR=/tmp") // which any user can reach
 	out, err := cmd.CombinedOutput()
 	if strings.Contains(string(out), testnet.ErrUnavailable.Error()) {
@@ -36,6 +36,8 @@ func TestProgram(t *testing.T) {
 	}
 	for _, want := range []string{
 		`true., ms \| [\d.,]+ \| bubblewrap \|  \| ≤ 3 \| not measured`,
+		`on 20 unchanged files, ms \| [\d.,]+ \| git status: \d`,
+		`--stage. on 200 files, ms \| [\d.,]+ \| a tenth: \d`,
 		`tunnels a second, 16 clients \| [\d.,]+ \|`,
 		`one download, MB/s \| [\d.,]+ \|`,
 		`no proxy: \d`,

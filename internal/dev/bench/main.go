@@ -34,6 +34,7 @@ type options struct {
 	rounds  int
 	logRows int
 	runs    int
+	files   int
 	time    time.Duration
 	sbx     string
 	keep    string
@@ -102,6 +103,7 @@ func parse(args []string) (options, error) {
 		return nil
 	})
 	flags.IntVar(&opts.logRows, "log-rows", 10_000_000, "the size of the large log")
+	flags.IntVar(&opts.files, "files", 15_000, "how many files a project has")
 	flags.IntVar(&opts.runs, "runs", 100, "how many runs share a database")
 	flags.IntVar(&opts.rounds, "rounds", 5, "how often each contender has its turn")
 	flags.DurationVar(&opts.time, "time", time.Second, "the length of a turn")
@@ -112,8 +114,8 @@ func parse(args []string) (options, error) {
 	switch {
 	case flags.NArg() > 0:
 		return opts, fmt.Errorf("unexpected argument %q; choose rows with -only", flags.Arg(0))
-	case min(opts.rounds, opts.logRows, opts.runs) < 1:
-		return opts, errors.New("-rounds, -log-rows and -runs must be at least 1")
+	case min(opts.rounds, opts.logRows, opts.runs, opts.files) < 1:
+		return opts, errors.New("-rounds, -log-rows, -runs and -files must be at least 1")
 	case opts.time <= 0 || opts.time > time.Minute:
 		return opts, errors.New("-time must be above zero and at most 1m")
 	}

@@ -33,6 +33,7 @@ var peers = []peer{
 	{squid, []string{"squid"}, "-v", "apt install squid"},
 	{tinyproxy, []string{"tinyproxy"}, "-v", "apt install tinyproxy-bin"},
 	{bubblewrap, []string{"bwrap"}, "--version", "apt install bubblewrap"},
+	{restic, []string{"restic"}, "version", "apt install restic"},
 	{srt, []string{"srt", "node", "bwrap", "socat", "rg"}, "--version",
 		"apt install nodejs npm bubblewrap socat ripgrep && npm install -g @anthropic-ai/sandbox-runtime"},
 }

@@ -18,6 +18,8 @@ type row struct {
 
 var rows = []row{
 	{"start", (*testbed).startRow},
+	{"snapshot", (*testbed).snapshotRow},
+	{"files", (*testbed).filesRow},
 	{"tunnels", (*testbed).tunnelsRow},
 	{"download", (*testbed).downloadRow},
 	{"plain", (*testbed).plainRow},

@@ -57,7 +57,7 @@ func fits(dir *os.File, need int64, what string) error {
 	if free := st.Bavail * uint64(st.Bsize); st.Blocks > 0 && free < uint64(need) {
 		return hint.With(fmt.Errorf("no room for %s: they need %s, and %q has %s free",
 			what, units.Bytes(need), dir.Name(), units.Bytes(int64(free))),
-			"free some room there or split the plan; `sbx plan prune` frees some in sbx's state")
+			"free some room there or split the plan; `sbx clean` frees some in sbx's state")
 	}
 	return nil
 }

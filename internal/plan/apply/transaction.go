@@ -243,7 +243,7 @@ func (t *transaction) sync() error {
 func explain(err error) error {
 	switch {
 	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
-		return hint.With(err, "free some room there and try again; `sbx plan prune` frees some in sbx's state")
+		return hint.With(err, "free some room there and try again; `sbx clean` frees some in sbx's state")
 	case errors.Is(err, unix.EXDEV), errors.Is(err, unix.EBUSY):
 		return hint.With(err, "another file system is mounted inside the root: give it a plan of its own")
 	}

@@ -139,7 +139,7 @@ func (r *Restore) Open() error {
 		switch e := r.from.Find(dir); {
 		case e == nil && slices.Contains(r.to.Roots(), dir):
 			err = os.MkdirAll(dir, 0o700)
-		case e.IsDir() && e.Mode&0o500 != 0o500:
+		case e.IsDir() && isClosed(e):
 			err = r.inRoot(dir, func(root *os.Root, name string) error { return root.Chmod(name, e.Mode|0o700) })
 		}
 		if err != nil {
@@ -149,8 +149,8 @@ func (r *Restore) Open() error {
 	return nil
 }
 
-// Close sets what the plans have left: the modes of the roots, and the times of
-// directories and of files that were not written. It does as much as it may.
+// Close sets what the plans have left: the exact modes and times of directories, and
+// the times of files that were not written. It does as much as it may.
 func (r *Restore) Close() {
 	setTime := func(path string) {
 		if e := r.to.Find(path); e.IsDir() || e.IsFile() {
@@ -164,15 +164,15 @@ func (r *Restore) Close() {
 			setTime(c.Path)
 		}
 	}
-	for _, dir := range r.dirs() {
+	for _, dir := range slices.Backward(r.dirs()) {
 		setTime(dir)
-	}
-	for _, c := range r.Changes {
-		if slices.Contains(r.to.Roots(), c.Path) && !c.TimeOnly() {
-			_ = os.Chmod(c.Path, c.After.Mode)
+		if was, e := r.from.Find(dir), r.to.Find(dir); e.IsDir() && (!was.IsDir() || was.Mode != e.Mode || isClosed(was)) {
+			_ = r.inRoot(dir, func(root *os.Root, name string) error { return root.Chmod(name, e.Mode) })
 		}
 	}
 }
+
+func isClosed(dir *snapshot.Entry) bool { return dir.Mode&0o500 != 0o500 }
 
 // dirs returns the directories that change or lead to a change, outer ones first.
 func (r *Restore) dirs() (dirs []string) {

@@ -160,6 +160,8 @@ func (r *Repository) describeMove(ctx context.Context, now *history.Repository, 
 	}
 	dropped, err := now.Count(ctx, from, repo.Refs{branch: to})
 	switch {
+	case dropped > 0 && made == 0:
+		r.add("branch %s dropped %s", branch, units.Count(dropped, "commit"))
 	case dropped > 0:
 		r.add("branch %s dropped %s and has %s", branch, units.Count(dropped, "commit"), units.Count(made, "new one"))
 	case made > 0:

@@ -88,7 +88,9 @@ func (h *hold) settle(ctx context.Context, outcome *Outcome) (after *snapshot.Tr
 		after, now, err = h.updateHost(ctx)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot hold the changes to protected paths: %w", err), h.setAside(outcome))
+		err = hint.With(fmt.Errorf("cannot hold the changes to protected paths: %w", err),
+			"mend that; `sbx diff` or the next run then puts the old files back, and makes the plan")
+		return nil, errors.Join(h.setAside(outcome), err)
 	}
 	for _, path := range slices.Sorted(maps.Keys(h.held)) {
 		outcome.Held = append(outcome.Held, protect.Change{Path: path, Kind: kindOf(h.held[path])})
@@ -207,7 +209,9 @@ func (h *hold) updateHost(ctx context.Context) (after, now *snapshot.Tree, err e
 		return e.IsDir() && (c.Before == nil || c.Before.IsDir()) && (c.After == nil || c.After.IsDir()) || snapshot.Same(e, c.Before)
 	}
 	now = current.
-		Patch(h.left, after, func(c snapshot.Change, e *snapshot.Entry) bool { return !h.inCopy(c.Path) && untouched(c, e) }).
+		Patch(h.left, after, func(c snapshot.Change, e *snapshot.Entry) bool {
+			return !h.inCopy(c.Path) && (untouched(c, e) || e == nil) // an earlier try may have set it aside
+		}).
 		Patch(h.base, after, func(c snapshot.Change, e *snapshot.Entry) bool { return h.inCopy(c.Path) && untouched(c, e) })
 	return after, now, restore.New(h.store, current, now).Apply(ctx, h.journalDir())
 }
