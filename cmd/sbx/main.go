@@ -12,6 +12,7 @@ import (
 
 func main() {
 	launcher.Init()
+	go tuneWhileBusy()
 	log.SetOutput(io.Discard) // net/http would quote an origin's stray bytes on the command's stderr
 	os.Exit(cli.Main(os.Args, os.Stdout, os.Stderr))
 }
