@@ -122,8 +122,11 @@ func (v killedUser) seeOwnCommand() {
 	v.check(cmd.Wait())
 }
 
-// files lists all that is in the home but the log's side files, which come and go.
+// files lists what cleaning leaves in the home, but for the log's side files, which come and go.
 func (v killedUser) files() (found []string) {
+	clean := v.run("", "")
+	clean.Args = []string{v.sbx, "clean", "--older-than", "0"}
+	v.check(clean.Run())
 	v.check(filepath.WalkDir(v.home, func(path string, _ fs.DirEntry, err error) error {
 		if path != v.logPath()+"-wal" && path != v.logPath()+"-shm" {
 			found = append(found, path)
