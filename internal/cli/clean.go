@@ -37,7 +37,7 @@ func cleanCommand() *cli.Command {
 // olderThan returns nil if --older-than is not given.
 func olderThan(c *cli.Context) (*time.Duration, error) {
 	if !c.IsSet("older-than") {
-		return nil, nil //nolint:nilnil // the settings apply
+		return nil, nil // the settings apply
 	} else if c.String("older-than") == "0" {
 		return new(time.Duration), nil
 	}

@@ -84,16 +84,16 @@ func TestRecoverKeepsEveryByteOfAPath(t *testing.T) {
 	release()
 	var got record
 	if err := recoverRecords(dir, func(r record) error { got = r; return nil }); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %q, %v; want %q", got, err, want)
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
 }
 
 func TestRecoverReadsTheStoredFormat(t *testing.T) {
 	dir := t.TempDir()
 	sh(t, dir, `echo '{"Run":"k3f9","Paths":[{"Root":"/p","Name":"a","Policy":"evict"}],"Before":{"/p/a":"folder"}}' >1.json`)
-	want := record{"k3f9", []Path{{"/p", "a", Evict}}, snapshot{"/p/a": dirStamp}}
+	want := record{"k3f9", []Path{{"/p", "a", Evict}}, snapshot{"/p/a": dirStamp}, false}
 	var got record
 	if err := recoverRecords(dir, func(r record) error { got = r; return nil }); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %q, %v; want %q", got, err, want)
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
 }

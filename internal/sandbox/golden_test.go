@@ -27,8 +27,9 @@ type scenario struct {
 
 // scenarios change a request for `make` in ~/app, on the host in testdata/host.txtar.
 var scenarios = map[string]func(s *scenario, top string){
-	"default": func(*scenario, string) {},
-	"offline": func(s *scenario, _ string) { s.Profile.Mode = config.Off },
+	"default":     func(*scenario, string) {},
+	"no-snapshot": func(s *scenario, _ string) { s.Profile.NoSnapshot = true },
+	"offline":     func(s *scenario, _ string) { s.Profile.Mode = config.Off },
 	"paths": func(s *scenario, _ string) {
 		s.Profile.Write = []string{"~/cache", ".vscode", ".idea"}
 		s.Profile.Read = []string{"~/link-to-docs", "src"}
@@ -155,6 +156,9 @@ func (s *scenario) resolve(t *testing.T) (*Setup, Prepared) {
 	found, err := setup.Scope().Find()
 	check(t, err)
 	prepared := Prepared{Protected: found.Existing}
+	for _, dir := range found.Copied {
+		prepared.InPlace.Copies = append(prepared.InPlace.Copies, Copy{Path: dir, Dir: s.Paths.State + "/copies/" + filepath.Base(dir)})
+	}
 	if s.Replaced {
 		prepared.Layout = *s.layout
 	}

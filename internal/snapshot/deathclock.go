@@ -32,7 +32,7 @@ func startDeathClock(dir string, sync bool) (*deathClock, error) {
 
 	// The shell's input ends when sbx dies, and its output marks that moment. If it
 	// dies too, as in a power cut, the heartbeat remains.
-	c.witness = exec.Command("/bin/sh", "-c", "read -r _; echo") //nolint:noctx // it must outlive this process
+	c.witness = exec.Command("/bin/sh", "-c", "read -r _; echo")
 	c.witness.Dir, c.witness.Env, c.witness.Stdout = "/", []string{}, file
 	c.witness.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if _, err := c.witness.StdinPipe(); err != nil || c.witness.Start() != nil {

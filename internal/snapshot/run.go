@@ -36,7 +36,7 @@ func (s *Store) NewRun() (*Run, error) {
 func (s *Store) Resume(of Record) (*Run, error) {
 	lease, err := statefile.Lease(of.Dir).Acquire()
 	if errors.Is(err, statefile.ErrLocked) || errors.Is(err, fs.ErrNotExist) {
-		return nil, nil //nolint:nilnil // there is nothing to take over
+		return nil, nil // there is nothing to take over
 	} else if err != nil {
 		return nil, err
 	}

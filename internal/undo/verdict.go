@@ -28,7 +28,7 @@ type Undo struct {
 
 	run     *Run
 	now     history.Snapshot
-	target *snapshot.Tree
+	target  *snapshot.Tree
 	restore *restore.Restore
 }
 
@@ -171,7 +171,7 @@ func sinceRun(result, current *snapshot.Entry) string {
 }
 
 func whyNotSaved(e *snapshot.Entry) string {
-	switch e.Skipped { //nolint:exhaustive // the others were read-only
+	switch e.Skipped {
 	case snapshot.Rebuildable:
 		return "it is gone, and was not saved because it can be rebuilt"
 	case snapshot.Special:

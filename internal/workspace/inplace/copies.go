@@ -91,11 +91,7 @@ func (p *Project) moveAgentWorkTrees() error {
 		return nil
 	}
 	from, to := filepath.Join(p.copyOf(settings), name), filepath.Join(settings, name)
-	made, err := os.Lstat(from)
-	if parent, parentErr := os.Lstat(settings); err != nil || !made.IsDir() || parentErr != nil || !parent.IsDir() {
-		return nil //nolint:nilerr // there is nothing to move, or nowhere
-	}
-	if unix.Rename(from, to) != nil {
+	if moved := isRealDir(from) && isRealDir(settings) && unix.Rename(from, to) == nil; !moved {
 		return nil
 	}
 	p.run.Direct = []string{to}
@@ -103,4 +99,9 @@ func (p *Project) moveAgentWorkTrees() error {
 		return err
 	}
 	return p.run.Save()
+}
+
+func isRealDir(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir()
 }
