@@ -14,6 +14,7 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/text/printable"
+	"sbx/internal/text/textfile"
 )
 
 // A sandbox must not commit a hidden file as empty. The index has a flag
@@ -47,6 +48,15 @@ type Files interface {
 	ReadFile(path string) ([]byte, error)
 	Readlink(path string) (string, error)
 }
+
+// HostFiles are the real files.
+type HostFiles struct{}
+
+// ReadFile implements Files.
+func (HostFiles) ReadFile(path string) ([]byte, error) { return textfile.Read(path, MaxIndexSize) }
+
+// Readlink implements Files.
+func (HostFiles) Readlink(path string) (string, error) { return os.Readlink(path) }
 
 // FindWorkTree returns the work tree that holds path, and its git directory.
 func FindWorkTree(files Files, path string) (dir, gitDir string, found bool) {
@@ -90,6 +100,13 @@ func OpenWorkTree(files Files, dir, gitDir string) (*WorkTree, error) {
 func (w *WorkTree) namesFilter(attributesFile string) bool {
 	text, _ := w.files.ReadFile(attributesFile)
 	return bytes.Contains(text, []byte("filter"))
+}
+
+// TracksBelow reports whether the index has a file in the directory at path.
+func (w *WorkTree) TracksBelow(path string) bool {
+	prefix := strings.TrimPrefix(path, w.Dir+"/") + "/"
+	i, _ := slices.BinarySearchFunc(w.entries, prefix, func(e indexEntry, prefix string) int { return strings.Compare(e.path, prefix) })
+	return i < len(w.entries) && strings.HasPrefix(w.entries[i].path, prefix)
 }
 
 // A Tracked is an entry of the index at or below a hidden path.

@@ -13,7 +13,7 @@ var inertKeys = strings.Fields(`core.repositoryformatversion core.filemode core.
 	extensions.objectformat extensions.refstorage extensions.worktreeconfig extensions.relativeworktrees index.sparse
 	lfs.repositoryformatversion lfs.*.access user.name user.email init.defaultbranch pull.rebase pull.ff push.default
 	commit.gpgsign tag.gpgsign gc.auto remote.*.fetch remote.*.mirror remote.*.tagopt remote.*.promisor remote.*.partialclonefilter
-	branch.*.remote branch.*.merge branch.*.rebase submodule.active submodule.*.active`)
+	branch.*.merge branch.*.rebase submodule.active submodule.*.active`)
 
 // ConfigIsInert reports whether the config of gitDir names no program and no other
 // file, but for a work tree that isInside accepts.

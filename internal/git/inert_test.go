@@ -26,6 +26,9 @@ func TestConfigIsInert(t *testing.T) {
 func TestScriptsOfAHookCommand(t *testing.T) {
 	for command, want := range map[string][]string{
 		"./lint.sh src/":                       {"./lint.sh"},
+		`"$(git rev-parse --show-toplevel)/a"`: {"./a"},
+		"bash -o pipefail s/b.sh":              {"s/b.sh"},
+		"if true; then cd s && ./c; fi":        {"s/./c"},
 		"eslint src/index.js":                  nil,
 		`CI=1 /usr/bin/python3.12 -u "a b.py"`: {"a b.py"},
 		"tools/a && sh b.sh | tee log":         {"tools/a", "b.sh"},

@@ -41,9 +41,9 @@ type Found struct {
 	Existing []string // to be mounted read-only, with the symlinks that lead to them
 
 	// With Holds, these lie in the project's work tree.
-	Held     []string // all that are protected
-	Copied   []string // directories, of which the command is to have a private copy
-	GitFiles []string // what git itself obeys or runs, or would: they are read-only or set aside, unless lifted
+	Reviewable []string // all whose changes are to be held
+	Copied     []string // directories, of which the command is to have a private copy
+	GitFiles   []string // what git itself obeys or runs, or would: they are read-only or set aside, unless lifted
 
 	repositories []git.Repository
 }
@@ -140,14 +140,14 @@ func (f *finder) addWithLinks(path string, use use) {
 	r, err := fstree.Resolve(path)
 	for _, link := range r.Links {
 		if use != forGit && f.holds(link.Path) {
-			f.found.Held = append(f.found.Held, link.Path)
+			f.found.Reviewable = append(f.found.Reviewable, link.Path)
 		} else {
 			f.addExisting(link.Path)
 		}
 	}
 	held := err == nil && f.holds(r.Path)
 	if held {
-		f.found.Held = append(f.found.Held, r.Path)
+		f.found.Reviewable = append(f.found.Reviewable, r.Path)
 	}
 	switch {
 	case errors.Is(err, fs.ErrPermission) && fstree.WithinAny(r.Path, f.Writable):

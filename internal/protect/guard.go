@@ -66,7 +66,7 @@ func (s Scope) makeHookDirs(repositories []git.Repository) (made bool) {
 	return made
 }
 
-// Lift leaves one of the GitFiles to be held, like any other of Held.
+// Lift leaves one of the GitFiles to be held, like any other of Reviewable.
 func (g *Guard) Lift(path string) {
 	g.Existing = slices.DeleteFunc(g.Existing, func(existing string) bool { return existing == path })
 	g.Watched = slices.DeleteFunc(g.Watched, func(p Path) bool { return p.full() == path })

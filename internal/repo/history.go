@@ -97,6 +97,16 @@ func (h History) Lookup(ctx context.Context, names ...string) ([]string, error) 
 	return objects, nil
 }
 
+// Files returns the names of the files that commit has at or below paths.
+func (h History) Files(ctx context.Context, commit string, paths []string) (map[string]bool, error) {
+	out, err := h.repo.git(ctx, append([]string{"ls-tree", "-r", "-z", "--name-only", commit + "^{commit}", "--"}, paths...)...)
+	files := map[string]bool{}
+	for name := range strings.SplitSeq(out, "\x00") {
+		files[name] = true
+	}
+	return files, err
+}
+
 // A Version is what some commit has at a path.
 type Version struct{ Path, Mode, Object string }
 

@@ -25,9 +25,9 @@ type Record struct {
 
 	// Left is what the command left, of which After lacks the changes that were held.
 	Left Sum `json:"left,omitzero"`
-	// Reviewed is Before of a run that was going on when this one began, and
+	// Baseline is Before of a run that was going on when this one began, and
 	// whose changes to protected paths may therefore be in this one's Before.
-	Reviewed Sum `json:"reviewed,omitzero"`
+	Baseline Sum `json:"baseline,omitzero"`
 
 	Changed bool     `json:"changed"` // it changed more than times
 	HeldIn  []string `json:"held_in"` // the plans with its changes to protected paths

@@ -100,10 +100,10 @@ func Open(ctx context.Context, host inplace.Host, of snapshot.Record, report fun
 	if r.inUse, err = r.Store.Use(ctx); err != nil {
 		return nil, err
 	}
-	if err = inplace.Recover(ctx, host, r.Store, report); err == nil {
-		err = r.load(ctx)
+	if err := inplace.Recover(ctx, host, r.Store, report); err != nil {
+		host.Notice(err.Error()) // the next run says what to do, and does not start
 	}
-	if err != nil {
+	if err = r.load(ctx); err != nil {
 		r.Close()
 		return nil, fmt.Errorf("cannot read the snapshots of run %s: %w", of.Run, err)
 	}

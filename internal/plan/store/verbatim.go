@@ -55,17 +55,11 @@ func (s *Store) NewKeptDir() (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-// Blobs returns the data that a plan writes.
-func (s *Store) Blobs(r Record) ([]plan.Blob, error) {
+// Operations returns those of a plan, with no dry run.
+func (s *Store) Operations(r Record) ([]plan.Operation, error) {
 	p, err := s.planDir(r.ID).readPlan(r)
 	if err != nil {
 		return nil, err
 	}
-	var blobs []plan.Blob
-	for _, o := range p.Operations {
-		if o.Blob != "" {
-			blobs = append(blobs, o.Blob)
-		}
-	}
-	return blobs, nil
+	return p.Operations, nil
 }

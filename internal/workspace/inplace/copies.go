@@ -15,6 +15,8 @@ import (
 
 	"sbx/internal/agent"
 	"sbx/internal/fstree"
+	"sbx/internal/git"
+	"sbx/internal/plan/store"
 	"sbx/internal/sandbox"
 	"sbx/internal/snapshot"
 )
@@ -38,29 +40,79 @@ func (p *Project) makeCopies(ctx context.Context, readOnly *[]string) (copies []
 		copies = append(copies, sandbox.Copy{Path: workTrees, Dir: workTrees})
 	}
 	for _, dir := range p.run.Copied {
-		var scanner fstree.Scanner
+		var hidden []string
 		for path, e := range p.before.Find(dir).Below(dir) {
-			if e.Skipped == 0 && path != workTrees || path != workTrees && fstree.Within(path, workTrees) {
-				continue
+			if path == workTrees || e.Skipped != 0 && !fstree.Within(path, workTrees) {
+				hidden = append(hidden, path[len(dir)+1:])
+				if e.Skipped == snapshot.Rebuildable || e.Skipped == snapshot.Special {
+					*readOnly = append(*readOnly, path)
+				}
 			}
-			scanner.Hidden = append(scanner.Hidden, path[len(dir)+1:])
-			if e.Skipped == snapshot.Rebuildable || e.Skipped == snapshot.Special {
-				*readOnly = append(*readOnly, path)
-			}
 		}
-		tree, err := scanner.Scan(ctx, dir)
-		if err == nil {
-			err = os.MkdirAll(p.copyOf(dir), 0o700)
-		}
-		if err == nil {
-			err = fstree.Copy(ctx, p.copyOf(dir), dir, tree, fstree.CopyOptions{})
-		}
-		if err != nil {
+		if err := p.makeCopy(ctx, dir, hidden); err != nil {
 			return nil, fmt.Errorf("copy %s: %w", dir, err)
 		}
 		copies = append(copies, sandbox.Copy{Path: dir, Dir: p.copyOf(dir)})
 	}
 	return copies, nil
+}
+
+// markerDir is an ignored directory in the copy of an untracked one. With it there,
+// `git stash -u` and `git clean` do not try to remove the mount point, and fail.
+const markerDir = ".sbx-private-copy"
+
+func (p *Project) makeCopy(ctx context.Context, dir string, hidden []string) error {
+	to := p.copyOf(dir)
+	err := os.MkdirAll(to, 0o700)
+	if _, _, inGit := git.FindWorkTree(git.HostFiles{}, dir); inGit && !p.index.tracksBelow(dir) && p.before.Find(dir+"/"+markerDir) == nil {
+		err = errors.Join(err, os.Mkdir(to+"/"+markerDir, 0o700), os.WriteFile(to+"/"+markerDir+"/.gitignore", []byte("*\n"), 0o600))
+	}
+	if err != nil {
+		return err
+	}
+	m, err := newMirror(ctx, dir, to, hidden)
+	if err == nil {
+		p.mirrors = append(p.mirrors, m)
+	}
+	return err
+}
+
+// closeCopies makes the copies ready to be read.
+func (p *Project) closeCopies(ctx context.Context) (err error) {
+	for i, dir := range p.run.Copied {
+		if slices.Contains(p.run.Direct, dir) {
+			continue
+		}
+		private := p.copyOf(dir)
+		if info, statErr := fstree.Lstat(private); statErr == nil && p.before.Find(dir+"/"+markerDir) == nil {
+			err = errors.Join(err, os.Chmod(private, 0o700), fstree.Remove(private+"/"+markerDir), os.Chmod(private, info.Mode))
+		}
+		// If the user removes the real directory, its mount goes too, and the command then writes in place.
+		info, statErr := fstree.Lstat(dir)
+		mirrored := i < len(p.mirrors)
+		if statErr == nil && info.ID.Inode == p.before.Find(dir).Inode && (!mirrored || info.ID == p.mirrors[i].id) {
+			continue
+		}
+		p.run.Direct = append(p.run.Direct, dir)
+		if !mirrored || p.mirrors[i].holdsWork(ctx) {
+			kept := filepath.Join(store.LeftOutDir(p.host.Paths), filepath.Base(p.run.Dir)+"-"+filepath.Base(private))
+			if err = errors.Join(err, os.MkdirAll(filepath.Dir(kept), 0o700), os.Rename(private, kept)); err == nil {
+				p.host.noticef("%s was replaced during the run; what the command had there until then is kept in %s", p.name(dir), kept)
+			}
+		}
+	}
+	return errors.Join(err, p.moveAgentWorkTrees())
+}
+
+// withoutUserChanges takes out of left what the mirrors have put in the copies.
+func (p *Project) withoutUserChanges(left *snapshot.Tree) *snapshot.Tree {
+	if !slices.ContainsFunc(p.mirrors, func(m *mirror) bool { return len(m.fromUser) > 0 }) {
+		return left
+	}
+	return left.Patch(left, p.before, func(c snapshot.Change, _ *snapshot.Entry) bool {
+		madeForThem := c.After == nil && c.Before.IsDir() && len(c.Before.Children) > 0 // it stays while any entry does
+		return p.inCopy(c.Path) && (madeForThem || slices.ContainsFunc(p.mirrors, func(m *mirror) bool { return m.isFromUser(c.Path) }))
+	})
 }
 
 // sources returns where the command's view of each path is, as in snapshot.Request.
@@ -87,14 +139,14 @@ func inAgentWorkTree(path string) bool { return strings.Contains(path, "/"+agent
 func (p *Project) moveAgentWorkTrees() error {
 	settings, name := filepath.Split(p.run.Project + "/" + agent.WorkTrees)
 	settings = filepath.Clean(settings)
-	if !slices.Contains(p.run.Copied, settings) || len(p.run.Direct) > 0 {
+	if !slices.Contains(p.run.Copied, settings) || fstree.WithinAny(settings+"/"+name, p.run.Direct) {
 		return nil
 	}
 	from, to := filepath.Join(p.copyOf(settings), name), filepath.Join(settings, name)
 	if moved := isRealDir(from) && isRealDir(settings) && unix.Rename(from, to) == nil; !moved {
 		return nil
 	}
-	p.run.Direct = []string{to}
+	p.run.Direct = append(p.run.Direct, to)
 	if err := os.Mkdir(from, 0o700); !errors.Is(err, fs.ErrExist) && err != nil {
 		return err
 	}

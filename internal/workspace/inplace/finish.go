@@ -32,12 +32,13 @@ var ErrNotRecorded = errors.New("cannot record what the run changed")
 
 // Finish ends the run, once the sandbox is gone. If ctx ends, it only saves less.
 func (p *Project) Finish(ctx context.Context, progress func(done, total int64)) (Outcome, error) {
-	if !p.started {
+	if p.stopMirrors == nil {
 		p.discard()
 		return Outcome{}, nil
 	}
 	defer p.run.Release()
 	p.run.Stop()
+	p.stopMirrors()
 	p.progress = progress
 	return p.finish(ctx)
 }
@@ -49,17 +50,20 @@ func (p *Project) finish(saving context.Context) (outcome Outcome, err error) {
 	outcome.Project = p.run.Project
 	inUse, err := p.store.Use(ctx)
 	if err != nil {
-		return outcome, err
+		return outcome, fmt.Errorf("%w: %w", errUnsafe, err)
 	}
 	defer inUse.Unlock()
 
 	after, err := p.whatIsLeft(saving, &outcome)
 	if err != nil {
-		return outcome, fmt.Errorf("cannot tell what the run changed, even in protected paths: %w", err)
+		return outcome, fmt.Errorf("%w: %w", errUnsafe, err)
 	}
-	if h := p.newHold(after); h != nil {
+	h, err := p.newHold(after)
+	if err != nil {
+		return outcome, fmt.Errorf("%w: %w", errUnsafe, err)
+	} else if len(h.changes) > 0 {
 		var settled *snapshot.Tree
-		if settled, err = h.settle(ctx, &outcome); settled != nil {
+		if settled, err = h.apply(ctx, &outcome); settled != nil {
 			after = settled
 		}
 	}
@@ -84,11 +88,15 @@ func (p *Project) whatIsLeft(ctx context.Context, outcome *Outcome) (*snapshot.T
 		}
 		return p.store.Load(p.run.Left)
 	}
-	if err := p.moveAgentWorkTrees(); err != nil {
-		p.host.noticef("cannot record where the new work trees are: %v", err)
+	if err := p.closeCopies(ctx); err != nil {
+		p.host.noticef("cannot tidy the private copies: %v", err)
 	}
 	outcome.WorkTrees = p.releaseWorkTrees()
-	return p.scan(ctx, p.before, p.sources())
+	left, err := p.scan(ctx, p.before, p.sources())
+	if err != nil {
+		return nil, err
+	}
+	return p.withoutUserChanges(left), nil
 }
 
 func (p *Project) recordEnd(after *snapshot.Tree, changed bool) error {
@@ -96,7 +104,7 @@ func (p *Project) recordEnd(after *snapshot.Tree, changed bool) error {
 		return err
 	}
 	p.store.SetLatest(after)
-	p.run.After, p.run.Left, p.run.Reviewed, p.run.Changed = after.Sum(), snapshot.Sum{}, snapshot.Sum{}, changed
+	p.run.After, p.run.Left, p.run.Baseline, p.run.Changed = after.Sum(), snapshot.Sum{}, snapshot.Sum{}, changed
 	if err := p.run.Finish(); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ import (
 	"sbx/internal/snapshot/restore"
 )
 
-var errUnsafe = errors.New("a change to a protected path is still in the project")
+var errUnsafe = errors.New("an unreviewed change to a protected path may be in the project")
 
 // A hold takes the unreviewed changes to protected paths out of the project, brings
 // the others back from the private copies, and makes a plan of the former.
@@ -33,29 +33,24 @@ type hold struct {
 	held    map[string]snapshot.Change
 }
 
-// newHold returns nil if there is nothing to do, as after most runs.
-func (p *Project) newHold(left *snapshot.Tree) *hold {
+// newHold finds the changes, of which most runs have none.
+func (p *Project) newHold(left *snapshot.Tree) (*hold, error) {
 	h := &hold{Project: p, base: p.before, left: left, held: map[string]snapshot.Change{}}
-	if h.findChanges(); len(h.changes) == 0 {
-		return nil
-	}
-	// Another run's unreviewed change is nothing to go back to.
-	if !p.run.Reviewed.IsZero() {
-		if reviewed, err := p.store.Load(p.run.Reviewed); err == nil {
-			h.rebase(reviewed)
+	if !p.run.Baseline.IsZero() {
+		baseline, err := p.store.Load(p.run.Baseline)
+		if err != nil {
+			return nil, err
 		}
+		// What the other run had written by then is nothing to go back to, or to compare with.
+		rules := h.rules()
+		h.base = h.base.Patch(h.base, baseline, func(c snapshot.Change, _ *snapshot.Entry) bool {
+			now := left.Find(c.Path)
+			written := (now == nil) != (c.Before == nil) || now != nil && now.Changed != c.Before.Changed
+			return written && !h.inCopy(c.Path) && rules.topOf(c.Path) != ""
+		})
 	}
-	return h
-}
-
-// rebase takes the changed paths of base from reviewed.
-func (h *hold) rebase(reviewed *snapshot.Tree) {
-	changed := map[string]bool{}
-	for _, c := range h.changes {
-		changed[c.Path] = !h.inCopy(c.Path)
-	}
-	h.base = h.base.Patch(h.base, reviewed, func(c snapshot.Change, _ *snapshot.Entry) bool { return changed[c.Path] })
 	h.findChanges()
+	return h, nil
 }
 
 func (h *hold) rules() protection { return h.protection([]*snapshot.Tree{h.base, h.left}) }
@@ -67,19 +62,23 @@ func (h *hold) findChanges() {
 	})
 }
 
-// cameLater reports whether c was clearly made after sbx was killed, and so by the user.
+// cameLater reports whether c was clearly written after sbx was killed, and so by the user.
 func (h *hold) cameLater(c snapshot.Change) bool {
-	return h.run.Killed && c.After != nil && c.After.Changed > h.run.Ended.Add(2*snapshot.Heartbeat).UnixNano()
+	later := h.run.Killed && c.After != nil && c.After.Modified > h.run.Ended.Add(2*snapshot.Heartbeat).UnixNano() && c.After.Modified <= c.After.Changed
+	if later && !c.After.IsDir() {
+		h.host.noticef("the protected %s was written after run %s was killed, and is taken for yours", h.name(c.Path), h.run.Run)
+	}
+	return later
 }
 
-// settle returns the tree that the run is left with. After an error, nothing that
+// apply returns the tree that the run is left with. After an error, nothing that
 // is unreviewed is where the host would obey it, unless the error is errUnsafe.
-func (h *hold) settle(ctx context.Context, outcome *Outcome) (after *snapshot.Tree, err error) {
+func (h *hold) apply(ctx context.Context, outcome *Outcome) (after *snapshot.Tree, err error) {
 	h.plans, err = store.Open(h.host.Paths, h.host.Config, sandbox.DescribeProject)
 	if err == nil {
 		defer h.closePlans()
 	}
-	h.judge(ctx)
+	h.findHeld(ctx)
 	var now *snapshot.Tree
 	if err == nil {
 		err = h.record()
@@ -116,13 +115,13 @@ func kindOf(c snapshot.Change) protect.Kind {
 	return protect.Changed
 }
 
-// judge fills in held.
-func (h *hold) judge(ctx context.Context) {
+// findHeld fills in held.
+func (h *hold) findHeld(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
 	defer cancel()
 	j := &judge{
 		protection: h.rules(), before: history.Snapshot{Store: h.store, Tree: h.before}, after: history.Snapshot{Store: h.store, Tree: h.left},
-		unreviewed: h.unreviewed(), repositories: map[string]*pastRepository{},
+		reviews: h.reviews(), repositories: map[string]*pastRepository{},
 	}
 	defer j.close()
 	j.changes = slices.DeleteFunc(slices.Clone(h.changes), func(c snapshot.Change) bool { return j.topOf(c.Path) == "" || isNewCache(c) })
@@ -133,28 +132,35 @@ func (h *hold) judge(ctx context.Context) {
 	}
 }
 
-// isNewCache holds only in a private copy. Such a cache is dropped with it.
+// isNewCache reports whether c made a cache. In a protected path, only a private
+// copy can have one, and it is dropped with that.
 func isNewCache(c snapshot.Change) bool {
 	return c.Before == nil && c.After.Skipped == snapshot.Rebuildable
 }
 
-// unreviewed returns the content of the project's held plans that were not applied. A
-// run may have committed it, and a later one must not check it out unseen.
-func (h *hold) unreviewed() map[plan.Blob]bool {
-	blobs := map[plan.Blob]bool{}
+// reviews returns what has become of the project's held plans.
+func (h *hold) reviews() reviews {
+	all := reviews{accepted: map[write]bool{}, refused: map[plan.Blob]bool{}, unknown: true}
 	if h.plans == nil {
-		return blobs
+		return all
 	}
-	records, _ := h.plans.List() // submit reports the error
+	records, errs := h.plans.List()
 	for _, r := range records {
-		if r.Origin.Kind == store.Held && r.Origin.Root == h.run.Project {
-			written, _ := h.plans.Blobs(r)
-			for _, blob := range written {
-				blobs[blob] = r.State != store.Applied
+		if r.Origin.Kind != store.Held || r.Origin.Root != h.run.Project {
+			continue
+		}
+		operations, err := h.plans.Operations(r)
+		errs = errors.Join(errs, err)
+		for _, o := range operations {
+			if r.State == store.Applied {
+				all.accepted[write{r.Root + "/" + o.Path, o.Blob}] = true
+			} else {
+				all.refused[o.Blob] = true
 			}
 		}
 	}
-	return blobs
+	all.unknown = errs != nil
+	return all
 }
 
 // record stores what the command left, before any of it is taken out of the project.
@@ -171,8 +177,8 @@ func (h *hold) record() error {
 	return h.run.Save()
 }
 
-// concerns returns a Choice of the held changes, and of the directories that lead to them.
-func (h *hold) concerns() snapshot.Choice {
+// heldChanges returns a Choice of the held changes, and of the directories that lead to them.
+func (h *hold) heldChanges() snapshot.Choice {
 	paths, rules := map[string]bool{}, h.rules()
 	for path := range h.held {
 		for ; !paths[path] && path != "/"; path = filepath.Dir(path) {
@@ -201,13 +207,15 @@ func (h *hold) updateHost(ctx context.Context) (after, now *snapshot.Tree, err e
 			h.held[c.Path] = c
 		}
 	}
-	isHeld := h.concerns()
+	isHeld := h.heldChanges()
+	// The run keeps all but the held changes, and the caches in the copies.
 	after = h.left.Patch(h.left, h.base, func(c snapshot.Change, e *snapshot.Entry) bool {
 		return isHeld(c, e) || h.inCopy(c.Path) && c.Before != nil && !c.Before.IsSaved()
 	})
 	untouched := func(c snapshot.Change, e *snapshot.Entry) bool {
 		return e.IsDir() && (c.Before == nil || c.Before.IsDir()) && (c.After == nil || c.After.IsDir()) || snapshot.Same(e, c.Before)
 	}
+	// What was written in place is taken back, and what a copy has is brought in.
 	now = current.
 		Patch(h.left, after, func(c snapshot.Change, e *snapshot.Entry) bool {
 			return !h.inCopy(c.Path) && (untouched(c, e) || e == nil) // an earlier try may have set it aside
@@ -218,7 +226,7 @@ func (h *hold) updateHost(ctx context.Context) (after, now *snapshot.Tree, err e
 
 // submit makes the plans that lead from now to the held changes.
 func (h *hold) submit(now *snapshot.Tree) (records []store.Record, err error) {
-	r := restore.New(h.store, now, now.Patch(h.base, h.left, h.concerns()))
+	r := restore.New(h.store, now, now.Patch(h.base, h.left, h.heldChanges()))
 	for i, p := range r.Plans() {
 		p.Description = fmt.Sprintf("changes to protected paths by run %s", h.run.Run)
 		origin := store.Origin{Kind: store.Held, Root: h.run.Project, Run: audit.RunID(h.run.Run), Key: fmt.Sprint("held ", filepath.Base(h.run.Dir), " ", i)}
@@ -241,7 +249,7 @@ func (h *hold) setAside(outcome *Outcome) error {
 	}
 	var err error
 	if outcome.SetAside, err = protect.Sweep(paths); err != nil {
-		return hint.With(fmt.Errorf("%w: %w", errUnsafe, err), "look at that path before you use the project, and remove it")
+		return fmt.Errorf("%w: %w", errUnsafe, err)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"sbx/internal/config"
 	"sbx/internal/hint"
@@ -35,8 +36,10 @@ type Project struct {
 	before *snapshot.Tree
 	index  indexes
 
+	mirrors     []*mirror // one for each of Copied; none after a kill
+	stopMirrors func()    // nil until Start
+
 	progress func(done, total int64) // of saving, in bytes; may be nil
-	started  bool
 }
 
 // Start ties the snapshot to a run, which may then start.
@@ -46,7 +49,15 @@ func (p *Project) Start(run string) error {
 	if err := p.run.Start(); err != nil {
 		return errCannotSave(err)
 	}
-	p.started = true
+	ctx, cancel := context.WithCancel(context.Background())
+	var following sync.WaitGroup
+	for _, m := range p.mirrors {
+		following.Go(func() { m.follow(ctx) })
+	}
+	p.stopMirrors = func() {
+		cancel()
+		following.Wait()
+	}
 	return nil
 }
 
@@ -54,7 +65,7 @@ func (p *Project) Start(run string) error {
 func (p *Project) Added() int64 { return p.store.Added() }
 
 // Recover finishes the runs in store whose sbx was killed, and reports each one. It
-// fails only if an unreviewed change to a protected path is still on the host.
+// fails if an unreviewed change to a protected path may still be in the project.
 func Recover(ctx context.Context, host Host, store *snapshot.Store, report func(snapshot.Record, Outcome)) error {
 	records, err := store.Unfinished()
 	if err != nil {
@@ -71,7 +82,8 @@ func Recover(ctx context.Context, host Host, store *snapshot.Store, report func(
 			report(run.Record, outcome)
 		}
 		if errors.Is(err, errUnsafe) {
-			return err
+			return hint.With(fmt.Errorf("cannot finish run %s: %w", record.Run, err),
+				"look through the project's protected paths yourself, and then delete "+record.Dir)
 		} else if err != nil {
 			host.noticef("cannot finish run %s: %v; sbx tries again until you delete %s", record.Run, err, record.Dir)
 		}
@@ -82,7 +94,7 @@ func Recover(ctx context.Context, host Host, store *snapshot.Store, report func(
 func (p *Project) resume(ctx context.Context) (_ Outcome, err error) {
 	defer p.run.Release()
 	if p.before, err = p.store.Load(p.run.Before); err != nil {
-		return Outcome{}, err
+		return Outcome{}, fmt.Errorf("%w: %w", errUnsafe, err)
 	}
 	return p.finish(ctx)
 }

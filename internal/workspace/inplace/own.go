@@ -3,6 +3,7 @@ package inplace
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,18 +23,32 @@ const maxPathspecs = 2000
 type judge struct {
 	protection
 	before, after history.Snapshot
-	changes       []snapshot.Change  // to protected paths
-	unreviewed    map[plan.Blob]bool // what earlier runs wrote, and nobody accepted
+	changes       []snapshot.Change // to protected paths
+	reviews
 
 	repositories map[string]*pastRepository // by common directory; nil if git cannot read it
-	departed     map[version]bool           // the files of directories that are gone
+	inGoneDirs   map[version]bool           // the files of directories that are gone
+}
+
+// reviews are what the user has made of earlier held changes.
+type reviews struct {
+	accepted map[write]bool
+	refused  map[plan.Blob]bool // or not yet answered; a run may have committed such content
+	unknown  bool
+}
+
+// A write is some content at a path.
+type write struct {
+	path string
+	blob plan.Blob
 }
 
 // A pastRepository is a repository as it was before the run.
 type pastRepository struct {
 	*history.Repository
 	versions map[repo.Version]bool
-	bases    map[string][]string // by HEAD's name: the old commits on which it stands after the run
+	paths    []string                     // the protected ones that changed
+	bases    map[string][]map[string]bool // by HEAD's name: which of those files each old commit has on which it stands after the run
 }
 
 // A version is a file's name from its protected top on, with its content.
@@ -59,42 +74,58 @@ func (j *judge) close() {
 // deleted, the entries decide.
 func (j *judge) accepts(ctx context.Context, c snapshot.Change) bool {
 	top := j.topOf(c.Path)
-	home := filepath.Dir(top)
+	dir := filepath.Dir(top)
 	switch {
 	case c.Before == nil && c.After.IsDir(), c.After == nil && c.Before.IsDir():
 		return true
-	case c.After == nil && (!j.after.Find(home).IsDir() || filepath.Base(top) == ".git"):
+	case c.After == nil && (!j.after.Find(dir).IsDir() || filepath.Base(top) == ".git"):
 		return true // it went with the directory that it was for
 	case c.After == nil:
 		return j.wasCommitted(ctx, c.Path, c.Before) && j.checkedOutWithout(ctx, c.Path)
 	case !c.After.IsSaved() || c.After.IsDir():
 		return false
-	case j.before.Find(home) == nil && j.hasDeparted(j.versionOf(c.Path, c.After)):
+	case c.After.IsFile() && j.accepted[write{c.Path, plan.Blob(c.After.Sum.String())}]:
+		return true
+	case c.After.IsFile() && j.before.Find(dir) == nil && j.wasInGoneDir(j.versionOf(c.Path, c.After)):
 		return true // it moved with that directory
 	case filepath.Base(c.Path) == ".git":
 		return j.pointsIntoTree(c.Path)
-	case j.isGitDir(home):
-		return j.isInert(c, home)
+	case j.isGitDir(dir):
+		return j.isInert(c, dir)
 	}
-	return !j.unreviewed[plan.Blob(c.After.Sum.String())] && j.wasCommitted(ctx, c.Path, c.After)
+	return !j.wasRefused(c.After) && j.wasCommitted(ctx, c.Path, c.After)
 }
 
-func (j *judge) hasDeparted(v version) bool {
-	if j.departed == nil {
-		j.departed = map[version]bool{}
+// wasRefused takes no account of line ends, as git may not.
+func (j *judge) wasRefused(e *snapshot.Entry) bool {
+	content, _ := j.after.Read(e) // what cannot be read was not committed either
+	unix := withUnixLineEnds(content)
+	return j.unknown || slices.ContainsFunc([][]byte{content, unix, bytes.ReplaceAll(unix, []byte("\n"), []byte("\r\n"))}, func(form []byte) bool {
+		return j.refused[plan.Blob(snapshot.Sum(sha256.Sum256(form)).String())]
+	})
+}
+
+func withUnixLineEnds(text []byte) []byte {
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+}
+
+func (j *judge) wasInGoneDir(v version) bool {
+	if j.inGoneDirs == nil {
+		j.inGoneDirs = map[version]bool{}
 		for _, c := range j.changes {
 			if c.After == nil && j.after.Find(filepath.Dir(j.topOf(c.Path))) == nil {
-				j.departed[j.versionOf(c.Path, c.Before)] = true
+				j.inGoneDirs[j.versionOf(c.Path, c.Before)] = true
 			}
 		}
 	}
-	return j.departed[v]
+	return j.inGoneDirs[v]
 }
 
 // pointsIntoTree reports whether a .git file names a git directory whose own changes are judged.
 func (j *judge) pointsIntoTree(path string) bool {
 	dir, gitDir, found := git.FindWorkTree(j.after, path)
-	return found && dir == filepath.Dir(path) && j.after.Find(gitDir).IsDir() && j.isGitDir(gitDir)
+	was := j.before.Find(gitDir) // if that was no git directory yet, nobody has judged its config
+	return found && dir == filepath.Dir(path) && j.after.Find(gitDir).IsDir() && j.isGitDir(gitDir) && (was == nil || isGitDirEntry(was))
 }
 
 // isInert accepts what git init, git clone and git worktree add put in a git directory.
@@ -115,22 +146,22 @@ func (j *judge) isInert(c snapshot.Change, gitDir string) bool {
 	}
 }
 
-// A place is a path as a repository from before the run knows it.
-type place struct {
+// A repoPath is a path as a repository from before the run knows it.
+type repoPath struct {
 	*pastRepository
 	common, head string
 	name         string // in the work tree
 }
 
-// placeOf finds the work tree of path. A new clone is measured against the project.
-func (j *judge) placeOf(ctx context.Context, path string) (place, bool) {
+// repoPathOf finds the work tree of path. A new clone is measured against the project.
+func (j *judge) repoPathOf(ctx context.Context, path string) (repoPath, bool) {
 	common, head, name := j.locate(path)
 	r, known := j.repositories[common]
 	if !known {
 		r = j.openRepository(ctx, common)
 		j.repositories[common] = r
 	}
-	return place{r, common, head, name}, r != nil
+	return repoPath{r, common, head, name}, r != nil
 }
 
 func (j *judge) locate(path string) (common, head, name string) {
@@ -158,12 +189,12 @@ func (j *judge) openRepository(ctx context.Context, common string) *pastReposito
 		return nil
 	}
 	versions, _ := r.Versions(ctx, paths) // without them, more is held
-	return &pastRepository{r, versions, map[string][]string{}}
+	return &pastRepository{r, versions, paths, map[string][]map[string]bool{}}
 }
 
 // wasCommitted reports whether a commit from before the run has e at path.
 func (j *judge) wasCommitted(ctx context.Context, path string, e *snapshot.Entry) bool {
-	at, ok := j.placeOf(ctx, path)
+	at, ok := j.repoPathOf(ctx, path)
 	if !ok {
 		return false
 	}
@@ -178,31 +209,35 @@ func (j *judge) wasCommitted(ctx context.Context, path string, e *snapshot.Entry
 		mode = "100755"
 	}
 	content, err := j.after.Read(e)
-	return err == nil && (has(mode, content) || has(mode, bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))))
+	return err == nil && (has(mode, content) || has(mode, withUnixLineEnds(content)))
 }
 
 // checkedOutWithout reports whether the work tree of path now stands on a commit from
 // before the run that lacks it.
 func (j *judge) checkedOutWithout(ctx context.Context, path string) bool {
-	at, _ := j.placeOf(ctx, path)
+	at, _ := j.repoPathOf(ctx, path)
 	bases, known := at.bases[at.head]
 	if !known {
 		bases = j.basesOf(ctx, at)
 		at.bases[at.head] = bases
 	}
-	return slices.ContainsFunc(bases, func(base string) bool {
-		objects, err := at.Lookup(ctx, base+"^{commit}", base+":"+at.name)
-		return err == nil && objects[0] != "" && objects[1] == ""
-	})
+	asked := fstree.WithinAny(at.name, at.paths)
+	return asked && slices.ContainsFunc(bases, func(files map[string]bool) bool { return !files[at.name] })
 }
 
-func (j *judge) basesOf(ctx context.Context, at place) []string {
+// basesOf leaves out what git cannot tell, so that more is held.
+func (j *judge) basesOf(ctx context.Context, at repoPath) (bases []map[string]bool) {
 	now, err := j.after.Open(at.common)
 	if err != nil {
 		return nil
 	}
 	defer now.Close()
 	old, _ := at.Refs(ctx)
-	bases, _ := now.Bases(ctx, at.head, old) // without them, more is held
+	commits, _ := now.Bases(ctx, at.head, old)
+	for _, commit := range commits {
+		if files, err := at.Files(ctx, commit, at.paths); err == nil {
+			bases = append(bases, files)
+		}
+	}
 	return bases
 }

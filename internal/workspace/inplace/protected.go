@@ -41,7 +41,7 @@ func (p protection) topOf(path string) string {
 		switch {
 		case fstree.Within(path[start+1:], agent.WorkTrees):
 			at = dir + "/" + agent.WorkTrees
-		case plan.IsSettingsName(name) && fstree.Within(dir, p.Project), p.isListed(at),
+		case plan.IsSettingsName(name) && fstree.Within(dir, p.Project), p.isListed(at), p.isLinkToListed(at),
 			slices.Contains([]string{"config", "config.worktree", "commondir", "hooks"}, name) && p.isGitDir(dir),
 			name == ".git" && p.any(at, func(e *snapshot.Entry) bool { return e != nil && !e.Mode.IsDir() }):
 			return at
@@ -59,10 +59,18 @@ func (p protection) isListed(path string) bool {
 	})
 }
 
+// isLinkToListed reports whether path is a link on the way to a listed path.
+func (p protection) isLinkToListed(path string) bool {
+	return slices.ContainsFunc(p.Protected, func(listed string) bool { return strings.HasPrefix(listed, path) && fstree.Within(listed, path) }) &&
+		p.any(path, (*snapshot.Entry).IsLink)
+}
+
 func (p protection) isGitDir(dir string) bool {
-	return filepath.Base(dir) == ".git" || p.any(dir, func(e *snapshot.Entry) bool {
-		return history.IsRepository(e) || e.Child("HEAD") != nil && e.Child("commondir") != nil
-	})
+	return filepath.Base(dir) == ".git" || p.any(dir, isGitDirEntry)
+}
+
+func isGitDirEntry(e *snapshot.Entry) bool {
+	return history.IsRepository(e) || e.Child("HEAD") != nil && e.Child("commondir") != nil
 }
 
 func (p protection) any(path string, test func(*snapshot.Entry) bool) bool {

@@ -3,6 +3,7 @@ package inplace
 import (
 	"cmp"
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,11 +35,13 @@ func Begin(ctx context.Context, host Host, area sandbox.Area, profile config.Pro
 	}
 	r := &p.run.Record
 	r.Project, r.Limit, r.Exempt, r.Outside, r.Home, r.HomeDir = area.Roots[0], profile.SnapshotLimit, area.Exempt, area.Outside, area.Home, area.HomeDir
-	r.Protected, r.Copied = guard.Held, outermost(guard.Copied)
+	r.Protected = slices.DeleteFunc(slices.Clone(guard.Reviewable), func(path string) bool { return plan.IsSettingsName(filepath.Base(path)) })
+	r.Copied = outermost(guard.Copied)
 
 	view, err := p.save(ctx, area)
 	if err == nil {
 		p.liftVaryingFiles(ctx, guard)
+		view.ReadOnly = append(view.ReadOnly, p.unsavedProtected()...)
 		view.Copies, err = p.makeCopies(ctx, &view.ReadOnly)
 	}
 	if err != nil {
@@ -65,7 +68,7 @@ func outermost(dirs []string) []string {
 func (p *Project) save(ctx context.Context, area sandbox.Area) (view sandbox.InPlace, err error) {
 	if others, _ := p.store.Unfinished(); len(others) > 0 { // Recover has reported an error
 		if i := slices.IndexFunc(others, snapshot.Record.IsLive); i >= 0 {
-			p.run.Reviewed = cmp.Or(others[i].Reviewed, others[i].Before)
+			p.run.Baseline = cmp.Or(others[i].Baseline, others[i].Before)
 		}
 	}
 	latest := p.store.Latest()
@@ -112,10 +115,23 @@ func (p *Project) name(path string) string {
 // mustSave keeps a directory that looks like a cache if git tracks it, or if a
 // protected path could hide in it.
 func (p *Project) mustSave(dir string, names []string) bool {
-	inCopy := fstree.WithinAny(dir, p.run.Copied) && !inAgentWorkTree(dir)
-	return !inCopy && p.protection(nil).topOf(dir) != "" || slices.Contains(p.run.Copied, dir) ||
-		slices.ContainsFunc(names, func(name string) bool { return name == ".git" || plan.IsSettingsName(name) }) ||
-		strings.Contains(dir[len(filepath.Dir(p.run.Project)):], "/.git/") || p.index.tracksBelow(dir)
+	if !fstree.Within(dir, p.run.Project) || plan.InGit(dir[len(p.run.Project):]) || slices.Contains(p.run.Copied, dir) {
+		return true
+	}
+	inCopy := p.inCopy(dir) && !inAgentWorkTree(dir)
+	return !inCopy && p.protection(nil).topOf(dir) != "" || p.index.tracksBelow(dir) ||
+		slices.ContainsFunc(names, func(name string) bool { return name == ".git" || name == "HEAD" || plan.IsSettingsName(name) })
+}
+
+// unsavedProtected returns the protected paths that lie in a cache. Nothing could
+// put them back.
+func (p *Project) unsavedProtected() (paths []string) {
+	for _, path := range p.run.Protected {
+		if _, err := os.Lstat(path); err == nil && p.before.Find(path) == nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // indexes reads the index of each work tree once.

@@ -5,10 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sbx/internal/fstree"
 	"sbx/internal/git"
+	"sbx/internal/snapshot"
 	"sbx/internal/snapshot/history"
 )
 
@@ -25,6 +27,12 @@ type WorkTree struct {
 
 // releaseWorkTrees finds the new work trees outside the project.
 func (p *Project) releaseWorkTrees() (found []WorkTree) {
+	old := p.before
+	if !p.run.Baseline.IsZero() { // that run may have left its work trees to this one
+		if baseline, err := p.store.Load(p.run.Baseline); err == nil {
+			old = baseline
+		}
+	}
 	for _, root := range p.before.Roots() {
 		gitDir := root
 		if root == p.run.Project && !history.IsRepository(p.before.Find(root)) {
@@ -36,7 +44,7 @@ func (p *Project) releaseWorkTrees() (found []WorkTree) {
 		}
 		entries, _ := os.ReadDir(list) // git cannot read it either
 		for _, entry := range entries {
-			if dir := list + "/" + entry.Name(); entry.IsDir() && p.before.Find(dir) == nil {
+			if dir := list + "/" + entry.Name(); entry.IsDir() && old.Find(dir) == nil && !p.mayBeInUse(dir) {
 				if w, ok := p.releaseWorkTree(dir); ok {
 					found = append(found, w)
 				}
@@ -44,6 +52,16 @@ func (p *Project) releaseWorkTrees() (found []WorkTree) {
 		}
 	}
 	return found
+}
+
+// mayBeInUse reports whether another run, which is still going on, may have made the
+// work tree whose git directory is dir.
+func (p *Project) mayBeInUse(dir string) bool {
+	others, err := p.store.Unfinished()
+	made, _ := fstree.Lstat(dir + "/gitdir")
+	return err != nil || slices.ContainsFunc(others, func(r snapshot.Record) bool {
+		return r.Dir != p.run.Dir && r.Began.UnixNano() <= made.Changed && r.IsLive()
+	})
 }
 
 // releaseWorkTree looks at the work tree whose git directory is dir.
