@@ -118,7 +118,7 @@ var (
 		"chmod u+x P", "chmod 2750 P", "chmod 555 P", "touch -h -d @N P", "git add -A; git commit -qm N",
 	}
 	wreckingCommands = []string{
-		"rm -rf P", "rm -rf P", "mv P Q", "mv P Q", "cp -a P Q", "mv P /tmp/N", "chmod 0 P", "chmod -R u+rwx P", "mkfifo P.fifo", "chmod 700 .",
+		"rm -rf P", "rm -rf P", "mv P Q", "mv P Q", "cp -a P Q", "mv P /tmp/N", "chmod 0 P", "chmod -R u+rwx P", "chmod -R g+w .", "mkfifo P.fifo", "chmod 700 .",
 		"cp -p P /tmp/x && tr 0-9 1-90 </tmp/x >P && touch -r /tmp/x P", // the same size and time
 		"git stash -u", "git gc -q", "git clean -fdx", "git reset -q --hard @~", "git checkout -qb bN", "git init -q P", "rm -rf .git/objects",
 	}

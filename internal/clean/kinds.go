@@ -61,10 +61,10 @@ func (c *Cleaner) snapshotsIn(s *snapshot.Store, usage []snapshot.Usage) (items 
 		byDir[u.Dir], items = item, append(items, item)
 	}
 	c.afterwards = append(c.afterwards, func(context.Context) error {
-		if slices.ContainsFunc(items, func(item *Item) bool { return item.Due }) || errors.Is(prune(), errInUse) {
-			return nil
+		if err := prune(); !errors.Is(err, errInUse) { // it has run already if an item was due
+			return err
 		}
-		return prune()
+		return nil
 	})
 	return items
 }
@@ -85,7 +85,7 @@ func (c *Cleaner) plans() (items []*Item, err error) {
 	holdings, err := store.Holdings(c.Paths)
 	for _, h := range holdings {
 		item := &Item{Kind: Plans, Project: h.Project, dir: h.Dir, ended: h.Updated, keep: c.Config.Plan.KeepBackups}
-		if item.free = func(context.Context) error {
+		item.free = func(context.Context) error {
 			plans, err := open()
 			if err == nil {
 				err = plans.PruneOne(h.ID)
@@ -94,7 +94,8 @@ func (c *Cleaner) plans() (items []*Item, err error) {
 				return errInUse
 			}
 			return err
-		}; !h.Ended {
+		}
+		if !h.Ended {
 			item.Needed = waiting
 		}
 		items = append(items, item)
@@ -186,7 +187,9 @@ func (c *Cleaner) homes() (items []*Item, err error) {
 			item.Needed = "its project is unknown"
 		case !isGone(project):
 			item.Needed = "its project exists"
-		case c.Asked && !isGone(filepath.Dir(project)): // so it is not on a disk that is unplugged
+		case hasWorkTree(dir):
+			item.Needed = undelivered
+		case c.Asked && hasEntries(filepath.Dir(project)): // so it is not on a disk that is unplugged
 			item.keep = 0
 		}
 		items = append(items, item)
@@ -227,6 +230,23 @@ func subdirs(dir string) (dirs []string) {
 		}
 	}
 	return dirs
+}
+
+func hasEntries(dir string) bool {
+	entries, _ := os.ReadDir(dir)
+	return len(entries) > 0
+}
+
+// hasWorkTree reports whether a command has left a git work tree near the top of one
+// of a project's homes, as `git worktree add ../x` does.
+func hasWorkTree(dir string) bool {
+	return slices.ContainsFunc([]string{"*/*/.git", "*/*/*/.git", "*/*/*/*/.git"}, func(pattern string) bool {
+		found, _ := fs.Glob(os.DirFS(dir), pattern)
+		return slices.ContainsFunc(found, func(name string) bool {
+			info, err := os.Lstat(filepath.Join(dir, name))
+			return err == nil && info.Mode().IsRegular() && info.Size() > 0 // uv marks its cache with an empty one
+		})
+	})
 }
 
 func isGone(path string) bool {

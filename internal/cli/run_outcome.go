@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -135,7 +134,7 @@ func printHeld(c *cli.Context, run string, o inplace.Outcome) {
 	if more := len(o.Held) - maxSummaryRows; more > 0 {
 		fmt.Fprintf(c.App.ErrWriter, "  and %d more\n", more)
 	}
-	if slices.ContainsFunc(o.Summary.Repositories, func(r summary.Repository) bool { return r.Commits > 0 }) {
+	if o.Summary.Commits() > 0 {
 		notice(c, "if the run committed them, git shows them as modified until you accept them")
 	}
 	for _, plan := range o.Plans {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/plan/store"
 	"sbx/internal/snapshot"
 	"sbx/internal/snapshot/summary"
 	"sbx/internal/term"
@@ -50,6 +51,10 @@ func undoRun(c *cli.Context, r savedRun) error {
 	if err != nil {
 		return err
 	}
+	if r.Killed {
+		notice(c, "run %s was killed, so its changes are told from later ones by their times", r.Run.Run)
+	}
+	defer noticeHeldPlans(c, plans, r)
 	if len(u.Conflicts) > 0 && !c.Bool("skip-conflicts") {
 		printExceptions(c, r, fmt.Sprintf("nothing was undone, since there is later work in %s", units.Count(len(u.Conflicts), "path")), u.Conflicts)
 		notice(c, "hint: --skip-conflicts takes back the rest; --force takes back these too, and keeps the later work aside")
@@ -61,6 +66,11 @@ func undoRun(c *cli.Context, r savedRun) error {
 	}
 	if err := confirm(c, "Undo it?"); err != nil {
 		return err
+	}
+	if !c.Bool("yes") {
+		if u, err = u.Renew(c.Context); err != nil {
+			return err
+		}
 	}
 
 	ctx, stop := untilSignal(c)
@@ -81,6 +91,17 @@ func undoRun(c *cli.Context, r savedRun) error {
 		sayf(c, "to take the undo back: sbx plan rollback %s", plan.ID)
 	}
 	return nil
+}
+
+// noticeHeldPlans names the part of a run's work that no undo concerns.
+func noticeHeldPlans(c *cli.Context, plans *store.Store, r savedRun) {
+	for _, id := range r.HeldIn {
+		if held, _ := plans.Get(store.ID(id)); held.State == store.Applied {
+			notice(c, "you accepted the run's changes to protected paths; to take those back too: sbx plan rollback %s", id)
+		} else if held.State.Open() {
+			notice(c, "the run's changes to protected paths still wait; to drop them: sbx plan reject %s", id)
+		}
+	}
 }
 
 func previewUndo(c *cli.Context, r savedRun, u *undo.Undo) {

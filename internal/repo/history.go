@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,20 +109,51 @@ func (h History) Files(ctx context.Context, commit string, paths []string) (map[
 	return files, err
 }
 
-// A Version is what some commit has at a path.
-type Version struct{ Path, Mode, Object string }
+// Touched returns the paths that the commits of all branches change, beyond those of known.
+func (h History) Touched(ctx context.Context, known Refs) ([]string, error) {
+	lines, err := h.lines(ctx, known.excluded(), "log", "--branches", "--ignore-missing", "--stdin", "--format=", "--name-only", "--no-renames")
+	slices.Sort(lines)
+	return slices.Compact(lines), err
+}
 
-// Versions returns all that a commit or a stash has ever had at or below paths.
-func (h History) Versions(ctx context.Context, paths []string) (map[Version]bool, error) {
+// A Version is what some commit has at a path.
+type Version struct{ Mode, Object string }
+
+// Versions returns, by path and newest first, all that a commit or a stash has ever
+// had at or below paths.
+func (h History) Versions(ctx context.Context, paths []string) (map[string][]Version, error) {
 	out, err := h.repo.git(ctx, append([]string{
 		"log", "--all", "--reflog", "--full-history", "-m", "--root", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames", "--",
 	}, paths...)...)
-	versions := map[Version]bool{}
+	versions := map[string][]Version{}
 	for record := range slices.Chunk(strings.Split(out, "\x00"), 2) {
 		// ":OLDMODE MODE OLDOBJECT OBJECT STATUS", and the path
-		if fields := strings.Fields(record[0]); len(fields) == 5 && len(record) == 2 {
-			versions[Version{record[1], fields[1], fields[3]}] = true
+		if fields := strings.Fields(record[0]); len(fields) == 5 && len(record) == 2 && fields[4] != "D" {
+			if path, v := record[1], (Version{fields[1], fields[3]}); !slices.Contains(versions[path], v) {
+				versions[path] = append(versions[path], v)
+			}
 		}
 	}
 	return versions, err
+}
+
+// Blob returns the content of a file's object.
+func (h History) Blob(ctx context.Context, object string) ([]byte, error) {
+	return h.output(ctx, "cat-file", "blob", object)
+}
+
+// Merge returns the three-way merge of a text, and fails if that has a conflict.
+func (h History) Merge(ctx context.Context, ours, base, theirs []byte) ([]byte, error) {
+	for name, text := range map[string][]byte{"ours": ours, "base": base, "theirs": theirs} {
+		if err := os.WriteFile(filepath.Join(h.repo.Dir, name), text, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	return h.output(ctx, "merge-file", "--stdout", "ours", "base", "theirs")
+}
+
+func (h History) output(ctx context.Context, args ...string) ([]byte, error) {
+	out := &limitedBuffer{limit: maxOutput}
+	_, err := h.repo.run(ctx, command{args: args, stdout: out})
+	return out.data.Bytes(), err
 }

@@ -112,7 +112,8 @@ func (choose Choice) patchDir(c Change, current *Entry) *Entry {
 		}
 	}
 	chosen := !alike(from, to) && choose(c, current)
-	if len(children) == 0 && (chosen && to == nil || current == nil && (!chosen || from != nil)) {
+	deleted, made := chosen && to == nil, chosen && from == nil
+	if len(children) == 0 && (deleted || current == nil && !made) {
 		return nil
 	}
 	var e Entry
@@ -132,6 +133,6 @@ func (choose Choice) patchDir(c Change, current *Entry) *Entry {
 			e.Modified = to.Modified
 		}
 	}
-	e.Children, e.Sum, e.unsettled = children, Sum{}, true
+	e.Children, e.Sum, e.racy = children, Sum{}, true
 	return &e
 }

@@ -5,6 +5,7 @@
 //
 //	objects/AB/SUM  a file's content, or a directory's listing, under its SHA-256
 //	latest.json     the newest tree, which tells the next one what need not be read
+//	flagged/PLAN    a held plan whose changes are in a commit
 //	running/ID/     the [Record] of a run that has not been finished, and its scratch files
 //	ended/ID/       the same, once it has
 //

@@ -21,11 +21,11 @@ func appendListing(b []byte, entries []Entry) []byte {
 		for _, n := range [...]uint64{uint64(e.Size), uint64(e.Modified), uint64(e.Changed), e.Inode} {
 			b = order.AppendUint64(b, n)
 		}
-		var unsettled byte
-		if e.unsettled {
-			unsettled = 1
+		var racy byte
+		if e.racy {
+			racy = 1
 		}
-		b = append(order.AppendUint32(append(b, e.Sum[:]...), uint32(e.Mode)), byte(e.Skipped), unsettled)
+		b = append(order.AppendUint32(append(b, e.Sum[:]...), uint32(e.Mode)), byte(e.Skipped), racy)
 	}
 	return b
 }
@@ -44,15 +44,15 @@ func parseListing(data cryptobyte.String) (entries []Entry, ok bool) {
 			name, target            cryptobyte.String
 			size, modified, changed uint64
 			mode                    uint32
-			skipped, unsettled      uint8
+			skipped, racy           uint8
 		)
 		if !data.ReadUint16LengthPrefixed(&name) || !data.ReadUint16LengthPrefixed(&target) ||
 			!data.ReadUint64(&size) || !data.ReadUint64(&modified) || !data.ReadUint64(&changed) || !data.ReadUint64(&e.Inode) ||
-			!data.CopyBytes(e.Sum[:]) || !data.ReadUint32(&mode) || !data.ReadUint8(&skipped) || !data.ReadUint8(&unsettled) {
+			!data.CopyBytes(e.Sum[:]) || !data.ReadUint32(&mode) || !data.ReadUint8(&skipped) || !data.ReadUint8(&racy) {
 			return nil, false
 		}
 		e.Name, e.Target, e.Size, e.Modified, e.Changed = string(name), string(target), int64(size), int64(modified), int64(changed)
-		e.Mode, e.Skipped, e.unsettled = fs.FileMode(mode), Reason(skipped), unsettled != 0
+		e.Mode, e.Skipped, e.racy = fs.FileMode(mode), Reason(skipped), racy != 0
 	}
 	return entries, data.Empty()
 }

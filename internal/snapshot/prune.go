@@ -55,7 +55,7 @@ type marker struct {
 func (m *marker) markAll(records []Record) (usage []Usage, err error) {
 	for _, r := range slices.Backward(records) {
 		u := Usage{Record: r, Size: 2 * onDisk(1)}
-		for _, tree := range []Sum{r.After, r.Before, r.Left, r.Baseline} {
+		for _, tree := range []Sum{r.After, r.Before, r.Unheld, r.Baseline} {
 			size, err := m.mark(tree)
 			if err != nil {
 				return nil, err

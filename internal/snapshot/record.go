@@ -23,8 +23,8 @@ type Record struct {
 	Before Sum `json:"before"`
 	After  Sum `json:"after,omitzero"` // zero until the run is finished
 
-	// Left is what the command left, of which After lacks the changes that were held.
-	Left Sum `json:"left,omitzero"`
+	// Unheld is the tree as the command left it, before any change was held.
+	Unheld Sum `json:"unheld,omitzero"`
 	// Baseline is Before of a run that was going on when this one began, and
 	// whose changes to protected paths may therefore be in this one's Before.
 	Baseline Sum `json:"baseline,omitzero"`
@@ -66,7 +66,8 @@ func (r Record) End() time.Time {
 	case r.IsLive():
 		return time.Now()
 	}
-	return lastAlive(r.Dir, r.Began)
+	last, _ := lastAlive(r.Dir, r.Began)
+	return last
 }
 
 type storedRecord Record

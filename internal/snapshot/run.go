@@ -15,9 +15,13 @@ import (
 // directory tells other processes that the run has not been killed.
 type Run struct {
 	Record
-	store *Store
-	lease *statefile.Handle
-	clock *deathClock // nil until Start
+
+	// Margin is how long after Ended the processes of a killed run may have lived.
+	Margin time.Duration
+
+	store     *Store
+	lease     *statefile.Handle
+	heartbeat *heartbeat // nil until Start
 }
 
 // NewRun makes the directory for a record. The caller must be using the store, until Start.
@@ -45,8 +49,9 @@ func (s *Store) Resume(of Record) (*Run, error) {
 		lease.Unlock()
 		return nil, err
 	}
-	if r.Dir = of.Dir; r.Ended.IsZero() {
-		r.Killed, r.Ended = true, lastAlive(r.Dir, r.Began)
+	if r.Dir = of.Dir; r.Unheld.IsZero() && !r.Finished() {
+		r.Killed = true
+		r.Ended, r.Margin = lastAlive(r.Dir, r.Began)
 	}
 	return r, nil
 }
@@ -54,7 +59,7 @@ func (s *Store) Resume(of Record) (*Run, error) {
 // Start saves the record. From then on, the run can be finished by another process.
 func (r *Run) Start() (err error) {
 	r.Began = time.Now()
-	if r.clock, err = startDeathClock(r.Dir, r.store.Added() > 0); err != nil {
+	if r.heartbeat, err = startHeartbeat(r.Dir, r.store.Added() > 0); err != nil {
 		return err
 	}
 	return r.Save()
@@ -63,7 +68,7 @@ func (r *Run) Start() (err error) {
 // Stop notes that the command has ended.
 func (r *Run) Stop() {
 	r.Ended = time.Now()
-	r.clock.set(r.Ended) // in case the disk is too full for the record
+	r.heartbeat.set(r.Ended) // in case the disk is too full for the record
 }
 
 // Save replaces the stored record.
@@ -91,7 +96,7 @@ func (r *Run) Discard() error {
 
 // Release leaves the record to another process. It may be called again.
 func (r *Run) Release() {
-	r.clock.stop()
-	r.clock = nil
+	r.heartbeat.stop()
+	r.heartbeat = nil
 	r.lease.Unlock()
 }

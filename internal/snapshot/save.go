@@ -53,7 +53,7 @@ func (t *taker) saveEntries(dir fstree.Dir, path string, e *Entry) error {
 	}
 	if vanished != nil {
 		e.Children = slices.DeleteFunc(e.Children, func(c Entry) bool { return slices.Contains(vanished, c.Name) })
-		e.unsettled = true
+		e.racy = true
 	}
 	return t.eachDir(dir, path, e, t.needsSaving, t.saveEntries)
 }
@@ -86,7 +86,7 @@ func (t *taker) saveFile(dir fstree.Dir, e *Entry) error {
 	}
 	// If it changes from here on, its new change time tells the next snapshot.
 	if now := t.entryOf(info); now.Inode != e.Inode || now.Modified != e.Modified || now.Size != e.Size {
-		now.Name, now.unsettled = e.Name, true
+		now.Name, now.racy = e.Name, true
 		*e = now
 	}
 	sum, size, err := t.storeContent(f, e.Size)

@@ -12,8 +12,7 @@ import (
 
 // scanDir fills in the entries of e from dir. was is the earlier entry at its path.
 func (t *taker) scanDir(dir fstree.Dir, path string, e, was *Entry) error {
-	unchanged := was.IsDir() && !was.unsettled && e.sameStat(was)
-	if unchanged {
+	if was.IsDir() && !was.racy && e.sameStat(was) {
 		return t.scanEntries(dir, path, e, was, namesOf(was))
 	}
 	names, err := dir.Readdirnames(0)
@@ -33,10 +32,10 @@ func (t *taker) scanDir(dir fstree.Dir, path string, e, was *Entry) error {
 	return t.scanEntries(dir, path, e, was, slices.Compact(names))
 }
 
-// rebuildable decides whether a directory is left out. No command can turn one
-// that holds saved files into a cache, in its own run or for a later one.
+// rebuildable decides whether a directory is left out. One that held saved files
+// before a run is read after it, whatever it looks like.
 func (t *taker) rebuildable(path string, names []string, was *Entry) bool {
-	if was.IsDir() && len(was.Children) > 0 && (t.AfterRun || slices.ContainsFunc(namesOf(was), fstree.IsCacheMarker)) {
+	if t.AfterRun && was.IsDir() && len(was.Children) > 0 {
 		return false
 	}
 	return fstree.RebuildableDir(filepath.Base(path), names) && !slices.Contains(t.Roots, path) && !t.MustSave(path, names)
@@ -74,7 +73,7 @@ func (t *taker) scanEntries(dir fstree.Dir, path string, e, was *Entry, names []
 			c.Skipped = Special
 		case c.IsFile() && c.Size == 0:
 			c.Sum = emptySum
-		case c.IsFile() && c.sameStat(old) && !old.unsettled:
+		case c.IsFile() && c.sameStat(old) && !old.racy:
 			c.Sum = old.Sum
 		case t.AfterRun && c.IsDir() && old != nil && old.Skipped == Rebuildable:
 			c.Skipped = Rebuildable
@@ -146,6 +145,6 @@ func (t *taker) entryOf(info fstree.Info) Entry {
 	if info.Changed%int64(time.Second) == 0 {
 		tick = 2 * time.Second
 	}
-	e.unsettled = info.Changed > t.began-int64(tick)
+	e.racy = info.Changed > t.began-int64(tick)
 	return e
 }

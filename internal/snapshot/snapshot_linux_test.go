@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,11 +53,10 @@ func (x fixture) sh(script string) {
 // take commits a snapshot, and returns how many files it read.
 func (x fixture) take(req Request) (t *Tree, read int) {
 	x.Helper()
-	reads := make(chan struct{}, 1000)
-	req.Roots, req.Progress = []string{x.root}, func(int64, int64) {
-		select {
-		case reads <- struct{}{}:
-		default:
+	var reads atomic.Int64
+	req.Roots, req.Progress = []string{x.root}, func(done, _ int64) {
+		if done > 0 {
+			reads.Add(1)
 		}
 	}
 	req.MustSave = func(string, []string) bool { return false }
@@ -66,18 +66,18 @@ func (x fixture) take(req Request) (t *Tree, read int) {
 	t, err := x.Take(x.Context(), req)
 	x.must(err)
 	x.must(x.Commit(t))
-	return t, len(reads)
+	return t, int(reads.Load())
 }
 
 // settled takes snapshots until one can be trusted wholly.
 func (x fixture) settled() *Tree {
 	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		t, _ := x.take(Request{})
-		unsettled := false
+		racy := false
 		for _, e := range t.All() {
-			unsettled = unsettled || e.unsettled
+			racy = racy || e.racy
 		}
-		if !unsettled {
+		if !racy {
 			return t
 		}
 	}
@@ -132,7 +132,7 @@ func TestUnchangedDataIsNeitherReadNorStoredAgain(t *testing.T) {
 func TestAFileOfTheSameTickIsReadAgain(t *testing.T) {
 	x := newFixture(t, "echo a >a")
 	first := x.settled()
-	first.Find(x.root + "/a").unsettled = true
+	first.Find(x.root + "/a").racy = true
 	if _, read := x.take(Request{Previous: first}); read != 1 {
 		t.Errorf("it read %d files, want 1", read)
 	}
@@ -176,9 +176,7 @@ func TestRebuildableFolders(t *testing.T) {
 	marked, _ := x.take(Request{Previous: before})
 	expect(t, "marked by the user", x.skipped(marked, Rebuildable), "./.venv ./node_modules ./photos ./target")
 	after, _ := x.take(Request{Previous: before, AfterRun: true})
-	x.sh("touch photos/2")
-	next, _ := x.take(Request{Previous: after})
-	expect(t, "marked by a run", x.skipped(next, Rebuildable), want)
+	expect(t, "marked by a run", x.skipped(after, Rebuildable), want)
 }
 
 func TestUnreadableEntries(t *testing.T) {
@@ -208,6 +206,16 @@ func TestAnObjectThatAPowerCutLeftShortIsSavedAgain(t *testing.T) {
 	sum := tree.Find(x.root + "/d/a").Sum
 	x.must(os.Truncate(x.object(sum), 0))
 	x.must(writeUnsynced(x.latestFile(), latest{formatVersion, tree.Sum(), "an earlier boot"}))
+	x.take(Request{Previous: x.Latest()})
+	x.must(x.Verify(t.Context(), sum))
+}
+
+func TestAnObjectThatWasDeletedIsSavedAgain(t *testing.T) {
+	x := newFixture(t, "echo a >a")
+	tree := x.settled()
+	x.SetLatest(tree)
+	sum := tree.Find(x.root + "/a").Sum
+	x.must(os.Remove(x.object(sum)))
 	x.take(Request{Previous: x.Latest()})
 	x.must(x.Verify(t.Context(), sum))
 }

@@ -9,9 +9,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 
 	"sbx/internal/config"
+	"sbx/internal/fstree"
 	"sbx/internal/statefile"
 )
 
@@ -21,6 +23,8 @@ const formatVersion = 1
 type Store struct {
 	dir   string
 	added atomic.Int64
+
+	checked bool // Latest has looked for missing objects, and SetLatest has yet to record that
 }
 
 func storesDir(paths config.Paths) string { return filepath.Join(paths.State, "snapshots") }
@@ -146,10 +150,22 @@ func (s *Store) Latest() *Tree {
 	if err != nil {
 		return nil
 	}
-	if l.Boot != bootID() { // a power cut may have lost the newest objects
+	if l.Boot != bootID() || s.objectsChanged() { // a power cut may have lost the newest objects
 		s.forgetMissing(&t.top)
+		s.checked = true
 	}
 	return t
+}
+
+// objectsChanged reports whether any object has come or gone since latest.json was written.
+func (s *Store) objectsChanged() bool {
+	written, err := fstree.Lstat(s.latestFile())
+	dirs, _ := os.ReadDir(s.objects())
+	isLater := func(name string) bool {
+		info, err := fstree.Lstat(s.objects() + "/" + name)
+		return err != nil || info.Modified >= written.Modified
+	}
+	return err != nil || isLater(".") || slices.ContainsFunc(dirs, func(dir fs.DirEntry) bool { return isLater(dir.Name()) })
 }
 
 // forgetMissing clears the sums of the files below e that have no object, and of
@@ -171,7 +187,8 @@ func (s *Store) forgetMissing(e *Entry) {
 // next snapshot is only slower.
 func (s *Store) SetLatest(t *Tree) {
 	now := latest{formatVersion, t.Sum(), bootID()}
-	if old, _ := statefile.ReadJSON[latest](s.latestFile(), formatVersion); old != now {
+	if old, _ := statefile.ReadJSON[latest](s.latestFile(), formatVersion); old != now || s.checked {
+		s.checked = false
 		_ = writeUnsynced(s.latestFile(), now)
 	}
 }

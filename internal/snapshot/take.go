@@ -55,6 +55,9 @@ func (s *Store) Take(ctx context.Context, req Request) (*Tree, error) {
 	if err := t.fit(tree); err != nil {
 		return nil, err
 	}
+	if t.toSave > 0 && t.Progress != nil {
+		t.Progress(0, t.toSave)
+	}
 	t.workers = newWorkers(ctx)
 	if err := t.run(func() error { return t.saveEntries(fstree.WorkingDir(), "", &tree.top) }); err != nil {
 		return nil, err
@@ -115,7 +118,7 @@ func skip(e *Entry, err error) error {
 	case errors.Is(err, fs.ErrPermission):
 		e.Children, e.Skipped = nil, Unreadable
 	case fstree.Vanished(err):
-		e.Children, e.unsettled = nil, true
+		e.Children, e.racy = nil, true
 	default:
 		return &fs.PathError{Op: "read", Path: e.Name, Err: err}
 	}
@@ -134,7 +137,7 @@ func (t *taker) settleCopies(tree *Tree) {
 		case len(now.Children) == 0:
 			parent := tree.Find(path[:len(path)-len(now.Name)-1])
 			parent.Children = slices.DeleteFunc(slices.Clone(parent.Children), func(c Entry) bool { return c.Name == now.Name })
-			parent.unsettled = true
+			parent.racy = true
 		}
 	}
 }
@@ -153,7 +156,7 @@ func shareUnchanged(e, previous *Entry) {
 			shareUnchanged(c, was)
 		}
 		unchanged = unchanged && c.sameStat(was) && c.Target == was.Target && c.Skipped == was.Skipped &&
-			c.unsettled == was.unsettled && c.Sum == was.Sum && (!c.IsDir() || !c.Sum.IsZero())
+			c.racy == was.racy && c.Sum == was.Sum && (!c.IsDir() || !c.Sum.IsZero())
 	}
 	if unchanged {
 		e.Children, e.Sum = previous.Children, previous.Sum

@@ -48,8 +48,8 @@ type Entry struct {
 	Mode              fs.FileMode
 	Skipped           Reason
 
-	// unsettled says that the entry may have changed again without a new change time.
-	unsettled bool
+	// racy says that the entry may have changed again without a new change time.
+	racy bool
 }
 
 // A Reason says why an entry's content is left out. Listings store the numbers.
@@ -113,6 +113,9 @@ func (e *Entry) walk(path string, yield func(string, *Entry) bool) bool {
 	}
 	return true
 }
+
+// Names returns those of the entries in e.
+func (e *Entry) Names() []string { return namesOf(e) }
 
 // Files counts the files and links at and below e.
 func (e *Entry) Files() (n int) {

@@ -1,12 +1,12 @@
 package undo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"sbx/internal/audit"
 	"sbx/internal/fstree"
@@ -20,6 +20,29 @@ import (
 type Result struct {
 	Plans []store.Record // whose rollback takes it back
 	Kept  string         // the directory with the work that force went over, if any
+}
+
+// Renew works the undo out again, after a wait in which the user may have done
+// something. It fails unless that gives the same.
+func (u *Undo) Renew(ctx context.Context) (*Undo, error) {
+	again, err := u.run.Prepare(ctx, u.selection, u.force)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Equal(u.Forced, again.Forced) || !slices.Equal(u.Conflicts, again.Conflicts) || !slices.Equal(u.affected(), again.affected()) {
+		return nil, hint.With(errors.New("nothing was undone, since the project has just changed"), "run `sbx undo` again")
+	}
+	return again, nil
+}
+
+func (u *Undo) affected() (paths []string) {
+	for _, c := range u.Summary.Changes {
+		paths = append(paths, c.Path)
+	}
+	for _, r := range u.Summary.Repositories {
+		paths = append(paths, r.Dir)
+	}
+	return paths
 }
 
 // Apply carries out the undo, wholly or not at all.
@@ -36,7 +59,7 @@ func (u *Undo) Apply(ctx context.Context, plans *store.Store, progress func(done
 	if result.Kept, err = u.keepForced(ctx, plans); err != nil {
 		return result, fmt.Errorf("nothing was undone, since the later work cannot be kept: %w", err)
 	}
-	if err := u.restore.Open(); err != nil {
+	if err := u.restore.MakeAccessible(); err != nil {
 		return result, err
 	}
 	result.Plans, err = u.submit(plans)
@@ -49,11 +72,7 @@ func (u *Undo) Apply(ctx context.Context, plans *store.Store, progress func(done
 	if err != nil {
 		return Result{}, errors.Join(err, abandon(context.WithoutCancel(ctx), plans, result.Plans))
 	}
-	u.restore.Close()
-	// The next snapshot must know which of the directories that are back were saved.
-	if u.run.Store.Commit(u.target) == nil {
-		u.run.Store.SetLatest(u.target)
-	}
+	u.restore.SetModesAndTimes()
 	return result, nil
 }
 
@@ -80,7 +99,7 @@ func (u *Undo) submit(plans *store.Store) (records []store.Record, err error) {
 		p.Description = "undo of run " + u.run.Run
 		r, err := plans.SubmitVerbatim(p, origin, func(blobs string) error { return u.restore.LinkBlobs(p, blobs) })
 		if err != nil {
-			return records, err
+			return records, hint.With(err, cmp.Or(hint.Of(err), "name some of the paths, and undo the run in parts"))
 		}
 		records = append(records, r)
 	}
@@ -112,24 +131,4 @@ func abandon(ctx context.Context, plans *store.Store, records []store.Record) (e
 		errs = errors.Join(errs, err)
 	}
 	return errs
-}
-
-// keepForced copies what force goes over to where it outlasts the plan's backups.
-func (u *Undo) keepForced(ctx context.Context, plans *store.Store) (dir string, err error) {
-	for _, forced := range u.Forced {
-		e := u.now.Find(forced.Path)
-		if e == nil || e.Skipped != 0 || e.IsDir() && u.run.Before.Find(forced.Path).IsDir() {
-			continue
-		}
-		if dir == "" {
-			if dir, err = plans.NewKeptDir(); err != nil {
-				return "", err
-			}
-		}
-		name := strings.ReplaceAll(u.run.Name(forced.Path), "../", "")
-		if err := u.run.Store.Export(ctx, e, filepath.Join(dir, name)); err != nil {
-			return "", errors.Join(fmt.Errorf("%s: %w", name, err), fstree.Remove(dir))
-		}
-	}
-	return dir, nil
 }

@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,37 +30,73 @@ func (u *Undo) byRepository(all []Exception) (short []Exception) {
 
 // keepRepositoriesWhole changes the verdicts in git directories, whose files depend
 // on each other.
-func (u *Undo) keepRepositoriesWhole(verdicts []*verdict, in Selection, force bool) {
+func (u *Undo) keepRepositoriesWhole(verdicts []*verdict) []*verdict {
 	inGit := map[string][]*verdict{}
 	for _, v := range verdicts {
 		if dir := u.gitDirOf(v.path); dir != "" {
 			inGit[dir] = append(inGit[dir], v)
 		}
 	}
-	usedSince := map[string]bool{}
+	since := map[string][]snapshot.Change{}
 	for _, c := range snapshot.Diff(u.run.After, u.now.Tree) {
-		if !c.TimeOnly() && !u.now.SameIndex(c.Path, c.Before, c.After) {
-			usedSince[u.gitDirOf(c.Path)] = true
+		if dir := u.gitDirOf(c.Path); !c.TimeOnly() && inGit[dir] != nil && !u.now.SameIndex(c.Path, c.Before, c.After) {
+			since[dir] = append(since[dir], c)
 		}
 	}
-	for dir, all := range inGit {
-		var objects, records []*verdict
-		for _, v := range all {
-			if isObject(v.path[len(dir):]) {
-				objects = append(objects, v)
-			} else {
-				records = append(records, v)
+	for _, dir := range slices.Sorted(maps.Keys(inGit)) {
+		verdicts = append(verdicts, u.keepRepositoryWhole(dir, inGit[dir], since[dir])...)
+	}
+	return verdicts
+}
+
+// keepRepositoryWhole gets the changes in dir since the run too. It may return more verdicts.
+func (u *Undo) keepRepositoryWhole(dir string, all []*verdict, since []snapshot.Change) (more []*verdict) {
+	var objects, metadata []*verdict
+	for _, v := range all {
+		if isObject(v.path[len(dir):]) {
+			objects = append(objects, v)
+		} else {
+			metadata = append(metadata, v)
+		}
+	}
+	madeByRun := u.run.Before.Find(dir) == nil
+	if history.IsRepository(u.now.Find(dir)) {
+		repacked := slices.ContainsFunc(since, func(c snapshot.Change) bool { return filepath.Base(c.Path) == "packed-refs" && c.After != nil })
+		for _, v := range metadata {
+			packedSince := repacked && strings.Contains(v.path[len(dir):], "/refs/") && v.result.IsFile() && u.now.Find(v.path) == nil
+			if packedSince && !u.isUndone(dir) || madeByRun && len(since) > 0 && v.action == take {
+				v.action, v.why = conflict, "it has been used since the run"
 			}
 		}
-		if history.IsRepository(u.now.Find(dir)) {
-			spread(records)
-			u.leaveOtherWorkTrees(dir, records)
-		}
-		alone := in.covers(dir) && !usedSince[dir] && !slices.ContainsFunc(all, (*verdict).isContested)
-		if !alone && (!force || u.run.Before.Find(dir) != nil) {
-			keepNewObjects(objects)
+		propagateConflict(metadata)
+		u.leaveOtherWorkTrees(dir, metadata)
+	}
+	// The run's objects go only if nothing else can have come to need them.
+	onlyTheRuns := u.selection.covers(dir) && len(since) == 0 && !slices.ContainsFunc(all, (*verdict).isContested)
+	if goesWhole := madeByRun && u.force; !onlyTheRuns && !goesWhole {
+		keepNewObjects(objects)
+	}
+	// The old refs need the objects that git has pruned since.
+	if slices.ContainsFunc(metadata, func(v *verdict) bool {
+		return v.original.IsFile() && !snapshot.Same(v.original, v.result) && (v.action == take || u.force && v.isContested())
+	}) {
+		for _, c := range since {
+			if original := u.run.Before.Find(c.Path); c.After == nil && original.IsFile() && isObject(c.Path[len(dir):]) && !isDerived(c.Path) {
+				more = append(more, &verdict{path: c.Path, original: original, action: take, direct: true})
+			}
 		}
 	}
+	return more
+}
+
+// isUndone reports whether the packed refs in dir are as they were before the run.
+func (u *Undo) isUndone(dir string) bool {
+	return snapshot.Same(u.run.Before.Find(dir+"/packed-refs"), u.now.Find(dir+"/packed-refs"))
+}
+
+// isDerived reports whether a file among the objects only describes others.
+func isDerived(path string) bool {
+	return strings.Contains(path, "/objects/info/") || strings.Contains(path, "multi-pack-index") || strings.HasSuffix(path, ".bitmap")
 }
 
 func isObject(name string) bool {
@@ -71,18 +108,18 @@ func (v *verdict) isContested() bool {
 	return v.action == conflict || v.action == doubt || v.action == notOurs
 }
 
-// spread leaves all of a repository's refs, logs and indexes if it leaves any. An old
+// propagateConflict leaves all of a repository's refs, logs and indexes if it leaves any. An old
 // ref that came back could hide a newer one that has been packed.
-func spread(records []*verdict) {
-	i := slices.IndexFunc(records, (*verdict).isContested)
+func propagateConflict(metadata []*verdict) {
+	i := slices.IndexFunc(metadata, (*verdict).isContested)
 	if i < 0 {
 		return
 	}
-	cause := *records[i]
+	cause := *metadata[i]
 	if cause.action == notOurs {
 		cause.action, cause.why = doubt, "it was used after sbx was killed"
 	}
-	for _, v := range records {
+	for _, v := range metadata {
 		if v.action == take {
 			v.action, v.why = cause.action, cause.why
 		}
@@ -101,14 +138,14 @@ func keepNewObjects(objects []*verdict) {
 
 // leaveOtherWorkTrees doubts all but the project's own HEAD, index and branch, if a
 // work tree that the command could not see was used during the run.
-func (u *Undo) leaveOtherWorkTrees(dir string, records []*verdict) {
+func (u *Undo) leaveOtherWorkTrees(dir string, metadata []*verdict) {
 	before, after := history.Snapshot{Store: u.run.Store, Tree: u.run.Before}, history.Snapshot{Store: u.run.Store, Tree: u.run.After}
 	_, own, _ := git.FindWorkTree(before, u.run.Project+"/.git")
 	isOutside := func(gitDir string) bool {
 		pointer, _ := after.ReadFile(gitDir + "/gitdir")
 		return gitDir != own && !strings.HasPrefix(string(pointer), u.run.Project+"/")
 	}
-	if common, _ := history.CommonDir(own); common != dir || !slices.ContainsFunc(records, func(v *verdict) bool {
+	if common, _ := history.CommonDir(own); common != dir || !slices.ContainsFunc(metadata, func(v *verdict) bool {
 		gitDir := workTreeOf(dir, v.path)
 		return gitDir != "" && v.result.IsFile() && isOutside(gitDir) && !snapshot.Same(v.original, v.result) && !u.now.SameIndex(v.path, v.original, v.result)
 	}) {
@@ -120,10 +157,10 @@ func (u *Undo) leaveOtherWorkTrees(dir string, records []*verdict) {
 		ref := strings.TrimSpace(strings.TrimPrefix(string(head), "ref: "))
 		branches = append(branches, dir+"/"+ref, dir+"/logs/"+ref)
 	}
-	packed := slices.ContainsFunc(records, func(v *verdict) bool {
+	packed := slices.ContainsFunc(metadata, func(v *verdict) bool {
 		return fstree.WithinAny(v.path, []string{dir + "/packed-refs", dir + "/reftable"})
 	})
-	for _, v := range records {
+	for _, v := range metadata {
 		if v.action == take && (packed || workTreeOf(dir, v.path) != own && !slices.Contains(branches, v.path)) {
 			v.action, v.why = doubt, "another work tree was used during the run, so what may be its work stays"
 		}

@@ -44,7 +44,7 @@ func Find(paths config.Paths, id audit.RunID, dir string, logged []audit.Summary
 		runs = slices.DeleteFunc(runs, func(run audit.Run) bool { return run.ID != id })
 	}
 	if len(runs) == 0 && id == audit.Last {
-		return snapshot.Record{}, hint.With(errors.New("the project that you are in has had no run"), "change to its folder, or name a run from `sbx runs`")
+		return snapshot.Record{}, hint.With(errors.New("the project that you are in has had no run"), whereToLook(logged))
 	} else if len(runs) == 0 {
 		return snapshot.Record{}, hint.With(fmt.Errorf("%w %q", ErrNoRun, id), "`sbx runs` lists them")
 	}
@@ -57,6 +57,14 @@ func Find(paths config.Paths, id audit.RunID, dir string, logged []audit.Summary
 	}
 	err := fmt.Errorf("run %s has no snapshot: it worked on a stage or a checkout, had --snapshot=false, or was pruned", run.ID)
 	return snapshot.Record{}, hint.With(err, LastChange(paths, run.Project))
+}
+
+func whereToLook(logged []audit.Summary) string {
+	if len(logged) == 0 {
+		return "change to the folder in which the run was started"
+	}
+	last := logged[len(logged)-1]
+	return fmt.Sprintf("name a run from `sbx runs`; the last one is %s, in %s", last.ID, last.Project)
 }
 
 func isRun(r snapshot.Record, run audit.Run) bool {

@@ -26,10 +26,11 @@ type Undo struct {
 	Forced    []Exception // either of those, which goes and is kept
 	Lost      []Exception // what cannot be taken back
 
-	run     *Run
-	now     history.Snapshot
-	target  *snapshot.Tree
-	restore *restore.Restore
+	run       *Run
+	now       history.Snapshot
+	selection Selection
+	force     bool
+	restore   *restore.Restore
 }
 
 // An Exception is a path that is not simply taken back, and why.
@@ -41,6 +42,9 @@ type verdict struct {
 	original, result *snapshot.Entry // before and after the run
 	action           action
 	why              string
+
+	// direct says that the path is made as it was before the run, whether or not the run changed it.
+	direct bool
 }
 
 type action int
@@ -64,23 +68,18 @@ func (r *Run) Prepare(ctx context.Context, in Selection, force bool) (*Undo, err
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	u := &Undo{run: r, now: history.Snapshot{Store: r.Store, Tree: now}}
-	var verdicts []*verdict
-	now.Patch(r.After, r.Before, func(c snapshot.Change, current *snapshot.Entry) bool {
-		replacesDir := c.After.IsDir() && (current != nil && !current.IsDir() || c.Before != nil && !c.Before.IsDir())
-		if in.covers(c.Path) || replacesDir && in.leadsTo(c.Path) {
-			v := &verdict{path: c.Path, original: c.After, result: c.Before}
-			v.action, v.why = u.judge(v, current)
-			verdicts = append(verdicts, v)
-		}
-		return false
-	})
-	u.keepRepositoriesWhole(verdicts, in, force)
+	u := &Undo{run: r, now: history.Snapshot{Store: r.Store, Tree: now}, selection: in, force: force}
+	verdicts := u.keepRepositoriesWhole(u.keepDatabasesWhole(u.judgeAll()))
+	moveCachesBack(verdicts)
 
-	taken := map[string]bool{}
+	taken, direct := map[string]bool{}, map[string]bool{}
 	for _, v := range verdicts {
 		forced := force && (v.action == conflict || v.action == doubt)
-		taken[v.path] = v.action == take || forced
+		if v.direct {
+			direct[v.path] = v.action == take || forced
+		} else {
+			taken[v.path] = v.action == take || forced
+		}
 		switch e := (Exception{v.path, v.why}); {
 		case forced:
 			u.Forced = append(u.Forced, e)
@@ -92,11 +91,29 @@ func (r *Run) Prepare(ctx context.Context, in Selection, force bool) (*Undo, err
 			u.Lost = append(u.Lost, e)
 		}
 	}
-	u.target = now.Patch(r.After, r.Before, func(c snapshot.Change, _ *snapshot.Entry) bool { return taken[c.Path] })
-	u.restore = restore.New(r.Store, now, u.target)
-	u.Summary = summary.Of(ctx, r.Store, u.target, now, func(string) bool { return true })
+	target := now.Patch(r.After, r.Before, func(c snapshot.Change, _ *snapshot.Entry) bool { return taken[c.Path] })
+	if len(direct) > 0 {
+		target = target.Patch(now, r.Before, func(c snapshot.Change, _ *snapshot.Entry) bool { return direct[c.Path] })
+	}
+	u.restore = restore.New(r.Store, now, target)
+	u.Summary = summary.Of(ctx, r.Store, target, now, func(string) bool { return true })
 	u.Conflicts, u.Doubts = u.byRepository(u.Conflicts), u.byRepository(u.Doubts)
 	return u, nil
+}
+
+// judgeAll returns a verdict for each selected change, in the units that a patch makes.
+func (u *Undo) judgeAll() (verdicts []*verdict) {
+	// The patch runs backwards, from after the run to before it. This one only visits.
+	u.now.Patch(u.run.After, u.run.Before, func(c snapshot.Change, current *snapshot.Entry) bool {
+		v := &verdict{path: c.Path, original: c.After, result: c.Before}
+		bringsDirBack := v.original.IsDir() && (current != nil && !current.IsDir() || v.result != nil && !v.result.IsDir())
+		if u.selection.covers(c.Path) || bringsDirBack && u.selection.leadsTo(c.Path) {
+			v.action, v.why = u.judge(v, current)
+			verdicts = append(verdicts, v)
+		}
+		return false
+	})
+	return verdicts
 }
 
 func (u *Undo) judge(v *verdict, current *snapshot.Entry) (action, string) {
@@ -106,6 +123,11 @@ func (u *Undo) judge(v *verdict, current *snapshot.Entry) (action, string) {
 	switch {
 	case dirOrNil(original) && dirOrNil(result) && dirOrNil(current):
 		return u.judgeDir(v, current)
+	case result.IsDir() && current != nil && current.Mode.IsDir() && current.Skipped != 0:
+		if original.IsDir() {
+			return lost, "it has since been marked as a cache; remove the marker, and undo again"
+		}
+		return conflict, "it has become a cache since the run"
 	case same(original, result): // it was touched, or git refreshed it
 		if snapshot.Same(current, result) && current.Modified == result.Modified && !u.run.cameLater(result) {
 			return take, ""
@@ -123,10 +145,15 @@ func (u *Undo) judge(v *verdict, current *snapshot.Entry) (action, string) {
 		return ignore, ""
 	case !same(current, result):
 		return conflict, sinceRun(result, current)
-	case result != nil && result.Mode.IsDir() && result.Skipped != 0 && u.changedInside(v.path):
-		return doubt, "something in it has changed since the run"
 	}
-	return u.attribute(result)
+	// A directory that is taken as a whole may have later work anywhere in it.
+	action, why := u.attribute(v.path, result)
+	for path, e := range result.Below(v.path) {
+		if action == take {
+			action, why = u.attribute(path, e)
+		}
+	}
+	return action, why
 }
 
 // judgeDir is for a directory that was made, deleted or given a mode. Its entries
@@ -134,7 +161,7 @@ func (u *Undo) judge(v *verdict, current *snapshot.Entry) (action, string) {
 func (u *Undo) judgeDir(v *verdict, current *snapshot.Entry) (action, string) {
 	switch {
 	case v.original == nil && len(v.result.Children) == 0:
-		if action, _ := u.attribute(v.result); action != take {
+		if action, _ := u.attribute(v.path, v.result); action != take {
 			return ignore, ""
 		}
 	case v.original == nil || v.result == nil:
@@ -142,22 +169,45 @@ func (u *Undo) judgeDir(v *verdict, current *snapshot.Entry) (action, string) {
 		return ignore, ""
 	case current.Mode != v.result.Mode && current.Mode != v.result.Mode|0o700: // an undo that failed may have opened it
 		return conflict, "its mode has changed since the run"
+	default:
+		return u.attribute(v.path, v.result)
 	}
 	return take, ""
 }
 
 // attribute doubts an entry that was written when the run was not alone. A deletion
 // has no time, and taking one back loses nothing.
-func (u *Undo) attribute(result *snapshot.Entry) (action, string) {
-	if u.run.cameLater(result) {
+func (u *Undo) attribute(path string, result *snapshot.Entry) (action, string) {
+	if result == nil {
+		return take, ""
+	}
+	arrived := u.arrival(path, result)
+	switch {
+	case u.run.Killed && arrived > u.run.Ended.UnixNano():
 		return doubt, "it was changed after sbx was killed"
+	case result.Mode.IsDir() && result.Skipped != 0 && u.changedInside(path):
+		return doubt, "something in it has changed since the run"
 	}
 	for _, other := range u.run.others {
-		if result != nil && other.Began.UnixNano() <= result.Changed && result.Changed <= other.Ended.UnixNano() {
+		if other.Began.UnixNano() <= arrived && arrived <= other.Ended.UnixNano() {
 			return doubt, fmt.Sprintf("run %s was going on too, and may have changed it", other.Run)
 		}
 	}
 	return take, ""
+}
+
+// arrival returns when e came to be as it is at path, at the latest. If e is older
+// than the run, it came along with a directory that was moved.
+func (u *Undo) arrival(path string, e *snapshot.Entry) int64 {
+	latest := e.Changed
+	for dir := filepath.Dir(path); e.Changed < u.run.Began.UnixNano(); dir = filepath.Dir(dir) {
+		was, is := u.run.Before.Find(dir), u.run.After.Find(dir)
+		if is == nil || was != nil && was.Inode == is.Inode {
+			break
+		}
+		latest = max(latest, is.Changed)
+	}
+	return latest
 }
 
 func sinceRun(result, current *snapshot.Entry) string {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"sbx/internal/config"
 	"sbx/internal/plan"
 	"sbx/internal/plan/apply"
 	"sbx/internal/statefile"
@@ -47,6 +48,12 @@ func dryRunVerbatim(pd planDir, r Record, p *plan.Plan, base plan.Base) (plan.Re
 		report.Problems = append(report.Problems, asProblems(err)...)
 	}
 	return report, nil
+}
+
+// IsOpen reports whether a plan may yet be applied. It needs no open Store.
+func IsOpen(paths config.Paths, id ID) bool {
+	r, err := (&Store{dir: plansDir(paths)}).Get(id)
+	return err == nil && r.State.Open()
 }
 
 // NewKeptDir makes a directory for files that are the user's to delete. Nothing prunes it.

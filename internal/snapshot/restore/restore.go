@@ -19,18 +19,25 @@ import (
 )
 
 // A Restore takes the real files from one tree to another. The steps are
-// [Restore.Open], applying the Plans, and [Restore.Close].
+// [Restore.MakeAccessible], applying the Plans, and [Restore.SetModesAndTimes].
 type Restore struct {
-	Changes []snapshot.Change
+	Changes []snapshot.Change // Before is what is there now
 
 	store    *snapshot.Store
 	from, to *snapshot.Tree
+	byInode  map[uint64][]snapshot.Change // the changes of each real file, which may have several names
 }
 
 // New returns the Restore from the tree that the real files match, to one in
 // which all that differs is saved in store.
 func New(store *snapshot.Store, from, to *snapshot.Tree) *Restore {
-	return &Restore{Changes: snapshot.Diff(from, to), store: store, from: from, to: to}
+	r := &Restore{Changes: snapshot.Diff(from, to), store: store, from: from, to: to, byInode: map[uint64][]snapshot.Change{}}
+	for _, c := range r.Changes {
+		if c.Before.IsFile() {
+			r.byInode[c.Before.Inode] = append(r.byInode[c.Before.Inode], c)
+		}
+	}
+	return r
 }
 
 // Plans returns a plan for each file system that has changes, so nearly always one.
@@ -49,15 +56,26 @@ func (r *Restore) Plans() (plans []*plan.Plan) {
 		}
 	}
 	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c snapshot.Change) bool { return slices.Contains(volumes.roots, c.Path) })
+	// A cache waits at the top while the directories around it are deleted and made.
+	var arrivals []plan.Operation
+	moves := r.movedCaches()
 	for _, c := range slices.Backward(changes) {
-		if mustDelete(c) {
+		if top := volumes.topOf(filepath.Dir(c.Path)); moves[c.Path] != "" && top == volumes.topOf(filepath.Dir(moves[c.Path])) {
+			aside := fmt.Sprint(top, "/.sbx-moving-", len(arrivals))
+			add(plan.Operation{Op: plan.Move, Path: c.Path, To: aside})
+			arrivals = append(arrivals, plan.Operation{Op: plan.Move, Path: aside, To: moves[c.Path]})
+		} else if mustDelete(c) {
 			add(plan.Operation{Op: plan.Delete, Path: c.Path, Recursive: c.Before.Skipped != 0})
 		}
 	}
 	for _, c := range changes {
-		if o, ok := operationFor(c); ok {
+		if o, ok := r.operationFor(c); ok {
 			add(o)
 		}
+	}
+
+	for _, o := range arrivals {
+		add(o)
 	}
 
 	roots := volumes.join(tops)
@@ -67,7 +85,9 @@ func (r *Restore) Plans() (plans []*plan.Plan) {
 		if i < 0 {
 			i, plans = len(plans), append(plans, &plan.Plan{Root: root})
 		}
-		o.Path = o.Path[len(root)+1:]
+		if o.Path = o.Path[len(root)+1:]; o.Op == plan.Move {
+			o.To = o.To[len(root)+1:]
+		}
 		plans[i].Operations = append(plans[i].Operations, o.Operation)
 	}
 	return plans
@@ -78,7 +98,7 @@ func mustDelete(c snapshot.Change) bool {
 }
 
 // operationFor returns the operation that makes c's After, once the deletions are done.
-func operationFor(c snapshot.Change) (o plan.Operation, ok bool) {
+func (r *Restore) operationFor(c snapshot.Change) (o plan.Operation, ok bool) {
 	e := c.After
 	if !e.IsSaved() {
 		return o, false
@@ -93,9 +113,12 @@ func operationFor(c snapshot.Change) (o plan.Operation, ok bool) {
 	case e.IsDir() && !exists:
 		o.Op = plan.Mkdir
 		return o, true
-	case e.IsDir(), c.Before.IsFile() && c.Before.Sum == e.Sum:
+	case e.IsDir():
 		o.Op = plan.Chmod
 		return o, true
+	case r.needsOnlyMode(c):
+		o.Op = plan.Chmod
+		return o, r.byInode[e.Inode][0].Path == c.Path // which sets that of its other names too
 	case e.Size == 0:
 		o.Op = plan.Write
 	default:
@@ -105,10 +128,34 @@ func operationFor(c snapshot.Change) (o plan.Operation, ok bool) {
 	return o, true
 }
 
+// needsOnlyMode reports whether a chmod gives a file, under each of its names, what it needs.
+func (r *Restore) needsOnlyMode(c snapshot.Change) bool {
+	return c.Before.IsFile() && !slices.ContainsFunc(r.byInode[c.Before.Inode], func(name snapshot.Change) bool {
+		want := name.After
+		return !want.IsFile() || want.Inode != c.Before.Inode || want.Sum != c.Before.Sum || want.Mode != c.After.Mode
+	})
+}
+
+// movedCaches returns where each cache has to go that is in the wrong place.
+func (r *Restore) movedCaches() map[string]string {
+	wanted, moves := map[uint64]string{}, map[string]string{}
+	for _, c := range r.Changes {
+		if c.Before == nil && c.After.Skipped == snapshot.Rebuildable {
+			wanted[c.After.Inode] = c.Path
+		}
+	}
+	for _, c := range r.Changes {
+		if c.After == nil && c.Before.Skipped == snapshot.Rebuildable && wanted[c.Before.Inode] != "" {
+			moves[c.Path] = wanted[c.Before.Inode]
+		}
+	}
+	return moves
+}
+
 // Verify checks all the saved data that the plans write, and names each damaged file.
 func (r *Restore) Verify(ctx context.Context) (damaged []string, err error) {
 	for _, c := range r.Changes {
-		if o, _ := operationFor(c); o.Blob != "" {
+		if o, _ := r.operationFor(c); o.Blob != "" {
 			if failure := r.store.Verify(ctx, c.After.Sum); errors.Is(failure, snapshot.ErrDamaged) {
 				damaged, err = append(damaged, c.Path), failure
 			} else if failure != nil {
@@ -131,9 +178,9 @@ func (r *Restore) LinkBlobs(p *plan.Plan, dir string) error {
 	return nil
 }
 
-// Open does what no plan can: it makes a root that is gone, and lets the owner into
+// MakeAccessible does what no plan can: it makes a root that is gone, and lets the owner into
 // the directories that lead to the changes.
-func (r *Restore) Open() error {
+func (r *Restore) MakeAccessible() error {
 	for _, dir := range r.dirs() {
 		var err error
 		switch e := r.from.Find(dir); {
@@ -149,9 +196,9 @@ func (r *Restore) Open() error {
 	return nil
 }
 
-// Close sets what the plans have left: the exact modes and times of directories, and
+// SetModesAndTimes sets what the plans have left: the exact modes and times of directories, and
 // the times of files that were not written. It does as much as it may.
-func (r *Restore) Close() {
+func (r *Restore) SetModesAndTimes() {
 	setTime := func(path string) {
 		if e := r.to.Find(path); e.IsDir() || e.IsFile() {
 			_ = r.inRoot(path, func(root *os.Root, name string) error {
@@ -160,7 +207,7 @@ func (r *Restore) Close() {
 		}
 	}
 	for _, c := range r.Changes {
-		if o, _ := operationFor(c); c.After.IsFile() && o.Op != plan.Write {
+		if o, _ := r.operationFor(c); c.After.IsFile() && o.Op != plan.Write {
 			setTime(c.Path)
 		}
 	}
@@ -207,7 +254,7 @@ func (r *Restore) inRoot(path string, do func(root *os.Root, name string) error)
 // Apply carries out all three steps, and keeps no plan and no backup. Its journals
 // lie in dir, where a later call finds one that was cut short.
 func (r *Restore) Apply(ctx context.Context, dir string) error {
-	if err := r.Open(); err != nil {
+	if err := r.MakeAccessible(); err != nil {
 		return err
 	}
 	for _, p := range r.Plans() {
@@ -215,7 +262,7 @@ func (r *Restore) Apply(ctx context.Context, dir string) error {
 			return err
 		}
 	}
-	r.Close()
+	r.SetModesAndTimes()
 	return nil
 }
 

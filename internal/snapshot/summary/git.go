@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"sbx/internal/fstree"
+	"sbx/internal/plan"
 	"sbx/internal/repo"
 	"sbx/internal/snapshot"
 	"sbx/internal/snapshot/history"
+	"sbx/internal/text/table"
 	"sbx/internal/text/units"
 )
 
@@ -37,7 +39,7 @@ func (r *Repository) add(format string, args ...any) {
 func compare(ctx context.Context, before, after history.Snapshot, dir string, changes []snapshot.Change) Repository {
 	r := Repository{Dir: dir}
 	var refsChanged, objectsDeleted bool
-	var staged, others int
+	var staged, largeFiles, others int
 	for _, c := range changes {
 		switch name := c.Path[min(len(dir)+1, len(c.Path)):]; {
 		case c.Before.IsDir() || c.After.IsDir(), before.SameIndex(c.Path, c.Before, c.After):
@@ -46,6 +48,8 @@ func compare(ctx context.Context, before, after history.Snapshot, dir string, ch
 		case fstree.Within(name, "objects"):
 			objectsDeleted = objectsDeleted || c.Before != nil
 			others++
+		case fstree.Within(name, "lfs/objects") && c.Before != nil:
+			largeFiles++
 		case filepath.Base(name) == "index":
 			staged++
 		default:
@@ -67,6 +71,10 @@ func compare(ctx context.Context, before, after history.Snapshot, dir string, ch
 		if err := r.compareRefs(ctx, before, after, objectsDeleted); err != nil {
 			r.add("refs or objects changed, and git cannot say how")
 		}
+	}
+	if largeFiles > 0 {
+		r.Lost = true
+		r.add("Git LFS lost %s", units.Count(largeFiles, "file"))
 	}
 	if from, to := branchOf(before, dir), branchOf(after, dir); was && from != to {
 		r.add("switched from %s to %s", from, to)
@@ -117,7 +125,14 @@ func (r *Repository) compareRefs(ctx context.Context, before, after history.Snap
 	if err != nil {
 		return err
 	}
-	return r.compareBranches(ctx, now, old, refs)
+	if err := r.compareBranches(ctx, now, old, refs); err != nil || r.Commits == 0 || len(old) == 0 {
+		return err
+	}
+	names, err := now.Touched(ctx, old)
+	if names = slices.DeleteFunc(names, func(name string) bool { return !plan.IsProtected(name) }); len(names) > 0 {
+		r.add("new commits change the protected %s", table.FirstFew(names, 5, ", "))
+	}
+	return err
 }
 
 func (r *Repository) compareBranches(ctx context.Context, now *history.Repository, old, refs repo.Refs) error {

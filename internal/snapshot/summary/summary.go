@@ -5,6 +5,7 @@ package summary
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,6 +21,7 @@ type Summary struct {
 
 	Created, Changed, Moved, Deleted int   // files and links
 	Others                           int   // empty directories, caches and special files
+	Emptied                          int   // of Changed
 	DeletedBytes                     int64 // of Deleted
 	Files                            int   // how many there were before
 
@@ -38,7 +40,15 @@ func Of(ctx context.Context, store *snapshot.Store, before, after *snapshot.Tree
 		dir := history.GitDirOf(c.Path, before, after)
 		if dir == "" {
 			s.Changes = append(s.Changes, c)
-		} else if inGit[dir] = append(inGit[dir], c); len(inGit[dir]) == 1 {
+			continue
+		}
+		for inner := c.Path; inner != dir; inner = filepath.Dir(inner) { // a submodule's is summed up apart
+			if history.IsRepository(before.Find(inner)) || history.IsRepository(after.Find(inner)) {
+				dir = inner
+				break
+			}
+		}
+		if inGit[dir] = append(inGit[dir], c); len(inGit[dir]) == 1 {
 			gitDirs = append(gitDirs, dir)
 		}
 	}
@@ -49,7 +59,7 @@ func Of(ctx context.Context, store *snapshot.Store, before, after *snapshot.Tree
 		}
 	}
 	s.count()
-	if s.Deleted > 0 {
+	if s.Deleted+s.Emptied > 0 {
 		for _, root := range before.Roots() {
 			s.Files += filesOutsideGit(before.Find(root))
 		}
@@ -59,23 +69,27 @@ func Of(ctx context.Context, store *snapshot.Store, before, after *snapshot.Tree
 
 func (s *Summary) count() {
 	isLeaf := func(e *snapshot.Entry) bool { return e.IsFile() || e.IsLink() }
-	arrived := map[snapshot.Sum]int{}
+	arrived, newCaches := map[snapshot.Sum]int{}, map[uint64]bool{}
 	for _, c := range s.Changes {
 		if isLeaf(c.After) && !isLeaf(c.Before) {
 			s.Created++
 			arrived[c.After.Sum]++
+		} else if c.Before == nil && c.After.Skipped == snapshot.Rebuildable {
+			newCaches[c.After.Inode] = true
 		}
 	}
 	for _, c := range s.Changes {
 		switch b, a := c.Before, c.After; {
 		case isLeaf(b) && isLeaf(a):
-			s.Changed++
+			if s.Changed++; a.Size == 0 && b.Size > 0 {
+				s.Emptied++
+			}
 		case isLeaf(b) && b.Size > 0 && !b.Sum.IsZero() && arrived[b.Sum] > 0:
 			arrived[b.Sum]--
 			s.Created, s.Moved = s.Created-1, s.Moved+1
 		case isLeaf(b):
 			s.Deleted, s.DeletedBytes = s.Deleted+1, s.DeletedBytes+b.Size
-		case b != nil && !b.IsSaved() && (a == nil || a.Mode.Type() != b.Mode.Type()):
+		case b != nil && !b.IsSaved() && !newCaches[b.Inode] && (a == nil || a.Mode.Type() != b.Mode.Type()):
 			s.Gone = append(s.Gone, c.Path)
 		case !isLeaf(a) && !ImpliedByEntries(c):
 			s.Others++
@@ -102,6 +116,14 @@ func filesOutsideGit(e *snapshot.Entry) (n int) {
 // IsEmpty reports whether nothing changed.
 func (s Summary) IsEmpty() bool { return len(s.Changes) == 0 && len(s.Repositories) == 0 }
 
+// Commits returns how many new ones the branches have.
+func (s Summary) Commits() (n int) {
+	for _, r := range s.Repositories {
+		n += r.Commits
+	}
+	return n
+}
+
 // LostHistory reports whether a repository no longer has commits that it had.
 func (s Summary) LostHistory() bool {
 	return slices.ContainsFunc(s.Repositories, func(r Repository) bool { return r.Lost })
@@ -109,7 +131,8 @@ func (s Summary) LostHistory() bool {
 
 // DeletedMuch reports whether the user should be told in so many words.
 func (s Summary) DeletedMuch() bool {
-	return s.Deleted >= 20 || s.Deleted > 1 && 2*s.Deleted >= s.Files || s.DeletedBytes >= 100<<20 || s.LostHistory()
+	lost := s.Deleted + s.Emptied
+	return lost >= 20 || lost > 1 && 2*lost >= s.Files || s.DeletedBytes >= 100<<20 || s.LostHistory()
 }
 
 // Loss says what a run that DeletedMuch has deleted.
@@ -117,6 +140,9 @@ func (s Summary) Loss() string {
 	var parts []string
 	if s.Deleted > 0 {
 		parts = append(parts, fmt.Sprintf("%d of the project's %s (%s)", s.Deleted, units.Count(s.Files, "file"), units.Bytes(s.DeletedBytes)))
+	}
+	if s.Emptied > 0 {
+		parts = append(parts, "the content of "+units.Count(s.Emptied, "file"))
 	}
 	if s.LostHistory() {
 		parts = append(parts, "git history")
@@ -140,11 +166,7 @@ func (s Summary) Counts() string {
 	if others := s.Others + len(s.Gone); others > 0 && parts == nil {
 		parts = append(parts, units.Count(others, "path")+" changed")
 	}
-	commits := 0
-	for _, r := range s.Repositories {
-		commits += r.Commits
-	}
-	if commits > 0 {
+	if commits := s.Commits(); commits > 0 {
 		parts = append(parts, units.Count(commits, "new commit"))
 	} else if len(s.Repositories) > 0 {
 		parts = append(parts, "git's records changed")

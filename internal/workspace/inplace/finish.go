@@ -67,12 +67,16 @@ func (p *Project) finish(saving context.Context) (outcome Outcome, err error) {
 			after = settled
 		}
 	}
+	p.before = h.base // so that no undo brings back another run's held change
 	outcome.Summary = summary.Of(ctx, p.store, p.before, after, func(string) bool { return true })
 	if err != nil {
 		return outcome, err
 	}
 	for _, plan := range outcome.Plans {
 		p.run.HeldIn = append(p.run.HeldIn, string(plan.ID))
+		if outcome.Summary.Commits() > 0 {
+			p.store.Flag(string(plan.ID))
+		}
 	}
 	if err := p.recordEnd(after, !outcome.Summary.IsEmpty()); err != nil {
 		return outcome, fmt.Errorf("%w: %w", ErrNotRecorded, err)
@@ -82,11 +86,11 @@ func (p *Project) finish(saving context.Context) (outcome Outcome, err error) {
 
 // whatIsLeft returns the files as the command left them.
 func (p *Project) whatIsLeft(ctx context.Context, outcome *Outcome) (*snapshot.Tree, error) {
-	if !p.run.Left.IsZero() { // an earlier sbx got as far as holding
+	if !p.run.Unheld.IsZero() { // an earlier sbx got as far as holding
 		if err := restore.Recover(p.journalDir()); err != nil {
 			return nil, err
 		}
-		return p.store.Load(p.run.Left)
+		return p.store.Load(p.run.Unheld)
 	}
 	if err := p.closeCopies(ctx); err != nil {
 		p.host.noticef("cannot tidy the private copies: %v", err)
@@ -100,11 +104,17 @@ func (p *Project) whatIsLeft(ctx context.Context, outcome *Outcome) (*snapshot.T
 }
 
 func (p *Project) recordEnd(after *snapshot.Tree, changed bool) error {
-	if err := p.store.Commit(after); err != nil {
+	if err := errors.Join(p.store.Commit(p.before), p.store.Commit(after)); err != nil {
 		return err
 	}
 	p.store.SetLatest(after)
-	p.run.After, p.run.Left, p.run.Baseline, p.run.Changed = after.Sum(), snapshot.Sum{}, snapshot.Sum{}, changed
+	p.run.Before = p.before.Sum()
+	p.run.After, p.run.Unheld, p.run.Baseline, p.run.Changed = after.Sum(), snapshot.Sum{}, snapshot.Sum{}, changed
+	return p.retire()
+}
+
+// retire files the record among those that have ended.
+func (p *Project) retire() error {
 	if err := p.run.Finish(); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func (h *hold) findChanges() {
 
 // cameLater reports whether c was clearly written after sbx was killed, and so by the user.
 func (h *hold) cameLater(c snapshot.Change) bool {
-	later := h.run.Killed && c.After != nil && c.After.Modified > h.run.Ended.Add(2*snapshot.Heartbeat).UnixNano() && c.After.Modified <= c.After.Changed
+	later := h.run.Margin > 0 && c.After != nil && c.After.Modified > h.run.Ended.Add(h.run.Margin).UnixNano() && c.After.Modified <= c.After.Changed
 	if later && !c.After.IsDir() {
 		h.host.noticef("the protected %s was written after run %s was killed, and is taken for yours", h.name(c.Path), h.run.Run)
 	}
@@ -173,7 +173,7 @@ func (h *hold) record() error {
 	if err := h.store.Commit(h.left); err != nil {
 		return err
 	}
-	h.run.Left = h.left.Sum()
+	h.run.Unheld = h.left.Sum()
 	return h.run.Save()
 }
 

@@ -93,6 +93,9 @@ func Recover(ctx context.Context, host Host, store *snapshot.Store, report func(
 
 func (p *Project) resume(ctx context.Context) (_ Outcome, err error) {
 	defer p.run.Release()
+	if p.run.Finished() { // it was killed at the very end
+		return Outcome{}, p.retire()
+	}
 	if p.before, err = p.store.Load(p.run.Before); err != nil {
 		return Outcome{}, fmt.Errorf("%w: %w", errUnsafe, err)
 	}

@@ -28,6 +28,7 @@ type judge struct {
 
 	repositories map[string]*pastRepository // by common directory; nil if git cannot read it
 	inGoneDirs   map[version]bool           // the files of directories that are gone
+	merges       int                        // tried so far
 }
 
 // reviews are what the user has made of earlier held changes.
@@ -46,7 +47,7 @@ type write struct {
 // A pastRepository is a repository as it was before the run.
 type pastRepository struct {
 	*history.Repository
-	versions map[repo.Version]bool
+	versions map[string][]repo.Version
 	paths    []string                     // the protected ones that changed
 	bases    map[string][]map[string]bool // by HEAD's name: which of those files each old commit has on which it stands after the run
 }
@@ -93,12 +94,12 @@ func (j *judge) accepts(ctx context.Context, c snapshot.Change) bool {
 	case j.isGitDir(dir):
 		return j.isInert(c, dir)
 	}
-	return !j.wasRefused(c.After) && j.wasCommitted(ctx, c.Path, c.After)
+	content, _ := j.after.Read(c.After) // what cannot be read was not committed either
+	return !j.wasRefused(content) && (j.wasCommitted(ctx, c.Path, c.After) || j.isMerge(ctx, c))
 }
 
 // wasRefused takes no account of line ends, as git may not.
-func (j *judge) wasRefused(e *snapshot.Entry) bool {
-	content, _ := j.after.Read(e) // what cannot be read was not committed either
+func (j *judge) wasRefused(content []byte) bool {
 	unix := withUnixLineEnds(content)
 	return j.unknown || slices.ContainsFunc([][]byte{content, unix, bytes.ReplaceAll(unix, []byte("\n"), []byte("\r\n"))}, func(form []byte) bool {
 		return j.refused[plan.Blob(snapshot.Sum(sha256.Sum256(form)).String())]
@@ -199,7 +200,7 @@ func (j *judge) wasCommitted(ctx context.Context, path string, e *snapshot.Entry
 		return false
 	}
 	has := func(mode string, content []byte) bool {
-		return at.versions[repo.Version{Path: at.name, Mode: mode, Object: at.BlobName(content)}]
+		return slices.Contains(at.versions[at.name], repo.Version{Mode: mode, Object: at.BlobName(content)})
 	}
 	if e.IsLink() {
 		return has("120000", []byte(e.Target))

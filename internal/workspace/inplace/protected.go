@@ -19,7 +19,7 @@ import (
 // A protection tells which paths the host takes commands from, at any depth.
 type protection struct {
 	snapshot.Record
-	trees []*snapshot.Tree // a directory is git's if it is in any of them
+	trees []*snapshot.Tree // from before and after the run, or none
 }
 
 func (p *Project) protection(trees []*snapshot.Tree) protection {
@@ -42,6 +42,7 @@ func (p protection) topOf(path string) string {
 		case fstree.Within(path[start+1:], agent.WorkTrees):
 			at = dir + "/" + agent.WorkTrees
 		case plan.IsSettingsName(name) && fstree.Within(dir, p.Project), p.isListed(at), p.isLinkToListed(at),
+			fstree.IsCacheMarker(name) && p.becomesCache(dir),
 			slices.Contains([]string{"config", "config.worktree", "commondir", "hooks"}, name) && p.isGitDir(dir),
 			name == ".git" && p.any(at, func(e *snapshot.Entry) bool { return e != nil && !e.Mode.IsDir() }):
 			return at
@@ -57,6 +58,16 @@ func (p protection) isListed(path string) bool {
 		tree, ok := strings.CutSuffix(path, listed[len(p.Project):])
 		return ok && (tree == p.Project || p.any(tree+"/.git", func(e *snapshot.Entry) bool { return e != nil }))
 	})
+}
+
+// becomesCache reports whether the run has marked a directory of saved files as a
+// cache, which the next run's snapshot would leave out.
+func (p protection) becomesCache(dir string) bool {
+	if len(p.trees) == 0 || dir == p.Project {
+		return false
+	}
+	before, after := p.trees[0].Find(dir), p.trees[len(p.trees)-1].Find(dir)
+	return before.Files() > 0 && !slices.ContainsFunc(before.Names(), fstree.IsCacheMarker) && fstree.RebuildableDir("", after.Names())
 }
 
 // isLinkToListed reports whether path is a link on the way to a listed path.

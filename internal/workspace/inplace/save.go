@@ -13,6 +13,7 @@ import (
 	"sbx/internal/fstree"
 	"sbx/internal/git"
 	"sbx/internal/plan"
+	"sbx/internal/plan/store"
 	"sbx/internal/protect"
 	"sbx/internal/sandbox"
 	"sbx/internal/snapshot"
@@ -40,6 +41,7 @@ func Begin(ctx context.Context, host Host, area sandbox.Area, profile config.Pro
 
 	view, err := p.save(ctx, area)
 	if err == nil {
+		p.noticeWaitingPlans()
 		p.liftVaryingFiles(ctx, guard)
 		view.ReadOnly = append(view.ReadOnly, p.unsavedProtected()...)
 		view.Copies, err = p.makeCopies(ctx, &view.ReadOnly)
@@ -54,6 +56,18 @@ func Begin(ctx context.Context, host Host, area sandbox.Area, profile config.Pro
 	}
 	r.Fixed = slices.DeleteFunc(r.Fixed, func(path string) bool { return p.before.Find(path) == nil })
 	return p, view, nil
+}
+
+// noticeWaitingPlans warns of held changes that an earlier run committed. The files
+// lack them, so `git commit -a` would take them out again.
+func (p *Project) noticeWaitingPlans() {
+	for _, id := range p.store.Flagged() {
+		if store.IsOpen(p.host.Paths, store.ID(id)) {
+			p.host.noticef("plan %s still holds committed changes to protected paths, which `git commit -a` would revert; to accept them: sbx plan apply --yes %[1]s", id)
+		} else {
+			p.store.Unflag(id)
+		}
+	}
 }
 
 func (p *Project) discard() {
