@@ -29,6 +29,8 @@ func TestScriptsOfAHookCommand(t *testing.T) {
 		`"$(git rev-parse --show-toplevel)/a"`: {"./a"},
 		"bash -o pipefail s/b.sh":              {"s/b.sh"},
 		"if true; then cd s && ./c; fi":        {"s/./c"},
+		`sh -c './a && bash b.sh'`:             {"./a", "b.sh"},
+		"./a\n./b (":                           {"./a"},
 		"eslint src/index.js":                  nil,
 		`CI=1 /usr/bin/python3.12 -u "a b.py"`: {"a b.py"},
 		"tools/a && sh b.sh | tee log":         {"tools/a", "b.sh"},

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"mvdan.cc/sh/v3/syntax"
 )
 
 // passedKeys are the user's settings that apply in a sandbox too: those that
@@ -86,24 +84,16 @@ func (id *Identity) WithholdCredentials(isSecret func(text string) bool) {
 // Programs returns the programs that the user's filters and merge drivers name
 // by an absolute path.
 func (id Identity) Programs(home string) (paths []string) {
-	expand := strings.NewReplacer(`"`, "", "'", "", `\`, "", "$HOME", home, "${HOME}", home, "~/", home+"/")
+	expand := strings.NewReplacer("$HOME", home, "${HOME}", home, "~/", home+"/")
 	for _, s := range id.others {
 		if !s.isCommand() || !strings.Contains(s.value, "/") {
 			continue
 		}
-		script, err := syntax.NewParser().Parse(strings.NewReader(s.value), "")
-		if err != nil {
-			continue // the shell will say so
-		}
-		syntax.Walk(script, func(node syntax.Node) bool {
-			if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-				word := call.Args[0]
-				if path := expand.Replace(s.value[word.Pos().Offset():word.End().Offset()]); strings.HasPrefix(path, "/") {
-					paths = append(paths, path)
-				}
+		for _, words := range simpleCommands(s.value) {
+			if path := expand.Replace(words[0]); strings.HasPrefix(path, "/") {
+				paths = append(paths, path)
 			}
-			return true
-		})
+		}
 	}
 	return paths
 }
