@@ -14,9 +14,47 @@ const ReadFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLO
 
 // A Dir is an open directory. Trees are read through directory descriptors, one name at
 // a time, so that no link is followed.
-type Dir struct {
-	*os.File
-	fd int
+// It is no os.File, whose upkeep would be a fifth of the time of a scan.
+type Dir struct{ fd int }
+
+// Close closes d, which must be done exactly once.
+func (d Dir) Close() error { return unix.Close(d.fd) }
+
+// Chmod sets the mode of d itself.
+func (d Dir) Chmod(mode fs.FileMode) error { return unix.Fchmod(d.fd, RawMode(mode)) }
+
+// Names returns those of the entries, in no order, or ErrTooLarge. It may be called once.
+func (d Dir) Names() (names []string, err error) {
+	buffer := buffers.Get().(*[128 << 10]byte)
+	defer buffers.Put(buffer)
+	for len(names) <= MaxEntries {
+		var n int
+		if err := RetryEINTR(func() (err error) {
+			n, err = unix.ReadDirent(d.fd, buffer[:])
+			return err
+		}); err != nil || n == 0 {
+			return names, err
+		}
+		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
+	}
+	return names, ErrTooLarge
+}
+
+// ReadFile returns the content of the regular file name in d, which nothing is writing.
+func (d Dir) ReadFile(name string) ([]byte, error) {
+	fd, err := unix.Openat(d.fd, name, ReadFlags, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	defer unix.Close(fd)
+	info, err := statAt(fd, "")
+	data := make([]byte, info.Size)
+	for n, done := 0, 0; done < len(data) && err == nil; done += n {
+		if n, err = unix.Read(fd, data[done:]); n == 0 {
+			return data[:done], nil
+		}
+	}
+	return data, err
 }
 
 // WorkingDir returns the Dir through which a full path is named. It needs no Close.
@@ -49,7 +87,7 @@ func openDirAt(parent int, name string) (Dir, error) {
 	if err != nil {
 		return Dir{}, err
 	}
-	return Dir{os.NewFile(uintptr(fd), name), fd}, nil
+	return Dir{fd}, nil
 }
 
 // openRoot opens the root of a tree, which alone may be named through a link.

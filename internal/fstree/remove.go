@@ -72,7 +72,7 @@ func (r *remover) empty(parent int, name, path string, depth int) error {
 	if depth == 0 {
 		r.top = dir
 	}
-	names, err := dir.Readdirnames(0)
+	names, err := dir.Names()
 	for i := 0; i < len(names); i++ {
 		err = cmp.Or(err, r.remove(dir.fd, names[i], path+"/"+names[i], depth+1))
 		if depth == 0 {

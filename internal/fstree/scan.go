@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -100,20 +99,12 @@ func (s *Scanner) start(root string) (Dir, *Entry, error) {
 
 // readAll adds to parent all that is in dir.
 func (s *Scanner) readAll(ctx context.Context, dir Dir, parent *Entry) error {
-	for {
-		names, err := dir.Readdirnames(1024)
-		if errors.Is(err, io.EOF) {
-			slices.SortFunc(parent.Children, func(a, b *Entry) int { return strings.Compare(a.Name, b.Name) })
-			return nil
-		} else if err != nil {
-			return err
-		}
-		for _, name := range names {
-			if err := s.add(ctx, dir, parent, name, s.readAll); err != nil {
-				return err
-			}
-		}
+	names, err := dir.Names()
+	slices.Sort(names)
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = s.add(ctx, dir, parent, names[i], s.readAll)
 	}
+	return err
 }
 
 // readCovered adds to parent the entries of dir that upper has too.

@@ -26,7 +26,7 @@ func (r *run) recoverInPlace(ctx context.Context, project string) error {
 func (r *run) saveProject(ctx context.Context, setup *sandbox.Setup) (view sandbox.InPlace, err error) {
 	ctx, progress, done := r.WhileSaving(ctx)
 	defer done()
-	r.inPlace, view, err = inplace.Begin(ctx, r.host(), setup.Area(), r.Profile, r.guard, progress)
+	view, err = r.inPlace.Begin(ctx, setup.Area(), r.Profile, r.guard, progress)
 	if ctx.Err() != nil {
 		err = errors.New("interrupted while saving the project; the command did not run")
 	}
@@ -42,7 +42,9 @@ func (r *run) finishInPlace(ctx context.Context) error {
 	done()
 	r.result.InPlace, r.result.Saved = outcome, r.inPlace.Added()
 	r.result.Changes = append(r.result.Changes, outcome.SetAside...)
-	r.warnIf(r.recordChanges(r.result.ID, slices.Concat(outcome.Held, outcome.SetAside)))
+	if changes := slices.Concat(outcome.Held, outcome.SetAside); len(changes) > 0 {
+		r.warnIf(r.recordChanges(r.result.ID, changes))
+	}
 	if errors.Is(err, inplace.ErrNotRecorded) { // the command's exit code matters more
 		r.Warn(err)
 		return nil

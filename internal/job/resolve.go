@@ -136,11 +136,14 @@ func (r *run) currentRules() *allowlists.Set {
 }
 
 func (r *run) resolveSandbox(ctx context.Context) (_ *sandbox.Setup, err error) {
-	if r.log, err = r.Group.openLog(); err != nil {
+	access, err := sandbox.NewAccess(r.request())
+	if err == nil && access.Saved() {
+		r.inPlace, err = inplace.Open(ctx, r.host(), access.Scope().Project)
+	}
+	if err != nil {
 		return nil, err
 	}
-	access, err := sandbox.NewAccess(r.request())
-	if err != nil {
+	if r.log, err = r.Group.openLog(); err != nil {
 		return nil, err
 	}
 	// A killed run may have left a file that leads git, and so Resolve, astray.

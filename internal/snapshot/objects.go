@@ -104,7 +104,7 @@ func (s *Store) Read(sum Sum) ([]byte, error) {
 	if sum == emptySum {
 		return nil, nil
 	}
-	data, err := os.ReadFile(s.object(sum))
+	data, err := fstree.WorkingDir().ReadFile(s.object(sum))
 	if errors.Is(err, fs.ErrNotExist) || err == nil && sha256.Sum256(data) != sum {
 		return nil, s.damaged(sum)
 	}

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"sbx/internal/fstree"
@@ -15,7 +16,7 @@ func (t *taker) scanDir(dir fstree.Dir, path string, e, was *Entry) error {
 	if was.IsDir() && !was.racy && e.sameStat(was) {
 		return t.scanEntries(dir, path, e, was, namesOf(was))
 	}
-	names, err := dir.Readdirnames(0)
+	names, err := dir.Names()
 	if err != nil {
 		return skip(e, err)
 	}
@@ -41,6 +42,8 @@ func (t *taker) rebuildable(path string, names []string, was *Entry) bool {
 	return fstree.RebuildableDir(filepath.Base(path), names) && !slices.Contains(t.Roots, path) && !t.MustSave(path, names)
 }
 
+var listings = sync.Pool{New: func() any { return new([]Entry) }}
+
 func (t *taker) scanEntries(dir fstree.Dir, path string, e, was *Entry, names []string) error {
 	if t.entries.Add(int64(len(names))) > fstree.MaxEntries {
 		return fstree.ErrTooLarge
@@ -48,7 +51,8 @@ func (t *taker) scanEntries(dir fstree.Dir, path string, e, was *Entry, names []
 		return err
 	}
 	special := t.specialNames(path)
-	children := make([]Entry, 0, len(names))
+	scratch := listings.Get().(*[]Entry)
+	children := (*scratch)[:0]
 	for i, name := range names {
 		from, source, old := dir, name, was.childAt(i, name)
 		fixed := false
@@ -80,7 +84,15 @@ func (t *taker) scanEntries(dir fstree.Dir, path string, e, was *Entry, names []
 		}
 		children = append(children, c)
 	}
-	e.Children = children
+	// Most directories have only files, and the same as before, so their listing is shared.
+	if e.Children = children; !slices.ContainsFunc(children, func(c Entry) bool { return c.IsDir() }) {
+		shareUnchanged(e, was)
+	}
+	if e.Sum.IsZero() {
+		e.Children = slices.Clone(children)
+	}
+	*scratch = children
+	listings.Put(scratch)
 	return t.eachDir(dir, path, e, func(*Entry) bool { return true }, func(inner fstree.Dir, path string, c *Entry) error {
 		return t.scanDir(inner, path, c, was.child(c.Name))
 	})

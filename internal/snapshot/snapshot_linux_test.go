@@ -297,10 +297,11 @@ func TestPruneLeavesAStoreFromANewerRelease(t *testing.T) {
 }
 
 func BenchmarkUnchanged(b *testing.B) {
-	x := newFixture(b, "for d in $(seq 1250); do mkdir $d; for f in 1 2 3 4 5 6 7 8 9 10 11 12; do echo $d $f >$d/file$f; done; done")
+	x := newFixture(b, "for i in $(seq 1250); do d=$((i/50))/$i; mkdir -p $d; for f in 1 2 3 4 5 6 7 8 9 10 11 12; do echo $i $f >$d/file$f; done; done")
 	x.SetLatest(x.settled())
 	for b.Loop() {
 		before, _ := x.take(Request{Previous: x.Latest()})
+		x.SetLatest(before)
 		x.take(Request{Previous: before, AfterRun: true})
 	}
 }

@@ -156,9 +156,9 @@ func shareUnchanged(e, previous *Entry) {
 			shareUnchanged(c, was)
 		}
 		unchanged = unchanged && c.sameStat(was) && c.Target == was.Target && c.Skipped == was.Skipped &&
-			c.racy == was.racy && c.Sum == was.Sum && (!c.IsDir() || !c.Sum.IsZero())
+			c.racy == was.racy && c.Sum == was.Sum && (!c.IsDir() && !c.IsFile() || !c.Sum.IsZero())
 	}
-	if unchanged {
+	if unchanged && !previous.Sum.IsZero() {
 		e.Children, e.Sum = previous.Children, previous.Sum
 	}
 }

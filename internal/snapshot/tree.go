@@ -167,6 +167,7 @@ func (t *Tree) Find(path string) *Entry {
 func namesOf(dirs ...*Entry) (names []string) {
 	for _, dir := range dirs {
 		if dir != nil {
+			names = slices.Grow(names, len(dir.Children))
 			for i := range dir.Children {
 				names = append(names, dir.Children[i].Name)
 			}

@@ -1,5 +1,5 @@
 // Package inplace makes it safe for a command to work on the project itself. Start at
-// [Begin] and [Project.Finish].
+// [Project.Begin] and [Project.Finish].
 //
 // Before the run, the project is saved (save.go). After it, a second snapshot shows
 // what changed (finish.go). Changes to protected paths (protected.go) that are not the
@@ -27,12 +27,13 @@ type Host struct {
 
 func (h Host) noticef(format string, args ...any) { h.Notice(fmt.Sprintf(format, args...)) }
 
-// A Project is one run's use of a project: Begin, Start, Finish.
+// A Project is one run's use of a project: Open, Begin, Start, Finish.
 type Project struct {
 	host   Host
 	store  *snapshot.Store
 	run    *snapshot.Run
 	inUse  *statefile.Handle // held until a record names before
+	latest chan *snapshot.Tree
 	before *snapshot.Tree
 	index  indexes
 
@@ -40,6 +41,17 @@ type Project struct {
 	stopMirrors func()    // nil until Start
 
 	progress func(done, total int64) // of saving, in bytes; may be nil
+}
+
+// Open starts to read the project's latest snapshot, while the caller sets up the rest
+// of the run. Unless it fails, Finish must follow.
+func Open(ctx context.Context, host Host, project string) (_ *Project, err error) {
+	p := &Project{host: host, store: snapshot.Open(host.Paths, project), latest: make(chan *snapshot.Tree, 1)}
+	if p.inUse, err = p.store.Use(ctx); err != nil {
+		return nil, errCannotSave(err)
+	}
+	go func() { p.latest <- p.store.Latest() }()
+	return p, nil
 }
 
 // Start ties the snapshot to a run, which may then start.

@@ -23,16 +23,11 @@ import (
 )
 
 // Begin saves the area, and returns what the sandbox must show in its place. It may
-// lift some of the guard's protections. Unless it fails, Finish must follow.
-func Begin(ctx context.Context, host Host, area sandbox.Area, profile config.Profile, guard *protect.Guard, progress func(done, total int64)) (*Project, sandbox.InPlace, error) {
-	p := &Project{host: host, progress: progress, store: snapshot.Open(host.Paths, area.Roots[0])}
-	var err error
-	if p.inUse, err = p.store.Use(ctx); err == nil {
-		p.run, err = p.store.NewRun()
-	}
-	if err != nil {
-		p.inUse.Unlock()
-		return nil, sandbox.InPlace{}, errCannotSave(err)
+// lift some of the guard's protections.
+func (p *Project) Begin(ctx context.Context, area sandbox.Area, profile config.Profile, guard *protect.Guard, progress func(done, total int64)) (_ sandbox.InPlace, err error) {
+	p.progress = progress
+	if p.run, err = p.store.NewRun(); err != nil {
+		return sandbox.InPlace{}, errCannotSave(err)
 	}
 	r := &p.run.Record
 	r.Project, r.Limit, r.Exempt, r.Outside, r.Home, r.HomeDir = area.Roots[0], profile.SnapshotLimit, area.Exempt, area.Outside, area.Home, area.HomeDir
@@ -47,15 +42,14 @@ func Begin(ctx context.Context, host Host, area sandbox.Area, profile config.Pro
 		view.Copies, err = p.makeCopies(ctx, &view.ReadOnly)
 	}
 	if err != nil {
-		p.discard()
-		return nil, view, errCannotSave(err)
+		return view, errCannotSave(err)
 	}
 	r.Fixed = slices.Concat(area.Fixed, view.ReadOnly)
 	if !profile.Nested { // which can rename them
 		r.Fixed = append(r.Fixed, guard.Existing...)
 	}
 	r.Fixed = slices.DeleteFunc(r.Fixed, func(path string) bool { return p.before.Find(path) == nil })
-	return p, view, nil
+	return view, nil
 }
 
 // noticeWaitingPlans warns of held changes that an earlier run committed. The files
@@ -71,7 +65,9 @@ func (p *Project) noticeWaitingPlans() {
 }
 
 func (p *Project) discard() {
-	_ = p.run.Discard() // or pruning does
+	if p.run != nil {
+		_ = p.run.Discard() // or pruning does
+	}
 	p.inUse.Unlock()
 }
 
@@ -85,7 +81,7 @@ func (p *Project) save(ctx context.Context, area sandbox.Area) (view sandbox.InP
 			p.run.Baseline = cmp.Or(others[i].Baseline, others[i].Before)
 		}
 	}
-	latest := p.store.Latest()
+	latest := <-p.latest
 	p.before, err = p.store.Take(ctx, snapshot.Request{
 		Roots: area.Roots, Fixed: area.Fixed, Previous: latest, MustSave: p.mustSave, Limit: p.run.Limit, Progress: p.progress,
 	})
