@@ -88,8 +88,20 @@ func (l *testbed) snapshotRow() ([]line, error) {
 		git -c user.name=A -c user.email=a@a.test -c gc.auto=0 commit -qm All; git -c pack.window=0 gc -q; git status`, dir)); err != nil {
 		return nil, err
 	}
-	unchanged, err := l.compare(3*l.rounds, l.runIn(sbx, dir, false),
-		timeIn(gitStatus, dir, func() (*exec.Cmd, error) { return l.command("git", "status"), nil }))
+	status := func(flags ...string) candidate {
+		return timeIn(gitStatus, dir, func() (*exec.Cmd, error) { return l.command("git", append(flags, "status")...), nil })
+	}
+	run := l.runIn(sbx, dir, false)
+	unchanged, err := l.compare(3*l.rounds, run, status("--no-optional-locks")) // taking a lock changes .git
+	if err != nil {
+		return nil, err
+	}
+	changed, err := l.compare(3*l.rounds, status(), candidate{sbx, func() ([]float64, error) {
+		if err := os.WriteFile(filepath.Join(dir, "edited"), []byte(time.Now().String()), 0o644); err != nil {
+			return nil, err
+		}
+		return run.sample()
+	}})
 	if err != nil {
 		return nil, err
 	}
@@ -119,6 +131,7 @@ func (l *testbed) snapshotRow() ([]line, error) {
 	files := number(float64(l.files))
 	return slices.Concat(
 		unchanged.beside("`sbx run -- true` on "+files+" unchanged files, ms", sbx, baseline{gitStatus, atMost(3)}),
+		changed.beside("the same after an edit to one, ms", sbx, baseline{name: gitStatus}),
 		first.beside("the same with their first snapshot, ms", sbx, baseline{cpArchive, atMost(2)}, baseline{restic, below(1)}),
 	), nil
 }
