@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -41,7 +42,7 @@ func (d *savingDisplay) begin(ctx context.Context) (context.Context, func(done, 
 	}
 	return ctx, update, func() {
 		progress.Clear()
-		d.signal = stop()
+		d.signal = cmp.Or(d.signal, stop())
 	}
 }
 
