@@ -194,7 +194,7 @@ func TestFaultsLoseNothing(t *testing.T) {
 					}
 					hit = strings.Contains(string(text), "(INJECTED)") || strings.Contains(string(text), "killed by SIGKILL")
 					out, _ := u.try(u.sbx, "undo", "--yes") // which fails if the command never ran
-					u.must("sh", "-c", "rm -f .envrc.set-aside")
+					u.must("sh", "-c", "rm -f .envrc.set-aside*")
 					u.expectTree(before, false, fmt.Sprintf("after fault %d and an undo that said\n%s", n, out))
 				}
 			})
