@@ -110,6 +110,10 @@ type Setup struct {
 	Dirs    map[string]string // host directories to show read-only, if they exist
 	Scratch []string          // directories that are fresh for each run
 
+	// What the settings point to, which has to come in with them.
+	Commands    []Command
+	Attachments []Attachment
+
 	// ReadOnly is set if the user told the agent to change nothing, which the
 	// sandbox must then enforce in its place.
 	ReadOnly bool
@@ -128,6 +132,9 @@ type Setup struct {
 	API     *url.URL
 	Notices []string
 
+	// Differences are notices that hold for as long as the settings do.
+	Differences []string
+
 	// NoCredential is the one of Notices that says that the agent cannot sign
 	// in, or "". A person can log in inside; an unattended run should not start.
 	NoCredential string
@@ -145,7 +152,8 @@ func (a *Agent) Prepare(host Host) (Setup, error) {
 		return Setup{}, err
 	}
 	if b.offline {
-		b.API, b.Notices, b.NoCredential = nil, nil, ""
+		b.API, b.Notices, b.Differences, b.NoCredential = nil, nil, nil, ""
+		b.Commands = slices.DeleteFunc(b.Commands, func(c Command) bool { return c.Guard })
 	}
 	return b.Setup, nil
 }

@@ -11,6 +11,7 @@ type builder struct {
 	Setup
 	host      Host
 	offline   bool                  // the command asks no model, so it needs no login
+	noServers bool                  // the command starts none of the user's MCP servers
 	renewable map[string]Credential // credentials whose value can change, by name
 	handled   map[string]bool       // variables that conceal has already decided on
 }
@@ -31,6 +32,10 @@ func newBuilder(host Host) *builder {
 
 func (b *builder) noticef(format string, args ...any) {
 	b.Notices = append(b.Notices, fmt.Sprintf(format, args...))
+}
+
+func (b *builder) differencef(format string, args ...any) {
+	b.Differences = append(b.Differences, fmt.Sprintf(format, args...))
 }
 
 // noCredentialf gives the notice that the agent has no way to sign in.

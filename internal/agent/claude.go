@@ -37,11 +37,30 @@ func prepareClaude(b *builder) error {
 		return err
 	}
 
-	b.copyFiles(".claude", c.dir, "CLAUDE.md", "keybindings.json")
+	b.noServers = hasFlag(b.host.Args, "--strict-mcp-config")
+	b.copyInstructions(".claude", c.dir, "CLAUDE.md")
+	b.copyFiles(".claude", c.dir, "keybindings.json")
 	b.showDirs(".claude", c.dir, "agents", "commands", "hooks", "output-styles", "rules", "skills")
 	b.Scratch = []string{".claude/sessions"} // keyed by process ID, which every sandbox counts from 1
-	b.State[".claude.json"] = claudeState(b, c.state, consented)
-	return cmp.Or(c.passChanges(b), copyClaudeSettings(b, c.settings))
+	b.State[".claude.json"] = claudeState(b, c, consented)
+	addClaudeCommands(b, c)
+	return cmp.Or(addClaudePlugins(b, c), c.passChanges(b), copyClaudeSettings(b, c.settings))
+}
+
+func addClaudeCommands(b *builder, c claudeConfig) {
+	env := c.layers.trusted().env()
+	for _, servers := range []document{c.state, c.state.at("projects", b.host.Project)} {
+		b.addCommands(document{"mcpServers": servers["mcpServers"]}, !b.tainted(c.stateFile), env)
+	}
+	if !b.noServers {
+		b.addCommands(b.loadOrEmpty(b.resolve(".mcp.json")), false, env)
+	}
+	if off, _ := c.layers.setting("disableAllHooks"); isTrue(off) || hasFlag(b.host.Args, "--bare") {
+		return
+	}
+	for _, l := range c.layers {
+		b.addCommands(l.settings, l.trusted, env)
+	}
 }
 
 // passClaudeVariables also reports whether a cloud provider serves the model.
@@ -84,9 +103,10 @@ func copyClaudeSettings(b *builder, settings document) (err error) {
 	settings.remove("awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "pluginConfigs")
 	settings.at("env").keepKeys(func(name string) bool {
 		_, given := b.host.Given[name] // the file would override it
-		return !given && slices.Contains(claudeSafeVariables, name)
+		harmless := !claudeReservedName().MatchString(name) && isHarmless(name, settings.at("env").text(name))
+		return !given && (harmless || slices.Contains(claudeSafeVariables, name))
 	})
-	b.cleanServers(settings.at("mcpServers"))
+	settings.remove("mcpServers") // the client takes none from this file
 	redactSettings(settings)
 	b.Files[".claude/settings.json"], err = settings.encodeJSON()
 	return err
@@ -94,10 +114,11 @@ func copyClaudeSettings(b *builder, settings document) (err error) {
 
 // claudeState returns the merge for ~/.claude.json, which the client saves by
 // rename and so must own. Only the named keys of the host's file go in.
-func claudeState(b *builder, host document, consented bool) func(old []byte) ([]byte, error) {
+func claudeState(b *builder, c claudeConfig, consented bool) func(old []byte) ([]byte, error) {
+	host, trusted := c.state, !b.tainted(c.stateFile)
 	hostProject := host.at("projects", b.host.Project)
-	b.cleanServers(host.at("mcpServers"))
-	b.cleanServers(hostProject.at("mcpServers"))
+	b.cleanServers(host.at("mcpServers"), expandedSyntax, trusted)
+	b.cleanServers(hostProject.at("mcpServers"), expandedSyntax, trusted)
 	return func(old []byte) ([]byte, error) {
 		state := parseState(old)
 		project := state.ensure("projects", b.host.Project)

@@ -80,7 +80,7 @@ func (ls claudeLayers) setting(path ...string) (string, *claudeLayer) {
 
 // A claudeConfig is all that Claude Code would read outside.
 type claudeConfig struct {
-	dir             string
+	dir, stateFile  string
 	settings, state document // the user's, even if the client is told not to read them
 	layers          claudeLayers
 	flag            *claudeLayer // exists even without --settings, so that it can override a project
@@ -90,6 +90,7 @@ func loadClaudeConfig(b *builder) (c claudeConfig, err error) {
 	c.dir = b.pathFromEnv("CLAUDE_CONFIG_DIR", filepath.Join(b.host.Home, ".claude"))
 	settingsFile := filepath.Join(c.dir, "settings.json")
 	stateFile := filepath.Join(b.pathFromEnv("CLAUDE_CONFIG_DIR", b.host.Home), ".claude.json")
+	c.stateFile = stateFile
 	if c.settings, err = b.load(settingsFile, parseJSON); err != nil {
 		return c, err
 	}

@@ -90,7 +90,7 @@ func TestClaudeCopiesHoldNoCredentials(t *testing.T) {
 	wantText(t, copies(t, setup), "Be brief. The token: is secret.", `"MAX_THINKING_TOKENS": 1000`, "Read(./secrets/**)",
 		"12345678901234567890", `"${B}"`, "Bearer ${WEB}", `"theme": "light"`, `"hasTrustDialogAccepted": true`)
 	wantText(t, fmt.Sprint(setup.Env), "ANTHROPIC_API_KEY:own-key")
-	wantText(t, fmt.Sprint(setup.Notices), `"db" is left out`, `"tickets" goes without A, C`, `"web" goes without X-Id`)
+	wantText(t, fmt.Sprint(setup.Differences), `"db" is left out`, `"tickets" goes without A, C`, `"web" goes without X-Id`)
 }
 
 func TestClaudeConfigDir(t *testing.T) {

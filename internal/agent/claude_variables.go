@@ -28,6 +28,9 @@ var (
 		"MCP_TIMEOUT", "MCP_TOOL_TIMEOUT", "USE_BUILTIN_RIPGREP",
 	}
 
+	// claudeReservedName matches the variables that choose an account or a route.
+	claudeReservedName = lazyRegexp(`(?i)^(?:ANTHROPIC_|CLAUDE_CODE_USE_|CLAUDE_CONFIG_DIR$|AWS_|CLOUD_ML_|GOOGLE_|VERTEX_|OTEL_|IS_SANDBOX$)|_PROXY$`)
+
 	// claudeOtherSwitches are named like those of providers, and choose none.
 	claudeOtherSwitches = []string{"CLAUDE_CODE_USE_CCR_V2", "CLAUDE_CODE_USE_COWORK_PLUGINS", "CLAUDE_CODE_USE_POWERSHELL_TOOL"}
 

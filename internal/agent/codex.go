@@ -38,6 +38,8 @@ func prepareCodex(b *builder) error {
 	b.copyFiles(".codex", config.dir, "AGENTS.md", "AGENTS.override.md")
 	b.showDirs(".codex", config.dir, "prompts", "rules", "skills")
 	b.showDirs(".agents", filepath.Join(b.host.Home, ".agents"), "skills")
+	b.noServers = hasFlag(config.args, "--ignore-user-config")
+	b.addCommands(config.merged, config.tainted == "", nil)
 	return copyCodexConfig(b, config, provider)
 }
 
@@ -52,7 +54,7 @@ func copyCodexConfig(b *builder, config *codexConfig, provider *codexProvider) (
 			providers.at(name).remove("experimental_bearer_token", "http_headers", "auth")
 		}
 		if !system {
-			cleanCodexConfig(b, file)
+			cleanCodexConfig(b, file, config.tainted == "")
 		}
 		if inside == codexUserConfig {
 			file.defaultToFalse("check_for_update_on_startup")
@@ -68,12 +70,12 @@ func copyCodexConfig(b *builder, config *codexConfig, provider *codexProvider) (
 	return nil
 }
 
-func cleanCodexConfig(b *builder, file document) {
+func cleanCodexConfig(b *builder, file document, trusted bool) {
 	file.remove("otel", "cli_auth_credentials_store") // the host's keyring is out of reach
 	file.at("shell_environment_policy").remove("set")
 	for name := range file.at("profiles") {
 		file.at("profiles", name, "shell_environment_policy").remove("set")
 	}
-	b.cleanServers(file.at("mcp_servers"))
+	b.cleanServers(file.at("mcp_servers"), codexSyntax, trusted)
 	redactSettings(file)
 }

@@ -108,6 +108,23 @@ func (d document) texts(key string) []string {
 	return texts
 }
 
+// tables returns those in the list at key.
+func (d document) tables(key string) (tables []document) {
+	switch items := d[key].(type) {
+	case []map[string]any:
+		for _, table := range items {
+			tables = append(tables, table)
+		}
+	case []any:
+		for _, item := range items {
+			if table, ok := item.(map[string]any); ok {
+				tables = append(tables, table)
+			}
+		}
+	}
+	return tables
+}
+
 // unixTime reads a count of units since 1970.
 func (d document) unixTime(key string, unit time.Duration) time.Time {
 	number, _ := d[key].(json.Number)

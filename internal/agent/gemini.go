@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"sbx/internal/hint"
@@ -63,14 +64,18 @@ func prepareGemini(b *builder) error {
 		b.API = nil
 	}
 
-	b.copyFiles(".gemini", dir, "GEMINI.md", "trustedFolders.json")
+	b.copyInstructions(".gemini", dir, "GEMINI.md")
+	b.copyFiles(".gemini", dir, "trustedFolders.json")
 	b.showDirs(".gemini", dir, "agents", "commands", "hooks", "policies", "skills")
 	settings.ensure("security", "auth")["selectedType"] = method // the copy cannot save an answer
 	settings.ensure("privacy").defaultToFalse("usageStatisticsEnabled")
 	settings.ensure("general").defaultToFalse("enableAutoUpdate")
 	settings.ensure("general").defaultToFalse("enableAutoUpdateNotification")
 	settings.remove("telemetry")
-	b.cleanServers(settings.at("mcpServers"))
+	trusted := !slices.ContainsFunc(geminiSettingsFiles(b, dir), b.tainted)
+	b.cleanServers(settings.at("mcpServers"), expandedSyntax, trusted)
+	b.addCommands(settings, trusted, nil)
+	b.addCommands(project, false, nil)
 	redactSettings(settings)
 	b.Files[".gemini/settings.json"], err = settings.encodeJSON()
 	return err

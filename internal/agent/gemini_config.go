@@ -13,16 +13,20 @@ import (
 // loadGeminiSettings merges the user's settings between the system's two files.
 // Inside, the client skips those unless they seem to be root's.
 func loadGeminiSettings(b *builder, dir string) (settings, system document, err error) {
-	systemFile := b.pathFromEnv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", "/etc/gemini-cli/settings.json")
-	defaultsFile := b.pathFromEnv("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", filepath.Join(filepath.Dir(systemFile), "system-defaults.json"))
 	settings = document{}
-	for _, file := range []string{defaultsFile, filepath.Join(dir, "settings.json"), systemFile} {
+	for _, file := range geminiSettingsFiles(b, dir) {
 		if system, err = b.load(file, parseCommentedJSON); err != nil {
 			return nil, nil, err
 		}
 		settings.merge(system)
 	}
 	return settings, system, nil
+}
+
+func geminiSettingsFiles(b *builder, dir string) []string {
+	systemFile := b.pathFromEnv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", "/etc/gemini-cli/settings.json")
+	defaultsFile := b.pathFromEnv("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", filepath.Join(filepath.Dir(systemFile), "system-defaults.json"))
+	return []string{defaultsFile, filepath.Join(dir, "settings.json"), systemFile}
 }
 
 // loadGeminiEnv returns the one .env file that the client would read if the

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
@@ -15,33 +17,105 @@ var serverFields = []string{
 	"includeTools", "excludeTools", "enabled_tools", "disabled_tools", "tools",
 }
 
-// cleanServers takes the credentials out of a table of MCP servers, and gives
-// a notice for each.
-func (b *builder) cleanServers(servers document) {
+// A serverSyntax is how an agent's MCP servers take values from variables.
+type serverSyntax struct {
+	passVariable func(server document, name string)
+	passToken    func(server document, variable string) // as the bearer token
+	headerAdvice string
+}
+
+var (
+	// expandedSyntax is that of Claude Code and Gemini CLI.
+	expandedSyntax = serverSyntax{
+		passVariable: func(server document, name string) { server.ensure("env")[name] = "${" + name + "}" },
+		passToken: func(server document, variable string) {
+			server.ensure("headers")["Authorization"] = "Bearer ${" + variable + "}"
+		},
+		headerAdvice: "write ${NAME} for the value",
+	}
+	// Codex expands nothing, and has fields that name variables.
+	codexSyntax = serverSyntax{
+		passVariable: func(server document, name string) {
+			names, _ := server["env_vars"].([]any)
+			server["env_vars"] = append(names, name)
+		},
+		passToken:    func(server document, variable string) { server["bearer_token_env_var"] = variable },
+		headerAdvice: "name a variable in env_http_headers",
+	}
+)
+
+// cleanServers takes the credentials out of a table of MCP servers, and names
+// what they then lack. trusted says that no sandbox could write the table.
+func (b *builder) cleanServers(servers document, syntax serverSyntax, trusted bool) {
+	lacksf := b.differencef
+	if b.noServers {
+		lacksf = func(string, ...any) {}
+	}
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		server := servers.at(name)
 		words := append([]string{server.text("url"), server.text("httpUrl"), server.text("command")}, server.texts("args")...)
 		if server == nil || holdsSecret(strings.Join(words, " ")) {
 			servers.remove(name)
-			b.noticef("MCP server %q is left out: its address or arguments seem to hold a credential", name)
+			lacksf("MCP server %q is left out: its address or arguments seem to hold a credential", name)
 			continue
 		}
 		server.keepKeys(func(field string) bool { return slices.Contains(serverFields, field) })
-		if lost := removeValues(server, "env", "headers", "http_headers"); len(lost) > 0 {
-			b.noticef("MCP server %q goes without %s; to keep a value, refer to a variable there and pass that with --env",
-				name, strings.Join(lost, ", "))
+		token := ""
+		if trusted && !b.noServers {
+			token = b.concealServerToken(name, server)
+		}
+		if lost := removeValues(server, "headers", "http_headers"); len(lost) > 0 {
+			lacksf("MCP server %q goes without %s; to keep a header, %s, and pass that with --secret", name, strings.Join(lost, ", "), syntax.headerAdvice)
+		}
+		if token != "" {
+			syntax.passToken(server, token)
+		}
+		var lost []string
+		for _, variable := range removeValues(server, "env") {
+			if b.host.Given[variable] != "" {
+				syntax.passVariable(server, variable)
+			} else {
+				lost = append(lost, variable)
+			}
+		}
+		if len(lost) > 0 {
+			lacksf("MCP server %q goes without %s; pass each with --secret or --env", name, strings.Join(lost, ", "))
 		}
 	}
 }
 
-// removeValues leaves only references to variables in the named tables of
-// parent, and returns the keys that it removed.
+// concealServerToken makes a remote server's bearer token a credential for its
+// host, and returns the variable that has the placeholder, or "".
+func (b *builder) concealServerToken(name string, server document) (variable string) {
+	address := server.text("httpUrl") + server.text("url")
+	if u := parseBaseURL(address); b.host.Conceal == nil || u == nil || u.Scheme != "https" || isLocal(u.Hostname()) {
+		return ""
+	}
+	for _, headers := range []document{server.at("headers"), server.at("http_headers")} {
+		for header := range headers {
+			token, isBearer := strings.CutPrefix(headers.text(header), "Bearer ")
+			if strings.EqualFold(header, "Authorization") && isBearer && len(token) >= minConcealed && !strings.ContainsAny(token, "$\r\n") {
+				variable = fmt.Sprintf("SBX_MCP_%08X", crc32.ChecksumIEEE([]byte(name+" "+address)))
+				headers.remove(header)
+				if !b.concealed(variable) {
+					b.Env[variable] = b.host.Conceal(token)
+					b.addCredential(variable, token, b.Env[variable], []string{address})
+				}
+				return variable
+			}
+		}
+	}
+	return ""
+}
+
+// removeValues leaves only harmless values and references to variables in the
+// named tables of parent, and returns the keys that it removed.
 func removeValues(parent document, fields ...string) []string {
 	var lost []string
 	for _, field := range fields {
 		values := parent.at(field)
 		for key := range values {
-			if !reference().MatchString(values.text(key)) {
+			if !reference().MatchString(values.text(key)) && !isHarmless(key, values.text(key)) {
 				values.remove(key)
 				lost = append(lost, key)
 			}

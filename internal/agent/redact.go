@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -30,6 +31,15 @@ var (
 	// The first group is what leads up to the secret.
 	labelledSecret = lazyRegexp(`(?i)(` + secretWord + `["']?(?:=|: ?)["']?(?:(?:bearer|basic|token) +)?` +
 		`|` + secretWord + `":\s*"|bearer +|[?&](?:key|sig|auth)=|\B-[\w-]*` + secretWord + ` +["']?)(` + literal + `)`)
+
+	// The group is a value in a script, which counts if it has a digit.
+	assignedSecret = lazyRegexp(`(?im)(?:` + secretWord + `["']?\s*[=:]\s*["']|(?:bearer|basic) +)([^\s"'$<{(\[\\|]{8,})(?:["']|$)`)
+	spelledSecret  = lazyRegexp(`(?m)PRIVATE KEY-----\s+[\w+/]{20}|://[^\s/:@$]+:[^\s/@$<{*\[]+@|hooks\.slack\.com/services/T\w+/\w+/\w{16}|/api/webhooks/\d+/[\w-]{16}|/bot\d+:[\w-]{16}` +
+		`|^\s*(?:export +)?\w*(?:TOKEN|SECRET|PASS|PASSWORD|PASSWD|_KEY|APIKEY|_PAT)=["']?[^\s"'$/~(|][^\s"'$(|]{5,}["']?\s*$`)
+
+	// These two tell a switch from what might be a password.
+	sensitiveName = lazyRegexp(`(?i)pass|auth|key|secret|token|cred|cookie|session|salt|seed|phrase|login|code$|(?:^|[-_])(?:pwd?|pin|pat|otp|dsn)(?:$|[-_])|pwd?$`)
+	plainValue    = lazyRegexp(`^(?:\d{1,7}|[a-z]{1,16}(?:[-_,/][a-z]{1,16}){0,3}(?:-\d)?|(?i:true|false|yes|no|on|off|trace|debug|info|warn|warning|error|utc|utf-8))$`)
 
 	userInfo = lazyRegexp(`://[^\s/@]+@`)
 
@@ -69,7 +79,7 @@ func isScheme(word string) bool {
 // make the file invalid, and the agent would then drop its deny rules too.
 func redactSettings(settings document) {
 	// These hold names of variables, or rules that a wrong guess would weaken.
-	untouched := []string{"env_key", "env_http_headers", "deny"}
+	untouched := []string{"env_key", "env_http_headers", "bearer_token_env_var", "deny"}
 	settings.rewrite(untouched, func(key, text string) string {
 		if text != "" && secretName().MatchString(key) && !reference().MatchString(text) {
 			return redacted
@@ -80,4 +90,17 @@ func redactSettings(settings document) {
 
 func holdsSecret(command string) bool {
 	return redactCommand(command) != command || randomInURL().MatchString(command)
+}
+
+// HoldsKey reports whether a script or a document seems to spell out a credential.
+func HoldsKey(text string) bool {
+	return knownKey().MatchString(text) || spelledSecret().MatchString(text) ||
+		slices.ContainsFunc(assignedSecret().FindAllStringSubmatch(text, -1), func(match []string) bool {
+			return strings.ContainsAny(match[1], "0123456789")
+		})
+}
+
+// isHarmless reports whether a variable or header is a switch, a number or a few plain words.
+func isHarmless(name, value string) bool {
+	return !sensitiveName().MatchString(name) && plainValue().MatchString(value)
 }

@@ -42,3 +42,23 @@ func TestHoldsSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestHoldsKey(t *testing.T) {
+	for text, want := range map[string]bool{
+		"export DATABASE_URL=postgres://u:pw@db.test/x": true,
+		"BOT_TOKEN=123:AAxyz":                           true,
+		"PASSWORD='Tr0ub4dor&3'":                        true,
+		`api_key = "abcd1234efgh"`:                      true,
+		`curl -H "Authorization: Bearer abcd1234efgh"`:  true,
+		`curl -H "Authorization: Bearer $TOKEN"`:        false,
+		"TOKEN=$(cat ~/.token)":                         false,
+		"SSH_KEY=~/.ssh/id_ed25519":                     false,
+		"token = args.token":                            false,
+		`sort_key = "timestamp"`:                        false,
+		`SECRET="AKIA[0-9A-Z]{16}|password="`:           false,
+	} {
+		if got := HoldsKey(text); got != want {
+			t.Errorf("%s: got %v", text, got)
+		}
+	}
+}

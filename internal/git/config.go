@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -184,6 +185,10 @@ func last(settings []setting, key string) string {
 		}
 	}
 	return value
+}
+
+func isTrue(value string) bool {
+	return slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(value))
 }
 
 // RemoteURLs returns the URL of each remote in the text of a config file. It

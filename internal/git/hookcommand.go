@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"mvdan.cc/sh/v3/syntax"
+	"sbx/internal/text/shell"
 )
 
 var (
@@ -14,30 +14,12 @@ var (
 
 	// A hook starts at the top of the work tree.
 	topOfWorkTree = strings.NewReplacer("$(git rev-parse --show-toplevel)", ".", "${PWD}", ".", "$PWD", ".", "$(pwd)", ".")
-	unquoted      = strings.NewReplacer(`"`, "", "'", "", `\`, "")
 )
-
-// simpleCommands returns the words of each simple command in a script, without
-// their quotes and not expanded. Like a shell, it stops at a syntax error.
-func simpleCommands(script string) (commands [][]string) {
-	file, _ := syntax.NewParser().Parse(strings.NewReader(script), "")
-	syntax.Walk(file, func(node syntax.Node) bool {
-		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-			var words []string
-			for _, word := range call.Args {
-				words = append(words, unquoted.Replace(script[word.Pos().Offset():word.End().Offset()]))
-			}
-			commands = append(commands, words)
-		}
-		return true
-	})
-	return commands
-}
 
 // scriptsOf returns the paths in a shell command that may be scripts which it runs.
 func scriptsOf(command string) (scripts []string) {
 	dir := ""
-	for _, words := range simpleCommands(topOfWorkTree.Replace(command)) {
+	for _, words := range shell.Commands(topOfWorkTree.Replace(command)) {
 		if len(words) == 2 && words[0] == "cd" {
 			dir = words[1] + "/"
 		}

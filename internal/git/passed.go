@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"sbx/internal/text/shell"
 )
 
 // passedKeys are the user's settings that apply in a sandbox too: those that
@@ -30,8 +32,8 @@ func passes(key string) bool {
 
 // isCommand reports whether a setting that passes is one for git to run.
 func (s setting) isCommand() bool {
-	_, _, name := splitKey(s.key)
-	return slices.Contains([]string{"clean", "smudge", "process", "driver"}, name)
+	section, _, name := splitKey(s.key)
+	return section == "alias" || slices.Contains([]string{"clean", "smudge", "process", "driver"}, name)
 }
 
 // requireFilters returns the settings that make git fail when a filter does.
@@ -64,8 +66,8 @@ func requireFilters(settings []setting) (required []setting) {
 
 // inlineCredential matches the usual ways to put a credential on a command line.
 var inlineCredential = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(^|[\s;&|])(\w*(token|secret|pass|password|passphrase|key)=[^\s$]` +
-		`|--?[\w-]*(token|secret|password|passphrase|api-?key)[= ]+[^\s$-]|pass:\S)|\bopenssl\b.* -k |://[^/\s]+@|authorization:`)
+	return regexp.MustCompile(`(?i)(^|[\s;&|!"'({])(\w*(token|secret|pass|password|passphrase|key)=[^\s$]` +
+		`|--?[\w-]*(token|secret|password|passphrase|api-?key)[= ]+[^\s$-]|pass:\S)|\bopenssl\b.* -k |://[^/\s]+@|authorization:|\s(-u|--user)[= ]*[^\s:$]+:[^\s$]|\bsshpass -p`)
 })
 
 // HoldsCredential reports whether a command line seems to spell out a credential.
@@ -77,11 +79,14 @@ func (id *Identity) WithholdCredentials(isSecret func(text string) bool) {
 	for i, s := range id.others {
 		if s.isCommand() && (isSecret(s.value) || HoldsCredential(s.value)) {
 			id.others[i].value = "echo 'sbx: this command in your git config holds a credential, so it does not run in a sandbox' >&2; false"
+			if strings.HasPrefix(s.key, "alias.") {
+				id.others[i].value = "!" + id.others[i].value
+			}
 		}
 	}
 }
 
-// Programs returns the programs that the user's filters and merge drivers name
+// Programs returns the programs that the user's filters, merge drivers and aliases name
 // by an absolute path.
 func (id Identity) Programs(home string) (paths []string) {
 	expand := strings.NewReplacer("$HOME", home, "${HOME}", home, "~/", home+"/")
@@ -89,7 +94,7 @@ func (id Identity) Programs(home string) (paths []string) {
 		if !s.isCommand() || !strings.Contains(s.value, "/") {
 			continue
 		}
-		for _, words := range simpleCommands(s.value) {
+		for _, words := range shell.Commands(strings.TrimPrefix(s.value, "!")) {
 			if path := expand.Replace(words[0]); strings.HasPrefix(path, "/") {
 				paths = append(paths, path)
 			}

@@ -23,7 +23,7 @@ func (u User) configDir() string {
 }
 
 func (u User) systemFile() string {
-	if off := u.Getenv("GIT_CONFIG_NOSYSTEM"); slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(off)) {
+	if isTrue(u.Getenv("GIT_CONFIG_NOSYSTEM")) {
 		return os.DevNull
 	}
 	return cmp.Or(u.Getenv("GIT_CONFIG_SYSTEM"), systemFile)
@@ -57,8 +57,11 @@ type Identity struct {
 	LFSStorage     string   // where Git LFS keeps objects, if the user chose that
 	Files          []string // where all this was looked for
 	Logins         []Login
+	HooksDir       string // the user's core.hooksPath, unless the repository has its own
+	Signing        Signing
 
 	system string    // a file to include
+	all    []setting // the user's
 	others []setting // the settings that passedKeys lets through
 }
 
@@ -75,6 +78,12 @@ func (u User) Identity(gitDir string, modules ...string) (Identity, error) {
 	for _, dir := range append([]string{gitDir}, modules...) {
 		own, _ := u.readerFor(dir).read(configFile(dir), 0) // git says what is wrong with it
 		settings = append(settings, own...)
+		if dir == gitDir {
+			id.Signing = u.signing(settings)
+			if last(own, "core.hookspath") != "" {
+				id.HooksDir = ""
+			}
+		}
 	}
 	id.others = append(id.others, requireFilters(settings)...)
 	return id, err
@@ -104,6 +113,11 @@ func (u User) identity(gitDir string) (Identity, []setting, error) {
 		AttributesFile: absolute(cmp.Or(last(settings, "core.attributesfile"), "attributes"), u.configDir(), u.Home),
 		LFSStorage:     last(settings, "lfs.storage"),
 		Files:          reader.files,
+		Signing:        u.signing(settings),
+		all:            settings,
+	}
+	if dir := last(settings, "core.hookspath"); dir != "" {
+		id.HooksDir = filepath.Clean(absolute(dir, ".", u.Home))
 	}
 	if u.systemFile() == systemFile {
 		id.system = systemFile
@@ -162,10 +176,9 @@ func conditionHolds(condition, dir, home, gitDir string) bool {
 		}
 		// gitDir has no symlinks, and the home may.
 		pattern = absolute(pattern, "**", cmp.Or(resolve(home, ""), home))
-		if kind == "gitdir/i" {
-			return matches(strings.ToLower(pattern), strings.ToLower(gitDir))
-		}
-		return matches(pattern, gitDir)
+		return slices.ContainsFunc([]string{pattern, resolvePattern(pattern)}, func(pattern string) bool {
+			return matches(pattern, gitDir) || kind == "gitdir/i" && matches(strings.ToLower(pattern), strings.ToLower(gitDir))
+		})
 	case "onbranch":
 		head, _ := readFile(gitDir + "/HEAD")
 		branch, ok := strings.CutPrefix(strings.TrimSpace(head), "ref: refs/heads/")
@@ -176,6 +189,17 @@ func conditionHolds(condition, dir, home, gitDir string) bool {
 		return ok && slices.ContainsFunc(RemoteURLs(text), func(url string) bool { return matches(pattern, url) })
 	}
 	return false
+}
+
+// resolvePattern follows the symlinks before the first wildcard, since git also
+// tries the path by which the user came to the repository.
+func resolvePattern(pattern string) string {
+	literal := pattern[:strings.IndexAny(pattern+"*", "*?")]
+	dir := literal[:max(0, strings.LastIndexByte(literal, '/'))]
+	if !filepath.IsAbs(dir) {
+		return pattern
+	}
+	return cmp.Or(resolve(dir, ""), dir) + pattern[len(dir):]
 }
 
 // matches reports whether text matches a pattern with git's wildcards.

@@ -21,7 +21,8 @@ func Check(ctx context.Context, j Job) (err error) {
 	if _, err := setup.Scope().Find(); err != nil {
 		return err
 	}
-	if err := setup.CheckGitSettings(); err != nil {
+	differences, err := setup.CheckSettings()
+	if err != nil {
 		return err
 	}
 	if !setup.FindsProgram() {
@@ -32,5 +33,9 @@ func Check(ctx context.Context, j Job) (err error) {
 			return err
 		}
 	}
-	return setup.CheckLogin()
+	if err := setup.CheckLogin(); err != nil {
+		return err
+	}
+	setup.ReportNew(differences)
+	return nil
 }

@@ -36,6 +36,7 @@ func Run(ctx context.Context, j Job) (Result, error) {
 		return r.collect(ctx, err)
 	}
 	// 5. Start on a back end, and wait until the sandbox is gone.
+	setup.ReportNew(spec.Differences)
 	r.result.Exit, err = r.runSandbox(ctx, spec, link)
 
 	// 6. Collect: what was denied, what changed, and the workspace's work.

@@ -21,9 +21,6 @@ func (s *Setup) loadAgent(ctx context.Context) (err error) {
 	prepare := agent.PrepareKeys
 	if s.agent != nil {
 		prepare = s.agent.Prepare
-		if top := s.gitLayout.Enclosing; top != "" && !s.isWritable(top) {
-			s.noticef("the project is a part of the repository %s, so git will not work; to let it, run from there", top)
-		}
 	} else if s.request.Withhold.AgentKeys || !s.isGivenAgentKey() {
 		return nil
 	}
@@ -119,7 +116,7 @@ func (b *specBuilder) addAgentFiles() error {
 	for _, name := range b.agentSetup.Scratch {
 		b.add(launcher.Mount{Kind: launcher.Scratch, Path: filepath.Join(b.home, name)})
 	}
-	return nil
+	return b.addAgentReferences()
 }
 
 // AgentAPI returns the agent's name and the base URL at which it asks its model.

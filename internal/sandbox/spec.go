@@ -27,7 +27,8 @@ type Spec struct {
 	Limits  launcher.Limits
 	Timeout time.Duration
 
-	Notices []string // for the user
+	Notices     []string // for the user
+	Differences []string `json:",omitempty"` // from outside; see [Setup.ReportNew]
 }
 
 // Prepared is what the host has made ready for a run.
@@ -43,29 +44,46 @@ type specBuilder struct {
 	Setup
 	gitFiles    gitFiles
 	mountPoints []MountPoint
+	differences []string
+}
+
+// newSpecBuilder adds the user's tools and settings, which need no workspace.
+func (s *Setup) newSpecBuilder() (*specBuilder, error) {
+	b := &specBuilder{Setup: *s, differences: slices.Clone(s.agentSetup.Differences)}
+	b.mountPlan, b.env = s.clone(), s.env.clone()
+	b.addTools(b.env.trusted, b.Command[0])
+	defer b.dropLinksAboveMounts(len(b.mounts))
+	b.addProjectPython()
+	if err := b.addAgentFiles(); err != nil {
+		return nil, err
+	}
+	return b, b.addGitConfig()
+}
+
+// CheckSettings returns the differences that Spec would, or its error about the user's settings.
+func (s *Setup) CheckSettings() (differences []string, err error) {
+	b, err := s.newSpecBuilder()
+	if err != nil {
+		return nil, err
+	}
+	return b.differences, nil
 }
 
 // Spec adds what sbx itself shows to what the profile grants. It changes
 // neither the host nor s.
 func (s *Setup) Spec(p Prepared) (Spec, error) {
-	b := &specBuilder{Setup: *s}
-	b.mountPlan, b.env = s.clone(), s.env.clone()
-
+	b, err := s.newSpecBuilder()
+	if err != nil {
+		return Spec{}, err
+	}
 	for _, path := range p.Protected {
 		b.add(launcher.Mount{Kind: launcher.Protected, Path: path})
-	}
-	b.addTools(b.env.trusted, b.Command[0])
-	if err := b.addAgentFiles(); err != nil {
-		return Spec{}, err
 	}
 	if err := b.hideOriginDirs(); err != nil {
 		return Spec{}, err
 	}
 	if p.CA != nil {
 		b.trustCA(p.CA)
-	}
-	if err := b.addGitConfig(); err != nil {
-		return Spec{}, err
 	}
 	if err := b.addWorkspace(p.Layout); err != nil {
 		return Spec{}, err
@@ -86,7 +104,7 @@ func (s *Setup) Spec(p Prepared) (Spec, error) {
 func (b *specBuilder) spec() Spec {
 	p := b.request.Profile
 	spec := Spec{
-		Args: b.Command, Dir: b.project, Mounts: b.mounts, MountPoints: b.mountPoints,
+		Args: b.Command, Dir: b.project, Mounts: b.mounts, MountPoints: b.mountPoints, Differences: b.differences,
 		Network: p.Mode != config.Off, HostPorts: p.HostPorts, Publish: p.Publish,
 		Nested: p.Nested, Limits: launcher.Limits{Memory: p.Memory, Processes: p.Processes, CPUs: p.CPUs}, Timeout: p.Timeout,
 	}

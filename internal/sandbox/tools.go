@@ -39,6 +39,9 @@ var prefixes = []struct{ marker, parts string }{
 	{"Cellar", "Cellar opt lib libexec include share etc"},
 }
 
+// systemDirs are in every sandbox.
+var systemDirs = []string{"/usr", "/etc", "/opt", "/bin", "/sbin", "/nix/store", "/gnu/store"}
+
 // A toolFinder adds the programs that the user can run to a mountPlan.
 type toolFinder struct {
 	*mountPlan
@@ -46,7 +49,7 @@ type toolFinder struct {
 }
 
 func newToolFinder(p *mountPlan) *toolFinder {
-	return &toolFinder{mountPlan: p, shown: []string{"/usr", "/etc", "/opt", "/bin", "/sbin", "/nix/store", "/gnu/store"}}
+	return &toolFinder{mountPlan: p, shown: slices.Clone(systemDirs)}
 }
 
 // addTools shows the toolchains and the directories on PATH, and the command's own install.
@@ -139,7 +142,7 @@ func (f *toolFinder) addPrefix(bin string) {
 		return
 	}
 	for _, known := range prefixes {
-		if found, _ := filepath.Glob(escapeGlob(prefix) + "/" + known.marker); len(found) > 0 {
+		if hasAny(prefix, known.marker) {
 			for _, part := range strings.Fields("bin " + known.parts) {
 				f.show(filepath.Join(prefix, part))
 			}

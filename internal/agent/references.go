@@ -1,0 +1,156 @@
+package agent
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/fstree"
+	"sbx/internal/text/shell"
+)
+
+// A Command is one that an agent's settings start, such as a hook.
+type Command struct {
+	Setting string     // for messages, such as "a PreToolUse hook"
+	Words   [][]string // of each simple command, not expanded
+	Dir     string     // where it starts, if that is not the project
+
+	// Env holds the variables that it has outside, besides the host's.
+	Env map[string]string
+
+	Trusted bool // no sandbox could write the settings that name it
+	Guard   bool // it can refuse an action, which is allowed if it fails to start
+}
+
+// An Attachment is a file or directory that settings take in.
+type Attachment struct {
+	Setting string // for messages
+	Path    string // on the host
+	Inside  string // where the agent looks for it
+
+	Trusted, Guard bool // as for a Command
+}
+
+// guardEvents are those at which a hook can refuse an action, in any of the agents.
+var guardEvents = []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit", "BeforeTool", "BeforeAgent", "BeforeModel", "BeforeToolSelection"}
+
+// addCommands notes what settings start: hooks, a status line, a notifier and MCP servers.
+func (b *builder) addCommands(settings document, trusted bool, env map[string]string) {
+	add := func(setting string, guard bool, dir string, words ...[]string) {
+		if len(words) > 0 && len(words[0]) > 0 {
+			b.Commands = append(b.Commands, Command{setting, words, dir, env, trusted, guard})
+		}
+	}
+	hooks := settings.at("hooks")
+	for _, event := range slices.Sorted(maps.Keys(hooks)) {
+		for _, matcher := range hooks.tables(event) {
+			for _, hook := range matcher.tables("hooks") {
+				words := shell.Commands(hook.text("command"))
+				if args := hook.texts("args"); len(args) > 0 {
+					words = [][]string{append([]string{hook.text("command")}, args...)}
+				}
+				add("the "+event+" hook", slices.Contains(guardEvents, event), "", words...)
+			}
+		}
+	}
+	for _, key := range []string{"statusLine", "fileSuggestion"} {
+		add(key, false, "", shell.Commands(settings.at(key).text("command"))...)
+	}
+	add("notify", false, "", settings.texts("notify"))
+	for _, key := range []string{"mcpServers", "mcp_servers"} {
+		for _, name := range slices.Sorted(maps.Keys(settings.at(key))) {
+			if server := settings.at(key, name); !b.noServers && server.text("command") != "" && server.text("enabled") != "false" {
+				add(fmt.Sprintf("MCP server %q", name), false, server.text("cwd"), append([]string{server.text("command")}, server.texts("args")...))
+			}
+		}
+	}
+}
+
+// maxImportDepth is Claude Code's limit.
+const maxImportDepth = 5
+
+var importedFile = lazyRegexp("(?:^|\\s)@([^\\s`]+\\.(?:md|mdc|markdown|txt))\\b")
+
+// addImports attaches the documents that a file of instructions imports with @PATH.
+func (b *builder) addImports(file Attachment, depth int) {
+	if depth == maxImportDepth || b.tainted(file.Path) {
+		return
+	}
+	text, _ := b.read(file.Path) // showing it reports what is wrong
+	for _, match := range importedFile().FindAllStringSubmatch(string(text), -1) {
+		from := func(importer string) string {
+			if rest, ok := strings.CutPrefix(match[1], "~/"); ok {
+				return filepath.Join(b.host.Home, rest)
+			} else if filepath.IsAbs(match[1]) {
+				return filepath.Clean(match[1])
+			}
+			return filepath.Join(filepath.Dir(importer), match[1])
+		}
+		imported := Attachment{Setting: file.Setting, Path: from(file.Path), Inside: from(file.Inside), Trusted: true}
+		if _, copied := b.Files[strings.TrimPrefix(imported.Inside, b.host.Home+"/")]; !copied && !slices.Contains(b.Attachments, imported) {
+			b.Attachments = append(b.Attachments, imported)
+			b.addImports(imported, depth+1)
+		}
+	}
+}
+
+// copyInstructions copies a file of dir to the directory named by inside, with its imports.
+func (b *builder) copyInstructions(inside, dir, name string) {
+	b.copyFiles(inside, dir, name)
+	b.addImports(Attachment{Setting: name, Path: filepath.Join(dir, name), Inside: filepath.Join(b.host.Home, inside, name)}, 0)
+}
+
+// addClaudePlugins attaches the enabled plugins, with their entries in the client's records.
+func addClaudePlugins(b *builder, c claudeConfig) error {
+	enabled := document{}
+	for _, l := range c.layers {
+		enabled.merge(l.settings.at("enabledPlugins"))
+	}
+	enabled.keepKeys(func(id string) bool { return isTrue(enabled.text(id)) })
+	if len(enabled) == 0 {
+		return nil
+	}
+	const installedFile, marketsFile = "plugins/installed_plugins.json", "plugins/known_marketplaces.json"
+	trusted := !b.tainted(filepath.Join(c.dir, installedFile)) && !b.tainted(filepath.Join(c.dir, marketsFile))
+	installed, markets := b.loadOrEmpty(filepath.Join(c.dir, installedFile)), b.loadOrEmpty(filepath.Join(c.dir, marketsFile))
+	installed.at("plugins").keepKeys(func(id string) bool { return enabled[id] != nil })
+	used := document{}
+	for _, id := range slices.Sorted(maps.Keys(installed.at("plugins"))) {
+		attach := func(path string) {
+			if !filepath.IsAbs(path) {
+				return
+			}
+			file, known := filepath.Join(path, "hooks", "hooks.json"), len(b.Commands)
+			b.addCommands(b.loadOrEmpty(file), trusted && !b.tainted(file), map[string]string{"CLAUDE_PLUGIN_ROOT": path})
+			guard := slices.ContainsFunc(b.Commands[known:], func(c Command) bool { return c.Guard })
+			b.Attachments = append(b.Attachments, Attachment{"the plugin " + id, path, path, trusted, guard && !b.offline})
+		}
+		for _, install := range installed.at("plugins").tables(id) {
+			attach(filepath.Clean(install.text("installPath")))
+		}
+		name, market, _ := strings.Cut(id, "@")
+		used.copyKeys(markets, market)
+		dir := markets.at(market).text("installLocation")
+		catalog := filepath.Join(dir, ".claude-plugin", "marketplace.json")
+		attach(catalog)
+		for _, entry := range b.loadOrEmpty(catalog).tables("plugins") {
+			if source := filepath.Join(dir, entry.text("source")); entry.text("name") == name && entry.text("source") != "" && fstree.Within(source, dir) {
+				attach(source)
+			}
+		}
+	}
+	if len(installed.at("plugins")) == 0 {
+		return nil
+	}
+	for name, record := range map[string]document{installedFile: installed, marketsFile: used} {
+		redactSettings(record)
+		text, err := record.encodeJSON()
+		if err != nil {
+			return err
+		}
+		b.Files[".claude/"+name] = text
+	}
+	return nil
+}

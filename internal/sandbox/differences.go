@@ -1,0 +1,30 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// differencef notes a lasting way in which the command works otherwise than outside.
+func (b *specBuilder) differencef(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(b.differences, text) {
+		b.differences = append(b.differences, text)
+	}
+}
+
+// ReportNew gives a notice for each of a Spec's differences that the project has
+// not had before, so that cron does not mail the same one every night.
+func (s *Setup) ReportNew(differences []string) {
+	dir := filepath.Join(s.stateDir, "reported")
+	for _, text := range differences {
+		file := filepath.Join(dir, digest(s.ProjectName()+"\n"+text))
+		if _, err := os.Stat(file); err != nil {
+			s.request.Notice(text)
+			// Without the record, the notice only comes again.
+			_ = os.MkdirAll(dir, 0o700)
+			_ = os.WriteFile(file, []byte(s.ProjectName()+": "+text+"\n"), 0o600)
+		}
+	}
+}
