@@ -60,10 +60,14 @@ distrust_index() {
 		git ls-files --deleted | grep -Fxf "$ours/sparse" | git update-index --skip-worktree --stdin
 }
 
+# `git add` stores again each file that is from the same second as the index. Writing
+# the index marks those whose content differs, and a later date then spares the rest.
+settle_index() { git update-index --force-write-index && touch -t 203701010000 "$ours/index"; }
+
 # Their index knows what was added by force, and saves reading every file.
 # Whatever git then has to say is about something that it left out.
 add() {
-	distrust_index || return
+	distrust_index && settle_index || return
 	said=$(git -c core.safecrlf=false -c advice.addEmbeddedRepo=false add --all --ignore-errors 2>&1) || [ $? = 1 ] || return
 	tree=$(git write-tree)
 }
