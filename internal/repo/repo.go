@@ -86,7 +86,11 @@ func (r *Repo) find(ctx context.Context, paths config.Paths, where string) error
 			return hint.With(fmt.Errorf("%q was written by a sandbox, so git must not run there", where), "name the repository that holds the "+kind+"'s branch")
 		}
 	}
-	out, err := r.run(ctx, command{dir: dir, args: []string{
+	var settings []setting
+	if filepath.Dir(dir) == config.RealPath(filepath.Join(paths.State, "clones")) {
+		settings = []setting{{"safe.bareRepository", "all"}} // sbx made this one
+	}
+	out, err := r.run(ctx, command{dir: dir, settings: settings, args: []string{
 		"rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--show-object-format", "--is-inside-work-tree",
 	}})
 	if err != nil {
