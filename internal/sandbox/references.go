@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,7 +13,6 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
-	"sbx/internal/text/shell"
 	"sbx/launcher"
 )
 
@@ -75,142 +72,6 @@ func (b *specBuilder) addAgentReferences() error {
 		}
 	}
 	return nil
-}
-
-// linksIn returns the symlinks near the top of dir, which appears at name in the home.
-func (f *referenceFinder) linksIn(dir, name string) (links []agent.Attachment) {
-	const maxDepth = 3
-	r, err := f.history.resolve(dir)
-	if err != nil || !r.IsDir() || !f.safeToShow(r.Path) {
-		return nil
-	}
-	_ = fs.WalkDir(os.DirFS(r.Path), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == "." {
-			return nil //nolint:nilerr // the agent cannot read it either
-		}
-		if entry.IsDir() && (strings.Count(path, "/") == maxDepth-1 || entry.Name() == "node_modules" || entry.Name()[0] == '.') {
-			return fs.SkipDir
-		}
-		if target, err := os.Readlink(filepath.Join(r.Path, path)); err == nil {
-			if !filepath.IsAbs(target) {
-				target = filepath.Join(f.home, name, filepath.Dir(path), target)
-			}
-			links = append(links, agent.Attachment{Setting: filepath.Join("~", name, path), Path: filepath.Join(r.Path, path), Inside: filepath.Clean(target), Trusted: true})
-		}
-		return nil
-	})
-	return links
-}
-
-var documentTypes = []string{".md", ".mdc", ".markdown", ".txt", ".toml", ".rules"}
-
-// addAttachment shows a document, a script, a skill or a plugin.
-func (f *referenceFinder) addAttachment(a agent.Attachment) error {
-	r, _ := fstree.Resolve(a.Path)
-	if r.Info == nil {
-		return nil
-	}
-	if isScript(r) {
-		err := f.addScript(a.Path, a.Trusted)
-		if err == nil {
-			f.expose(a.Inside, r)
-		}
-		return err
-	}
-	if !f.isVisible(r.Path) {
-		if err := f.checkShowable(a.Path, r, a.Trusted); err != nil {
-			return err
-		}
-		if r.IsDir() && !hasAny(r.Path, "*.md", ".claude-plugin", "skills", "commands", "agents", "hooks") ||
-			!r.IsDir() && !slices.Contains(documentTypes, filepath.Ext(r.Path)) && filepath.Base(r.Path) != "marketplace.json" {
-			return &leftOutError{r.Path, "is neither a document, a script, a skill nor a plugin"}
-		}
-		f.hideKeysIn(r.Path)
-	}
-	f.expose(a.Inside, r)
-	return nil
-}
-
-// keyFiles are the patterns of names under which credentials are usually kept.
-var keyFiles = strings.Fields(`.git .env .env.* *.env .npmrc .netrc .pypirc *.key *.p12 id_rsa id_ecdsa id_ed25519
-	*credential*.json *secret*.json secrets.y*ml secrets.toml token.json token.txt service?account*.json`)
-
-// hideKeysIn covers such files in a directory that is shown whole.
-func (f *referenceFinder) hideKeysIn(dir string) {
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == dir || entry.Type() == fs.ModeSymlink {
-			return nil //nolint:nilerr // the command cannot read it either
-		}
-		isKey := slices.ContainsFunc(keyFiles, func(pattern string) bool {
-			matched, _ := filepath.Match(pattern, entry.Name())
-			return matched
-		})
-		if isKey {
-			f.add(launcher.Mount{Kind: launcher.Hidden, Path: path})
-		}
-		if entry.IsDir() && (isKey || entry.Name() == "node_modules" || entry.Name() == "site-packages") {
-			return fs.SkipDir
-		}
-		return nil
-	})
-}
-
-// addCommand shows the scripts that a command names, and the project of a tool that
-// it runs in. nested says that it is the argument of a shell's -c.
-func (b *specBuilder) addCommand(f *referenceFinder, c agent.Command, nested bool) error {
-	var errs []error
-	dir := b.absolute(c.Dir)
-	if c.Dir != "" && c.Trusted {
-		f.addInstall(filepath.Clean(dir))
-	}
-	for _, words := range c.Words {
-		for i, word := range words {
-			if !nested && i > 0 && slices.Contains([]string{"-c", "-lc", "-ec", "-ic", "-euc", "-ilc", "-lic"}, words[i-1]) {
-				inner := c
-				inner.Words, inner.Dir = shell.Commands(word), dir
-				errs = append(errs, b.addCommand(f, inner, true))
-			}
-			path, variables := b.expand(word, c.Env)
-			if !filepath.IsAbs(path) {
-				path = dir + "/" + path
-			}
-			switch r, _ := fstree.Resolve(path); {
-			case r.IsDir() && i > 0 && slices.Contains([]string{"cd", "--directory", "--project", "--prefix"}, words[i-1]):
-				if dir = path; c.Trusted {
-					f.addInstall(filepath.Clean(dir))
-				}
-			case isScript(r):
-				errs = append(errs, f.addScript(path, c.Trusted))
-			case r.Info != nil && r.Info.Mode().IsRegular() && !slices.Contains([]string{".log", ".jsonl"}, filepath.Ext(path)):
-				errs = append(errs, f.addData(filepath.Clean(path), r))
-				continue
-			default:
-				continue
-			}
-			for name, value := range variables {
-				if c.Trusted {
-					b.env.setDefault(name, value)
-				}
-			}
-		}
-	}
-	return cmp.Or(errs...)
-}
-
-// expand returns a word as a shell outside would, and the variables that it took from there.
-func (b *specBuilder) expand(word string, env map[string]string) (expanded string, used map[string]string) {
-	used = map[string]string{}
-	return os.Expand(b.paths.Expand(word), func(reference string) string {
-		name, fallback, _ := strings.Cut(reference, ":-")
-		if strings.HasSuffix(name, "_PROJECT_DIR") { // each agent sets one
-			return b.project
-		}
-		value := cmp.Or(b.env.trusted[name], env[name], b.hostEnv[name])
-		if filepath.IsAbs(value) && name != "CLAUDE_PLUGIN_ROOT" {
-			used[name] = value
-		}
-		return cmp.Or(value, strings.Replace(b.paths.Expand(fallback), "$HOME", b.paths.Home, 1))
-	}), used
 }
 
 // isVisible reports whether some mount already shows what is at path on the host.
