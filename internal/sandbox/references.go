@@ -93,6 +93,9 @@ func (f *referenceFinder) checkShowable(path string, r fstree.Resolved, trusted 
 	if holdsClosed || f.inOriginDirs(r.Path) || !f.safeToShow(r.Path) || !r.IsDir() && !r.Info.Mode().IsRegular() {
 		return &leftOutError{r.Path, "is hidden, or holds more than a tool"}
 	}
+	if isLargeText(r) {
+		return &leftOutError{r.Path, "is too large to check for credentials"}
+	}
 	if agent.HoldsKey(f.textOf(r)) {
 		return &leftOutError{r.Path, "seems to hold a credential"}
 	}

@@ -46,9 +46,19 @@ func isScript(r fstree.Resolved) bool {
 	return bytes.HasPrefix(start, []byte("#!")) || string(start) == "\x7fELF"
 }
 
+// maxScriptSize bounds the text that is searched at each start.
+const maxScriptSize = 1 << 20
+
+// isLargeText reports whether r is a script or a document that is too large to search.
+func isLargeText(r fstree.Resolved) bool {
+	extension := filepath.Ext(r.Path)
+	return r.Info.Mode().IsRegular() && r.Info.Size() > maxScriptSize && extension != ".jar" &&
+		(slices.Contains(sourceTypes, extension) || slices.Contains(documentTypes, extension) || interpreterOf(r.Path) != "")
+}
+
 // textOf returns "" for a file that is too large to be written by hand, or is not text.
 func (f *referenceFinder) textOf(r fstree.Resolved) string {
-	if !r.Info.Mode().IsRegular() || r.Info.Size() > 1<<20 {
+	if !r.Info.Mode().IsRegular() || r.Info.Size() > maxScriptSize {
 		return ""
 	}
 	data, _ := f.history.read(r.Path) // the command cannot read it either
@@ -61,7 +71,6 @@ func (f *referenceFinder) textOf(r fstree.Resolved) string {
 // addScript shows a script, its interpreter, its install and the scripts that it
 // names. Unless a trusted file led to it, it has to be visible already.
 func (f *referenceFinder) addScript(path string, trusted bool) error {
-	const maxFollowed = 200
 	r, _ := fstree.Resolve(path)
 	if r.Info == nil {
 		return nil
@@ -72,7 +81,7 @@ func (f *referenceFinder) addScript(path string, trusted bool) error {
 		}
 	}
 	f.expose(path, r)
-	if f.followed[r.Path] || len(f.followed) == maxFollowed || fstree.WithinAny(r.Path, systemDirs) && !fstree.Within(r.Path, "/usr/local/bin") {
+	if f.followed[r.Path] || fstree.WithinAny(r.Path, systemDirs) && !fstree.Within(r.Path, "/usr/local/bin") {
 		return nil
 	}
 	f.followed[r.Path] = true
