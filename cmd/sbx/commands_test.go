@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -200,7 +201,14 @@ func answerStreams(l net.Listener, greet func() []byte) {
 			return
 		}
 		_, _ = conn.Write(greet())
-		conn.Close()
+		// Closing with the request unread would reset the connection.
+		if half, ok := conn.(interface{ CloseWrite() error }); ok {
+			_ = half.CloseWrite()
+		}
+		go func() {
+			_, _ = io.Copy(io.Discard, conn)
+			conn.Close()
+		}()
 	}
 }
 
