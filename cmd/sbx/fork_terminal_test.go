@@ -10,6 +10,8 @@ func TestForksInATerminalKeepTheirWorkAfterInterrupts(t *testing.T) {
 	testnet.Program(t, "git")
 	inTerminal(t, func(term *terminal) {
 		term.send("git init -q && git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m start; echo made $?\n", "made 0")
+		// Otherwise the terminal drops unread output at the second Ctrl-C.
+		term.send("stty noflsh; echo set $?\n", "set 0")
 		term.send(`sbx fork . -f 2 --parallel 2 -b try -- sh -c 'echo "work $SBX_FORK" >f; printf "wrote\033[2J\n"; sleep 600'`+"\n", "FORK +STATUS")
 		term.expect(`1 +running [^\n]*wrote\\x1b\[2J[^\n]*\n2 +running [^\n]*wrote`)
 		term.send(ctrlC+ctrlC, "stopping the forks")
