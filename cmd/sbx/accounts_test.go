@@ -64,7 +64,7 @@ func TestAccounts(t *testing.T) {
 					testnet.Slow(t)
 				}
 				t.Parallel()
-				program := testnet.Agent(t, client)
+				program := testnet.Installed(t, client)
 				testnet.Run(t, func(n *testnet.Network) { a.compare(t, n, sbx, program, table) })
 			})
 		}

@@ -102,12 +102,12 @@ func (s *script) needs(ts *testscript.TestScript, programs []string) {
 			return err == nil
 		}
 		switch {
-		case name == "claude" || name == "codex" || name == "gemini":
-			ts.Setenv("PATH", filepath.Dir(testnet.Agent(s.t, name))+":"+path)
+		case slices.Contains([]string{"claude", "codex", "gemini", "mise", "pnpm", "yarn", "uv"}, name):
+			ts.Setenv("PATH", filepath.Dir(testnet.Installed(s.t, name))+":"+path)
 		case name == "cargo":
 			s.addCargo(ts)
-		case name == "python3-venv": // Debian ships Python without it
-			if ts.Exec("python3", "-c", "import ensurepip") != nil {
+		case pythonModules[name] != "":
+			if ts.Exec("python3", "-c", "import "+pythonModules[name]) != nil {
 				testnet.Lacks(s.t, name+" is not installed")
 			}
 		case !slices.ContainsFunc(filepath.SplitList(path), has):
@@ -115,6 +115,9 @@ func (s *script) needs(ts *testscript.TestScript, programs []string) {
 		}
 	}
 }
+
+// pythonModules are what Debian's packages add to its Python.
+var pythonModules = map[string]string{"python3-venv": "ensurepip", "python3-pymongo": "pymongo, dns"}
 
 // addCargo lays out the user's Rust in the script's home, as rustup would. Without
 // rustup, the script takes the system's cargo.

@@ -182,7 +182,7 @@ func TestCommandCannotTypeIntoTheShell(t *testing.T) {
 
 func TestInteractiveClaude(t *testing.T) {
 	inTerminal(t, func(term *terminal) {
-		term.check(os.Symlink(testnet.Agent(t, "claude"), term.home+"/bin/claude"))
+		term.check(os.Symlink(testnet.Installed(t, "claude"), term.home+"/bin/claude"))
 		trusted := `{"projects": {"` + term.home + `/project": {"hasTrustDialogAccepted": true}}}`
 		term.check(os.WriteFile(term.home+"/project/trusted.json", []byte(trusted), 0o644))
 		term.send("sbx run -- cp trusted.json ~/.claude.json; CLAUDE_CODE_OAUTH_TOKEN=made-up sbx run -- claude\n", "❯")

@@ -75,6 +75,11 @@ func (n *Network) answer(w dns.ResponseWriter, query *dns.Msg) {
 			reply.Rcode = dns.RcodeNameError
 		}
 		header := dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: dns.ClassINET, Ttl: 60}
+		if name, ok := strings.CutPrefix(q.Name, "_mongodb._tcp."); ok && q.Qtype == dns.TypeSRV && addrs != nil {
+			reply.Answer = append(reply.Answer, &dns.SRV{Hdr: header, Port: 27017, Target: "shard." + name})
+		} else if q.Qtype == dns.TypeTXT && addrs != nil {
+			reply.Answer = append(reply.Answer, &dns.TXT{Hdr: header, Txt: []string{"replicaSet=test"}})
+		}
 		for _, addr := range addrs {
 			switch {
 			case q.Qtype == dns.TypeA && addr.Is4():

@@ -82,13 +82,16 @@ func Tools() string {
 	return cmp.Or(os.Getenv("SBX_TEST_TOOLS"), fmt.Sprintf("/var/tmp/sbx-tools-%d", os.Getuid()))
 }
 
-// Agent finds an agent's client where .ci/run installs it, or calls [Lacks].
+// Installed finds an agent's client or another pinned tool where .ci/run installs it, or calls [Lacks].
 // It never looks on PATH: that copy is somebody's own, of any version, and may
 // be wrapped with their login.
-func Agent(t testing.TB, name string) string {
+func Installed(t testing.TB, name string) string {
 	t.Helper()
 	tools := Tools()
 	path := filepath.Join(tools, "node_modules", ".bin", name)
+	if name == "uv" {
+		path = filepath.Join(tools, "uv", "bin", name)
+	}
 	if _, err := exec.LookPath(path); err != nil {
 		Lacks(t, fmt.Sprintf("%s is not installed in %s; `.ci/run install` puts it there", name, tools))
 	}

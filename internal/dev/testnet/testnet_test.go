@@ -117,7 +117,7 @@ func identity(t *testing.T, status string) string {
 }
 
 func TestMockDrivesTheRealClient(t *testing.T) {
-	claude := Agent(t, "claude")
+	claude := Installed(t, "claude")
 	Run(t, func(n *Network) {
 		home, project := t.TempDir(), t.TempDir()
 		ask := func(prompt string, flags ...string) string {
