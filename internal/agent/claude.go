@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"sbx/internal/secret"
 )
 
 const claudeAPI = "https://api.anthropic.com"
@@ -103,7 +105,7 @@ func copyClaudeSettings(b *builder, settings document) (err error) {
 	settings.remove("awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "pluginConfigs")
 	settings.at("env").keepKeys(func(name string) bool {
 		_, given := b.host.Given[name] // the file would override it
-		harmless := !claudeReservedName().MatchString(name) && isHarmless(name, settings.at("env").text(name))
+		harmless := !claudeReservedName().MatchString(name) && secret.IsHarmless(name, settings.at("env").text(name))
 		return !given && (harmless || slices.Contains(claudeSafeVariables, name))
 	})
 	settings.remove("mcpServers") // the client takes none from this file

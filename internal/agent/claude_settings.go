@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sbx/internal/text/lazy"
 )
 
 const (
@@ -176,7 +178,7 @@ func (c claudeConfig) passChanges(b *builder) error {
 }
 
 // anchoredRule matches a rule whose path starts at the directory of its settings file.
-var anchoredRule = lazyRegexp(`^((?:Read|Edit|Write)\()(/[^/].*)$`)
+var anchoredRule = lazy.Regexp(`^((?:Read|Edit|Write)\()(/[^/].*)$`)
 
 // anchorClaudeRules makes such paths absolute, for a copy in another directory.
 func anchorClaudeRules(permissions document, dir string) {

@@ -1,5 +1,7 @@
 package agent
 
+import "sbx/internal/text/lazy"
+
 // Variables are listed by name. A prefix would also pass an admin key, and the
 // session variables of an outer Claude Code that started sbx.
 var (
@@ -29,7 +31,7 @@ var (
 	}
 
 	// claudeReservedName matches the variables that choose an account or a route.
-	claudeReservedName = lazyRegexp(`(?i)^(?:ANTHROPIC_|CLAUDE_CODE_USE_|CLAUDE_CONFIG_DIR$|AWS_|CLOUD_ML_|GOOGLE_|VERTEX_|OTEL_|IS_SANDBOX$)|_PROXY$`)
+	claudeReservedName = lazy.Regexp(`(?i)^(?:ANTHROPIC_|CLAUDE_CODE_USE_|CLAUDE_CONFIG_DIR$|AWS_|CLOUD_ML_|GOOGLE_|VERTEX_|OTEL_|IS_SANDBOX$)|_PROXY$`)
 
 	// claudeOtherSwitches are named like those of providers, and choose none.
 	claudeOtherSwitches = []string{"CLAUDE_CODE_USE_CCR_V2", "CLAUDE_CODE_USE_COWORK_PLUGINS", "CLAUDE_CODE_USE_POWERSHELL_TOOL"}

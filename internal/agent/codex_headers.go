@@ -8,15 +8,17 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
+	"sbx/internal/secret"
+	"sbx/internal/text/lazy"
 )
 
 var (
 	// keyHeader matches the common headers in which the proxy replaces a placeholder.
-	keyHeader    = lazyRegexp(`(?i)^(?:(?:cf-aig-|x-)?authorization|(?:x-)?api-?key|ocp-apim-subscription-key)$`)
-	secretHeader = lazyRegexp(`(?i)auth|[a-z0-9]{24}`)
+	keyHeader    = lazy.Regexp(`(?i)^(?:(?:cf-aig-|x-)?authorization|(?:x-)?api-?key|ocp-apim-subscription-key)$`)
+	secretHeader = lazy.Regexp(`(?i)auth|[a-z0-9]{24}`)
 
 	// accountHeader matches headers whose long values name an account but are no credential.
-	accountHeader = lazyRegexp(`(?i)^(?:openai-(?:organization|project)|chatgpt-account-id)$`)
+	accountHeader = lazy.Regexp(`(?i)^(?:openai-(?:organization|project)|chatgpt-account-id)$`)
 )
 
 // passHeaders keeps the provider's headers, which may hold its key or choose an account.
@@ -56,7 +58,7 @@ func (p *codexProvider) concealHeader(b *builder, header, name, value string) (s
 		placeholder := b.host.Conceal(token)
 		b.addCredential(name, token, placeholder, bound)
 		return strings.TrimSuffix(value, token) + placeholder, nil
-	case !b.offline && b.host.Given[name] == "" && (secretHeader().MatchString(line) || holdsSecret(line)):
+	case !b.offline && b.host.Given[name] == "" && (secretHeader().MatchString(line) || secret.InCommand(line)):
 		return "", hint.With(fmt.Errorf("the header %q of Codex's provider looks like a credential, and cannot be concealed", header),
 			"name a variable for it in env_http_headers, and pass that with --env; the sandbox can then read it")
 	case b.offline:

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
+	"sbx/internal/text/lazy"
 )
 
 // minConcealed is the shortest value that can be concealed. A shorter one would
@@ -17,7 +18,7 @@ import (
 const minConcealed = 8
 
 // dummyKey matches what people give a local model that wants no key.
-var dummyKey = lazyRegexp(`(?i)^(?:.{0,7}|.{0,12}(?:dummy|fake|llama|lm-?studio|local|no-?key|none|not[-_]?(?:needed|required)|placeholder|unused).{0,12})$`)
+var dummyKey = lazy.Regexp(`(?i)^(?:.{0,7}|.{0,12}(?:dummy|fake|llama|lm-?studio|local|no-?key|none|not[-_]?(?:needed|required)|placeholder|unused).{0,12})$`)
 
 // conceal puts a placeholder in a credential's variable, if that is set. The
 // value may then go to the hosts of the base URLs, which must be the user's own
@@ -75,10 +76,10 @@ func (b *builder) concealable(name, value string, baseURLs []string) (bool, erro
 
 var (
 	// routeVariable matches the names of those that become a part of a base URL.
-	routeVariable = lazyRegexp(`^(?:ANTHROPIC|AWS|CLOUD_ML|CODE_ASSIST|GOOGLE|OPENAI)_\w*(?:BASE_URL|API_BASE|ENDPOINT|RESOURCE|REGION|LOCATION)$|^VERTEX_REGION_`)
+	routeVariable = lazy.Regexp(`^(?:ANTHROPIC|AWS|CLOUD_ML|CODE_ASSIST|GOOGLE|OPENAI)_\w*(?:BASE_URL|API_BASE|ENDPOINT|RESOURCE|REGION|LOCATION)$|^VERTEX_REGION_`)
 
 	// vendorRoute matches an assignment that keeps a credential with its vendor.
-	vendorRoute = lazyRegexp(`^\w*(?:REGION\w*|LOCATION)=[a-z0-9-]+$|^\w+=https://(?:api\.(?:anthropic|openai)|generativelanguage\.googleapis)\.com(?:/|$)`)
+	vendorRoute = lazy.Regexp(`^\w*(?:REGION\w*|LOCATION)=[a-z0-9-]+$|^\w+=https://(?:api\.(?:anthropic|openai)|generativelanguage\.googleapis)\.com(?:/|$)`)
 )
 
 // untrustedRoute returns a variable by which a sandbox may have chosen one of a

@@ -11,6 +11,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/tailscale/hujson"
 
+	"sbx/internal/secret"
 	"sbx/internal/text/textfile"
 	"sbx/internal/tomlfile"
 )
@@ -211,4 +212,12 @@ func (d document) rewrite(skip []string, replace func(key, text string) string) 
 		return value
 	}
 	walk("", map[string]any(d))
+}
+
+// redactSettings replaces secrets in place. Removing their keys instead could
+// make the file invalid, and the agent would then drop its deny rules too.
+func redactSettings(settings document) {
+	// These hold names of variables, or rules that a wrong guess would weaken.
+	untouched := []string{"env_key", "env_http_headers", "bearer_token_env_var", "deny"}
+	settings.rewrite(untouched, secret.RedactSetting)
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"sbx/internal/hint"
+	"sbx/internal/secret"
 	"sbx/internal/text/textfile"
 )
 
@@ -81,7 +82,7 @@ func (b *builder) copyFiles(inside, dir string, names ...string) {
 		if text, err := b.read(filepath.Join(dir, name)); err != nil {
 			b.noticef("%s is left out: %v", name, err)
 		} else if len(text) > 0 {
-			b.Files[filepath.Join(inside, name)] = []byte(redactKeys(string(text)))
+			b.Files[filepath.Join(inside, name)] = []byte(secret.RedactKeys(string(text)))
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"sbx/internal/secret"
 )
 
 // serverFields are the settings of a Model Context Protocol (MCP) server, in
@@ -54,7 +56,7 @@ func (b *builder) cleanServers(servers document, syntax serverSyntax, trusted bo
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		server := servers.at(name)
 		words := append([]string{server.text("url"), server.text("httpUrl"), server.text("command")}, server.texts("args")...)
-		if server == nil || holdsSecret(strings.Join(words, " ")) {
+		if server == nil || secret.InCommand(strings.Join(words, " ")) {
 			servers.remove(name)
 			lacksf("MCP server %q is left out: its address or arguments seem to hold a credential", name)
 			continue
@@ -115,7 +117,7 @@ func removeValues(parent document, fields ...string) []string {
 	for _, field := range fields {
 		values := parent.at(field)
 		for key := range values {
-			if !reference().MatchString(values.text(key)) && !isHarmless(key, values.text(key)) {
+			if !secret.IsReference(values.text(key)) && !secret.IsHarmless(key, values.text(key)) {
 				values.remove(key)
 				lost = append(lost, key)
 			}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/text/lazy"
 	"sbx/internal/text/shell"
 )
 
@@ -70,7 +71,7 @@ func (b *builder) addCommands(settings document, trusted bool, env map[string]st
 // maxImportDepth is Claude Code's limit.
 const maxImportDepth = 5
 
-var importedFile = lazyRegexp("(?:^|\\s)@([^\\s`]+\\.(?:md|mdc|markdown|txt))\\b")
+var importedFile = lazy.Regexp("(?:^|\\s)@([^\\s`]+\\.(?:md|mdc|markdown|txt))\\b")
 
 // addImports attaches the documents that a file of instructions imports with @PATH.
 func (b *builder) addImports(file Attachment, depth int) {

@@ -1,11 +1,10 @@
 package git
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"sbx/internal/text/lazy"
 	"sbx/internal/text/shell"
 )
 
@@ -65,10 +64,8 @@ func requireFilters(settings []setting) (required []setting) {
 }
 
 // inlineCredential matches the usual ways to put a credential on a command line.
-var inlineCredential = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(^|[\s;&|!"'({])(\w*(token|secret|pass|password|passphrase|key)=[^\s$]` +
-		`|--?[\w-]*(token|secret|password|passphrase|api-?key)[= ]+[^\s$-]|pass:\S)|\bopenssl\b.* -k |://[^/\s]+@|authorization:|\s(-u|--user)[= ]*[^\s:$]+:[^\s$]|\bsshpass -p`)
-})
+var inlineCredential = lazy.Regexp(`(?i)(^|[\s;&|!"'({])(\w*(token|secret|pass|password|passphrase|key)=[^\s$]` +
+	`|--?[\w-]*(token|secret|password|passphrase|api-?key)[= ]+[^\s$-]|pass:\S)|\bopenssl\b.* -k |://[^/\s]+@|authorization:|\s(-u|--user)[= ]*[^\s:$]+:[^\s$]|\bsshpass -p`)
 
 // HoldsCredential reports whether a command line seems to spell out a credential.
 func HoldsCredential(command string) bool { return inlineCredential().MatchString(command) }

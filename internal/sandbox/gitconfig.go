@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"sbx/internal/agent"
 	"sbx/internal/fstree"
 	"sbx/internal/git"
+	"sbx/internal/secret"
 	"sbx/launcher"
 )
 
@@ -28,7 +28,7 @@ func (b *specBuilder) addGitConfig() error {
 	if !b.request.Helper {
 		b.addGitPreferences(&id)
 	}
-	id.WithholdCredentials(func(command string) bool { return b.secrets.occursIn(command) || agent.HoldsKey(command) })
+	id.WithholdCredentials(func(command string) bool { return b.secrets.occursIn(command) || secret.HoldsKey(command) })
 	if programs := id.Programs(b.paths.Home); len(programs) > 0 && !slices.ContainsFunc(id.Files, b.existsAndTainted) {
 		tools := newToolFinder(&b.mountPlan)
 		for _, program := range programs {

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/agent"
 	"sbx/internal/config"
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
+	"sbx/internal/secret"
 	"sbx/launcher"
 )
 
@@ -96,7 +96,7 @@ func (f *referenceFinder) checkShowable(path string, r fstree.Resolved, trusted 
 	if isLargeText(r) {
 		return &leftOutError{r.Path, "is too large to check for credentials"}
 	}
-	if agent.HoldsKey(f.textOf(r)) {
+	if secret.HoldsKey(f.textOf(r)) {
 		return &leftOutError{r.Path, "seems to hold a credential"}
 	}
 	return nil

@@ -6,13 +6,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"sbx/internal/config"
 	"sbx/internal/fstree"
+	"sbx/internal/text/lazy"
 	"sbx/launcher"
 )
 
@@ -25,8 +24,8 @@ var (
 	installParts = strings.Fields("package.json pyproject.toml uv.lock README.md .python-version node_modules src lib dist build")
 	virtualEnvs  = []string{".venv", "venv"}
 
-	commentLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^\s*(?:#|//).*$`) })
-	pathLike    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:~|\$HOME"?|\$\{HOME\}"?)?[\w./@+-]+`) })
+	commentLine = lazy.Regexp(`(?m)^\s*(?:#|//).*$`)
+	pathLike    = lazy.Regexp(`(?:~|\$HOME"?|\$\{HOME\}"?)?[\w./@+-]+`)
 )
 
 // isScript reports whether r is code: a source file, or a program that the kernel can start.

@@ -32,7 +32,7 @@ func driveIn(t *testing.T, n *testnet.Network, dir string, r Request, env ...str
 	var raw bytes.Buffer
 	stream := NewStream(r.Agent, func(e Event) { events = append(events, e) })
 	args, home := r.Command(), t.TempDir()
-	cmd := exec.CommandContext(ctx, testnet.Agent(t, args[0]), args[1:]...)
+	cmd := exec.CommandContext(ctx, testnet.Installed(t, args[0]), args[1:]...)
 	cmd.Dir = dir
 	cmd.Env = append(n.Env(), "PATH="+os.Getenv("PATH"), "HOME="+home, "TMPDIR="+t.TempDir(),
 		"IS_SANDBOX=1", "ANTHROPIC_API_KEY=made-up", "CODEX_API_KEY=made-up")
@@ -71,7 +71,7 @@ func TestRealClients(t *testing.T) {
 		"codex meets an API error":      {Request{Agent: Codex, Prompt: broken, Model: "some-model"}, Failed, "no credit left", 1, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			testnet.Agent(t, string(c.request.Agent))
+			testnet.Installed(t, string(c.request.Agent))
 			testnet.Run(t, func(n *testnet.Network) {
 				got, events, raw := drive(t, n, c.request)
 				tokens := Tokens{Input: 100 * c.calls, Output: 20 * c.calls}

@@ -11,7 +11,7 @@ import (
 func TestRealClientsTellAnOutageFromAFailure(t *testing.T) {
 	for _, agent := range []Agent{Claude, Codex} {
 		t.Run(string(agent), func(t *testing.T) {
-			testnet.Agent(t, string(agent))
+			testnet.Installed(t, string(agent))
 			testnet.Run(t, func(n *testnet.Network) {
 				file := filepath.Join(t.TempDir(), "outage")
 				for how, passes := range map[string]bool{"529": true, "500": true, "503": true, "401": true, "drop": true, "cut": true, "403": false} {

@@ -28,7 +28,7 @@ func TestRealClientsHandOff(t *testing.T) {
 		"codex meets a limit":         {Codex, "limit: /", Result{End: Failed, Limited: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			testnet.Agent(t, string(c.agent))
+			testnet.Installed(t, string(c.agent))
 			testnet.Run(t, func(n *testnet.Network) {
 				got, _, _ := drive(t, n, Request{Agent: c.agent, Prompt: "Stage: a\n" + c.script, Schema: json.RawMessage(numberSchema), Tools: []string{}})
 				if got.End != c.want.End || got.Output != c.want.Output || got.Limited != c.want.Limited {
@@ -53,7 +53,7 @@ func TestRealClaudeKeepsToItsRules(t *testing.T) {
 		"allowed":  {Request{Isolated: true, Allowed: []string{"Bash(touch *)"}}, []string{"touched", "written"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			testnet.Agent(t, "claude")
+			testnet.Installed(t, "claude")
 			testnet.Run(t, func(n *testnet.Network) {
 				dir := t.TempDir()
 				if err := os.CopyFS(dir, fstest.MapFS{".claude/settings.json": {Data: []byte(hook)}, ".mcp.json": {Data: []byte(server)}}); err != nil {
@@ -72,7 +72,7 @@ func TestRealClaudeKeepsToItsRules(t *testing.T) {
 
 // A validator's inputs lie outside its directory, and it names no rule for its hand-off.
 func TestAnAllowedListLeavesReadingAndOutput(t *testing.T) {
-	testnet.Agent(t, "claude")
+	testnet.Installed(t, "claude")
 	testnet.Run(t, func(n *testnet.Network) {
 		outside := t.TempDir()
 		if err := os.WriteFile(outside+"/diff", []byte("the change"), 0o600); err != nil {

@@ -1,10 +1,9 @@
 package github
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 
+	"sbx/internal/text/lazy"
 	"sbx/internal/text/printable"
 )
 
@@ -32,9 +31,7 @@ func Block(text string) string {
 }
 
 // triggers matches the start of a mention or of a reference to an issue.
-var triggers = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)@\b|#\d|\bgh-\d|/(issues|pull)/\d`)
-})
+var triggers = lazy.Regexp(`(?i)@\b|#\d|\bgh-\d|/(issues|pull)/\d`)
 
 // escapeTriggers puts a space into each trigger. Markdown is not enough: bots read the
 // raw text, and a squash merge can make it a commit message.

@@ -6,20 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"sbx/internal/hint"
+	"sbx/internal/text/lazy"
 )
 
 const day = 24 * time.Hour
 
-var daysOrWeeks = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`[0-9.]+[dw]`)
-})
+var daysOrWeeks = lazy.Regexp(`[0-9.]+[dw]`)
 
 // ParseDuration is time.ParseDuration with days (d) and weeks (w). The result
 // is positive.

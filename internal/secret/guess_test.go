@@ -1,8 +1,8 @@
-package agent
+package secret
 
 import "testing"
 
-func TestHoldsSecret(t *testing.T) {
+func TestInCommand(t *testing.T) {
 	for _, command := range []string{
 		"https://me:pw@a.test/mcp",
 		"https://tok3n@a.test/mcp",
@@ -23,7 +23,7 @@ func TestHoldsSecret(t *testing.T) {
 		"remote --header X-Api-Key:abc",
 		"server sk-0123456789abcdefghijklmn",
 	} {
-		if !holdsSecret(command) {
+		if !InCommand(command) {
 			t.Errorf("missed the secret in %q", command)
 		}
 	}
@@ -37,8 +37,8 @@ func TestHoldsSecret(t *testing.T) {
 		"remote --header Authorization: Bearer ${TOKEN}",
 		"Bash(gh secret:*)",
 	} {
-		if holdsSecret(command) {
-			t.Errorf("took %q for a secret: %s", command, redactCommand(command))
+		if InCommand(command) {
+			t.Errorf("took %q for a secret: %s", command, RedactCommand(command))
 		}
 	}
 }
