@@ -39,8 +39,8 @@ var (
 	sandbox6 = netip.AddrFrom16([16]byte{0xfd, 0x73, 0x62, 0x78, 15: 1})
 )
 
-// nameServer is a session's DNS stub. It asks no other server. The library's own server
-// is not used, since that starts a goroutine for every packet.
+// nameServer is a session's DNS stub. It asks no other server for an address. The
+// library's own server is not used, since that starts a goroutine for every packet.
 type nameServer struct {
 	session *session
 	streams chan struct{} // holds a token for each TCP client
@@ -58,7 +58,7 @@ func (n *nameServer) servePackets(conn net.PacketConn) error {
 		if err != nil {
 			return err
 		}
-		if reply := n.reply(query[:size]); reply != nil {
+		if reply := n.reply(query[:size], dns.MinMsgSize); reply != nil {
 			_, _ = conn.WriteTo(reply, client) // the client asks again
 		}
 	}
@@ -80,7 +80,7 @@ func (n *nameServer) serveStream(conn *clientConn) {
 		if err != nil {
 			return
 		}
-		reply := n.reply(query[:size])
+		reply := n.reply(query[:size], dns.MaxMsgSize)
 		if reply == nil {
 			return
 		}
@@ -90,15 +90,14 @@ func (n *nameServer) serveStream(conn *clientConn) {
 	}
 }
 
-// reply returns nil for what is not a query. A reply has one record at most,
-// and so always fits in 512 bytes.
-func (n *nameServer) reply(packet []byte) []byte {
+// reply returns at most limit bytes, and nil for what is not a query.
+func (n *nameServer) reply(packet []byte, limit int) []byte {
 	var query, reply dns.Msg
 	if query.Unpack(packet) != nil || query.Response {
 		return nil
 	}
 	reply.SetReply(&query)
-	reply.Authoritative, reply.RecursionAvailable, reply.Compress = true, true, true
+	reply.Authoritative, reply.RecursionAvailable = true, true
 	switch {
 	case query.Opcode != dns.OpcodeQuery:
 		reply.Rcode = dns.RcodeNotImplemented
@@ -109,6 +108,7 @@ func (n *nameServer) reply(packet []byte) []byte {
 	default:
 		reply.Answer, reply.Rcode = n.answer(query.Question[0])
 	}
+	reply.Truncate(limit)
 	packed, err := reply.Pack()
 	if err != nil {
 		return nil
@@ -120,7 +120,8 @@ func (n *nameServer) reply(packet []byte) []byte {
 // live, no SOA record), so that a change of rules holds for the next look-up.
 func (n *nameServer) answer(q dns.Question) (records []dns.RR, rcode int) {
 	s := n.session
-	name, err := allowlists.ParseName(q.Name)
+	service, text := splitService(q)
+	name, err := allowlists.ParseName(text)
 	if err != nil {
 		return nil, dns.RcodeNameError
 	}
@@ -138,6 +139,9 @@ func (n *nameServer) answer(q dns.Question) (records []dns.RR, rcode int) {
 	}
 
 	req := Request{Time: s.server.now(), Kind: KindDNS, Target: name}
+	if service != "" || q.Qtype == dns.TypeTXT {
+		return n.answerFromHost(q, service, req)
+	}
 	req.Decision = s.rules().Decide(allowlists.Query{Target: name, Time: req.Time})
 	// Learning and asking wait for the connection, which has a port.
 	later := req.Decision.Unsettled() && (s.Learn || s.Ask != nil)

@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,7 +28,8 @@ func TestNameServerAnswersWithoutAskingOrLogging(t *testing.T) {
 			{"git.test", dns.TypeA, "198.18.0.3"},
 			{"A.Test", dns.TypeA, "198.18.0.2"},
 			{"a.test", dns.TypeAAAA, ""},
-			{"a.test", dns.TypeTXT, ""},
+			{"a.test", dns.TypeMX, ""},
+			{"a.test", dns.TypeSRV, ""},
 			{"localhost", dns.TypeA, "127.0.0.1"},
 			{"app.localhost", dns.TypeAAAA, "::1"},
 			{reverse("198.18.0.3"), dns.TypePTR, "git.test."},
@@ -145,7 +148,7 @@ func FuzzQuery(f *testing.F) {
 	rules := parseRules("*.a.test")
 	names := newNameServer(&session{Session: Session{Rules: func() *allowlists.Set { return rules }}, server: new(Server)})
 	f.Fuzz(func(t *testing.T, query []byte) {
-		packed := names.reply(query)
+		packed := names.reply(query, dns.MinMsgSize)
 		if packed == nil {
 			return
 		}
@@ -159,4 +162,43 @@ func FuzzQuery(f *testing.F) {
 			}
 		}
 	})
+}
+
+// recordStub notes each look-up in the rig's history, and has 40 records for every name.
+type recordStub struct{ *rig }
+
+func (r recordStub) note(event string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.events = append(r.events, event)
+}
+
+func (r recordStub) LookupSRV(_ context.Context, _, _, name string) (string, []*net.SRV, error) {
+	r.note("SRV " + name)
+	return "", slices.Repeat([]*net.SRV{{Target: "shard.a.test.", Port: 27017}}, 40), nil
+}
+
+func (r recordStub) LookupTXT(_ context.Context, name string) ([]string, error) {
+	r.note("TXT " + name)
+	return []string{`a\b` + strings.Repeat("x", 300)}, nil
+}
+
+func TestRecordLookUpsCarryOnlyAnAllowedName(t *testing.T) {
+	s := newSandbox(t, "db.test:27017 *.a.test !no.a.test", func(r *rig) { r.server.Records = recordStub{r} })
+	if reply := s.ask("tcp", "_MongoDB._tcp.Db.Test", dns.TypeSRV); len(reply.Answer) != 40 || dns.Field(reply.Answer[0], 4) != "shard.a.test." {
+		t.Errorf("the reply is %v", reply)
+	}
+	if text := s.ask("udp", "dB.test", dns.TypeTXT).Answer[0].(*dns.TXT).Txt; strings.Join(text, "") != `a\\b`+strings.Repeat("x", 300) {
+		t.Errorf("the text is %q", text)
+	}
+	if reply := s.ask("udp", "_ldap._tcp.db.test", dns.TypeSRV); !reply.Truncated {
+		t.Errorf("%d records are in one packet", len(reply.Answer))
+	}
+	for _, name := range []string{"_data._tcp.db.test", "_data._tcp.x.a.test", "_mongodb._tcp.no.a.test", "_mongodb._tcp.data.db.test"} {
+		if reply := s.ask("udp", name, dns.TypeSRV); len(reply.Answer) > 0 {
+			t.Errorf("the reply is %v", reply)
+		}
+	}
+	s.wantHistory("begin db.test, SRV _mongodb._tcp.db.test., begin db.test, TXT db.test., begin db.test, SRV _ldap._tcp.db.test., " +
+		"begin _data._tcp.db.test, begin no.a.test, begin data.db.test")
 }

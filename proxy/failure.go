@@ -33,6 +33,7 @@ const (
 	reasonOriginFailed      reason = "origin-failed"
 	reasonOriginCertificate reason = "origin-certificate"
 	reasonSecretFailed      reason = "secret-failed"
+	reasonDownloadOnly      reason = "download-only"
 	reasonUnauthorized      reason = "unauthorized"
 	reasonParentAuth        reason = "parent-auth"
 	reasonParentRefused     reason = "parent-refused"

@@ -146,7 +146,7 @@ func (x *exchange) rewrite(out *http.Request) error {
 		out.Body = x.upload
 	}
 	prepareRequestHeader(out.Header, out.ContentLength == 0 && !x.http2)
-	if x.request.inspected {
+	if x.request.inspected || x.hasSecret() {
 		removePathOverrides(out.Header)
 	}
 	return nil

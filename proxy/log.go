@@ -24,7 +24,7 @@ const (
 	KindConnect Kind = "connect" // a CONNECT tunnel, or a server name seen in one
 	KindHTTP    Kind = "http"    // a plain HTTP request, or one in an intercepted tunnel
 	KindTCP     Kind = "tcp"     // a captured connection or a name seen in one, or a host port
-	KindDNS     Kind = "dns"     // a look-up that was refused; its target has no port
+	KindDNS     Kind = "dns"     // a look-up that was refused, or of SRV or TXT records; its target has no port
 )
 
 // Request is what is known before anything is resolved or dialled.

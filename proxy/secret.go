@@ -3,8 +3,11 @@ package proxy
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"sbx/allowlists"
+	"sbx/internal/hint"
 	"sbx/proxy/internal/secrets"
 )
 
@@ -24,6 +27,13 @@ type Secret struct {
 	Refused func()
 
 	Foreign bool // other credentials may go to Hosts too
+
+	// Download makes it a login to a package registry, which is refused on a request that
+	// could publish. It has no say in whether Hosts take other credentials.
+	Download bool
+
+	// RootCAs holds, as PEM, authorities that count for Hosts besides the server's.
+	RootCAs []byte
 }
 
 func newSecretSet(list []Secret) *secrets.Set {
@@ -42,10 +52,26 @@ func (x *exchange) hasSecret() bool {
 // injectSecrets puts the values of secrets in a request. The transport writes
 // nothing before it has verified the origin.
 func (x *exchange) injectSecrets(out *http.Request) error {
-	if err := x.session.secrets.PrepareRequest(x.transfer.request.Target, x.request.secure, out); err != nil {
+	set, target := x.session.secrets, x.transfer.request.Target
+	if name := set.DownloadLogin(target, out.Header); name != "" && !x.request.onlyReads() {
+		return newFailure(http.StatusForbidden, reasonDownloadOnly, hint.With(fmt.Errorf("%s is only for downloads", name),
+			"to publish, give sbx the same token with --secret NAME="+strings.TrimSuffix(target.String(), ":443")))
+	}
+	if err := set.PrepareRequest(target, x.request.secure, out); err != nil {
 		return newFailure(http.StatusBadGateway, reasonSecretFailed, err)
 	}
 	return nil
+}
+
+// auditPaths are where npm and its kin ask for advisories, which takes a POST.
+var auditPaths = []string{"/-/npm/v1/security/advisories/bulk", "/-/npm/v1/security/audits", "/-/npm/v1/security/audits/quick"}
+
+// onlyReads reports whether the request leaves a package registry as it is.
+func (h *httpRequest) onlyReads() bool {
+	isAudit := !strings.ContainsAny(h.path, ";%") && slices.ContainsFunc(auditPaths, func(audit string) bool { return strings.HasSuffix(h.path, audit) })
+	return !h.webSocket && !slices.ContainsFunc(h.methods, func(method string) bool {
+		return method != http.MethodGet && method != http.MethodHead && (method != http.MethodPost || !isAudit)
+	})
 }
 
 // scrubSecrets takes the values of secrets out of a response from a host with one.

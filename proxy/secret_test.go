@@ -213,3 +213,21 @@ func TestTwoWayWebSocketFlows(t *testing.T) {
 		client.expect(frame)
 	}
 }
+
+func TestRegistryLoginIsOnlyForDownloads(t *testing.T) {
+	l := newTLSRig(t, "secret.test", greet, func(_ *tlsRig, _ *rig, s *Session) { s.Secrets[0].Download = true })
+	const ours, audit = "Authorization: Bearer " + heldKey, "/-/npm/v1/security/advisories/bulk"
+	for _, lines := range [][]string{
+		{"PUT /greeting", ours}, {"POST /", ours}, {"PUT " + audit, ours}, {"POST /upload;" + audit, ours},
+		{"GET /greeting", ours, "X-HTTP-Method-Override: DELETE"},
+		{"POST /", "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("me:"+heldKey))},
+	} {
+		l.open("secret.test").ask(lines[0], "secret.test", lines[1:]...).wantReply(403, "download-only")
+	}
+	l.open("secret.test").ask("POST "+audit, "secret.test", ours).wantReply(200, "")
+	if got := l.wantSeen("POST secret.test" + audit).Header.Get("Authorization"); got != "Bearer "+realKey {
+		t.Errorf("the origin got %q", got)
+	}
+	// A project's own token works as it would with no such login.
+	l.open("secret.test").ask("PUT /greeting", "secret.test", "Authorization: Bearer projects").wantReply(200, "")
+}

@@ -25,6 +25,9 @@ type Server struct {
 	// without search domains.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 
+	// Records looks up an allowed name's SRV and TXT records. The default is the system's resolver.
+	Records RecordResolver
+
 	// Dial connects to an address that passed the guard. The connection should
 	// have a CloseWrite method. The default is TCP with keep-alive.
 	Dial func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)

@@ -83,10 +83,25 @@ func (s *Server) rootCAs() (*x509.CertPool, error) {
 	return s.RootCAs()
 }
 
+// extendRoots returns a copy of roots, or of the system's, with those in pem.
+func extendRoots(roots *x509.CertPool, pem []byte) (_ *x509.CertPool, err error) {
+	if roots == nil {
+		if roots, err = x509.SystemCertPool(); err != nil {
+			return nil, err
+		}
+	}
+	roots = roots.Clone()
+	roots.AppendCertsFromPEM(pem)
+	return roots, nil
+}
+
 // dialTLS returns a connection whose origin has proved to be the transfer's target.
 func (t *transfer) dialTLS(roots func() (*x509.CertPool, error), protocols ...string) (net.Conn, error) {
 	target := t.request.Target
 	trusted, err := roots()
+	if more := t.session.secrets.RootCAs(target); err == nil && more != nil {
+		trusted, err = extendRoots(trusted, more)
+	}
 	if err != nil {
 		return nil, newFailure(http.StatusBadGateway, reasonOriginCertificate, fmt.Errorf("cannot verify %s: %w", target, err))
 	}

@@ -20,7 +20,8 @@ const refreshInterval = 500 * time.Millisecond
 type secretJSON struct {
 	Name, Placeholder string
 	Hosts             []string
-	Foreign           bool
+	Foreign, Download bool
+	RootCAs           []byte
 	Renews            bool // the run wants to know when an origin refuses it
 }
 
@@ -40,7 +41,7 @@ func readValues(secrets []proxy.Secret) secretValues {
 
 func describeSecrets(secrets []proxy.Secret) (described []secretJSON) {
 	for _, s := range secrets {
-		d := secretJSON{Name: s.Name, Placeholder: s.Placeholder, Foreign: s.Foreign, Renews: s.Refused != nil}
+		d := secretJSON{Name: s.Name, Placeholder: s.Placeholder, Foreign: s.Foreign, Download: s.Download, RootCAs: s.RootCAs, Renews: s.Refused != nil}
 		for _, host := range s.Hosts {
 			d.Hosts = append(d.Hosts, host.String())
 		}
@@ -85,7 +86,7 @@ func newSecretStore(described []secretJSON, values secretValues) (*secretStore, 
 	store := &secretStore{size: len(described), refused: make(chan string, len(described))}
 	var secrets []proxy.Secret
 	for i, d := range described {
-		s := proxy.Secret{Name: d.Name, Placeholder: d.Placeholder, Foreign: d.Foreign, Value: func() (string, error) {
+		s := proxy.Secret{Name: d.Name, Placeholder: d.Placeholder, Foreign: d.Foreign, Download: d.Download, RootCAs: d.RootCAs, Value: func() (string, error) {
 			if value := (*store.values.Load())[i]; len(value) > 0 {
 				return string(value), nil
 			}

@@ -129,6 +129,24 @@ func unescapeQuery(text string) string {
 	return text
 }
 
+// DownloadLogin returns the name of a Download secret of t whose placeholder is in h, or "".
+func (s *Set) DownloadLogin(t allowlists.Target, h http.Header) string {
+	if !s.hasSecret(t) {
+		return ""
+	}
+	for name, values := range h {
+		for _, value := range values {
+			c := parseCredential(value)
+			for _, part := range []string{c.token, c.user, c.password} {
+				if secret, ok := s.secretFor(t, part); ok && secret.Download && isCredentialHeader(name) {
+					return secret.Name
+				}
+			}
+		}
+	}
+	return ""
+}
+
 // PrepareRequest makes out fit for target, if that has a secret. Only a secure
 // request gets the value.
 func (s *Set) PrepareRequest(target allowlists.Target, secure bool, out *http.Request) error {

@@ -24,6 +24,8 @@ type Secret struct {
 	Value       func() (string, error)
 	Refused     func()
 	Foreign     bool
+	Download    bool
+	RootCAs     []byte
 }
 
 func (s Secret) isFor(t allowlists.Target) bool {
@@ -120,7 +122,21 @@ func (s *Set) Refused(t allowlists.Target) {
 
 // exclusive reports whether t has secrets, and takes no other credential.
 func (s *Set) exclusive(t allowlists.Target) bool {
-	return s.hasSecret(t) && !slices.ContainsFunc(s.secrets, func(secret Secret) bool { return secret.Foreign && secret.isFor(t) })
+	return s != nil && slices.ContainsFunc(s.secrets, func(secret Secret) bool { return !secret.Download && secret.isFor(t) }) &&
+		!slices.ContainsFunc(s.secrets, func(secret Secret) bool { return secret.Foreign && secret.isFor(t) })
+}
+
+// RootCAs returns the authorities that the secrets of t add, as PEM.
+func (s *Set) RootCAs(t allowlists.Target) (pem []byte) {
+	if s == nil {
+		return nil
+	}
+	for _, secret := range s.secrets {
+		if len(secret.RootCAs) > 0 && secret.isFor(t) {
+			pem = slices.Concat(pem, secret.RootCAs, []byte("\n"))
+		}
+	}
+	return pem
 }
 
 // secretFor returns the secret of t whose placeholder is the whole of text.
