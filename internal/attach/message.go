@@ -18,7 +18,7 @@ import (
 // protocols that use these messages, and rises when one of them changes.
 const (
 	magic      = "sbxp"
-	version    = 4
+	version    = 3
 	headerSize = len(magic) + 5
 )
 
