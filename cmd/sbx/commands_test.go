@@ -106,6 +106,11 @@ func (s *script) needs(ts *testscript.TestScript, programs []string) {
 			ts.Setenv("PATH", filepath.Dir(testnet.Installed(s.t, name))+":"+path)
 		case name == "cargo":
 			s.addCargo(ts)
+		case name == "go":
+			if _, err := exec.LookPath(name); err != nil {
+				testnet.LeaveTo(s.t, testnet.StepTest, "go is not on this user's PATH")
+			}
+			ts.Setenv("PATH", path+":"+filepath.Dir(testnet.Program(s.t, name)))
 		case pythonModules[name] != "":
 			if ts.Exec("python3", "-c", "import "+pythonModules[name]) != nil {
 				testnet.Lacks(s.t, name+" is not installed")

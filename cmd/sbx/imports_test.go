@@ -21,7 +21,7 @@ import (
 var layers = [][]string{
 	{"hint", "text", "hostaddr", "fstree", "statefile", "tomlfile", "attach", "git"},
 	{"allowlists", "proxy", "launcher"},
-	{"config", "serveaddr", "secret", "audit", "agent", "protect", "plan", "repo", "snapshot"},
+	{"config", "serveaddr", "secret", "audit", "agent", "toolconfig", "protect", "plan", "repo", "snapshot"},
 	{"rules", "ask", "notify", "report", "tighten", "importer", "scaffold"},
 	{"sandbox", "gateway", "backend", "workspace"},
 	{"job"},

@@ -9,12 +9,15 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
+	"sbx/internal/sandbox"
 	"sbx/internal/scaffold"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
+	"sbx/internal/toolconfig"
 )
 
 func initCommand() *cli.Command {
@@ -49,7 +52,11 @@ func initAction(c *cli.Context, paths config.Paths) error {
 
 func initList(c *cli.Context, paths config.Paths, dir string) error {
 	editor, list := rules.Editor{Paths: paths, Command: "sbx init"}, editedList(c)
-	done, err := scaffold.Init(editor, list, dir)
+	registries, err := sandbox.Registries(paths, dir, os.Environ())
+	if err != nil {
+		return err
+	}
+	done, err := scaffold.Init(editor, list, dir, registries)
 	if err != nil {
 		return err
 	}
@@ -62,6 +69,9 @@ func initList(c *cli.Context, paths config.Paths, dir string) error {
 		lines[0] = fmt.Sprintf("added %s to %s", units.Count(len(done.Added), "preset"), file)
 	}
 	lines = append(lines, describeNeeds(c, done.Needs, done.Added)...)
+	for _, r := range done.Registries {
+		lines = append(lines, describeRegistry(c, r))
+	}
 	for _, line := range append(lines, "next: "+printable.Command(firstRun(c, dir))) {
 		fmt.Fprintln(c.App.Writer, printable.Line(line))
 	}
@@ -84,6 +94,14 @@ func describeNeeds(c *cli.Context, needs []scaffold.Need, added []string) (lines
 		return []string{"  found no manifest or git remote that calls for a preset; `sbx run --mode learn` finds out what the work needs"}
 	}
 	return lines
+}
+
+func describeRegistry(c *cli.Context, r toolconfig.Registry) string {
+	next := printable.Command(withList(c, "sbx", "allow", "add", r.Host))
+	if target, err := allowlists.ParseTarget(r.Host, 443); err == nil && target.Local() {
+		next = fmt.Sprint("sbx run --host-port ", target.Port())
+	}
+	return fmt.Sprintf("  %s, your registry in %s, is not allowed; it needs `%s`", r.Host, r.Source, next)
 }
 
 func withList(c *cli.Context, args ...string) []string {

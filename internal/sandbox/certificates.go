@@ -46,6 +46,9 @@ func (b *specBuilder) trustCA(ca []byte) {
 			return true
 		}
 		old, err := b.readUnlessHidden(file)
+		if bytes.Contains(old, []byte("PRIVATE KEY-----")) {
+			old = b.certificatesIn(file)
+		}
 		if extended[at] = err == nil && bytes.Contains(old, []byte("-----BEGIN ")); extended[at] {
 			b.addContent(at, append(append(old, '\n'), ca...))
 		}
@@ -69,6 +72,11 @@ func (b *specBuilder) trustCA(ca []byte) {
 			extend(r.Path, r.Path)
 		}
 	}
+	for _, file := range b.toolSettings.Authorities {
+		if r, err := b.history.resolve(file); err == nil && !b.isWritable(r.Path) && extend(r.Path, r.Path) {
+			b.addLinks(r)
+		}
+	}
 	bundle = cmp.Or(b.env.value("SSL_CERT_FILE"), bundle, b.env.value("NIX_SSL_CERT_FILE"), b.env.value("CURL_CA_BUNDLE"))
 	if bundle == "" {
 		bundle = b.bundleHashed(ca)
@@ -84,6 +92,17 @@ func (b *specBuilder) trustCA(ca []byte) {
 	b.trustInJava(ca, b.env.trusted["JAVA_HOME"])
 }
 
+// certificatesIn returns the certificates of a PEM file, without any key beside them.
+func (p *mountPlan) certificatesIn(file string) (bundle []byte) {
+	text, _ := p.readUnlessHidden(file) // its tool says so too
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if strings.HasSuffix(block.Type, "CERTIFICATE") {
+			bundle = append(bundle, pem.EncodeToMemory(block)...)
+		}
+	}
+	return bundle
+}
+
 // bundleHashed makes a bundle of ca and of OpenSSL's hashed directories, and
 // returns its path, or "" if they hold nothing.
 func (b *specBuilder) bundleHashed(ca []byte) string {
@@ -95,12 +114,7 @@ func (b *specBuilder) bundleHashed(ca []byte) string {
 	for _, dir := range dirs {
 		files, _ := filepath.Glob(escapeGlob(b.absolute(dir)) + "/????????.[0-9]")
 		for _, file := range files {
-			text, _ := b.readUnlessHidden(file)
-			for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-				if strings.HasSuffix(block.Type, "CERTIFICATE") {
-					bundle = append(bundle, pem.EncodeToMemory(block)...)
-				}
-			}
+			bundle = append(bundle, b.certificatesIn(file)...)
 		}
 	}
 	if bundle == nil {

@@ -11,6 +11,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
+	"sbx/internal/toolconfig"
 	"sbx/launcher"
 )
 
@@ -19,7 +20,6 @@ var safeVariables = []string{
 	"PATH", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "CI", "EDITOR", "VISUAL", "PAGER",
 	"TERM", "COLORTERM", "TERM_PROGRAM", "COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR",
 	"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
-	"VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_VERSION", "RUSTUP_TOOLCHAIN",
 }
 
 // certificateVariables name a company's CAs. They pass, and so do their files.
@@ -48,7 +48,7 @@ func parseEnviron(environ []string) map[string]string {
 
 func (s *Setup) loadEnv() error {
 	base := maps.Clone(s.hostEnv)
-	safe := slices.Concat(safeVariables, toolchainVariables, certificateVariables)
+	safe := slices.Concat(safeVariables, toolconfig.RootVariables(), certificateVariables)
 	maps.DeleteFunc(base, func(name, _ string) bool { return !slices.Contains(safe, name) && !strings.HasPrefix(name, "LC_") })
 	base["PATH"] = cmp.Or(base["PATH"], "/usr/local/bin:/usr/bin:/bin")
 	base["HOME"], base["PWD"] = s.paths.Home, s.project

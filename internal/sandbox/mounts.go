@@ -126,6 +126,13 @@ func (p *mountPlan) absolute(path string) string {
 	return p.project + "/" + path
 }
 
+// shows reports whether a mount has what is at path on the host, hidden or not.
+func (p *mountPlan) shows(path string) bool {
+	return slices.ContainsFunc(p.mounts, func(m launcher.Mount) bool {
+		return (m.Kind == launcher.ReadOnly || m.Kind == launcher.Writable) && fstree.Within(path, cmp.Or(m.Source, m.Path))
+	})
+}
+
 func (p *mountPlan) isWritable(path string) bool { return fstree.WithinAny(path, p.writable) }
 
 func (p *mountPlan) isHidden(path string) bool { return fstree.WithinAny(path, p.hidden) }

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,15 +41,17 @@ func (e *leftOutError) Error() string { return e.path + ", which " + e.reason }
 // report names what a setting lacks. For a guard that is an error, since agents
 // go ahead when one cannot run.
 func (b *specBuilder) report(setting string, guard bool, err error) error {
-	left, ok := errors.AsType[*leftOutError](err)
-	switch {
-	case !ok:
-		return err
-	case guard:
+	if left, ok := errors.AsType[*leftOutError](err); ok && guard {
 		return hint.With(fmt.Errorf("%s would guard nothing without %w", setting, err), "if the command may read that, add --read "+left.path)
 	}
-	b.differencef("%s goes without %v; to show that, add --read %s", setting, err, left.path)
+	b.reportLeftOut(setting, err)
 	return nil
+}
+
+func (b *specBuilder) reportLeftOut(setting string, err error) {
+	if left, ok := errors.AsType[*leftOutError](err); ok {
+		b.differencef("%s goes without %v; to show that, add --read %s", setting, err, left.path)
+	}
 }
 
 // addAgentReferences shows what the agent's settings import, link to and start.
@@ -76,9 +77,7 @@ func (b *specBuilder) addAgentReferences() error {
 
 // isVisible reports whether some mount already shows what is at path on the host.
 func (f *referenceFinder) isVisible(path string) bool {
-	return !f.isHidden(path) && !f.isOwn(path) && (fstree.WithinAny(path, f.shown) || slices.ContainsFunc(f.mounts, func(m launcher.Mount) bool {
-		return (m.Kind == launcher.ReadOnly || m.Kind == launcher.Writable) && fstree.Within(path, cmp.Or(m.Source, m.Path))
-	}))
+	return !f.isHidden(path) && !f.isOwn(path) && (fstree.WithinAny(path, f.shown) || f.shows(path))
 }
 
 // checkShowable returns why r, to which path leads, has to stay outside.

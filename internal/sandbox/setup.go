@@ -9,6 +9,7 @@ import (
 	"sbx/internal/agent"
 	"sbx/internal/fstree"
 	"sbx/internal/git"
+	"sbx/internal/toolconfig"
 	"sbx/launcher"
 	"sbx/proxy"
 )
@@ -22,11 +23,12 @@ type Setup struct {
 	Name    string
 	Command []string
 
-	agent      *agent.Agent // nil for other commands
-	agentSetup agent.Setup
-	env        environment
-	secrets    secretSet
-	gitLayout  git.Layout // of the project; empty with an origin
+	agent        *agent.Agent // nil for other commands
+	agentSetup   agent.Setup
+	toolSettings toolconfig.Settings
+	env          environment
+	secrets      secretSet
+	gitLayout    git.Layout // of the project; empty with an origin
 }
 
 // Resolve reads the variables, secrets and agent settings that the request asks
@@ -50,6 +52,9 @@ func (a *Access) Resolve(ctx context.Context) (*Setup, error) {
 		return nil, err
 	}
 	if err := s.loadAgent(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.loadToolSettings(); err != nil {
 		return nil, err
 	}
 	// From here on, all secrets are known.

@@ -51,9 +51,11 @@ type specBuilder struct {
 func (s *Setup) newSpecBuilder() (*specBuilder, error) {
 	b := &specBuilder{Setup: *s, differences: slices.Clone(s.agentSetup.Differences)}
 	b.mountPlan, b.env = s.clone(), s.env.clone()
-	b.addTools(b.env.trusted, b.Command[0])
+	b.addTools(b.hostEnv, b.env.trusted, b.Command[0])
 	defer b.dropLinksAboveMounts(len(b.mounts))
 	b.addProjectPython()
+	b.addToolSettings()
+	b.addVariableReferences()
 	if err := b.addAgentFiles(); err != nil {
 		return nil, err
 	}

@@ -8,36 +8,9 @@ import (
 	"strings"
 
 	"sbx/internal/fstree"
+	"sbx/internal/toolconfig"
+	"sbx/launcher"
 )
-
-// toolchainRoots are where version managers keep what they install, below the
-// home. None holds credentials: that is why .cargo and .local are not here.
-var toolchainRoots = []string{
-	".nvm", ".volta", ".fnm", ".local/share/fnm", ".nodenv", ".bun/install/global",
-	".pyenv", ".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx/venvs", ".local/pipx/venvs",
-	".rustup", ".rbenv", ".goenv", ".sdkman/candidates", ".asdf", ".tool-versions", ".local/share/mise/installs",
-}
-
-// toolchainVariables name such roots elsewhere.
-var toolchainVariables = []string{"NVM_DIR", "PYENV_ROOT", "RUSTUP_HOME", "RBENV_ROOT", "ASDF_DATA_DIR", "GOROOT", "JAVA_HOME"}
-
-// installDirs receive user installs. Their programs are shown one by one, so
-// that the directories stay writable in the private home.
-var installDirs = []string{".local/bin", ".cargo/bin", "go/bin"}
-
-// prefixes recognise the directory above a "bin" as an installed toolchain, and
-// say which parts of it the programs need.
-var prefixes = []struct{ marker, parts string }{
-	{"lib/node_modules", "lib include"},
-	{"pyvenv.cfg", "lib lib64 include pyvenv.cfg"},
-	{"conda-meta", "lib lib64 libexec include share ssl conda-meta"},
-	{"lib/python3*", "lib lib64 include"},
-	{"lib/rustlib", "lib libexec"},
-	{"lib/ruby", "lib include"},
-	{"pkg/tool", "pkg src lib go.env VERSION"},
-	{"lib/modules", "lib conf include jmods release"},
-	{"Cellar", "Cellar opt lib libexec include share etc"},
-}
 
 // systemDirs are in every sandbox.
 var systemDirs = []string{"/usr", "/etc", "/opt", "/bin", "/sbin", "/nix/store", "/gnu/store"}
@@ -53,12 +26,14 @@ func newToolFinder(p *mountPlan) *toolFinder {
 }
 
 // addTools shows the toolchains and the directories on PATH, and the command's own install.
-func (p *mountPlan) addTools(env map[string]string, command string) {
+func (p *mountPlan) addTools(hostEnv, env map[string]string, command string) {
 	f := newToolFinder(p)
-	for _, root := range toolchainRoots {
-		f.show(filepath.Join(p.home, root))
+	for _, root := range toolconfig.Roots(p.home, hostEnv) {
+		if f.show(root.Path) && root.Path != root.Inside {
+			f.add(launcher.Mount{Kind: launcher.Link, Path: root.Inside, Source: root.Path})
+		}
 	}
-	for _, name := range slices.Concat(toolchainVariables, certificateVariables) {
+	for _, name := range slices.Concat(toolconfig.RootVariables(), certificateVariables) {
 		for _, path := range filepath.SplitList(env[name]) {
 			f.show(path)
 		}
@@ -97,7 +72,8 @@ func (f *toolFinder) addPathDir(dir string) {
 	if !filepath.IsAbs(dir) || err != nil || !r.IsDir() || !f.safeToShow(r.Path) {
 		return
 	}
-	oneByOne := !f.realHome && slices.Contains(installDirs, strings.TrimPrefix(r.Path, f.home+"/"))
+	// Programs are shown one by one, so that the directory takes installs in the private home.
+	oneByOne := !f.realHome && toolconfig.IsInstallDir(strings.TrimPrefix(r.Path, f.home+"/"))
 	switch {
 	case oneByOne:
 		f.addLinks(r)
@@ -141,9 +117,9 @@ func (f *toolFinder) addPrefix(bin string) {
 	if filepath.Base(bin) != "bin" || !f.safeToShow(prefix) {
 		return
 	}
-	for _, known := range prefixes {
-		if hasAny(prefix, known.marker) {
-			for _, part := range strings.Fields("bin " + known.parts) {
+	for _, known := range toolconfig.Prefixes {
+		if hasAny(prefix, known.Marker) {
+			for _, part := range strings.Fields("bin " + known.Parts) {
 				f.show(filepath.Join(prefix, part))
 			}
 		}

@@ -35,7 +35,7 @@ func (n *Network) origin() (http.Handler, error) {
 	if err := addRegistries(mux); err != nil {
 		return nil, err
 	}
-	return n.recorded(mux), nil
+	return n.recorded(demandToken(mux)), nil
 }
 
 // recorded notes each request as a [Visit].

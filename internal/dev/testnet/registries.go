@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 )
 
@@ -22,19 +23,42 @@ type file struct{ name, text string }
 // addRegistries serves one package, greeting 1.0.0, for each package manager.
 func addRegistries(mux *http.ServeMux) error {
 	addMaven(mux)
-	return errors.Join(addNPM(mux), addPython(mux), addCargo(mux))
+	return errors.Join(addNPM(mux, "greeting", ""), addNPM(mux, "@corp/greeting", `"postinstall":"touch $INIT_CWD/script-ran"`),
+		addPython(mux), addCargo(mux), addGo(mux))
 }
 
-func addNPM(mux *http.ServeMux) error {
-	const path = "/npm/greeting/-/greeting-1.0.0.tgz"
-	archive, err := tarball(
-		file{"package/package.json", `{"name":"greeting","version":"1.0.0"}`},
-		file{"package/index.js", `module.exports = "hello from npm"`},
-	)
+// registryToken is what the origin demands under a name that starts with "corp.".
+const registryToken = "made-up/registry+token"
+
+func isPrivate(r *http.Request) bool { return strings.HasPrefix(r.Host, "corp.") }
+
+func demandToken(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isPrivate(r) && token(r) != registryToken && r.Header.Get("Authorization") != registryToken {
+			w.Header().Set("WWW-Authenticate", `Basic realm="registry"`)
+			http.Error(w, "no valid token", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func addGo(mux *http.ServeMux) error {
+	const base, module = "/go/a.test/greeting/@v/", "module a.test/greeting\n"
+	archive, err := zipFile(file{"a.test/greeting@v1.0.0/go.mod", module})
+	mux.Handle(base+"v1.0.0.zip", download(archive))
+	mux.Handle(base+"v1.0.0.mod", download([]byte(module)))
+	mux.Handle(base+"v1.0.0.info", download([]byte(`{"Version":"v1.0.0"}`)))
+	return err
+}
+
+func addNPM(mux *http.ServeMux, name, scripts string) error {
+	path, manifest := "/npm/"+name+"/-/greeting-1.0.0.tgz", `"name":"`+name+`","version":"1.0.0","scripts":{`+scripts+`}`
+	archive, err := tarball(file{"package/package.json", "{" + manifest + "}"}, file{"package/index.js", `module.exports = "hello from npm"`})
 	sum := sha512.Sum512(archive)
 	mux.Handle(path, download(archive))
-	mux.Handle("/npm/greeting", index("application/json", `{"name":"greeting","dist-tags":{"latest":"1.0.0"},
-		"versions":{"1.0.0":{"name":"greeting","version":"1.0.0",
+	mux.Handle("/npm/"+url.PathEscape(name), index("application/json", `{"name":"`+name+`","dist-tags":{"latest":"1.0.0"},
+		"time":{"1.0.0":"2020-01-01T00:00:00Z"},"versions":{"1.0.0":{`+manifest+`,
 		"dist":{"tarball":"SITE`+path+`","integrity":"sha512-`+base64.StdEncoding.EncodeToString(sum[:])+`"}}}}`))
 	return err
 }
@@ -60,7 +84,9 @@ func addCargo(mux *http.ServeMux) error {
 		file{"greeting-1.0.0/src/lib.rs", `pub const TEXT: &str = "hello from cargo";`},
 	)
 	mux.Handle("/cargo/crates/greeting/1.0.0/download", download(archive))
-	mux.Handle("/cargo/config.json", index("application/json", `{"dl":"SITE/cargo/crates"}`))
+	mux.HandleFunc("/cargo/config.json", func(w http.ResponseWriter, r *http.Request) {
+		index("application/json", fmt.Sprintf(`{"dl":"SITE/cargo/crates","auth-required":%v}`, isPrivate(r)))(w, r)
+	})
 	mux.Handle("/cargo/gr/ee/greeting", index("text/plain",
 		fmt.Sprintf(`{"name":"greeting","vers":"1.0.0","deps":[],"features":{},"yanked":false,"cksum":"%x"}`, sha256.Sum256(archive))))
 	return err
