@@ -90,7 +90,7 @@ func (f *fileSystem) makeRoot() (err error) {
 	if err := unix.MoveMount(f.root, "", unix.AT_FDCWD, "/dev", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 		return os.NewSyscallError("move_mount", err)
 	}
-	return f.writeFile(emptyFile, 0, false)
+	return f.writeFile(emptyFile, 0, 0o444)
 }
 
 // place makes one mount, the nth.
@@ -109,8 +109,14 @@ func (f *fileSystem) place(p placement, n int) (err error) {
 	case p.Kind == Link:
 		return f.makeLink(p.Path, p.Source)
 	case p.Kind == Content:
-		file := filepath.Join(contentDir, strconv.Itoa(n))
-		if err := f.writeFile(file, p.Size, p.Executable); err != nil {
+		file, mode := filepath.Join(contentDir, strconv.Itoa(n)), uint32(0o444)
+		if p.Executable {
+			mode = 0o555
+		}
+		if p.Editable && p.Create {
+			return f.writeFile(p.Path, p.Size, mode|0o200)
+		}
+		if err := f.writeFile(file, p.Size, mode); err != nil {
 			return err
 		}
 		if p.tree, err = f.readOnlyCopy(file); err != nil {
@@ -170,11 +176,7 @@ func (f *fileSystem) enter(dir string) error {
 }
 
 // writeFile makes a file of the next size bytes of the contents.
-func (f *fileSystem) writeFile(path string, size int64, executable bool) error {
-	mode := uint32(0o444)
-	if executable {
-		mode = 0o555
-	}
+func (f *fileSystem) writeFile(path string, size int64, mode uint32) error {
 	dir, err := f.makePoint(filepath.Dir(path), true)
 	if err != nil {
 		return err

@@ -14,13 +14,14 @@ type Mount struct {
 	// Source is the host path, if that is not Path, or the target of a Link.
 	Source string
 
-	// Data is the content of a Content mount, which may be Executable.
-	Data       []byte
-	Executable bool
+	// Data is the content of a Content mount, which may be Executable. Below a
+	// Scratch mount it may be Editable, for as long as the sandbox lasts.
+	Data                 []byte
+	Executable, Editable bool
 
-	// Upper and Work are an Overlay's empty host directories, on one mount. Upper
+	// Upper and Work are an Overlay's host directories, on one mount. Upper
 	// receives the changes, in the kernel's format with user.overlay attributes.
-	// Nothing is synced to disk, and neither directory can be mounted again.
+	// Nothing is synced to disk, and Work must be new and empty.
 	Upper, Work string
 
 	// Pinned keeps the directories above a Writable mount from being renamed, so
@@ -30,6 +31,9 @@ type Mount struct {
 	// Blanks are what a Hidden mount shows in place of nothing.
 	Blanks []Blank
 }
+
+// CanOverlay reports whether the file system of dir can hold the changes of an Overlay.
+func CanOverlay(dir string) bool { return canOverlay(dir) }
 
 // A Blank is an empty directory, a symlink, or a file of nothing but line ends. In
 // a very large Hidden mount, the files have zero bytes instead.

@@ -31,6 +31,8 @@ func checkOverlays(mounts []Mount) error {
 	return nil
 }
 
+func canOverlay(dir string) bool { return checkUpper(dir) == nil }
+
 func checkUpper(dir string) error {
 	var st unix.Statfs_t
 	if err := unix.Statfs(dir, &st); err != nil {

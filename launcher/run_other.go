@@ -9,6 +9,8 @@ import (
 
 func becomeInit() {}
 
+func canOverlay(string) bool { return false }
+
 func run(context.Context, Spec) (Exit, error) {
 	return Exit{}, errors.New("the sandbox needs Linux")
 }

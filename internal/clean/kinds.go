@@ -194,6 +194,10 @@ func (c *Cleaner) homes() (items []*Item, err error) {
 		}
 		items = append(items, item)
 	}
+	c.afterwards = append(c.afterwards, func(context.Context) error {
+		sandbox.ForgetReported(c.Paths, isGone)
+		return nil
+	})
 	return items, nil
 }
 

@@ -22,10 +22,13 @@ func withPaths(action func(*cli.Context, config.Paths) error) cli.ActionFunc {
 	}
 }
 
-// profileFlags returns --profile, and a flag for each key of a profile.
-func profileFlags() []cli.Flag {
+// profileFlags returns --profile, and a flag for each key of a profile but those of without.
+func profileFlags(without ...string) []cli.Flag {
 	flags := []cli.Flag{&cli.StringFlag{Name: "profile", Usage: "start from the profile `NAME` in config.toml"}}
 	for _, o := range config.Options() {
+		if slices.Contains(without, o.Name) {
+			continue
+		}
 		switch o.Arity {
 		case config.One:
 			flags = append(flags, &cli.StringFlag{Name: o.Name, Usage: o.Usage})

@@ -24,7 +24,7 @@ sbx exits as the command does, or with 124 after --timeout, 125 if sbx fails,
 
 Example:
    sbx run --allow @pypi -- claude -p "fix the failing tests" --dangerously-skip-permissions`,
-		Flags: profileFlags(),
+		Flags: profileFlags("setup"),
 		OnUsageError: func(c *cli.Context, err error, _ bool) error {
 			noteRefusedRun(c, config.Profile{})
 			return exitError{job.ExitFailed, usageError(c, err, false)}

@@ -51,6 +51,7 @@ func (p *Profile) options(origin allowlists.Origin) []Option {
 		{"hide", Many, true, "show `PATH` as empty", appendUnique(&p.Hide, parseText)},
 		{"stage", Choice, false, "work on a copy (or, with --stage=overlay, an overlay) and turn the changes into a plan", assign(&p.Stage, parseStaging)},
 		{"inbox", Switch, false, "show the project read-only, and take plans from the folder $SBX_INBOX", assign(&p.Inbox, parseSwitch)},
+		{"setup", One, false, "prepare each checkout with the shell `COMMAND`, which finds the project's caches warm", assign(&p.Setup, parseText)},
 		{"snapshot", Switch, false, "save the project first, so that the run can be undone (default: true)", p.setSnapshot},
 		{"snapshot-limit", One, false, "save at most `SIZE`, and make the largest folders read-only beyond that (default: 10G)", assign(&p.SnapshotLimit, units.ParseBytes)},
 		{"env", Many, false, "pass the variable `NAME`, or set NAME=VALUE", p.addEnv},

@@ -57,6 +57,7 @@ type Profile struct {
 
 	Stage Staging
 	Inbox bool
+	Setup string // a shell line that prepares each checkout of a fork
 
 	NoSnapshot    bool
 	SnapshotLimit int64

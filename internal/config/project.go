@@ -14,7 +14,7 @@ import (
 // projectOptions are the options that a project may set. The others name things
 // on the host, or would lift a protection.
 var projectOptions = []string{
-	"allow", "deny", "mode", "ask-timeout", "read", "hide", "env", "name", "timeout", "fail-on-deny", "memory", "pids", "cpus",
+	"allow", "deny", "mode", "ask-timeout", "read", "hide", "env", "name", "timeout", "fail-on-deny", "memory", "pids", "cpus", "setup",
 }
 
 // parseProject reads a project's settings: profiles, with fewer options.
@@ -67,6 +67,7 @@ func (p *Profile) addProject(project *Config) {
 			p.AskTimeout = q.AskTimeout
 		}
 		p.Name, p.Timeout, p.FailOnDeny = cmp.Or(p.Name, q.Name), cmp.Or(p.Timeout, q.Timeout), p.FailOnDeny || q.FailOnDeny
+		p.Setup = cmp.Or(p.Setup, q.Setup)
 		p.Memory, p.Processes, p.CPUs = cmp.Or(p.Memory, q.Memory), cmp.Or(p.Processes, q.Processes), cmp.Or(p.CPUs, q.CPUs)
 	}
 }

@@ -13,9 +13,6 @@ import (
 // check runs the batch's check on the fork's branch. The checkout and the home
 // are new, so only what was committed counts, and no agent's login is there.
 func (f *fork) check(ctx context.Context) {
-	f.log.Note("check", f.batch.options.Check)
-	f.showActivity("checking")
-
 	start := f.batch.start
 	start.Commit = repo.Commit(f.row.Tip)
 	j, c := f.newJob(f.dir+"-check", start)
@@ -26,7 +23,12 @@ func (f *fork) check(ctx context.Context) {
 	// check runs code that the agent wrote.
 	j.Withhold.Names = credentialVariables(f.request.Agent)
 
-	result, err := job.RunAgent(ctx, j, job.AgentOptions{Log: f.log, OnOutput: f.showActivity})
+	result, err := f.setUp(ctx, j, c)
+	if result.Status == job.Done {
+		f.log.Note("check", f.batch.options.Check)
+		f.showActivity("checking")
+		result, err = job.RunAgent(ctx, j, job.AgentOptions{Log: f.log, OnOutput: f.showActivity})
+	}
 	f.batch.remove(c.Dir)
 	switch {
 	case result.Status == job.Stopped:

@@ -46,6 +46,10 @@ func (f *fork) run(ctx context.Context, allowance headless.USD) *headless.USD {
 	f.logStart()
 
 	j, c := f.newJob(f.dir, f.batch.start)
+	if result, err := f.setUp(ctx, j, c); result.Status != job.Done {
+		f.endAfterSetup(result, err)
+		return new(headless.USD)
+	}
 	j.Command = f.batch.options.Command
 	j.Logged = func(id audit.RunID) { f.save(func(row *audit.Fork) { row.Run = id }) }
 	result, err := job.RunAgent(ctx, j, job.AgentOptions{
@@ -67,13 +71,17 @@ func (f *fork) run(ctx context.Context, allowance headless.USD) *headless.USD {
 	if f.batch.options.Check != "" && f.row.Tip != "" && ctx.Err() == nil {
 		f.check(ctx)
 	}
-	f.log.Note("end", string(status))
-	f.save(func(row *audit.Fork) { row.Status = status })
+	f.end(status)
 
 	if result.Agent == nil || result.ID == "" { // no agent began
 		return new(headless.USD)
 	}
 	return result.Agent.Cost
+}
+
+func (f *fork) end(status audit.ForkStatus) {
+	f.log.Note("end", string(status))
+	f.save(func(row *audit.Fork) { row.Status = status })
 }
 
 // logStart writes the head of the log.
@@ -93,7 +101,7 @@ func (f *fork) newJob(dir string, start repo.Start) (job.Job, *checkout.Checkout
 	j.Notice = func(text string) { f.log.Add("notice", text) }
 	c := &checkout.Checkout{
 		Repo: f.batch.repo, Start: start, Branch: f.row.Branch, Dir: dir, RunScript: j.RunScript,
-		Env: map[string]string{"SBX_FORK": strconv.Itoa(f.row.Number)}, Notice: j.Notice,
+		Env: map[string]string{"SBX_FORK": strconv.Itoa(f.row.Number)}, Notice: j.Notice, Warm: j.Profile.Setup != "",
 	}
 	j.Workspace, j.Origin = c, c.Origin()
 	return j, c

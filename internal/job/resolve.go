@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/term"
@@ -64,7 +65,7 @@ func (j Job) withDefaults() Job {
 		j.Recovered = func(snapshot.Record, inplace.Outcome) {}
 	}
 	if j.Backend == nil {
-		j.Backend = local.Backend{}
+		j.Backend = local.Backend{TempDir: filepath.Join(j.Paths.State, "tmp")}
 	}
 	return j
 }

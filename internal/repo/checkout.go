@@ -21,8 +21,8 @@ func (s Start) ObjectsPath(objectsAt string, i int) string {
 }
 
 // Checkout makes a repository in dir, which must be new or empty, with branch
-// checked out at s. It has no objects of its own, and nothing of the user's
-// config, hooks or remotes.
+// checked out at s, and r's tags. It has no objects of its own, and nothing of the
+// user's config, hooks or remotes.
 func (r *Repo) Checkout(ctx context.Context, s Start, dir, branch, objectsAt string) error {
 	if err := errors.Join(r.checkCommits(s.Commit), checkRef(branch)); err != nil {
 		return err
@@ -40,7 +40,11 @@ func (r *Repo) Checkout(ctx context.Context, s Start, dir, branch, objectsAt str
 		return fmt.Errorf("cannot check out into %q, which is not empty", dir)
 	}
 	gitDir := filepath.Join(dir, ".git")
-	if err := r.writeGitDir(s, gitDir, branch); err != nil {
+	tags, err := r.Tags(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.writeGitDir(s, gitDir, branch, tags); err != nil {
 		return err
 	}
 	if err := r.writeTree(ctx, s, dir); err != nil {
@@ -55,7 +59,7 @@ func (r *Repo) Checkout(ctx context.Context, s Start, dir, branch, objectsAt str
 }
 
 // writeGitDir does the work of `git init` and `git branch` without their processes.
-func (r *Repo) writeGitDir(s Start, gitDir, branch string) error {
+func (r *Repo) writeGitDir(s Start, gitDir, branch, tags string) error {
 	format := "[core]\n\trepositoryformatversion = 0\n"
 	if r.sha256 {
 		format = "[extensions]\n\tobjectformat = sha256\n[core]\n\trepositoryformatversion = 1\n"
@@ -64,6 +68,9 @@ func (r *Repo) writeGitDir(s Start, gitDir, branch string) error {
 		"HEAD":         "ref: " + heads + branch + "\n",
 		"config":       format + "\tbare = false\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n",
 		heads + branch: string(s.Commit) + "\n",
+	}
+	if tags != "" {
+		files["packed-refs"] = tags
 	}
 	if len(s.Shallow) > 0 {
 		var lines strings.Builder

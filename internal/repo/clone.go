@@ -54,7 +54,7 @@ func (r *Repo) updateClone(ctx context.Context, paths config.Paths, where string
 // fetch is safe to repeat after a kill at any step.
 func (r *Repo) fetch(ctx context.Context, listing string) error {
 	const branches = "+" + heads + "*:" + originHeads + "*"
-	format, refspecs := "", []string{branches}
+	format, refspecs := "", []string{branches, "+refs/tags/*:refs/tags/*"}
 	for line := range strings.SplitSeq(listing, "\n") {
 		value, ref, _ := strings.Cut(line, "\t")
 		switch target, symbolic := strings.CutPrefix(value, "ref: "); {

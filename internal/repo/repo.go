@@ -46,6 +46,9 @@ type Repo struct {
 
 	mu       sync.Mutex
 	reserved map[string]string // each name that FreeNames returned, to the name that was asked for
+
+	tagsMu sync.Mutex
+	tags   *string // nil until they are read
 }
 
 // Open finds the repository at a path. For a URL it makes the kept clone, or

@@ -65,6 +65,11 @@ func (p *mountPlan) projectState() string {
 	return filepath.Join(p.stateDir, "projects", config.ProjectKey(p.project))
 }
 
+// projectHome returns the private home of the project's runs with this profile.
+func (a *Access) projectHome() string {
+	return filepath.Join(a.projectState(), "home-"+url.PathEscape(a.request.Profile.ID))
+}
+
 func (a *Access) addProjectAndHome() (err error) {
 	if a.home == "/" {
 		return hint.With(errors.New("HOME is /, where no private home can go"), "set HOME to another path; it need not exist if SBX_HOME is set")
@@ -73,7 +78,7 @@ func (a *Access) addProjectAndHome() (err error) {
 		err = a.addOrigin()
 	} else {
 		err = a.addProject(a.request.Profile.Dir)
-		a.privateHome = filepath.Join(a.projectState(), "home-"+url.PathEscape(a.request.Profile.ID))
+		a.privateHome = a.projectHome()
 	}
 	a.add(launcher.Mount{Kind: launcher.Private, Path: a.home, Source: a.privateHome})
 	return err

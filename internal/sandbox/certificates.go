@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"sbx/internal/fstree"
-	"sbx/internal/secret"
+	"sbx/internal/sandbox/truststore"
 	"sbx/launcher"
 )
 
@@ -90,6 +90,7 @@ func (b *specBuilder) trustCA(ca []byte) {
 	}
 	b.env.setDefault("NODE_EXTRA_CA_CERTS", caFile)
 	b.trustInJava(ca, b.env.trusted["JAVA_HOME"])
+	b.trustInChromium(ca)
 }
 
 // certificatesIn returns the certificates of a PEM file, without any key beside them.
@@ -161,8 +162,18 @@ func (b *specBuilder) trustInJava(ca []byte, javaHome string) {
 			continue
 		}
 		old, _ := b.readUnlessHidden(r.Path)
-		if store, ok := secret.AddToKeyStore(old, block.Bytes); ok {
+		if store, ok := truststore.AddToKeyStore(old, block.Bytes); ok {
 			b.addContent(r.Path, store)
 		}
+	}
+}
+
+// trustInChromium gives the run a database of its own, since runs share the home and not their CA.
+func (b *specBuilder) trustInChromium(ca []byte) {
+	dir := b.home + "/.pki/nssdb"
+	block, _ := pem.Decode(ca)
+	if store, err := truststore.NewNSS(block.Bytes); err == nil && !b.shows(dir) {
+		b.add(launcher.Mount{Kind: launcher.Scratch, Path: dir})
+		b.add(launcher.Mount{Kind: launcher.Content, Path: dir + "/cert9.db", Data: store, Editable: true})
 	}
 }

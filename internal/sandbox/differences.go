@@ -5,6 +5,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"sbx/internal/config"
 )
 
 // differencef notes a lasting way in which the command works otherwise than outside.
@@ -24,7 +27,17 @@ func (s *Setup) ReportNew(differences []string) {
 			s.request.Notice(text)
 			// Without the record, the notice only comes again.
 			_ = os.MkdirAll(dir, 0o700)
-			_ = os.WriteFile(file, []byte(s.ProjectName()+": "+text+"\n"), 0o600)
+			_ = os.WriteFile(file, []byte(s.ProjectName()+"\n"+text+"\n"), 0o600)
+		}
+	}
+}
+
+// ForgetReported removes the records of the projects that are gone.
+func ForgetReported(paths config.Paths, isGone func(project string) bool) {
+	for _, file := range glob(filepath.Join(paths.State, "reported"), "*") {
+		text, _ := os.ReadFile(file)
+		if project, _, _ := strings.Cut(string(text), "\n"); isGone(project) {
+			_ = os.Remove(file) // the next cleaning tries again
 		}
 	}
 }

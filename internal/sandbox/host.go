@@ -37,7 +37,7 @@ func (s *Setup) PrepareHost() error {
 			return hint.With(fmt.Errorf("cannot prepare %s in the private home: %w", name, err), "remove it from "+s.privateHome)
 		}
 	}
-	return nil
+	return s.prepareCaches()
 }
 
 func (h *writeHistory) save() error {

@@ -21,6 +21,10 @@ type Origin struct {
 	Bare   bool   // Dir is no work tree of the user's, so the checkout appears elsewhere
 	Home   string // a directory to be the private home, in place of the project's
 
+	// Caches, if set, has the home start with the project's caches. This directory
+	// takes the changes to them, which the project never sees.
+	Caches string
+
 	// HiddenDirs are not shown, whatever the profile or PATH name.
 	HiddenDirs []string
 }

@@ -29,6 +29,10 @@ type Setup struct {
 	env          environment
 	secrets      secretSet
 	gitLayout    git.Layout // of the project; empty with an origin
+
+	// From PrepareHost.
+	caches     []cache
+	canOverlay bool
 }
 
 // Resolve reads the variables, secrets and agent settings that the request asks

@@ -100,6 +100,7 @@ func (s *Setup) Spec(p Prepared) (Spec, error) {
 	if b.agentSetup.ReadOnly {
 		b.makeReadOnly()
 	}
+	b.addCaches()
 	return b.spec(), nil
 }
 

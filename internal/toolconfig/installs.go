@@ -54,3 +54,12 @@ func RootVariables() (names []string) {
 func IsInstallDir(path string) bool {
 	return slices.ContainsFunc(tools, func(t tool) bool { return t.installTo == path && path != "" })
 }
+
+// Caches returns the directories below the home in which tools keep what they have fetched or built.
+func Caches() []string {
+	caches := []string{".cache"}
+	for _, t := range tools {
+		caches = append(caches, t.caches...)
+	}
+	return caches
+}

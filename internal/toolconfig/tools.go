@@ -14,6 +14,8 @@ type tool struct {
 	movedRoots map[string]string // where one of roots is instead, as for a file
 	installTo  string            // where it puts the user's programs, below the home
 
+	caches []string // below the home; they are safe to start a checkout with
+
 	files     []file
 	variables []string          // "PREFIX_*", or a whole name
 	expands   bool              // it puts variables in for ${NAME}
@@ -44,7 +46,8 @@ type file struct {
 var tools = []tool{
 	{
 		name: "npm", preset: "npm",
-		roots: []string{".bun/install/global"},
+		roots:  []string{".bun/install/global"},
+		caches: []string{".npm", ".local/share/pnpm/store", ".bun/install/cache"},
 		files: []file{
 			{path: ".npmrc", format: npmrc, moved: []string{"$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig"}},
 			{path: ".nvm/versions/node/*/etc/npmrc", format: npmrc},
@@ -65,6 +68,7 @@ var tools = []tool{
 	},
 	{
 		name: "yarn", preset: "npm",
+		caches:      []string{".yarn/berry"},
 		files:       []file{{path: ".yarnrc.yml", format: yamlFile, above: true}},
 		variables:   []string{"YARN_*"},
 		expands:     true,
@@ -92,6 +96,7 @@ var tools = []tool{
 	{
 		name: "uv", preset: "pypi",
 		roots:    []string{".local/share/uv/python", ".local/share/uv/tools"},
+		caches:   []string{".local/share/uv/python"},
 		rootVars: []string{"UV_PYTHON_INSTALL_DIR", "UV_TOOL_DIR"},
 		files: []file{
 			{path: ".config/uv/uv.toml", format: tomlFile, moved: []string{"$UV_CONFIG_FILE"}},
@@ -108,6 +113,7 @@ var tools = []tool{
 	{
 		name: "cargo", preset: "cargo",
 		roots: []string{".rustup"}, rootVars: []string{"RUSTUP_HOME"}, installTo: ".cargo/bin",
+		caches: []string{".cargo/registry", ".cargo/git"},
 		files: []file{
 			{path: ".cargo/config.toml", format: tomlFile, moved: []string{"$CARGO_HOME/config.toml"}, above: true},
 			{path: ".cargo/config", format: tomlFile, moved: []string{"$CARGO_HOME/config"}},
@@ -125,7 +131,8 @@ var tools = []tool{
 	{
 		name: "go", preset: "go",
 		roots: []string{".goenv"}, rootVars: []string{"GOROOT", "GOENV_ROOT"}, installTo: "go/bin",
-		files: []file{{path: ".config/go/env", format: goEnv, moved: []string{"$GOENV"}}, {path: ".go-version", format: plainText, above: true}},
+		caches: []string{"go/pkg"},
+		files:  []file{{path: ".config/go/env", format: goEnv, moved: []string{"$GOENV"}}, {path: ".go-version", format: plainText, above: true}},
 		variables: []string{
 			"GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOVCS", "GOFLAGS", "GOTOOLCHAIN", "GOEXPERIMENT",
 			"CGO_ENABLED", "GOENV_VERSION",
@@ -139,6 +146,7 @@ var tools = []tool{
 	{
 		name: "Maven", preset: "maven",
 		roots: []string{".sdkman/candidates"}, rootVars: []string{"JAVA_HOME", "MAVEN_HOME", "M2_HOME"},
+		caches:     []string{".m2/repository", ".m2/wrapper"},
 		files:      []file{{path: ".m2/settings.xml", format: xmlFile}, {path: ".m2/toolchains.xml", format: xmlFile}},
 		expands:    true,
 		registries: `.*\b(?:mirror|repository|pluginRepository)\.(.+)\.url`,
@@ -147,6 +155,7 @@ var tools = []tool{
 	},
 	{
 		name: "Gradle", preset: "maven",
+		caches: []string{".gradle/caches", ".gradle/wrapper"},
 		files: []file{
 			{path: ".gradle/gradle.properties", format: properties, moved: []string{"$GRADLE_USER_HOME/gradle.properties"}},
 			{path: ".gradle/init.gradle*", format: gradleScript, moved: []string{"$GRADLE_USER_HOME/init.gradle*"}},

@@ -18,21 +18,28 @@ import (
 
 // Backend implements backend.Backend. It hands the sandbox's own listeners to the
 // gateway, so no relay stands between them.
-type Backend struct{}
+type Backend struct {
+	TempDir string // holds the /tmp and /var/tmp of each sandbox
+}
 
 // Run implements backend.Backend.
-func (Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Streams) (launcher.Exit, error) {
+func (b Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Streams) (launcher.Exit, error) {
 	for _, point := range spec.MountPoints {
 		if err := point.Make(); err != nil {
 			return launcher.Exit{}, err
 		}
 	}
+	temp, err := newTempDirs(b.TempDir)
+	if err != nil {
+		return launcher.Exit{}, fmt.Errorf("cannot make the sandbox's /tmp: %w", err)
+	}
+	defer temp.remove()
 	published, err := publish(spec)
 	if err != nil {
 		return launcher.Exit{}, fmt.Errorf("--publish: %w", err)
 	}
 	exit, err := launcher.Run(ctx, launcher.Spec{
-		Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Mounts: spec.Mounts,
+		Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Mounts: append(temp.mounts, spec.Mounts...),
 		Network: spec.Network, HostPorts: spec.HostPorts, Publish: published,
 		Nested: spec.Nested, Limits: spec.Limits, Timeout: spec.Timeout,
 		Stdin: streams.Stdin, Stdout: streams.Stdout, Stderr: streams.Stderr, Proxy: streams.Gateway,

@@ -43,6 +43,7 @@ type Checkout struct {
 	// The rest is optional.
 	Env       map[string]string // over all other variables
 	ReadOnly  bool
+	Warm      bool // its home starts with the project's caches
 	NoCollect bool // Collect does nothing: the work is unwanted, or is for a later Pack
 	Notice    func(string)
 
@@ -72,7 +73,11 @@ func CheckProfile(p config.Profile) error {
 func (c *Checkout) Origin() *sandbox.Origin {
 	r := c.Repo
 	bare := r.URL != "" || filepath.Clean(r.Dir) == filepath.Clean(r.GitDir)
-	return &sandbox.Origin{Dir: r.Dir, GitDir: r.GitDir, Bare: bare, Home: c.path(homeDir)}
+	origin := &sandbox.Origin{Dir: r.Dir, GitDir: r.GitDir, Bare: bare, Home: c.path(homeDir)}
+	if c.Warm {
+		origin.Caches = c.path(cachesDir)
+	}
+	return origin
 }
 
 // Prepare implements workspace.Workspace. It makes the checkout unless a complete
@@ -80,7 +85,9 @@ func (c *Checkout) Origin() *sandbox.Origin {
 func (c *Checkout) Prepare(ctx context.Context, p plan.Project) (sandbox.Layout, error) {
 	_, err := os.Lstat(c.path(readyFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		err = c.create(ctx)
+		if err = c.create(ctx); err == nil {
+			err = c.markReady()
+		}
 	}
 	if err != nil {
 		return sandbox.Layout{}, fmt.Errorf("cannot make the checkout: %w", err)
@@ -100,11 +107,17 @@ func (c *Checkout) create(ctx context.Context) error {
 	if err := c.Repo.Checkout(ctx, c.Start, c.Tree(), c.Branch, objectsAt); err != nil {
 		return err
 	}
-	if err := c.smudge(ctx); err != nil {
+	tags, err := c.Repo.Tags(ctx)
+	if err == nil && tags != "" {
+		err = os.WriteFile(c.path(tagsFile), []byte(tags), 0o600)
+	}
+	if err != nil {
 		return err
 	}
-	return os.WriteFile(c.path(readyFile), nil, 0o600)
+	return c.smudge(ctx)
 }
+
+func (c *Checkout) markReady() error { return os.WriteFile(c.path(readyFile), nil, 0o600) }
 
 // layout shows the checkout at the path at, with the objects that it borrows.
 func (c *Checkout) layout(at string, kind launcher.MountKind, extraEnv map[string]string) sandbox.Layout {

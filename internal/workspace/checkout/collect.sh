@@ -3,7 +3,8 @@
 # one more, and then the pack of BASE..TIP. It follows filters.sh and unfiltered.sh.
 #
 # Arguments: BASE, BRANCH, whether timestamps show every change (true or
-# false), and the directories of the repository's objects.
+# false), and the directories of the repository's objects. /.sbx/tags has the tags
+# that the checkout began with, and /.sbx/exclude the files that are no work.
 #
 # The checkout is read-only, and its .git gives only refs, objects and an index.
 # All else happens in a new git directory, where no hook, setting or lock applies.
@@ -13,7 +14,8 @@ theirs=$PWD/.git ours=$HOME/.sbx-git
 extent=whole
 left() { extent=partial && printf '%s\n' "$1" >&2; }
 
-mkdir -p "$ours/refs" "$ours/objects/info"
+mkdir -p "$ours/refs" "$ours/objects/info" "$ours/info"
+[ ! -s /.sbx/exclude ] || cp /.sbx/exclude "$ours/info/exclude"
 echo 'ref: refs/heads/none' >"$ours/HEAD"
 [ ${#base} = 40 ] || printf '[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n' >"$ours/config"
 [ ! -d "$theirs/objects" ] || set -- "$@" "$theirs/objects"
@@ -44,6 +46,11 @@ head=$(refs 'HEAD^{commit}') || head=
 : "${head:=$base}"
 fetched=$(refs --remotes) || fetched=
 unusual=$(refs '--exclude=refs/remotes/*' '--exclude=refs/bisect/*' '--glob=refs/*') || unusual=
+if [ -s /.sbx/tags ]; then
+	sed 's/^^//; s/ .*//' /.sbx/tags >"$ours/tagged"
+	others=$(printf '%s\n' $others | grep -vFxf "$ours/tagged") || others=
+	unusual=$(printf '%s\n' $unusual | grep -vFxf "$ours/tagged") || unusual=
+fi
 
 export GIT_DIR="$ours" GIT_WORK_TREE="$PWD"
 set_up_filters
@@ -121,6 +128,9 @@ if [ -f "$theirs/logs/HEAD" ]; then
 		END { for (commit in moved) print commit }' "$theirs/logs/HEAD")"
 fi
 behind=$(git rev-list --ignore-missing $unusual --not $parents $fetched "$base" --)
+if [ -n "$behind" ] && [ -s /.sbx/tags ]; then
+	behind=$(sed 's/^/^/' "$ours/tagged" | git rev-list --ignore-missing --stdin $unusual --not $parents $fetched "$base" --)
+fi
 if [ -n "$behind" ]; then
 	trees="$tree $(git log --format=%T $parents "^$base" -- | paste -sd' ' -)"
 	for commit in $(git merge-base --independent $behind); do

@@ -13,9 +13,12 @@ import (
 const (
 	treeDir     = "checkout"
 	homeDir     = "home"
-	scratchDir  = "scratch" // a script's home
-	readyFile   = "started" // written once the tree is complete, before any command
-	filtersFile = "filters" // names those that worked on the tree
+	scratchDir  = "scratch"    // a script's home
+	cachesDir   = "caches"     // the changes to the project's
+	tagsFile    = "tags"       // those that it began with
+	setupFile   = "setup.json" // what a Setup added
+	readyFile   = "started"    // written once the tree is complete, before any command
+	filtersFile = "filters"    // names those that worked on the tree
 	packFile    = "work.pack"
 	keptFile    = "kept" // see WhyKept
 )

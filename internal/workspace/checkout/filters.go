@@ -33,7 +33,7 @@ func (c *Checkout) smudge(ctx context.Context) error {
 	if len(filters.Named) > 0 || len(filters.Usable) > 1 || c.Repo.LFSObjects() != "" {
 		script := Script{
 			Command:   []string{"/bin/sh", "-c", filtersScript + smudgeScript, "smudge"},
-			Workspace: scriptWorkspace{c, launcher.Writable, filterEnv(filters, working)},
+			Workspace: scriptWorkspace{c, launcher.Writable, filterEnv(filters, working), nil},
 		}
 		var failed []byte
 		stderr, err := c.run(ctx, script, func(r io.Reader) (err error) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -91,18 +92,27 @@ func (c *Checkout) runCollectScript(ctx context.Context) (result collectResult, 
 	if err := errors.Join(err, os.RemoveAll(c.path(keptFile)), removeFIFOs(c.Tree())); err != nil {
 		return result, err
 	}
-	result.stderr, err = c.run(ctx, c.collectCommand(filters), func(r io.Reader) error { return result.read(r, c.path(packFile)) })
+	fromSetup, err := c.unchangedSetup()
+	if err != nil {
+		return result, err
+	}
+	result.stderr, err = c.run(ctx, c.collectCommand(filters, fromSetup), func(r io.Reader) error { return result.read(r, c.path(packFile)) })
 	if err != nil {
 		return result, err
 	}
 	if len(result.tip) != len(c.Start.Commit) {
 		return result, errors.New("git named no commit")
 	}
+	slices.Sort(fromSetup)
+	result.untracked = slices.DeleteFunc(result.untracked, func(path string) bool {
+		_, found := slices.BinarySearch(fromSetup, strings.TrimSuffix(path, "/"))
+		return found
+	})
 	result.uncommitted, err = describeWork(c.Tree(), result.untracked)
 	return result, errors.Join(err, c.linkLFSObjects(filters.LFS()))
 }
 
-func (c *Checkout) collectCommand(filters repo.Filters) Script {
+func (c *Checkout) collectCommand(filters repo.Filters, excluded []string) Script {
 	command := []string{
 		"/bin/sh", "-c", filtersScript + unfilteredScript + collectScript, "collect",
 		string(c.Start.Commit), c.Branch, strconv.FormatBool(timestampsReliable(c.Dir)),
@@ -115,7 +125,9 @@ func (c *Checkout) collectCommand(filters repo.Filters) Script {
 		date := ready.ModTime().UTC().Format(time.RFC3339)
 		env["GIT_AUTHOR_DATE"], env["GIT_COMMITTER_DATE"] = date, date
 	}
-	return Script{Command: command, Workspace: scriptWorkspace{c, launcher.ReadOnly, env}, Timeout: packTimeout, Grace: packGrace}
+	tags, _ := os.ReadFile(c.path(tagsFile)) // without it, they come back as further parents
+	inputs := map[string][]byte{"tags": tags, "exclude": excludeFile(excluded)}
+	return Script{Command: command, Workspace: scriptWorkspace{c, launcher.ReadOnly, env, inputs}, Timeout: packTimeout, Grace: packGrace}
 }
 
 // read parses the output that collect.sh describes, and saves its pack.

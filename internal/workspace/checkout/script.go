@@ -47,7 +47,7 @@ type Script struct {
 // run runs s with a new home, and returns its stderr as one line.
 func (c *Checkout) run(ctx context.Context, s Script, readStdout func(io.Reader) error) (stderr string, err error) {
 	s.Origin = c.Origin()
-	s.Origin.Home = c.path(scratchDir)
+	s.Origin.Home, s.Origin.Caches = c.path(scratchDir), ""
 	if err := fstree.Remove(s.Origin.Home); err != nil { // an earlier script's
 		return "", err
 	}
@@ -80,12 +80,16 @@ type scriptWorkspace struct {
 	checkout *Checkout
 	kind     launcher.MountKind
 	env      map[string]string
+	inputs   map[string][]byte // files in launcher.ReservedDir
 }
 
 // Prepare implements workspace.Workspace.
 func (w scriptWorkspace) Prepare(_ context.Context, p plan.Project) (sandbox.Layout, error) {
 	layout := w.checkout.layout(p.Root, w.kind, w.env)
 	layout.Env["LC_ALL"] = "C"
+	for name, data := range w.inputs {
+		layout.Mounts = append(layout.Mounts, launcher.Mount{Kind: launcher.Content, Path: launcher.ReservedDir + "/" + name, Data: data})
+	}
 	return layout, nil
 }
 

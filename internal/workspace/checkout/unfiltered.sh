@@ -2,7 +2,7 @@
 # filter that covers it. Git commits it as it is if a filter is not set up, or fails.
 
 set_up_filters() {
-	mkdir "$ours/info"
+	mkdir -p "$ours/info"
 	printf '%s' "$SBX_ATTRIBUTES" >"$ours/info/attributes"
 	printf '%s' "$SBX_CONFIG" >>"$ours/config"
 	for name in $SBX_KNOWN; do
