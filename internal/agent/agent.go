@@ -62,6 +62,9 @@ type Host struct {
 	// sandbox may have planted. fs.ErrNotExist is normal.
 	ReadFile func(path string) ([]byte, error)
 
+	// ReadState returns a file of Setup.State as it is now, or nothing. It may be nil.
+	ReadState func(name string) []byte
+
 	// ListDir returns the sorted names in a directory, or none. It may be nil.
 	ListDir func(path string) []string
 
@@ -97,6 +100,9 @@ type Credential struct {
 	// call Host.ReadFile or Host.RunHelper for as long as the run lasts.
 	Value func() (string, error)
 
+	// Shared says that other programs may take credentials of their own to Hosts.
+	Shared bool
+
 	// Refused, if set, is to be called when a host does not accept the value.
 	Refused func()
 }
@@ -113,6 +119,7 @@ type Setup struct {
 	// What the settings point to, which has to come in with them.
 	Commands    []Command
 	Attachments []Attachment
+	GuardURLs   []GuardURL
 
 	// ReadOnly is set if the user told the agent to change nothing, which the
 	// sandbox must then enforce in its place.
@@ -153,9 +160,10 @@ func (a *Agent) Prepare(host Host) (Setup, error) {
 	}
 	if b.offline {
 		b.API, b.Notices, b.Differences, b.NoCredential = nil, nil, nil, ""
-		b.Commands = slices.DeleteFunc(b.Commands, func(c Command) bool { return c.Guard })
+		b.Commands, b.GuardURLs = slices.DeleteFunc(b.Commands, func(c Command) bool { return c.Guard }), nil
+		return b.Setup, nil
 	}
-	return b.Setup, nil
+	return b.Setup, b.brokenGuard
 }
 
 func (a *Agent) isOffline(args []string) bool {

@@ -9,11 +9,13 @@ import (
 // A builder fills a Setup, with the steps that the agents have in common.
 type builder struct {
 	Setup
-	host      Host
-	offline   bool                  // the command asks no model, so it needs no login
-	noServers bool                  // the command starts none of the user's MCP servers
-	renewable map[string]Credential // credentials whose value can change, by name
-	handled   map[string]bool       // variables that conceal has already decided on
+	host        Host
+	offline     bool                  // the command asks no model, so it needs no login
+	noServers   bool                  // the command starts none of the user's MCP servers
+	guarded     bool                  // it has a hook that can refuse an action
+	brokenGuard error                 // a guard that would not work without its credential
+	renewable   map[string]Credential // credentials whose value can change, by name
+	handled     map[string]bool       // variables that conceal has already decided on
 }
 
 func newBuilder(host Host) *builder {

@@ -45,6 +45,7 @@ func prepareClaude(b *builder) error {
 	b.showDirs(".claude", c.dir, "agents", "commands", "hooks", "output-styles", "rules", "skills")
 	b.Scratch = []string{".claude/sessions"} // keyed by process ID, which every sandbox counts from 1
 	b.State[".claude.json"] = claudeState(b, c, consented)
+	keepBypassAnswer(b, c)
 	addClaudeCommands(b, c)
 	return cmp.Or(addClaudePlugins(b, c), c.passChanges(b), copyClaudeSettings(b, c.settings))
 }
@@ -109,7 +110,7 @@ func copyClaudeSettings(b *builder, settings document) (err error) {
 		return !given && (harmless || slices.Contains(claudeSafeVariables, name))
 	})
 	settings.remove("mcpServers") // the client takes none from this file
-	redactSettings(settings)
+	b.redactHooks(settings)
 	b.Files[".claude/settings.json"], err = settings.encodeJSON()
 	return err
 }

@@ -29,10 +29,9 @@ func addClaudePlugins(b *builder, c claudeConfig) error {
 			if !filepath.IsAbs(path) {
 				return
 			}
-			file, known := filepath.Join(path, "hooks", "hooks.json"), len(b.Commands)
-			b.addCommands(b.loadOrEmpty(file), trusted && !b.tainted(file), map[string]string{"CLAUDE_PLUGIN_ROOT": path})
-			guard := slices.ContainsFunc(b.Commands[known:], func(c Command) bool { return c.Guard })
-			b.Attachments = append(b.Attachments, Attachment{"the plugin " + id, path, path, trusted, guard && !b.offline})
+			file := filepath.Join(path, "hooks", "hooks.json")
+			guard := b.addCommands(b.loadOrEmpty(file), trusted && !b.tainted(file), map[string]string{"CLAUDE_PLUGIN_ROOT": path})
+			b.Attachments = append(b.Attachments, Attachment{"the plugin " + id, path, path, trusted, guard})
 		}
 		for _, install := range installed.at("plugins").tables(id) {
 			attach(filepath.Clean(install.text("installPath")))

@@ -18,7 +18,7 @@ func replaceClaudeSandbox(b *builder, c claudeConfig) {
 		sandbox := l.settings.at("sandbox")
 		excluded = append(excluded, sandbox.texts("excludedCommands")...)
 		if len(sandbox.at("filesystem").texts("denyRead"))+len(sandbox.at("filesystem").texts("denyWrite")) > 0 {
-			b.noticef("sbx takes the place of claude's sandbox, so the paths that %s denies to it need --hide or --read", l.name)
+			b.differencef("sbx takes the place of claude's sandbox, so the paths that %s denies to it need --hide or --read", l.name)
 		}
 	}
 	if allows, _ := c.layers.setting("sandbox", "autoAllowBashIfSandboxed"); !isTrue(allows) {

@@ -40,7 +40,8 @@ func prepareCodex(b *builder) error {
 	b.showDirs(".agents", filepath.Join(b.host.Home, ".agents"), "skills")
 	b.noServers = hasFlag(config.args, "--ignore-user-config")
 	b.addCommands(config.merged, config.tainted == "", nil)
-	return copyCodexConfig(b, config, provider)
+	addCodexPlugins(b, config)
+	return cmp.Or(addCodexHooks(b, config), copyCodexConfig(b, config, provider))
 }
 
 // copyCodexConfig cleans each file. Of an administrator's, only the providers change.
@@ -55,6 +56,7 @@ func copyCodexConfig(b *builder, config *codexConfig, provider *codexProvider) (
 		}
 		if !system {
 			cleanCodexConfig(b, file, config.tainted == "")
+			moveHookTrust(file, config.dir, filepath.Join(b.host.Home, ".codex"))
 		}
 		if inside == codexUserConfig {
 			file.defaultToFalse("check_for_update_on_startup")
@@ -77,5 +79,5 @@ func cleanCodexConfig(b *builder, file document, trusted bool) {
 		file.at("profiles", name, "shell_environment_policy").remove("set")
 	}
 	b.cleanServers(file.at("mcp_servers"), codexSyntax, trusted)
-	redactSettings(file)
+	b.redactHooks(file)
 }

@@ -14,7 +14,7 @@ import (
 
 var (
 	// keyHeader matches the common headers in which the proxy replaces a placeholder.
-	keyHeader    = lazy.Regexp(`(?i)^(?:(?:cf-aig-|x-)?authorization|(?:x-)?api-?key|ocp-apim-subscription-key)$`)
+	keyHeader    = lazy.Regexp(`(?i)^(?:(?:cf-aig-|x-)?authorization|(?:x-)?api-?key|(?:x-)?api-token|x-(?:access|auth)-token|private-token|x-goog-api-key|ocp-apim-subscription-key)$`)
 	secretHeader = lazy.Regexp(`(?i)auth|[a-z0-9]{24}`)
 
 	// accountHeader matches headers whose long values name an account but are no credential.

@@ -90,7 +90,7 @@ func (p *codexProvider) useBedrock(b *builder, format string) error {
 		return hint.With(errors.New("sbx cannot use the Bedrock login that Codex has stored"), "pass "+key+" with --env")
 	}
 	if b.passEnv([]string{key}, b.host.Environ); b.Env[key] == "" && b.host.Given["AWS_ACCESS_KEY_ID"] == "" {
-		b.noticef("found no %s for codex; other AWS credentials need --env or --read", key)
+		b.differencef("found no %s for codex; other AWS credentials need --env or --read", key)
 	}
 	return b.conceal(key, p.trustedURL)
 }

@@ -36,7 +36,7 @@ func replaceCodexSandbox(b *builder, config *codexConfig) ([]string, error) {
 	case codexMayWrite(mode):
 	case mode == codexReadOnly || mode == ":"+codexReadOnly:
 		b.ReadOnly = true
-		b.noticef("Codex is set to read-only, so the project is mounted read-only")
+		b.differencef("Codex is set to read-only, so the project is mounted read-only")
 		file, _ := lastFlagValue(args, "--output-last-message", "-o")
 		if rel, _ := filepath.Rel(b.host.Project, b.resolve(file)); file != "" && filepath.IsLocal(rel) {
 			return nil, hint.With(errors.New("codex could not write its last message into a read-only project"),

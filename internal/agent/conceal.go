@@ -70,7 +70,7 @@ func (b *builder) concealable(name, value string, baseURLs []string) (bool, erro
 	if why == "" && len(value) >= minConcealed {
 		return true, nil
 	}
-	b.noticef("%s goes into the sandbox as it is: %s", name, cmp.Or(why, "it is too short to conceal"))
+	b.differencef("%s goes into the sandbox as it is: %s", name, cmp.Or(why, "it is too short to conceal"))
 	return false, nil
 }
 
@@ -114,7 +114,7 @@ func (b *builder) addCredential(name, value, placeholder string, baseURLs []stri
 		}
 	}
 	if len(c.Hosts) == 0 {
-		b.noticef("%s will not work: your own settings do not say which host it is for", name)
+		b.differencef("%s will not work: your own settings do not say which host it is for", name)
 	}
 	b.Credentials = append(b.Credentials, c)
 }
@@ -127,7 +127,7 @@ func (b *builder) warnUnboundAPI(file, advice string) {
 	}
 	host := strings.TrimSuffix(b.API.Host, ":443")
 	if !slices.ContainsFunc(b.Credentials, func(c Credential) bool { return slices.Contains(c.Hosts, host) }) {
-		b.noticef("%s gets no credential, since a sandbox could write %s; %s", host, file, advice)
+		b.differencef("%s gets no credential, since a sandbox could write %s; %s", host, file, advice)
 	}
 }
 
@@ -137,9 +137,9 @@ func (b *builder) warnExposed(headers, baseURL string) {
 		return
 	}
 	if b.Env[headers] != "" {
-		b.noticef("%s goes into the sandbox as it is; a credential in it needs --foreign-credentials", headers)
+		b.differencef("%s goes into the sandbox as it is; a credential in it needs --foreign-credentials", headers)
 	}
 	if u, err := url.Parse(b.Env[baseURL]); err == nil && u.User != nil {
-		b.noticef("the login in %s goes into the sandbox as it is, and needs --foreign-credentials", baseURL)
+		b.differencef("the login in %s goes into the sandbox as it is, and needs --foreign-credentials", baseURL)
 	}
 }

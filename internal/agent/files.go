@@ -80,7 +80,7 @@ func (b *builder) loadOrEmpty(path string) document {
 func (b *builder) copyFiles(inside, dir string, names ...string) {
 	for _, name := range names {
 		if text, err := b.read(filepath.Join(dir, name)); err != nil {
-			b.noticef("%s is left out: %v", name, err)
+			b.differencef("%s is left out: %v", name, err)
 		} else if len(text) > 0 {
 			b.Files[filepath.Join(inside, name)] = []byte(secret.RedactKeys(string(text)))
 		}

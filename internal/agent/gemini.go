@@ -76,7 +76,10 @@ func prepareGemini(b *builder) error {
 	b.cleanServers(settings.at("mcpServers"), expandedSyntax, trusted)
 	b.addCommands(settings, trusted, nil)
 	b.addCommands(project, false, nil)
-	redactSettings(settings)
+	if err := addGeminiExtensions(b, dir); err != nil {
+		return err
+	}
+	b.redactHooks(settings)
 	b.Files[".gemini/settings.json"], err = settings.encodeJSON()
 	return err
 }
@@ -137,7 +140,7 @@ func useGeminiKey(b *builder, sources []map[string]string) error {
 func useGeminiOnVertex(b *builder, sources []map[string]string) error {
 	b.passEnv([]string{"GOOGLE_API_KEY", "GOOGLE_VERTEX_BASE_URL", "GEMINI_CLI_CUSTOM_HEADERS"}, sources...)
 	if b.Env["GOOGLE_API_KEY"] == "" {
-		b.noticef("found no GOOGLE_API_KEY for gemini; other Google Cloud credentials need --env and --read")
+		b.differencef("found no GOOGLE_API_KEY for gemini; other Google Cloud credentials need --env and --read")
 		return nil
 	}
 	return b.setAPI("GOOGLE_VERTEX_BASE_URL", vertexKeyURLs(b.Env["GOOGLE_VERTEX_BASE_URL"], b.Env["GOOGLE_CLOUD_LOCATION"])[0])

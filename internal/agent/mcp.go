@@ -1,13 +1,12 @@
 package agent
 
 import (
-	"fmt"
-	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
 
 	"sbx/internal/secret"
+	"sbx/internal/text/lazy"
 )
 
 // serverFields are the settings of a Model Context Protocol (MCP) server, in
@@ -22,18 +21,18 @@ var serverFields = []string{
 // A serverSyntax is how an agent's MCP servers take values from variables.
 type serverSyntax struct {
 	passVariable func(server document, name string)
-	passToken    func(server document, variable string) // as the bearer token
+	use          func(variable, placeholder string) string // returns what stands for a concealed key
 	headerAdvice string
+	expands      bool
 }
 
 var (
 	// expandedSyntax is that of Claude Code and Gemini CLI.
 	expandedSyntax = serverSyntax{
 		passVariable: func(server document, name string) { server.ensure("env")[name] = "${" + name + "}" },
-		passToken: func(server document, variable string) {
-			server.ensure("headers")["Authorization"] = "Bearer ${" + variable + "}"
-		},
-		headerAdvice: "write ${NAME} for the value",
+		// Runs share Claude Code's file, and not their placeholders.
+		use:          func(variable, _ string) string { return "${" + variable + "}" },
+		headerAdvice: "write ${NAME} for the value", expands: true,
 	}
 	// Codex expands nothing, and has fields that name variables.
 	codexSyntax = serverSyntax{
@@ -41,7 +40,7 @@ var (
 			names, _ := server["env_vars"].([]any)
 			server["env_vars"] = append(names, name)
 		},
-		passToken:    func(server document, variable string) { server["bearer_token_env_var"] = variable },
+		use:          func(_, placeholder string) string { return placeholder },
 		headerAdvice: "name a variable in env_http_headers",
 	}
 )
@@ -62,15 +61,14 @@ func (b *builder) cleanServers(servers document, syntax serverSyntax, trusted bo
 			continue
 		}
 		server.keepKeys(func(field string) bool { return slices.Contains(serverFields, field) })
-		token := ""
-		if trusted && !b.noServers {
-			token = b.concealServerToken(name, server)
+		if trusted && !b.noServers && b.host.Conceal != nil {
+			if syntax.expands {
+				b.expandServerValues(server)
+			}
+			b.concealServerKeys(name, server, syntax)
 		}
 		if lost := removeValues(server, "headers", "http_headers"); len(lost) > 0 {
 			lacksf("MCP server %q goes without %s; to keep a header, %s, and pass that with --secret", name, strings.Join(lost, ", "), syntax.headerAdvice)
-		}
-		if token != "" {
-			syntax.passToken(server, token)
 		}
 		var lost []string
 		for _, variable := range removeValues(server, "env") {
@@ -86,30 +84,6 @@ func (b *builder) cleanServers(servers document, syntax serverSyntax, trusted bo
 	}
 }
 
-// concealServerToken makes a remote server's bearer token a credential for its
-// host, and returns the variable that has the placeholder, or "".
-func (b *builder) concealServerToken(name string, server document) (variable string) {
-	address := server.text("httpUrl") + server.text("url")
-	if u := parseBaseURL(address); b.host.Conceal == nil || u == nil || u.Scheme != "https" || isLocal(u.Hostname()) {
-		return ""
-	}
-	for _, headers := range []document{server.at("headers"), server.at("http_headers")} {
-		for header := range headers {
-			token, isBearer := strings.CutPrefix(headers.text(header), "Bearer ")
-			if strings.EqualFold(header, "Authorization") && isBearer && len(token) >= minConcealed && !strings.ContainsAny(token, "$\r\n") {
-				variable = fmt.Sprintf("SBX_MCP_%08X", crc32.ChecksumIEEE([]byte(name+" "+address)))
-				headers.remove(header)
-				if !b.concealed(variable) {
-					b.Env[variable] = b.host.Conceal(token)
-					b.addCredential(variable, token, b.Env[variable], []string{address})
-				}
-				return variable
-			}
-		}
-	}
-	return ""
-}
-
 // removeValues leaves only harmless values and references to variables in the
 // named tables of parent, and returns the keys that it removed.
 func removeValues(parent document, fields ...string) []string {
@@ -117,7 +91,7 @@ func removeValues(parent document, fields ...string) []string {
 	for _, field := range fields {
 		values := parent.at(field)
 		for key := range values {
-			if !secret.IsReference(values.text(key)) && !secret.IsHarmless(key, values.text(key)) {
+			if value := values.text(key); !secret.IsReference(value) && !secret.IsHarmless(key, value) && !isPlace(key, value) {
 				values.remove(key)
 				lost = append(lost, key)
 			}
@@ -128,4 +102,11 @@ func removeValues(parent document, fields ...string) []string {
 	}
 	slices.Sort(lost)
 	return lost
+}
+
+var place = lazy.Regexp(`^(?:https?://[^\s@?#]+|/[\w./-]{1,200}|[\w.+-]+@[\w.-]+\.[a-z]+)$`)
+
+// isPlace reports whether a variable is only the address of a service, a file or a person.
+func isPlace(name, value string) bool {
+	return !secret.IsSensitiveName(name) && !strings.Contains(strings.ToUpper(name), "HOOK") && place().MatchString(value) && !secret.InCommand(value)
 }

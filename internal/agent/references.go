@@ -3,10 +3,12 @@ package agent
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"sbx/internal/hint"
 	"sbx/internal/text/lazy"
 	"sbx/internal/text/shell"
 )
@@ -33,11 +35,18 @@ type Attachment struct {
 	Trusted, Guard bool // as for a Command
 }
 
+// A GuardURL is where a guard asks a service, and is passed over if that cannot be reached.
+type GuardURL struct {
+	Setting string
+	URL     *url.URL
+}
+
 // guardEvents are those at which a hook can refuse an action, in any of the agents.
 var guardEvents = []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit", "BeforeTool", "BeforeAgent", "BeforeModel", "BeforeToolSelection"}
 
-// addCommands notes what settings start: hooks, a status line, a notifier and MCP servers.
-func (b *builder) addCommands(settings document, trusted bool, env map[string]string) {
+// addCommands notes what settings start: hooks, a status line, a notifier and MCP
+// servers. It reports whether one is a guard that counts in this run.
+func (b *builder) addCommands(settings document, trusted bool, env map[string]string) (hasGuard bool) {
 	add := func(setting string, guard bool, dir string, words ...[]string) {
 		if len(words) > 0 && len(words[0]) > 0 {
 			b.Commands = append(b.Commands, Command{setting, words, dir, env, trusted, guard})
@@ -51,7 +60,12 @@ func (b *builder) addCommands(settings document, trusted bool, env map[string]st
 				if args := hook.texts("args"); len(args) > 0 {
 					words = [][]string{append([]string{hook.text("command")}, args...)}
 				}
-				add("the "+event+" hook", slices.Contains(guardEvents, event), "", words...)
+				setting, guard := "the "+event+" hook", slices.Contains(guardEvents, event)
+				add(setting, guard, "", words...)
+				if u := parseBaseURL(hook.text("url")); guard && u != nil {
+					b.GuardURLs = append(b.GuardURLs, GuardURL{setting, u})
+				}
+				hasGuard = hasGuard || guard && !b.offline
 			}
 		}
 	}
@@ -64,6 +78,27 @@ func (b *builder) addCommands(settings document, trusted bool, env map[string]st
 			if server := settings.at(key, name); !b.noServers && server.text("command") != "" && server.text("enabled") != "false" {
 				add(fmt.Sprintf("MCP server %q", name), false, server.text("cwd"), append([]string{server.text("command")}, server.texts("args")...))
 			}
+		}
+	}
+	b.guarded = b.guarded || hasGuard
+	return hasGuard
+}
+
+// redactHooks is redactSettings for a file with hooks. A guard that it changes would
+// fail or check less, and the agent would go ahead.
+func (b *builder) redactHooks(settings document) {
+	guards := func() (texts []string) {
+		for _, event := range guardEvents {
+			texts = append(texts, fmt.Sprint(settings.at("hooks")[event]))
+		}
+		return texts
+	}
+	before := guards()
+	redactSettings(settings)
+	for i, text := range guards() {
+		if text != before[i] && b.guarded {
+			b.brokenGuard = hint.With(fmt.Errorf("the %s hook seems to spell out a credential, and would guard nothing without it", guardEvents[i]),
+				"take that from a variable, and pass it with --secret; if it is no credential, move the command into a script")
 		}
 	}
 }

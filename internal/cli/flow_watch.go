@@ -67,7 +67,7 @@ func printFlowProgress(c *cli.Context) func(flow.Record, string) {
 // printStatusOnce is for many sandboxes, which would all say the same of this host.
 func printStatusOnce(c *cli.Context) func(launcher.Status) {
 	var once sync.Once
-	return func(status launcher.Status) { once.Do(func() { printStatus(c, status) }) }
+	return func(status launcher.Status) { once.Do(func() { noticeEach(c, job.DescribeStatus(status)) }) }
 }
 
 // printFlowResult prints where a flow has got to, and turns that into an exit code.

@@ -36,7 +36,7 @@ func noteRefusedRun(c *cli.Context, p config.Profile) {
 	if i := slices.Index(args, "--"); i >= 0 {
 		args = args[:i]
 	}
-	if p.Stage == "" && !p.Inbox && !slices.ContainsFunc(args, func(arg string) bool {
+	if slices.Contains(args, "--explain") || p.Stage == "" && !p.Inbox && !slices.ContainsFunc(args, func(arg string) bool {
 		name, _, _ := strings.Cut(arg, "=")
 		return name == "--stage" || name == "--inbox" || name == "--profile"
 	}) {

@@ -9,7 +9,6 @@ import (
 	"sbx/internal/doctor"
 	"sbx/internal/job"
 	"sbx/internal/term"
-	"sbx/launcher"
 )
 
 func runCommand() *cli.Command {
@@ -24,7 +23,8 @@ sbx exits as the command does, or with 124 after --timeout, 125 if sbx fails,
 
 Example:
    sbx run --allow @pypi -- claude -p "fix the failing tests" --dangerously-skip-permissions`,
-		Flags: profileFlags("setup"),
+		Flags: append(profileFlags("setup"),
+			&cli.BoolFlag{Name: "explain", Usage: "run nothing, and say what the command could read, write and reach", DisableDefaultText: true}),
 		OnUsageError: func(c *cli.Context, err error, _ bool) error {
 			noteRefusedRun(c, config.Profile{})
 			return exitError{job.ExitFailed, usageError(c, err, false)}
@@ -38,6 +38,9 @@ func runAction(c *cli.Context) error {
 	if err != nil {
 		noteRefusedRun(c, j.Profile)
 		return exitError{job.ExitFailed, err}
+	} else if c.Bool("explain") {
+		noticeWeakenings(c, j.Profile)
+		return explainRun(c, j)
 	}
 	term.IgnoreSIGPIPE() // a closed stderr must not end the run, nor replace its exit code
 	noticeWeakenings(c, j.Profile)
@@ -70,10 +73,11 @@ func newJob(c *cli.Context) (job.Job, error) {
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ForwardSignals: true,
 		Notice:    func(text string) { notice(c, "%s", text) },
 		Warn:      func(err error) { printError(c.App.ErrWriter, err) },
-		Started:   func(status launcher.Status) { printStatus(c, status) },
 		Recovered: printRecovered(c),
 	}
-	if len(j.Command) == 0 {
+	if len(j.Command) == 0 && c.Bool("explain") {
+		j.Command = []string{"sh"}
+	} else if len(j.Command) == 0 {
 		return j, usagef(c, "there is no command to run; put it after --")
 	}
 	paths, err := config.Locate()

@@ -19,20 +19,6 @@ import (
 // maxSummaryRows keeps a summary short, whatever the command did.
 const maxSummaryRows = 20
 
-// printStatus says what is less than it could be on this host.
-func printStatus(c *cli.Context, status launcher.Status) {
-	if status.NoCapture != "" {
-		notice(c, "only programs that use the proxy variables have a network, since capture is unavailable (%s); see `sbx doctor`", status.NoCapture)
-	}
-	flags := make([]string, len(status.Approximate))
-	for i, limit := range status.Approximate {
-		flags[i] = map[launcher.Limit]string{launcher.LimitMemory: "--memory", launcher.LimitProcesses: "--pids", launcher.LimitCPUs: "--cpus"}[limit]
-	}
-	if len(flags) > 0 {
-		notice(c, "%s: approximate, since no cgroup is delegated; see `sbx doctor`", strings.Join(flags, ", "))
-	}
-}
-
 // printSummary says on stderr what there is to say about a run.
 func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 	if r.Exit.TimedOut {

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 
 	"sbx/allowlists"
@@ -43,42 +44,57 @@ func locateAPI(setup *sandbox.Setup) (*API, error) {
 	if url == nil {
 		return nil, nil
 	}
-	port := uint16(443)
-	if url.Scheme == "http" {
-		port = 80
-	}
-	target, err := allowlists.ParseTarget(url.Host, port)
+	api, err := locate(url)
 	if err != nil {
 		return nil, hint.With(fmt.Errorf("the base URL of %s: %w", name, err), "correct it in your variables or the agent's settings")
 	}
-	addr, _ := target.Addr()
-	return &API{target, target.Host() == "localhost" || addr.IsLoopback() || addr.IsUnspecified()}, nil
+	return &api, nil
 }
 
-// checkAPI stops a run whose agent would only retry a refused host for minutes.
-func (r *run) checkAPI(setup *sandbox.Setup) error {
-	api, err := locateAPI(setup)
-	if api == nil {
-		return err
+func locate(u *url.URL) (API, error) {
+	port := uint16(443)
+	if u.Scheme == "http" {
+		port = 80
 	}
-	name, _ := setup.AgentAPI()
-	target, rules := api.Target, r.currentRules()
+	target, err := allowlists.ParseTarget(u.Host, port)
+	addr, _ := target.Addr()
+	return API{target, target.Host() == "localhost" || addr.IsLoopback() || addr.IsUnspecified()}, err
+}
+
+// checkAPI stops a run whose agent would only retry a refused host for minutes,
+// or would go ahead without a guard.
+func checkAPI(setup *sandbox.Setup, p config.Profile, rules *allowlists.Set) error {
+	api, err := locateAPI(setup)
+	if api != nil {
+		name, _ := setup.AgentAPI()
+		err = api.checkReachable(name, "API host", p, rules)
+	}
+	for _, guard := range setup.GuardURLs() {
+		if service, parseErr := locate(guard.URL); err == nil && parseErr == nil {
+			err = service.checkReachable(guard.Setting, "host", p, rules)
+		}
+	}
+	return err
+}
+
+func (api API) checkReachable(who, what string, p config.Profile, rules *allowlists.Set) error {
+	target := api.Target
 	if api.Local {
-		if slices.Contains(r.Profile.HostPorts, target.Port()) {
+		if slices.Contains(p.HostPorts, target.Port()) {
 			return nil
 		}
-		return hint.With(fmt.Errorf("%s would not work: inside, its API host %s is the sandbox's own", name, target),
+		return hint.With(fmt.Errorf("%s would not work: inside, its %s %s is the sandbox's own", who, what, target),
 			fmt.Sprintf("to reach the host's, add --host-port %d", target.Port()))
 	}
 	if rules == nil {
-		return hint.With(fmt.Errorf("%s needs %s, but --mode off leaves no network", name, target), "use --mode enforce")
+		return hint.With(fmt.Errorf("%s needs %s, but --mode off leaves no network", who, target), "use --mode enforce")
 	}
 	decision := rules.Decide(allowlists.Query{Target: target})
-	if decision.Allowed() || decision.Unsettled() && r.Profile.Mode != config.Enforce { // it will be learned, or asked about
+	if decision.Allowed() || decision.Unsettled() && p.Mode != config.Enforce { // it will be learned, or asked about
 		return nil
 	}
 	why := advice.Explain(rules, allowlists.Query{Target: target}, decision.Reason, advice.EditableList(rules))
-	return hint.With(fmt.Errorf("%s would not work: its API host %s is denied (%s)", name, target, decision.Reason), Suggestion(why))
+	return hint.With(fmt.Errorf("%s would not work: its %s %s is denied (%s)", who, what, target, decision.Reason), Suggestion(why))
 }
 
 // Suggestion puts advice on one line.

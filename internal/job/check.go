@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"sbx/internal/hint"
+	"sbx/internal/sandbox"
 	"sbx/launcher"
 )
 
@@ -25,8 +26,8 @@ func Check(ctx context.Context, j Job) (err error) {
 	if err != nil {
 		return err
 	}
-	if !setup.FindsProgram() {
-		return hint.With(fmt.Errorf("%s: %w", setup.Command[0], launcher.ErrNotFound), "install it, or check the name and PATH")
+	if err := checkProgram(setup); err != nil {
+		return err
 	}
 	if r.rules != nil && setup.ProxySocket() == "" {
 		if _, err := r.server(); err != nil {
@@ -37,5 +38,12 @@ func Check(ctx context.Context, j Job) (err error) {
 		return err
 	}
 	setup.ReportNew(differences)
+	return nil
+}
+
+func checkProgram(setup *sandbox.Setup) error {
+	if !setup.FindsProgram() {
+		return hint.With(fmt.Errorf("%s: %w", setup.Command[0], launcher.ErrNotFound), "install it, or check the name and PATH")
+	}
 	return nil
 }

@@ -65,7 +65,7 @@ type Job struct {
 	// Server is the proxy to use in place of one that the settings describe.
 	Server *proxy.Server
 
-	// These are as in backend.Streams.
+	// These are as in backend.Streams. Without Started, what is new of the status gets a notice.
 	Stdin, Stdout, Stderr *os.File
 	ForwardSignals        bool
 	Stop                  <-chan struct{}

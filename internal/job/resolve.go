@@ -95,7 +95,7 @@ func (r *run) resolveSettings(ctx context.Context) (*sandbox.Setup, error) {
 			return nil, err
 		}
 	}
-	return setup, r.checkAPI(setup)
+	return setup, checkAPI(setup, r.Profile, r.currentRules())
 }
 
 // watchRules loads the lists and keeps them current. That is needed even when

@@ -36,8 +36,7 @@ func Run(ctx context.Context, j Job) (Result, error) {
 		return r.collect(ctx, err)
 	}
 	// 5. Start on a back end, and wait until the sandbox is gone.
-	setup.ReportNew(spec.Differences)
-	r.result.Exit, err = r.runSandbox(ctx, spec, link)
+	r.result.Exit, err = r.runSandbox(ctx, spec, link, setup.ReportNew)
 
 	// 6. Collect: what was denied, what changed, and the workspace's work.
 	return r.collect(ctx, err)
@@ -95,11 +94,14 @@ func (r *run) openGateway(ctx context.Context, setup *sandbox.Setup) (_ *gateway
 
 // runSandbox closes the link. It kills the sandbox if the guard or the proxy
 // fails, since the command would then be unwatched.
-func (r *run) runSandbox(ctx context.Context, spec sandbox.Spec, link *gateway.Link) (launcher.Exit, error) {
+func (r *run) runSandbox(ctx context.Context, spec sandbox.Spec, link *gateway.Link, report func(differences []string)) (launcher.Exit, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	streams := backend.Streams{
 		Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, ForwardSignals: r.ForwardSignals, Stop: r.Stop, Started: r.Started,
+	}
+	if r.Started == nil {
+		streams.Started = func(status launcher.Status) { report(DescribeStatus(status)) }
 	}
 	if link != nil {
 		defer link.Close()
@@ -120,8 +122,6 @@ func (r *run) runSandbox(ctx context.Context, spec sandbox.Spec, link *gateway.L
 			return launcher.Exit{}, err
 		}
 	}
-	for _, text := range spec.Notices {
-		r.Notice(text)
-	}
+	report(spec.Differences)
 	return r.Backend.Run(ctx, spec, streams)
 }

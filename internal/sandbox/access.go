@@ -21,6 +21,7 @@ type Access struct {
 	request Request
 	hostEnv map[string]string
 	mountPlan
+	differences []string
 }
 
 // NewAccess resolves the paths in the request's profile.
@@ -129,7 +130,7 @@ func (a *Access) addWrite(path string) error {
 	case err != nil:
 		return err
 	case a.isReplaced(r.Path):
-		a.noticef("--write %s is ignored: the project changes only through a plan", r.Path)
+		a.differencef("--write %s is ignored: the project changes only through a plan", r.Path)
 		return nil
 	case r.Path != a.project && a.isWritable(r.Path):
 		a.unprotected = append(a.unprotected, r.Path)
@@ -177,9 +178,9 @@ func (a *Access) addHides() error {
 		case r.Path == a.project:
 			return hint.With(errors.New("--hide names the project itself"), "name a file or folder in it")
 		case a.origin != nil && a.isReplaced(r.Path):
-			a.noticef("--hide: if %s was ever committed, git can still show it", r.Path)
+			a.differencef("--hide: if %s was ever committed, git can still show it", r.Path)
 		case r.Info == nil:
-			a.noticef("--hide: %s does not exist yet", r.Path)
+			a.differencef("--hide: %s does not exist yet", r.Path)
 		}
 		a.hide(r.Path, r.Links...)
 	}

@@ -52,7 +52,7 @@ func (s *Setup) agentHost(ctx context.Context) agent.Host {
 	host := agent.Host{
 		Home: s.paths.Home, Project: s.project, Args: slices.Clone(s.Command[1:]), KeepAccount: s.origin != nil,
 		Environ: s.hostEnv, Given: s.env.given, Untrusted: s.env.untrusted(),
-		ReadFile: s.readUnlessHidden, ListDir: listDir, Tainted: s.history.tainted,
+		ReadFile: s.readUnlessHidden, ReadState: s.readHomeFile, ListDir: listDir, Tainted: s.history.tainted,
 		RunHelper: func(args []string, env map[string]string) (string, error) {
 			return s.secretHelper().Run(ctx, args, env)
 		},
@@ -127,6 +127,9 @@ func (s *Setup) AgentAPI() (name string, api *url.URL) {
 	}
 	return s.agent.Name, s.agentSetup.API
 }
+
+// GuardURLs returns the services that the agent's guards ask.
+func (s *Setup) GuardURLs() []agent.GuardURL { return s.agentSetup.GuardURLs }
 
 // CheckLogin returns an error if the agent has no credential.
 func (s *Setup) CheckLogin() error {

@@ -56,7 +56,7 @@ func (f *referenceFinder) addAttachment(a agent.Attachment) error {
 		if err := f.checkShowable(a.Path, r, a.Trusted); err != nil {
 			return err
 		}
-		if r.IsDir() && !hasAny(r.Path, "*.md", ".claude-plugin", "skills", "commands", "agents", "hooks") ||
+		if r.IsDir() && !hasAny(r.Path, "*.md", ".claude-plugin", "*/.codex-plugin", "*/.claude-plugin", "gemini-extension.json", "skills", "commands", "agents", "hooks") ||
 			!r.IsDir() && !slices.Contains(documentTypes, filepath.Ext(r.Path)) && filepath.Base(r.Path) != "marketplace.json" {
 			return &leftOutError{r.Path, "is neither a document, a script, a skill nor a plugin"}
 		}
@@ -70,16 +70,20 @@ func (f *referenceFinder) addAttachment(a agent.Attachment) error {
 var keyFiles = strings.Fields(`.git .env .env.* *.env .npmrc .netrc .pypirc *.key *.p12 id_rsa id_ecdsa id_ed25519
 	*credential*.json *secret*.json secrets.y*ml secrets.toml token.json token.txt service?account*.json`)
 
+func isKeyFile(name string) bool {
+	return slices.ContainsFunc(keyFiles, func(pattern string) bool {
+		matched, _ := filepath.Match(pattern, name)
+		return matched
+	})
+}
+
 // hideKeysIn covers such files in a directory that is shown whole.
 func (f *referenceFinder) hideKeysIn(dir string) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == dir || entry.Type() == fs.ModeSymlink {
 			return nil //nolint:nilerr // the command cannot read it either
 		}
-		isKey := slices.ContainsFunc(keyFiles, func(pattern string) bool {
-			matched, _ := filepath.Match(pattern, entry.Name())
-			return matched
-		})
+		isKey := isKeyFile(entry.Name())
 		if isKey {
 			f.add(launcher.Mount{Kind: launcher.Hidden, Path: path})
 		}

@@ -63,7 +63,7 @@ func (b *specBuilder) expand(word string, env map[string]string) (expanded strin
 			return b.project
 		}
 		value := cmp.Or(b.env.trusted[name], env[name], b.hostEnv[name])
-		if filepath.IsAbs(value) && name != "CLAUDE_PLUGIN_ROOT" {
+		if filepath.IsAbs(value) && !slices.Contains([]string{"CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT", "extensionPath", "pathSeparator", "/"}, name) {
 			used[name] = value
 		}
 		return cmp.Or(value, strings.Replace(b.paths.Expand(fallback), "$HOME", b.paths.Home, 1))

@@ -11,9 +11,9 @@ import (
 )
 
 // differencef notes a lasting way in which the command works otherwise than outside.
-func (b *specBuilder) differencef(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(b.differences, text) {
-		b.differences = append(b.differences, text)
+func (a *Access) differencef(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(a.differences, text) {
+		a.differences = append(slices.Clip(a.differences), text) // a copy of a may share the array
 	}
 }
 

@@ -69,7 +69,7 @@ func (s *Setup) loadEnv() error {
 		name, value, set := strings.Cut(variable, "=")
 		if !set {
 			if value, set = s.hostEnv[name]; !set {
-				s.noticef("--env: %s is not set here, so it is not set inside", name)
+				s.differencef("--env: %s is not set here, so it is not set inside", name)
 				continue
 			}
 		}
@@ -97,6 +97,16 @@ func (s *Setup) loadEnvFile(path string) error {
 		maps.Copy(s.env.trusted, variables)
 	}
 	return err
+}
+
+// dropProxyVariables is needed because any but sbx's own would lead nowhere.
+func (s *Setup) dropProxyVariables() {
+	for _, name := range slices.Sorted(maps.Keys(s.env.given)) {
+		if slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "no_proxy"}, strings.ToLower(name)) {
+			s.differencef("%s is ignored: sbx sets the proxy variables", name)
+			delete(s.env.given, name)
+		}
+	}
 }
 
 // withholdVariables applies the request's Withhold.
@@ -157,17 +167,10 @@ func (e environment) untrusted() map[string]string {
 	return variables
 }
 
-// list returns the variables as the command gets them. Proxy variables are
-// always sbx's own: any others would lead nowhere.
-func (e environment) list(network bool) (list, notices []string) {
+// list returns the variables as the command gets them.
+func (e environment) list(network bool) (list []string) {
 	all := maps.Clone(e.base)
-	for _, name := range slices.Sorted(maps.Keys(e.given)) {
-		if slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "no_proxy"}, strings.ToLower(name)) {
-			notices = append(notices, name+" is ignored: sbx sets the proxy variables")
-			continue
-		}
-		all[name] = e.given[name]
-	}
+	maps.Copy(all, e.given)
 	if network {
 		for name, value := range map[string]string{
 			"http_proxy":  "http://" + launcher.ProxyAddress,
@@ -180,5 +183,5 @@ func (e environment) list(network bool) (list, notices []string) {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		list = append(list, name+"="+all[name])
 	}
-	return list, notices
+	return list
 }

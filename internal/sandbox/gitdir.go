@@ -28,13 +28,13 @@ func (s *Setup) addGitDir() error {
 	// A run in a directory above could have written the project's pointer.
 	if above := s.history.covering(filepath.Dir(s.project)); shared != "" && (above == "" || fstree.Within(shared, above)) {
 		if s.replaced {
-			s.noticef("git can read but not commit, since its folder %s is outside the project", shared)
+			s.differencef("git can read but not commit, since its folder %s is outside the project", shared)
 		}
 		if err := s.grant(kind, fstree.Resolved{Path: shared}); err != nil {
 			return err
 		}
 	} else if gitDir != "" && !s.isWritable(gitDir) {
-		s.noticef(".git names %s, which is not proven to be this project's and stays outside; if it is, add its repository with %s", gitDir, flag)
+		s.differencef(".git names %s, which is not proven to be this project's and stays outside; if it is, add its repository with %s", gitDir, flag)
 	}
 	if s.replaced {
 		return s.checkDirectWrites(gitDir)

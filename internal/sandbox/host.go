@@ -55,6 +55,17 @@ func (h *writeHistory) save() error {
 	return nil
 }
 
+// readHomeFile returns nothing for a file of the private home that cannot be read.
+func (s *Setup) readHomeFile(name string) []byte {
+	home, err := os.OpenRoot(s.privateHome)
+	if err != nil {
+		return nil
+	}
+	defer home.Close()
+	data, _ := readIn(home, name)
+	return data
+}
+
 // updateHomeFile goes through an os.Root, since a sandbox can fill its home with links.
 func (s *Setup) updateHomeFile(name string, merge func(old []byte) ([]byte, error)) error {
 	home, err := os.OpenRoot(s.privateHome)

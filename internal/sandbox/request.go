@@ -29,6 +29,9 @@ type Request struct {
 	// is: a hidden file would look changed.
 	Helper bool
 
+	// DryRun says that nothing will be started, so the commands that print a secret are not run.
+	DryRun bool
+
 	Withhold Withhold
 	Terminal bool // a person sees the command's output
 

@@ -89,8 +89,16 @@ func (s *Setup) addCredential(c agent.Credential) error {
 			return err
 		}
 	}
+	// It must not open a host that another secret has closed to other credentials.
+	closed := slices.ContainsFunc(s.secrets.forProxy, func(other proxy.Secret) bool {
+		return slices.ContainsFunc(c.Hosts, func(host string) bool {
+			target, err := allowlists.ParseTarget(host, 443)
+			return err != nil || slices.ContainsFunc(other.Hosts, func(p allowlists.Pattern) bool { return p.Matches(target) })
+		})
+	})
 	s.secrets.add(proxy.Secret{
-		Name: c.Name, Placeholder: c.Placeholder, Hosts: hosts, Value: c.Value, Refused: c.Refused, Foreign: s.request.Profile.ForeignCredentials,
+		Name: c.Name, Placeholder: c.Placeholder, Hosts: hosts, Value: c.Value, Refused: c.Refused,
+		Foreign: s.request.Profile.ForeignCredentials || c.Shared && !closed,
 	}, value)
 	return nil
 }
@@ -99,7 +107,7 @@ func (s *Setup) addCredential(c agent.Credential) error {
 // could write one of their files, or a link on the way to it.
 func (s *Setup) secretHelper() secret.Helper {
 	writable := func(path string) bool { return fstree.Within(path, s.project) || s.history.covering(path) != "" }
-	return secret.Helper{Project: s.project, Environ: s.hostEnv, Tainted: func(path string) bool {
+	return secret.Helper{Project: s.project, Environ: s.hostEnv, DryRun: s.request.DryRun, Tainted: func(path string) bool {
 		r, _ := fstree.Resolve(path) // the user's commands get no further either
 		return writable(r.Path) || slices.ContainsFunc(r.Links, func(link fstree.Symlink) bool { return writable(link.Path) })
 	}}

@@ -64,6 +64,7 @@ func (a *Access) Resolve(ctx context.Context) (*Setup, error) {
 	// From here on, all secrets are known.
 	s.redactSecrets()
 	s.withholdVariables()
+	s.dropProxyVariables()
 	return s, nil
 }
 

@@ -27,7 +27,6 @@ type Spec struct {
 	Limits  launcher.Limits
 	Timeout time.Duration
 
-	Notices     []string // for the user
 	Differences []string `json:",omitempty"` // from outside; see [Setup.ReportNew]
 }
 
@@ -44,12 +43,12 @@ type specBuilder struct {
 	Setup
 	gitFiles    gitFiles
 	mountPoints []MountPoint
-	differences []string
 }
 
 // newSpecBuilder adds the user's tools and settings, which need no workspace.
 func (s *Setup) newSpecBuilder() (*specBuilder, error) {
-	b := &specBuilder{Setup: *s, differences: slices.Clone(s.agentSetup.Differences)}
+	b := &specBuilder{Setup: *s}
+	b.differences = slices.Concat(s.differences, s.agentSetup.Differences, s.toolSettings.Differences)
 	b.mountPlan, b.env = s.clone(), s.env.clone()
 	b.addTools(b.hostEnv, b.env.trusted, b.Command[0])
 	defer b.dropLinksAboveMounts(len(b.mounts))
@@ -114,7 +113,7 @@ func (b *specBuilder) spec() Spec {
 	if b.agentSetup.Args != nil {
 		spec.Args = append([]string{b.Command[0]}, b.agentSetup.Args...)
 	}
-	spec.Env, spec.Notices = b.env.list(spec.Network)
+	spec.Env = b.env.list(spec.Network)
 	return spec
 }
 

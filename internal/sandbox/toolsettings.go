@@ -116,7 +116,6 @@ func (s *Setup) addLogin(login toolconfig.Login) error {
 // addToolSettings shows the copies, and what they point to.
 func (b *specBuilder) addToolSettings() {
 	settings := b.toolSettings
-	b.differences = append(b.differences, settings.Differences...)
 	for _, path := range slices.Sorted(maps.Keys(settings.Files)) {
 		if dir := config.RealPath(filepath.Dir(path)); b.shows(dir) {
 			b.addContent(filepath.Join(dir, filepath.Base(path)), settings.Files[path]) // over the one in a toolchain

@@ -20,9 +20,10 @@ const (
 )
 
 var (
-	secretName = lazy.Regexp(`(?i)^(?:key|auth|.*` + secretWord + `)$`)
-	reference  = lazy.Regexp(`^(?:(?:Bearer|Basic|[Tt]oken) )?\$(?:\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]*)$`)
-	knownKey   = lazy.Regexp(`\b(?:(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|ya29\.)[\w-]{20,}` +
+	secretName  = lazy.Regexp(`(?i)^(?:key|auth|.*` + secretWord + `)$`)
+	reference   = lazy.Regexp(`^(?:(?:Bearer|Basic|[Tt]oken) )?\$(?:\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]*)$`)
+	placeholder = lazy.Regexp(`^(?:Bearer )?[\w-]{0,13}` + placeholderMark + `[A-Z2-7]{26}$`)
+	knownKey    = lazy.Regexp(`\b(?:(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|ya29\.)[\w-]{20,}` +
 		`|(?:hf|npm)_[A-Za-z0-9]{30,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]*)`)
 
 	// The first group is what leads up to the secret.
@@ -74,14 +75,18 @@ func isScheme(word string) bool {
 
 // RedactSetting replaces a value that its name marks as a credential, and otherwise what RedactCommand does.
 func RedactSetting(name, value string) string {
-	if value != "" && secretName().MatchString(name) && !IsReference(value) {
+	if IsReference(value) {
+		return value
+	} else if value != "" && secretName().MatchString(name) {
 		return Redacted
 	}
 	return RedactCommand(value)
 }
 
-// IsReference reports whether a value only names the variable that has a credential.
-func IsReference(value string) bool { return reference().MatchString(value) }
+// IsReference reports whether a value only stands for a credential, as a variable or a placeholder.
+func IsReference(value string) bool {
+	return reference().MatchString(value) || placeholder().MatchString(value)
+}
 
 // InCommand reports whether a command line or an address seems to hold a credential.
 func InCommand(command string) bool {

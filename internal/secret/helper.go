@@ -2,6 +2,7 @@ package secret
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,6 +22,7 @@ type Helper struct {
 	Project string
 	Environ map[string]string
 	Tainted func(path string) bool // a sandbox could write it, or choose where it leads
+	DryRun  bool                   // a command that passes the checks is not run, and gives a made-up value
 }
 
 // Run returns the credential that a command prints. A single argument is a line
@@ -33,6 +35,9 @@ func (h Helper) Run(ctx context.Context, args []string, more map[string]string) 
 		if path := h.taintedFile(word, env["PATH"]); path != "" {
 			return "", fmt.Errorf("its command uses %s, which a sandbox could write", path)
 		}
+	}
+	if h.DryRun {
+		return rand.Text(), nil
 	}
 	environ := []string{} // nil would mean this process's
 	for name, value := range env {

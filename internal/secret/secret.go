@@ -27,6 +27,8 @@ const (
 	minLength = 6
 	maxLength = 16 << 10
 
+	placeholderMark = "sbxplaceholder"
+
 	commandTimeout = 2 * time.Minute // a password manager may be waiting for a person
 )
 
@@ -159,5 +161,5 @@ func Placeholder(value string) string {
 	if i := slices.IndexFunc(tokenPrefixes, func(prefix string) bool { return strings.HasPrefix(value, prefix) }); i >= 0 {
 		prefix = tokenPrefixes[i]
 	}
-	return prefix + "sbxplaceholder" + rand.Text()
+	return prefix + placeholderMark + rand.Text()
 }

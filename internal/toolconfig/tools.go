@@ -63,7 +63,7 @@ var tools = []tool{
 		encoded:     `.*_password`,
 		pairs:       `.*_auth`,
 		authorities: `(?:.+:)?cafile`,
-		dropped:     `.*(?:cache|prefix|dir|folder)|tmp|(?:user|global)config|init.module|node.gyp|user.agent|npm.version|lastUpdateCheck|sign.git.*`,
+		dropped:     `cache|(?:global.|local.)?prefix|.*(?:dir|folder)|tmp|(?:user|global)config|init.module|node.gyp|user.agent|npm.version|lastUpdateCheck|sign.git.*`,
 		harmless:    `auth.type|init.author.*|.*:(?:username|email)`,
 	},
 	{

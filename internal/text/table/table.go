@@ -71,3 +71,15 @@ func FirstFew[S ~string](items []S, most int, separator string) string {
 	}
 	return strings.Join(texts, separator)
 }
+
+// Wrap breaks text at spaces into lines of at most width bytes, but for a longer word.
+func Wrap(text string, width int) (lines []string) {
+	for word := range strings.SplitSeq(text, " ") {
+		if last := len(lines) - 1; last >= 0 && len(lines[last])+1+len(word) <= width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}
