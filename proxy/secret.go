@@ -54,8 +54,12 @@ func (x *exchange) hasSecret() bool {
 func (x *exchange) injectSecrets(out *http.Request) error {
 	set, target := x.session.secrets, x.transfer.request.Target
 	if name := set.DownloadLogin(target, out.Header); name != "" && !x.request.onlyReads() {
-		return newFailure(http.StatusForbidden, reasonDownloadOnly, hint.With(fmt.Errorf("%s is only for downloads", name),
-			"to publish, give sbx the same token with --secret NAME="+strings.TrimSuffix(target.String(), ":443")))
+		err := hint.With(fmt.Errorf("%s is only for downloads", name),
+			"to publish, give sbx the same token with --secret NAME="+strings.TrimSuffix(target.String(), ":443"))
+		if s := x.session; s.Warn != nil && !s.warnedOfUpload.Swap(true) { // clients do not show the reply
+			s.Warn(err)
+		}
+		return newFailure(http.StatusForbidden, reasonDownloadOnly, err)
 	}
 	if err := set.PrepareRequest(target, x.request.secure, out); err != nil {
 		return newFailure(http.StatusBadGateway, reasonSecretFailed, err)

@@ -127,7 +127,7 @@ type Session struct {
 	Authorize func(r *http.Request) bool
 
 	// Warn, if set, is called the first time that a connection is refused for
-	// exceeding a limit. Such a connection has no row.
+	// exceeding a limit, which has no row, and that a Download secret is refused.
 	Warn func(error)
 
 	// Drain, once closed, makes Serve and Attach accept nothing new, close idle

@@ -40,9 +40,10 @@ type session struct {
 	accepting context.Context // ends when the sockets are closed
 	work      sync.WaitGroup  // client connections, transfers and recheckLoop
 
-	quota   quota
-	warned  atomic.Bool
-	fakeIPs fakeIPs
+	quota          quota
+	warnedOfUpload atomic.Bool
+	warned         atomic.Bool
+	fakeIPs        fakeIPs
 
 	mu         sync.Mutex
 	transfers  map[*transfer]struct{}

@@ -100,6 +100,8 @@ type Credential struct {
 	// call Host.ReadFile or Host.RunHelper for as long as the run lasts.
 	Value func() (string, error)
 
+	Label string // for people, if Name would tell them nothing
+
 	// Shared says that other programs may take credentials of their own to Hosts.
 	Shared bool
 

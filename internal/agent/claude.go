@@ -120,8 +120,8 @@ func copyClaudeSettings(b *builder, settings document) (err error) {
 func claudeState(b *builder, c claudeConfig, consented bool) func(old []byte) ([]byte, error) {
 	host, trusted := c.state, !b.tainted(c.stateFile)
 	hostProject := host.at("projects", b.host.Project)
-	b.cleanServers(host.at("mcpServers"), expandedSyntax, trusted)
-	b.cleanServers(hostProject.at("mcpServers"), expandedSyntax, trusted)
+	b.cleanServers(host.at("mcpServers"), expandedSyntax, trusted, hostProject.texts("disabledMcpServers")...)
+	b.cleanServers(hostProject.at("mcpServers"), expandedSyntax, trusted, hostProject.texts("disabledMcpServers")...)
 	return func(old []byte) ([]byte, error) {
 		state := parseState(old)
 		project := state.ensure("projects", b.host.Project)

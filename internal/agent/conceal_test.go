@@ -118,10 +118,10 @@ func TestAGatewayWithoutTheCredentialIsNamed(t *testing.T) {
 	}
 	for _, agent := range []string{"claude", "codex"} {
 		host := concealing(Host{Environ: vars{"ANTHROPIC_API_KEY": realKey, "CODEX_API_KEY": realKey}, Tainted: anyFile})
-		wantText(t, fmt.Sprint(mustPrepare(t, agent, host, disk).Notices), "g.test gets no credential")
+		wantText(t, fmt.Sprint(mustPrepare(t, agent, host, disk).Differences), "g.test gets no credential")
 
 		host.Given, host.Args = vars{"ANTHROPIC_BASE_URL": "https://g.test"}, []string{"-c", "openai_base_url=https://g.test"}
-		wantNoText(t, fmt.Sprint(mustPrepare(t, agent, host, disk).Notices), "g.test")
+		wantNoText(t, fmt.Sprint(mustPrepare(t, agent, host, disk).Differences), "g.test")
 	}
 }
 
@@ -190,13 +190,13 @@ func TestWhatCannotBeConcealed(t *testing.T) {
 		{"sk-no-key-required", "http://localhost:8080", ""},
 	} {
 		s := mustPrepare(t, "claude", concealing(Host{Environ: vars{"ANTHROPIC_API_KEY": c.key, "ANTHROPIC_BASE_URL": c.baseURL}}), nil)
-		notices := strings.Join(s.Notices, "\n")
+		notices := strings.Join(s.Differences, "\n")
 		if s.Env["ANTHROPIC_API_KEY"] != c.key || len(s.Credentials) != 0 || !strings.Contains(notices, c.notice) || (notices == "") != (c.notice == "") {
 			t.Errorf("%v: got %v and %q", c, s.Credentials, notices)
 		}
 	}
 	s := mustPrepare(t, "claude", concealing(Host{Environ: vars{"ANTHROPIC_API_KEY": realKey, "ANTHROPIC_CUSTOM_HEADERS": "A: b\nC: d"}}), nil)
-	wantText(t, fmt.Sprint(s.Notices), "ANTHROPIC_CUSTOM_HEADERS goes into the sandbox")
+	wantText(t, fmt.Sprint(s.Differences), "ANTHROPIC_CUSTOM_HEADERS goes into the sandbox")
 }
 
 func TestLineBreakIsRefusedByName(t *testing.T) {

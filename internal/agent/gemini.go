@@ -73,7 +73,7 @@ func prepareGemini(b *builder) error {
 	settings.ensure("general").defaultToFalse("enableAutoUpdateNotification")
 	settings.remove("telemetry")
 	trusted := !slices.ContainsFunc(geminiSettingsFiles(b, dir), b.tainted)
-	b.cleanServers(settings.at("mcpServers"), expandedSyntax, trusted)
+	b.cleanServers(settings.at("mcpServers"), expandedSyntax, trusted, settings.at("mcp").texts("excluded")...)
 	b.addCommands(settings, trusted, nil)
 	b.addCommands(project, false, nil)
 	if err := addGeminiExtensions(b, dir); err != nil {

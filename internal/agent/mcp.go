@@ -47,13 +47,13 @@ var (
 
 // cleanServers takes the credentials out of a table of MCP servers, and names
 // what they then lack. trusted says that no sandbox could write the table.
-func (b *builder) cleanServers(servers document, syntax serverSyntax, trusted bool) {
-	lacksf := b.differencef
-	if b.noServers {
-		lacksf = func(string, ...any) {}
-	}
+func (b *builder) cleanServers(servers document, syntax serverSyntax, trusted bool, disabled ...string) {
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
-		server := servers.at(name)
+		server, lacksf := servers.at(name), b.differencef
+		starts := !b.noServers && server.text("enabled") != "false" && !slices.Contains(disabled, name)
+		if !starts {
+			lacksf = func(string, ...any) {}
+		}
 		words := append([]string{server.text("url"), server.text("httpUrl"), server.text("command")}, server.texts("args")...)
 		if server == nil || secret.InCommand(strings.Join(words, " ")) {
 			servers.remove(name)
@@ -61,11 +61,13 @@ func (b *builder) cleanServers(servers document, syntax serverSyntax, trusted bo
 			continue
 		}
 		server.keepKeys(func(field string) bool { return slices.Contains(serverFields, field) })
-		if trusted && !b.noServers && b.host.Conceal != nil {
+		if trusted && starts && b.host.Conceal != nil {
+			withhold := func() {}
 			if syntax.expands {
-				b.expandServerValues(server)
+				withhold = b.expandServerValues(server)
 			}
 			b.concealServerKeys(name, server, syntax)
+			withhold()
 		}
 		if lost := removeValues(server, "headers", "http_headers"); len(lost) > 0 {
 			lacksf("MCP server %q goes without %s; to keep a header, %s, and pass that with --secret", name, strings.Join(lost, ", "), syntax.headerAdvice)

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -29,22 +28,36 @@ var serverKeyHosts = map[string]string{
 }
 
 var (
-	keyVariable = lazy.Regexp(`_(?:TOKEN|API_?KEY|PAT)$`)
+	keyVariable = lazy.Regexp(`^(.+?)(?:_PERSONAL)?(?:_ACCESS|_API|_AUTH|_BOT)?_(?:TOKEN|API_?KEY|PAT)$`)
+	otherURL    = lazy.Regexp(`REDIRECT|CALLBACK|HOOK|PROXY|AUTH`)
 	urlVariable = lazy.Regexp(`(?:^|_)(?:URL|HOST|ENDPOINT)$`)
 )
 
-// expandServerValues puts in the host's variables, unless they are passed and so are there inside.
-func (b *builder) expandServerValues(server document) {
+// expandServerValues puts in the host's variables, unless they are passed and so are there
+// inside. The function that it returns takes out the credentials that have not been concealed by then.
+func (b *builder) expandServerValues(server document) (withhold func()) {
+	var checks []func()
 	for _, table := range []document{server.at("env"), server.at("headers")} {
 		for key := range table {
-			if value := table.text(key); secret.IsReference(value) {
-				table[key] = os.Expand(value, func(name string) string {
-					if b.host.Given[name] != "" || b.Env[name] != "" {
-						return "${" + name + "}"
-					}
-					return cmp.Or(b.host.Environ[name], "${"+name+"}")
-				})
+			if !secret.IsReference(table.text(key)) {
+				continue
 			}
+			table[key] = os.Expand(table.text(key), func(name string) string {
+				if b.host.Given[name] != "" || b.Env[name] != "" || b.host.Environ[name] == "" {
+					return "${" + name + "}"
+				}
+				checks = append(checks, func() {
+					if secret.IsSensitiveName(name) && !secret.IsReference(table.text(key)) {
+						table[key] = secret.Redacted
+					}
+				})
+				return b.host.Environ[name]
+			})
+		}
+	}
+	return func() {
+		for _, check := range checks {
+			check()
 		}
 	}
 }
@@ -62,7 +75,8 @@ func (b *builder) concealServerKeys(name string, server document, syntax serverS
 		if !b.concealed(variable) {
 			b.Env[variable] = b.host.Conceal(token)
 			b.addCredential(variable, token, b.Env[variable], []string{baseURL})
-			b.Credentials[len(b.Credentials)-1].Shared = shared
+			added := &b.Credentials[len(b.Credentials)-1]
+			added.Label, added.Shared = fmt.Sprintf("%s of MCP server %q", key, name), shared
 		}
 		table[key] = syntax.use(variable, b.Env[variable])
 		if isBearer {
@@ -79,22 +93,29 @@ func (b *builder) concealServerKeys(name string, server document, syntax serverS
 	env := server.at("env")
 	for _, variable := range slices.Sorted(maps.Keys(env)) {
 		if keyVariable().MatchString(variable) && b.host.Given[variable] == "" {
-			conceal(env, variable, serviceURL(env, variable), true)
+			conceal(env, variable, serviceURL(server, variable), true)
 		}
 	}
 }
 
-// serviceURL returns where a local server sends the key in a variable, or "". A
-// variable of the same family, as JIRA_URL is of JIRA_API_TOKEN, comes before the usual host.
-func serviceURL(env document, key string) string {
-	family, _, _ := strings.Cut(key, "_")
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if strings.HasPrefix(name, family+"_") && urlVariable().MatchString(name) {
-			return env.text(name)
+// serviceURL returns where a local server sends the key in a variable, or "" unless that
+// is plain. JIRA_URL says so for JIRA_API_TOKEN. The usual host counts if no other is named.
+func serviceURL(server document, key string) string {
+	env, stem := server.at("env"), keyVariable().FindStringSubmatch(key)[1]
+	var own []string
+	others := strings.Contains(strings.Join(server.texts("args"), " "), "://") ||
+		slices.ContainsFunc(server.texts("args"), func(arg string) bool { return strings.HasPrefix(arg, "-") && strings.Contains(arg, "host") })
+	for name := range env {
+		if rest, ok := strings.CutPrefix(name, stem+"_"); ok && urlVariable().MatchString(name) && !otherURL().MatchString(rest) {
+			own = append(own, env.text(name))
 		}
+		others = others || urlVariable().MatchString(name)
 	}
-	if host := serverKeyHosts[key]; host != "" {
-		return "https://" + host
+	switch {
+	case len(own) == 1:
+		return own[0]
+	case !others && serverKeyHosts[key] != "":
+		return "https://" + serverKeyHosts[key]
 	}
 	return ""
 }

@@ -85,7 +85,8 @@ type batchRun struct {
 	watch  Watcher
 	record audit.Batch
 
-	warnUnsaved sync.Once // a log that cannot be written is worth one warning
+	suggestSetup sync.Once
+	warnUnsaved  sync.Once // a log that cannot be written is worth one warning
 }
 
 // begin makes the forks and their log files.

@@ -38,6 +38,9 @@ func (f *fork) check(ctx context.Context) {
 	default:
 		f.log.Note("check", fmt.Sprintf("exited with code %d", result.Code))
 		f.save(func(row *audit.Fork) { row.CheckExit = &result.Code })
+		if result.Code != 0 && j.Profile.Setup == "" {
+			f.batch.suggestSetup.Do(f.batch.noticeMissingDependencies)
+		}
 	}
 }
 

@@ -3,6 +3,8 @@ package fork
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"sbx/internal/audit"
@@ -47,4 +49,14 @@ func (f *fork) endAfterSetup(result job.AgentResult, err error) {
 	}
 	f.batch.remove(f.dir)
 	f.end(audit.ForkStatus(result.Status))
+}
+
+// noticeMissingDependencies names a likely cause of a failed check.
+func (r *batchRun) noticeMissingDependencies() {
+	for _, name := range []string{"node_modules", ".venv", "venv"} {
+		if _, err := os.Lstat(filepath.Join(r.repo.Dir, name)); err == nil {
+			r.options.Job.Notice("a check has no " + name + " unless that is committed; to install it, add --setup COMMAND")
+			return
+		}
+	}
 }

@@ -13,8 +13,9 @@ var outsideNames = strings.Fields(`gpgsign forcesignannotated showsignature push
 
 // PassPreferences adds the settings that decide how git behaves: aliases, output,
 // hooks and the rewriting of URLs. One to ssh needs the user's ssh agent, and
-// without that would turn a URL that works into one that cannot.
-func (id *Identity) PassPreferences(sshAgent bool) {
+// without that would turn a URL that works into one that cannot. It reports which kinds
+// of rewriting it has left out.
+func (id *Identity) PassPreferences(sshAgent bool) (withLogin, toSSH bool) {
 	for _, s := range id.all {
 		section, subsection, name := splitKey(s.key)
 		switch {
@@ -22,7 +23,11 @@ func (id *Identity) PassPreferences(sshAgent bool) {
 			continue
 		case section == "url":
 			web := strings.HasPrefix(subsection, "https://") || strings.HasPrefix(subsection, "http://")
-			if hasLogin(subsection) || hasLogin(s.value) || !web && !sshAgent {
+			if hasLogin(subsection) || hasLogin(s.value) {
+				withLogin = true
+				continue
+			} else if !web && !sshAgent {
+				toSSH = true
 				continue
 			}
 		case !slices.Contains(preferredSections, section), slices.Contains(outsideNames, name) && section != "alias":
@@ -35,6 +40,7 @@ func (id *Identity) PassPreferences(sshAgent bool) {
 	if id.HooksDir != "" {
 		id.others = append(id.others, setting{"core.hookspath", id.HooksDir})
 	}
+	return withLogin, toSSH
 }
 
 // hasLogin reports whether a URL has a query, or any user but ssh's usual one.

@@ -16,7 +16,13 @@ func (b *specBuilder) addGitPreferences(id *git.Identity) {
 	if top := b.gitLayout.Enclosing; top != "" && !b.isWritable(top) {
 		b.differencef("the rest of the repository %s stays outside, so git will not work; to show all of it, add --dir %[1]s", top)
 	}
-	id.PassPreferences(b.env.value("SSH_AUTH_SOCK") != "")
+	withLogin, toSSH := id.PassPreferences(b.env.value("SSH_AUTH_SOCK") != "")
+	if withLogin {
+		b.differencef("git goes without your insteadOf that holds a login; give its token to --secret NAME=HOST, and git offers that")
+	}
+	if toSSH {
+		b.differencef(`git goes without your insteadOf that leads to ssh; with an ssh agent running, add --write "$SSH_AUTH_SOCK"`)
+	}
 	trusted := !slices.ContainsFunc(id.Files, b.existsAndTainted)
 	f := b.newReferenceFinder()
 	if filepath.IsAbs(id.HooksDir) {
@@ -49,7 +55,7 @@ func (b *specBuilder) addSigning(f *referenceFinder, s git.Signing, trusted bool
 	case keys.Info != nil && keys.IsDir() != s.WithSSH && f.isVisible(keys.Path): // the user showed the key
 	default:
 		settings = []string{"commit.gpgsign=false", "tag.gpgsign=false", "tag.forcesignannotated=false", "push.gpgsign=false"}
-		b.differencef(`commits are not signed, since your key stays outside; to sign with an ssh key, add --write "$SSH_AUTH_SOCK"`)
+		b.differencef(`commits are not signed, since your key stays outside; to sign with the key in your ssh agent, add --write "$SSH_AUTH_SOCK"`)
 	}
 	// Only variables override the repository's own config.
 	count, _ := strconv.Atoi(b.env.value("GIT_CONFIG_COUNT"))

@@ -31,7 +31,6 @@ func (s *Setup) PrepareHost() error {
 	if err := errors.Join(os.MkdirAll(s.privateHome, 0o700), os.Chmod(s.privateHome, 0o700)); err != nil || s.realHome {
 		return err
 	}
-	s.removeEmptySettings()
 	for name, merge := range s.agentSetup.State {
 		if err := s.updateHomeFile(name, merge); err != nil {
 			return hint.With(fmt.Errorf("cannot prepare %s in the private home: %w", name, err), "remove it from "+s.privateHome)

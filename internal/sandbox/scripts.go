@@ -179,21 +179,3 @@ func (f *referenceFinder) addInstall(dir string) bool {
 	}
 	return true
 }
-
-// addProjectPython shows the Python that the project's virtual environment was built
-// on. A sandbox can aim that link anywhere, so it opens only such an install.
-func (p *mountPlan) addProjectPython() {
-	for _, name := range virtualEnvs {
-		r, err := fstree.Resolve(filepath.Join(p.project, name, "bin", "python"))
-		prefix := filepath.Dir(filepath.Dir(r.Path))
-		if err != nil || !r.IsProgram() || !strings.HasPrefix(r.Path, prefix+"/bin/python") || fstree.WithinAny(r.Path, systemDirs) ||
-			p.history.covering(r.Path) != "" || !p.safeToShow(prefix) || !hasAny(prefix, "lib/python3*/os.py") {
-			continue
-		}
-		r.Links = slices.DeleteFunc(r.Links, func(link fstree.Symlink) bool { return p.history.covering(link.Path) != "" })
-		p.addLinks(r)
-		for _, part := range []string{r.Path, prefix + "/lib", prefix + "/include", prefix + "/ssl/cacert.pem", prefix + "/ssl/cert.pem"} {
-			p.showIfSafe(part)
-		}
-	}
-}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -97,7 +98,7 @@ func (s *Setup) addCredential(c agent.Credential) error {
 		})
 	})
 	s.secrets.add(proxy.Secret{
-		Name: c.Name, Placeholder: c.Placeholder, Hosts: hosts, Value: c.Value, Refused: c.Refused,
+		Name: cmp.Or(c.Label, c.Name), Placeholder: c.Placeholder, Hosts: hosts, Value: c.Value, Refused: c.Refused,
 		Foreign: s.request.Profile.ForeignCredentials || c.Shared && !closed,
 	}, value)
 	return nil

@@ -18,6 +18,7 @@ type Spec struct {
 
 	Mounts      []launcher.Mount
 	MountPoints []MountPoint // to be made first
+	KeepsHome   bool         // other runs use its private home too
 
 	Network   bool
 	HostPorts []uint16
@@ -48,17 +49,20 @@ type specBuilder struct {
 // newSpecBuilder adds the user's tools and settings, which need no workspace.
 func (s *Setup) newSpecBuilder() (*specBuilder, error) {
 	b := &specBuilder{Setup: *s}
-	b.differences = slices.Concat(s.differences, s.agentSetup.Differences, s.toolSettings.Differences)
+	b.differences = slices.Concat(s.differences, s.agentSetup.Differences)
 	b.mountPlan, b.env = s.clone(), s.env.clone()
 	b.addTools(b.hostEnv, b.env.trusted, b.Command[0])
 	defer b.dropLinksAboveMounts(len(b.mounts))
 	b.addProjectPython()
-	b.addToolSettings()
-	b.addVariableReferences()
 	if err := b.addAgentFiles(); err != nil {
 		return nil, err
 	}
-	return b, b.addGitConfig()
+	if err := b.addGitConfig(); err != nil {
+		return nil, err
+	}
+	b.addVariableReferences()
+	b.addToolSettings()
+	return b, nil
 }
 
 // CheckSettings returns the differences that Spec would, or its error about the user's settings.
@@ -106,7 +110,7 @@ func (s *Setup) Spec(p Prepared) (Spec, error) {
 func (b *specBuilder) spec() Spec {
 	p := b.request.Profile
 	spec := Spec{
-		Args: b.Command, Dir: b.project, Mounts: b.mounts, MountPoints: b.mountPoints, Differences: b.differences,
+		Args: b.Command, Dir: b.project, Mounts: b.mounts, MountPoints: b.mountPoints, KeepsHome: b.origin == nil, Differences: b.differences,
 		Network: p.Mode != config.Off, HostPorts: p.HostPorts, Publish: p.Publish,
 		Nested: p.Nested, Limits: launcher.Limits{Memory: p.Memory, Processes: p.Processes, CPUs: p.CPUs}, Timeout: p.Timeout,
 	}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"sbx/allowlists"
 	"sbx/internal/config"
@@ -25,7 +24,7 @@ func (s *Setup) loadToolSettings() error {
 	}
 	s.toolSettings = toolconfig.Load(toolconfig.Host{
 		Home: s.home, Above: s.dirsAboveProject(), Environ: s.hostEnv, Given: s.env.given,
-		ReadFile: s.readUnlessShown, Tainted: s.history.tainted, Conceal: s.substituteFor,
+		ReadFile: s.readSettings, Shown: s.isShown, Tainted: s.history.tainted, Conceal: s.substituteFor,
 	})
 	for name, value := range s.toolSettings.Env {
 		s.env.trusted[name] = value
@@ -38,6 +37,7 @@ func (s *Setup) loadToolSettings() error {
 			return err
 		}
 	}
+	s.trustRegistries()
 	return nil
 }
 
@@ -52,7 +52,7 @@ func Registries(paths config.Paths, project string, environ []string) ([]toolcon
 	s := &Setup{Access: Access{mountPlan: plan}}
 	return toolconfig.Load(toolconfig.Host{
 		Home: s.home, Above: s.dirsAboveProject(), Environ: parseEnviron(environ),
-		ReadFile: s.history.read, Tainted: s.history.tainted, Conceal: s.substituteFor,
+		ReadFile: s.readSettings, Shown: s.isShown, Tainted: s.history.tainted, Conceal: s.substituteFor,
 	}).Registries, nil
 }
 
@@ -66,14 +66,18 @@ func (s *Setup) dirsAboveProject() (dirs []string) {
 	return dirs
 }
 
-// readUnlessShown leaves alone the files that the user has shown or hidden.
-func (p *mountPlan) readUnlessShown(path string) ([]byte, error) {
-	if _, err := os.Lstat(path); err != nil || p.shows(config.RealPath(filepath.Dir(path))) || slices.ContainsFunc(p.mounts, func(m launcher.Mount) bool {
-		return m.Path == path && m.Kind != launcher.Hidden
-	}) {
+// readSettings is quick for a file that does not exist, as most do not.
+func (p *mountPlan) readSettings(path string) ([]byte, error) {
+	if _, err := os.Lstat(path); err != nil {
 		return nil, fs.ErrNotExist
 	}
 	return p.readUnlessHidden(path)
+}
+
+// isShown reports whether the user has shown a file at its own path.
+func (p *mountPlan) isShown(path string) bool {
+	return p.shows(config.RealPath(filepath.Dir(path))) ||
+		slices.ContainsFunc(p.mounts, func(m launcher.Mount) bool { return m.Path == path && m.Kind != launcher.Hidden })
 }
 
 // substituteFor returns what stands for a registry's login. If the user has passed the
@@ -104,20 +108,35 @@ func (s *Setup) addLogin(login toolconfig.Login) error {
 		}
 		added.Hosts = append(added.Hosts, pattern)
 	}
-	for _, file := range login.Authorities {
-		if !s.history.tainted(file) {
-			added.RootCAs = append(added.RootCAs, s.certificatesIn(file)...)
+	s.secrets.forProxy = append(s.secrets.forProxy, added)
+	// It may be a link into a folder of dotfiles that is shown.
+	if file := config.RealPath(login.File); login.File != "" && s.shows(file) && !s.isWritable(file) {
+		s.hide(file)
+	}
+	return nil
+}
+
+// trustRegistries has the proxy verify a secret's host as the tool that uses it would.
+func (s *Setup) trustRegistries() {
+	for host, files := range s.toolSettings.AuthoritiesOf {
+		target, err := allowlists.ParseTarget(host, 443)
+		for i := range s.secrets.forProxy {
+			held := &s.secrets.forProxy[i]
+			for _, file := range files {
+				if err == nil && !s.history.tainted(file) && slices.ContainsFunc(held.Hosts, func(p allowlists.Pattern) bool { return p.Matches(target) }) {
+					held.RootCAs = append(held.RootCAs, s.certificatesIn(file)...)
+				}
+			}
 		}
 	}
-	s.secrets.forProxy = append(s.secrets.forProxy, added)
-	return nil
 }
 
 // addToolSettings shows the copies, and what they point to.
 func (b *specBuilder) addToolSettings() {
 	settings := b.toolSettings
+	b.differences = append(b.differences, settings.Differences...)
 	for _, path := range slices.Sorted(maps.Keys(settings.Files)) {
-		if dir := config.RealPath(filepath.Dir(path)); b.shows(dir) {
+		if dir := config.RealPath(filepath.Dir(path)); b.shows(dir) || !fstree.Within(path, b.home) {
 			b.addContent(filepath.Join(dir, filepath.Base(path)), settings.Files[path]) // over the one in a toolchain
 		} else {
 			b.addContent(path, settings.Files[path])
@@ -131,21 +150,5 @@ func (b *specBuilder) addToolSettings() {
 	f := b.newReferenceFinder()
 	for _, r := range settings.References {
 		b.reportLeftOut(r.Setting, f.addReference(r.Path))
-	}
-}
-
-// removeEmptySettings removes the mount points that a tool's file has left in the private
-// home, once the user no longer has that file. Maven and rustup refuse an empty one.
-func (s *Setup) removeEmptySettings() {
-	home, err := os.OpenRoot(s.privateHome)
-	if err != nil {
-		return
-	}
-	defer home.Close()
-	for _, path := range s.toolSettings.Absent {
-		name := strings.TrimPrefix(path, s.home+"/")
-		if info, err := home.Lstat(name); err == nil && info.Size() == 0 && info.Mode().IsRegular() {
-			_ = home.Remove(name) // or the tool names it
-		}
 	}
 }

@@ -23,7 +23,7 @@ var (
 	secretName  = lazy.Regexp(`(?i)^(?:key|auth|.*` + secretWord + `)$`)
 	reference   = lazy.Regexp(`^(?:(?:Bearer|Basic|[Tt]oken) )?\$(?:\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]*)$`)
 	placeholder = lazy.Regexp(`^(?:Bearer )?[\w-]{0,13}` + placeholderMark + `[A-Z2-7]{26}$`)
-	knownKey    = lazy.Regexp(`\b(?:(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|ya29\.)[\w-]{20,}` +
+	knownKey    = lazy.Regexp(`\b(?:(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|AGE-SECRET-KEY-|ya29\.)[\w-]{20,}` +
 		`|(?:hf|npm)_[A-Za-z0-9]{30,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]*)`)
 
 	// The first group is what leads up to the secret.
@@ -33,10 +33,11 @@ var (
 	// The group is a value in a script, which counts if it has a digit.
 	assignedSecret = lazy.Regexp(`(?im)(?:` + secretWord + `["']?\s*[=:]\s*["']|(?:bearer|basic) +)([^\s"'$<{(\[\\|]{8,})(?:["']|$)`)
 	spelledSecret  = lazy.Regexp(`(?m)PRIVATE KEY-----\s+[\w+/]{20}|://[^\s/:@$]+:[^\s/@$<{*\[]+@|hooks\.slack\.com/services/T\w+/\w+/\w{16}|/api/webhooks/\d+/[\w-]{16}|/bot\d+:[\w-]{16}` +
+		`|\bcurl\b.* (?:-u|--user)[ =]?["']?[^\s:]+:[^\s$"'{]|\b(?:mysql|mariadb|sshpass)\w* (?:.* )?-p ?["']?[^\s$"'{-]` +
 		`|^\s*(?:export +)?\w*(?:TOKEN|SECRET|PASS|PASSWORD|PASSWD|_KEY|APIKEY|_PAT)=["']?[^\s"'$/~(|][^\s"'$(|]{5,}["']?\s*$`)
 
 	// These two tell a switch from what might be a password.
-	sensitiveName = lazy.Regexp(`(?i)pass|auth|key|secret|token|cred|cookie|session|salt|seed|phrase|login|code$|(?:^|[-_])(?:pwd?|pin|pat|otp|dsn)(?:$|[-_])|pwd?$`)
+	sensitiveName = lazy.Regexp(`(?i)pass|auth|key|secret|token|cred|cookie|session|salt|seed|phrase|identit|login|code$|(?:^|[-_])(?:pwd?|pin|pat|otp|dsn)(?:$|[-_])|pwd?$`)
 	plainValue    = lazy.Regexp(`^(?:\d{1,7}|[a-z]{1,16}(?:[-_,/][a-z]{1,16}){0,3}(?:-\d)?|(?i:true|false|yes|no|on|off|trace|debug|info|warn|warning|error|utc|utf-8))$`)
 
 	userInfo = lazy.Regexp(`://[^\s/@]+@`)

@@ -55,7 +55,10 @@ func (j *judge) conceal(src *source, value string, urls []*url.URL) (substitute,
 	if i := slices.IndexFunc(j.Logins, func(l Login) bool { return l.Value == value }); i >= 0 {
 		substitute = j.Logins[i].Placeholder
 	}
-	j.Logins = append(j.Logins, Login{src.name, value, substitute, hosts, j.authorities})
+	j.Logins = append(j.Logins, Login{src.name, src.path, value, substitute, hosts})
+	for _, host := range hosts {
+		j.AuthoritiesOf[host] = append(j.AuthoritiesOf[host], j.authorities...)
+	}
 	return substitute, ""
 }
 
@@ -99,8 +102,7 @@ func (j *judge) concealURL(src *source, text string) (_, why string) {
 		}
 		return text, ""
 	}
-	// Azure's feeds have IDs in their paths.
-	if (isRandom(rest) || secret.RedactCommand(rest) != rest) && !strings.Contains(rest, "/_packaging/") {
+	if hasTokenInPath("//"+u.Host+rest) || secret.RedactCommand(rest) != rest {
 		return u.Scheme + "://" + u.Host + "/" + secret.Redacted + "/", "its address seems to hold the credential"
 	}
 	if login != "" {
@@ -115,6 +117,12 @@ func (j *judge) concealURL(src *source, text string) (_, why string) {
 		login += "@"
 	}
 	return u.Scheme + "://" + login + u.Host + rest, ""
+}
+
+// hasTokenInPath takes an address that starts with "//". Azure's feeds have IDs there.
+func hasTokenInPath(address string) bool {
+	_, path, _ := strings.Cut(address[len("//"):], "/")
+	return isRandom(path) && !strings.Contains(address, "/_packaging/")
 }
 
 func unescape(text string) string {
@@ -148,7 +156,14 @@ func splitLogin(text string) (origin *url.URL, login, rest string) {
 }
 
 // withoutLogins makes a key fit for a message, since some are URLs.
-func withoutLogins(key string) string { return secret.RedactCommand(key) }
+func withoutLogins(key string) string {
+	return randomWord().ReplaceAllStringFunc(secret.RedactCommand(key), func(word string) string {
+		if isRandom(word) {
+			return secret.Redacted
+		}
+		return word
+	})
+}
 
 // hostOf returns a URL's host as a rule spells it.
 func hostOf(u *url.URL) string {

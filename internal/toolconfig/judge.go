@@ -3,6 +3,7 @@ package toolconfig
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -20,7 +21,8 @@ var (
 	// variableUse matches ${NAME} as npm, Yarn and Maven write it, with or without a default.
 	variableUse = lazy.Regexp(`\$\{(?:env\.)?(\w+)(?:\?|:?-([^}]*))?\}`)
 
-	urlInText  = lazy.Regexp(`\bhttps?://[^\s,|"']+`)
+	urlInText  = lazy.Regexp(`\bhttps?://(?:[^\s/]*@)?[^\s,|"']+`)
+	urlWord    = lazy.Regexp(`\bhttps?://\S+`)
 	randomWord = lazy.Regexp(`[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	separators = lazy.Regexp(`[^A-Za-z0-9]`)
 )
@@ -65,53 +67,64 @@ func (j *judge) is(pattern string, s *setting) bool {
 	return ok
 }
 
-// judge first finds the registries, since a login may come before its own, or in another file.
-func (j *judge) judge(sources []*source) {
+// survey finds the registries first, since a login may come before its own, or in another file.
+func (j *judge) survey(sources []*source) {
 	for _, src := range sources {
 		for _, s := range src.settings {
 			s.removed = proxyKey().MatchString(s.key) || j.is(j.tool.dropped, s)
 			if !s.removed && src.trusted && j.tool.expands {
 				j.expand(s)
 			}
+			if src.path != "" && j.is(j.tool.relative, s) && filepath.IsLocal(s.value) && s.value[0] != '~' {
+				s.value = filepath.Join(filepath.Dir(src.path), s.value)
+			}
 			j.notePlaces(src, s)
 		}
 	}
-	for _, src := range sources {
-		var lost []string
-		for _, s := range src.settings {
-			if s.removed {
-				continue
-			}
-			if why := j.concealIn(src, s); why != "" {
-				lost = append(lost, fmt.Sprintf("%s (%s)", cmp.Or(withoutLogins(s.key), "a credential"), why))
-			} else if path := j.pathIn(s); path != "" && src.trusted && !s.removed && !j.is(j.tool.authorities, s) {
-				j.References = append(j.References, Reference{describe(src, s), path})
-			}
-		}
-		j.reportLost(src, lost)
-	}
-	if j.tool.netrc {
-		for _, r := range j.registries {
-			if r.source.trusted && r.url.Scheme == "https" {
-				j.netrcHosts[hostOf(r.url)] = append(j.netrcHosts[hostOf(r.url)], j.authorities...)
+	for _, r := range j.registries {
+		if host := hostOf(r.url); r.source.trusted && r.url.Scheme == "https" {
+			j.AuthoritiesOf[host] = append(j.AuthoritiesOf[host], j.authorities...)
+			if j.tool.netrc {
+				j.netrcHosts = append(j.netrcHosts, host)
 			}
 		}
 	}
 }
 
-func (l *loader) reportLost(src *source, lost []string) {
-	const shown = 3
-	switch {
-	case len(lost) == 0:
-	case src.inside == "":
-		_, why, _ := strings.Cut(lost[0], " ")
-		l.differencef("the credential in %s stays outside %s; pass it with --secret %[1]s=HOST, or as it is with --env %[1]s", src.name, why)
-	default:
-		if len(lost) > shown {
-			lost = append(lost[:shown], fmt.Sprint(len(lost)-shown, " more"))
+// clean takes the credentials out, and notes what the rest points to.
+func (j *judge) clean(sources []*source) {
+	for _, src := range sources {
+		lost := map[string][]string{}
+		for _, s := range src.settings {
+			if s.removed {
+				continue
+			}
+			if why := j.concealIn(src, s); why != "" {
+				lost[why] = append(lost[why], withoutLogins(s.key))
+			} else if path := j.pathIn(s); path != "" && j.is(j.tool.outputs, s) {
+				s.removed = true
+				j.differencef("%s is not passed, since %s could not be written; add --write %[2]s --env %[1]s", src.name, path)
+			} else if path != "" && src.trusted && !j.is(j.tool.authorities, s) && !j.is(j.tool.harmless, s) {
+				j.References = append(j.References, Reference{describe(src, s), path})
+			}
 		}
+		j.reportLost(src, lost)
+	}
+}
+
+// reportLost takes the keys that a source goes without, by the reason.
+func (l *loader) reportLost(src *source, lost map[string][]string) {
+	var parts []string
+	for _, why := range slices.Sorted(maps.Keys(lost)) {
+		if src.inside == "" {
+			l.differencef("the credential in %s stays outside (%s); pass it with --secret %[1]s=HOST, or as it is with --env %[1]s", src.name, why)
+			return
+		}
+		parts = append(parts, fmt.Sprintf("%s (%s)", strings.Join(lost[why], ", "), why))
+	}
+	if parts != nil {
 		l.differencef("%s stays outside, and its copy lacks %s; give such a value to --secret NAME=HOST, or show the file with --read %[1]s",
-			src.name, strings.Join(lost, ", "))
+			src.name, strings.Join(parts, ", "))
 	}
 }
 
@@ -155,7 +168,7 @@ func (j *judge) notePlaces(src *source, s *setting) {
 	if j.is(j.tool.gitHosts, s) {
 		for pattern := range strings.SplitSeq(s.value, ",") {
 			if host, _, _ := strings.Cut(strings.TrimSpace(pattern), "/"); strings.Contains(host, ".") {
-				j.gitHosts[host] = nil
+				j.gitHosts = append(j.gitHosts, host)
 				j.addRegistry(src, host)
 			}
 		}
@@ -170,7 +183,7 @@ func (j *judge) notePlaces(src *source, s *setting) {
 
 func (j *judge) addRegistry(src *source, host string) {
 	known := slices.ContainsFunc(j.Registries, func(r Registry) bool { return r.Host == host && r.Preset == j.tool.preset })
-	if src.trusted && !known {
+	if src.trusted && !known && host != "0.0.0.0" { // Maven's own settings block plain HTTP with that
 		j.Registries = append(j.Registries, Registry{host, j.tool.preset, src.name})
 	}
 }
@@ -191,7 +204,9 @@ func (j *judge) pathIn(s *setting) string {
 func (j *judge) concealIn(src *source, s *setting) (why string) {
 	scope, isLogin := j.match(j.tool.logins, s.key)
 	switch {
-	case s.value == "" || s.value == "true" || s.value == "false" || isVariable(s.value):
+	case strings.HasPrefix(s.key, "//") && hasTokenInPath(s.key):
+		why = "its address seems to hold the credential"
+	case slices.Contains([]string{"", "true", "false", "0", "1"}, s.value) || isVariable(s.value):
 		return ""
 	case isLogin:
 		s.value, why = j.concealLogin(src, s, j.urlsFor(src, scope))
@@ -200,16 +215,16 @@ func (j *judge) concealIn(src *source, s *setting) (why string) {
 	case secret.IsSensitiveName(s.name) && !j.is(j.tool.registries, s):
 		s.value, why = j.conceal(src, s.value, nil)
 	default:
-		// The address stays, or the tool would turn to the public registry.
 		s.value = urlInText().ReplaceAllStringFunc(s.value, func(text string) string {
 			text, problem := j.concealURL(src, text)
 			why = cmp.Or(why, problem)
 			return text
 		})
-		if !seemsSecret(s) {
-			return why
+		if seemsSecret(s) {
+			why = "it seems to hold a credential"
+		} else if j.is(j.tool.registries, s) {
+			return why // its address stays, or the tool would turn to the public registry
 		}
-		why = "it seems to hold a credential"
 	}
 	s.removed = why != ""
 	return why
@@ -224,7 +239,10 @@ func isVariable(value string) bool {
 // seemsSecret looks for a credential in a setting that is not meant for one.
 func seemsSecret(s *setting) bool {
 	rest := urlInText().ReplaceAllString(s.value, "")
-	return secret.HoldsKey(rest) || secret.RedactCommand(rest) != rest || strings.Contains(rest, "PRIVATE KEY") ||
+	cutLogin := slices.ContainsFunc(urlWord().FindAllString(s.value, -1), func(word string) bool {
+		return strings.Contains(urlInText().ReplaceAllString(word, ""), "@")
+	})
+	return cutLogin || secret.HoldsKey(rest) || secret.RedactCommand(rest) != rest || strings.Contains(rest, "PRIVATE KEY") ||
 		isRandom(strings.Trim(rest, "=")) && !strings.ContainsAny(rest, " \n") && !strings.HasPrefix(rest, "/") && !strings.HasPrefix(rest, "~") ||
 		slices.ContainsFunc(s.sensitive, func(value string) bool { return strings.Contains(s.value, value) })
 }
@@ -260,9 +278,6 @@ func (j *judge) urlsFor(src *source, scope string) (urls []*url.URL) {
 		if r.scope == normalise(scope) && (r.source.trusted || r.source == src) {
 			urls = append(urls, r.url)
 		}
-	}
-	if u, _, _ := splitLogin(j.tool.loginDomain); u != nil && urls == nil {
-		urls = append(urls, u)
 	}
 	return urls
 }

@@ -2,9 +2,9 @@ package toolconfig
 
 import (
 	"fmt"
-	"maps"
 	"net/url"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,24 +17,23 @@ func (l *loader) loadNetrc() {
 	if len(l.netrcHosts)+len(l.gitHosts) == 0 || l.Given["NETRC"] != "" {
 		return
 	}
-	src := l.readFile(locate(l.Home, l.Environ, ".netrc", "$NETRC"), netrc)
-	if src == nil {
+	src := l.readFile(locate(l.Home, l.Environ, ".netrc", "$NETRC"), filepath.Join(l.Home, ".netrc"), netrc)
+	if src == nil || src.shown {
 		return
 	}
-	src.inside = src.name
-	var lost []string
+	lost := map[string][]string{}
 	for _, s := range src.settings {
 		j := newJudge(l, nil)
 		var urls []*url.URL
-		for _, host := range slices.Sorted(maps.Keys(l.netrcHosts)) {
+		for _, host := range l.netrcHosts {
 			if u := (&url.URL{Scheme: "https", Host: host}); strings.EqualFold(u.Hostname(), s.key) || strings.EqualFold(host, s.key) {
-				urls, j.authorities = append(urls, u), append(j.authorities, l.netrcHosts[host]...)
+				urls = append(urls, u)
 			}
 		}
 		if urls == nil {
 			l.reportGitLogin(src, s.key)
 		} else if user, password, why := j.concealPair(src, s.name, s.value, urls); why != "" {
-			lost = append(lost, fmt.Sprintf("%s (%s)", s.key, why))
+			lost[why] = append(lost[why], s.key)
 		} else {
 			l.Netrc = fmt.Appendf(l.Netrc, "machine %s login %s password %s\n", s.key, user, password)
 		}
@@ -44,7 +43,7 @@ func (l *loader) loadNetrc() {
 
 // reportGitLogin names a login that is for a whole account on a forge, and so is not passed unasked.
 func (l *loader) reportGitLogin(src *source, host string) {
-	for pattern := range l.gitHosts {
+	for _, pattern := range l.gitHosts {
 		if matched, _ := path.Match(pattern, host); matched {
 			l.differencef("your login for %s in %s stays outside; for private Go modules, give its token to --secret NAME=%[1]s", host, src.name)
 			return

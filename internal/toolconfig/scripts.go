@@ -1,6 +1,7 @@
 package toolconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -21,36 +22,40 @@ func plainText(text string) ([]*setting, func() ([]byte, error), error) {
 }
 
 var (
-	// The groups are a URL, a password and the name of a property that has one.
-	gradleValue = lazy.Regexp(`(?i)["'](https?://[^"'\s]+)["']|\b(?:password|token|value)\b["']?\s*[=(:]?\s*(?:["']([^"'$\n]+)["']` +
+	// The groups are a URL, a password in either kind of quotes, and the name of a property that has one.
+	gradleValue = lazy.Regexp(`(?i)["'](https?://[^"'\s]+)["']|\b(?:password|token|value)\b["']?\s*[=(:]?\s*(?:'([^'\n]+)'|"((?:\\\$|[^"$\n])+)"` +
 		`|[^\n;]*?\b([\w.]+?)[._]?(?:password|token)\b)`)
-	gradleSecret  = lazy.Regexp(`(?i)(?:password|token|secret|key)\w*\s*=\s*["'][^"'$\n]+["']`)
-	gradleComment = lazy.Regexp(`(?m)^\s*//.*\n`)
+	gradleSecret     = lazy.Regexp(`(?i)(?:password|token|secret|key)\w*\s*=\s*(?:'[^'\n]+'|"(?:\\\$|[^"$\n])+")`)
+	gradleRepository = lazy.Regexp(`\b(?:maven|ivy)\s*(?:\([^{}\n]*\)\s*)?\{`)
+	stringOrComment  = lazy.Regexp(`"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|//.*|(?s:/\*.*?\*/)`)
 )
 
 // gradleScript finds the literals of repositories in an init script. A password, or
-// a property that has one, is for the URL before it.
+// a property that has one, is for the URL in the same repository's block.
 func gradleScript(text string) (settings []*setting, encode func() ([]byte, error), err error) {
-	text = gradleComment().ReplaceAllString(text, "")
+	text = stringOrComment().ReplaceAllStringFunc(text, func(match string) string {
+		if match[0] == '/' {
+			return ""
+		}
+		return match
+	})
 	var parts []*setting
-	var repository, address string
 	end := 0
 	replace := func(from, to int, key string) {
 		s := &setting{key: key, name: key, value: text[from:to]}
 		settings, parts, end = append(settings, s), append(parts, &setting{value: text[end:from]}, s), to
 	}
 	for _, at := range gradleValue().FindAllStringSubmatchIndex(text, -1) {
+		block := repositoryAround(text, at[0])
+		scope := fmt.Sprintf("repository-%d.", crc32.ChecksumIEEE([]byte(cmp.Or(block, text[at[0]:at[1]]))))
 		switch {
 		case at[2] >= 0:
-			address = text[at[2]:at[3]]
-			repository = fmt.Sprintf("script%08x.", crc32.ChecksumIEEE([]byte(address)))
-			replace(at[2], at[3], repository+"url")
-		case at[4] >= 0:
-			replace(at[4], at[5], repository+"password")
+			replace(at[2], at[3], scope+"url")
+		case at[4] >= 0 || at[6] >= 0:
+			replace(max(at[4], at[6]), max(at[5], at[7]), scope+"password")
 		default:
-			if u, _, _ := splitLogin(address); u != nil {
-				scope := strings.TrimPrefix(text[at[6]:at[7]], "project.")
-				settings = append(settings, &setting{key: scope + ".url", value: u.String()})
+			if u, _, _ := splitLogin(urlInText().FindString(block)); u != nil {
+				settings = append(settings, &setting{key: strings.TrimPrefix(text[at[8]:at[9]], "project.") + ".url", value: u.String()})
 			}
 		}
 	}
@@ -68,4 +73,18 @@ func gradleScript(text string) (settings []*setting, encode func() ([]byte, erro
 		}
 		return text, nil
 	}, nil
+}
+
+// repositoryAround returns the block of the repository that holds an offset, or "".
+func repositoryAround(text string, offset int) string {
+	for _, at := range gradleRepository().FindAllStringIndex(text, -1) {
+		end, depth := at[1], 1
+		for ; depth > 0 && end < len(text); end++ {
+			depth += map[byte]int{'{': 1, '}': -1}[text[end]]
+		}
+		if at[0] <= offset && offset < end {
+			return text[at[0]:end]
+		}
+	}
+	return ""
 }

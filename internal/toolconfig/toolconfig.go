@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -25,8 +26,10 @@ type Host struct {
 	Environ map[string]string // the host's variables
 	Given   map[string]string // those that the user passes; they are left alone
 
-	// ReadFile returns fs.ErrNotExist for a file that needs no copy.
 	ReadFile func(path string) ([]byte, error)
+
+	// Shown reports whether the user lets the sandbox read a file as it is.
+	Shown func(path string) bool
 
 	// Tainted reports whether a sandbox may have written a file. Such a file gets none
 	// of the host's variables or files, and names no host for another file's login.
@@ -38,24 +41,24 @@ type Host struct {
 
 // Settings are what the tools get inside.
 type Settings struct {
-	Files  map[string][]byte // by their paths inside
-	Absent []string          // the other paths at which a tool looks
-	Env    map[string]string
-	Netrc  []byte // the registries' part of ~/.netrc
+	Files map[string][]byte // by their paths inside
+	Env   map[string]string
+	Netrc []byte // the registries' part of ~/.netrc
 
-	Logins      []Login
-	Registries  []Registry
-	Authorities []string    // files of CAs that the settings name
-	References  []Reference // other paths that they name
-	Differences []string    // from outside, in words
+	Logins        []Login
+	Registries    []Registry
+	Authorities   []string            // files of CAs that the settings name
+	AuthoritiesOf map[string][]string // those of them that count for each registry's host
+	References    []Reference         // other paths that they name
+	Differences   []string            // from outside, in words
 }
 
 // A Login is a registry's credential, for which the settings have a placeholder.
 type Login struct {
-	Source             string // a file or a variable
+	Source             string // a file or a variable, for messages
+	File               string // the path of that file
 	Value, Placeholder string
 	Hosts              []string // as rules spell them
-	Authorities        []string // the files of CAs that its tool trusts
 }
 
 // A Registry is a host from which the user's own settings have a tool fetch packages.
@@ -70,29 +73,33 @@ type Reference struct{ Setting, Path string }
 
 // A source is a file of settings, or one variable.
 type source struct {
-	name     string // for messages
-	inside   string // the file's path; "" for a variable
-	trusted  bool
-	settings []*setting
-	encode   func() ([]byte, error)
+	name         string // for messages
+	path, inside string // the file's, on the host and in the sandbox; "" for a variable
+	trusted      bool
+	shown        bool // the sandbox reads it as it is, so it only names registries
+	settings     []*setting
+	encode       func() ([]byte, error)
 }
 
 // A loader fills Settings.
 type loader struct {
 	Settings
 	Host
-	netrcHosts, gitHosts map[string][]string // each with the files of CAs that it may need
+	netrcHosts, gitHosts []string
 }
 
 // Load reads the settings of every tool. What cannot come in is among the Differences.
 func Load(host Host) Settings {
-	l := &loader{Host: host, netrcHosts: map[string][]string{}, gitHosts: map[string][]string{}}
-	l.Files, l.Env = map[string][]byte{}, map[string]string{}
+	l := &loader{Host: host}
+	l.Files, l.Env, l.AuthoritiesOf = map[string][]byte{}, map[string]string{}, map[string][]string{}
 	for i := range tools {
 		t := &tools[i]
 		sources := slices.Concat(l.readFiles(t), l.readVariables(t))
 		if len(sources) > 0 {
-			newJudge(l, t).judge(sources)
+			j := newJudge(l, t)
+			j.survey(sources)
+			sources = slices.DeleteFunc(sources, func(s *source) bool { return s.shown })
+			j.clean(sources)
 			l.write(sources)
 			maps.Copy(l.Env, t.inside)
 		}
@@ -106,54 +113,66 @@ func (l *loader) differencef(format string, args ...any) {
 }
 
 func (l *loader) readFiles(t *tool) (sources []*source) {
-	add := func(path, inside string, parse format) {
-		if s := l.readFile(path, parse); s != nil {
-			s.inside = inside
-			sources = append(sources, s)
-		} else {
-			l.Absent = append(l.Absent, inside)
-		}
-	}
 	for _, f := range t.files {
-		place, inside := locate(l.Home, l.Environ, f.path, f.moved...), filepath.Join(l.Home, f.path)
-		if !strings.Contains(f.path, "*") {
-			add(place, inside, f.format)
-		} else if paths, err := filepath.Glob(place); err == nil {
-			for _, path := range paths {
-				if place == inside {
-					add(path, path, f.format)
-				} else {
-					add(path, filepath.Join(filepath.Dir(inside), filepath.Base(path)), f.format)
-				}
-			}
-		}
-		if f.above {
-			for _, dir := range l.Above {
-				add(filepath.Join(dir, f.path), filepath.Join(dir, f.path), f.format)
+		for path, inside := range l.placesOf(f) {
+			if s := l.readFile(path, inside, f.format); s != nil {
+				sources = append(sources, s)
 			}
 		}
 	}
 	return sources
 }
 
-// readFile returns nil for a file that does not exist, or has to stay outside.
-func (l *loader) readFile(path string, parse format) *source {
-	raw, err := l.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(raw) == 0 {
-		return nil
+// placesOf yields each path of a file on the host, with the one that it has inside.
+func (l *loader) placesOf(f file) iter.Seq2[string, string] {
+	return func(yield func(path, inside string) bool) {
+		place, inside := locate(l.Home, l.Environ, f.path, f.moved...), filepath.Join(l.Home, f.path)
+		if f.installed || strings.Contains(f.path, "*") {
+			paths, _ := filepath.Glob(place)
+			for _, path := range paths {
+				at := filepath.Join(filepath.Dir(inside), filepath.Base(path))
+				if f.installed {
+					at = path
+				}
+				if path != l.Home && !yield(path, at) {
+					return
+				}
+			}
+			return
+		}
+		if !yield(place, inside) || !f.above {
+			return
+		}
+		for _, dir := range l.Above {
+			if path := filepath.Join(dir, f.path); !yield(path, path) {
+				return
+			}
+		}
 	}
-	s := &source{name: path, trusted: !l.Tainted(path)}
+}
+
+// readFile returns nil for a file that does not exist, or has to stay outside.
+func (l *loader) readFile(path, inside string, parse format) *source {
+	raw, err := l.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || err == nil && len(raw) == 0:
+		return nil
+	case l.Shown(path) && path != inside && err == nil:
+		l.Files[inside] = raw // the variable that moved it is not passed
+	}
+	s := &source{name: path, path: path, inside: inside, shown: l.Shown(path), trusted: !l.Tainted(path)}
 	if rest, ok := strings.CutPrefix(path, l.Home+"/"); ok {
 		s.name = "~/" + rest
 	}
 	if err == nil {
-		s.settings, s.encode, err = parse(strings.ReplaceAll(string(textfile.ToUTF8(raw)), "\r\n", "\n"))
+		s.settings, s.encode, err = parse(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(textfile.ToUTF8(raw))))
 	}
-	if err != nil {
+	if err == nil {
+		return s
+	} else if !s.shown {
 		l.differencef("%s stays outside: %v; to show it as it is, add --read %s", s.name, err, path)
-		return nil
 	}
-	return s
+	return nil
 }
 
 func (l *loader) readVariables(t *tool) (sources []*source) {

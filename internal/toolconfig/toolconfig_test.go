@@ -17,6 +17,7 @@ func load(entries map[string]string) Settings {
 	host := Host{
 		Home: "/h", Environ: map[string]string{},
 		Tainted: func(path string) bool { return entries["!"+strings.TrimPrefix(path, "/h/")] != "" },
+		Shown:   func(path string) bool { return strings.HasPrefix(path, "/h/project/") },
 		Conceal: func(string) (string, bool) { return "HELD", true },
 		ReadFile: func(path string) ([]byte, error) {
 			name := strings.TrimPrefix(path, "/h/")
@@ -66,6 +67,7 @@ func TestLoginsBecomePlaceholders(t *testing.T) {
 		{map[string]string{".yarnrc.yml": "npmRegistries:\n  //a.test:\n    npmAuthIdent: me:s3cret-1"}, "me:HELD", "s3cret-1 to a.test"},
 		{map[string]string{".yarnrc.yml": "npmRegistryServer: https://a.test\nnpmAuthToken: ${T:-s3cret-1}"}, "HELD", "s3cret-1 to a.test"},
 		{map[string]string{"$PIP_EXTRA_INDEX_URL": "https://b.test https://me@a.test:s3cret@1@a.test/x"}, "https://me@a.test:HELD@a.test/x", "s3cret@1 to a.test"},
+		{map[string]string{"$PIP_INDEX_URL": "https://me:s3cret,'1@a.test/x"}, "https://me:HELD@a.test/x", "s3cret,'1 to a.test"},
 		{map[string]string{"$UV_INDEX": "corp=https://s3cret-as-the-user@a.test/"}, "corp=https://HELD@a.test/", "s3cret-as-the-user to a.test"},
 		{map[string]string{"$GOPROXY": "https://me:s3cret-1@a.test,direct"}, "https://me:HELD@a.test,direct", "s3cret-1 to a.test"},
 		{
@@ -109,6 +111,10 @@ func TestOtherCredentialsStayOutAndAreNamed(t *testing.T) {
 		{map[string]string{".cargo/config.toml": "token = s3cret"}, "", "line 1 is not valid TOML"},
 		{map[string]string{".m2/settings.xml": "<settings><password>s3cret</settings>"}, "", "not valid XML"},
 		{map[string]string{".yarnrc.yml": "a: [s3cret"}, "", "not valid YAML"},
+		{map[string]string{"$PIP_INDEX_URL": "https://me:x,s3cret/1@a.test/"}, "", "seems to hold"},
+		{map[string]string{".npmrc": "//a.test/s3cretAbCdEf123456/:always-auth=true"}, "", "address"},
+		{map[string]string{".yarnrc.yml": "npmAuthToken: s3cret-1"}, "", "name no host"},
+		{map[string]string{".cargo/config.toml": "env.API_TOKEN = { value = 's3cret', force = true }"}, "", "env.API_TOKEN"},
 		// A sandbox could have named the host.
 		{
 			map[string]string{"!.cargo/config.toml": `registries.x.index = "sparse+https://b.test/"`, ".cargo/credentials.toml": `registries.x.token = "s3cret-1"`},
@@ -151,12 +157,29 @@ func TestFilesReadAsEditorsSaveThem(t *testing.T) {
 	}
 }
 
-func TestGradleScripts(t *testing.T) {
-	settings, _, err := gradleScript(`maven { url = uri("https://a.test/x"); credentials { password = "s3cret-1" } }`)
-	if err != nil || len(settings) != 2 || settings[1].value != "s3cret-1" || settings[1].key != strings.TrimSuffix(settings[0].key, "url")+"password" {
-		t.Errorf("got %v, %v", settings, err)
+func TestAMovedFileThatIsShownCounts(t *testing.T) {
+	s := load(map[string]string{"$NPM_CONFIG_USERCONFIG": "/h/project/ci.npmrc", "project/ci.npmrc": "ignore-scripts=true"})
+	if got := string(s.Files["/h/.npmrc"]); got != "ignore-scripts=true" {
+		t.Errorf("got %q", got)
 	}
-	if _, _, err := gradleScript(`def apiKey = "s3cret"`); err == nil {
+}
+
+func TestRelativePathsBecomeReferences(t *testing.T) {
+	if s := load(map[string]string{".yarnrc.yml": "yarnPath: .yarn/yarn.cjs"}); len(s.References) != 1 || s.References[0].Path != "/h/.yarn/yarn.cjs" {
+		t.Errorf("got %v", s.References)
+	}
+}
+
+func TestGradlePasswordsGoByTheirBlock(t *testing.T) {
+	settings, encode, err := gradleScript(`maven { url "https://b.test" } // old: s3cret-0
+		maven { credentials { password 's3cret$1' }; url = uri("https://a.test/x") }`)
+	if err != nil || len(settings) != 3 || settings[1].value != "s3cret$1" || settings[1].key != strings.TrimSuffix(settings[2].key, "url")+"password" {
+		t.Fatalf("got %v, %v", settings, err)
+	}
+	if text, _ := encode(); strings.Contains(string(text), "s3cret-0") {
+		t.Errorf("got %s", text)
+	}
+	if _, _, err := gradleScript(`def apiKey = 's3cret$1'`); err == nil {
 		t.Error("a script with a key came in")
 	}
 }

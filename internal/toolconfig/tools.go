@@ -21,18 +21,19 @@ type tool struct {
 	expands   bool              // it puts variables in for ${NAME}
 	inside    map[string]string // variables to set if it has settings
 
-	registries  string // keys whose values are a registry's URLs
-	logins      string // keys whose values are a credential
-	encoded     string // those of logins that are a password in base64
-	pairs       string // those that are USER:PASSWORD, perhaps in base64
-	loginDomain string // the URL for a login whose scope has no registry
-	netrc       bool   // it looks for a registry's login in ~/.netrc
-	gitHosts    string // keys whose values are patterns of the paths that it fetches with git
+	registries string // keys whose values are a registry's URLs
+	logins     string // keys whose values are a credential
+	encoded    string // those of logins that are a password in base64
+	pairs      string // those that are USER:PASSWORD, perhaps in base64
+	netrc      bool   // it looks for a registry's login in ~/.netrc
+	gitHosts   string // keys whose values are patterns of the paths that it fetches with git
 
 	authorities  string // keys that name a file of CAs
 	authorityVar string // the variable that overrides those, and that sbx would set
 	dropped      string // keys that say where it writes, or that only publishing needs
-	harmless     string // keys that only sound like a credential
+	relative     string // keys whose values are paths from the file's directory
+	outputs      string // keys that name where it puts the project's own files
+	harmless     string // keys that only sound like a credential, or like something to read
 }
 
 // A file is a place of a tool's settings.
@@ -41,6 +42,8 @@ type file struct {
 	format format
 	moved  []string // where it is instead; the first whose variable is set counts
 	above  bool     // it also counts in each directory between the home and the project
+
+	installed bool // it is a part of a toolchain, so its copy takes its place wherever that is
 }
 
 var tools = []tool{
@@ -50,7 +53,12 @@ var tools = []tool{
 		caches: []string{".npm", ".local/share/pnpm/store", ".bun/install/cache"},
 		files: []file{
 			{path: ".npmrc", format: npmrc, moved: []string{"$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig"}},
-			{path: ".nvm/versions/node/*/etc/npmrc", format: npmrc},
+			{path: ".nvm/versions/node/*/etc/npmrc", format: npmrc, moved: []string{"$NVM_DIR/versions/node/*/etc/npmrc"}, installed: true},
+			{path: ".local/share/mise/installs/node/*/etc/npmrc", format: npmrc, moved: []string{"$MISE_DATA_DIR/installs/node/*/etc/npmrc"}, installed: true},
+			{path: ".asdf/installs/nodejs/*/etc/npmrc", format: npmrc, moved: []string{"$ASDF_DATA_DIR/installs/nodejs/*/etc/npmrc"}, installed: true},
+			{path: ".local/share/fnm/node-versions/*/installation/etc/npmrc", format: npmrc, moved: []string{"$FNM_DIR/node-versions/*/installation/etc/npmrc"}, installed: true},
+			{path: ".volta/tools/image/node/*/etc/npmrc", format: npmrc, moved: []string{"$VOLTA_HOME/tools/image/node/*/etc/npmrc"}, installed: true},
+			{path: ".nodenv/versions/*/etc/npmrc", format: npmrc, moved: []string{"$NODENV_ROOT/versions/*/etc/npmrc"}, installed: true},
 			{path: ".config/pnpm/rc", format: npmrc},
 			{path: ".config/pnpm/auth.ini", format: npmrc},
 			{path: ".config/pnpm/config.yaml", format: yamlFile},
@@ -63,8 +71,9 @@ var tools = []tool{
 		encoded:     `.*_password`,
 		pairs:       `.*_auth`,
 		authorities: `(?:.+:)?cafile`,
-		dropped:     `cache|(?:global.|local.)?prefix|.*(?:dir|folder)|tmp|(?:user|global)config|init.module|node.gyp|user.agent|npm.version|lastUpdateCheck|sign.git.*`,
-		harmless:    `auth.type|init.author.*|.*:(?:username|email)`,
+		dropped:     `cache|(?:global|local).prefix|.*(?:dir|folder)|tmp|(?:user|global)config|init.module|node.gyp|user.agent|npm.version|lastUpdateCheck|sign.git.*`,
+		relative:    `yarn-path`,
+		harmless:    `prefix|auth.type|init.author.*|.*:(?:username|email)`,
 	},
 	{
 		name: "yarn", preset: "npm",
@@ -75,8 +84,8 @@ var tools = []tool{
 		registries:  `registry|(?:npmScopes\.(.+)\.)?npm.?Registry.?Server`,
 		logins:      `(?:npm(?:Scopes|Registries)\.(.+)\.)?npm.?Auth.?(?:Token|Ident)`,
 		pairs:       `.*Ident`,
-		loginDomain: "https://registry.yarnpkg.com",
 		authorities: `.*ca.?file.?path`,
+		relative:    `yarnPath|plugins(?:\.path)?`,
 		dropped:     `.*folder`,
 	},
 	{
@@ -108,6 +117,7 @@ var tools = []tool{
 		logins:     `(?:index|credential).(.+).(?:password|token)`,
 		netrc:      true,
 		dropped:    `.*dir|config.file|publish.*|run.recursion.depth|internal.*`,
+		outputs:    `project.environment`,
 		harmless:   `.*(?:keyring.provider|authenticate|username)|cache.keys.*`,
 	},
 	{
@@ -125,7 +135,7 @@ var tools = []tool{
 		registries:  `registries.(.+).index|source\.(.+)\.registry`,
 		logins:      `registries.(.+).token`,
 		authorities: `http.cainfo`, authorityVar: "CARGO_HTTP_CAINFO",
-		dropped:  `home|.*dir|install.root|registry.token|(?:pkg|manifest)_.*`,
+		dropped:  `home|(?:build.)?(?:target|build).dir|install.root|registry.token|(?:pkg|manifest)_.*`,
 		harmless: `.*credential.providers?|.*\.rev`,
 	},
 	{
@@ -145,9 +155,15 @@ var tools = []tool{
 	},
 	{
 		name: "Maven", preset: "maven",
-		roots: []string{".sdkman/candidates"}, rootVars: []string{"JAVA_HOME", "MAVEN_HOME", "M2_HOME"},
-		caches:     []string{".m2/repository", ".m2/wrapper"},
-		files:      []file{{path: ".m2/settings.xml", format: xmlFile}, {path: ".m2/toolchains.xml", format: xmlFile}},
+		roots: []string{".sdkman/candidates"}, rootVars: []string{"JAVA_HOME"},
+		variables: []string{"MAVEN_HOME"},
+		caches:    []string{".m2/repository", ".m2/wrapper"},
+		files: []file{
+			{path: ".m2/settings.xml", format: xmlFile},
+			{path: ".m2/toolchains.xml", format: xmlFile},
+			{path: ".sdkman/candidates/maven/*/conf/settings.xml", format: xmlFile, installed: true},
+			{format: xmlFile, moved: []string{"$MAVEN_HOME/conf/settings.xml"}, installed: true},
+		},
 		expands:    true,
 		registries: `.*\b(?:mirror|repository|pluginRepository)\.(.+)\.url`,
 		logins:     `servers\.server\.(.+)\.(?:password|configuration\.httpHeaders\.property\..*value)`,
@@ -179,7 +195,7 @@ var tools = []tool{
 		variables: []string{"MISE_*"},
 		// Its record of trusted files stays outside, and in a sandbox it guards nothing.
 		inside:   map[string]string{"MISE_TRUSTED_CONFIG_PATHS": "/"},
-		dropped:  `.*dir|global.config.file|(?:settings\.)?trusted.config.paths|shell`,
+		dropped:  `(?:settings\.)?\w*dir|global.config.file|(?:settings\.)?trusted.config.paths|shell`,
 		harmless: `tools\..*`,
 	},
 	{

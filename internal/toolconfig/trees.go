@@ -26,8 +26,10 @@ type tree struct {
 
 func (t *tree) add(path []string, value string) *setting {
 	s := &setting{key: strings.Join(path, "."), value: value}
-	if len(path) > 0 {
-		s.name = path[len(path)-1]
+	for _, name := range path {
+		if name != "value" { // as in NAME = { value = "..." }
+			s.name = name
+		}
 	}
 	t.settings = append(t.settings, s)
 	return s

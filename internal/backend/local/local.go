@@ -34,6 +34,11 @@ func (b Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Str
 		return launcher.Exit{}, fmt.Errorf("cannot make the sandbox's /tmp: %w", err)
 	}
 	defer temp.remove()
+	for _, m := range spec.Mounts {
+		if m.Kind == launcher.Private && spec.KeepsHome {
+			defer usePrivate(ctx, m, spec.Mounts)()
+		}
+	}
 	published, err := publish(spec)
 	if err != nil {
 		return launcher.Exit{}, fmt.Errorf("--publish: %w", err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"sbx/internal/audit"
@@ -41,7 +42,7 @@ func (s *Setup) Prepare(ctx context.Context, p plan.Project) (sandbox.Layout, er
 	s.before = map[string]bool{}
 	err := c.create(ctx)
 	if err == nil {
-		err = c.walk(".", func(_ fs.FS, path string, _ fs.DirEntry) (descend bool) {
+		err = c.walk(".", func(path string, _ fs.DirEntry) (descend bool) {
 			s.before[path] = true
 			return path != ".git"
 		})
@@ -58,14 +59,24 @@ func (*Setup) Collect(context.Context, audit.RunID) error { return nil }
 // Finish notes what the command added, and makes the checkout ready for the next.
 func (s *Setup) Finish() error {
 	c, record := s.Checkout, setupRecord{Version: 1}
-	err := c.walk(".", func(_ fs.FS, path string, _ fs.DirEntry) (descend bool) {
-		if !s.before[path] {
+	var added []string
+	err := c.walk(".", func(path string, _ fs.DirEntry) (descend bool) {
+		if !s.before[path] && !strings.ContainsAny(path, "\r\n") {
+			added = append(added, path)
 			record.Added = append(record.Added, addedPath{[]byte(path), c.stamp(path)})
 		}
 		return s.before[path] && path != ".git"
 	})
 	if err := errors.Join(err, statefile.WriteJSON(c.path(setupFile), record)); err != nil {
 		return err
+	}
+	// This keeps them out of the command's own `git add -A`. Pack does not read it.
+	if root, err := os.OpenRoot(c.Tree()); err == nil {
+		defer root.Close()
+		_ = errors.Join(root.MkdirAll(".git/info", 0o755), statefile.WriteIn(root, ".git/info/exclude", 0o644, func(f *os.File) error {
+			_, err := f.Write(excludeFile(added))
+			return err
+		}))
 	}
 	return c.markReady()
 }
@@ -77,19 +88,19 @@ func (c *Checkout) unchangedSetup() (paths []string, err error) {
 		return nil, nil
 	}
 	for _, added := range record.Added {
-		if path := string(added.Path); added.Stamp != "" && c.stamp(path) == added.Stamp && !strings.ContainsAny(path, "\r\n") {
+		if path := string(added.Path); added.Stamp != "" && c.stamp(path) == added.Stamp {
 			paths = append(paths, path)
 		}
 	}
 	return paths, err
 }
 
-// stamp sums up the files at or below top that no tool can rebuild. It is "" if some cannot be seen.
+// stamp sums up the files at or below top, less what using them leaves there. It is "" if some cannot be seen.
 func (c *Checkout) stamp(top string) string {
 	sum := sha256.New()
 	var statErr error
-	err := c.walk(top, func(fsys fs.FS, path string, entry fs.DirEntry) (descend bool) {
-		if fstree.Rebuildable(fsys, path, entry) {
+	err := c.walk(top, func(path string, entry fs.DirEntry) (descend bool) {
+		if slices.Contains([]string{"__pycache__", ".cache", ".vite", ".vite-temp", ".lock"}, entry.Name()) {
 			return false
 		} else if !entry.IsDir() {
 			info, err := fstree.Lstat(c.Tree() + "/" + path)
@@ -105,21 +116,20 @@ func (c *Checkout) stamp(top string) string {
 }
 
 // walk visits top, and what is below each directory for which visit says so. It follows no link.
-func (c *Checkout) walk(top string, visit func(fsys fs.FS, path string, entry fs.DirEntry) (descend bool)) error {
+func (c *Checkout) walk(top string, visit func(path string, entry fs.DirEntry) (descend bool)) error {
 	root, err := os.OpenRoot(c.Tree())
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	fsys := root.FS()
 	if info, err := root.Lstat(top); err != nil || !info.IsDir() {
 		if err == nil {
-			visit(fsys, top, fs.FileInfoToDirEntry(info))
+			visit(top, fs.FileInfoToDirEntry(info))
 		}
 		return err
 	}
-	return fs.WalkDir(fsys, top, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !visit(fsys, path, entry) && entry.IsDir() {
+	return fs.WalkDir(root.FS(), top, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !visit(path, entry) && entry.IsDir() {
 			return fs.SkipDir
 		}
 		return err
