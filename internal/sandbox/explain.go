@@ -97,7 +97,7 @@ func (b *specBuilder) findKeyFiles() (names []string) {
 		case entry.Type().IsRegular() && !b.isHidden(filepath.Join(b.project, name)) && looksLikeKey(root, name):
 			names = append(names, name)
 		}
-		return nil
+		return nil //nolint:nilerr // see above
 	})
 	return names
 }

@@ -147,7 +147,7 @@ func (syntax lineSyntax) parse(text string) (settings []*setting, encode func() 
 			return parts[1] + parts[2] + syntax.quote(s.value) + "\n"
 		})
 	}
-	return settings, func() (text []byte, _ error) {
+	return settings, func() (text []byte, _ error) { //nolint:unparam // other formats can fail
 		for _, line := range lines {
 			text = append(text, line()...)
 		}

@@ -24,8 +24,8 @@ func messages(w http.ResponseWriter, r *http.Request) {
 		next.outage.serve(w)
 		return
 	}
-	if next.limited {
-		limit(w, "rate_limit_error")
+	if next.limit != nil {
+		next.limit.serve(w, "rate_limit_error")
 		return
 	}
 	if next.failure != "" {

@@ -136,14 +136,6 @@ func fail(w http.ResponseWriter, status int, message string) {
 	fmt.Fprintf(w, `{"type":"error","error":{"type":"invalid_request_error","message":%s}}`, quote(message))
 }
 
-// limit answers that the account's usage is spent, and that a retry is of no use.
-func limit(w http.ResponseWriter, kind string) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Should-Retry", "false")
-	w.WriteHeader(http.StatusTooManyRequests)
-	fmt.Fprintf(w, `{"type":"error","error":{"type":%q,"message":"come back later"}}`, kind)
-}
-
 // An eventStream is server-sent events, each a JSON object that names its type.
 type eventStream struct{ strings.Builder }
 

@@ -30,8 +30,8 @@ func responses(w http.ResponseWriter, r *http.Request) {
 		next.outage.serve(w)
 		return
 	}
-	if next.limited {
-		limit(w, "usage_limit_reached")
+	if next.limit != nil {
+		next.limit.serve(w, "usage_limit_reached")
 		return
 	}
 	if next.failure != "" {

@@ -24,7 +24,7 @@ type script struct {
 // A turn is what the model does next: fail, call a tool, or else give its answer.
 type turn struct {
 	failure     string
-	limited     bool
+	limit       *usageLimit
 	outage      outage
 	stall       string // a file that is told when the turn is reached
 	tool, input string // the input is JSON
@@ -77,8 +77,8 @@ func parseTurns(prompt, prefix string) []turn {
 		case "fail":
 			turns = append(turns, turn{failure: rest})
 		case "limit":
-			if _, err := os.Stat(rest); err == nil {
-				turns = append(turns, turn{limited: true})
+			if l := readLimit(rest); l != nil {
+				turns = append(turns, turn{limit: l})
 			}
 		case "outage":
 			if how, err := os.ReadFile(rest); err == nil {
