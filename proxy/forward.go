@@ -188,6 +188,11 @@ func (x *exchange) gotConn(info httptrace.GotConnInfo) {
 
 // checkResponse makes resp fit for the client, or says why it cannot be passed on.
 func (x *exchange) checkResponse(resp *http.Response) error {
+	if at := retryTime(resp.StatusCode, resp.Header, time.Now()); !at.IsZero() {
+		x.transfer.mu.Lock()
+		x.transfer.retryAt = at
+		x.transfer.mu.Unlock()
+	}
 	switch {
 	case x.throughParent() && isParentReply(resp):
 		return x.transfer.parent.refusal(resp.StatusCode, x.transfer.request.Target)

@@ -70,7 +70,11 @@ func (s *session) localTransfer(req Request, client *clientConn, server net.Conn
 	if h != nil {
 		h.path = h.rawPath
 	}
-	t := &transfer{session: s, request: req, httpRequest: h, client: client, local: server, finishRow: func(Outcome) { server.Close() }}
+	t := &transfer{session: s, request: req, httpRequest: h, client: client, local: server, finishRow: func(o Outcome) {
+		if !o.Open {
+			server.Close()
+		}
+	}}
 	s.track(t)
 	return t
 }

@@ -12,7 +12,8 @@ import (
 // Recorder is the log. It is called from many goroutines at once.
 type Recorder interface {
 	// Begin returns once the request's row is committed. If it succeeds,
-	// finish is called exactly once, and must not block.
+	// finish is called exactly once with the final Outcome. Calls with
+	// Outcome.Open may come before it. It must not block.
 	Begin(Request) (finish func(Outcome), err error)
 }
 
@@ -58,6 +59,12 @@ type Outcome struct {
 
 	// Misdirected is the Request's, or else names such a secret that was seen later.
 	Misdirected string
+
+	// RetryAt is when the origin said to try again, if it refused a KindHTTP request for now.
+	RetryAt time.Time
+
+	// Open says that the request goes on. Only Decision and the bytes so far are set.
+	Open bool
 
 	// Err says what went wrong, and is nil for a plain refusal. Its text holds
 	// no query string, header or body.

@@ -111,6 +111,7 @@ func checkLeaks(t testing.TB) {
 type row struct {
 	Request
 	Outcome
+	soFar    Outcome // the latest with Open
 	finished int
 }
 
@@ -238,6 +239,12 @@ func (r *rig) Begin(req Request) (func(Outcome), error) {
 	return func(outcome Outcome) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
+		if outcome.Open {
+			if added.soFar = outcome; added.finished > 0 {
+				r.t.Errorf("the row for %s had progress after its end", req.Target)
+			}
+			return
+		}
 		added.Outcome = outcome
 		if added.finished++; added.finished > 1 {
 			r.t.Errorf("the row for %s was finished twice", req.Target)

@@ -137,8 +137,8 @@ func (s *session) openTransfers() []*transfer {
 	return slices.Collect(maps.Keys(s.transfers))
 }
 
-// recheckLoop cancels the transfers that the rules no longer allow, until none is
-// open. Deciding is so cheap that it does not check whether the rules have changed.
+// recheckLoop logs the progress of transfers, and cancels those that the rules no longer
+// allow, until none is open. Deciding is so cheap that it does not check whether the rules have changed.
 func (s *session) recheckLoop() {
 	ticker := time.NewTicker(recheckInterval)
 	defer ticker.Stop()
@@ -160,6 +160,7 @@ func (s *session) recheckLoop() {
 			if denied := t.recheck(rules, now); denied != nil {
 				t.cancel(denied)
 			}
+			t.reportProgress()
 		}
 	}
 }

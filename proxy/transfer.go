@@ -40,11 +40,28 @@ type transfer struct {
 	upload        atomic.Pointer[pump] // set once it is relayed
 	allowedByRule atomic.Bool          // it was approved, and an allow rule has taken over
 
-	mu        sync.Mutex
-	addresses []allowlists.Address // those that recheckLoop puts to the guard
-	connected bool
-	via       netip.Addr // the address that is connected; invalid through a parent
-	names     []innerName
+	mu         sync.Mutex
+	addresses  []allowlists.Address // those that recheckLoop puts to the guard
+	connected  bool
+	via        netip.Addr // the address that is connected; invalid through a parent
+	names      []innerName
+	retryAt    time.Time
+	reported   int64 // bytes that the row has
+	reportedAt time.Time
+	finished   bool
+}
+
+// reportProgress puts the bytes so far in the row, so that they survive a kill.
+// A trickle is reported less often than a flow.
+func (t *transfer) reportProgress() {
+	const flow, trickleInterval = 64 << 10, 2 * time.Second
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	up, down := t.up.Load(), t.down.Load()
+	if added := up + down - t.reported; !t.finished && (added >= flow || added > 0 && time.Since(cmp.Or(t.reportedAt, t.started)) >= trickleInterval) {
+		t.reported, t.reportedAt = up+down, time.Now()
+		t.finishRow(Outcome{Decision: t.request.Decision, BytesUp: up, BytesDown: down, Open: true})
+	}
 }
 
 // toHostPort reports whether the transfer is allowed by the session, not the rules.
@@ -126,7 +143,7 @@ func (t *transfer) finish(status int, err error) {
 	}
 	t.mu.Lock()
 	connected := t.connected
-	outcome.Address = t.via
+	outcome.Address, outcome.RetryAt, t.finished = t.via, t.retryAt, true
 	t.mu.Unlock()
 
 	denied, isDenial := errors.AsType[*denial](err)

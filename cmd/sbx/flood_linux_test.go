@@ -164,7 +164,7 @@ func TestFloodLeavesNothingBehind(t *testing.T) {
 
 		stop()
 		check(<-served)
-		check(recorder.End(0))
+		check(recorder.End(audit.Ending{Exit: 0}))
 		tally, err := db.Tally(recorder.ID())
 		check(err)
 		logged := tally.Allowed + tally.Unlisted

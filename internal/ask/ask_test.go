@@ -50,7 +50,7 @@ func newFixture(t *testing.T) *fixture {
 	r.run = must(own.StartRun(audit.Run{}))
 	r.queue = &Queue{DB: own, Run: r.run.ID(), Rules: rules.Current, Dir: r.paths.Lists(), Timeout: time.Minute}
 	t.Cleanup(func() {
-		_ = r.run.End(0) // some tests have ended it
+		_ = r.run.End(audit.Ending{Exit: 0}) // some tests have ended it
 		rules.Close()
 		own.Close()
 		r.db.Close()
@@ -211,7 +211,7 @@ func TestUneditableListLeavesTheQuestionWaiting(t *testing.T) {
 func TestLateAnswersGrantNothing(t *testing.T) {
 	for ending, end := range map[string]func(*fixture, request){
 		"was withdrawn":      func(_ *fixture, req request) { req.giveUp(); req.want(allowlists.ReasonWithdrawn) },
-		"its run ended":      func(r *fixture, _ request) { check(r.run.End(0)) },
+		"its run ended":      func(r *fixture, _ request) { check(r.run.End(audit.Ending{Exit: 0})) },
 		"was denied already": func(r *fixture, _ request) { check(r.answer("1", Answer{})) },
 		"has timed out":      func(_ *fixture, req request) { req.want(allowlists.ReasonTimedOut) },
 	} {

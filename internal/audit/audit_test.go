@@ -68,11 +68,11 @@ func denied(host string) Request {
 		Decision: allowlists.Decision{Verdict: allowlists.Denied, Reason: allowlists.ReasonUnlisted}}
 }
 
-var overruled = Outcome{Decision: allowlists.Decision{Verdict: allowlists.Denied, Reason: allowlists.ReasonPrivateAddress}}
+var overruled = Completion{Decision: allowlists.Decision{Verdict: allowlists.Denied, Reason: allowlists.ReasonPrivateAddress}}
 
 func record(r *Recorder, requests ...Request) {
 	for _, request := range requests {
-		must(r.Begin(request))(Outcome{})
+		must(r.Begin(request))(Completion{})
 	}
 }
 

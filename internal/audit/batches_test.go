@@ -85,7 +85,7 @@ func TestSpend(t *testing.T) {
 	tomorrow := noon.AddDate(0, 0, 1)
 	run := func(project string) RunID {
 		r := must(db.StartRun(Run{Project: project}))
-		check(r.End(0))
+		check(r.End(Ending{Exit: 0}))
 		return r.ID()
 	}
 	spend := func(run RunID, usd *float64, when time.Time) {

@@ -40,7 +40,7 @@ func TestHostsOfJoinsTotalsAndRows(t *testing.T) {
 	record(other, allowed("a.test"), denied("c.test"))
 	check(mine.Flush())
 	check(db.write(rollUp))
-	must(mine.Begin(allowed("a.test")))(Outcome{BytesUp: 5, BytesDown: 7})
+	must(mine.Begin(allowed("a.test")))(Completion{BytesUp: 5, BytesDown: 7})
 
 	want := []HostTotal{{"a.test", 443, 3, 0, 5, 7}, {"b.test", 443, 0, 1, 0, 0}}
 	if got := must(db.HostsOf(mine.ID())); !slices.Equal(got, want) {

@@ -121,11 +121,11 @@ func TestUserOfADeletedLogLeavesTheNewOneAlone(t *testing.T) {
 
 func TestABackupOpensWhole(t *testing.T) {
 	db, backup := open(t, tempPath(t)), filepath.Join(t.TempDir(), "sbx.db")
-	check(must(db.StartRun(Run{Name: "before"})).End(0))
+	check(must(db.StartRun(Run{Name: "before"})).End(Ending{Exit: 0}))
 	must(db.sql.Exec(`VACUUM INTO ?`, backup))
 
 	restored := open(t, backup)
-	check(must(restored.StartRun(Run{Name: "after"})).End(0))
+	check(must(restored.StartRun(Run{Name: "after"})).End(Ending{Exit: 0}))
 	equal(t, "runs", len(must(restored.Runs())), 2)
 	equal(t, "mode", must(os.Stat(backup+walFile)).Mode(), 0o600)
 }

@@ -13,7 +13,7 @@ func TestJoinRun(t *testing.T) {
 	owner, guest := open(t, path), open(t, path)
 	run, killed, ended := start(t, owner), start(t, owner), start(t, owner)
 	killed.lease.release()
-	check(ended.End(0))
+	check(ended.End(Ending{Exit: 0}))
 	open(t, otherPath)
 
 	link := filepath.Join(t.TempDir(), "link")

@@ -22,6 +22,23 @@ type RunJSON struct {
 	Allowed    int                   `json:"allowed"`
 	Denied     int                   `json:"denied"`
 	Touched    []protectedChangeJSON `json:"touched"`
+
+	Outcome    Outcome    `json:"outcome"`
+	Cause      string     `json:"cause"`
+	WaitsUntil *string    `json:"waits_until"`
+	Role       Role       `json:"role"`
+	Parent     string     `json:"parent"`
+	Agent      string     `json:"agent"`
+	Turns      int        `json:"turns"`
+	Tokens     tokensJSON `json:"tokens"`
+	Cost       *float64   `json:"cost_usd"`
+	Changes    *Changes   `json:"changes"`
+}
+
+type tokensJSON struct {
+	Input  int64 `json:"input"`
+	Output int64 `json:"output"`
+	Cache  int64 `json:"cache"`
 }
 
 type protectedChangeJSON struct {
@@ -36,6 +53,11 @@ func (s Summary) JSON() RunJSON {
 		ID: s.ID, Name: s.Name, Start: Timestamp(s.Start), Command: s.Command, Project: s.Project,
 		Profile: s.Profile, Mode: s.Mode, Lists: s.Lists, State: s.State, DurationMS: s.Duration.Milliseconds(),
 		Allowed: s.Allowed, Denied: s.Denied, Touched: []protectedChangeJSON{},
+		Outcome: s.Outcome, Cause: s.Cause, Role: s.Role, Parent: s.Parent, Agent: s.Agent, Changes: s.Changes,
+		Turns: s.Usage.Turns, Tokens: tokensJSON{s.Usage.InputTokens, s.Usage.OutputTokens, s.Usage.CacheTokens}, Cost: s.Usage.Cost,
+	}
+	if !s.Waits.Until.IsZero() {
+		j.WaitsUntil = new(Timestamp(s.Waits.Until))
 	}
 	if s.State == Finished {
 		j.Exit = &s.Exit

@@ -27,7 +27,7 @@ func child(path string) {
 	}
 	fmt.Println("recorded")
 	must(io.Copy(io.Discard, in))
-	check(r.End(7))
+	check(r.End(Ending{Exit: 7}))
 	check(db.Close())
 }
 

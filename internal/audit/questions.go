@@ -40,6 +40,7 @@ type Question struct {
 	Cautions        []string // what speaks against the target
 	Requests        int
 	State           QuestionState
+	Reason          string // from the run's HostRequest for the host, if it has left one
 }
 
 // AddQuestion stores q as waiting, returns its ID, and clears old questions.
@@ -97,6 +98,11 @@ func (db *DB) QuestionsAbout(host string) ([]Question, error) {
 	return db.questions(`host = ?`, host)
 }
 
+// LastingAnswers returns the questions that were answered for the rest of a run, oldest first.
+func (db *DB) LastingAnswers(run RunID) ([]Question, error) {
+	return db.questions(`run = ? AND state IN ('approved-for-run', 'refused-for-run')`, run)
+}
+
 // WaitingQuestions returns those that can be answered, oldest first.
 func (db *DB) WaitingQuestions() (waiting []Question, err error) {
 	found, err := db.questions(`state = 'waiting' AND deadline > ?`, time.Now().UnixMilli())
@@ -111,7 +117,9 @@ func (db *DB) WaitingQuestions() (waiting []Question, err error) {
 // questions gives a question that was left waiting, by a process that is dead
 // or suspended, the state that it should have by now.
 func (db *DB) questions(condition string, arg any) ([]Question, error) {
-	found, err := collect(db.sql, scanQuestion, `SELECT id, run, host, port, asked, deadline, dir, list, cautions, requests, state
+	found, err := collect(db.sql, scanQuestion, `SELECT id, run, host, port, asked, deadline, dir, list, cautions, requests, state,
+		coalesce((SELECT reason FROM host_requests AS h JOIN runs ON runs.id = h.run
+			WHERE public_id = questions.run AND h.host = questions.host ORDER BY h.port != questions.port, time DESC), '')
 		FROM questions WHERE `+condition+` ORDER BY id`, arg)
 	for i, q := range found {
 		switch {
@@ -132,7 +140,7 @@ func scanQuestion(rows *sql.Rows) (q Question, err error) {
 		asked, deadline int64
 		cautions        []byte
 	)
-	if err := rows.Scan(&q.ID, &q.Run, &host, &port, &asked, &deadline, &q.Dir, &q.List, &cautions, &q.Requests, &q.State); err != nil {
+	if err := rows.Scan(&q.ID, &q.Run, &host, &port, &asked, &deadline, &q.Dir, &q.List, &cautions, &q.Requests, &q.State, &q.Reason); err != nil {
 		return q, err
 	}
 	q.Asked, q.Deadline = time.UnixMilli(asked), time.UnixMilli(deadline)

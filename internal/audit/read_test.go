@@ -110,7 +110,7 @@ func TestFollowShowsOpenTunnelsAndLateRefusals(t *testing.T) {
 	equal(t, "settled", all(holdTime), "long.test allowed open=true count=1; slow.test allowed open=true count=1")
 	equal(t, "denials", denials(holdTime), "")
 
-	long(Outcome{})
+	long(Completion{})
 	slow(overruled)
 	equal(t, "ended", all(time.Hour), "slow.test denied open=false count=1")
 	equal(t, "denials", denials(time.Hour), "slow.test denied open=false count=1")

@@ -24,6 +24,10 @@ type Run struct {
 	Command                      []string
 	Lists                        []string  // every list and preset in force
 	Start                        time.Time // now, if zero
+
+	Role   Role
+	Parent string // the ID of the batch, flow or run that its Role refers to
+	Agent  string // the one that sbx recognised, if any
 }
 
 // A Recorder writes one run's requests. The run counts as alive until End, or
@@ -91,6 +95,9 @@ func addRun(tx *sql.Tx, id RunID, run Run) (row int64, err error) {
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?8, ?8) ON CONFLICT DO NOTHING RETURNING id`,
 		id, run.Name, run.Project, run.Profile, run.Mode, jsonArray(run.Command), jsonArray(run.Lists), run.Start.UnixMilli(),
 	).Scan(&row)
+	if err == nil && (run.Role != "" || run.Agent != "") {
+		_, err = tx.Exec(`INSERT INTO results (run, role, parent, agent) VALUES (?, ?, ?, ?)`, row, run.Role, run.Parent, run.Agent)
+	}
 	return row, err
 }
 
@@ -113,24 +120,38 @@ func jsonArray[T string | int64](items []T) string {
 // ID returns the run's ID.
 func (r *Recorder) ID() RunID { return r.id }
 
-// End commits what is waiting, and records the run's exit code.
-func (r *Recorder) End(exit int) error {
+// Touch notes that the run is still going, so that its duration is known after a kill.
+func (r *Recorder) Touch() error {
+	return r.db.write(func(tx *sql.Tx) error {
+		run, err := r.row(tx)
+		if err == nil {
+			_, err = tx.Exec(`UPDATE runs SET last_active = max(last_active, ?) WHERE id = ?`, time.Now().UnixMilli(), run)
+		}
+		return err
+	})
+}
+
+// End commits what is waiting, and records how the run ended.
+func (r *Recorder) End(e Ending) error {
 	defer r.release()
-	err := r.end(exit)
+	err := r.end(e)
 	if isLoss(err) {
-		return r.end(exit)
+		return r.end(e)
 	}
 	return err
 }
 
-func (r *Recorder) end(exit int) error {
+func (r *Recorder) end(e Ending) error {
 	if err := r.db.writer.flush(); err != nil {
 		return err
 	}
 	return r.db.write(func(tx *sql.Tx) error {
 		run, err := r.row(tx)
 		if err == nil {
-			_, err = tx.Exec(`UPDATE runs SET ended = ?, exit = ? WHERE id = ?`, time.Now().UnixMilli(), exit, run)
+			_, err = tx.Exec(`UPDATE runs SET ended = ?, exit = ? WHERE id = ?`, time.Now().UnixMilli(), e.Exit, run)
+		}
+		if err == nil && e.Outcome != "" {
+			err = r.db.setResult(tx, r.id, `outcome = ?, cause = ?`, e.Outcome, clip(e.Cause, maxCause))
 		}
 		return err
 	})
@@ -149,10 +170,7 @@ func (db *DB) RecordProtectedChanges(id RunID, changes []ProtectedChange) error 
 		return nil
 	}
 	return db.write(func(tx *sql.Tx) error {
-		run, err := findRun(tx, id)
-		if r := db.started[id]; r != nil {
-			run, err = r.row(tx)
-		}
+		run, err := db.rowOf(tx, id)
 		if err != nil {
 			return err
 		}
@@ -166,12 +184,20 @@ func (db *DB) RecordProtectedChanges(id RunID, changes []ProtectedChange) error 
 	})
 }
 
+// rowOf is findRun within db.write, where a run of this process may have to be added again.
+func (db *DB) rowOf(tx *sql.Tx, id RunID) (int64, error) {
+	if r := db.started[id]; r != nil {
+		return r.row(tx)
+	}
+	return findRun(tx, id)
+}
+
 // findRun returns the row of a run.
 func findRun(q querier, id RunID) (int64, error) {
 	var row sql.NullInt64
 	query := `SELECT max(id) FROM runs WHERE public_id = lower(?1)`
 	if id == Last {
-		query = `SELECT max(id) FROM runs`
+		query = `SELECT max(id) FROM runs WHERE ` + ownsSandbox
 	}
 	if err := q.QueryRow(query, id).Scan(&row); err != nil {
 		return 0, err

@@ -35,7 +35,7 @@ func TestOnlyABriefUseLeavesASmallWAL(t *testing.T) {
 	left := 0
 	for range runs {
 		db := must(Open(path))
-		check(must(db.StartRun(Run{})).End(0))
+		check(must(db.StartRun(Run{})).End(Ending{Exit: 0}))
 		db.opened = time.Now().Add(time.Hour)
 		check(db.Close())
 		if size := db.files.walSize(); size > keptWAL {
@@ -76,8 +76,8 @@ func TestARunGoesOnAfterItsLogIsLost(t *testing.T) {
 
 			_, err := r.Begin(allowed("refused.test"))
 			wantError(t, err, c.want)
-			must(r.Begin(allowed("after.test")))(Outcome{Status: 200})
-			finishOld(Outcome{Status: 500})
+			must(r.Begin(allowed("after.test")))(Completion{Status: 200})
+			finishOld(Completion{Status: 500})
 			check(r.Flush())
 
 			reader := open(t, path)
@@ -90,7 +90,7 @@ func TestARunGoesOnAfterItsLogIsLost(t *testing.T) {
 			run := func() Summary { return must(reader.summaries(`public_id = ?`, r.ID()))[0] }
 			equal(t, "name", run().Name, "nightly")
 			equal(t, "state", run().State, Running)
-			check(r.End(7))
+			check(r.End(Ending{Exit: 7}))
 			equal(t, "exit", run().Exit, 7)
 			wantSound(t, reader)
 			if len(warnings) != 1 {
@@ -105,7 +105,7 @@ func TestARunEndsInANewLog(t *testing.T) {
 	path := tempPath(t)
 	r := start(t, open(t, path))
 	check(os.Remove(path))
-	check(r.End(7))
+	check(r.End(Ending{Exit: 7}))
 	equal(t, "exit", must(open(t, path).Runs())[0].Exit, 7)
 }
 
@@ -158,7 +158,7 @@ func TestALockedLogRefusesRequestsUntilItIsFree(t *testing.T) {
 // ruinRequests overwrites the first page of the table of requests, and leaves a run in the WAL.
 func ruinRequests(t *testing.T, path string) {
 	db := open(t, path)
-	check(must(db.StartRun(Run{})).End(0))
+	check(must(db.StartRun(Run{})).End(Ending{Exit: 0}))
 	var offset int64
 	check(db.sql.QueryRow(`SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'requests'`).Scan(&offset))
 	check(db.disconnect(false))

@@ -26,15 +26,19 @@ type Request struct {
 	Misdirected  string // the name of a secret whose placeholder it took to another host
 }
 
-// An Outcome is what is known when a request has ended.
-type Outcome struct {
+// A Completion is what is known when a request has ended.
+type Completion struct {
 	Decision           allowlists.Decision // the final one; if zero, the request's stands
 	Address            netip.Addr
 	Status             int
 	BytesUp, BytesDown int64
 	Duration           time.Duration
 	Err                error
-	Misdirected        string // as in Request, if it was seen only later
+	Misdirected        string    // as in Request, if it was seen only later
+	RetryAt            time.Time // when the reply said to try again, if it did
+
+	// Open says that the request goes on, and that only the bytes so far count.
+	Open bool
 }
 
 // The agent chooses these texts, so their length is limited.
@@ -45,8 +49,9 @@ const (
 )
 
 // Begin returns once the request's row is committed. If it fails, the request
-// must not go out. finish completes the row; it is called once, and does not block.
-func (r *Recorder) Begin(request Request) (finish func(Outcome), err error) {
+// must not go out. finish completes the row; it is called once, after any
+// calls with Open, and does not block.
+func (r *Recorder) Begin(request Request) (finish func(Completion), err error) {
 	path, _, _ := strings.Cut(request.Path, "?")
 	request.Method, request.Path = clip(request.Method, maxMethod), clip(path, maxPath)
 	row := &row{Request: request, recorder: r}
@@ -57,9 +62,9 @@ func (r *Recorder) Begin(request Request) (finish func(Outcome), err error) {
 		return nil, err
 	}
 	if row.counted != nil {
-		return func(Outcome) {}, nil
+		return func(Completion) {}, nil
 	}
-	return func(outcome Outcome) {
+	return func(outcome Completion) {
 		if outcome.Decision.Verdict == "" {
 			outcome.Decision = request.Decision
 		}

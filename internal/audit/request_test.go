@@ -25,7 +25,7 @@ func TestBeginCommitsAndFinishCompletes(t *testing.T) {
 	}
 	equal(t, "from another connection", read(reader, Filter{})[0], want)
 
-	finish(Outcome{
+	finish(Completion{
 		Address: netip.MustParseAddr("203.0.113.7"), Status: 502, BytesUp: 1, BytesDown: 1 << 40, Duration: time.Second,
 		Err: &url.Error{Op: "Get", URL: "http://a.test/x?token=secret", Err: errors.New("reset")},
 	})
@@ -41,7 +41,7 @@ func TestBeginWaitsForTheCommitAndFinishDoesNot(t *testing.T) {
 	finish := must(r.Begin(allowed("a.test")))
 	returned := make(chan struct{})
 	db.WhileIdle(func() {
-		finish(Outcome{})
+		finish(Completion{})
 		go func() {
 			record(r, allowed("b.test"))
 			close(returned)
@@ -59,7 +59,7 @@ func TestCloseFlushes(t *testing.T) {
 	path := tempPath(t)
 	db := open(t, path)
 	r := start(t, db)
-	must(r.Begin(allowed("a.test")))(Outcome{Status: 200})
+	must(r.Begin(allowed("a.test")))(Completion{Status: 200})
 	check(db.Close())
 	equal(t, "status", read(open(t, path), Filter{})[0].Status, 200)
 	_, err := r.Begin(allowed("a.test"))
@@ -84,7 +84,7 @@ func TestAFullDiskRefusesRequestsAndLosesNoEnd(t *testing.T) {
 	if passed == 1 {
 		t.Error("the long path was not clipped")
 	}
-	finish(Outcome{Status: 200})
+	finish(Completion{Status: 200})
 	big.Decision = allowed("new-rule.test").Decision
 	_, err = r.Begin(big)
 	wantError(t, err, "full")
@@ -130,7 +130,7 @@ func BenchmarkOpenAndRun(b *testing.B) {
 		r := must(db.StartRun(Run{}))
 		check(db.Maintain(b.Context(), Retention{Keep: 90 * day, MaxSize: 2 << 30}))
 		must(db.Tally(r.ID()))
-		check(r.End(0))
+		check(r.End(Ending{Exit: 0}))
 		check(db.Close())
 	}
 }

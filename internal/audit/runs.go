@@ -24,23 +24,43 @@ const (
 type Summary struct {
 	Run
 	State            State
-	Duration         time.Duration // so far if running; to the last request if interrupted
-	Exit             int           // only if finished
+	Duration         time.Duration // so far if running; to the last sign of life if interrupted
+	Ending                         // Exit and Cause are set only if it has finished
 	Allowed, Denied  int
 	ProtectedChanges []ProtectedChange
+
+	Usage   Usage
+	Waits   Waits
+	Changes *Changes // nil if they are unknown
 }
 
 const selectRuns = `SELECT public_id, name, project, profile, mode, command, lists,
 	started, coalesce(ended, last_active) - started, exit, allowed, denied,
-	(SELECT json_group_array(json_object('Path', path, 'Change', change, 'MovedTo', moved_to)) FROM touches WHERE run = runs.id)
-	FROM runs`
+	(SELECT json_group_array(json_object('Path', path, 'Change', change, 'MovedTo', moved_to)) FROM touches WHERE run = runs.id),
+	(SELECT usd FROM spend WHERE run = public_id),
+	coalesce(role, ''), coalesce(parent, ''), coalesce(agent, ''), coalesce(outcome, ''), coalesce(cause, ''),
+	coalesce(waits_until, 0), coalesce(waits, 0), coalesce(waited, 0),
+	coalesce(turns, 0), coalesce(input_tokens, 0), coalesce(output_tokens, 0), coalesce(cache_tokens, 0), coalesce(changes, 'null')
+	FROM runs LEFT JOIN results ON results.run = id`
 
-// Runs returns every run, oldest first. It reads no requests.
-func (db *DB) Runs() ([]Summary, error) { return db.summaries(`TRUE`) }
+// ownsSandbox is the condition that leaves out the commands of `sbx exec`.
+const ownsSandbox = `NOT EXISTS (SELECT 1 FROM results WHERE run = runs.id AND role = 'exec')`
+
+// Runs returns every run that had a sandbox of its own, or was to have one, oldest
+// first. It reads no requests.
+func (db *DB) Runs() ([]Summary, error) { return db.summaries(ownsSandbox) }
+
+// RunsAndExecs is Runs, with the commands of `sbx exec`.
+func (db *DB) RunsAndExecs() ([]Summary, error) { return db.summaries(`TRUE`) }
+
+// ExecsIn returns the commands that `sbx exec` ran in a run's sandbox, oldest first.
+func (db *DB) ExecsIn(id RunID) ([]Summary, error) {
+	return db.summaries(`role = 'exec' AND parent = ?`, id)
+}
 
 // LiveRuns returns the runs that are running, oldest first.
 func (db *DB) LiveRuns() ([]Summary, error) {
-	runs, err := db.summaries(`ended IS NULL`)
+	runs, err := db.summaries(`ended IS NULL AND ` + ownsSandbox)
 	return slices.DeleteFunc(runs, func(s Summary) bool { return s.State != Running }), err
 }
 
@@ -53,7 +73,7 @@ func (db *DB) RunsIn(scope Scope) ([]Summary, error) {
 	}
 	// A live run is active even if it is silent.
 	runs, err := db.summaries(`id IN (`+chosenRuns+`) AND (ended IS NULL OR max(ended, last_active) >= :since)
-		AND denied >= :denied`, q.args()...)
+		AND denied >= :denied AND `+ownsSandbox, q.args()...)
 	return slices.DeleteFunc(runs, func(s Summary) bool {
 		return s.State == Interrupted && s.Start.Add(s.Duration).UnixMilli() < q.since
 	}), err
@@ -68,7 +88,8 @@ func (db *DB) summaries(condition string, args ...any) ([]Summary, error) {
 		switch {
 		case run.State == Finished:
 		case isAlive(db.path, runByte(run.ID)):
-			runs[i].State, runs[i].Duration = Running, time.Since(run.Start)
+			runs[i].State, runs[i].Outcome, runs[i].Duration = Running, OutcomeRunning, time.Since(run.Start)
+			continue
 		default: // unless it finished between the query and the probe
 			again, err := collect(db.sql, scanSummary, selectRuns+` WHERE public_id = ?`, run.ID)
 			if err != nil {
@@ -76,27 +97,38 @@ func (db *DB) summaries(condition string, args ...any) ([]Summary, error) {
 			}
 			copy(runs[i:], again)
 		}
+		runs[i].Waits.Until = time.Time{}
 	}
 	return runs, nil
 }
 
 func scanSummary(rows *sql.Rows) (Summary, error) {
 	var (
-		s                       Summary
-		command, lists, changes []byte
-		start, duration         int64
-		exit                    sql.Null[int]
+		s                                Summary
+		command, lists, touched, changes []byte
+		start, duration, until, waited   int64
+		exit                             sql.Null[int]
 	)
 	if err := rows.Scan(&s.ID, &s.Name, &s.Project, &s.Profile, &s.Mode, &command, &lists,
-		&start, &duration, &exit, &s.Allowed, &s.Denied, &changes); err != nil {
+		&start, &duration, &exit, &s.Allowed, &s.Denied, &touched, &s.Usage.Cost,
+		&s.Role, &s.Parent, &s.Agent, &s.Outcome, &s.Cause, &until, &s.Waits.Count, &waited,
+		&s.Usage.Turns, &s.Usage.InputTokens, &s.Usage.OutputTokens, &s.Usage.CacheTokens, &changes); err != nil {
 		return s, err
 	}
-	s.Start, s.Duration, s.State = time.UnixMilli(start), time.Duration(duration)*time.Millisecond, Interrupted
-	if exit.Valid {
-		s.State, s.Exit = Finished, exit.V
+	s.Start, s.Duration = time.UnixMilli(start), time.Duration(duration)*time.Millisecond
+	if s.Waits.Total = time.Duration(waited) * time.Millisecond; until != 0 {
+		s.Waits.Until = time.UnixMilli(until)
 	}
-	err := errors.Join(json.Unmarshal(command, &s.Command), json.Unmarshal(lists, &s.Lists), json.Unmarshal(changes, &s.ProtectedChanges))
-	return s, err
+	switch s.State, s.Exit = Finished, exit.V; {
+	case !exit.Valid:
+		s.State, s.Outcome = Interrupted, OutcomeInterrupted
+	case s.Outcome == "" && s.Exit == 0:
+		s.Outcome = OutcomeDone
+	case s.Outcome == "":
+		s.Outcome = OutcomeFailed
+	}
+	return s, errors.Join(json.Unmarshal(command, &s.Command), json.Unmarshal(lists, &s.Lists),
+		json.Unmarshal(touched, &s.ProtectedChanges), json.Unmarshal(changes, &s.Changes))
 }
 
 // A Denial counts the refusals of one target for one reason.

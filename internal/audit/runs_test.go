@@ -16,7 +16,7 @@ func TestRunsRoundTrip(t *testing.T) {
 	}
 	r := must(db.StartRun(run))
 	record(r, allowed("a.test"), denied("b.test"), denied("b.test"))
-	check(r.End(3))
+	check(r.End(Ending{Exit: 3}))
 	touches := []ProtectedChange{{".envrc", "created", ""}, {".git/commondir", "set-aside", ".git/commondir.1"}}
 	check(db.RecordProtectedChanges(r.ID(), touches))
 	check(db.RecordProtectedChanges(Last, touches[:1]))
@@ -24,7 +24,9 @@ func TestRunsRoundTrip(t *testing.T) {
 	got := must(db.Runs())[0]
 	equal(t, "duration", got.Duration.Truncate(time.Hour), time.Hour)
 	run.ID = r.ID()
-	if want := (Summary{run, Finished, got.Duration, 3, 1, 2, touches}); !reflect.DeepEqual(got, want) {
+	if want := (Summary{
+		Run: run, State: Finished, Duration: got.Duration, Ending: Ending{Exit: 3, Outcome: OutcomeFailed}, Allowed: 1, Denied: 2, ProtectedChanges: touches,
+	}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 	wantError(t, db.RecordProtectedChanges("nope", touches), `there is no run "nope"`)

@@ -43,8 +43,8 @@ func TestStrays(t *testing.T) {
 	r := start(t, db)
 	early := denied("a.test")
 	early.Misdirected = "KEY"
-	must(r.Begin(early))(Outcome{Misdirected: "KEY"})
-	must(r.Begin(allowed("b.test")))(Outcome{Misdirected: "LATE"})
+	must(r.Begin(early))(Completion{Misdirected: "KEY"})
+	must(r.Begin(allowed("b.test")))(Completion{Misdirected: "LATE"})
 	record(r, allowed("c.test"))
 	rows := read(db, Filter{})
 	equal(t, "rows", rows[0].Misdirected+","+rows[1].Misdirected+","+rows[2].Misdirected, "KEY,LATE,")

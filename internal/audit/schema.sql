@@ -75,6 +75,43 @@ CREATE TABLE touches (
 	PRIMARY KEY (run, path, change, moved_to)
 ) WITHOUT ROWID;
 
+-- What is known of a run besides its requests. A run need have no row.
+CREATE TABLE results (
+	run           INTEGER PRIMARY KEY REFERENCES runs,
+	role          TEXT NOT NULL DEFAULT '',   -- '' for sbx run
+	parent        TEXT NOT NULL DEFAULT '',   -- the ID of its batch, flow or run
+	agent         TEXT NOT NULL DEFAULT '',
+	outcome       TEXT NOT NULL DEFAULT '',   -- '' if the exit code says it all
+	cause         TEXT NOT NULL DEFAULT '',
+	waits_until   INTEGER NOT NULL DEFAULT 0,
+	waits         INTEGER NOT NULL DEFAULT 0,
+	waited        INTEGER NOT NULL DEFAULT 0,
+	turns         INTEGER NOT NULL DEFAULT 0,
+	input_tokens  INTEGER NOT NULL DEFAULT 0,
+	output_tokens INTEGER NOT NULL DEFAULT 0,
+	cache_tokens  INTEGER NOT NULL DEFAULT 0,
+	changes       TEXT NOT NULL DEFAULT 'null' -- a JSON object; null if unknown
+);
+
+-- The latest time at which each host told a run when to try again.
+CREATE TABLE resets (
+	run   INTEGER NOT NULL REFERENCES runs,
+	host  TEXT NOT NULL,
+	time  INTEGER NOT NULL,
+	reset INTEGER NOT NULL,
+	PRIMARY KEY (run, host)
+) WITHOUT ROWID;
+
+-- The hosts that commands have asked for with `sbx request`, and why.
+CREATE TABLE host_requests (
+	run    INTEGER NOT NULL REFERENCES runs,
+	host   TEXT NOT NULL,
+	port   INTEGER NOT NULL,
+	time   INTEGER NOT NULL,
+	reason TEXT NOT NULL,
+	PRIMARY KEY (run, host, port)
+) WITHOUT ROWID;
+
 -- Totals, which outlive the requests
 
 -- A request is added to the totals once, after it has ended: by then its verdict

@@ -23,7 +23,7 @@ type row struct {
 // A rowEnd completes a row that is committed.
 type rowEnd struct {
 	row *row
-	Outcome
+	Completion
 }
 
 // A store turns groups into SQL.
@@ -44,6 +44,8 @@ const (
 	insertRequest = `INSERT INTO requests (time, run, kind, host, port, verdict, reason, rule, method, path, collapsed, duration, stray)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	completeRequest = `UPDATE requests SET address = ?, status = ?, bytes_up = ?, bytes_down = ?, duration = ?, error = ? WHERE id = ?`
+	updateBytes     = `UPDATE requests SET bytes_up = ?, bytes_down = ? WHERE id = ? AND duration IS NULL`
+	replaceReset    = `INSERT OR REPLACE INTO resets VALUES (?, ?, ?, ?)`
 	reviseRequest   = `UPDATE requests SET verdict = ?, reason = ?, rule = ?, stray = ? WHERE id = ?`
 	reopenRequest   = `INSERT OR IGNORE INTO pending SELECT id, count FROM requests WHERE id = ? AND id <= (SELECT totalled FROM upkeep)`
 	recountRequest  = `UPDATE requests SET count = count + 1 WHERE id = ?`
@@ -159,6 +161,15 @@ func recount(tx *sql.Tx, id int64) (found bool, err error) {
 }
 
 func (s *store) saveEnd(tx *sql.Tx, e rowEnd) error {
+	if e.Open {
+		_, err := tx.Exec(updateBytes, e.BytesUp, e.BytesDown, e.row.id)
+		return err
+	}
+	if !e.RetryAt.IsZero() {
+		if _, err := tx.Exec(replaceReset, e.row.run, e.row.Target.Host(), e.row.Time.UnixMilli(), e.RetryAt.UnixMilli()); err != nil {
+			return err
+		}
+	}
 	if e.Decision != e.row.Decision || e.Misdirected != e.row.Misdirected {
 		if err := s.revise(tx, e); err != nil {
 			return err

@@ -112,16 +112,16 @@ func (h *history) moment() time.Time {
 func (h *history) step() {
 	r, host := h.recorders[h.IntN(len(h.recorders))], fmt.Sprintf("h%d.test", h.IntN(3))
 	request := allowed(host)
-	outcome := Outcome{
+	outcome := Completion{
 		Address: netip.MustParseAddr([]string{"203.0.113.1", "203.0.113.2", "10.0.0.1"}[h.IntN(3)]),
 		BytesUp: h.Int64N(100), BytesDown: h.Int64N(100), Duration: time.Duration(h.Int64N(int64(3 * day))),
 	}
 	request.Time, request.Method = h.moment(), []string{"", "GET"}[h.IntN(2)]
 	switch h.IntN(12) {
 	case 0, 1:
-		request.Decision, outcome = denied(host).Decision, Outcome{}
+		request.Decision, outcome = denied(host).Decision, Completion{}
 	case 2:
-		request.Target, request.Decision, outcome = request.Target.WithPort(0), denied(host).Decision, Outcome{}
+		request.Target, request.Decision, outcome = request.Target.WithPort(0), denied(host).Decision, Completion{}
 	case 3:
 		request.Decision = allowlists.Decision{Verdict: "learned", Reason: allowlists.ReasonUnlisted}
 	case 4:
@@ -232,7 +232,7 @@ func TestTotalsFollowTheHostsOwnAddresses(t *testing.T) {
 	db, address := open(t, tempPath(t)), netip.MustParseAddr("203.0.113.1")
 	r := start(t, db)
 	for _, host := range []string{"before.test", "after.test"} {
-		must(r.Begin(allowed(host)))(Outcome{Address: address})
+		must(r.Begin(allowed(host)))(Completion{Address: address})
 		check(r.Flush())
 		check(db.write(rollUp))
 		own = []netip.Addr{address}
@@ -272,7 +272,7 @@ func TestRunsIn(t *testing.T) {
 	killed := begin("killed", "/a")
 	record(killed, at(time.Now().Add(-9*day), denied("a.test")))
 	killed.lease.release()
-	check(begin("ended", "/a").End(0))
+	check(begin("ended", "/a").End(Ending{Exit: 0}))
 	begin("silent", "/b")
 
 	for want, scope := range map[string]Scope{

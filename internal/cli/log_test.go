@@ -47,7 +47,7 @@ func (f *logFixture) start(run audit.Run) {
 }
 
 // begin logs a request that is decided by a rule for a.test alone.
-func (f *logFixture) begin(host string, r audit.Request) func(audit.Outcome) {
+func (f *logFixture) begin(host string, r audit.Request) func(audit.Completion) {
 	rule, _, err := allowlists.ParseRule("a.test", false, allowlists.Origin{List: "default", File: "/c/default.toml", Line: 7})
 	f.check(err)
 	r.Target, err = allowlists.ParseTarget(host, 443)
@@ -83,8 +83,8 @@ func (f *logFixture) contains(text string, wanted ...string) {
 func TestLogJSONHasEveryField(t *testing.T) {
 	f := newLogFixture(t)
 	f.start(audit.Run{})
-	f.begin("b.test", audit.Request{Kind: "connect", Time: time.Date(2027, 1, 7, 12, 0, 0, 0, time.UTC)})(audit.Outcome{})
-	f.check(f.run.End(0))
+	f.begin("b.test", audit.Request{Kind: "connect", Time: time.Date(2027, 1, 7, 12, 0, 0, 0, time.UTC)})(audit.Completion{})
+	f.check(f.run.End(audit.Ending{Exit: 0}))
 	want := `{"time":"2027-01-07T12:00:00.000Z","run":"` + string(f.run.ID()) + `","kind":"connect","host":"b.test","port":443,` +
 		`"verdict":"denied","reason":"unlisted","rule":"","origin":"","address":"","method":"","path":"","status":0,` +
 		`"bytes_up":0,"bytes_down":0,"duration_ms":0,"error":"","count":1,"open":false,"stray":"","rule_methods":[],"rule_paths":[]}` + "\n"
@@ -97,9 +97,9 @@ func TestLogFlags(t *testing.T) {
 	f := newLogFixture(t)
 	f.start(audit.Run{})
 	f.begin("a.test:80", audit.Request{Method: "GET", Path: "/x", Time: time.Now().Add(-48 * time.Hour)})(
-		audit.Outcome{Status: 200, BytesDown: 2048, Duration: time.Second})
-	f.begin("www.b.test:22", audit.Request{})(audit.Outcome{})
-	f.check(f.run.End(0))
+		audit.Completion{Status: 200, BytesDown: 2048, Duration: time.Second})
+	f.begin("www.b.test:22", audit.Request{})(audit.Completion{})
+	f.check(f.run.End(audit.Ending{Exit: 0}))
 
 	const old, recent = "rule a.test (default.toml:7)  GET /x  200  0 B up, 2 KiB down, 1s", "denied   www.b.test:22"
 	for flags, want := range map[string][]string{
@@ -140,8 +140,8 @@ func TestLogAndRunsEscapeAgentText(t *testing.T) {
 	const text = "x\x1b[2J\u009b\u202e\r\nforged"
 	f := newLogFixture(t)
 	f.start(audit.Run{Name: text, Project: text, Command: []string{text}})
-	f.begin("a.test", audit.Request{Method: text, Path: text})(audit.Outcome{Err: errors.New(text)})
-	f.check(errors.Join(f.run.End(0), f.db.RecordProtectedChanges(audit.Last, []audit.ProtectedChange{{Path: text}})))
+	f.begin("a.test", audit.Request{Method: text, Path: text})(audit.Completion{Err: errors.New(text)})
+	f.check(errors.Join(f.run.End(audit.Ending{Exit: 0}), f.db.RecordProtectedChanges(audit.Last, []audit.ProtectedChange{{Path: text}})))
 	for args, lines := range map[string]int{"log": 1, "log --json": 1, "runs": 2, "runs --json": 1} {
 		stdout, _ := f.sbx(0, strings.Fields(args)...)
 		f.contains(stdout, "forged")
@@ -188,7 +188,7 @@ func TestLogFollowFromBeforeTheFirstRun(t *testing.T) {
 	if err != nil || status.Exited() || status.Signaled() {
 		t.Fatalf("it did not stop: %v, %v", status, err)
 	}
-	f.begin("b.test", audit.Request{})(audit.Outcome{})
+	f.begin("b.test", audit.Request{})(audit.Completion{})
 	f.check(cmd.Process.Signal(syscall.SIGCONT))
 	if e := next(); e.Host != "b.test" {
 		t.Errorf("got %+v", e)
@@ -204,8 +204,8 @@ func TestLogShowsALookUpWithoutAPort(t *testing.T) {
 		Time: time.Now(), Kind: audit.KindDNS, Target: name, Decision: allowlists.NewSet(nil).Decide(allowlists.Query{Target: name}),
 	})
 	f.check(err)
-	finish(audit.Outcome{})
-	f.check(f.run.End(0))
+	finish(audit.Completion{})
+	f.check(f.run.End(audit.Ending{Exit: 0}))
 	text, _ := f.sbx(0, "log", "--host", "b.test")
 	f.contains(text, "denied   b.test  ", "look-up  unlisted\n")
 	text, _ = f.sbx(0, "log", "--json")

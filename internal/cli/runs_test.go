@@ -14,10 +14,10 @@ func TestRunsShowsEachRun(t *testing.T) {
 		Name: "nightly", Project: "/p", Lists: []string{"default"}, Start: time.Now().Add(-2 * time.Hour),
 		Command: []string{"claude", "-p", strings.Repeat("long ", 100)},
 	})
-	f.begin("a.test", audit.Request{})(audit.Outcome{})
-	f.begin("b.test", audit.Request{})(audit.Outcome{})
-	f.begin("b.test", audit.Request{})(audit.Outcome{})
-	f.check(f.run.End(3))
+	f.begin("a.test", audit.Request{})(audit.Completion{})
+	f.begin("b.test", audit.Request{})(audit.Completion{})
+	f.begin("b.test", audit.Request{})(audit.Completion{})
+	f.check(f.run.End(audit.Ending{Exit: 3}))
 	f.check(f.db.RecordProtectedChanges(audit.Last, []audit.ProtectedChange{{Path: ".envrc", Change: "created"}}))
 	first := string(f.run.ID())
 	f.start(audit.Run{Command: []string{"bash"}})
@@ -30,5 +30,5 @@ func TestRunsShowsEachRun(t *testing.T) {
 	f.contains(finished, `"id":"`+first, `"lists":["default"]`, `"state":"finished"`, `"exit":3,"allowed":1,"denied":2`,
 		`"touched":[{"path":".envrc","change":"created","moved_to":""}]`, strings.Repeat("long ", 100))
 	f.contains(running, `"lists":[]`, `"state":"running"`, `"exit":null`, `"touched":[]`)
-	f.check(f.run.End(0))
+	f.check(f.run.End(audit.Ending{Exit: 0}))
 }

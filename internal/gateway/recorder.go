@@ -20,9 +20,9 @@ func (l requestLog) Begin(r proxy.Request) (func(proxy.Outcome), error) {
 		return nil, err
 	}
 	return func(o proxy.Outcome) {
-		finish(audit.Outcome{
+		finish(audit.Completion{
 			Decision: o.Decision, Address: o.Address, Status: o.Status, BytesUp: o.BytesUp, BytesDown: o.BytesDown,
-			Duration: o.Duration, Err: o.Err, Misdirected: o.Misdirected,
+			Duration: o.Duration, Err: o.Err, Misdirected: o.Misdirected, RetryAt: o.RetryAt, Open: o.Open,
 		})
 		if l.denied != nil && !o.Decision.Allowed() {
 			l.denied(r.Target, o.Decision.Reason)

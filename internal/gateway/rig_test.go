@@ -127,7 +127,7 @@ func (r *rig) serve(text string, env ...string) (*Service, <-chan struct{}) {
 
 func (r *rig) startRun() *audit.Recorder {
 	recorder := must(r.log.StartRun(audit.Run{}))
-	r.Cleanup(func() { check(recorder.End(0)) })
+	r.Cleanup(func() { check(recorder.End(audit.Ending{Exit: 0})) })
 	return recorder
 }
 

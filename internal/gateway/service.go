@@ -231,7 +231,7 @@ func (s *Service) release(exit int) (err error) {
 		s.rules.Close()
 	}
 	if s.run != nil {
-		err = s.run.End(exit)
+		err = s.run.End(audit.Ending{Exit: exit})
 	}
 	if s.log != nil {
 		err = errors.Join(err, s.log.Close())

@@ -21,7 +21,7 @@ func (r *run) collect(ctx context.Context, err error) (Result, error) {
 		err = errors.Join(err, r.finishGuard(), r.finishInPlace(ctx), r.countRequests())
 		r.result.Code = r.exitCode(err)
 		// By now the command's exit code matters more than a failure to log it.
-		r.warnIf(r.recorder.End(r.result.Code))
+		r.warnIf(r.recorder.End(audit.Ending{Exit: r.result.Code}))
 		r.stopBackground()
 	}
 	if r.mustCollect {

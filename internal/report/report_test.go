@@ -90,9 +90,9 @@ func (r fixture) run(ago time.Duration, list string, requests ...request) audit.
 		finish, err := recorder.Begin(audit.Request{Time: at, Kind: "connect", Target: target, Decision: d, Method: q.method, Path: q.path, Misdirected: q.stray})
 		r.check(err)
 		address, _ := netip.ParseAddr(q.address)
-		finish(audit.Outcome{Address: address, BytesUp: q.up})
+		finish(audit.Completion{Address: address, BytesUp: q.up})
 	}
-	r.check(recorder.End(0))
+	r.check(recorder.End(audit.Ending{Exit: 0}))
 	return recorder.ID()
 }
 

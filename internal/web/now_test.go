@@ -44,7 +44,7 @@ func TestNowShowsWorkOnlyWhileItLasts(t *testing.T) {
 	if len(now.Forks) != 1 || now.Forks[0].ID != batch || now.Forks[0].Totals.Done != 1 {
 		t.Errorf("forks %+v", now.Forks)
 	}
-	if err := run.End(0); err != nil {
+	if err := run.End(audit.Ending{Exit: 0}); err != nil {
 		t.Fatal(err)
 	}
 	if _, got := r.call("GET", "/now", ""); got != nowQuiet {

@@ -21,7 +21,7 @@ func askingRun(t *testing.T, r *fixture, list string) (run *audit.Recorder, ques
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = run.End(0) })
+	t.Cleanup(func() { _ = run.End(audit.Ending{Exit: 0}) })
 	target, err := allowlists.ParseTarget("docs.example.com:443", 0)
 	if err != nil {
 		t.Fatal(err)

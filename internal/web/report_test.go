@@ -51,9 +51,9 @@ func (r *fixture) logTargets(daysAgo int, targets ...string) {
 		if err != nil {
 			r.t.Fatal(err)
 		}
-		finish(audit.Outcome{})
+		finish(audit.Completion{})
 	}
-	if err := run.End(0); err != nil {
+	if err := run.End(audit.Ending{Exit: 0}); err != nil {
 		r.t.Fatal(err)
 	}
 }

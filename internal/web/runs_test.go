@@ -35,9 +35,9 @@ func (r *fixture) finishedRun(urls ...string) string {
 		if err != nil {
 			r.t.Fatal(err)
 		}
-		decision, outcome := allowlists.Decision{Verdict: allowlists.Allowed, Reason: allowlists.ReasonListed}, audit.Outcome{BytesUp: 10, BytesDown: 200}
+		decision, outcome := allowlists.Decision{Verdict: allowlists.Allowed, Reason: allowlists.ReasonListed}, audit.Completion{BytesUp: 10, BytesDown: 200}
 		if strings.HasPrefix(host, "no") {
-			decision, outcome = allowlists.Decision{Verdict: allowlists.Denied, Reason: allowlists.ReasonUnlisted}, audit.Outcome{}
+			decision, outcome = allowlists.Decision{Verdict: allowlists.Denied, Reason: allowlists.ReasonUnlisted}, audit.Completion{}
 		}
 		finish, err := recorder.Begin(audit.Request{Time: time.Now(), Kind: "http", Target: target, Decision: decision, Method: "GET", Path: "/" + path})
 		if err != nil {
@@ -45,7 +45,7 @@ func (r *fixture) finishedRun(urls ...string) string {
 		}
 		finish(outcome)
 	}
-	if err := recorder.End(0); err != nil {
+	if err := recorder.End(audit.Ending{Exit: 0}); err != nil {
 		r.t.Fatal(err)
 	}
 	return string(recorder.ID())

@@ -55,7 +55,7 @@ func (r *replay) run(_ context.Context, j job.Job, o job.AgentOptions) (job.Agen
 	if err != nil {
 		return job.AgentResult{}, err
 	}
-	finish(audit.Outcome{})
+	finish(audit.Completion{})
 	stream := headless.NewStream(headless.Claude, func(headless.Event) {})
 	stdout := o.Stdout
 	if o.Request.Agent != "" {
@@ -64,7 +64,7 @@ func (r *replay) run(_ context.Context, j job.Job, o job.AgentOptions) (job.Agen
 	_, err = io.WriteString(stdout, r.outputs[min(len(r.jobs), len(r.outputs)-1)])
 	r.jobs, r.requests = append(r.jobs, j), append(r.requests, o.Request)
 	r.result.ID, r.result.Agent = recorder.ID(), new(stream.Result(r.result.Code))
-	return r.result, errors.Join(err, recorder.End(r.result.Code))
+	return r.result, errors.Join(err, recorder.End(audit.Ending{Exit: r.result.Code}))
 }
 
 // answer is a run of two turns that costs a quarter of a dollar.
