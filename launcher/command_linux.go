@@ -16,11 +16,7 @@ import (
 )
 
 // startCommand starts the command from the calling thread, which is confined.
-func (p *initProcess) startCommand() error {
-	path, err := lookPath(p.Args[0], p.Env)
-	if err != nil {
-		return err
-	}
+func (p *initProcess) startCommand() (err error) {
 	attr := &syscall.ProcAttr{Env: p.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
 	if p.Foreground && p.tty != nil {
 		attr.Sys.Foreground, attr.Sys.Ctty = true, int(p.tty.Fd())
@@ -28,23 +24,33 @@ func (p *initProcess) startCommand() error {
 	if p.MayClaimTerminal {
 		restoreTerminalStops()
 	}
+	p.pid, err = p.spawn(p.Args, attr)
+	return err
+}
+
+// spawn starts a command with the sandbox's limits, from the confined thread.
+func (p *initProcess) spawn(args []string, attr *syscall.ProcAttr) (pid int, err error) {
+	path, err := lookPath(args[0], attr.Env)
+	if err != nil {
+		return 0, err
+	}
 	// Tracing stops the command before its first instruction, until it has its limits.
 	attr.Sys.Ptrace = p.Cgroup || p.Approximate.Processes > 0
-	p.pid, err = syscall.ForkExec(path, p.Args, attr)
+	pid, err = syscall.ForkExec(path, args, attr)
 	if errors.Is(err, unix.ENOEXEC) { // a script without "#!", which shells run too
-		p.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, p.Args[1:]...), attr)
+		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, args[1:]...), attr)
 	}
 	ignore(fatalInC)
 	switch {
 	case attr.Sys.Ptrace && errors.Is(err, unix.EPERM):
-		return failed(StepLimits, os.NewSyscallError("ptrace", err))
+		return 0, failed(StepLimits, os.NewSyscallError("ptrace", err))
 	case attr.Sys.Ptrace && err == nil:
-		if err = p.limitCommand(p.pid); err != nil {
-			_ = unix.Kill(p.pid, unix.SIGKILL) // or the end of this thread would let it go
+		if err = p.limitCommand(pid); err != nil {
+			_ = unix.Kill(pid, unix.SIGKILL)
 		}
-		return failed(StepLimits, err)
+		return pid, failed(StepLimits, err)
 	}
-	return err
+	return pid, err
 }
 
 // limitCommand applies the limits to a command that was started traced, and lets it run.

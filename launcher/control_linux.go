@@ -3,9 +3,13 @@ package launcher
 import (
 	"encoding/gob"
 	"io"
+	"net"
 	"os"
+	"slices"
 	"syscall"
 	"time"
+
+	"sbx/internal/attach"
 )
 
 // controlInit sends init its config, and then signals as they are due. It returns
@@ -14,32 +18,48 @@ import (
 func (h *host) controlInit() event {
 	encoder := gob.NewEncoder(h.control)
 	_ = encoder.Encode(h.config)
-	send := func(r signalRequest) { _ = encoder.Encode(r) }
+	send := func(r request) { _ = encoder.Encode(r) }
 	events := readEvents(h.control)
 
-	var signals <-chan os.Signal
+	var (
+		signals   <-chan os.Signal
+		keyboard  <-chan time.Time
+		stop      <-chan struct{} // these two are nil until there is a command
+		execs     <-chan *net.UnixConn
+		stopSteps = h.stopSteps()
+		nextStep  <-chan time.Time
+		stopped   bool
+	)
 	if h.jobControl != nil {
-		signals = h.jobControl.signals
+		signals, keyboard = h.jobControl.signals, h.jobControl.keyboardChecks
 	}
-	var stop <-chan struct{} // nil until there is a command to stop
-	var kill <-chan time.Time
 	for {
 		select {
 		case <-stop:
-			stop, kill = nil, time.After(killDelay)
-			send(signalRequest{Signal: syscall.SIGTERM, To: toAll})
-			send(signalRequest{Signal: syscall.SIGCONT, To: toAll})
-		case <-kill:
-			send(signalRequest{Signal: syscall.SIGKILL, To: toAll})
+			stop, stopped, nextStep = nil, true, time.After(0)
+		case <-nextStep:
+			step := stopSteps[0]
+			send(step.request)
+			send(request{Signal: syscall.SIGCONT, To: toAll})
+			if stopSteps = stopSteps[1:]; len(stopSteps) > 0 {
+				nextStep = time.After(step.grace)
+			}
+		case by := <-h.spec.Extend:
+			send(request{Extend: by})
+		case conn := <-execs:
+			_ = attach.Send(h.execs, nil, conn)
+			_ = conn.Close()
 		case sig := <-signals:
-			send(h.jobControl.forward(sig.(syscall.Signal)))
+			h.jobControl.forward(sig.(syscall.Signal), send)
+		case <-keyboard:
+			h.jobControl.checkKeyboard(send)
 		case e := <-events:
 			switch {
 			case e.final():
-				e.Exit.Stopped = kill != nil
+				e.Exit.Stopped = stopped
 				return e
 			case e.Started:
-				stop = h.spec.Stop
+				stop, execs = h.spec.Stop, h.spec.Execs
 				if h.spec.Started != nil {
 					h.spec.Started(e.Status)
 				}
@@ -48,6 +68,19 @@ func (h *host) controlInit() event {
 			}
 		}
 	}
+}
+
+// A stopStep is a signal, and the time that the command then has to end.
+type stopStep struct {
+	request request
+	grace   time.Duration
+}
+
+func (h *host) stopSteps() (steps []stopStep) {
+	if h.jobControl != nil && !slices.Contains(h.jobControl.ignored, syscall.SIGINT) {
+		steps = append(steps, stopStep{request{Signal: syscall.SIGINT, To: toGroup}, interruptDelay})
+	}
+	return append(steps, stopStep{request{Signal: syscall.SIGTERM, To: toAll}, killDelay}, stopStep{request{Signal: syscall.SIGKILL, To: toAll}, 0})
 }
 
 // readEvents closes its channel after the final event, or when init dies.

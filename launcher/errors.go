@@ -38,4 +38,5 @@ const (
 	StepLandlock   Step = "apply Landlock"
 	StepSeccomp    Step = "apply the seccomp filter"
 	StepRemount    Step = "keep a protected path covered"
+	StepTerminal   Step = "open a terminal"
 )

@@ -38,11 +38,13 @@ type initProcess struct {
 	events   *gob.Encoder
 	received []*os.File // by fdIndex
 
-	network network
-	fs      fileSystem
-	meter   *meter
-	tty     *os.File // nil without a controlling terminal
-	pid     int      // of the command
+	network  network
+	fs       fileSystem
+	meter    *meter
+	tty      *os.File // nil without a controlling terminal
+	pid      int      // of the command
+	confined confinedThread
+	execs    execTable
 }
 
 // run is init's whole life. It returns the last event.
@@ -74,7 +76,8 @@ func (p *initProcess) start() error {
 	}()
 	// Only one thread is confined, and the command inherits that from it. The
 	// others stay privileged, to mount a protected file again when the host replaces it.
-	return onDisposableThread(func() error {
+	p.confined = newConfinedThread()
+	return p.confined.do(func() error {
 		filesErr := runSteps([]step{
 			{StepFiles, func() error { return p.fs.build(p.Mounts, p.Dir) }},
 			{StepLimits, p.startMeter},
@@ -96,13 +99,24 @@ func (p *initProcess) start() error {
 	})
 }
 
-// onDisposableThread calls f on a thread that runs nothing else afterwards.
-func onDisposableThread(f func() error) error {
-	result := make(chan error)
+// A confinedThread starts every command. They share its Landlock domain, and so can
+// signal each other.
+type confinedThread chan func()
+
+func newConfinedThread() confinedThread {
+	t := make(confinedThread)
 	go func() {
-		runtime.LockOSThread() // never unlocked, so the thread ends with this goroutine
-		result <- f()
+		runtime.LockOSThread() // never unlocked, so the thread runs nothing else
+		for f := range t {
+			f()
+		}
 	}()
+	return t
+}
+
+func (t confinedThread) do(f func() error) error {
+	result := make(chan error)
+	t <- func() { result <- f() }
 	return <-result
 }
 

@@ -3,6 +3,7 @@ package launcher
 import (
 	"os"
 	"os/signal"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,8 @@ import (
 // gets each signal once: from the terminal while it holds that, otherwise from
 // us. It is given the terminal when it first needs it, which leaves Ctrl-C and
 // the keyboard to a calling script or a pager until then.
+//
+// With a Spec.Terminal, giving it the terminal means relaying the keys.
 type jobControl struct {
 	signals chan os.Signal
 	ignored []unix.Signal // when we started
@@ -24,10 +27,16 @@ type jobControl struct {
 	wantsTerminal bool
 	holdsTerminal bool
 	askedToStop   bool
+	lastInterrupt time.Time
+
+	relay          Terminal // nil if the command uses tty itself
+	keyboardChecks <-chan time.Time
+	typedAhead     int       // bytes that are meant for the shell
+	unreadSince    time.Time // zero unless more than those wait
 }
 
 func newJobControl(spec Spec) *jobControl {
-	j := &jobControl{signals: make(chan os.Signal, 16)}
+	j := &jobControl{signals: make(chan os.Signal, 16), relay: spec.Terminal}
 	for _, sig := range []unix.Signal{
 		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
 		unix.SIGWINCH, unix.SIGTSTP,
@@ -40,39 +49,86 @@ func newJobControl(spec Spec) *jobControl {
 	}
 	if j.tty, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0); j.tty != nil {
 		j.modes, _ = unix.IoctlGetTermios(int(j.tty.Fd()), unix.TCGETS)
-		// Started by a shell and in no pipeline, we share the terminal with nobody.
-		j.wantsTerminal = unix.Getpgrp() == os.Getpid() && isTerminal(spec.Stdin) && isTerminal(spec.Stdout)
-		j.holdsTerminal = j.wantsTerminal && j.inForeground()
 	}
+	// Started by a shell and in no pipeline, we share the terminal with nobody.
+	j.wantsTerminal = j.hasTerminal() && (j.tty == nil || unix.Getpgrp() == os.Getpid()) && isTerminal(spec.Stdin) && isTerminal(spec.Stdout)
+	if j.relay != nil && spec.Stdin == j.relay.File() {
+		// A relay cannot give back the lines that were pasted after our own.
+		j.keyboardChecks, j.typedAhead = time.Tick(100*time.Millisecond), j.relay.Typed()
+		j.wantsTerminal = j.wantsTerminal && j.typedAhead == 0
+	}
+	j.hold(j.wantsTerminal && j.inForeground())
 	return j
 }
 
 func (j *jobControl) close() {
 	signal.Stop(j.signals)
+	j.hold(false)
 	_ = j.tty.Close()
 }
 
-// forward returns the request that passes sig on.
-func (j *jobControl) forward(sig unix.Signal) signalRequest {
+func (j *jobControl) hasTerminal() bool { return j.tty != nil || j.relay != nil }
+
+func (j *jobControl) hold(terminal bool) {
+	switch j.holdsTerminal = terminal; {
+	case j.relay == nil:
+	case terminal:
+		j.relay.Resize()
+		j.relay.Take()
+	default:
+		j.relay.Release()
+	}
+}
+
+func (j *jobControl) forward(sig unix.Signal, send func(request)) {
+	to := toCommand
 	switch sig {
 	case unix.SIGTSTP:
-		j.askedToStop = true
-		return signalRequest{Signal: sig, To: toGroup}
+		j.askedToStop, to = true, toGroup
 	case unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGWINCH:
-		return signalRequest{Signal: sig, To: toGroup}
+		to = toGroup
 	}
-	return signalRequest{Signal: sig, To: toCommand}
+	if (sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGTERM) && !slices.Contains(j.ignored, sig) {
+		j.lastInterrupt = time.Now()
+	}
+	if sig == unix.SIGWINCH && j.relay != nil {
+		if j.relay.Resize(); j.holdsTerminal {
+			return // its terminal has told it
+		}
+	}
+	send(request{Signal: sig, To: to})
+}
+
+// interrupted reports whether the command has ended because it was told to.
+func (j *jobControl) interrupted() bool {
+	const tidyingUp = 30 * time.Second
+	return time.Since(j.lastInterrupt) < tidyingUp || j.relay != nil && j.relay.Interrupted()
+}
+
+// checkKeyboard relays keys that nobody else reads. A command that polls before it
+// reads would never ask for them.
+func (j *jobControl) checkKeyboard(send func(request)) {
+	switch {
+	case j.holdsTerminal || !j.inForeground() || !j.wantsTerminal && j.relay.Typed() <= j.typedAhead:
+		j.unreadSince = time.Time{}
+	case j.wantsTerminal || !j.unreadSince.IsZero() && time.Since(j.unreadSince) > time.Second:
+		j.wantsTerminal = true
+		j.hold(true)
+		send(request{Foreground: true})
+	case j.unreadSince.IsZero():
+		j.unreadSince = time.Now()
+	}
 }
 
 // commandStopped gives the terminal to a command that sig stopped for want of it.
 // After Ctrl-Z, it suspends this process too.
-func (j *jobControl) commandStopped(sig unix.Signal, send func(signalRequest)) {
-	forTerminal := j.tty != nil && (sig == unix.SIGTTIN || sig == unix.SIGTTOU)
+func (j *jobControl) commandStopped(sig unix.Signal, send func(request)) {
+	forTerminal := j.hasTerminal() && (sig == unix.SIGTTIN || sig == unix.SIGTTOU)
 	j.wantsTerminal = j.wantsTerminal || forTerminal
 	switch {
 	case forTerminal && j.inForeground():
-		j.holdsTerminal = true
-		send(signalRequest{Signal: unix.SIGCONT, To: toGroup, Foreground: true})
+		j.hold(true)
+		send(request{Signal: unix.SIGCONT, To: toGroup, Foreground: true})
 		return
 	case forTerminal:
 		// An orphaned process cannot stop, and would spin here.
@@ -83,19 +139,21 @@ func (j *jobControl) commandStopped(sig unix.Signal, send func(signalRequest)) {
 		return // a signal from inside must not stop an unattended caller
 	}
 	// Nothing inside should run while the proxy and the watchers here do not.
-	send(signalRequest{Signal: unix.SIGSTOP, To: toAll})
-	if j.holdsTerminal && !forTerminal {
+	send(request{Signal: unix.SIGSTOP, To: toAll})
+	if j.holdsTerminal && !forTerminal && j.relay == nil {
 		setForeground(j.tty, unix.Getpgrp())
 	}
+	j.hold(false)
 	suspend(sig, !j.askedToStop)
-	j.askedToStop, j.holdsTerminal = false, j.wantsTerminal && j.inForeground()
-	send(signalRequest{Signal: unix.SIGCONT, To: toAll, Foreground: j.holdsTerminal})
+	j.askedToStop = false
+	j.hold(j.wantsTerminal && j.inForeground())
+	send(request{Signal: unix.SIGCONT, To: toAll, Foreground: j.holdsTerminal, Background: !j.holdsTerminal && j.relay != nil})
 }
 
 // reclaimTerminal takes the terminal back from a sandbox that has ended. A shell resets
 // the modes after a killed program, but it will only see us exit.
 func (j *jobControl) reclaimTerminal(killed bool) {
-	if !j.holdsTerminal {
+	if !j.holdsTerminal || j.relay != nil {
 		return
 	}
 	if group := j.foreground(); group <= 0 || unix.Kill(-group, 0) == unix.ESRCH {
@@ -111,7 +169,8 @@ func (j *jobControl) foreground() int {
 	return int(group)
 }
 
-func (j *jobControl) inForeground() bool { return j.foreground() == unix.Getpgrp() }
+// inForeground always holds for a terminal that is not the controlling one.
+func (j *jobControl) inForeground() bool { return j.tty == nil || j.foreground() == unix.Getpgrp() }
 
 func isTerminal(f *os.File) bool {
 	if f == nil {

@@ -88,13 +88,42 @@ type Spec struct {
 	// five seconds later.
 	Timeout time.Duration
 
-	// Stop, once it is closed, ends the command in the same way.
+	// Extend puts the Timeout off by each duration that it yields.
+	Extend <-chan time.Duration
+
+	// Stop, once it is closed, ends the command as a Timeout does. With
+	// ForwardSignals, it first gets SIGINT and three seconds.
 	Stop <-chan struct{}
+
+	// Execs yields connections at whose other ends [Exec] is called. Run closes them.
+	Execs <-chan *net.UnixConn
 
 	// ForwardSignals passes the calling process's signals on to the command,
 	// shares its terminal, and suspends it while the command is suspended.
 	// At most one Run at a time may set it.
 	ForwardSignals bool
+
+	// Terminal, with ForwardSignals, is the command's in place of the calling process's.
+	Terminal Terminal
+}
+
+// A Terminal is a pseudo-terminal that the caller relays to and from its own.
+type Terminal interface {
+	// File returns the command's side, which must be one of the Spec's streams.
+	File() *os.File
+
+	// Keys are relayed from Take to Release, while the command has the foreground.
+	Take()
+	Release()
+
+	// Typed returns how many bytes wait at the caller's terminal.
+	Typed() int
+
+	// Interrupted reports whether the last key that was relayed made a SIGINT.
+	Interrupted() bool
+
+	// Resize is called when the caller's terminal may have another size.
+	Resize()
 }
 
 // A Publication forwards the connections of a listener, which Run closes, to a
@@ -114,9 +143,10 @@ type Status struct {
 
 // An Exit says how the command ended.
 type Exit struct {
-	Code     int            // as a shell reports it: 128+N after signal N
-	Signal   syscall.Signal // the signal that ended it, if one did
-	TimedOut bool
-	Stopped  bool    // by Spec.Stop
-	Reached  []Limit // LimitMemory means that it was killed for it
+	Code        int            // as a shell reports it: 128+N after signal N
+	Signal      syscall.Signal // the signal that ended it, if one did
+	TimedOut    bool
+	Stopped     bool    // by Spec.Stop
+	Interrupted bool    // soon after Ctrl-C, or after a SIGTERM or SIGHUP that was forwarded
+	Reached     []Limit // LimitMemory means that it was killed for it
 }

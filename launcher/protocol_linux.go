@@ -9,7 +9,7 @@ import (
 )
 
 // The host and init talk in gob, which unlike JSON carries any bytes in a
-// string. The host sends one initConfig and then signal requests; init sends
+// string. The host sends one initConfig and then requests; init sends
 // events. When the socket closes, init exits and the kernel kills the rest.
 
 const initName = "sbx-init"
@@ -36,6 +36,7 @@ type initConfig struct {
 	Network        bool
 	HostPorts      []uint16
 	Proxy, Publish fdIndex
+	Execs          fdIndex
 
 	Root, Nested bool
 	Landlock     int // the version to use; 0 is none
@@ -54,11 +55,14 @@ func newInitConfig(spec Spec, landlock int) initConfig {
 
 func (c *initConfig) closesHostSockets() bool { return c.Landlock >= landlockSockets && !c.Nested }
 
-// A signalRequest has init send a signal.
-type signalRequest struct {
+// A request has init send a signal, or put the time-out off.
+type request struct {
 	Signal     syscall.Signal
 	To         recipient
 	Foreground bool // first give the terminal to the command
+	Background bool // first take a Spec.Terminal from it
+
+	Extend time.Duration
 }
 
 type recipient uint8

@@ -29,6 +29,7 @@ type host struct {
 	filesConn   *net.UnixConn
 	jobControl  *jobControl // nil without Spec.ForwardSignals
 	stopPublish func()
+	execs       *net.UnixConn // to init; nil without Spec.Execs
 }
 
 func run(ctx context.Context, spec Spec) (Exit, error) {
@@ -147,6 +148,10 @@ func initCommand(spec Spec) *exec.Cmd {
 		Setpgid:   true, // a process group reaches across PID namespaces
 		Pdeathsig: unix.SIGKILL,
 	}
+	if sys := init.SysProcAttr; spec.Terminal != nil {
+		sys.Setpgid, sys.Setsid, sys.Setctty = false, true, true
+		sys.Ctty = slices.Index([]*os.File{spec.Stdin, spec.Stdout, spec.Stderr}, spec.Terminal.File())
+	}
 	return init
 }
 
@@ -155,7 +160,7 @@ func (h *host) forwardSignals() error {
 		j := newJobControl(h.spec)
 		h.jobControl = j
 		h.config.Foreground, h.config.Ignored = j.holdsTerminal, j.ignored
-		h.config.MayClaimTerminal = j.tty != nil && j.inForeground()
+		h.config.MayClaimTerminal = j.hasTerminal() && j.inForeground()
 	}
 	return nil
 }
@@ -198,7 +203,7 @@ func (h *host) listMounts() (err error) {
 	return nil
 }
 
-// addSockets gives init its sockets to the proxy and to the published ports.
+// addSockets gives init its sockets to the proxy, to the published ports and for Exec.
 func (h *host) addSockets() error {
 	if h.spec.Proxy != nil {
 		proxy, err := duplicate(h.spec.Proxy)
@@ -219,7 +224,15 @@ func (h *host) addSockets() error {
 		}
 		h.stopPublish = publish(dialer, h.spec.Publish)
 	}
-	return nil
+	if h.spec.Execs == nil {
+		return nil
+	}
+	ours, theirs, err := socketPair()
+	if err == nil {
+		h.config.Execs = h.files.add(theirs)
+		h.execs, err = attach.Adopt(ours)
+	}
+	return err
 }
 
 // wait has init build the sandbox and run the command. When init is gone, the
@@ -234,6 +247,7 @@ func (h *host) wait(ctx context.Context) (Exit, error) {
 
 	if h.jobControl != nil {
 		h.jobControl.reclaimTerminal(!last.Ended || last.Exit.Signal != 0)
+		last.Exit.Interrupted = h.jobControl.interrupted()
 	}
 	if h.cgroup != nil {
 		last.Exit.Reached = append(last.Exit.Reached, h.cgroup.reached()...)
@@ -258,8 +272,10 @@ func (h *host) close() {
 		_ = h.init.Wait()
 	}
 	_ = h.control.Close()
-	if h.filesConn != nil {
-		_ = h.filesConn.Close()
+	for _, conn := range []*net.UnixConn{h.filesConn, h.execs} {
+		if conn != nil {
+			_ = conn.Close()
+		}
 	}
 	h.files.close()
 	if h.stopPublish != nil {

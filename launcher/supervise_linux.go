@@ -9,13 +9,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// killDelay is how long the sandbox has to finish after a time-out.
-const killDelay = 5 * time.Second
+// How long the sandbox has to finish after the SIGINT of a stop, and after SIGTERM.
+const (
+	interruptDelay = 3 * time.Second
+	killDelay      = 5 * time.Second
+)
 
 // supervise waits for the command, and returns the last event. When init then
 // exits, the kernel kills the processes that are left.
 func (p *initProcess) supervise() event {
-	statuses, requests, remountErr := make(chan unix.WaitStatus), make(chan signalRequest), make(chan error)
+	statuses, requests, remountErr := make(chan unix.WaitStatus), make(chan request), make(chan error)
 	go p.reap(statuses)
 	go p.readRequests(requests)
 	go func() { remountErr <- p.fs.restoreLostMounts() }()
@@ -23,10 +26,15 @@ func (p *initProcess) supervise() event {
 		go servePublished(p.received[p.Publish])
 	}
 
+	if p.Execs != 0 {
+		go p.serveExecs(p.received[p.Execs])
+	}
+
 	var deadline, samples <-chan time.Time
 	if p.Approximate.Memory > 0 || p.Approximate.Processes > 0 {
 		samples = time.Tick(sampleInterval)
 	}
+	due := time.Now().Add(p.Timeout)
 	if p.Timeout > 0 {
 		deadline = time.After(p.Timeout)
 	}
@@ -38,9 +46,7 @@ func (p *initProcess) supervise() event {
 				_ = p.events.Encode(event{Stopped: status.StopSignal()})
 				continue
 			}
-			if exit.Code = status.ExitStatus(); status.Signaled() {
-				exit.Code, exit.Signal = 128+int(status.Signal()), status.Signal()
-			}
+			exit.setStatus(status)
 			if _, full, _ := p.meter.sample(); full {
 				exit.reach(LimitProcesses)
 			}
@@ -55,22 +61,33 @@ func (p *initProcess) supervise() event {
 			}
 			if over {
 				exit.reach(LimitMemory)
-				p.signal(signalRequest{Signal: unix.SIGKILL, To: toAll})
+				p.signal(request{Signal: unix.SIGKILL, To: toAll})
 			}
 		case r := <-requests:
-			p.signal(r)
+			if r.Extend == 0 {
+				p.signal(r)
+			} else if deadline != nil && !exit.TimedOut {
+				due = due.Add(r.Extend)
+				deadline = time.After(time.Until(due))
+			}
 		case err := <-remountErr:
-			p.signal(signalRequest{Signal: unix.SIGKILL, To: toAll})
+			p.signal(request{Signal: unix.SIGKILL, To: toAll})
 			return event{Failure: newFailure(failed(StepRemount, err))}
 		case <-deadline:
 			if exit.TimedOut {
-				p.signal(signalRequest{Signal: unix.SIGKILL, To: toAll})
+				p.signal(request{Signal: unix.SIGKILL, To: toAll})
 				continue
 			}
 			exit.TimedOut, deadline = true, time.After(killDelay)
-			p.signal(signalRequest{Signal: unix.SIGTERM, To: toAll})
-			p.signal(signalRequest{Signal: unix.SIGCONT, To: toAll})
+			p.signal(request{Signal: unix.SIGTERM, To: toAll})
+			p.signal(request{Signal: unix.SIGCONT, To: toAll})
 		}
+	}
+}
+
+func (e *Exit) setStatus(status unix.WaitStatus) {
+	if e.Code = status.ExitStatus(); status.Signaled() {
+		e.Code, e.Signal = 128+int(status.Signal()), status.Signal()
 	}
 }
 
@@ -80,22 +97,30 @@ func (e *Exit) reach(limit Limit) {
 	}
 }
 
-// reap collects every orphan, and passes on what happens to the command.
+// reap collects every orphan, and passes on what happens to the command and to those of Exec.
 func (p *initProcess) reap(statuses chan<- unix.WaitStatus) {
 	for {
+		// The first wait only looks, since a command that is starting is waited for there.
+		if err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT|unix.WALL, nil); errors.Is(err, unix.ECHILD) {
+			return
+		}
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+		p.execs.mu.Lock()
+		pid, _ := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WNOHANG|unix.WALL, nil)
+		if ended := p.execs.ended[pid]; ended != nil && !status.Stopped() {
+			ended <- status
+			delete(p.execs.ended, pid)
+		}
+		p.execs.mu.Unlock()
 		if pid == p.pid {
 			statuses <- status
-		} else if errors.Is(err, unix.ECHILD) {
-			return
 		}
 	}
 }
 
-func (p *initProcess) readRequests(requests chan<- signalRequest) {
+func (p *initProcess) readRequests(requests chan<- request) {
 	for {
-		var r signalRequest
+		var r request
 		if p.requests.Decode(&r) != nil {
 			syscall.Exit(1)
 		}
@@ -103,13 +128,15 @@ func (p *initProcess) readRequests(requests chan<- signalRequest) {
 	}
 }
 
-func (p *initProcess) signal(r signalRequest) {
+func (p *initProcess) signal(r request) {
 	group, err := unix.Getpgid(p.pid)
 	if err != nil || group <= 1 {
 		group = p.pid
 	}
 	if r.Foreground && p.tty != nil {
 		setForeground(p.tty, group)
+	} else if r.Background && p.tty != nil {
+		setForeground(p.tty, unix.Getpgrp())
 	}
 	_ = unix.Kill(map[recipient]int{toCommand: p.pid, toGroup: -group, toAll: -1}[r.To], r.Signal)
 }

@@ -88,7 +88,7 @@ func dialService(ctx context.Context, socket string) (*net.UnixConn, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err := checkPeer(conn); err != nil {
+	if err := attach.CheckPeer(conn); err != nil {
 		conn.Close()
 		return nil, err
 	}

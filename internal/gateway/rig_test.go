@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 		control := must(net.DialUnix("unix", nil, &net.UnixAddr{Name: socket}))
 		_, err := requestAttach(context.Background(), control, Client{Log: "/none"}, must(anonymousFile()))
 		fmt.Println("service:", err)
-		fmt.Println("client:", checkPeer(control))
+		fmt.Println("client:", attach.CheckPeer(control))
 		return
 	}
 	goleak.VerifyTestMain(m)

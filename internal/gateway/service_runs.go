@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/attach"
 	"sbx/internal/config"
 	"sbx/internal/hint"
 )
@@ -118,7 +119,7 @@ func (s *Service) sendEvents(ctx context.Context, control *net.UnixConn, refused
 // receiveRequest checks the peer and reads its request. It stops waiting for a
 // silent peer after a timeout, or when the service drains.
 func (s *Service) receiveRequest(control *net.UnixConn) (attachedRun, *net.UnixConn, error) {
-	if err := checkPeer(control); err != nil {
+	if err := attach.CheckPeer(control); err != nil {
 		return attachedRun{}, nil, err
 	}
 	received := make(chan struct{})

@@ -10,21 +10,19 @@ import (
 	"syscall"
 	"time"
 
+	"sbx/internal/attach"
 	"sbx/internal/hint"
 	"sbx/internal/statefile"
 )
 
-const (
-	maxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
-	anotherSocket = "name another path with --socket"
-)
+const anotherSocket = "name another path with --socket"
 
 // socketPath makes path absolute, which also keeps "@name" from meaning an
 // abstract socket, on which there are no permissions.
 func socketPath(path string) (string, error) {
 	path, err := filepath.Abs(path)
-	if err == nil && len(path) > maxSocketPath {
-		err = hint.With(fmt.Errorf("the path has %d bytes, and a socket's can have %d", len(path), maxSocketPath),
+	if err == nil && len(path) > attach.MaxPath {
+		err = hint.With(fmt.Errorf("the path has %d bytes, and a socket's can have %d", len(path), attach.MaxPath),
 			"give `sbx proxy --socket` and `sbx run --proxy` a shorter one")
 	}
 	return path, err
@@ -53,7 +51,7 @@ func openSocket(path string) (*socket, error) {
 	if err := removeStale(path); err != nil {
 		return nil, err
 	}
-	listener, err := listenPrivately(path)
+	listener, err := attach.Listen(path)
 	if err != nil {
 		return nil, hint.With(err, anotherSocket)
 	}
@@ -62,7 +60,6 @@ func openSocket(path string) (*socket, error) {
 		listener.Close()
 		return nil, err
 	}
-	listener.SetUnlinkOnClose(false)
 	return &socket{listener, path, file}, nil
 }
 

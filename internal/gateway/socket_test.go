@@ -8,6 +8,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"sbx/internal/attach"
 )
 
 func leaveStale(path string) {
@@ -19,7 +21,7 @@ func leaveStale(path string) {
 func TestSocketIsPrivateFromBind(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0))
 	path := filepath.Join(shortDir(t), "s")
-	defer must(listenPrivately(path)).Close()
+	defer must(attach.Listen(path)).Close()
 	if mode := must(os.Stat(path)).Mode().Perm(); mode != 0o600 {
 		t.Errorf("the mode is %o", mode)
 	}
@@ -44,7 +46,7 @@ func TestOnlyAStaleSocketIsReplaced(t *testing.T) {
 		}
 	}
 	check(must(openSocket("stale")).Close())
-	_, err := openSocket(strings.Repeat("x", maxSocketPath))
+	_, err := openSocket(strings.Repeat("x", attach.MaxPath))
 	wantError(t, err, "a socket's can have")
 
 	s := must(openSocket("@name"))
