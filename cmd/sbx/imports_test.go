@@ -19,13 +19,13 @@ import (
 // entries of its own layer and the layers below. An entry takes in the packages
 // in its directory, unless they are entries themselves.
 var layers = [][]string{
-	{"hint", "text", "hostaddr", "fstree", "statefile", "tomlfile", "attach", "git"},
+	{"hint", "text", "hostaddr", "fstree", "statefile", "tomlfile", "attach", "ptyrelay", "git"},
 	{"allowlists", "proxy", "launcher"},
-	{"config", "serveaddr", "secret", "audit", "agent", "toolconfig", "protect", "plan", "repo", "snapshot"},
-	{"rules", "ask", "notify", "report", "tighten", "importer", "scaffold"},
+	{"config", "serveaddr", "secret", "audit", "agent", "toolconfig", "protect", "plan", "repo", "snapshot", "output"},
+	{"rules", "ask", "notify", "report", "tighten", "importer", "scaffold", "inside", "control"},
 	{"sandbox", "gateway", "backend", "workspace"},
 	{"job"},
-	{"doctor", "demo", "plan/inbox", "fork", "flow", "last", "undo", "clean"},
+	{"doctor", "demo", "plan/inbox", "fork", "flow", "last", "undo", "runs", "clean"},
 	{"term", "web", "cli", "cmd/sbx"},
 }
 

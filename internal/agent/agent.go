@@ -10,10 +10,15 @@ package agent
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
+
+	"sbx/internal/hint"
+	"sbx/internal/text/shell"
 )
 
 // ErrLoginExpired is in the chain of the error for a stored login that has
@@ -39,6 +44,41 @@ func Recognise(command string) (*Agent, bool) {
 		return &Agent{name, []string{"-v", "extensions", "mcp"}, prepareGemini}, true
 	}
 	return nil, false
+}
+
+// Choose returns the agent that command is, or else the named one, which the command
+// is then taken to start. It returns nil if there is neither.
+func Choose(command, named string) (a *Agent, wrapped bool, err error) {
+	other, ok := Recognise(named)
+	if named != "" && (!ok || other.Name != named) {
+		return nil, false, hint.With(fmt.Errorf("--agent: sbx knows no agent %q", named), "choose claude, codex or gemini")
+	} else if a, ok := Recognise(command); ok {
+		return a, false, nil
+	}
+	return other, other != nil, nil
+}
+
+// IsShell reports whether a program, by its name or path, is one that runs scripts for InScript.
+func IsShell(program string) bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(program))
+}
+
+// InScript returns the first agent that a shell script starts, or nil.
+func InScript(script string) *Agent {
+	if strings.ContainsRune(script, 0) {
+		return nil
+	}
+	for _, words := range shell.Commands(script) {
+		if len(words) > 1 && !slices.Contains([]string{"command", "env", "exec", "nice", "nohup", "time", "timeout"}, words[0]) {
+			words = words[:1]
+		}
+		for _, word := range words {
+			if a, ok := Recognise(word); ok {
+				return a
+			}
+		}
+	}
+	return nil
 }
 
 // ProjectSettings returns the names in a project from which agents, shells,
@@ -85,6 +125,9 @@ type Host struct {
 	// variables, if any, are added to the host's.
 	RunHelper func(args []string, env map[string]string) (string, error)
 
+	// Instructions tell the agent where it is. They follow the user's own.
+	Instructions string
+
 	Nested   bool // the agent's own sandbox can start
 	Terminal bool // a person sees the command's output
 	Now      time.Time
@@ -112,11 +155,11 @@ type Credential struct {
 // A Setup is what an agent needs inside. Its paths are relative to the home,
 // but for some of Files.
 type Setup struct {
-	Args    []string          // if not nil, they replace Host.Args
-	Env     map[string]string // its credential and setting variables
-	Files   map[string][]byte // read-only copies; they must not outlive the run
-	Dirs    map[string]string // host directories to show read-only, if they exist
-	Scratch []string          // directories that are fresh for each run
+	Args     []string          // if not nil, they replace Host.Args
+	Env      map[string]string // its credential and setting variables
+	Files    map[string][]byte // read-only copies; they must not outlive the run
+	Dirs     map[string]string // host directories to show read-only, if they exist
+	Registry string            // a directory that is fresh for each run, in which it lists its processes
 
 	// What the settings point to, which has to come in with them.
 	Commands    []Command

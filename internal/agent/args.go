@@ -45,14 +45,25 @@ func lastFlagValue(args []string, names ...string) (string, bool) {
 
 // withFlag returns args with value as the only one of a flag.
 func withFlag(args []string, name, value string) []string {
-	with, end := []string{name, value}, len(flags(args))
+	return append([]string{name, value}, withoutFlag(args, name)...)
+}
+
+// withoutFlag removes a flag that has one of the names, with its value if it has one.
+func withoutFlag(args []string, names ...string) (kept []string) {
+	end := len(flags(args))
 	for i := 0; i < len(args); i++ {
 		switch flag, _, joined := strings.Cut(args[i], "="); {
-		case i >= end || flag != name:
-			with = append(with, args[i])
-		case !joined:
+		case i >= end || !slices.Contains(names, flag):
+			kept = append(kept, args[i])
+		case !joined && i+1 < end && !isFlag(args[i+1]):
 			i++
 		}
 	}
-	return with
+	return kept
+}
+
+// isFlag is false for a text that starts as a list does.
+func isFlag(arg string) bool {
+	name, _, _ := strings.Cut(arg, "=")
+	return len(name) > 1 && name[0] == '-' && !strings.ContainsAny(name, " \n")
 }

@@ -43,11 +43,28 @@ func prepareClaude(b *builder) error {
 	b.copyInstructions(".claude", c.dir, "CLAUDE.md")
 	b.copyFiles(".claude", c.dir, "keybindings.json")
 	b.showDirs(".claude", c.dir, "agents", "commands", "hooks", "output-styles", "rules", "skills")
-	b.Scratch = []string{".claude/sessions"} // keyed by process ID, which every sandbox counts from 1
+	b.Registry = ".claude/sessions" // keyed by process ID, which every sandbox counts from 1
 	b.State[".claude.json"] = claudeState(b, c, consented)
 	keepBypassAnswer(b, c)
 	addClaudeCommands(b, c)
-	return cmp.Or(addClaudePlugins(b, c), c.passChanges(b), copyClaudeSettings(b, c.settings))
+	err = cmp.Or(addClaudePlugins(b, c), c.passChanges(b), copyClaudeSettings(b, c.settings))
+	instructClaude(b)
+	return err
+}
+
+// instructClaude uses the system prompt only if the client reads no CLAUDE.md of the user's.
+func instructClaude(b *builder) {
+	const flag = "--append-system-prompt"
+	args := b.host.Args
+	if claudeReads(args, "user") && !hasFlag(args, "--bare") {
+		b.instruct(".claude/CLAUDE.md")
+	} else if b.host.Instructions != "" && !b.offline && flagValues(args, flag+"-file") == nil {
+		if b.Args != nil {
+			args = b.Args
+		}
+		own, _ := lastFlagValue(args, flag)
+		b.Args = withFlag(args, flag, strings.TrimSpace(own+"\n\n"+b.host.Instructions))
+	}
 }
 
 func addClaudeCommands(b *builder, c claudeConfig) {

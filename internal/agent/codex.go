@@ -36,6 +36,11 @@ func prepareCodex(b *builder) error {
 	b.Args = provider.overrideAuth(args)
 
 	b.copyFiles(".codex", config.dir, "AGENTS.md", "AGENTS.override.md")
+	if b.Files[".codex/AGENTS.override.md"] != nil {
+		b.instruct(".codex/AGENTS.override.md")
+	} else {
+		b.instruct(".codex/AGENTS.md")
+	}
 	b.showDirs(".codex", config.dir, "prompts", "rules", "skills")
 	b.showDirs(".agents", filepath.Join(b.host.Home, ".agents"), "skills")
 	b.noServers = hasFlag(config.args, "--ignore-user-config")

@@ -1,10 +1,12 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"sbx/internal/hint"
 	"sbx/internal/secret"
@@ -90,5 +92,12 @@ func (b *builder) copyFiles(inside, dir string, names ...string) {
 func (b *builder) showDirs(inside, dir string, names ...string) {
 	for _, name := range names {
 		b.Dirs[filepath.Join(inside, name)] = filepath.Join(dir, name)
+	}
+}
+
+// instruct adds sbx's instructions to the copy of a file of the user's.
+func (b *builder) instruct(name string) {
+	if own := b.Files[name]; b.host.Instructions != "" {
+		b.Files[name] = bytes.TrimLeft(slices.Concat(own, []byte("\n\n"+b.host.Instructions)), "\n")
 	}
 }

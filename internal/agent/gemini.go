@@ -65,6 +65,7 @@ func prepareGemini(b *builder) error {
 	}
 
 	b.copyInstructions(".gemini", dir, "GEMINI.md")
+	b.instruct(".gemini/" + cmp.Or(append(settings.at("context").texts("fileName"), settings.at("context").text("fileName"), "GEMINI.md")...))
 	b.copyFiles(".gemini", dir, "trustedFolders.json")
 	b.showDirs(".gemini", dir, "agents", "commands", "hooks", "policies", "skills")
 	settings.ensure("security", "auth")["selectedType"] = method // the copy cannot save an answer

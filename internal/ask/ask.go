@@ -28,12 +28,15 @@ const (
 
 // Announce calls notice with each new question of run and how to answer it, until
 // stop is called. It reads the log, so it works with any proxy.
-func Announce(db *audit.DB, run audit.RunID, notice func(string)) (stop func()) {
+//
+// A question is held back while fullScreen reports true, which is asked to ring once
+// for each. It may be nil.
+func Announce(db *audit.DB, run audit.RunID, notice func(string), fullScreen func(ring bool) bool) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		var last int64
+		var last, rung int64
 		announced, since := map[string]bool{}, time.Now()
 		for {
 			select {
@@ -47,6 +50,10 @@ func Announce(db *audit.DB, run audit.RunID, notice func(string)) (stop func()) 
 			waiting, _ := db.WaitingQuestions() // the Queue gets the same error, and denies the request
 			for _, q := range waiting {
 				if q.Run != run || q.ID <= last {
+					continue
+				}
+				if fullScreen != nil && fullScreen(q.ID > rung) {
+					rung = max(rung, q.ID)
 					continue
 				}
 				if last = q.ID; !announced[q.Target.String()] {
@@ -69,5 +76,11 @@ func announcement(q Question) string {
 	if len(q.Cautions) > 0 {
 		text += "  # be careful: " + q.Cautions[0]
 	}
+	if q.Reason != "" {
+		text += "  # " + Quote(q.Reason)
+	}
 	return text
 }
+
+// Quote marks the reason of a request as the agent's own words.
+func Quote(reason string) string { return "the agent says: \"" + reason + "\"" }

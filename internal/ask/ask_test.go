@@ -292,8 +292,8 @@ func TestOldQuestionsAreClearedAndTheirIDsNotReused(t *testing.T) {
 func TestAnnounceNamesTheCommandAndTheCaution(t *testing.T) {
 	r := newFixture(t)
 	notices := make(chan string, 4)
-	defer Announce(r.db, "other", func(text string) { t.Errorf("another run was told %q", text) })()
-	defer Announce(r.db, r.run.ID(), func(text string) { notices <- text })()
+	defer Announce(r.db, "other", func(text string) { t.Errorf("another run was told %q", text) }, nil)()
+	defer Announce(r.db, r.run.ID(), func(text string) { notices <- text }, nil)()
 	r.request("[2001:db8::1]")
 	select {
 	case text := <-notices:

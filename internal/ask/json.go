@@ -13,12 +13,13 @@ type QuestionJSON struct {
 	Requests int         `json:"requests"`
 	List     string      `json:"list"`
 	Cautions []string    `json:"cautions"`
+	Reason   string      `json:"agent_reason"`
 }
 
 // JSON returns q in its published form.
 func JSON(q Question) QuestionJSON {
 	return QuestionJSON{
 		q.ID, q.Run, q.Target.Host(), q.Target.Port(), audit.Timestamp(q.Asked), audit.Timestamp(q.Deadline),
-		q.Requests, q.List, append([]string{}, q.Cautions...),
+		q.Requests, q.List, append([]string{}, q.Cautions...), q.Reason,
 	}
 }

@@ -120,6 +120,9 @@ func jsonArray[T string | int64](items []T) string {
 // ID returns the run's ID.
 func (r *Recorder) ID() RunID { return r.id }
 
+// TouchInterval is how often a live run is to call Touch.
+const TouchInterval = 20 * time.Second
+
 // Touch notes that the run is still going, so that its duration is known after a kill.
 func (r *Recorder) Touch() error {
 	return r.db.write(func(tx *sql.Tx) error {

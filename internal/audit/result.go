@@ -82,6 +82,9 @@ type Changes struct {
 	Branch string        `json:"branch"`
 }
 
+// MaxChangedPaths is how many of them Changes hold.
+const MaxChangedPaths = 20
+
 // A ChangedPath is named relative to the project.
 type ChangedPath struct {
 	Path   string `json:"path"`

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -32,6 +33,17 @@ type Summary struct {
 	Usage   Usage
 	Waits   Waits
 	Changes *Changes // nil if they are unknown
+}
+
+// Words returns the rest of a sentence that says how the run is, or how it ended.
+func (s Summary) Words() string {
+	switch {
+	case !s.Waits.Until.IsZero():
+		return "waits until " + s.Waits.Until.Format("Mon 15:04:05") + " for a usage limit or an overload to end"
+	case s.Outcome == OutcomeFailed && s.Exit != 0:
+		return fmt.Sprintf("failed with exit code %d", s.Exit)
+	}
+	return s.Outcome.Phrase()
 }
 
 const selectRuns = `SELECT public_id, name, project, profile, mode, command, lists,

@@ -75,6 +75,8 @@ CREATE TABLE touches (
 	PRIMARY KEY (run, path, change, moved_to)
 ) WITHOUT ROWID;
 
+CREATE INDEX unended_runs ON runs (id) WHERE ended IS NULL;
+
 -- What is known of a run besides its requests. A run need have no row.
 CREATE TABLE results (
 	run           INTEGER PRIMARY KEY REFERENCES runs,

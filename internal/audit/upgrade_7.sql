@@ -22,6 +22,8 @@ INSERT INTO rules
 DROP TABLE old_rules;
 
 -- What is known of a run besides its requests. A run need have no row.
+CREATE INDEX unended_runs ON runs (id) WHERE ended IS NULL;
+
 CREATE TABLE results (
 	run           INTEGER PRIMARY KEY REFERENCES runs,
 	role          TEXT NOT NULL DEFAULT '',   -- '' for sbx run

@@ -10,6 +10,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"time"
 
 	"sbx/internal/sandbox"
 	"sbx/launcher"
@@ -35,6 +36,15 @@ type Streams struct {
 
 	// Stop, once it is closed, asks the command to end, and kills it if it does not.
 	Stop <-chan struct{}
+
+	// These are as in launcher.Spec.
+	Terminal launcher.Terminal
+	Extend   <-chan time.Duration
+	Execs    <-chan *net.UnixConn
+
+	// Services answer on Unix sockets at their paths in the sandbox, which then also
+	// has sbx at inside.Program.
+	Services map[string]func(*net.UnixConn)
 
 	// Started, if set, is called once the command runs.
 	Started func(launcher.Status)

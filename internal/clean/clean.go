@@ -24,6 +24,7 @@ type Kind string
 // The kinds.
 const (
 	Snapshots Kind = "snapshots"
+	Output    Kind = "output"
 	Plans     Kind = "plans"
 	Forks     Kind = "forks"
 	Flows     Kind = "flows"
@@ -68,7 +69,7 @@ type Cleaner struct {
 // Survey returns all items, and changes nothing. With an error come those that could
 // be found. Close must follow.
 func (c *Cleaner) Survey() (items []*Item, err error) {
-	for _, find := range []func() ([]*Item, error){c.snapshots, c.plans, c.forks, c.flows, c.homes, c.others} {
+	for _, find := range []func() ([]*Item, error){c.snapshots, c.outputs, c.plans, c.forks, c.flows, c.homes, c.others} {
 		found, findErr := find()
 		items, err = append(items, found...), errors.Join(err, findErr)
 	}

@@ -67,23 +67,29 @@ func listRules(c *cli.Context, paths config.Paths) error {
 	}
 	now, all := time.Now(), set.Rules()
 	live := slices.DeleteFunc(set.Rules(), func(r allowlists.Rule) bool { return r.Expired(now) })
-	if c.Bool("json") {
-		for _, r := range live {
-			if err := printJSON(c.App.Writer, rules.JSON(&r)); err != nil {
-				return err
-			}
-		}
-		return nil
+	if err := printRuleList(c, live, now); err != nil || c.Bool("json") {
+		return err
 	}
 	if len(live) == 0 {
 		notice(c, "no rule is in force, so every host is denied; start with `sbx allow add HOST`")
-	} else if err := printRules(c, live, now); err != nil {
-		return err
 	}
 	if expired := len(all) - len(live); expired > 0 {
 		notice(c, "not shown: %s, which `sbx allow prune` removes", units.Count(expired, "expired rule"))
 	}
 	notice(c, "`sbx run` adds the preset of the agent that it starts: %s", strings.Join(agentPresets(), ", "))
+	return nil
+}
+
+// printRuleList prints nothing for no rules.
+func printRuleList(c *cli.Context, live []allowlists.Rule, now time.Time) error {
+	if !c.Bool("json") && len(live) > 0 {
+		return printRules(c, live, now)
+	}
+	for _, r := range live {
+		if err := printJSON(c.App.Writer, rules.JSON(&r)); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -81,13 +81,21 @@ func listQuestions(c *cli.Context, paths config.Paths) error {
 		notice(c, "no question is waiting; runs with `--mode ask` ask them")
 		return nil
 	}
+	var reasons []string
 	t := table.New(c.App.Writer, "ID", "RUN", "HOST", "LEFT", "REQUESTS", "BE CAREFUL")
 	for _, q := range waiting {
 		left := max(time.Until(q.Deadline), time.Second).Truncate(time.Second)
 		t.Row(strconv.FormatInt(q.ID, 10), string(q.Run), q.Target.String(), units.Duration(left),
 			strconv.Itoa(q.Requests), strings.Join(q.Cautions, "; "))
+		if q.Reason != "" {
+			reasons = append(reasons, fmt.Sprintf("%s: %s", q.Target, ask.Quote(q.Reason)))
+		}
 	}
-	return t.Flush()
+	err = t.Flush()
+	for _, line := range reasons {
+		sayf(c, "%s", line)
+	}
+	return err
 }
 
 func answerQuestions(c *cli.Context, paths config.Paths, deny bool) error {

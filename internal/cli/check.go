@@ -45,20 +45,9 @@ type checkJSON struct {
 }
 
 func checkHost(c *cli.Context, paths config.Paths) error {
-	if c.NArg() != 1 {
-		return usagef(c, "name one host")
-	}
-	target, err := allowlists.ParseTargetOrURL(c.Args().First())
+	q, err := checkQuestion(c)
 	if err != nil {
-		return usagef(c, "%w", err)
-	}
-	q := rules.Question{Target: target}
-	q.Path, q.Request = allowlists.PathOfURL(c.Args().First())
-	if c.IsSet("method") {
-		if q.Method, err = allowlists.ParseMethod(c.String("method")); err != nil {
-			return usagef(c, "--method: %w", err)
-		}
-		q.Request = true
+		return err
 	}
 	set, err := chosenRules(c, paths)
 	if err != nil {
@@ -66,10 +55,31 @@ func checkHost(c *cli.Context, paths config.Paths) error {
 	}
 	now := time.Now()
 	a := rules.Check(set, q, now)
+	return printCheck(c, a, explainCheck(a, now))
+}
+
+func checkQuestion(c *cli.Context) (q rules.Question, err error) {
+	if c.NArg() != 1 {
+		return q, usagef(c, "name one host")
+	}
+	if q.Target, err = allowlists.ParseTargetOrURL(c.Args().First()); err != nil {
+		return q, usagef(c, "%w", err)
+	}
+	q.Path, q.Request = allowlists.PathOfURL(c.Args().First())
+	if c.IsSet("method") {
+		if q.Method, err = allowlists.ParseMethod(c.String("method")); err != nil {
+			return q, usagef(c, "--method: %w", err)
+		}
+		q.Request = true
+	}
+	return q, nil
+}
+
+func printCheck(c *cli.Context, a rules.Answer, lines []string) (err error) {
 	if c.Bool("json") {
 		err = printJSON(c.App.Writer, newCheckJSON(a))
 	} else {
-		_, err = fmt.Fprintln(c.App.Writer, strings.Join(explainCheck(a, now), "\n  "))
+		_, err = fmt.Fprintln(c.App.Writer, strings.Join(lines, "\n  "))
 	}
 	if err == nil && !a.Decision.Allowed() {
 		return exitCode(exitFailed)
@@ -92,7 +102,7 @@ func newCheckJSON(a rules.Answer) checkJSON {
 func explainCheck(a rules.Answer, now time.Time) []string {
 	d, help, subject := a.Decision, a.Advice, strings.TrimSpace(a.Method+" "+a.Target.String()+a.Path)
 	verdict := subject + " is denied: no rule in force allows it"
-	if r := d.Rule; d.Allowed() || r != nil && r.Deny {
+	if r := d.Rule; r != nil && (d.Allowed() || r.Deny) {
 		verdict = fmt.Sprintf("%s is %s by %q (%s)", subject, d.Verdict, r.Scope(), r.Origin)
 		if !r.Expires.IsZero() {
 			verdict += " for another " + units.Duration(r.Expires.Sub(now))

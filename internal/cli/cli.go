@@ -9,14 +9,17 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"sbx/internal/inside"
+
 	"github.com/urfave/cli/v2"
 )
 
 func commands() []*cli.Command {
 	return slices.Concat(
 		group("Every day", runCommand(), reportCommand(), allowCommand()),
-		group("Shape the list", reviewCommand(), denyCommand(), checkCommand(), askCommand(), learnCommand(), tightenCommand()),
-		group("Look back", diffCommand(), undoCommand(), logCommand(), runsCommand()),
+		group("Shape the list", reviewCommand(), denyCommand(), checkCommand(), askCommand(), requestCommand(), learnCommand(), tightenCommand()),
+		group("Look back", runsCommand(), showCommand(), outputCommand(), diffCommand(), undoCommand(), logCommand()),
+		group("Step in", stopCommand(), execCommand()),
 		group("Larger work", planCommand(), forkCommand(), flowCommand()),
 		group("Services", serveCommand(), proxyCommand()),
 		group("Set up", initCommand(), trustCommand(), doctorCommand(), cleanCommand(), demoCommand(), completionCommand()),
@@ -47,6 +50,12 @@ Usage: sbx COMMAND [FLAG...] [ARGUMENT...]
 func Main(args []string, stdout, stderr io.Writer) int {
 	app := App()
 	app.Writer, app.ErrWriter = stdout, stderr
+	if inside.IsSandbox() {
+		if len(args) > 2 && args[1] == inside.StartCommand {
+			return reportError(stderr, startAgent(args[2], args[3:]))
+		}
+		keepInside(app.Commands, "")
+	}
 	return reportError(stderr, app.Run(flagsFirst(app.Commands, args)))
 }
 

@@ -127,6 +127,10 @@ func (at *cursor) offers(word string) (offers []string) {
 		if !at.operands {
 			return spec.Names(at.paths)
 		}
+	case "show", "output", "exec":
+		return at.runIDs()
+	case "stop":
+		return slices.Concat(at.runIDs(), at.batchIDs(), at.flowIDs())
 	case "diff", "undo":
 		return append(at.runIDs(), wantFiles)
 	case "allow import", "run", "init", "fork":
@@ -164,7 +168,7 @@ func (at *cursor) values() []string {
 	case "model", "m":
 		return []string{"haiku", "opus", "sonnet"}
 	case "agent":
-		return []string{"claude", "codex"}
+		return []string{"claude", "codex", "gemini"}
 	case "project", "socket", "prompt", "p":
 		return []string{wantFiles}
 	}

@@ -10,6 +10,8 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/runs"
+	"sbx/internal/snapshot"
 	"sbx/internal/snapshot/summary"
 	"sbx/internal/undo"
 	"sbx/internal/workspace/inplace"
@@ -17,13 +19,12 @@ import (
 
 func diffCommand() *cli.Command {
 	return &cli.Command{
-		Name:      "diff",
-		Usage:     "show what a run changed in its project",
-		ArgsUsage: "[RUN] [PATH...]",
-		Description: "RUN is an ID from `sbx runs`, or `last`, the default: the last run of the project that you are in.\n\n" +
-			"Examples:\n  sbx diff --stat\n  sbx diff k3f9 src/",
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "stat", Usage: "list the paths, without their text", DisableDefaultText: true}},
-		Action: onSavedRun(showDiff),
+		Name:        "diff",
+		Usage:       "show what a run changed in its project",
+		ArgsUsage:   "[RUN] [PATH...]",
+		Description: runArgumentHelp + "Examples:\n  sbx diff --stat\n  sbx diff k3f9 src/",
+		Flags:       []cli.Flag{&cli.BoolFlag{Name: "stat", Usage: "list the paths, without their text", DisableDefaultText: true}},
+		Action:      onSavedRun(showDiff),
 	}
 }
 
@@ -51,7 +52,10 @@ func onSavedRun(action func(*cli.Context, savedRun) error) cli.ActionFunc {
 			return err
 		}
 		host := inplace.Host{Paths: paths, Config: settings, Notice: func(text string) { notice(c, "%s", text) }}
-		run, err := undo.Open(c.Context, host, record, printRecovered(c))
+		run, err := undo.Open(c.Context, host, record, func(killed snapshot.Record, o inplace.Outcome) {
+			runs.RecordRecovered(paths, killed, o)
+			printRecovered(c)(killed, o)
+		})
 		if err != nil {
 			return err
 		}
@@ -71,11 +75,11 @@ func loggedRuns(c *cli.Context, paths config.Paths) []audit.Summary {
 		return nil
 	}
 	defer db.Close()
-	runs, err := db.Runs()
+	all, err := db.Runs()
 	if err != nil {
 		printError(c.App.ErrWriter, err)
 	}
-	return runs
+	return all
 }
 
 func showDiff(c *cli.Context, r savedRun) error {

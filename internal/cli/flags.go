@@ -14,9 +14,9 @@ func jsonFlag() cli.Flag {
 
 // flagsFirst moves a command's flags in front of its arguments. The library
 // stops reading flags at the first argument, so `allow add a.test --ttl 1h`
-// would otherwise grant for ever. The arguments of `sbx run` are another
-// program's, and stay as they are. `sbx fork` keeps its "--", which separates the
-// repository from the command.
+// would otherwise grant for ever. The arguments of `sbx run` and `sbx exec` are
+// another program's, and stay as they are. `sbx fork` keeps its "--", which separates
+// the repository from the command.
 func flagsFirst(commands []*cli.Command, args []string) []string {
 	var command *cli.Command
 	start := 1
@@ -27,7 +27,7 @@ func flagsFirst(commands []*cli.Command, args []string) []string {
 		}
 		command, commands = commands[i], commands[i].Subcommands
 	}
-	if command == nil || len(commands) > 0 && command.Name != "fork" || args[1] == "run" {
+	if command == nil || len(commands) > 0 && command.Name != "fork" || args[1] == "run" || args[1] == "exec" {
 		return args
 	}
 	flags, operands := slices.Clone(args[:start]), []string{"--"}

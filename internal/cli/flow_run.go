@@ -23,7 +23,7 @@ func flowRunCommand() *cli.Command {
 		&cli.BoolFlag{Name: "data-may-leave", Usage: "let a remote model read the data room", DisableDefaultText: true},
 		jsonFlag(),
 	}
-	for _, f := range profileFlags("setup") {
+	for _, f := range profileFlags("setup", "agent", "prompt-file") {
 		switch name := f.Names()[0]; {
 		case slices.Contains(notForFlows, name):
 			f = &cli.GenericFlag{Name: name, Hidden: true, Value: new(choice)}

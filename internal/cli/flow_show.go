@@ -152,5 +152,5 @@ func flowCost(cost *headless.USD) string {
 	if cost == nil {
 		return "-"
 	}
-	return forkCost((*float64)(cost))
+	return describeCost((*float64)(cost))
 }

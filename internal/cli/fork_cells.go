@@ -94,8 +94,8 @@ func forkTokens(n int64) string {
 	return fmt.Sprintf("%.2fM", float64(n)/1e6)
 }
 
-// forkCost keeps four places below a dollar, where two would hide the difference.
-func forkCost(usd *float64) string {
+// describeCost keeps four places below a dollar, where two would hide the difference.
+func describeCost(usd *float64) string {
 	switch {
 	case usd == nil:
 		return "unknown"

@@ -73,11 +73,11 @@ func batchCost(t fork.Total) string {
 	case t.KnownCosts+t.UnknownCosts == 0:
 		return "-"
 	case t.KnownCosts == 0:
-		return forkCost(nil)
+		return describeCost(nil)
 	case t.UnknownCosts > 0:
-		return fmt.Sprintf("%s, %d unknown", forkCost(&t.Cost), t.UnknownCosts)
+		return fmt.Sprintf("%s, %d unknown", describeCost(&t.Cost), t.UnknownCosts)
 	}
-	return forkCost(&t.Cost)
+	return describeCost(&t.Cost)
 }
 
 func firstPrompt(b audit.Batch) string {

@@ -25,7 +25,6 @@ func forkFlags() []cli.Flag {
 		&cli.StringFlag{Name: "branch", Aliases: []string{"b"}, Usage: "call the branches `NAME` or NAME-1, NAME-2...; start from NAME if it exists"},
 		&cli.StringSliceFlag{Name: "model", Aliases: []string{"m"}, Usage: "use `MODEL`: opus, sonnet (the default), haiku or an ID; several are shared out"},
 		&cli.StringFlag{Name: "max-turns", Aliases: []string{"t"}, Usage: "stop each agent after `N` turns (default: 100)"},
-		&cli.StringFlag{Name: "agent", Usage: "`AGENT` is claude (the default) or codex"},
 		&cli.StringFlag{Name: "parallel", Usage: "run at most `N` forks at once (default: what memory allows)"},
 		&cli.StringFlag{Name: "budget", Usage: "stop each fork once it has spent `USD`"},
 		&cli.StringFlag{Name: "total-budget", Usage: "let all the forks together spend `USD`"},
@@ -35,10 +34,12 @@ func forkFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "open", Usage: "open the logs in $VISUAL or $EDITOR", DisableDefaultText: true},
 		jsonFlag(),
 	}
-	for _, f := range profileFlags() {
+	for _, f := range profileFlags("prompt-file") {
 		switch name := f.Names()[0]; {
 		case slices.Contains(notForForks, name):
 			f = &cli.GenericFlag{Name: name, Hidden: true, Value: new(choice)}
+		case name == "agent":
+			f = &cli.StringFlag{Name: name, Usage: "`AGENT` is claude (the default) or codex; with a command, the agent that it starts"}
 		case name == "timeout":
 			f = &cli.StringFlag{Name: name, Usage: "stop each fork after `DURATION`"}
 		case name == "fail-on-deny":
@@ -67,7 +68,7 @@ func forkOptions(c *cli.Context, paths config.Paths) (fork.Options, error) {
 	if o.Repo, o.Command, err = forkOperands(c); err != nil {
 		return o, err
 	}
-	if c.IsSet("agent") {
+	if c.IsSet("agent") && o.Command == nil {
 		if o.Agent, err = headless.ParseAgent(c.String("agent")); err != nil {
 			return o, usagef(c, "--agent: %w", err)
 		}

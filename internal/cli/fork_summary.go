@@ -98,7 +98,7 @@ func summaryColumns(b audit.Batch) []forkColumn {
 		{"MODEL", models, func(f audit.Fork) string { return f.Model }},
 		{"TURNS", agent, ifStarted(func(f audit.Fork) string { return strconv.Itoa(f.Turns) })},
 		{"TOKENS", agent, ifStarted(func(f audit.Fork) string { return forkTokens(f.Tokens()) })},
-		{"COST", agent, ifStarted(func(f audit.Fork) string { return forkCost(f.Cost) })},
+		{"COST", agent, ifStarted(func(f audit.Fork) string { return describeCost(f.Cost) })},
 		{"TIME", true, func(f audit.Fork) string { return forkTime(f.Duration) }},
 		{"DIFF", true, diffSize},
 		{"DENIED", slices.ContainsFunc(b.Forks, wasDenied), deniedCount},
@@ -110,7 +110,7 @@ func describeBatch(b audit.Batch) string {
 	parts := []string{fmt.Sprintf("Batch %s, from %s: %s", b.ID, describeBase(b), countStatuses(b.Forks))}
 	total := fork.Totals(b)
 	if hasAgent(b) {
-		cost := forkCost(&total.Cost)
+		cost := describeCost(&total.Cost)
 		switch {
 		case total.UnknownCosts > 0 && total.KnownCosts == 0:
 			cost = "cost unknown"

@@ -33,7 +33,7 @@ func (t forkTable) lines(width, height int, now time.Time) []string {
 		last += fmt.Sprintf(" (%d not shown)", hidden)
 	}
 	if spent := fork.Totals(t.Batch).Cost; spent > 0 {
-		last += "; " + forkCost(&spent) + " so far"
+		last += "; " + describeCost(&spent) + " so far"
 	}
 	lines = append(lines, last+"; Ctrl-C stops them and keeps their work")
 	for i, line := range lines {
@@ -61,7 +61,7 @@ func (t forkTable) rows(forks []audit.Fork, width int, now time.Time) []string {
 			if f.Cost == nil {
 				return "-"
 			}
-			return forkCost(f.Cost)
+			return describeCost(f.Cost)
 		}},
 		{"DENIED", slices.ContainsFunc(t.Forks, wasDenied), deniedCount},
 		{"DOING", true, func(f audit.Fork) string {

@@ -34,6 +34,9 @@ func initCommand() *cli.Command {
 			&cli.BoolFlag{Name: "cron", Usage: "print a crontab line that runs the command in the project", DisableDefaultText: true},
 			&cli.StringFlag{Name: "schedule", Value: "0 2 * * *", Usage: "with --cron, run at the times of `SPEC`"},
 			&cli.StringFlag{Name: "timeout", Value: "4h", Usage: "with --cron, stop each run after `DURATION`"},
+			&cli.StringFlag{Name: "retry", Value: "5h", Usage: "with --cron, wait up to `DURATION` for usage limits to end"},
+			&cli.StringFlag{Name: "agent", Usage: "with --cron, the `NAME` of the agent that the command starts"},
+			&cli.StringFlag{Name: "prompt-file", Aliases: []string{"prompt"}, Usage: "with --cron, read the task from `FILE` at each start"},
 		},
 		Action: withPaths(initAction),
 	}
@@ -44,8 +47,8 @@ func initAction(c *cli.Context, paths config.Paths) error {
 	switch {
 	case c.Bool("cron"):
 		return printCron(c, paths, dir)
-	case c.Args().Present() || c.IsSet("schedule") || c.IsSet("timeout"):
-		return usagef(c, "a command, --schedule and --timeout go with --cron; --dir names the project")
+	case c.Args().Present() || slices.ContainsFunc([]string{"schedule", "timeout", "retry", "agent", "prompt-file"}, c.IsSet):
+		return usagef(c, "a command, --schedule, --timeout, --retry, --agent and --prompt-file go with --cron; --dir names the project")
 	}
 	return initList(c, paths, dir)
 }
@@ -120,6 +123,12 @@ func printCron(c *cli.Context, paths config.Paths, dir string) error {
 	opts := scaffold.CronOptions{
 		Paths: paths, Program: os.Args[0], Dir: dir,
 		Schedule: c.String("schedule"), Timeout: c.String("timeout"), Command: c.Args().Slice(),
+		Retry: c.String("retry"), Agent: c.String("agent"), PromptFile: c.String("prompt-file"),
+	}
+	if _, err := units.ParseDuration(opts.Retry); opts.Retry == "0" {
+		opts.Retry = ""
+	} else if err != nil {
+		return usagef(c, "--retry: %w", err)
 	}
 	if err := scaffold.CheckSchedule(opts.Schedule); err != nil {
 		return usagef(c, "--schedule: %w", err)

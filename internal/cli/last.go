@@ -31,12 +31,8 @@ func notePlanAttempt(paths config.Paths, project string) error {
 
 // noteRefusedRun is notePlanAttempt for a run that may have been meant to make a
 // plan. Its flags may not have been parsed, and p may be empty.
-func noteRefusedRun(c *cli.Context, p config.Profile) {
-	args := c.Lineage()[1].Args().Slice()
-	if i := slices.Index(args, "--"); i >= 0 {
-		args = args[:i]
-	}
-	if slices.Contains(args, "--explain") || p.Stage == "" && !p.Inbox && !slices.ContainsFunc(args, func(arg string) bool {
+func noteRefusedRun(c *cli.Context, args []string, p config.Profile) {
+	if p.Stage == "" && !p.Inbox && !slices.ContainsFunc(args, func(arg string) bool {
 		name, _, _ := strings.Cut(arg, "=")
 		return name == "--stage" || name == "--inbox" || name == "--profile"
 	}) {

@@ -16,13 +16,14 @@ import (
 	"sbx/internal/notify"
 	"sbx/internal/report"
 	"sbx/internal/report/render"
+	"sbx/internal/runs"
 	"sbx/internal/text/units"
 )
 
 func reportCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "report",
-		Usage: "show what was denied and needs a decision, and what else to look at",
+		Usage: "show what needs you: runs that went wrong, waiting work and denied hosts",
 		Description: "`sbx review` takes the decisions, one key each.\n\n" +
 			"Examples:\n  sbx report\n  sbx report --since 7d --project . --format markdown\n  sbx report --quiet --notify",
 		Flags: append(reportScopeFlags(),
@@ -130,13 +131,14 @@ func showReport(c *cli.Context, paths config.Paths) error {
 
 func buildReport(c *cli.Context, paths config.Paths, q report.Query, now time.Time) (*report.Report, error) {
 	if _, err := os.Stat(paths.Log()); errors.Is(err, os.ErrNotExist) && c.Bool("quiet") {
-		return report.Empty(q), nil
+		return runs.Report(paths, nil, q, now)
 	}
 	db, err := openLog(c, paths)
-	if db == nil {
-		return report.Empty(q), err
+	if err != nil {
+		return nil, err
+	} else if db != nil {
+		defer db.Close()
+		defer suspendWhileIdle(db)()
 	}
-	defer db.Close()
-	defer suspendWhileIdle(db)()
-	return report.Build(db, paths, q, now)
+	return runs.Report(paths, db, q, now)
 }

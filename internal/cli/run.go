@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/doctor"
 	"sbx/internal/job"
@@ -24,20 +28,30 @@ sbx exits as the command does, or with 124 after --timeout, 125 if sbx fails,
 Example:
    sbx run --allow @pypi -- claude -p "fix the failing tests" --dangerously-skip-permissions`,
 		Flags: append(profileFlags("setup"),
-			&cli.BoolFlag{Name: "explain", Usage: "run nothing, and say what the command could read, write and reach", DisableDefaultText: true}),
+			&cli.BoolFlag{Name: "explain", Usage: "run nothing, and say what the command could read, write and reach", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "detach", Usage: "print the run's ID once it has started, and leave it running", DisableDefaultText: true}),
 		OnUsageError: func(c *cli.Context, err error, _ bool) error {
-			noteRefusedRun(c, config.Profile{})
-			return exitError{job.ExitFailed, usageError(c, err, false)}
+			return refuseRun(c, job.Job{}, usageError(c, err, false))
 		},
 		Action: runAction,
 	}
 }
 
 func runAction(c *cli.Context) error {
+	detached := term.Detached()
+	if c.Bool("detach") && !c.Bool("explain") && !detached {
+		code, err := term.Detach()
+		if err != nil {
+			return refuseRun(c, job.Job{}, fmt.Errorf("cannot detach: %w", err))
+		}
+		return exitCode(code)
+	}
 	j, err := newJob(c)
+	if err == nil && detached {
+		err = detachJob(c, &j)
+	}
 	if err != nil {
-		noteRefusedRun(c, j.Profile)
-		return exitError{job.ExitFailed, err}
+		return refuseRun(c, j, err)
 	} else if c.Bool("explain") {
 		noticeWeakenings(c, j.Profile)
 		return explainRun(c, j)
@@ -59,6 +73,38 @@ func runAction(c *cli.Context) error {
 	}
 	term.DieIfInterrupted(result.Exit.Signal)
 	return exitError{result.Code, doctor.Explain(err)}
+}
+
+// detachJob has j leave the caller once its command runs.
+func detachJob(c *cli.Context, j *job.Job) error {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	j.Stdout, j.Stderr, j.Detached = null, null, true
+	j.Running = func(id audit.RunID) {
+		sayf(c, "%s", id)
+		term.Leave(null)
+	}
+	return err
+}
+
+// refuseRun records a run that never became a job, but for a slip at a terminal.
+func refuseRun(c *cli.Context, j job.Job, err error) error {
+	args := c.Lineage()[1].Args().Slice()
+	if i := slices.Index(args, "--"); i >= 0 {
+		args, j.Command = args[:i], args[i+1:]
+	}
+	if slices.Contains(args, "--explain") {
+		return exitError{job.ExitFailed, err}
+	}
+	noteRefusedRun(c, args, j.Profile)
+	exit, _ := errors.AsType[exitError](err)
+	if paths, pathsErr := config.Locate(); pathsErr == nil && (exit.code != exitUsage || !term.IsTerminal(c.App.ErrWriter)) {
+		if i := slices.Index(args, "--dir"); i >= 0 && i+1 < len(args) {
+			j.Profile.Dir = args[i+1]
+		}
+		j.Paths, j.Environ = paths, os.Environ()
+		job.RecordRefusal(c.Context, j, err)
+	}
+	return exitError{job.ExitFailed, err}
 }
 
 func runJob(c *cli.Context, j job.Job) (job.Result, error) {

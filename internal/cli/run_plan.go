@@ -25,11 +25,13 @@ import (
 
 // runForPlans runs a job with --stage or --inbox, and says which plans it left.
 func runForPlans(c *cli.Context, j job.Job) (job.Result, error) {
-	if err := notePlanAttempt(j.Paths, j.Profile.Dir); err != nil {
-		return job.Result{Code: job.ExitFailed}, err
+	var plans *store.Store
+	err := notePlanAttempt(j.Paths, j.Profile.Dir)
+	if err == nil {
+		plans, err = store.Open(j.Paths, j.Config, sandbox.DescribeProject)
 	}
-	plans, err := store.Open(j.Paths, j.Config, sandbox.DescribeProject)
 	if err != nil {
+		job.RecordRefusal(c.Context, j, err)
 		return job.Result{Code: job.ExitFailed}, err
 	}
 	defer closePlans(c, plans)

@@ -20,7 +20,7 @@ func runsCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "runs",
 		Usage:       "list past and present runs, oldest first",
-		Description: "`sbx log --run ID` shows the requests of one.\n\nExample: sbx runs --json | jq 'select(.denied > 0)'",
+		Description: "`sbx show ID` has the details of one.\n\nExample: sbx runs --json | jq 'select(.denied > 0)'",
 		Flags:       []cli.Flag{jsonFlag()},
 		Action:      withPaths(listRuns),
 	}
@@ -28,14 +28,14 @@ func runsCommand() *cli.Command {
 
 func listRuns(c *cli.Context, paths config.Paths) error {
 	if c.Args().Present() {
-		return usagef(c, "unexpected argument %q; `sbx log --run ID` shows one run", c.Args().First())
+		return usagef(c, "unexpected argument %q; `sbx show ID` shows one run", c.Args().First())
 	}
 	db, err := openLog(c, paths)
 	if db == nil {
 		return err
 	}
 	defer db.Close()
-	runs, err := db.Runs()
+	runs, err := db.RunsAndExecs()
 	if err != nil {
 		return err
 	}
@@ -48,14 +48,19 @@ func listRuns(c *cli.Context, paths config.Paths) error {
 		return nil
 	}
 
-	t := table.New(c.App.Writer, "ID", "NAME", "START", "DURATION", "EXIT", "ALLOWED", "DENIED", "PROJECT", "COMMAND")
+	t := table.New(c.App.Writer, "ID", "NAME", "START", "DURATION", "EXIT", "ALLOWED", "DENIED", "OUTCOME", "PROJECT", "COMMAND")
 	for _, run := range runs {
-		exit := string(run.State)
+		exit, outcome := string(run.State), string(run.Outcome)
 		if run.State == audit.Finished {
 			exit = strconv.Itoa(run.Exit)
+		} else if !run.Waits.Until.IsZero() {
+			outcome = "waiting until " + run.Waits.Until.Format("Mon 15:04")
+		}
+		if run.Role == audit.RoleExec {
+			run.Name = "exec in " + run.Parent
 		}
 		t.Row(string(run.ID), run.Name, run.Start.Format(time.DateTime), units.Duration(run.Duration), exit,
-			strconv.Itoa(run.Allowed), strconv.Itoa(run.Denied), run.Project, table.ClipEnd(printable.Command(run.Command), commandWidth))
+			strconv.Itoa(run.Allowed), strconv.Itoa(run.Denied), outcome, run.Project, table.ClipEnd(printable.Command(run.Command), commandWidth))
 	}
 	return t.Flush()
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/allowlists"
+	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/job"
 	"sbx/internal/text/printable"
@@ -29,6 +30,12 @@ func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 	}
 	if slices.Contains(r.Exit.Reached, launcher.LimitProcesses) {
 		notice(c, "the command reached the limit on processes, --pids %d", profile.Processes)
+	}
+	if r.Outcome == audit.OutcomeUsageLimit && profile.Retry == 0 {
+		notice(c, "the agent met a usage limit; with --retry DURATION, sbx waits for the reset and continues")
+	}
+	if r.UnnamedAgent != "" {
+		notice(c, "the command starts %s, which gets its login and settings only with --agent %[1]s", r.UnnamedAgent)
 	}
 	if len(r.Denied) > 0 {
 		notice(c, "%s denied in run %s (%s allowed)", units.Count(len(r.Denied), "host"), r.ID, units.Count(r.Allowed, "request"))

@@ -11,18 +11,19 @@ import (
 // Keep is the table [keep]: for how long the files of ended work stay, and how much
 // they may take in all. Plans have [Plan.KeepBackups].
 type Keep struct {
-	Snapshots, Forks, Flows time.Duration
-	Homes                   time.Duration // of projects that are gone
-	MaxSize                 int64
+	Snapshots, Output, Forks, Flows time.Duration
+	Homes                           time.Duration // of projects that are gone
+	MaxSize                         int64
 }
 
 const month = 30 * 24 * time.Hour
 
-var defaultKeep = Keep{Snapshots: month, Forks: month, Flows: month, Homes: month, MaxSize: 20 << 30}
+var defaultKeep = Keep{Snapshots: month, Output: month, Forks: month, Flows: month, Homes: month, MaxSize: 20 << 30}
 
 func (k *Keep) settings() []setting {
 	return []setting{
 		{"snapshots", One, assign(&k.Snapshots, parseAge)},
+		{"output", One, assign(&k.Output, parseAge)},
 		{"forks", One, assign(&k.Forks, parseAge)},
 		{"flows", One, assign(&k.Flows, parseAge)},
 		{"homes", One, assign(&k.Homes, parseAge)},

@@ -52,7 +52,7 @@ func (p *Profile) options(origin allowlists.Origin) []Option {
 		{"stage", Choice, false, "work on a copy (or, with --stage=overlay, an overlay) and turn the changes into a plan", assign(&p.Stage, parseStaging)},
 		{"inbox", Switch, false, "show the project read-only, and take plans from the folder $SBX_INBOX", assign(&p.Inbox, parseSwitch)},
 		{"setup", One, false, "prepare each checkout with the shell `COMMAND`, which finds the project's caches warm", assign(&p.Setup, parseText)},
-		{"snapshot", Switch, false, "save the project first, so that the run can be undone (default: true)", p.setSnapshot},
+		{"snapshot", Switch, false, "save the project first, so that the run can be undone (default: true)", negate(&p.NoSnapshot)},
 		{"snapshot-limit", One, false, "save at most `SIZE`, and make the largest folders read-only beyond that (default: 10G)", assign(&p.SnapshotLimit, units.ParseBytes)},
 		{"env", Many, false, "pass the variable `NAME`, or set NAME=VALUE", p.addEnv},
 		{"env-file", Many, true, "set the NAME=VALUE lines of `FILE`", appendUnique(&p.EnvFiles, parseText)},
@@ -61,6 +61,10 @@ func (p *Profile) options(origin allowlists.Origin) []Option {
 		{"foreign-credentials", Switch, false, "let requests to a secret's host carry other credentials", assign(&p.ForeignCredentials, parseSwitch)},
 		{"name", One, false, "label the run with `TEXT` in the log", assign(&p.Name, parseText)},
 		{"timeout", One, false, "stop the command after `DURATION` and exit 124", assign(&p.Timeout, units.ParseDuration)},
+		{"agent", One, false, "give a script or a shell what the agent `NAME` would get: claude, codex or gemini", assign(&p.Agent, parseText)},
+		{"retry", One, false, "after a usage limit or an overload, wait up to `DURATION` in all, and continue", assign(&p.Retry, parseRetry)},
+		{"prompt-file", One, true, "give the command the text of `FILE` as its stdin", assign(&p.PromptFile, parseText)},
+		{"keep-output", Switch, false, "keep what the command prints, for sbx output (default: true)", negate(&p.NoOutput)},
 		{"fail-on-deny", Switch, false, "exit 3 if the command succeeds but a request was denied", assign(&p.FailOnDeny, parseSwitch)},
 		{"publish", Many, false, "show the server on `[HOSTPORT:]PORT` on the host's loopback", appendUnique(&p.Publish, parsePublication)},
 		{"host-port", Many, false, "let the command reach `PORT` on the host's loopback", appendUnique(&p.HostPorts, parsePort)},
@@ -112,10 +116,13 @@ func (p *Profile) setMode(value string) error {
 	return nil
 }
 
-func (p *Profile) setSnapshot(value string) error {
-	on, err := parseSwitch(value)
-	p.NoSnapshot = !on
-	return err
+// negate sets a field that turns off what is on by default.
+func negate(off *bool) func(string) error {
+	return func(value string) error {
+		on, err := parseSwitch(value)
+		*off = !on
+		return err
+	}
 }
 
 func (p *Profile) addEnv(value string) error {

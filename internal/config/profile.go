@@ -76,6 +76,11 @@ type Profile struct {
 	Name       string // of the run, for the log
 	Timeout    time.Duration
 	FailOnDeny bool
+	NoOutput   bool
+
+	Agent      string // that the command starts, if it is not one itself
+	Retry      time.Duration
+	PromptFile string
 
 	Notices []string // about values that were read differently from how they were written
 }

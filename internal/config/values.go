@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"sbx/internal/hint"
 	"sbx/internal/text/units"
@@ -88,4 +89,12 @@ func parseVariableName(value string) (string, error) {
 		return "", errNotAVariable
 	}
 	return value, nil
+}
+
+// parseRetry takes 0 too, which overrules a profile.
+func parseRetry(value string) (time.Duration, error) {
+	if value == "0" {
+		return 0, nil
+	}
+	return units.ParseDuration(value)
 }

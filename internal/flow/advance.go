@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"sbx/internal/agent"
+	"sbx/internal/control"
 	"sbx/internal/flow/executor"
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
@@ -20,7 +21,15 @@ var (
 
 // run advances the flow as far as it can go, and records why it stopped.
 func (f *activeFlow) run(ctx context.Context) (Record, error) {
-	err := f.stop(ctx, f.advance(ctx))
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	endControl, err := control.Listen(f.runner.Paths, control.Work{Kind: control.Flow, ID: string(f.ID)}, control.Handlers{Stop: cancel})
+	if err != nil {
+		f.template.Warn(err)
+	}
+	defer endControl()
+
+	err = f.stop(ctx, f.advance(ctx))
 	if f.State != Waiting {
 		f.Gate = nil
 	}

@@ -83,7 +83,7 @@ func (r Record) IsApproved() bool { return r.State == Waiting && r.Gate != nil &
 // TotalCost adds up the costs that are known, and is nil if none is.
 func (r Record) TotalCost() (total *headless.USD) {
 	for _, s := range r.Stages {
-		total = executor.AddCost(total, s.Cost)
+		total = headless.AddCost(total, s.Cost)
 	}
 	return total
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/flow/executor"
 	"sbx/internal/flow/handoff"
 	"sbx/internal/flow/spec"
@@ -79,7 +80,7 @@ func (f *activeFlow) runAgent(ctx context.Context, request executor.AgentRequest
 	r.Try += max(result.Tries-1, 0)
 	r.Runs = append(r.Runs, result.Runs...)
 	r.Duration += time.Since(began)
-	r.Cost = executor.AddCost(r.Cost, result.Cost)
+	r.Cost = headless.AddCost(r.Cost, result.Cost)
 	return result, err
 }
 

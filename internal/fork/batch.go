@@ -16,6 +16,7 @@ import (
 
 	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
+	"sbx/internal/control"
 	"sbx/internal/notify"
 	"sbx/internal/text/units"
 	"sbx/internal/workspace/checkout"
@@ -36,6 +37,13 @@ func (b *Batch) Run(ctx context.Context, watch Watcher) (audit.Batch, error) {
 	if err != nil {
 		return audit.Batch{}, err
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	endControl, err := control.Listen(b.options.Job.Paths, control.Work{Kind: control.Batch, ID: string(id)}, control.Handlers{Stop: stop})
+	if err != nil {
+		b.options.Job.Warn(err)
+	}
+	defer endControl()
 	defer end()
 	record.ID, record.Dir = id, Dir(b.options.Job.Paths, id)
 

@@ -1,6 +1,7 @@
 package fork
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -18,10 +19,11 @@ func (f *fork) check(ctx context.Context) {
 	j, c := f.newJob(f.dir+"-check", start)
 	c.NoCollect = true
 	j.Profile.Name += " (check)"
+	j.Role, j.Profile.Agent, j.Profile.Retry = audit.RoleCheck, "", 0
 	j.Command = []string{"/bin/sh", "-c", f.batch.options.Check}
 	// A key from --env or --env-file is concealed only from an agent, but the
 	// check runs code that the agent wrote.
-	j.Withhold.Names = credentialVariables(f.request.Agent)
+	j.Withhold.Names = f.credentialVariables()
 
 	result, err := f.setUp(ctx, j, c)
 	if result.Status == job.Done {
@@ -44,9 +46,11 @@ func (f *fork) check(ctx context.Context) {
 	}
 }
 
-// credentialVariables returns the names under which an agent can be given its key.
-func credentialVariables(a headless.Agent) []string {
-	switch a {
+// credentialVariables returns the names under which the fork's agent can be given its key.
+func (f *fork) credentialVariables() []string {
+	switch cmp.Or(f.request.Agent, headless.Agent(f.batch.options.Job.Profile.Agent)) {
+	case headless.Gemini:
+		return []string{"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_ACCESS_TOKEN"}
 	case headless.Claude:
 		return []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"}
 	case headless.Codex:

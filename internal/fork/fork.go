@@ -97,7 +97,7 @@ func (f *fork) logStart() {
 // newJob returns a job without a command, and its workspace: a checkout of start in dir.
 func (f *fork) newJob(dir string, start repo.Start) (job.Job, *checkout.Checkout) {
 	j := f.batch.options.Job
-	j.Profile.Name = f.row.Branch
+	j.Profile.Name, j.Role, j.Parent = f.row.Branch, audit.RoleFork, string(f.batch.record.ID)
 	j.Notice = func(text string) { f.log.Add("notice", text) }
 	c := &checkout.Checkout{
 		Repo: f.batch.repo, Start: start, Branch: f.row.Branch, Dir: dir, RunScript: j.RunScript,
@@ -148,6 +148,9 @@ func failureCause(r job.AgentResult, timeout time.Duration) string {
 // the work is on that branch.
 func (f *fork) receive(ctx context.Context, work checkout.Work) error {
 	if work.Tip == "" {
+		if work.Kept == "" {
+			f.recordChanges(audit.Changes{})
+		}
 		if work.Kept != "" {
 			f.log.Note("kept", work.Kept)
 		} else if f.row.Run == "" { // nothing ran in it
@@ -162,14 +165,22 @@ func (f *fork) receive(ctx context.Context, work checkout.Work) error {
 		return fmt.Errorf("cannot bring its work back: %w", err)
 	}
 	f.save(func(row *audit.Fork) { setBranch(row, got) })
-	f.log.Note("branch", fmt.Sprintf("%s at %s: %s, %s, +%d -%d",
-		got.Branch, got.Tip, units.Count(got.Commits, "commit"), units.Count(got.Files, "file"), got.Added, got.Removed))
+	counts := fmt.Sprintf("%s, %s, +%d -%d", units.Count(got.Commits, "commit"), units.Count(got.Files, "file"), got.Added, got.Removed)
+	f.log.Note("branch", fmt.Sprintf("%s at %s: %s", got.Branch, got.Tip, counts))
+	f.recordChanges(audit.Changes{Summary: counts, Changed: got.Files, Commits: got.Commits, Branch: got.Branch})
 	if work.Kept != "" { // only a part came back
 		f.log.Note("kept", work.Kept)
 		return nil
 	}
 	f.batch.remove(f.dir)
 	return nil
+}
+
+// recordChanges adds them to the record of the fork's run.
+func (f *fork) recordChanges(changes audit.Changes) {
+	if f.row.Run != "" {
+		_ = f.batch.db.RecordChanges(f.row.Run, changes) // saving the fork warns of a log that fails
+	}
 }
 
 func setBranch(row *audit.Fork, got repo.Received) {

@@ -114,7 +114,7 @@ func (o Options) checkCommand() error {
 		name  string
 		given bool
 	}{
-		{"--prompt", len(o.Prompts) > 0}, {"--model", len(o.Models) > 0}, {"--agent", o.Agent != ""},
+		{"--prompt", len(o.Prompts) > 0}, {"--model", len(o.Models) > 0},
 		{"--max-turns", o.MaxTurns != 0}, {"--budget", o.Budget != 0}, {"--total-budget", o.TotalBudget != 0},
 	} {
 		if flag.given {

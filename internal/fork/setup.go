@@ -27,7 +27,8 @@ func (f *fork) setUp(ctx context.Context, j job.Job, c *checkout.Checkout) (job.
 	setup := &checkout.Setup{Checkout: c}
 	j.Workspace, j.Command = setup, []string{"/bin/sh", "-c", setupScript, "setup", j.Profile.Setup}
 	j.Profile.Name += " (setup)"
-	j.Withhold.Names = credentialVariables(f.request.Agent)
+	j.Role, j.Profile.Agent, j.Profile.Retry = audit.RoleSetup, "", 0
+	j.Withhold.Names = f.credentialVariables()
 
 	result, err := job.RunAgent(ctx, j, job.AgentOptions{Log: f.log, OnOutput: f.showActivity, OnDenied: f.onDenied})
 	if err == nil && result.Status == job.Done {

@@ -158,7 +158,7 @@ func (s *Service) serve(ctx context.Context) error {
 	stopPruning := s.log.StartPruning(audit.Retention(s.options.Settings.Log), s.options.Warn)
 	stopQuestions := func() {}
 	if s.session.Ask != nil {
-		stopQuestions = ask.Announce(s.log, s.run.ID(), s.options.Notice)
+		stopQuestions = ask.Announce(s.log, s.run.ID(), s.options.Notice, nil)
 	}
 	for _, l := range s.listeners {
 		group.Go(func() error { return s.server.Serve(ctx, l, s.session) })

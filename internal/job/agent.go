@@ -62,7 +62,7 @@ type AgentResult struct {
 // gracefully, and the workspace is still collected.
 func RunAgent(ctx context.Context, j Job, o AgentOptions) (AgentResult, error) {
 	j, o = j.withDefaults(), o.withDefaults()
-	j.Denied = o.logDenials()
+	j.Denied, j.activity = o.logDenials(), &activity{streamed: o.Request.Agent != ""}
 
 	run := o.runAgent
 	if o.Request.Agent == "" {
@@ -99,7 +99,8 @@ func (o AgentOptions) withDefaults() AgentOptions {
 
 func (o AgentOptions) runCommand(ctx context.Context, j Job) (AgentResult, error) {
 	stdout, stderr := o.logLines("output"), o.logLines("stderr")
-	result, err := runPiped(ctx, ctx.Done(), j, "", io.MultiWriter(o.Stdout, stdout), io.MultiWriter(o.Stderr, stderr))
+	kept := &j.activity.output
+	result, err := runPiped(ctx, ctx.Done(), j, "", io.MultiWriter(o.Stdout, stdout, kept), io.MultiWriter(o.Stderr, stderr, kept))
 	stdout.Flush()
 	return AgentResult{Result: result, LastStderr: stderr.Last()}, err
 }
@@ -113,13 +114,20 @@ func (o AgentOptions) runAgent(ctx context.Context, j Job) (AgentResult, error) 
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	stream := headless.NewStream(request.Agent, func(e headless.Event) {
+		j.activity.addEvent(e)
+		j.activity.setReport(agentReport{Progress: headless.Progress{Turns: e.Turns, Tokens: e.Tokens}})
 		o.OnEvent(e, o.Log.Event(e))
 		if !request.Agent.LimitsTurns() && request.MaxTurns > 0 && e.Turns > request.MaxTurns {
 			stop(errOutOfTurns)
 		}
 	})
+	j.drain = func(exitCode int) {
+		reported := stream.Result(exitCode)
+		overTurns := errors.Is(context.Cause(running), errOutOfTurns) && reported.End != headless.Finished
+		j.activity.setReport(agentReport{reported.Progress(), overTurns})
+	}
 	stderr := o.logLines("stderr")
-	result, err := runPiped(ctx, running.Done(), j, request.Stdin(), io.MultiWriter(o.Log.Raw(), stream), stderr)
+	result, err := runPiped(ctx, running.Done(), j, request.Stdin(), io.MultiWriter(o.Log.Raw(), stream), io.MultiWriter(stderr, &j.activity.output))
 
 	reported := stream.Result(result.Code)
 	overTurns := errors.Is(context.Cause(running), errOutOfTurns)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	"sbx/internal/audit"
@@ -30,6 +31,12 @@ func runPiped(ctx context.Context, stop <-chan struct{}, j Job, stdin string, st
 		j.Workspace = w
 	}
 	j.Stop, j.ForwardSignals = stop, false
+	closePipes, drained := sync.OnceValue(p.close), j.drain
+	j.drain = func(exitCode int) {
+		if _ = closePipes(); drained != nil { // the error is returned below
+			drained(exitCode)
+		}
+	}
 	graceful, cancel := withGrace(ctx, stopGrace)
 	defer cancel()
 
@@ -40,7 +47,7 @@ func runPiped(ctx context.Context, stop <-chan struct{}, j Job, stdin string, st
 	case err != nil && graceful.Err() != nil:
 		result.Exit.Stopped = true
 	}
-	return result, errors.Join(err, p.close(), w.collectErr)
+	return result, errors.Join(err, closePipes(), w.collectErr)
 }
 
 // withGrace returns a context that ends that long after ctx does.

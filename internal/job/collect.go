@@ -20,9 +20,6 @@ func (r *run) collect(ctx context.Context, err error) (Result, error) {
 	} else {
 		err = errors.Join(err, r.finishGuard(), r.finishInPlace(ctx), r.countRequests())
 		r.result.Code = r.exitCode(err)
-		// By now the command's exit code matters more than a failure to log it.
-		r.warnIf(r.recorder.End(audit.Ending{Exit: r.result.Code}))
-		r.stopBackground()
 	}
 	if r.mustCollect {
 		collectErr := r.Workspace.Collect(ctx, r.result.ID)
@@ -30,6 +27,11 @@ func (r *run) collect(ctx context.Context, err error) (Result, error) {
 			r.result.Code = ExitFailed
 		}
 		err = errors.Join(err, collectErr)
+	}
+	if r.recorder == nil {
+		r.recordRefusal(ctx, err)
+	} else {
+		r.endRecord(err)
 	}
 	return r.result, errors.Join(err, r.close())
 }
@@ -49,14 +51,21 @@ func (r *run) recordChanges(id audit.RunID, changes []protect.Change) error {
 	return r.log.RecordProtectedChanges(id, rows)
 }
 
-func (r *run) exitCode(err error) int {
-	switch result := r.result; {
+// ExitCode returns the one for an error that kept a command from running to its end.
+func ExitCode(err error) int {
+	switch {
 	case errors.Is(err, launcher.ErrNotFound):
 		return ExitNotFound
 	case errors.Is(err, launcher.ErrNotExecutable):
 		return ExitNotExecutable
+	}
+	return ExitFailed
+}
+
+func (r *run) exitCode(err error) int {
+	switch result := r.result; {
 	case err != nil:
-		return ExitFailed
+		return ExitCode(err)
 	case result.Exit.TimedOut:
 		return ExitTimeout
 	case result.Exit.Code == 0 && r.Profile.FailOnDeny && len(result.Denied)+result.Unlisted > 0:

@@ -19,6 +19,7 @@ func (r *run) recoverInPlace(ctx context.Context, project string) error {
 	return inplace.Recover(ctx, r.host(), snapshot.Open(r.Paths, project), func(killed snapshot.Record, outcome inplace.Outcome) {
 		// The log may have been replaced since, and the outcome is reported all the same.
 		_ = r.recordChanges(audit.RunID(killed.Run), slices.Concat(outcome.Held, outcome.SetAside))
+		_ = r.log.RecordChanges(audit.RunID(killed.Run), outcome.Changes())
 		r.Recovered(killed, outcome)
 	})
 }

@@ -5,6 +5,7 @@ package job
 import (
 	"context"
 	"os"
+	"time"
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
@@ -35,6 +36,10 @@ type Job struct {
 	config.Settings
 	Command []string
 	Environ []string
+
+	// Role and Parent say in the log what started the job, if `sbx run` did not.
+	Role   audit.Role
+	Parent string
 
 	// Workspace takes the project's place, which then stays as it is. With none,
 	// the command works on the project itself, which is saved first.
@@ -76,12 +81,20 @@ type Job struct {
 	Notice func(string)
 	Warn   func(error)
 
-	// Logged is called once the run is in the log.
-	Logged func(audit.RunID)
+	// Detached says that nobody will read them once the command runs, so they go
+	// into its output too.
+	Detached bool
+
+	// Logged is called once the run is in the log, and Running once its command runs.
+	Logged, Running func(audit.RunID)
 
 	// Denied is called for each refused request as it happens, unless the proxy is
 	// another process. It must be quick, and safe for concurrent use.
 	Denied func(allowlists.Target, allowlists.Reason)
+
+	// RunAgent reads the streams itself. It sets these, and drain returns once it has read all.
+	activity *activity
+	drain    func(exitCode int)
 }
 
 // A Result is how a job went.
@@ -89,7 +102,10 @@ type Result struct {
 	ID       audit.RunID // empty if the run never began
 	Code     int         // for sbx to exit with
 	Exit     launcher.Exit
-	List     string // the one that advice would edit, if any
+	Outcome  audit.Outcome
+	Cause    string        // as in audit.Ending
+	Waited   time.Duration // for --retry
+	List     string        // the one that advice would edit, if any
 	Allowed  int
 	Denied   []Denial
 	Unlisted int              // denied requests that Denied leaves out, after a flood of names
@@ -97,7 +113,10 @@ type Result struct {
 	Blocked  []string         // git's config files that the command tried to change
 
 	InPlace inplace.Outcome // if the project was saved
-	Saved   int64           // bytes that its snapshots took
+	Saved   int64           // bytes that its snapshots and its output took
+
+	// UnnamedAgent is one that the command seems to start, and that got no login.
+	UnnamedAgent string
 }
 
 // A Denial is a refused target with what can be done about it.

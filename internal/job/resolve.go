@@ -3,18 +3,24 @@ package job
 import (
 	"context"
 	"fmt"
+	"net"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/term"
 
 	"sbx/allowlists"
 	"sbx/internal/agent"
+	"sbx/internal/agent/transcript"
 	"sbx/internal/audit"
 	"sbx/internal/backend/local"
 	"sbx/internal/config"
 	"sbx/internal/gateway"
+	"sbx/internal/notify"
 	"sbx/internal/protect"
+	"sbx/internal/ptyrelay"
 	"sbx/internal/sandbox"
 	"sbx/internal/snapshot"
 	"sbx/internal/workspace/inplace"
@@ -27,24 +33,48 @@ type run struct {
 	Job
 	result    Result
 	ownsGroup bool
+	began     time.Time
+
+	// stopped ends at Job.Stop, and at `sbx stop`.
+	stopped context.Context
+	stop    context.CancelFunc
 
 	// From resolveSettings.
-	log   *audit.DB
-	rules *allowlists.Watcher // nil without a network
-	ca    *proxy.CA           // likewise
+	setup  *sandbox.Setup
+	logErr error
+	log    *audit.DB
+	rules  *allowlists.Watcher // nil without a network
+	ca     *proxy.CA           // likewise
 
 	// From prepareWorkspace.
 	guard       *protect.Guard
 	mustCollect bool
-	inPlace     *inplace.Project // nil without a snapshot
+	inPlace     *inplace.Project     // nil without a snapshot
+	transcripts *transcript.Follower // nil if there are none to follow
 
 	// From openGateway.
 	recorder       *audit.Recorder
-	stopBackground func()
+	stopBackground func(notify.Ending)
+	stopRecording  func()
+	endControl     func()
+	execs          chan *net.UnixConn
+
+	// From runSandbox.
+	started  bool
+	retries  *retries // nil without --retry
+	terminal atomic.Pointer[ptyrelay.Relay]
 }
 
 func newRun(j Job) *run {
-	r := &run{Job: j.withDefaults(), ownsGroup: j.Group == nil}
+	r := &run{Job: j.withDefaults(), ownsGroup: j.Group == nil, began: time.Now(), endControl: func() {}}
+	r.stopped, r.stop = context.WithCancel(context.Background())
+	if r.activity == nil {
+		r.activity = new(activity)
+	}
+	if notice, warn := r.Notice, r.Warn; r.Detached {
+		r.Notice = func(text string) { notice(text); r.activity.output.Event("sbx", text) }
+		r.Warn = func(err error) { warn(err); r.activity.output.Event("sbx", err.Error()) }
+	}
 	if r.ownsGroup {
 		r.Group = newGroup(r.Job)
 	}
@@ -64,6 +94,11 @@ func (j Job) withDefaults() Job {
 	if j.Recovered == nil {
 		j.Recovered = func(snapshot.Record, inplace.Outcome) {}
 	}
+	for _, f := range []*func(audit.RunID){&j.Logged, &j.Running} {
+		if *f == nil {
+			*f = func(audit.RunID) {}
+		}
+	}
 	if j.Backend == nil {
 		j.Backend = local.Backend{TempDir: filepath.Join(j.Paths.State, "tmp")}
 	}
@@ -72,6 +107,11 @@ func (j Job) withDefaults() Job {
 
 // close releases what is not shared with other jobs.
 func (r *run) close() error {
+	r.stop()
+	r.endControl()
+	if r.transcripts != nil {
+		r.transcripts.Close()
+	}
 	if r.ownsGroup {
 		return r.Group.Close()
 	}
@@ -90,7 +130,7 @@ func (r *run) resolveSettings(ctx context.Context) (*sandbox.Setup, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.rules != nil {
+	if r.setup = setup; r.rules != nil {
 		if r.ca, err = proxy.NewCA(); err != nil {
 			return nil, err
 		}
@@ -122,7 +162,7 @@ func (j Job) ruleSource() allowlists.Source {
 		return allowlists.Source{}
 	}
 	source := j.Profile.Source(j.Paths)
-	if a, ok := agent.Recognise(j.Command[0]); ok && !j.NoPreset {
+	if a, _, _ := agent.Choose(j.Command[0], j.Profile.Agent); a != nil && !j.NoPreset { // Resolve has the error
 		source.Lists = append(slices.Clone(source.Lists), "@"+a.Name)
 	}
 	return source
@@ -137,15 +177,17 @@ func (r *run) currentRules() *allowlists.Set {
 }
 
 func (r *run) resolveSandbox(ctx context.Context) (_ *sandbox.Setup, err error) {
-	access, err := sandbox.NewAccess(r.request())
+	request := r.request()
+	request.Rules = r.currentRules()
+	access, err := sandbox.NewAccess(request)
 	if err == nil && access.Saved() {
 		r.inPlace, err = inplace.Open(ctx, r.host(), access.Scope().Project)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if r.log, err = r.Group.openLog(); err != nil {
-		return nil, err
+	if r.log, r.logErr = r.Group.openLog(); r.logErr != nil {
+		return nil, r.logErr
 	}
 	// A killed run may have left a file that leads git, and so Resolve, astray.
 	if err := protect.RecoverKilled(access.Scope(), r.Notice, r.reportKilled); err != nil {

@@ -2,9 +2,8 @@ package job
 
 import (
 	"context"
+	"errors"
 
-	"sbx/internal/audit"
-	"sbx/internal/backend"
 	"sbx/internal/gateway"
 	"sbx/internal/protect"
 	"sbx/internal/sandbox"
@@ -25,6 +24,8 @@ func Run(ctx context.Context, j Job) (Result, error) {
 	if err != nil {
 		return r.collect(ctx, err)
 	}
+	prepared.Registry = r.followTranscripts()
+
 	// 3. Build the spec, which is plain data.
 	spec, err := setup.Spec(prepared)
 	if err != nil {
@@ -36,7 +37,7 @@ func Run(ctx context.Context, j Job) (Result, error) {
 		return r.collect(ctx, err)
 	}
 	// 5. Start on a back end, and wait until the sandbox is gone.
-	r.result.Exit, err = r.runSandbox(ctx, spec, link, setup.ReportNew)
+	r.result.Exit, err = r.runSandbox(ctx, spec, link)
 
 	// 6. Collect: what was denied, what changed, and the workspace's work.
 	return r.collect(ctx, err)
@@ -68,18 +69,10 @@ func (r *run) prepareWorkspace(ctx context.Context, setup *sandbox.Setup) (prepa
 // openGateway returns nil if nothing may leave the sandbox.
 func (r *run) openGateway(ctx context.Context, setup *sandbox.Setup) (_ *gateway.Link, err error) {
 	p := r.Profile
-	r.recorder, err = r.log.StartRun(audit.Run{
-		Name: setup.Name, Project: setup.ProjectName(), Profile: p.ID, Mode: string(p.Mode),
-		Command: setup.Command, Lists: r.currentRules().Lists(),
-	})
-	if err != nil {
+	if err := r.startRecord(); err != nil {
 		return nil, err
 	}
-	r.result.ID = r.recorder.ID()
-	if r.Logged != nil {
-		r.Logged(r.result.ID)
-	}
-	r.stopBackground = r.startBackground(setup)
+	r.stopBackground = r.startBackground()
 	return gateway.OpenLink(ctx, gateway.Run{
 		Client: gateway.Client{
 			Run: r.result.ID, Log: r.Paths.Log(), Source: r.ruleSource(),
@@ -94,15 +87,10 @@ func (r *run) openGateway(ctx context.Context, setup *sandbox.Setup) (_ *gateway
 
 // runSandbox closes the link. It kills the sandbox if the guard or the proxy
 // fails, since the command would then be unwatched.
-func (r *run) runSandbox(ctx context.Context, spec sandbox.Spec, link *gateway.Link, report func(differences []string)) (launcher.Exit, error) {
+func (r *run) runSandbox(ctx context.Context, spec sandbox.Spec, link *gateway.Link) (launcher.Exit, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	streams := backend.Streams{
-		Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, ForwardSignals: r.ForwardSignals, Stop: r.Stop, Started: r.Started,
-	}
-	if r.Started == nil {
-		streams.Started = func(status launcher.Status) { report(DescribeStatus(status)) }
-	}
+	streams := r.streams(ctx)
 	if link != nil {
 		defer link.Close()
 		streams.Gateway = link.Conn
@@ -122,6 +110,14 @@ func (r *run) runSandbox(ctx context.Context, spec sandbox.Spec, link *gateway.L
 			return launcher.Exit{}, err
 		}
 	}
-	report(spec.Differences)
-	return r.Backend.Run(ctx, spec, streams)
+	r.setup.ReportNew(spec.Differences)
+	var prompt pipes
+	if r.setup.Prompt != "" {
+		if streams.Stdin = prompt.from(r.setup.Prompt); prompt.err != nil {
+			return launcher.Exit{}, prompt.err
+		}
+	}
+	finishOutput := r.keepOutput(&streams)
+	exit, err := r.Backend.Run(ctx, spec, streams)
+	return exit, errors.Join(err, finishOutput(exit), prompt.close())
 }

@@ -3,6 +3,7 @@ package last
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"sbx/internal/audit"
 	"sbx/internal/config"
@@ -29,4 +30,27 @@ func Run(paths config.Paths, db *audit.DB, id audit.RunID, dir string) (audit.Ru
 		err = hint.With(err, fmt.Sprintf("for this project's last run, give --run %s", own[len(own)-1].ID))
 	}
 	return "", err
+}
+
+// OwnRun returns the run with an ID. `last` is the last of the project in dir, whatever
+// other projects have run since, and for a fork its agent's run and not its check's.
+func OwnRun(paths config.Paths, db *audit.DB, id audit.RunID, dir string) (audit.Summary, error) {
+	if id != audit.Last {
+		return db.Run(id)
+	}
+	runs, err := db.Runs()
+	if err != nil {
+		return audit.Summary{}, err
+	}
+	own := config.InProject(paths, dir, runs, func(s audit.Summary) string { return s.Project })
+	for _, run := range slices.Backward(own) {
+		if run.Role != audit.RoleCheck {
+			return run, nil
+		}
+	}
+	advice := "start one with `sbx run -- COMMAND`"
+	if len(runs) > 0 {
+		advice = fmt.Sprintf("name a run from `sbx runs`; the last one is %s, in %s", runs[len(runs)-1].ID, runs[len(runs)-1].Project)
+	}
+	return audit.Summary{}, hint.With(fmt.Errorf("%w in the project that you are in", audit.ErrUnknownRun), advice)
 }

@@ -10,6 +10,7 @@ import (
 
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
 
@@ -34,6 +35,7 @@ type Notifier struct {
 	DB       *audit.DB
 	Run      audit.RunID
 	Name     string      // the user's label for the run
+	Project  string      // the name of its directory
 	Warn     func(error) // gets the first failure
 
 	start        time.Time
@@ -42,37 +44,53 @@ type Notifier struct {
 	warned       bool
 }
 
+// An Ending is the news of a run's end. The zero Ending is none.
+type Ending struct {
+	Outcome audit.Outcome
+	Text    string
+}
+
 // Start follows the run, which must have made no request yet. The returned
-// function sends what is left, and a message with outcome unless that is "".
-func (n *Notifier) Start() (finish func(outcome string)) {
+// function sends what is left, with the ending.
+func (n *Notifier) Start() (finish func(Ending)) {
 	if !n.Settings.Notify.IsSet() {
-		return func(string) {}
+		return func(Ending) {}
 	}
 	n.start, n.seenHosts = time.Now().Truncate(time.Millisecond), map[string]bool{}
 	sending, cancel := context.WithCancel(context.Background())
-	ended, done := make(chan string), make(chan struct{})
+	ended, done := make(chan Ending), make(chan struct{})
 	go func() {
 		defer close(done)
 		n.follow(sending, ended)
 	}()
-	return func(outcome string) {
+	return func(ending Ending) {
 		defer cancel()
 		defer time.AfterFunc(finishTimeout, cancel).Stop()
-		ended <- outcome
+		ended <- ending
 		<-done
 	}
 }
 
-func (n *Notifier) follow(ctx context.Context, ended <-chan string) {
+// Finish sends the ending of a run that was never followed. DB is not needed.
+func (n *Notifier) Finish(ctx context.Context, ending Ending) {
+	ctx, cancel := context.WithTimeout(ctx, finishTimeout)
+	defer cancel()
+	n.send(ctx, n.withEnding(Message{}, ending))
+}
+
+func (n *Notifier) withEnding(denials Message, e Ending) Message {
+	if e.Outcome == "" || !Wanted(n.Settings, Finished) {
+		return denials
+	}
+	return Message{Finished, n.title(e.Outcome.Phrase()), strings.TrimSpace(e.Text + "\n" + denials.Text), denials.Hosts, "#/runs/" + string(n.Run)}
+}
+
+func (n *Notifier) follow(ctx context.Context, ended <-chan Ending) {
 	nextQuestion, nextDenial := n.start, n.start.Add(questionInterval)
 	for poll := time.Tick(pollInterval); ; {
 		select {
-		case outcome := <-ended:
-			m := n.denials()
-			if outcome != "" && Wanted(n.Settings, Finished) {
-				m = Message{Finished, n.title("finished"), strings.TrimSpace(outcome + "\n" + m.Text), m.Hosts, "#/runs/" + string(n.Run)}
-			}
-			n.send(ctx, m)
+		case ending := <-ended:
+			n.send(ctx, n.withEnding(n.denials(), ending))
 			return
 		case now := <-poll:
 			if now.After(nextQuestion) && n.send(ctx, n.questions()) {
@@ -103,7 +121,11 @@ func (n *Notifier) warn(err error) {
 }
 
 func (n *Notifier) title(what string) string {
-	return fmt.Sprintf("sbx: %s %s", cmp.Or(n.Name, "run "+string(n.Run)), what)
+	subject := cmp.Or(n.Name, strings.TrimSpace("run "+string(n.Run)))
+	if n.Project != "" {
+		subject += " in " + printable.Line(n.Project)
+	}
+	return fmt.Sprintf("sbx: %s %s", subject, what)
 }
 
 // questions and denials return the zero Message if there is nothing new.

@@ -52,7 +52,7 @@ func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, e
 		Report: Empty(q), db: db, now: now, policies: newPolicies(paths, runs, now),
 		denials: newDenials(), sent: bytesSent{}, learned: map[string]int{},
 	}
-	b.Runs = len(runs)
+	b.Runs, b.Summaries = len(runs), runs
 	if q.Run != "" && len(runs) == 1 {
 		b.Run, scope.Runs[0] = runs[0].ID, runs[0].ID // another run may become "last" meanwhile
 		if b.Since.Before(runs[0].Start) {
@@ -60,6 +60,9 @@ func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, e
 		}
 	}
 	if err := b.read(scope); err != nil {
+		return nil, err
+	}
+	if err := b.readHostRequests(scope); err != nil {
 		return nil, err
 	}
 	if err := b.readSpend(scope); err != nil {
@@ -99,6 +102,26 @@ func (b *builder) read(scope audit.Scope) error {
 	b.refusals = newRefusals(samples, b.policies)
 	err = b.db.Uses(scope, b.add)
 	b.Misdirected, b.Refused = sumMisdirected(misdirected), b.refusals.open()
+	return err
+}
+
+// readHostRequests adds the agents' reasons. A host that was asked for and never tried
+// is denied zero times.
+func (b *builder) readHostRequests(scope audit.Scope) error {
+	const mostReasons = 3
+	requests, err := b.db.HostRequests(scope)
+	for _, r := range requests {
+		name := r.Target.Host()
+		host := b.denials.hosts[name]
+		tried := host != nil && slices.ContainsFunc(host.groups, func(g *denialGroup) bool { return g.target == r.Target })
+		if !tried && !b.policies.of(r.Run).decide(r.Target, b.now).Allowed() {
+			u := audit.Use{Run: r.Run, Target: r.Target, Verdict: allowlists.Denied, Reason: allowlists.ReasonUnlisted, First: r.Time, Last: r.Time}
+			b.addDenial(u)
+		}
+		if host = b.denials.hosts[name]; host != nil && len(host.reasons) < mostReasons && !slices.Contains(host.reasons, r.Reason) {
+			host.reasons = append(host.reasons, r.Reason)
+		}
+	}
 	return err
 }
 

@@ -46,6 +46,7 @@ type deniedHost struct {
 	groups      []*denialGroup
 	first, last time.Time
 	runs        map[audit.RunID]int64 // when each last asked
+	reasons     []string
 }
 
 type denials struct {

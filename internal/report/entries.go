@@ -48,7 +48,7 @@ func (h *deniedHost) entry(name string) (Entry, status) {
 	top := h.groups[0]
 	e := Entry{
 		Host: name, Port: top.target.Port(), Ports: []uint16{}, Domain: name,
-		First: h.first.UTC(), Last: h.last.UTC(), Runs: largestFirst(h.runs), Notes: []string{},
+		First: h.first.UTC(), Last: h.last.UTC(), Runs: largestFirst(h.runs), Notes: []string{}, Reasons: h.reasons,
 	}
 	if _, bare := top.target.Addr(); !bare {
 		if domain, err := publicsuffix.EffectiveTLDPlusOne(name); err == nil {

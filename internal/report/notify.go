@@ -17,6 +17,15 @@ func (r *Report) Message() notify.Message {
 			parts = append(parts, units.Count(n, noun)+rest)
 		}
 	}
+	kinds := map[Kind]int{}
+	for _, item := range r.Attention {
+		kinds[item.Kind]++
+	}
+	count(kinds[Deletion], "large deletion", "")
+	count(kinds[BadEnd], "run", " did not end well")
+	count(kinds[Held], "plan", " with held changes")
+	count(kinds[Plan], "plan", " waiting")
+	count(kinds[Gate], "gate", " waiting")
 	count(len(r.Misdirected), "secret placeholder", " sent to another host")
 	count(r.Undecided(), "denied host", " to decide")
 	var foreign, limited int

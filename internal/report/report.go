@@ -25,6 +25,11 @@ type Report struct {
 	Runs     int         `json:"runs"`
 	Requests Requests    `json:"requests"`
 
+	// Attention is what needs a person, apart from hosts. Build leaves it empty, for
+	// package runs to fill from Summaries and from the plans and flows.
+	Attention []Item          `json:"attention"`
+	Summaries []audit.Summary `json:"-"`
+
 	// Each denied host is in one of these. Hosts of one domain are adjacent.
 	Denied       []Entry `json:"denied"`        // still to be decided, the most pressing first
 	AllowedSince []Entry `json:"allowed_since"` // a rule allows it now
@@ -42,8 +47,35 @@ type Report struct {
 	Spend []Spend `json:"spend"` // the latest day first
 
 	Omitted Omitted  `json:"omitted"`
-	Notices []string `json:"notices"` // about rules that could not be read
+	Notices []string `json:"notices"` // about rules, plans or flows that could not be read
 }
+
+// An Item is something that needs a person.
+type Item struct {
+	Kind    Kind          `json:"kind"`
+	ID      string        `json:"id"` // of the run, plan or flow
+	Project string        `json:"project"`
+	Time    time.Time     `json:"time"`
+	Text    string        `json:"text"` // in sbx's words
+	Outcome audit.Outcome `json:"outcome,omitempty"`
+	Cause   string        `json:"cause,omitempty"` // may be in an agent's
+	Command string        `json:"command"`
+}
+
+// A Kind is a sort of Item.
+type Kind string
+
+// The kinds.
+const (
+	Deletion Kind = "deletion"
+	BadEnd   Kind = "run"
+	Held     Kind = "held"
+	Plan     Kind = "plan"
+	Gate     Kind = "gate"
+)
+
+// Kinds returns the kinds, the most pressing first.
+func Kinds() []Kind { return []Kind{Deletion, BadEnd, Held, Plan, Gate} }
 
 // Requests counts requests by verdict.
 type Requests struct {
@@ -60,15 +92,16 @@ type Omitted struct {
 
 // An Entry sums up the denied look-ups of one host and the connections to it.
 type Entry struct {
-	Host   string        `json:"host"`
-	Port   uint16        `json:"port"`  // the busiest of those that decided its section; 0 for look-ups alone
-	Ports  []uint16      `json:"ports"` // all that were refused, ascending
-	Domain string        `json:"domain"`
-	Count  int           `json:"count"`
-	First  time.Time     `json:"first"`
-	Last   time.Time     `json:"last"`
-	Runs   []audit.RunID `json:"runs"` // the latest first
-	Notes  []string      `json:"notes"`
+	Host    string        `json:"host"`
+	Port    uint16        `json:"port"`  // the busiest of those that decided its section; 0 for look-ups alone
+	Ports   []uint16      `json:"ports"` // all that were refused, ascending
+	Domain  string        `json:"domain"`
+	Count   int           `json:"count"`
+	First   time.Time     `json:"first"`
+	Last    time.Time     `json:"last"`
+	Runs    []audit.RunID `json:"runs"` // the latest first
+	Notes   []string      `json:"notes"`
+	Reasons []string      `json:"agent_reasons,omitempty"` // from `sbx request`, the latest first
 
 	// The rest is set only in Report.Denied.
 	New       bool             `json:"new"` // nothing had asked for it before the report's period
@@ -160,7 +193,7 @@ type ProtectedChange struct {
 	MovedTo string      `json:"moved_to,omitempty"`
 }
 
-// A Spend is what the agents that sbx drove cost on one day in UTC.
+// A Spend is what the agents cost on one day in UTC.
 type Spend struct {
 	Day     string   `json:"day"`
 	USD     *float64 `json:"cost_usd"` // of the runs whose cost is known; nil if none is
@@ -171,7 +204,7 @@ type Spend struct {
 // Empty returns the report on a log that does not exist yet.
 func Empty(q Query) *Report {
 	return &Report{
-		Since: q.Since, Project: q.Project, Run: q.Run,
+		Since: q.Since, Project: q.Project, Run: q.Run, Attention: []Item{},
 		Denied: []Entry{}, AllowedSince: []Entry{}, Settled: []Entry{}, Dismissed: []Entry{},
 		Refused: []Refusal{}, Misdirected: []Misdirected{}, Spend: []Spend{},
 		Learned: []Learned{}, Expiring: []Grant{}, Uploads: []Upload{}, Protected: []ProtectedChange{}, Notices: []string{},
@@ -185,6 +218,6 @@ func (r *Report) Undecided() int { return len(r.Denied) + r.Omitted.Hosts }
 // counts only while it is new.
 func (r *Report) Noteworthy() bool {
 	return r.Omitted != Omitted{} ||
-		len(r.Refused)+len(r.Misdirected)+len(r.Learned)+len(r.Expiring)+len(r.Uploads)+len(r.Protected)+len(r.Notices) > 0 ||
-		slices.ContainsFunc(r.Denied, func(e Entry) bool { return e.New || !e.Telemetry })
+		len(r.Attention)+len(r.Refused)+len(r.Misdirected)+len(r.Learned)+len(r.Expiring)+len(r.Uploads)+len(r.Protected)+len(r.Notices) > 0 ||
+		slices.ContainsFunc(r.Denied, func(e Entry) bool { return e.New || !e.Telemetry || e.Reasons != nil })
 }

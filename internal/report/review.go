@@ -125,6 +125,9 @@ func (r Reviewer) Undo(o Outcome) (warnings []error, err error) {
 // add makes all the changes, or takes back those that it made.
 func (r Reviewer) add(e Entry, verb string, changes []listRules, ttl time.Duration) (Outcome, error) {
 	why := fmt.Sprintf("%s was denied %s", e.Host, units.Count(e.Count, "time"))
+	if e.Count == 0 {
+		why = "an agent asked for " + e.Host
+	}
 	var o Outcome
 	var done []string
 	for _, c := range changes {

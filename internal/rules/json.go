@@ -45,3 +45,15 @@ func Action(r allowlists.Rule) string {
 	}
 	return "allow"
 }
+
+// Rule is the reverse of JSON.
+func (j RuleJSON) Rule() (r allowlists.Rule, err error) {
+	r = allowlists.Rule{
+		Deny: j.Action == "deny", Private: j.Private, Pinned: j.Pinned, Expires: j.Expires, Reason: j.Reason,
+		Origin: allowlists.Origin{List: j.List, File: j.File, Line: j.Line},
+	}
+	if r.Pattern, err = allowlists.ParsePattern(j.Pattern); err == nil && len(j.Methods)+len(j.Paths) > 0 {
+		r.Requests, err = allowlists.ParseRequests(j.Methods, j.Paths)
+	}
+	return r, err
+}

@@ -50,7 +50,7 @@ func (s *Setup) loadAgent(ctx context.Context) (err error) {
 func (s *Setup) agentHost(ctx context.Context) agent.Host {
 	p := s.request.Profile
 	host := agent.Host{
-		Home: s.paths.Home, Project: s.project, Args: slices.Clone(s.Command[1:]), KeepAccount: s.origin != nil,
+		Home: s.paths.Home, Project: s.project, Args: s.agentArgs(), KeepAccount: s.origin != nil,
 		Environ: s.hostEnv, Given: s.env.given, Untrusted: s.env.untrusted(),
 		ReadFile: s.readUnlessHidden, ReadState: s.readHomeFile, ListDir: listDir, Tainted: s.history.tainted,
 		RunHelper: func(args []string, env map[string]string) (string, error) {
@@ -58,12 +58,20 @@ func (s *Setup) agentHost(ctx context.Context) agent.Host {
 		},
 		Now: time.Now(), Timeout: p.Timeout,
 		Nested:   p.Nested && os.Geteuid() != 0, // root cannot map itself in a namespace
-		Terminal: s.request.Terminal,
+		Terminal: s.request.Terminal, Instructions: s.instructions(),
 	}
 	if !p.ExposeCredentials {
 		host.Conceal = s.secrets.placeholderFor
 	}
 	return host
+}
+
+// agentArgs returns none for a script, whose own are not the agent's.
+func (s *Setup) agentArgs() []string {
+	if s.wrapped {
+		return nil
+	}
+	return slices.Clone(s.Command[1:])
 }
 
 // isGivenAgentKey reports whether the command is given a key that --secret has not replaced.
@@ -113,9 +121,6 @@ func (b *specBuilder) addAgentFiles() error {
 			b.add(launcher.Mount{Kind: launcher.ReadOnly, Path: filepath.Join(b.home, name), Source: r.Path})
 		}
 	}
-	for _, name := range b.agentSetup.Scratch {
-		b.add(launcher.Mount{Kind: launcher.Scratch, Path: filepath.Join(b.home, name)})
-	}
 	return b.addAgentReferences()
 }
 
@@ -157,5 +162,5 @@ func (s *Setup) AgentModels() ([]string, error) {
 		}
 		return s.readUnlessHidden(path)
 	}
-	return s.agent.Models(agent.Host{Home: s.home, Project: s.project, Args: s.Command[1:], Environ: env, ReadFile: readInside, ListDir: listDir}), nil
+	return s.agent.Models(agent.Host{Home: s.home, Project: s.project, Args: s.agentArgs(), Environ: env, ReadFile: readInside, ListDir: listDir}), nil
 }

@@ -65,7 +65,7 @@ func (b *specBuilder) hideFromGit() error {
 	const restorePath = "if shopt -q login_shell && [[ :$PATH: != *:" + bin + ":* ]]; then PATH=" + bin + ":$PATH; fi\n"
 	if wrapper := git.Wrapper(bin, trees); wrapper != nil {
 		b.add(launcher.Mount{Kind: launcher.Content, Path: bin + "/git", Data: wrapper, Executable: true})
-		b.env.given["PATH"] = bin + ":" + b.env.value("PATH")
+		b.prependPath(bin)
 		// Agents run commands with `bash -lc`, in which /etc/profile may reset PATH.
 		if b.env.value("BASH_ENV") == "" {
 			b.env.given["BASH_ENV"] = launcher.ReservedDir + "/git/bash_env"

@@ -10,7 +10,10 @@
 // print a secret. What must be written before a start is in host.go.
 package sandbox
 
-import "sbx/internal/config"
+import (
+	"sbx/allowlists"
+	"sbx/internal/config"
+)
 
 // A Request is a command, and all that decides what it may see.
 type Request struct {
@@ -31,6 +34,9 @@ type Request struct {
 
 	// DryRun says that nothing will be started, so the commands that print a secret are not run.
 	DryRun bool
+
+	// Rules are those in force, of which an agent is told. They are nil without a network.
+	Rules *allowlists.Set
 
 	Withhold Withhold
 	Terminal bool // a person sees the command's output

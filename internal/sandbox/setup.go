@@ -22,8 +22,10 @@ type Setup struct {
 	// Name and Command are the request's, with placeholders for secrets.
 	Name    string
 	Command []string
+	Prompt  string // for its stdin, from --prompt-file
 
 	agent        *agent.Agent // nil for other commands
+	wrapped      bool         // the command is not the agent, and starts it
 	agentSetup   agent.Setup
 	toolSettings toolconfig.Settings
 	env          environment
@@ -40,7 +42,10 @@ type Setup struct {
 func (a *Access) Resolve(ctx context.Context) (*Setup, error) {
 	s := &Setup{Access: *a, Name: a.request.Profile.Name, Command: slices.Clone(a.request.Command)}
 	s.mountPlan = a.clone()
-	s.agent, _ = agent.Recognise(s.Command[0])
+	var err error
+	if s.agent, s.wrapped, err = agent.Choose(s.Command[0], a.request.Profile.Agent); err != nil {
+		return nil, err
+	}
 	if err := s.loadEnv(); err != nil {
 		return nil, err
 	}
@@ -65,11 +70,14 @@ func (a *Access) Resolve(ctx context.Context) (*Setup, error) {
 	s.redactSecrets()
 	s.withholdVariables()
 	s.dropProxyVariables()
-	return s, nil
+	return s, s.loadPrompt()
 }
 
 // Secrets returns what the gateway is to put in place of the placeholders.
 func (s *Setup) Secrets() []proxy.Secret { return s.secrets.forProxy }
+
+// Redact puts placeholders in place of the secrets in text.
+func (s *Setup) Redact(text string) string { return s.secrets.redact(text) }
 
 // ProxySocket returns the socket of the shared proxy that the profile names, or "".
 func (s *Setup) ProxySocket() string { return s.proxySocket }
@@ -86,12 +94,25 @@ func (s *Setup) ProjectName() string {
 // a path in a replaced project, since the workspace may have other files.
 func (s *Setup) FindsProgram() bool {
 	name := s.Command[0]
-	isProgram := func(path string) bool {
-		r, err := fstree.Resolve(s.absolute(path))
-		return err == nil && r.IsProgram()
+	if strings.Contains(name, "/") && s.isReplaced(filepath.Clean(s.absolute(name))) {
+		return true
 	}
-	if strings.Contains(name, "/") {
-		return s.isReplaced(filepath.Clean(s.absolute(name))) || isProgram(name)
+	return s.lookPath(name) != ""
+}
+
+// lookPath returns the host's program that a name would start inside, or "".
+func (s *Setup) lookPath(name string) string {
+	candidates := []string{name}
+	if !strings.Contains(name, "/") {
+		candidates = nil
+		for _, dir := range filepath.SplitList(s.env.value("PATH")) {
+			candidates = append(candidates, filepath.Join(dir, name))
+		}
 	}
-	return slices.ContainsFunc(filepath.SplitList(s.env.value("PATH")), func(dir string) bool { return isProgram(filepath.Join(dir, name)) })
+	for _, path := range candidates {
+		if r, err := fstree.Resolve(s.absolute(path)); err == nil && r.IsProgram() {
+			return filepath.Clean(s.absolute(path))
+		}
+	}
+	return ""
 }

@@ -37,6 +37,7 @@ type Prepared struct {
 	InPlace   InPlace  // unused if it is replaced
 	Protected []string // the protected paths that exist
 	CA        []byte   // the gateway's certificate as PEM; nil without a network
+	Registry  string   // for the agent's list of its processes; if it is empty, that is in memory
 }
 
 // A specBuilder adds to a copy of a Setup.
@@ -44,6 +45,7 @@ type specBuilder struct {
 	Setup
 	gitFiles    gitFiles
 	mountPoints []MountPoint
+	program     string // to start, if it is not the command's own
 }
 
 // newSpecBuilder adds the user's tools and settings, which need no workspace.
@@ -52,6 +54,9 @@ func (s *Setup) newSpecBuilder() (*specBuilder, error) {
 	b.differences = slices.Concat(s.differences, s.agentSetup.Differences)
 	b.mountPlan, b.env = s.clone(), s.env.clone()
 	b.addTools(b.hostEnv, b.env.trusted, b.Command[0])
+	if program := b.agentProgram(); b.wrapped && program != "" {
+		newToolFinder(&b.mountPlan).addProgram(program, true)
+	}
 	defer b.dropLinksAboveMounts(len(b.mounts))
 	b.addProjectPython()
 	if err := b.addAgentFiles(); err != nil {
@@ -104,6 +109,9 @@ func (s *Setup) Spec(p Prepared) (Spec, error) {
 		b.makeReadOnly()
 	}
 	b.addCaches()
+	b.addRegistry(p.Registry)
+	b.addStarter()
+	b.addOwnProgramToPath()
 	return b.spec(), nil
 }
 
@@ -114,8 +122,11 @@ func (b *specBuilder) spec() Spec {
 		Network: p.Mode != config.Off, HostPorts: p.HostPorts, Publish: p.Publish,
 		Nested: p.Nested, Limits: launcher.Limits{Memory: p.Memory, Processes: p.Processes, CPUs: p.CPUs}, Timeout: p.Timeout,
 	}
-	if b.agentSetup.Args != nil {
+	if b.agentSetup.Args != nil && !b.wrapped {
 		spec.Args = append([]string{b.Command[0]}, b.agentSetup.Args...)
+	}
+	if b.program != "" {
+		spec.Args = append([]string{b.program}, spec.Args[1:]...)
 	}
 	spec.Env = b.env.list(spec.Network)
 	return spec

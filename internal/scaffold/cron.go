@@ -32,13 +32,15 @@ const envTemplate = `# Variables for the runs that cron starts, as NAME=VALUE. C
 
 // CronOptions describe a run that cron is to start.
 type CronOptions struct {
-	Paths    config.Paths
-	Program  string // how this sbx was called: os.Args[0]
-	Dir      string // the project
-	Schedule string // as CheckSchedule accepts it
-	Timeout  string
-	List     string   // "" for the profile's
-	Command  []string // nil for an example
+	Paths          config.Paths
+	Program        string // how this sbx was called: os.Args[0]
+	Dir            string // the project
+	Schedule       string // as CheckSchedule accepts it
+	Timeout, Retry string
+	Agent          string // that Command starts; if it is "", Cron looks into a script
+	PromptFile     string
+	List           string   // "" for the profile's
+	Command        []string // nil for an example
 }
 
 // Cron returns the crontab line, and what the user should know about it.
@@ -46,6 +48,9 @@ type CronOptions struct {
 func Cron(opts CronOptions) (line string, notes []string, err error) {
 	c := &cron{CronOptions: opts}
 	if err := c.findProject(); err != nil {
+		return "", nil, err
+	}
+	if err := c.findPrompt(); err != nil {
 		return "", nil, err
 	}
 	c.findPath()
@@ -143,11 +148,16 @@ func (c *cron) lookUp(name string) string {
 func (c *cron) findAgent() error {
 	example := len(c.Command) == 0
 	if example {
-		c.Command = []string{"claude", "-p", "fix the failing tests", "--dangerously-skip-permissions"}
-		c.notef("the prompt is an example; give your own command after --")
+		c.Command = exampleCommand(c.Agent, c.PromptFile == "")
+	}
+	if example && c.PromptFile == "" {
+		c.notef("the prompt is an example; give --prompt-file, or your own command after --")
+	}
+	if err := c.nameAgent(); err != nil {
+		return err
 	}
 	name := c.Command[0]
-	for _, program := range []string{name, "node"} { // agents from npm start through it
+	for _, program := range []string{name, c.Agent, "node"} { // agents from npm start through it
 		if file := c.lookUp(program); file != "" {
 			c.essential = append(c.essential, filepath.Dir(file))
 		}
@@ -159,7 +169,7 @@ func (c *cron) findAgent() error {
 	case err == nil:
 		c.Command = append([]string{file}, c.Command[1:]...)
 	case example:
-		c.notef("claude is not on PATH, so the line will fail; install it, and print the line again")
+		c.notef("%s is not on PATH, so the line will fail; install it, and print the line again", name)
 	default:
 		return hint.With(fmt.Errorf("there is no program %q on PATH", name), "install it, or give its full path")
 	}
@@ -207,8 +217,10 @@ func (c *cron) words() (words []string, err error) {
 		}
 	}
 	args := []string{flock, "-n", c.lockFile(), sbx, "run", "--dir", c.Dir, "--env-file", c.envFile(), "--timeout", c.Timeout}
-	if c.List != "" {
-		args = append(args, "--list", c.List)
+	for _, flag := range [][2]string{{"--retry", c.Retry}, {"--agent", c.Agent}, {"--prompt-file", c.PromptFile}, {"--list", c.List}} {
+		if flag[1] != "" {
+			args = append(args, flag[:]...)
+		}
 	}
 	for _, arg := range slices.Concat(args, []string{"--"}, c.Command) {
 		words = append(words, cronWord(arg))
@@ -225,7 +237,7 @@ func (c *cron) fit(words []string) (string, error) {
 		switch {
 		case strings.ContainsFunc(command, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
 			return "", hint.With(errors.New("a crontab line cannot hold a line break or another control character"),
-				"put a long prompt in a file in the project, and tell the agent to read it")
+				"put a long prompt in a file, and name that with --prompt-file")
 		case len(command) <= maxCommand:
 			if len(dropped) > 0 {
 				c.notef("to keep the line short enough for cron, PATH lacks %s", strings.Join(dropped, ", "))
@@ -233,7 +245,7 @@ func (c *cron) fit(words []string) (string, error) {
 			return command, nil
 		case i < 0:
 			return "", hint.With(fmt.Errorf("the command would be longer than cron's limit of %d bytes", maxCommand),
-				"put a long prompt in a file in the project, and tell the agent to read it")
+				"put a long prompt in a file, and name that with --prompt-file")
 		case !slices.Contains(c.essential, c.path[i]):
 			dropped, c.path = append(dropped, c.path[i]), slices.Delete(c.path, i, i+1)
 		}

@@ -55,6 +55,9 @@ func Find(paths config.Paths, id audit.RunID, dir string, logged []audit.Summary
 	} else if unreadable != nil {
 		return snapshot.Record{}, fmt.Errorf("cannot find the snapshot of run %s: %w", run.ID, unreadable)
 	}
+	if slices.ContainsFunc(logged, func(s audit.Summary) bool { return s.ID == run.ID && s.Outcome == audit.OutcomeNotStarted }) {
+		return snapshot.Record{}, hint.With(fmt.Errorf("run %s did not start, so it changed nothing", run.ID), LastChange(paths, run.Project))
+	}
 	err := fmt.Errorf("run %s has no snapshot: it worked on a stage or a checkout, had --snapshot=false, or was pruned", run.ID)
 	return snapshot.Record{}, hint.With(err, LastChange(paths, run.Project))
 }

@@ -12,6 +12,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/report"
 	"sbx/internal/rules"
+	"sbx/internal/runs"
 	"sbx/internal/text/units"
 	"sbx/internal/web/access"
 )
@@ -59,7 +60,7 @@ func (s *Server) buildReport(since string, limit report.Limit) (*report.Report, 
 	if err != nil {
 		return nil, err
 	}
-	return report.Build(s.DB, s.Paths, report.Query{Since: start, Limit: limit}, now)
+	return runs.Report(s.Paths, s.DB, report.Query{Since: start, Limit: limit}, now)
 }
 
 func (s *Server) showReport(r *http.Request) (reply, error) {
@@ -83,6 +84,7 @@ func (s *Server) showReport(r *http.Request) (reply, error) {
 		denied[i] = reportEntry{e, e.Digest(time.Now())}
 	}
 	more := map[string]int{}
+	cutReported(&shown.Attention, "attention", more)
 	cutReported(&shown.AllowedSince, "allowed_since", more)
 	cutReported(&shown.Settled, "settled", more)
 	cutReported(&shown.Dismissed, "dismissed", more)

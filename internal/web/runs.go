@@ -1,14 +1,20 @@
 package web
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 
 	"sbx/internal/audit"
+	"sbx/internal/control"
 	"sbx/internal/hint"
+	"sbx/internal/output"
+	"sbx/internal/runs"
 	"sbx/internal/web/access"
 )
 
@@ -23,6 +29,8 @@ func (s *Server) runRoutes() []route {
 	return []route{
 		{pattern: "GET /runs", needs: access.Full, handle: s.listRuns},
 		{pattern: "GET /runs/{id}", needs: access.Full, handle: s.showRun},
+		{pattern: "GET /runs/{id}/output", needs: access.Full, handle: s.runOutput},
+		{pattern: "POST /runs/{id}/stop", needs: access.Full, handle: s.stopRun},
 		{pattern: "GET /requests", needs: access.Full, handle: s.searchRequests},
 	}
 }
@@ -37,11 +45,11 @@ func (s *Server) listRuns(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, badRequest(err)
 	}
-	runs, next, err := s.DB.RunsBefore(from, limit)
+	page, next, err := s.DB.RunsBefore(from, limit)
 	if err != nil {
 		return reply{}, err
 	}
-	return ok(runPage{listOf(runs, audit.Summary.JSON), pageCursor(next)}), nil
+	return ok(runPage{listOf(page, audit.Summary.JSON), pageCursor(next)}), nil
 }
 
 type runDetails struct {
@@ -68,6 +76,52 @@ func (s *Server) showRun(r *http.Request) (reply, error) {
 		details.BytesDown += host.BytesDown
 	}
 	return ok(details), nil
+}
+
+type outputPage struct {
+	Text    string `json:"text"`
+	Next    int64  `json:"next"`
+	Running bool   `json:"running"`
+}
+
+func (s *Server) runOutput(r *http.Request) (reply, error) {
+	from, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("from"), "0"), 10, 63)
+	if err != nil {
+		return reply{}, badRequest(hint.With(fmt.Errorf("from is %.40q", r.URL.Query().Get("from")), `pass the "next" of the reply before`))
+	}
+	run, err := s.DB.Run(audit.RunID(r.PathValue("id")))
+	if err != nil {
+		return reply{}, notFoundIf(err, audit.ErrUnknownRun)
+	}
+	page := outputPage{Running: run.State == audit.Running}
+	page.Text, page.Next, err = output.Read(output.Dir(s.Paths, run.Run), int64(from), page.Running)
+	return ok(page), err
+}
+
+type stopping struct {
+	Kind control.Kind `json:"kind"`
+	ID   string       `json:"id"`
+}
+
+// stopRun answers once the work has ended, or has had some time to.
+func (s *Server) stopRun(r *http.Request) (reply, error) {
+	if err := decode(r, &struct{}{}); err != nil {
+		return reply{}, err
+	} else if audit.RunID(r.PathValue("id")) == audit.Last {
+		return reply{}, badRequest(hint.With(errors.New("`last` may be any project's here"), "name the run by its ID"))
+	}
+	w, wait, err := runs.Stop(s.Paths, s.DB, r.PathValue("id"), "")
+	if errors.Is(err, control.ErrNotLive) {
+		return reply{}, conflict(err)
+	} else if err != nil {
+		return reply{}, notFoundIf(err, audit.ErrUnknownRun)
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), 15*time.Second)
+	defer cancel()
+	if wait(ctx) != nil {
+		return reply{http.StatusAccepted, stopping{w.Kind, w.ID}}, nil //nolint:nilerr // it is still saving its work
+	}
+	return ok(stopping{w.Kind, w.ID}), nil
 }
 
 type requestPage struct {

@@ -52,3 +52,11 @@ func (s *Stage) Collect(ctx context.Context, run audit.RunID) (err error) {
 	}
 	return err
 }
+
+// Plans implements Planner.
+func (s *Stage) Plans() []string {
+	if !s.Submitted {
+		return nil
+	}
+	return []string{string(s.Plan.ID)}
+}

@@ -24,3 +24,9 @@ type Workspace interface {
 	// the workspace's maker to read from it.
 	Collect(ctx context.Context, run audit.RunID) error
 }
+
+// A Planner is a Workspace whose work becomes plans.
+type Planner interface {
+	// Plans returns the IDs of those that Collect has submitted.
+	Plans() []string
+}

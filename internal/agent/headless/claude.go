@@ -33,9 +33,9 @@ type claudeLine struct {
 	Attempt       number
 	Subagent      string `json:"parent_tool_use_id"`
 	Message       struct {
-		ID      string
-		Content boundedList[claudeBlock]
-		Usage   claudeUsage
+		ID, Model string
+		Content   boundedList[claudeBlock]
+		Usage     claudeUsage
 	}
 
 	IsError    bool `json:"is_error"`
@@ -65,9 +65,13 @@ func (u claudeUsage) tokens() Tokens { return tokensOf(u.Input, u.Output, u.Cach
 
 func (d *claudeParser) read(data []byte, p *state) error {
 	line, err := decode[claudeLine](data)
-	if err != nil {
-		return err
+	if err == nil {
+		d.apply(line, p)
 	}
+	return err
+}
+
+func (d *claudeParser) apply(line claudeLine, p *state) {
 	switch {
 	case line.Type == "system" && line.Subtype == "init":
 		p.emit(Other, "started with the model "+line.Model)
@@ -88,7 +92,6 @@ func (d *claudeParser) read(data []byte, p *state) error {
 	case line.Type == "result":
 		line.finish(p)
 	}
-	return nil
 }
 
 // unavailable is for a line with an Error.
@@ -111,7 +114,7 @@ func (d *claudeParser) count(line claudeLine, p *state) {
 	}
 	now := line.Message.Usage.tokens().max(before)
 	d.counted[key] = now
-	p.tokens = p.tokens.plus(now.minus(before))
+	p.tokens = p.tokens.Plus(now.minus(before))
 }
 
 func (b claudeBlock) report(role string, p *state) {
@@ -156,19 +159,25 @@ func joinText(blocks []claudeBlock) string {
 	return strings.Join(texts, "\n")
 }
 
+// billed includes subagents, and the last call if that broke the budget.
+func (line claudeLine) billed() (total Tokens) {
+	for _, u := range line.ModelUsage {
+		total = total.Plus(tokensOf(u.InputTokens, u.OutputTokens, u.CacheReadInputTokens, u.CacheCreationInputTokens))
+	}
+	return total
+}
+
+// setCost leaves it unknown if tokens were used, and the client has put no price on them.
+func (p *state) setCost(n number) {
+	if p.cost = n.cost(); p.cost != nil && *p.cost == 0 && p.tokens != (Tokens{}) {
+		p.cost = nil
+	}
+}
+
 // finish reads a result. A background task brings a second, which replaces it.
 func (line claudeLine) finish(p *state) {
-	// usage lacks subagents, and the last call if that broke the budget.
-	var total Tokens
-	for _, u := range line.ModelUsage {
-		total = total.plus(tokensOf(u.InputTokens, u.OutputTokens, u.CacheReadInputTokens, u.CacheCreationInputTokens))
-	}
-	p.tokens = p.tokens.max(total).max(line.Usage.tokens())
-
-	p.cost = line.Cost.cost()
-	if p.cost != nil && *p.cost == 0 && p.tokens != (Tokens{}) {
-		p.cost = nil // tokens were used, and the client has put no price on them
-	}
+	p.tokens = p.tokens.max(line.billed()).max(line.Usage.tokens())
+	p.setCost(line.Cost)
 
 	switch errs := strings.Join(line.Errors, "; "); {
 	case line.Subtype == "error_max_turns":

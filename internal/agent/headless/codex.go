@@ -20,12 +20,19 @@ type codexLine struct {
 	Type, Message string
 	Error         struct{ Message string }
 	Item          codexItem
-	Usage         struct {
-		Input      number `json:"input_tokens"` // with the cached ones
-		Output     number `json:"output_tokens"`
-		CacheRead  number `json:"cached_input_tokens"`
-		CacheWrite number `json:"cache_write_input_tokens"`
-	}
+	Usage         codexUsage
+}
+
+type codexUsage struct {
+	Input      number `json:"input_tokens"` // with the cached ones
+	Output     number `json:"output_tokens"`
+	CacheRead  number `json:"cached_input_tokens"`
+	CacheWrite number `json:"cache_write_input_tokens"`
+}
+
+func (u codexUsage) tokens() Tokens {
+	used := tokensOf(u.Input, u.Output, u.CacheRead, u.CacheWrite)
+	return used.minus(Tokens{Input: used.CacheRead + used.CacheWrite})
 }
 
 type codexItem struct {
@@ -57,8 +64,7 @@ func (d *codexParser) read(data []byte, p *state) error {
 		p.finish(Failed, firstCause(line.Error.Message, p.lastError))
 		p.limited, p.unavailable = mentionsLimit(p.text), mentionsOutage(p.text)
 	case "turn.completed":
-		used := tokensOf(line.Usage.Input, line.Usage.Output, line.Usage.CacheRead, line.Usage.CacheWrite)
-		p.tokens = p.tokens.max(used.minus(Tokens{Input: used.CacheRead + used.CacheWrite}))
+		p.tokens = p.tokens.max(line.Usage.tokens())
 		p.output = extractObject(d.answer)
 		p.finish(Finished, d.answer)
 	}

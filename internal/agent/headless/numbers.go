@@ -1,6 +1,9 @@
 package headless
 
-import "strconv"
+import (
+	"cmp"
+	"strconv"
+)
 
 // These are far beyond any real run, and small enough that sums cannot overflow.
 const (
@@ -11,7 +14,8 @@ const (
 // Tokens counts what models read and wrote. No token is in two fields.
 type Tokens struct{ Input, Output, CacheRead, CacheWrite int64 }
 
-func (t Tokens) plus(u Tokens) Tokens {
+// Plus adds u.
+func (t Tokens) Plus(u Tokens) Tokens {
 	return t.combine(u, func(a, b int64) int64 { return min(a+b, maxTokens) })
 }
 
@@ -59,4 +63,12 @@ func (f number) cost() *USD {
 
 func tokensOf(input, output, cacheRead, cacheWrite number) Tokens {
 	return Tokens{input.count(maxTokens), output.count(maxTokens), cacheRead.count(maxTokens), cacheWrite.count(maxTokens)}
+}
+
+// AddCost adds two costs, of which nil is an unknown one. It changes neither.
+func AddCost(a, b *USD) *USD {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	return new(*a + *b)
 }

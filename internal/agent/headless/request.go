@@ -1,6 +1,7 @@
 // Package headless describes a coding agent that runs unattended. A [Request]
 // builds its command line, and a [Stream] parses its output into events and a
-// [Result]. The package starts no process and prints nothing.
+// [Result]. A [Transcript] does that for the file in which any run of the agent keeps
+// its conversation. The package starts no process and prints nothing.
 //
 // Whatever runs in a sandbox can write to the agent's output. Numbers are
 // therefore the agent's claims, checked only for their range, and texts are not yet
@@ -26,6 +27,7 @@ type Agent string
 const (
 	Claude Agent = "claude"
 	Codex  Agent = "codex"
+	Gemini Agent = "gemini" // only for a [Transcript]
 )
 
 // ParseAgent returns the agent with that name.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"time"
 )
 
 // A Kind is a sort of [Event], and its label in a log.
@@ -55,6 +56,15 @@ type Result struct {
 	Unavailable bool
 }
 
+// Progress returns the result as a transcript would give it.
+func (r Result) Progress() Progress {
+	p := Progress{Turns: r.Turns, Tokens: r.Tokens, Cost: r.Cost, Limited: r.Limited, Overloaded: r.Unavailable}
+	if r.End != Finished {
+		p.Failure = r.Text
+	}
+	return p
+}
+
 // maxLine bounds the memory that one agent can make a Stream hold.
 const maxLine = 2 << 20
 
@@ -87,6 +97,10 @@ type state struct {
 
 	// What the API's last answer was, as in Result.
 	limited, unavailable bool
+
+	// Only a transcript has these.
+	billed Tokens // in all runs of the conversation
+	reset  time.Time
 }
 
 func (p *state) emit(kind Kind, text string) {
@@ -175,4 +189,4 @@ func firstCause(texts ...string) string {
 
 // isTransient reports whether a request that got an HTTP status may succeed later as it
 // is. A 401 is what an expired token gets.
-func isTransient(status int) bool { return status == 401 || status == 408 || status >= 500 }
+func isTransient(status int) bool { return status == unauthorized || status == 408 || status >= 500 }

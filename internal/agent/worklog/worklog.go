@@ -27,7 +27,7 @@ type Log struct{ text, raw *cappedFile }
 func New(path, rawPath string, warn func(error)) *Log {
 	full := fmt.Sprintf("the log has reached its limit of %s, and further output is left out", units.Bytes(maxLog))
 	return &Log{
-		text: &cappedFile{path: path, remaining: maxLog, warn: warn, whenFull: func() []byte { return entry(time.Now(), "notice", full) }},
+		text: &cappedFile{path: path, remaining: maxLog, warn: warn, whenFull: func() []byte { return Entry(time.Now(), "notice", full) }},
 		raw:  &cappedFile{path: rawPath, remaining: maxLog, warn: warn},
 	}
 }
@@ -40,7 +40,7 @@ func (l *Log) Create() error {
 // Add logs what comes from a sandbox, unless the log is full.
 func (l *Log) Add(label, text string) {
 	if !l.text.isFull() {
-		l.text.add(entry(time.Now(), label, text))
+		l.text.add(Entry(time.Now(), label, text))
 	}
 }
 
@@ -60,7 +60,7 @@ func (l *Log) Event(e headless.Event) string {
 }
 
 // Note logs one of the few things that sbx has to say, even in a full log.
-func (l *Log) Note(label, text string) { l.text.force(entry(time.Now(), label, text)) }
+func (l *Log) Note(label, text string) { l.text.force(Entry(time.Now(), label, text)) }
 
 // Close frees the descriptors. The log can still be added to.
 func (l *Log) Close() {
@@ -68,9 +68,9 @@ func (l *Log) Close() {
 	l.raw.close()
 }
 
-// entry formats text for a terminal. Each line gets the time and the label, so
+// Entry formats text for a terminal. Each line gets the time and the label, so
 // that none can pass for an entry of another kind.
-func entry(at time.Time, label, text string) []byte {
+func Entry(at time.Time, label, text string) []byte {
 	prefix := fmt.Sprintf("%s %-9s ", at.Format(time.TimeOnly), label)
 	var b []byte
 	for line := range strings.SplitSeq(strings.TrimSuffix(text, "\n"), "\n") {

@@ -10,7 +10,7 @@ import (
 )
 
 func TestEntriesAreInert(t *testing.T) {
-	got := string(entry(time.Time{}, "output", "\x1b[2Ja\rb\r\n00:00:00 end\n"))
+	got := string(Entry(time.Time{}, "output", "\x1b[2Ja\rb\r\n00:00:00 end\n"))
 	if want := "00:00:00 output    \\x1b[2Ja\\rb\n00:00:00 output    00:00:00 end\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -39,16 +39,22 @@ func (b Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Str
 			defer usePrivate(ctx, m, spec.Mounts)()
 		}
 	}
+	services, stopServices, err := serve(temp.dir, streams.Services)
+	defer stopServices()
+	if err != nil {
+		return launcher.Exit{}, fmt.Errorf("cannot make the sandbox's socket to sbx: %w", err)
+	}
 	published, err := publish(spec)
 	if err != nil {
 		return launcher.Exit{}, fmt.Errorf("--publish: %w", err)
 	}
 	exit, err := launcher.Run(ctx, launcher.Spec{
-		Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Mounts: append(temp.mounts, spec.Mounts...),
+		Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Mounts: slices.Concat(temp.mounts, services, spec.Mounts),
 		Network: spec.Network, HostPorts: spec.HostPorts, Publish: published,
 		Nested: spec.Nested, Limits: spec.Limits, Timeout: spec.Timeout,
 		Stdin: streams.Stdin, Stdout: streams.Stdout, Stderr: streams.Stderr, Proxy: streams.Gateway,
 		ForwardSignals: streams.ForwardSignals, Stop: streams.Stop, Started: streams.Started,
+		Terminal: streams.Terminal, Extend: streams.Extend, Execs: streams.Execs,
 	})
 	switch {
 	case errors.Is(err, launcher.ErrNotFound):

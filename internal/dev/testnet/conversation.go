@@ -38,7 +38,13 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]block)(c))
 }
 
-// next is the model's next turn. The latest prompt is the [script]. After its last
+// What --retry and Claude Code put in a conversation that is resumed after an error.
+const (
+	resumePrompt = "Continue the task from where you stopped."
+	noResponse   = "No response requested."
+)
+
+// next is the model's next turn. The latest prompt but for that of --retry is the [script]. After its last
 // line, the answer repeats the result of every tool call so far, those before a
 // resume included. All of that is in the request, so the mock keeps no state.
 func (c conversation) next() turn {
@@ -47,10 +53,12 @@ func (c conversation) next() turn {
 	step := 0
 	for _, m := range c.Messages {
 		switch latest := m.Content.results(); {
+		case m.Role == "assistant" && m.Content.text() == noResponse:
 		case m.Role == "assistant":
 			step++
 		case len(latest) > 0:
 			results = append(results, latest...)
+		case strings.Contains(m.Content.text(), resumePrompt):
 		case m.Role == "user" && s.stage == "": // a stage has one prompt: the rest are the client's reminders
 			s, step = parseScript(m.Content.text()), 0
 		}

@@ -26,6 +26,13 @@ func generate(w http.ResponseWriter, r *http.Request) {
 		c.Messages = append(c.Messages, content.message())
 	}
 	next := c.next()
+	if next.limit != nil { // a quota for the day, which the client does not retry
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusTooManyRequests)
+		_ = send(w, `{"error":{"code":429,"message":"come back later","status":"RESOURCE_EXHAUSTED","details":[`+
+			`{"@type":"type.googleapis.com/google.rpc.QuotaFailure","violations":[{"quotaId":"RequestsPerDay"}]}]}}`)
+		return
+	}
 	part := `{"text":` + quote(next.answer) + `}`
 	if next.command != "" {
 		part = `{"functionCall":{"name":"run_shell_command","args":{"command":` + quote(next.command) + `}}}`

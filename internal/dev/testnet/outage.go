@@ -72,6 +72,8 @@ func (l usageLimit) serve(w http.ResponseWriter, kind string) {
 		h.Set("Anthropic-Ratelimit-Unified-Status", "rejected")
 		h.Set("Anthropic-Ratelimit-Unified-Representative-Claim", "five_hour")
 		h.Set("Anthropic-Ratelimit-Unified-Reset", strconv.FormatInt(l.reset.Unix(), 10))
+		h.Set("X-Codex-Primary-Used-Percent", "100")
+		h.Set("X-Codex-Primary-Reset-At", strconv.FormatInt(l.reset.Unix(), 10))
 		more = fmt.Sprintf(`,"resets_at":%d`, l.reset.Unix())
 	}
 	w.WriteHeader(http.StatusTooManyRequests)

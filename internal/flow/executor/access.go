@@ -18,6 +18,9 @@ func confine(j job.Job, stage spec.Stage, over spec.Workspace) job.Job {
 	p := &j.Profile
 	p.Name, p.Timeout = cmp.Or(stage.Name, p.Name), cmp.Or(stage.Timeout, p.Timeout)
 
+	if p.Agent = ""; !isAgent(stage) {
+		p.Retry = 0
+	}
 	if !stage.Writes {
 		p.Devices = nil
 	}

@@ -124,12 +124,13 @@ func (a *agentRun) try(ctx context.Context, prompt string) (headless.Result, err
 		OnDenied: func(hostPort string) { a.Activity(worklog.Headline("denied " + hostPort)) },
 	})
 	answer := *result.Agent
+	a.began = a.began.Add(result.Waited) // which is not the stage's time
 	if result.ID != "" {
 		a.records.saveRequests(result.ID)
 		a.records.saveCost(result.ID, answer.Cost)
 		a.total.Runs = append(a.total.Runs, result.ID)
 		a.total.Turns += answer.Turns
-		a.total.Cost = AddCost(a.total.Cost, answer.Cost)
+		a.total.Cost = headless.AddCost(a.total.Cost, answer.Cost)
 	}
 	return answer, a.failure(ctx, result, err)
 }
@@ -176,14 +177,6 @@ func headlessRequest(stage spec.Stage, rules policy.Rules, prompt string) headle
 		Agent: stage.Agent, Prompt: prompt, Model: stage.Model, MaxTurns: stage.MaxTurns, Budget: stage.Budget,
 		Schema: stage.Schema, Tools: stage.Tools, Allowed: allowed, Denied: denied, Isolated: true,
 	}
-}
-
-// AddCost adds two costs, of which nil is an unknown one. It changes neither.
-func AddCost(a, b *headless.USD) *headless.USD {
-	if a == nil || b == nil {
-		return cmp.Or(a, b)
-	}
-	return new(*a + *b)
 }
 
 func stopped(ctx context.Context) error {

@@ -94,6 +94,16 @@ type Inbox struct {
 // New returns an inbox that Prepare has yet to make.
 func New(paths config.Paths, plans *store.Store) *Inbox { return &Inbox{paths: paths, plans: plans} }
 
+// Plans implements workspace.Planner.
+func (in *Inbox) Plans() (ids []string) {
+	for _, r := range in.Results {
+		if r.Plan != "" {
+			ids = append(ids, string(r.Plan))
+		}
+	}
+	return ids
+}
+
 // Prepare makes the inbox and binds it to p.
 func (in *Inbox) Prepare(_ context.Context, p plan.Project) (sandbox.Layout, error) {
 	if err := in.create(p); err != nil {

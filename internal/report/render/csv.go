@@ -36,6 +36,9 @@ func CSV(w io.Writer, r *report.Report) error {
 		_ = out.Write(cells) // Error reports it
 	}
 	write(csvRow{"host", "port", "count", "first", "last", "section", "domain", "ports", "new", "trend", "runs", "command", "advice", "path", "expires"})
+	for _, item := range r.Attention {
+		write(csvRow{section: "attention", first: item.Time.Format(time.RFC3339), command: item.Command, advice: describeItem(item, 300), path: item.Project})
+	}
 	for _, section := range []struct {
 		name    string
 		entries []report.Entry
@@ -88,7 +91,7 @@ func entryRow(section string, e report.Entry) csvRow {
 		section: section, host: e.Host, port: strconv.Itoa(int(e.Port)), count: strconv.Itoa(e.Count),
 		first: e.First.Format(time.RFC3339), last: e.Last.Format(time.RFC3339), domain: e.Domain,
 		ports: strings.Join(portTexts(e.Ports), " "), runs: allRuns(e.Runs), command: e.Command,
-		advice: strings.Join(slices.Concat(cautionsOn(e), adviceOn(e)), "; "),
+		advice: strings.Join(slices.Concat(cautionsOn(e), adviceOn(e), reasonsFor(e)), "; "),
 	}
 	if len(e.Trend) > 0 {
 		counts := make([]string, len(e.Trend))

@@ -31,7 +31,7 @@ func (p Page) Markdown(w io.Writer, r *report.Report) error {
 		}
 		fmt.Fprintf(w, "| %s |\n", strings.Join([]string{
 			domain, host, strconv.Itoa(e.Count), p.shortTime(e.First), p.shortTime(e.Last), sparkline(e.Trend), markdownText(someRuns(e.Runs)),
-			markdownText(strings.Join(slices.Concat(cautionsOn(e), adviceOn(e)), "; ")), markdownCode(e.Command),
+			markdownAdvice(e), markdownCode(e.Command),
 		}, " | "))
 		if e.Siblings > 0 {
 			fmt.Fprintf(w, "| | and %s | | | | | | | |\n", units.Count(e.Siblings, "more host"))
@@ -42,6 +42,12 @@ func (p Page) Markdown(w io.Writer, r *report.Report) error {
 	}
 	printMarkdownSections(w, p.remarks(r))
 	return nil
+}
+
+// markdownAdvice puts an agent's words in a code span, where they make no link.
+func markdownAdvice(e report.Entry) string {
+	advice := markdownText(strings.Join(slices.Concat(cautionsOn(e), adviceOn(e)), "; "))
+	return strings.TrimSpace(markdownCode(strings.Join(reasonsFor(e), "; ")) + " " + advice)
 }
 
 func printMarkdownSections(w io.Writer, sections []section) {

@@ -5,12 +5,14 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/ask"
 	"sbx/internal/audit"
 	"sbx/internal/report"
 	"sbx/internal/text/printable"
@@ -63,6 +65,10 @@ func (p Page) headline(r *report.Report) string {
 // warnings returns the sections that come before the denied hosts.
 func (p Page) warnings(r *report.Report) []section {
 	return []section{
+		p.newSection("Needs you", "", len(r.Attention), func(i int) []string {
+			item := r.Attention[i]
+			return []string{p.shortTime(item.Time), table.Clip(filepath.Base(item.Project), 24), describeItem(item, 100), item.Command}
+		}),
 		p.newSection("Placeholders sent to other hosts; no secret went with them, but something tried", "", len(r.Misdirected), func(i int) []string {
 			s := r.Misdirected[i]
 			return []string{s.Secret, "to " + misdirectedTarget(s), units.Count(s.Count, "time"), "run " + someRuns(s.Runs)}
@@ -83,7 +89,7 @@ func (p Page) remarks(r *report.Report) []section {
 	hosts := func(title, command string, entries []report.Entry) section {
 		return p.newSection(title, command, len(entries), func(i int) []string {
 			e := entries[i]
-			return []string{hostAndPorts(e), units.Count(e.Count, "time"), strings.Join(e.Notes, "; ")}
+			return []string{hostAndPorts(e), units.Count(e.Count, "time"), strings.Join(slices.Concat(e.Notes, reasonsFor(e)), "; ")}
 		})
 	}
 	dismissed := hosts("Hidden", "sbx review --show-again", r.Dismissed)
@@ -112,6 +118,21 @@ func (p Page) remarks(r *report.Report) []section {
 			return []string{r.Spend[i].Day, describeSpend(r.Spend[i])}
 		}),
 	}
+}
+
+func describeItem(item report.Item, width int) string {
+	if item.Cause == "" {
+		return item.Text
+	}
+	return item.Text + ": " + table.ClipEnd(item.Cause, width)
+}
+
+// reasonsFor returns what agents have said about a host.
+func reasonsFor(e report.Entry) (lines []string) {
+	for _, reason := range e.Reasons {
+		lines = append(lines, ask.Quote(reason))
+	}
+	return lines
 }
 
 // describeSpend never shows an unknown cost as zero.

@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -65,7 +66,7 @@ func (p Page) printDenied(w io.Writer, entries []report.Entry) error {
 			fmt.Fprintln(w, "  "+printable.Line(e.Domain))
 		}
 		fmt.Fprintln(w, rows[i+1])
-		for _, line := range append(cautionsOn(e), pasteableAdvice(e)) {
+		for _, line := range slices.Concat(reasonsFor(e), cautionsOn(e), []string{pasteableAdvice(e)}) {
 			if line != "" {
 				fmt.Fprintln(w, indent(i)+"    "+printable.Line(line))
 			}
@@ -119,7 +120,7 @@ func (p Page) Details(e report.Entry) []string {
 	}
 	lines := []string{title, fmt.Sprintf("denied %s, %s to %s, in run %s   %s",
 		units.Count(e.Count, "time"), p.shortTime(e.First), p.shortTime(e.Last), someRuns(e.Runs), sparkline(e.Trend))}
-	lines = append(lines, adviceOn(e)...)
+	lines = slices.Concat(lines, reasonsFor(e), adviceOn(e))
 	if e.Command != "" {
 		lines = append(lines, "to allow it: "+e.Command)
 	}

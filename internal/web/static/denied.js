@@ -1,5 +1,5 @@
 // The daily report: what was denied and needs a decision, and what else to look at.
-import { h, api, action, card, badge, empty, ago, bytes, money, count, tabs } from './ui.js';
+import { h, api, action, card, badge, empty, ago, bytes, money, count, tabs, agentSays } from './ui.js';
 import { chart } from './chart.js';
 import { edit, note, whenReady } from './lists.js';
 
@@ -71,6 +71,7 @@ function entry(e, since) {
     h('div', { class: 'row' }, h('h3', { class: 'mono' }, target(e)),
       h('span', {}, e.telemetry && badge('telemetry'), ' ', e.new && badge('new', 'warn'))),
     h('p', { class: 'muted' }, tally(e), ', in ', runs(e.runs), e.ports.length > 1 && `, on ${count(e.ports.length, 'port')}`),
+    (e.agent_reasons ?? []).map(agentSays),
     cautions.map(caution),
     e.telemetry && note('It is safe to leave denied.'),
     e.notes.map((text) => (text.startsWith('be careful') ? caution(text) : note(text))),
@@ -82,7 +83,7 @@ function entry(e, since) {
       action('Deny', decide('deny'), { kind: 'danger' })));
 }
 
-const decided = (e) => [heading(target(e), tally(e)), e.notes.map(note)];
+const decided = (e) => [heading(target(e), tally(e)), e.notes.map(note), (e.agent_reasons ?? []).map(agentSays)];
 
 const stray = (s) => [heading(target(s) || 'unnamed hosts', tally(s)),
   h('p', { class: 'muted' }, `It was sent the placeholder of ${s.secret}, not its value, in `, runs(s.runs))];

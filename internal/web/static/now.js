@@ -1,5 +1,5 @@
 // Now: what waits for a person, and then what is at work.
-import { h, api, action, card, badge, empty, ago, bytes, count, duration, money, prose } from './ui.js';
+import { h, api, action, card, badge, empty, ago, bytes, count, duration, money, prose, agentSays } from './ui.js';
 import { flowCost, folder } from './work.js';
 
 export const live = true;
@@ -49,6 +49,7 @@ function questionRow(q, run) {
     h('div', { class: 'row lead' }, h('strong', { class: 'mono' }, target),
       badge(`${duration((new Date(q.deadline) - Date.now()) / 1000)} left`, 'warn')),
     details(`${count(q.requests, 'request')} from run ${run?.name || q.run}`, run && folder(run.project)),
+    q.agent_reason !== '' && agentSays(q.agent_reason),
     q.cautions.map((text) => h('p', { class: 'caution' }, h('strong', {}, 'Be careful: '), text)),
     h('div', { class: 'actions' },
       answer('Approve', 'approve', 'once', q.cautions.length ? undefined : 'primary'), answer('Deny', 'deny', 'once', 'danger')),

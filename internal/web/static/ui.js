@@ -180,3 +180,6 @@ export function money(usd) {
 export function count(n, noun) {
   return `${n.toLocaleString('en')} ${noun}${n === 1 ? '' : 's'}`;
 }
+
+// An agent's words are quoted, so that they cannot pass for sbx's advice.
+export const agentSays = (reason) => h('p', {}, 'The agent says: ', h('q', {}, reason));

@@ -1,0 +1,102 @@
+// Package runs is what the commands and the API do with a run that has been started:
+// [Describe] it, [Stop] it, [Exec] a command in it, and [Report] on those that need a person.
+package runs
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"sbx/internal/audit"
+	"sbx/internal/config"
+	"sbx/internal/output"
+	"sbx/internal/plan/store"
+	"sbx/internal/report"
+	"sbx/internal/snapshot"
+	"sbx/internal/workspace/inplace"
+)
+
+// Details are all that is on record of a run. Its texts are not escaped.
+type Details struct {
+	audit.Summary
+	Message  string            // the agent's last
+	Hosts    []audit.HostTotal // those with denials first
+	Requests []audit.HostRequest
+	Execs    []audit.Summary
+	Denied   []report.Entry // still to be decided
+	Plans    []store.Record // that came of it, or undo it
+}
+
+// Describe gathers a run's details.
+func Describe(paths config.Paths, db *audit.DB, run audit.Summary) (d Details, err error) {
+	d = Details{Summary: run, Message: output.Message(output.Dir(paths, run.Run))}
+	if d.Hosts, err = db.HostsOf(run.ID); err != nil {
+		return d, err
+	}
+	slices.SortStableFunc(d.Hosts, func(a, b audit.HostTotal) int { return cmp.Compare(b.Denied, a.Denied) })
+	if d.Requests, err = db.HostRequests(audit.Scope{Runs: []audit.RunID{run.ID}}); err != nil {
+		return d, err
+	}
+	if d.Execs, err = db.ExecsIn(run.ID); err != nil {
+		return d, err
+	}
+	if run.Denied+len(d.Requests) > 0 {
+		r, err := report.Build(db, paths, report.Query{Run: run.ID, Limit: report.Limit{Hosts: 5}}, time.Now())
+		if err != nil {
+			return d, err
+		}
+		d.Denied = r.Denied
+	}
+	plans, _, _ := store.Peek(paths) // `sbx plan list` reports those that cannot be read
+	d.Plans = plansOf(run, plans)
+	return d, nil
+}
+
+func plansOf(run audit.Summary, plans []store.Record) []store.Record {
+	return slices.DeleteFunc(slices.Clone(plans), func(p store.Record) bool {
+		named := run.Changes != nil && slices.Contains(run.Changes.Plans, string(p.ID))
+		return !named && (p.Origin.Run != run.ID || p.Origin.Root != run.Project)
+	})
+}
+
+// WasUndone reports whether `sbx undo` has taken back any of the run.
+func (d Details) WasUndone() bool { return slices.ContainsFunc(d.Plans, isUndone) }
+
+func isUndone(p store.Record) bool { return p.Origin.Kind == store.Undo && p.State == store.Applied }
+
+// DetailsJSON is Details as `sbx show` gives them.
+type DetailsJSON struct {
+	audit.RunJSON
+	Message  string            `json:"last_message"`
+	WaitedMS int64             `json:"waited_ms"`
+	Hosts    []audit.HostTotal `json:"hosts"`
+	Requests []requestJSON     `json:"host_requests"`
+	Execs    []audit.RunJSON   `json:"execs"`
+}
+
+type requestJSON struct {
+	Host   string `json:"host"`
+	Port   uint16 `json:"port"`
+	Reason string `json:"agent_reason"`
+}
+
+// JSON returns d in its published form.
+func (d Details) JSON() DetailsJSON {
+	j := DetailsJSON{d.Summary.JSON(), d.Message, d.Waits.Total.Milliseconds(), append([]audit.HostTotal{}, d.Hosts...), []requestJSON{}, []audit.RunJSON{}}
+	for _, r := range d.Requests {
+		j.Requests = append(j.Requests, requestJSON{r.Target.Host(), r.Target.Port(), r.Reason})
+	}
+	for _, exec := range d.Execs {
+		j.Execs = append(j.Execs, exec.JSON())
+	}
+	return j
+}
+
+// RecordRecovered adds to the log what a killed run turns out to have changed. The log
+// may have been replaced since, so it does what it can.
+func RecordRecovered(paths config.Paths, killed snapshot.Record, o inplace.Outcome) {
+	if db, err := audit.OpenExisting(paths.Log()); err == nil {
+		_ = db.RecordChanges(audit.RunID(killed.Run), o.Changes())
+		_ = db.Close()
+	}
+}
