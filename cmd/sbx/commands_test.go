@@ -35,6 +35,7 @@ func (s *script) commands() map[string]command {
 		"readme":  usage("readme PREFIX", 1, s.runReadme),
 		"seen":    usage("seen dns|origins|credentials|api|transcripts|listeners", 1, s.seen),
 		"serve":   usage("serve sshd|postgres|squid", 1, s.serve),
+		"until":   usage("until PATTERN PROGRAM [ARG...]", 2, until),
 		"forget":  usage("forget", 0, s.forget),
 		"enter":   usage("enter [FLAG...]", 0, s.enter),
 		"inside":  s.inside,
@@ -259,4 +260,17 @@ func (s *script) forget(*testscript.TestScript, []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.heard = nil
+}
+
+// until runs a program again and again, until its stdout matches.
+func until(ts *testscript.TestScript, args []string) {
+	pattern, err := regexp.Compile("(?m)" + args[0])
+	ts.Check(err)
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		if _ = ts.Exec(args[1], args[2:]...); pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		} else if time.Now().After(deadline) {
+			ts.Fatalf("no match for %#q", args[0])
+		}
+	}
 }

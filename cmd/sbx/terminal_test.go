@@ -194,3 +194,34 @@ func TestInteractiveClaude(t *testing.T) {
 		term.send("\r", "outer> ")
 	})
 }
+
+func TestOutputOfATerminalIsKept(t *testing.T) {
+	inTerminal(t, func(term *terminal) {
+		term.send(`sbx run -- sh -c 'test -t 0 && test -t 1 && printf "\033[1m%s\033[0m\n" $((40+2))'`+"\n", `(?s)\x1b\[1m42\x1b\[0m\r\n.*outer> `)
+		term.send("sbx output | sed 's/.*/<&>/'\n", "<42>")
+	})
+}
+
+func TestExecGivesAShellItsOwnTerminal(t *testing.T) {
+	inTerminal(t, func(term *terminal) {
+		term.send(`sbx run --detach --env "PS1=inner$((1+1))" -- sleep 600; SHELL=/bin/sh sbx exec; echo "code $?"`+"\n", "inner2")
+		term.check(pty.Setsize(term.pty, &pty.Winsize{Rows: 24, Cols: 123}))
+		term.send("until stty size | grep 123; do sleep 0.05; done\n", "24 123")
+		term.send("sh -c 'echo started $((2+2)); exec sleep 600'\n", "started 4")
+		term.send(ctrlC, "inner2")
+		term.send("exit 5\n", "code 5")
+		term.send("sbx stop\n", "has stopped")
+	})
+}
+
+func TestAskModeSparesAFullScreenProgram(t *testing.T) {
+	inTerminal(t, func(term *terminal) {
+		testnet.Program(t, "curl")
+		const program = `printf '\033[?1049h'; curl -s http://b.test/ >/dev/null & read line; printf 'left\033[?1049l'; wait`
+		term.check(os.WriteFile(term.home+"/project/full", []byte(program), 0o644))
+		term.send("sbx run --mode ask -- sh full\n", `\?1049h`)
+		term.expect(`\A\a`)
+		term.send("\n", `(?s)\A\s*left.*waits 30s for an answer`)
+		term.send(ctrlC, "outer> ")
+	})
+}

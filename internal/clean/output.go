@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"sbx/internal/audit"
-	"sbx/internal/control"
 	"sbx/internal/fstree"
 	"sbx/internal/output"
 )
@@ -30,9 +29,5 @@ func (c *Cleaner) outputs() (items []*Item, err error) {
 		}
 		items = append(items, item)
 	}
-	c.afterwards = append(c.afterwards, func(context.Context) error {
-		control.Sweep(c.Paths)
-		return nil
-	})
 	return items, nil
 }

@@ -19,9 +19,6 @@ func demoCommand() *cli.Command {
    sbx demo`,
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "client", Hidden: true}},
 		Action: func(c *cli.Context) error {
-			if c.Bool("client") {
-				return demo.Client(os.Stdin, c.App.Writer)
-			}
 			self, err := os.Executable()
 			if err != nil {
 				return err
@@ -40,4 +37,12 @@ func demoCommand() *cli.Command {
 			}.Run(ctx))
 		},
 	}
+}
+
+// demoInside is the program that the demo runs in its sandbox.
+func demoInside(c *cli.Context) error {
+	if !c.Bool("client") {
+		return refuseInside(c)
+	}
+	return demo.Client(os.Stdin, c.App.Writer)
 }

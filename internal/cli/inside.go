@@ -37,7 +37,7 @@ func requestCommand() *cli.Command {
 
 // keepInside leaves the commands that can tell the truth in a sandbox, and has the others refuse.
 func keepInside(commands []*cli.Command, parent string) {
-	actions := map[string]cli.ActionFunc{"check": checkInside, "allow list": listInside, "request": requestHost}
+	actions := map[string]cli.ActionFunc{"check": checkInside, "allow list": listInside, "request": requestHost, "demo": demoInside}
 	for _, c := range commands {
 		switch name := strings.TrimSpace(parent + " " + c.Name); {
 		case actions[name] != nil:

@@ -23,7 +23,7 @@ func TestRunsShowsEachRun(t *testing.T) {
 	f.start(audit.Run{Command: []string{"bash"}})
 
 	text, _ := f.sbx(0, "runs")
-	f.contains(strings.Join(strings.Fields(text), " "), first+" nightly", "2h 3 1 2 /p claude -p 'long", "…", "running 0 0 bash")
+	f.contains(strings.Join(strings.Fields(text), " "), first+" nightly", "2h 3 1 2 failed /p claude -p 'long", "…", "running 0 0 running bash")
 
 	text, _ = f.sbx(0, "runs", "--json")
 	finished, running, _ := strings.Cut(text, "\n")

@@ -70,7 +70,10 @@ func Listen(paths config.Paths, w Work, h Handlers) (end func(), err error) {
 	path := w.socket(paths)
 	_ = os.MkdirAll(dir(paths), 0o700) // or the listening fails
 	_ = os.Remove(path)                // a killed sbx has left it
+	// Until it listens, a new socket looks like a dead one to Sweep.
+	lock, _ := statefile.LockWithin(time.Second, dir(paths), statefile.Shared)
 	listener, err := attach.Listen(path)
+	lock.Unlock()
 	if err != nil {
 		return func() {}, fmt.Errorf("`sbx stop` and `sbx exec` cannot reach %s: %w", w, err)
 	}
@@ -175,10 +178,14 @@ func isServed(socket string) bool {
 
 // Sweep removes the sockets of processes that were killed.
 func Sweep(paths config.Paths) {
+	lock, err := statefile.TryLock(dir(paths), statefile.Exclusive)
+	if err != nil {
+		return // and the next call does it
+	}
+	defer lock.Unlock()
 	entries, _ := os.ReadDir(dir(paths))
 	for _, entry := range entries {
-		socket := filepath.Join(dir(paths), entry.Name())
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Minute && !isServed(socket) {
+		if socket := filepath.Join(dir(paths), entry.Name()); !isServed(socket) {
 			_ = os.Remove(socket)
 		}
 	}

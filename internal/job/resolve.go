@@ -60,9 +60,10 @@ type run struct {
 	execs          chan *net.UnixConn
 
 	// From runSandbox.
-	started  bool
-	retries  *retries // nil without --retry
-	terminal atomic.Pointer[ptyrelay.Relay]
+	started     bool
+	retries     *retries // nil without --retry
+	terminal    atomic.Pointer[ptyrelay.Relay]
+	lastPrinted atomic.Int64 // in Unix nanoseconds
 }
 
 func newRun(j Job) *run {

@@ -16,6 +16,9 @@ import (
 // listen lets `sbx stop` and `sbx exec` reach the run. It can do without them.
 func (r *run) listen() {
 	r.execs = make(chan *net.UnixConn)
+	if r.ownsGroup {
+		control.Sweep(r.Paths)
+	}
 	var err error
 	r.endControl, err = control.Listen(r.Paths, control.Work{Kind: control.Run, ID: string(r.result.ID)}, control.Handlers{
 		Stop: r.stop, Redact: r.setup.Redact,
@@ -73,7 +76,7 @@ func (r *run) keepOutput(s *backend.Streams) (finish func(launcher.Exit) error) 
 			return nil
 		}
 	}
-	t, err := tee.Start(tee.Streams{Stdin: s.Stdin, Stdout: s.Stdout, Stderr: s.Stderr}, &r.activity.output, screen{r})
+	t, err := tee.Start(tee.Streams{Stdin: s.Stdin, Stdout: s.Stdout, Stderr: s.Stderr}, printed{r}, screen{printed{r}})
 	if err != nil {
 		r.Warn(fmt.Errorf("some of the output is not kept: %w", err))
 	}
@@ -97,9 +100,22 @@ func (r *run) keepOutput(s *backend.Streams) (finish func(launcher.Exit) error) 
 	}
 }
 
+// printed keeps what a command prints, after what its agent has done until then.
+type printed struct{ *run }
+
+func (p printed) Write(data []byte) (int, error) {
+	const pause = 20 * time.Millisecond // so that a flood pays for few looks
+	if now := time.Now().UnixNano(); now-p.lastPrinted.Swap(now) > int64(pause) {
+		p.pollTranscripts()
+	}
+	return p.activity.output.Write(data)
+}
+
+func (p printed) Skip(n int) { p.activity.output.Skip(n) }
+
 // A screen keeps what a command shows on a terminal, but not an agent's own display,
 // which is redrawn many times a second and says no more than its transcript.
-type screen struct{ *run }
+type screen struct{ printed }
 
 func (s screen) Write(p []byte) (int, error) {
 	if name, wrapped := s.setup.Agent(); name != "" && !wrapped {
@@ -107,5 +123,5 @@ func (s screen) Write(p []byte) (int, error) {
 			return len(p), nil
 		}
 	}
-	return s.activity.output.Write(p)
+	return s.printed.Write(p)
 }

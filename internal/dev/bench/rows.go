@@ -20,6 +20,7 @@ var rows = []row{
 	{"start", (*testbed).startRow},
 	{"snapshot", (*testbed).snapshotRow},
 	{"files", (*testbed).filesRow},
+	{"output", (*testbed).outputRow},
 	{"tunnels", (*testbed).tunnelsRow},
 	{"download", (*testbed).downloadRow},
 	{"plain", (*testbed).plainRow},

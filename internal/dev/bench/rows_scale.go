@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -109,7 +110,8 @@ func (l *testbed) runsRow() ([]line, error) {
 				up.Wait()
 				return nil
 			})
-			if errs[i] = err; err == nil && result.stderr != "" {
+			// Each run but the first rightly says that another is going.
+			if errs[i] = err; err == nil && strings.Count(result.stderr, "\n") > strings.Count(result.stderr, "is already going") {
 				errs[i] = fmt.Errorf("a run said: %s", result.stderr)
 			}
 		})
