@@ -240,3 +240,14 @@ func TestSSHAcceptsItsIncludedFiles(t *testing.T) {
 	b.Mounts = append(b.Mounts, sshIncludes(config, 1)...)
 	b.inside("ssh -G -F "+config+" a.test 2>&1 | grep -c 'Bad owner'", "0")
 }
+
+func TestExtendPutsTheTimeoutOff(t *testing.T) {
+	b := newTestSandbox(t)
+	extend := make(chan time.Duration, 1)
+	extend <- time.Hour
+	b.Timeout, b.Extend = time.Second, extend
+	b.inside("sleep 1.5; echo survived", "survived")
+	if got, _ := b.try(t.Context(), "sleep 30; echo survived"); strings.Contains(got, "survived") {
+		t.Error("the control has outlived its time-out")
+	}
+}

@@ -38,10 +38,11 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]block)(c))
 }
 
-// What --retry and Claude Code put in a conversation that is resumed after an error.
+// What --retry, Claude Code and Gemini CLI put in a conversation that is resumed after an error.
 const (
 	resumePrompt = "Continue the task from where you stopped."
 	noResponse   = "No response requested."
+	cutResponse  = "[The previous response was interrupted before it completed.]"
 )
 
 // next is the model's next turn. The latest prompt but for that of --retry is the [script]. After its last
@@ -53,7 +54,7 @@ func (c conversation) next() turn {
 	step := 0
 	for _, m := range c.Messages {
 		switch latest := m.Content.results(); {
-		case m.Role == "assistant" && m.Content.text() == noResponse:
+		case m.Role == "assistant" && (m.Content.text() == noResponse || m.Content.text() == cutResponse):
 		case m.Role == "assistant":
 			step++
 		case len(latest) > 0:

@@ -43,10 +43,10 @@ func generate(w http.ResponseWriter, r *http.Request) {
 
 // message is the content as the Messages API would have it.
 func (g geminiContent) message() message {
-	if g.Role == "model" {
-		return message{Role: "assistant"}
-	}
 	m := message{Role: g.Role}
+	if g.Role == "model" {
+		m.Role = "assistant"
+	}
 	for _, part := range g.Parts {
 		b := block{Type: "text", Text: part.Text}
 		if part.FunctionResponse != nil {

@@ -74,20 +74,22 @@ func (p *pipe) relay() {
 	}
 }
 
-// count enlarges the pipe once the head is kept. Until then it has the usual size, so
+// count enlarges the pipes once the head is kept. Until then they have the usual size, so
 // that a command gets no further ahead of a reader that is about to leave.
 func (p *pipe) count(n int) {
 	if p.relayed += int64(n); p.relayed >= output.HeadSize && p.relayed-int64(n) < output.HeadSize {
 		_, err := unix.FcntlInt(uintptr(p.src), unix.F_SETPIPE_SZ, 4*floodTail)
 		p.canSkip = err == nil
+		_, _ = unix.FcntlInt(uintptr(p.dst), unix.F_SETPIPE_SZ, 4*floodTail) // if it is a pipe, for fewer wake-ups
 	}
 }
 
 // skipFlood passes on, without a copy, all but the last of the bytes that wait, for as
 // long as more come. It returns how many wait.
 func (p *pipe) skipFlood() (waiting int) {
-	const pause = 100 * time.Microsecond
-	for before := 0; p.canSkip; before = waiting {
+	// A flood's writer may lose its processor for a while. Other output is not held up.
+	const pause, floodPauses = 100 * time.Microsecond, 50
+	for before, patience := 0, 0; p.canSkip; before = waiting {
 		waiting, _ = unix.IoctlGetInt(p.src, unix.TIOCINQ)
 		switch {
 		case waiting > floodTail:
@@ -96,13 +98,17 @@ func (p *pipe) skipFlood() (waiting int) {
 				p.awaitRoom()
 			} else if p.canSkip = err == nil; p.canSkip {
 				p.sink.Skip(int(n))
-				waiting -= int(n)
+				waiting, patience = waiting-int(n), floodPauses
 			}
-		case waiting > before:
-			_ = unix.Nanosleep(new(unix.NsecToTimespec(pause.Nanoseconds())), nil)
-		default:
+			if waiting > floodTail {
+				continue
+			}
+		case waiting == before && patience == 0:
 			return waiting
+		case waiting == before:
+			patience--
 		}
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(pause.Nanoseconds())), nil)
 	}
 	return 0
 }
