@@ -3,6 +3,8 @@ package allowlists
 import (
 	"iter"
 	"net/netip"
+	"slices"
+	"strings"
 )
 
 // EveryPort reports whether p ends in ":*".
@@ -38,4 +40,24 @@ func (p Pattern) Covers() iter.Seq[Pattern] {
 			}
 		}
 	}
+}
+
+// Covers reports whether q surely matches every request that narrow does.
+// When it cannot tell from their spelling it says no.
+func (q Requests) Covers(narrow Requests) bool {
+	return q.IsZero() || q == narrow ||
+		coversEach(q.Methods(), narrow.Methods(), func(a, b string) bool { return a == b }) &&
+			coversEach(q.Paths(), narrow.Paths(), coversPath)
+}
+
+// coversEach takes an empty list for everything.
+func coversEach(wide, narrow []string, covers func(wide, narrow string) bool) bool {
+	uncovered := func(n string) bool { return !slices.ContainsFunc(wide, func(w string) bool { return covers(w, n) }) }
+	return len(wide) == 0 || len(narrow) > 0 && !slices.ContainsFunc(narrow, uncovered)
+}
+
+func coversPath(wide, narrow string) bool {
+	dir, open := strings.CutSuffix(wide, "/*")
+	rest, below := strings.CutPrefix(narrow, dir+"/")
+	return wide == narrow || open && below && rest != "" && !strings.ContainsAny(rest, "%;")
 }

@@ -29,7 +29,8 @@ type Request struct {
 }
 
 // A Waiver lets a target pass that no rule settles, as learn mode and ask mode
-// do. It overrides neither a deny rule nor the address guard.
+// do. It overrides no deny rule, nor the address guard, nor the methods and paths of
+// an allow rule that has expired.
 type Waiver uint8
 
 // The waivers.
@@ -68,7 +69,7 @@ func (s *Set) Decide(q Query) Decision {
 		d = s.decideAddress(q, m, d)
 	}
 	if d.Allowed() && q.Request != nil && m.needsInspection() {
-		d = s.decideRequest(q, d)
+		d = s.decideRequest(q, d, m)
 	}
 	d.Inspect = m.needsInspection()
 	return d

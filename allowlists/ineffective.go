@@ -2,6 +2,7 @@ package allowlists
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -42,6 +43,9 @@ func (s *Set) ineffective(now time.Time) (notices []string) {
 		origin := r.Origin
 		if origin.File == "" {
 			origin.Line = 0
+		}
+		if strings.HasPrefix(origin.List, "@") && !strings.HasSuffix(origin.List, "-readonly") {
+			continue // its limits only keep it narrow, and nobody has chosen it for them
 		}
 		if warning := s.Ineffective(r, now); warning != "" && !reported[origin] {
 			notices, reported[origin] = append(notices, fmt.Sprintf("%s: %s", r.Origin, warning)), true

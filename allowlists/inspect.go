@@ -50,7 +50,7 @@ func (r requestRule) denies(method, path string, read reading) bool {
 }
 
 // decideRequest narrows d, which allows q's target, to q's request.
-func (s *Set) decideRequest(q Query, d Decision) Decision {
+func (s *Set) decideRequest(q Query, d Decision, m matches) Decision {
 	rules := slices.Collect(s.requestRulesFor(q.Target, q.Time))
 	method := q.Request.Method
 	decoded, upper := q.Request.Path.decoded(), strings.ToUpper(method)
@@ -60,17 +60,23 @@ func (s *Set) decideRequest(q Query, d Decision) Decision {
 			return denied(ReasonRequest, rules[i].Rule)
 		}
 	}
-	if d.Rule == nil || d.Rule.Requests.IsZero() {
+	allow := cmp.Or(m.allow, m.expired)
+	if allow == nil || allow.Requests.IsZero() {
 		return d
+	} else if m.allow == nil { // a waiver lets pass what did until the end
+		rules = slices.Collect(s.requestRulesFor(q.Target, allow.Expires.Add(-time.Second)))
 	}
 	var credited *Rule
 	for _, read := range readings {
 		meant := read(decoded)
 		i := slices.IndexFunc(rules, func(r requestRule) bool { return r.allows(method, meant, read) })
 		if i < 0 {
-			return denied(ReasonRequest, d.Rule)
+			return denied(ReasonRequest, allow)
 		}
 		credited = cmp.Or(credited, rules[i].Rule)
+	}
+	if m.allow == nil {
+		return d
 	}
 	return listed(credited)
 }

@@ -63,13 +63,14 @@ type loader struct {
 	lists, notices []string
 
 	visited    map[string]bool // by Origin.List
+	included   map[string]bool // likewise
 	chain      []string        // the lists being included, outermost first
 	deleted    []*List         // the last content of files that are gone
 	deniesOnly bool
 }
 
 func load(src Source, open opener) (*Set, error) {
-	ld := loader{dir: src.Dir, open: open, visited: map[string]bool{}}
+	ld := loader{dir: src.Dir, open: open, visited: map[string]bool{}, included: map[string]bool{}}
 	for _, name := range src.Lists {
 		l, err := ld.find(name, Origin{})
 		if err == nil {
@@ -94,7 +95,7 @@ func load(src Source, open opener) (*Set, error) {
 	if extra := len(ld.notices) - maxNotices; extra > 0 {
 		ld.notices = append(ld.notices[:maxNotices:maxNotices], fmt.Sprintf("and %d more like these", extra))
 	}
-	s.lists, s.notices = ld.lists, ld.notices
+	s.lists, s.notices, s.included = ld.lists, ld.notices, ld.included
 	return s, nil
 }
 
@@ -180,6 +181,9 @@ func (ld *loader) include(name string, from Origin) error {
 	if len(ld.chain) > maxIncludeDepth {
 		return namedAt(from, hint.With(fmt.Errorf("includes are nested deeper than the limit of %d", maxIncludeDepth),
 			"include the inner lists from "+ld.chain[0]+listExtension))
+	}
+	if !ld.deniesOnly {
+		ld.included[l.Origin.List] = true
 	}
 	return ld.add(l)
 }

@@ -28,7 +28,8 @@ func (m matches) decision() Decision {
 
 // needsInspection is the value of [Decision.Inspect].
 func (m matches) needsInspection() bool {
-	return m.requestDeny != nil || m.allow != nil && !m.allow.Requests.IsZero()
+	allow := cmp.Or(m.allow, m.expired)
+	return m.requestDeny != nil || allow != nil && !allow.Requests.IsZero()
 }
 
 // plainAllow returns the allow rule that covers every request, if there is one.

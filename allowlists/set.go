@@ -3,6 +3,7 @@ package allowlists
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -18,6 +19,7 @@ type Set struct {
 	hasRequestRules bool
 
 	lists, notices []string
+	included       map[string]bool // the lists that another includes
 }
 
 // A ruleGroup indexes the rules that have one pattern. It keeps only the longest-lived
@@ -132,7 +134,7 @@ func (s *Set) withDenies(more []Rule) *Set {
 		return s
 	}
 	wider := indexRules(slices.Concat(s.rules, extra))
-	wider.lists, wider.notices = s.lists, s.notices
+	wider.lists, wider.notices, wider.included = s.lists, s.notices, s.included
 	return wider
 }
 
@@ -150,7 +152,7 @@ func (s *Set) hasDeny(r *Rule) bool {
 func (s *Set) onlyDenies() *Set {
 	s = s.orEmpty()
 	narrow := indexRules(slices.DeleteFunc(s.Rules(), func(r Rule) bool { return !r.Deny }))
-	narrow.lists, narrow.notices = s.lists, s.notices
+	narrow.lists, narrow.notices, narrow.included = s.lists, s.notices, s.included
 	return narrow
 }
 
@@ -173,9 +175,31 @@ func (s *Set) Matching(t Target, now time.Time) (rules []Rule) {
 	return rules
 }
 
+// Lapsed returns the rules with methods or paths that were the last to allow t, if no
+// rule does now. Whatever allows t again should keep to them.
+func (s *Set) Lapsed(t Target, now time.Time) []Rule {
+	m := s.match(t, now)
+	if m.allow != nil || m.expired == nil || m.expired.Requests.IsZero() {
+		return nil
+	}
+	return slices.DeleteFunc(s.Matching(t, m.expired.Expires.Add(-time.Second)), func(r Rule) bool { return r.Deny || r.Requests.IsZero() })
+}
+
 // Lists returns the name of every list in force, and of every preset with an
 // "@" before it.
 func (s *Set) Lists() []string { return slices.Clone(s.orEmpty().lists) }
+
+// MostSpecificList returns the list file that the fewest other sets are likely to
+// share: the first that no other includes, and the default one only as the last choice.
+// It is "" if there are only presets.
+func (s *Set) MostSpecificList() (name string) {
+	for _, list := range s.Lists() {
+		if !strings.HasPrefix(list, "@") && !s.included[list] && (name == "" || name == DefaultList) {
+			name = list
+		}
+	}
+	return name
+}
 
 // Notices returns what the user should know about how the lists were read.
 func (s *Set) Notices() []string { return slices.Clone(s.orEmpty().notices) }

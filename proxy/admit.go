@@ -34,11 +34,10 @@ func (s *session) admit(req Request, client *clientConn, h *httpRequest) (*trans
 		rules, askErr = s.decide(s.ctx, &req, client)
 	}
 	var denied *denial
-	var intercepted bool
 	if h != nil {
 		denied = s.checkRequest(rules, &req, h)
 	} else {
-		intercepted, denied = s.checkTunnel(rules, req)
+		req.Intercepted, denied = s.checkTunnel(rules, req)
 	}
 	if denied != nil {
 		return nil, s.deny(req, client, denied, askErr)
@@ -52,7 +51,7 @@ func (s *session) admit(req Request, client *clientConn, h *httpRequest) (*trans
 	}
 
 	t := &transfer{
-		session: s, request: req, httpRequest: h, client: client, intercepted: intercepted,
+		session: s, request: req, httpRequest: h, client: client,
 		started: started, finishRow: finishRow,
 		watcher: s.secrets.Watch(req.Target, h != nil && h.secure),
 	}

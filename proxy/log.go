@@ -43,6 +43,9 @@ type Request struct {
 	// Misdirected names a secret whose placeholder is in the header or URL,
 	// though Target is not one of its hosts.
 	Misdirected string
+
+	// Intercepted says that it is a tunnel in which each request is a Request of its own.
+	Intercepted bool
 }
 
 // Outcome is how a request ended.

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -162,7 +163,7 @@ func (r *rig) session() Session {
 
 func (r *rig) adviseFor(list string) func(allowlists.Query, allowlists.Reason) []string {
 	return func(q allowlists.Query, why allowlists.Reason) []string {
-		return advice.Explain(r.rules.Load(), q, why, list).Lines()
+		return advice.Explain(r.rules.Load(), q, why, advice.NamedList(cmp.Or(list, allowlists.DefaultList), false)).Lines()
 	}
 }
 

@@ -30,8 +30,6 @@ type transfer struct {
 	started     time.Time
 	finishRow   func(Outcome)
 
-	intercepted bool // it is a tunnel whose requests are transfers of their own
-
 	// Cancelling closes whatever the transfer has open. The cause goes in its row.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -107,7 +105,7 @@ func (t *transfer) recheck(rules *allowlists.Set, now time.Time) *denial {
 		}
 	}
 	switch target := t.request.Target; {
-	case t.intercepted || !rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect:
+	case t.request.Intercepted || !rules.Decide(allowlists.Query{Target: target, Time: now}).Inspect:
 		return nil
 	case t.httpRequest == nil:
 		return &denial{target: target, decision: deniedFor(allowlists.ReasonUninspectable), detail: errUninspected}

@@ -13,7 +13,7 @@ func (s *session) serveTunnel(client *clientConn, req Request) {
 		client.refuse(s.ctx, refused)
 		return
 	}
-	if t.intercepted {
+	if t.request.Intercepted {
 		t.finish(http.StatusOK, t.intercept())
 		client.release()
 		return

@@ -30,7 +30,7 @@ func TestReviewTakesOneKeyEach(t *testing.T) {
 		term.send("d", asks("d.test"))
 		term.send("x", asks("e.test"))
 		term.send("s", `(?s)be careful: it has "github.com".*\[q\] quit\s+> `)
-		term.send("q", "(?s)1 host to go.*outer> ")
+		term.send("q", "(?s)1 question to go.*outer> ")
 		term.send("sbx run -- curl -s http://a.test/\n", "(?s)hello from a.test.*outer> ")
 		term.send("sbx report\n", `(?s)2 denied hosts need.*about to expire.*b.test.*Allowed since \(2\).*Settled \(1\).*c.test.*Hidden \(1\).*outer> `)
 		term.send("sbx allow history\n", "(?s)sbx review.*outer> ")
@@ -76,5 +76,32 @@ func TestReviewRestoresTheTerminal(t *testing.T) {
 		term.send(ctrlZ, "(?s)Stopped.*outer> ")
 		term.send("fg\n", asks("a.test"))
 		term.send("s", "(?s)skipped.*outer> ")
+	})
+}
+
+func TestReviewDecidesForEachProjectOrForAll(t *testing.T) {
+	inTerminal(t, func(term *terminal) {
+		for _, project := range []string{"blog", "shop"} {
+			term.send("mkdir ~/"+project+"; cd ~/"+project+"; sbx init\n", "(?s)next: .*outer> ")
+			term.deny("a.test b.test")
+		}
+		term.send("sbx review\n", `(?s)a.test.*in \S+/blog.*\[e\] allow for every project.*> `)
+		term.send("a", `(?s)allowed a.test in blog.toml.*a.test.*in \S+/shop.*> `)
+		term.send("s", asks("b.test"))
+		term.send("e", "(?s)allowed b.test in default.toml.*All done.*outer> ")
+		term.send("sbx check a.test; sbx check b.test\n", "(?s)a.test:443 is denied.*b.test:443 is allowed.*outer> ")
+	})
+}
+
+func TestDenyingAnAgentsAPIAsksFirst(t *testing.T) {
+	inTerminal(t, func(term *terminal) {
+		term.deny("api.anthropic.com")
+		term.send("sbx review\n", asks("api.anthropic.com"))
+		term.send("d", `(?s)no run of claude.*go back\s+> `)
+		term.send("n", asks("api.anthropic.com"))
+		term.send("q", "outer> ")
+		term.send("sbx deny add '*.anthropic.com'\n", `all the same\? \[y/N\] `)
+		term.send("\n", "(?s)nothing was changed.*outer> ")
+		term.send("sbx allow history\n", "(?s)changed no such list.*outer> ")
 	})
 }

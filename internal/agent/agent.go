@@ -214,3 +214,11 @@ func (a *Agent) Prepare(host Host) (Setup, error) {
 func (a *Agent) isOffline(args []string) bool {
 	return hasFlag(args, "--version", "--help", "-h") || len(args) > 0 && slices.Contains(a.offline, args[0])
 }
+
+// An API is where an agent asks its model.
+type API struct{ Agent, URL string }
+
+// UsualAPIs returns those that the agents use unless their settings name another.
+func UsualAPIs() []API {
+	return []API{{"claude", claudeAPI}, {"codex", codexKeyAPI}, {"codex", codexChatGPTAPI}, {"gemini", geminiKeyAPI}, {"gemini", geminiLoginAPI}}
+}

@@ -184,3 +184,9 @@ func useGoogleLogin(b *builder, dir string, sources []map[string]string) error {
 	}
 	return b.setAPI("CODE_ASSIST_ENDPOINT", cmp.Or(b.Env["CODE_ASSIST_ENDPOINT"], geminiLoginAPI))
 }
+
+// SendsItself reports whether an agent sends a secret's placeholder to host at each
+// start. Gemini CLI asks for its account's address so, and does without the answer.
+func SendsItself(secret, host string) bool {
+	return secret == "GOOGLE_CLOUD_ACCESS_TOKEN" && host == "www.googleapis.com"
+}

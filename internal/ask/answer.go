@@ -67,6 +67,10 @@ func (a Answer) Describe(q Question) string {
 func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer) (answered []Question, warnings []error, err error) {
 	var errs []error
 	edited := map[string]bool{}
+	editor := rules.Editor{Paths: paths, Command: "sbx ask deny"}.Together()
+	if a.Approve {
+		editor.Command = "sbx ask approve"
+	}
 	for _, q := range questions {
 		var err error
 		switch list := filepath.Join(q.Dir, q.List); {
@@ -75,7 +79,7 @@ func Give(paths config.Paths, db *audit.DB, questions []Question, a Answer) (ans
 		case edited[list]: // the new entry settles it
 		default:
 			var r rules.Result
-			r, err = giveListed(paths, db, q, a)
+			r, err = giveListed(editor, db, q, a)
 			warnings, edited[list] = append(warnings, r.Warnings...), err == nil
 		}
 		if errs = append(errs, err); err == nil {
@@ -106,21 +110,17 @@ var ErrNoList = errors.New("no list to edit")
 
 // giveListed stores the answer as the last step of the edit, so that a broken list leaves
 // the question waiting, and a late answer leaves the list alone.
-func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer) (r rules.Result, err error) {
-	switch {
+func giveListed(editor rules.Editor, db *audit.DB, q Question, a Answer) (r rules.Result, err error) {
+	switch paths := editor.Paths; {
 	case q.List == "":
 		return r, hint.With(fmt.Errorf("run %s has only presets in force, and so %w", q.Run, ErrNoList), "answer with --run")
 	case q.Dir != paths.Lists():
 		return r, hint.With(fmt.Errorf("run %s has its lists in %s, not in %s", q.Run, q.Dir, paths.Lists()),
 			"answer with --run, or with the run's HOME, SBX_HOME and XDG_CONFIG_HOME")
 	}
-	editor := rules.Editor{Paths: paths, Command: "sbx ask deny"}
-	if a.Approve {
-		editor.Command = "sbx ask approve"
-	}
 	stored := false
 	r, err = editor.Edit(q.List, fmt.Sprintf("run %s asked for %s", q.Run, q.Target), func(file *listfile.Editor) error {
-		_, err := file.Put(allowlists.Rule{Pattern: patternFor(q), Deny: !a.Approve, Expires: rules.Expiry(a.TTL)})
+		_, err := file.Extend(a.entries(db, q)...)
 		if err == nil {
 			err = storeAnswer(db, q, a)
 		}
@@ -133,13 +133,39 @@ func giveListed(paths config.Paths, db *audit.DB, q Question, a Answer) (r rules
 	return r, err
 }
 
-// patternFor returns the usual entry for q's target, or just its port if the
-// usual one would override the request rules on the other web port.
-func patternFor(q Question) allowlists.Pattern {
-	set, _ := allowlists.Load(allowlists.Source{Dir: q.Dir, Lists: []string{q.List}}) // the edit reports a broken list
+// entries returns those that a Listed answer to q makes. An approval lifts no limits:
+// not those of an expired entry, nor those on the other web port.
+func (a Answer) entries(db *audit.DB, q Question) (entries []allowlists.Rule) {
+	source := allowlists.Source{Dir: q.Dir, Lists: []string{q.List}}
+	if run, err := db.Run(q.Run); err == nil {
+		source.Lists = append(source.Lists, run.NamedLists...)
+	}
+	set, _ := allowlists.Load(source) // the edit reports a broken list
+	entry := allowlists.Rule{Pattern: q.Target.Pattern(), Deny: !a.Approve, Expires: rules.Expiry(a.TTL)}
+	if lapsed := set.Lapsed(q.Target, time.Now()); lapsed != nil && a.Approve {
+		for _, r := range lapsed {
+			entry.Pattern, entry.Requests = q.Target.Pattern(), r.Requests
+			if r.Pattern.Port() != 0 {
+				entry.Pattern = q.Target.Exactly()
+			}
+			entries = append(entries, entry)
+		}
+		return entries
+	}
 	inspected := func(port uint16) bool { return set.Decide(allowlists.Query{Target: q.Target.WithPort(port)}).Inspect }
 	if inspected(80) || inspected(443) {
-		return q.Target.Exactly()
+		entry.Pattern = q.Target.Exactly()
 	}
-	return q.Target.Pattern()
+	return []allowlists.Rule{entry}
+}
+
+// StopsAgent is rules.StopsAgent for the entries of a to questions.
+func (a Answer) StopsAgent(questions []Question) string {
+	var denies []allowlists.Rule
+	for _, q := range questions {
+		if !a.Approve && a.Span == Listed {
+			denies = append(denies, allowlists.Rule{Pattern: q.Target.Pattern(), Deny: true})
+		}
+	}
+	return rules.StopsAgent(denies...)
 }

@@ -97,7 +97,7 @@ func tooLate(q Question) error {
 	default:
 		ending = "was withdrawn, since its client or its run ended"
 	}
-	rule := advice.WithListFlag([]string{q.Target.Pattern().String()}, q.List)
+	rule := advice.NamedList(q.List, false).With(q.Target.Pattern().String())
 	return hint.With(fmt.Errorf("%w: question %d, about %s, %s; nothing was changed", ErrTooLate, q.ID, q.Target, ending),
 		fmt.Sprintf("for later requests, use `sbx allow add %s` or `sbx deny add %[1]s`", printable.Command(rule)))
 }

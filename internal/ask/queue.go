@@ -28,10 +28,12 @@ type Queue struct {
 	Timeout time.Duration
 
 	// mu is held across queries too, so that counts reach the log in order.
-	mu     sync.Mutex
-	open   map[allowlists.Target]*pending
-	held   int
-	forRun map[allowlists.Pattern]allowlists.Reason // the answers for the whole run
+	mu      sync.Mutex
+	open    map[allowlists.Target]*pending
+	held    int
+	known   *advice.Known
+	knownIn *allowlists.Set
+	forRun  map[allowlists.Pattern]allowlists.Reason // the answers for the whole run
 }
 
 // pending is a question that this process is waiting on.
@@ -84,10 +86,16 @@ func (q *Queue) join(target allowlists.Target) (*pending, allowlists.Reason, err
 	rules, now := q.Rules(), time.Now()
 	question := Question{
 		Run: q.Run, Target: target, Asked: now, Deadline: now.Add(q.Timeout),
-		Dir: q.Dir, List: advice.EditableList(rules), Requests: 1,
+		Dir: q.Dir, List: rules.MostSpecificList(), Requests: 1,
 	}
-	for _, caution := range advice.Cautions(target, rules) {
+	if q.known == nil || q.knownIn != rules {
+		q.known, q.knownIn = advice.KnownIn(rules), rules
+	}
+	for _, caution := range q.known.Cautions(target) {
 		question.Cautions = append(question.Cautions, caution.Reason)
+	}
+	if lapsed := rules.Lapsed(target, now); lapsed != nil {
+		question.Cautions = append(question.Cautions, fmt.Sprintf("%q has expired, and an approval keeps its limits", lapsed[0].Scope()))
 	}
 	var err error
 	if question.ID, err = q.DB.AddQuestion(question); err != nil {

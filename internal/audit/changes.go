@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"compress/zlib"
 	"database/sql"
 	"errors"
@@ -19,7 +20,11 @@ type ListChange struct {
 	List, Command, Why string
 	Before, After      []byte // the whole file; nil if there was none
 	Undoes             int64  // the ID of the change that this one takes back, or 0
+	PartOf             int64  // the ID of the first change of the same action, or 0 for that one
 }
+
+// Action is the same for the changes that were made together.
+func (c ListChange) Action() int64 { return cmp.Or(c.PartOf, c.ID) }
 
 // RecordListChange adds c to the history, and returns its ID. No ID is used twice.
 func (db *DB) RecordListChange(c ListChange) (id int64, err error) {
@@ -28,8 +33,8 @@ func (db *DB) RecordListChange(c ListChange) (id int64, err error) {
 	}
 	before, after := compress(c.Before), compress(c.After)
 	err = db.write(func(tx *sql.Tx) error {
-		return tx.QueryRow(`INSERT INTO list_changes (time, list, command, why, undoes, old_file, new_file)
-			VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id`, c.Time.UnixMilli(), c.List, c.Command, c.Why, c.Undoes, before, after).Scan(&id)
+		return tx.QueryRow(`INSERT INTO list_changes (time, list, command, why, undoes, part_of, old_file, new_file)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`, c.Time.UnixMilli(), c.List, c.Command, c.Why, c.Undoes, c.PartOf, before, after).Scan(&id)
 	})
 	return id, err
 }
@@ -39,7 +44,7 @@ func (db *DB) DropListChange(id int64) error {
 	return db.exec(`DELETE FROM list_changes WHERE id = ?`, id)
 }
 
-const selectChanges = `SELECT id, time, list, command, why, undoes, `
+const selectChanges = `SELECT id, time, list, command, why, undoes, part_of, `
 
 // ListChanges returns the history, oldest first, without Before and After.
 func (db *DB) ListChanges() ([]ListChange, error) {
@@ -60,7 +65,7 @@ func (db *DB) ListChange(id int64) (ListChange, error) {
 
 func scanChange(rows *sql.Rows) (c ListChange, err error) {
 	var when int64
-	if err := rows.Scan(&c.ID, &when, &c.List, &c.Command, &c.Why, &c.Undoes, &c.Before, &c.After); err != nil {
+	if err := rows.Scan(&c.ID, &when, &c.List, &c.Command, &c.Why, &c.Undoes, &c.PartOf, &c.Before, &c.After); err != nil {
 		return c, err
 	}
 	before, beforeErr := expand(c.Before)

@@ -4,6 +4,8 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"net"
+	"slices"
 	"time"
 )
 
@@ -115,4 +117,17 @@ func scanFork(rows *sql.Rows) (f Fork, err error) {
 	f.Duration = time.Duration(duration) * time.Millisecond
 	err = errors.Join(json.Unmarshal(denied, &f.Denied), json.Unmarshal(protected, &f.Protected))
 	return f, err
+}
+
+// DeniedHosts returns the hosts of Denied, which has one for each port.
+func (f Fork) DeniedHosts() (hosts []string) {
+	for _, host := range f.Denied {
+		if name, _, err := net.SplitHostPort(host); err == nil {
+			host = name
+		}
+		if !slices.Contains(hosts, host) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
 }

@@ -23,6 +23,7 @@ type Run struct {
 	Name, Project, Profile, Mode string
 	Command                      []string
 	Lists                        []string  // every list and preset in force
+	NamedLists                   []string  // those that it named, and that may include the others; nil if unknown
 	Start                        time.Time // now, if zero
 
 	Role   Role
@@ -95,8 +96,9 @@ func addRun(tx *sql.Tx, id RunID, run Run) (row int64, err error) {
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?8, ?8) ON CONFLICT DO NOTHING RETURNING id`,
 		id, run.Name, run.Project, run.Profile, run.Mode, jsonArray(run.Command), jsonArray(run.Lists), run.Start.UnixMilli(),
 	).Scan(&row)
-	if err == nil && (run.Role != "" || run.Agent != "") {
-		_, err = tx.Exec(`INSERT INTO results (run, role, parent, agent) VALUES (?, ?, ?, ?)`, row, run.Role, run.Parent, run.Agent)
+	if err == nil && (run.Role != "" || run.Agent != "" || run.NamedLists != nil) {
+		named, _ := json.Marshal(run.NamedLists) // cannot fail
+		_, err = tx.Exec(`INSERT INTO results (run, role, parent, agent, named_lists) VALUES (?, ?, ?, ?, ?)`, row, run.Role, run.Parent, run.Agent, string(named))
 	}
 	return row, err
 }

@@ -24,6 +24,7 @@ type Request struct {
 	Decision     allowlists.Decision
 	Method, Path string
 	Misdirected  string // the name of a secret whose placeholder it took to another host
+	Intercepted  bool   // it is a tunnel whose requests get rows of their own
 }
 
 // A Completion is what is known when a request has ended.

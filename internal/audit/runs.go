@@ -52,7 +52,8 @@ const selectRuns = `SELECT public_id, name, project, profile, mode, command, lis
 	(SELECT usd FROM spend WHERE run = public_id),
 	coalesce(role, ''), coalesce(parent, ''), coalesce(agent, ''), coalesce(outcome, ''), coalesce(cause, ''),
 	coalesce(waits_until, 0), coalesce(waits, 0), coalesce(waited, 0),
-	coalesce(turns, 0), coalesce(input_tokens, 0), coalesce(output_tokens, 0), coalesce(cache_tokens, 0), coalesce(changes, 'null')
+	coalesce(turns, 0), coalesce(input_tokens, 0), coalesce(output_tokens, 0), coalesce(cache_tokens, 0), coalesce(changes, 'null'),
+	coalesce(named_lists, 'null')
 	FROM runs LEFT JOIN results ON results.run = id`
 
 // ownsSandbox is the condition that leaves out the commands of `sbx exec`.
@@ -116,15 +117,15 @@ func (db *DB) summaries(condition string, args ...any) ([]Summary, error) {
 
 func scanSummary(rows *sql.Rows) (Summary, error) {
 	var (
-		s                                Summary
-		command, lists, touched, changes []byte
-		start, duration, until, waited   int64
-		exit                             sql.Null[int]
+		s                                       Summary
+		command, lists, touched, changes, named []byte
+		start, duration, until, waited          int64
+		exit                                    sql.Null[int]
 	)
 	if err := rows.Scan(&s.ID, &s.Name, &s.Project, &s.Profile, &s.Mode, &command, &lists,
 		&start, &duration, &exit, &s.Allowed, &s.Denied, &touched, &s.Usage.Cost,
 		&s.Role, &s.Parent, &s.Agent, &s.Outcome, &s.Cause, &until, &s.Waits.Count, &waited,
-		&s.Usage.Turns, &s.Usage.InputTokens, &s.Usage.OutputTokens, &s.Usage.CacheTokens, &changes); err != nil {
+		&s.Usage.Turns, &s.Usage.InputTokens, &s.Usage.OutputTokens, &s.Usage.CacheTokens, &changes, &named); err != nil {
 		return s, err
 	}
 	s.Start, s.Duration = time.UnixMilli(start), time.Duration(duration)*time.Millisecond
@@ -140,7 +141,7 @@ func scanSummary(rows *sql.Rows) (Summary, error) {
 		s.Outcome = OutcomeFailed
 	}
 	return s, errors.Join(json.Unmarshal(command, &s.Command), json.Unmarshal(lists, &s.Lists),
-		json.Unmarshal(touched, &s.ProtectedChanges), json.Unmarshal(changes, &s.Changes))
+		json.Unmarshal(touched, &s.ProtectedChanges), json.Unmarshal(changes, &s.Changes), json.Unmarshal(named, &s.NamedLists))
 }
 
 // A Denial counts the refusals of one target for one reason.

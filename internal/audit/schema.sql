@@ -57,7 +57,8 @@ CREATE TABLE requests (
 	bytes_down INTEGER NOT NULL DEFAULT 0,
 	duration   INTEGER,                       -- NULL until the request ends
 	error      TEXT NOT NULL DEFAULT '',
-	stray      TEXT NOT NULL DEFAULT ''       -- the name of a secret
+	stray      TEXT NOT NULL DEFAULT '',      -- the name of a secret
+	wrapper    INTEGER NOT NULL DEFAULT 0     -- whether it is a tunnel whose requests have rows of their own
 );
 
 -- Every request pays for every index, so there are few. A run's rows are found
@@ -83,6 +84,7 @@ CREATE TABLE results (
 	role          TEXT NOT NULL DEFAULT '',   -- '' for sbx run
 	parent        TEXT NOT NULL DEFAULT '',   -- the ID of its batch, flow or run
 	agent         TEXT NOT NULL DEFAULT '',
+	named_lists   TEXT NOT NULL DEFAULT 'null', -- a JSON array: its lists, without those that they include
 	outcome       TEXT NOT NULL DEFAULT '',   -- '' if the exit code says it all
 	cause         TEXT NOT NULL DEFAULT '',
 	waits_until   INTEGER NOT NULL DEFAULT 0,
@@ -135,6 +137,7 @@ CREATE TABLE totals (
 	bytes_up   INTEGER NOT NULL,
 	bytes_down INTEGER NOT NULL,
 	opaque     INTEGER NOT NULL DEFAULT 0,    -- how much of the count had no method
+	wrappers   INTEGER NOT NULL DEFAULT 0,    -- how much of the count was intercepted tunnels
 	PRIMARY KEY (denied, day, run, host, port, verdict, reason, rule, address)
 ) WITHOUT ROWID;
 
@@ -157,6 +160,7 @@ CREATE TABLE pools (
 	bytes_up   INTEGER NOT NULL,
 	bytes_down INTEGER NOT NULL,
 	opaque     INTEGER NOT NULL,
+	wrappers   INTEGER NOT NULL DEFAULT 0,
 	PRIMARY KEY (day, pool, host, port, verdict, reason, rule, address)
 ) WITHOUT ROWID;
 
@@ -179,10 +183,10 @@ CREATE TABLE pending (
 );
 
 CREATE VIEW untotalled AS
-	SELECT id, time, run, host, port, verdict, reason, rule, address, count, bytes_up, bytes_down, duration, method
+	SELECT id, time, run, host, port, verdict, reason, rule, address, count, bytes_up, bytes_down, duration, method, wrapper
 	FROM requests NOT INDEXED WHERE id > (SELECT totalled FROM upkeep)
 	UNION ALL
-	SELECT id, time, run, host, port, verdict, reason, rule, address, count - counted, bytes_up, bytes_down, duration, method
+	SELECT id, time, run, host, port, verdict, reason, rule, address, count - counted, bytes_up, bytes_down, duration, method, wrapper
 	FROM pending CROSS JOIN requests USING (id);
 
 -- Counts of the requests that took a secret's placeholder to another host.
@@ -240,7 +244,8 @@ CREATE TABLE list_changes (
 	why      TEXT NOT NULL,
 	undoes   INTEGER NOT NULL,                -- 0 for none
 	old_file BLOB,                            -- compressed; NULL if there was no file
-	new_file BLOB
+	new_file BLOB,
+	part_of  INTEGER NOT NULL DEFAULT 0       -- the first change of the same action; 0 for that one
 );
 
 -- Plans: only their history, since their state is in their own files

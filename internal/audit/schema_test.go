@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"sbx/allowlists"
 )
@@ -56,11 +55,12 @@ func TestAnUpgradedLogHasTheSchemaOfANewOne(t *testing.T) {
 	wantSound(t, upgraded)
 }
 
-// contents returns every row of every table, as text.
+// contents returns every row of every table, as text, without the columns that upgrades add.
 func contents(conn *sql.DB) string {
 	var all []string
 	for _, table := range must(collect(conn, scanValue[string], `SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name`)) {
-		columns := must(collect(conn, scanValue[string], `SELECT 'quote("' || name || '")' FROM pragma_table_info(?) ORDER BY name`, table))
+		columns := must(collect(conn, scanValue[string], `SELECT 'quote("' || name || '")' FROM pragma_table_info(?)
+			WHERE name NOT IN ('wrapper', 'wrappers', 'part_of') ORDER BY name`, table))
 		query := fmt.Sprintf(`SELECT json_array('%[1]s', %[2]s) FROM %[1]s ORDER BY 1`, table, strings.Join(columns, ", "))
 		all = append(all, must(collect(conn, scanValue[string], query))...)
 	}
@@ -93,11 +93,13 @@ func TestUpgradeKeepsTheMethodsAndPathsOfRules(t *testing.T) {
 	limited.Decision.Rule.Requests = must(allowlists.ParseRequests([]string{"GET"}, []string{"/a/*"}))
 	record(start(t, db), limited)
 
-	used := must(db.RuleUses(time.Time{}))
-	name := RuleName{List: "default", Pattern: "z.test:443"}
-	equal(t, "uses of the plain rule", used[name].Count, 1)
-	name.Requests = limited.Decision.Rule.Requests
-	equal(t, "uses of the limited rule", used[name].Count, 2)
+	used := map[allowlists.Requests]int{}
+	check(db.Uses(Scope{Hosts: []string{"z.test"}}, func(u Use) {
+		equal(t, "pattern", u.Rule, "z.test:443")
+		used[u.Requests] += u.Count
+	}))
+	equal(t, "uses of the plain rule", used[allowlists.Requests{}], 1)
+	equal(t, "uses of the limited rule", used[limited.Decision.Rule.Requests], 2)
 }
 
 func TestUpgradeIsAllOrNothing(t *testing.T) {

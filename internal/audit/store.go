@@ -41,8 +41,8 @@ type ruleKey struct {
 
 // The driver keeps these prepared.
 const (
-	insertRequest = `INSERT INTO requests (time, run, kind, host, port, verdict, reason, rule, method, path, collapsed, duration, stray)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	insertRequest = `INSERT INTO requests (time, run, kind, host, port, verdict, reason, rule, method, path, collapsed, duration, stray, wrapper)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	completeRequest = `UPDATE requests SET address = ?, status = ?, bytes_up = ?, bytes_down = ?, duration = ?, error = ? WHERE id = ?`
 	updateBytes     = `UPDATE requests SET bytes_up = ?, bytes_down = ? WHERE id = ? AND duration IS NULL`
 	replaceReset    = `INSERT OR REPLACE INTO resets VALUES (?, ?, ?, ?)`
@@ -140,7 +140,7 @@ func (s *store) saveBegin(tx *sql.Tx, r *row) error {
 	}
 	duration := sql.NullInt64{Valid: collapsed} // nothing will complete a counted row
 	result, err := tx.Exec(insertRequest, r.Time.UnixMilli(), r.run, string(r.Kind), r.Target.Host(), int(r.Target.Port()),
-		string(r.Decision.Verdict), string(r.Decision.Reason), rule, r.Method, r.Path, collapsed, duration, r.Misdirected)
+		string(r.Decision.Verdict), string(r.Decision.Reason), rule, r.Method, r.Path, collapsed, duration, r.Misdirected, r.Intercepted)
 	if err != nil {
 		return err
 	}

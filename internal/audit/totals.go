@@ -32,35 +32,35 @@ func Day(t time.Time) time.Time { return t.UTC().Truncate(24 * time.Hour) }
 
 // A total sums up the like requests of one run on one day.
 type total struct {
-	day, run           int64
-	host               string
-	port               uint16
-	verdict            allowlists.Verdict
-	reason             allowlists.Reason
-	rule               int64
-	address            string
-	count, opaque      int
-	first, last        int64
-	bytesUp, bytesDown int64
-	shared             bool // it is a row of pools, with other runs in it
+	day, run                int64
+	host                    string
+	port                    uint16
+	verdict                 allowlists.Verdict
+	reason                  allowlists.Reason
+	rule                    int64
+	address                 string
+	count, opaque, wrappers int
+	first, last             int64
+	bytesUp, bytesDown      int64
+	shared                  bool // it is a row of pools, with other runs in it
 }
 
-const totalColumns = `day, run, host, port, verdict, reason, rule, address, count, first, last, bytes_up, bytes_down, opaque`
+const totalColumns = `day, run, host, port, verdict, reason, rule, address, count, first, last, bytes_up, bytes_down, opaque, wrappers`
 
 // sumOf returns a query for the totals of some requests, named by what follows FROM.
 func sumOf(requests string) string {
 	return `SELECT time / 86400000, run, host, port, verdict, reason, coalesce(rule, 0), address,
-		sum(count), min(time), max(time), sum(bytes_up), sum(bytes_down), sum(count * (method = '')), FALSE
+		sum(count), min(time), max(time), sum(bytes_up), sum(bytes_down), sum(count * (method = '')), sum(wrapper), FALSE
 		FROM ` + requests + ` GROUP BY host, 1, run, port, verdict, reason, 7, address`
 }
 
 // scanTotal scans totalColumns, and then whether the total is shared.
 func scanTotal(rows *sql.Rows) (t total, err error) {
 	// Scanning into plain types avoids the reflection in database/sql.
-	var port, count, opaque int64
+	var port, count, opaque, wrappers int64
 	err = rows.Scan(&t.day, &t.run, &t.host, &port, (*string)(&t.verdict), (*string)(&t.reason), &t.rule, &t.address,
-		&count, &t.first, &t.last, &t.bytesUp, &t.bytesDown, &opaque, &t.shared)
-	t.port, t.count, t.opaque = uint16(port), int(count), int(opaque)
+		&count, &t.first, &t.last, &t.bytesUp, &t.bytesDown, &opaque, &wrappers, &t.shared)
+	t.port, t.count, t.opaque, t.wrappers = uint16(port), int(count), int(opaque), int(wrappers)
 	return t, err
 }
 
@@ -131,23 +131,23 @@ type runDay struct{ run, day int64 }
 // These take totalColumns, and the first two then whether the total is denied.
 // The driver keeps them prepared.
 const (
-	insertTotal = `INSERT INTO totals (` + totalColumns + `, denied) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	insertTotal = `INSERT INTO totals (` + totalColumns + `, denied) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	updateTotal = `UPDATE totals SET ` + addCounts + `
-		WHERE (day, run, host, port, verdict, reason, rule, address, denied) = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?15)`
+		WHERE (day, run, host, port, verdict, reason, rule, address, denied) = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?16)`
 
 	// What passed in learn mode stays apart for each run, since it is judged by that run's project.
 	addToPool = `INSERT INTO pools (` + totalColumns + `, shared, pool)
-		SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, FALSE, iif(?5 = 'allowed', mode || lists, id) FROM runs WHERE id = ?2
+		SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, FALSE, iif(?5 = 'allowed', mode || lists, id) FROM runs WHERE id = ?2
 		ON CONFLICT DO UPDATE SET shared = shared OR run != ?2, ` + addCounts
 
 	addCounts = `count = count + ?9, first = min(first, ?10), last = max(last, ?11),
-		bytes_up = bytes_up + ?12, bytes_down = bytes_down + ?13, opaque = opaque + ?14`
+		bytes_up = bytes_up + ?12, bytes_down = bytes_down + ?13, opaque = opaque + ?14, wrappers = wrappers + ?15`
 )
 
 func (w *totalsWriter) add(t total) error {
 	denied := t.verdict == allowlists.Denied
 	values := []any{t.day, t.run, t.host, int64(t.port), string(t.verdict), string(t.reason), t.rule, t.address,
-		int64(t.count), t.first, t.last, t.bytesUp, t.bytesDown, int64(t.opaque)}
+		int64(t.count), t.first, t.last, t.bytesUp, t.bytesDown, int64(t.opaque), int64(t.wrappers)}
 	if !denied {
 		if _, err := w.tx.Exec(addToPool, values...); err != nil {
 			return err

@@ -29,6 +29,7 @@ CREATE TABLE results (
 	role          TEXT NOT NULL DEFAULT '',   -- '' for sbx run
 	parent        TEXT NOT NULL DEFAULT '',   -- the ID of its batch, flow or run
 	agent         TEXT NOT NULL DEFAULT '',
+	named_lists   TEXT NOT NULL DEFAULT 'null', -- a JSON array: its lists, without those that they include
 	outcome       TEXT NOT NULL DEFAULT '',   -- '' if the exit code says it all
 	cause         TEXT NOT NULL DEFAULT '',
 	waits_until   INTEGER NOT NULL DEFAULT 0,
@@ -59,3 +60,16 @@ CREATE TABLE host_requests (
 	reason TEXT NOT NULL,
 	PRIMARY KEY (run, host, port)
 ) WITHOUT ROWID;
+
+ALTER TABLE requests ADD COLUMN wrapper INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE totals ADD COLUMN wrappers INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE pools ADD COLUMN wrappers INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE list_changes ADD COLUMN part_of INTEGER NOT NULL DEFAULT 0;
+
+DROP VIEW untotalled;
+CREATE VIEW untotalled AS
+	SELECT id, time, run, host, port, verdict, reason, rule, address, count, bytes_up, bytes_down, duration, method, wrapper
+	FROM requests NOT INDEXED WHERE id > (SELECT totalled FROM upkeep)
+	UNION ALL
+	SELECT id, time, run, host, port, verdict, reason, rule, address, count - counted, bytes_up, bytes_down, duration, method, wrapper
+	FROM pending CROSS JOIN requests USING (id);

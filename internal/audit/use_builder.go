@@ -52,7 +52,7 @@ func (b *useBuilder) use(t total) (Use, error) {
 	use := Use{
 		Target: target, Run: run, Shared: t.shared, Day: time.UnixMilli(t.day * dayMillis).UTC(),
 		Verdict: t.verdict, Reason: t.reason, Rule: rule.pattern, Requests: rule.requests, Origin: rule.origin,
-		Count: t.count, Opaque: t.opaque,
+		Count: t.count, Opaque: t.opaque, Wrappers: t.wrappers,
 		First: time.UnixMilli(t.first), Last: time.UnixMilli(t.last), BytesUp: t.bytesUp, BytesDown: t.bytesDown,
 	}
 	if t.address != "" {

@@ -42,6 +42,7 @@ type Use struct {
 	Guarded            netip.Addr // the address connected to or refused, if it needs `private` or an address rule
 	Count              int
 	Opaque             int // how many of them had no method: tunnels and look-ups
+	Wrappers           int // how many of those were tunnels whose requests are counted too
 	First, Last        time.Time
 	BytesUp, BytesDown int64 // of the requests that have ended
 }

@@ -33,14 +33,14 @@ func allowCommand() *cli.Command {
 			Flags: append(entryFlags(),
 				&cli.BoolFlag{Name: "private", Usage: "let the name resolve to a private address", DisableDefaultText: true},
 				&cli.BoolFlag{Name: "pin", Usage: "keep sbx tighten from changing the entry", DisableDefaultText: true}),
-			Action: withPaths(func(c *cli.Context, paths config.Paths) error { return addEntries(c, paths, allowRules) }),
+			Action: withList(func(c *cli.Context, paths config.Paths) error { return addEntries(c, paths, allowRules) }),
 		}, {
 			Name:        "remove",
 			Usage:       "remove allow rules or presets, and close their connections",
 			ArgsUsage:   "RULE|@PRESET...",
 			Description: removalHelp + "Example: sbx allow remove docs.python.org @pypi",
 			Flags:       append(requestFlags(), editedListFlag()),
-			Action:      withPaths(func(c *cli.Context, paths config.Paths) error { return removeEntries(c, paths, allowRules) }),
+			Action:      withList(func(c *cli.Context, paths config.Paths) error { return removeEntries(c, paths, allowRules) }),
 		}, {
 			Name:        "list",
 			Usage:       "show every rule in force, with its origin and the time it has left",
@@ -52,7 +52,7 @@ func allowCommand() *cli.Command {
 			Usage:       "remove the entries that have expired",
 			Description: "Example: sbx allow prune --list research",
 			Flags:       []cli.Flag{editedListFlag()},
-			Action:      withPaths(pruneEntries),
+			Action:      withList(pruneEntries),
 		}, importCommand(), exportCommand(), historyCommand(), allowUndoCommand()},
 	}
 }

@@ -21,6 +21,9 @@ func addEntries(c *cli.Context, paths config.Paths, deny bool) error {
 	if err != nil {
 		return err
 	}
+	if err := confirmDenial(c, rules.StopsAgent(addition.Rules...)); err != nil {
+		return err
+	}
 	editor := rules.Editor{Paths: paths, Command: commandLine(c)}
 	list := editedList(c)
 	added, err := editor.Add(list, addition)
@@ -61,7 +64,7 @@ func removeEntries(c *cli.Context, paths config.Paths, deny bool) error {
 	for _, r := range removed.Rules {
 		fmt.Fprintf(c.App.Writer, "removed %s from %s.toml\n", r.Scope(), list)
 	}
-	noticeConflicts(c, removal.Conflicts(rulesAfterEdit(c, paths), list, time.Now()))
+	noticeConflicts(c, removal.Conflicts(rulesAfterEdit(c, paths), rules.ListForAnyFolder(paths, list), time.Now()))
 	return nil
 }
 
@@ -112,7 +115,7 @@ func rulesAfterEdit(c *cli.Context, paths config.Paths) *allowlists.Set {
 	if err != nil {
 		notice(c, "the edit is saved, but may not count until this is mended:")
 		printError(c.App.ErrWriter, err)
-	} else if !byDefault {
+	} else if settings, _ := config.Load(paths.File()); !byDefault && !settings.BindsList(list) {
 		notice(c, "the list %q is not in force by default: use `sbx run --list %s`, or name it in a profile or an include", list, printable.Word(list))
 	}
 	return set
@@ -150,7 +153,7 @@ func describeChange(change listfile.Change, now time.Time) string {
 		differences = append(differences, fmt.Sprintf("the reason is now %q", r.Reason))
 	}
 	if len(differences) == 0 {
-		return fmt.Sprintf("%s is %s already (%s)", r.Scope(), verb, r.Origin)
+		return fmt.Sprintf("%s is %s already%s (%s)", r.Scope(), verb, rules.Lifetime(r, 0), r.Origin)
 	}
 	return fmt.Sprintf("updated %s (%s): %s", r.Scope(), r.Origin, strings.Join(differences, "; "))
 }

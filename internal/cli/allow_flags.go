@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -10,8 +12,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"sbx/allowlists"
+	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
+	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
 )
@@ -23,14 +27,56 @@ const (
 )
 
 func editedListFlag() cli.Flag {
-	return &cli.GenericFlag{Name: "list", Value: &once{value: allowlists.DefaultList}, Usage: "edit the allowlist `NAME`"}
+	return &cli.GenericFlag{Name: "list", Value: new(once), Usage: "edit the allowlist `NAME`", DefaultText: "this folder's own, or else default"}
+}
+
+// withList makes an action of one that works on the editedList.
+func withList(action func(*cli.Context, config.Paths) error) cli.ActionFunc {
+	return withPaths(func(c *cli.Context, paths config.Paths) error {
+		if err := chooseList(c, paths, "."); err != nil {
+			return err
+		}
+		return action(c, paths)
+	})
+}
+
+// chooseList makes the editedList that of the project in dir, unless --list names one.
+func chooseList(c *cli.Context, paths config.Paths, dir string) error {
+	if c.IsSet("list") {
+		return nil
+	}
+	b, err := config.FindBinding(paths, dir)
+	if err != nil {
+		return hint.With(err, "until that is mended, sbx cannot tell which list is this folder's; name one with --list")
+	} else if b.List != "" {
+		notice(c, "%s.toml is the list of %s; --list default is for every project", b.List, b.Folder)
+	}
+	implyList(c, cmp.Or(b.List, allowlists.DefaultList))
+	return nil
+}
+
+func implyList(c *cli.Context, name string) {
+	if flag, ok := c.Generic("list").(*once); ok {
+		flag.value = name
+	}
 }
 
 func editedList(c *cli.Context) string { return strings.TrimSuffix(c.String("list"), ".toml") }
 
+// confirmDenial asks at a terminal before a denial that stops an agent, and otherwise warns.
+func confirmDenial(c *cli.Context, stopsAgent string) error {
+	if stopsAgent == "" {
+		return nil
+	}
+	if notice(c, "%s", stopsAgent); !term.IsTerminal(os.Stdin) || !term.IsTerminal(c.App.ErrWriter) {
+		return nil
+	}
+	return confirm(c, "Deny it all the same?")
+}
+
 func entryFlags() []cli.Flag {
 	return append(requestFlags(),
-		&cli.StringFlag{Name: "ttl", Usage: "let the entry expire after `DURATION`, such as 90s, 2h or 7d"},
+		&cli.StringFlag{Name: "ttl", Usage: "let the entry last for `DURATION`, such as 90s, 2h or 7d; one that lasts longer stays"},
 		&cli.StringFlag{Name: "until", Usage: "let the entry expire at `TIME`, such as 2027-01-07 or \"2027-01-07 18:00\""},
 		editedListFlag(),
 		&cli.StringFlag{Name: "reason", Usage: "keep `TEXT` with the entry"},

@@ -32,9 +32,9 @@ func historyCommand() *cli.Command {
 func allowUndoCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "undo",
-		Usage:       "take the last change back; again for the one before",
+		Usage:       "take the last change back, in every list that it touched; again for the one before",
 		Description: "Edits that you made by hand since then stay.\n\nExample: sbx allow undo",
-		Flags:       []cli.Flag{&cli.StringFlag{Name: "list", Usage: "take back the last change to the allowlist `NAME`"}},
+		Flags:       []cli.Flag{&cli.StringFlag{Name: "list", Usage: "take back the last change to the allowlist `NAME`, or to one that it includes"}},
 		Action:      withHistory(undoChange),
 	}
 }
@@ -110,17 +110,19 @@ func undoChange(c *cli.Context, paths config.Paths, db *audit.DB) error {
 	if db == nil {
 		return hint.With(rules.ErrNothingToUndo, "only changes made through sbx can be undone")
 	}
-	change, err := rules.LastChange(paths, db, editedList(c))
+	action, err := rules.LastAction(paths, db, editedList(c))
 	if err != nil {
 		return err
 	}
-	undone, err := rules.Editor{Paths: paths, Command: commandLine(c)}.Undo(db, change)
-	if err != nil {
+	warnings, err := rules.Editor{Paths: paths, Command: commandLine(c)}.Undo(db, action)
+	if printWarnings(c, warnings); err != nil {
 		return err
 	}
-	printWarnings(c, undone.Warnings)
-	change.Before, change.After = change.After, change.Before
-	return printChange(c, fmt.Sprintf("undid `%s` in %s.toml", change.Command, change.List), rules.ChangedLines(change))
+	for _, change := range action {
+		change.Before, change.After = change.After, change.Before
+		err = errors.Join(err, printChange(c, fmt.Sprintf("undid `%s` in %s.toml", change.Command, change.List), rules.ChangedLines(change)))
+	}
+	return err
 }
 
 // commandLine is the command as the history shows it: what it did is in the

@@ -121,6 +121,9 @@ func answerQuestions(c *cli.Context, paths config.Paths, deny bool) error {
 	if err != nil {
 		return err
 	}
+	if err := confirmDenial(c, answer.StopsAgent(questions)); err != nil {
+		return err
+	}
 	answered, warnings, err := ask.Give(paths, db, questions, answer)
 	printWarnings(c, warnings)
 	for _, q := range answered {

@@ -53,6 +53,8 @@ func checkHost(c *cli.Context, paths config.Paths) error {
 	if err != nil {
 		return err
 	}
+	binding, _ := config.FindBinding(paths, ".") // chosenRules has met any error
+	q.Bound = binding.List != ""
 	now := time.Now()
 	a := rules.Check(set, q, now)
 	return printCheck(c, a, explainCheck(a, now))

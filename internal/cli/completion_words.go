@@ -15,7 +15,6 @@ import (
 	"sbx/internal/flow/spec"
 	"sbx/internal/importer"
 	"sbx/internal/rules"
-	"sbx/internal/rules/advice"
 )
 
 const maxRecent = 50 // of the hosts and runs that are offered
@@ -219,7 +218,7 @@ func (at *cursor) rules() *allowlists.Set {
 func (at *cursor) removable(deny bool) (words []string) {
 	set := at.rules()
 	for _, r := range set.Rules() {
-		if r.Deny == deny && r.Origin.List == advice.EditableList(set) {
+		if r.Deny == deny && r.Origin.List == set.MostSpecificList() {
 			words = append(words, r.Pattern.String())
 		}
 	}

@@ -19,14 +19,14 @@ func denyCommand() *cli.Command {
 				"denies only those HTTP requests, and whatever is not HTTP.\n\n" +
 				"Examples:\n  sbx deny add gist.github.com --reason 'accepts uploads'\n  sbx deny add api.github.com --methods DELETE",
 			Flags:  entryFlags(),
-			Action: withPaths(func(c *cli.Context, paths config.Paths) error { return addEntries(c, paths, denyRules) }),
+			Action: withList(func(c *cli.Context, paths config.Paths) error { return addEntries(c, paths, denyRules) }),
 		}, {
 			Name:        "remove",
 			Usage:       "remove deny rules",
 			ArgsUsage:   "RULE...",
 			Description: removalHelp + "Example: sbx deny remove gist.github.com",
 			Flags:       append(requestFlags(), editedListFlag()),
-			Action:      withPaths(func(c *cli.Context, paths config.Paths) error { return removeEntries(c, paths, denyRules) }),
+			Action:      withList(func(c *cli.Context, paths config.Paths) error { return removeEntries(c, paths, denyRules) }),
 		}},
 	}
 }

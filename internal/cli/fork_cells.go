@@ -49,7 +49,7 @@ func ifStarted(cell func(audit.Fork) string) func(audit.Fork) string {
 
 func wasDenied(f audit.Fork) bool { return len(f.Denied) > 0 }
 
-func deniedCount(f audit.Fork) string { return unlessZero(len(f.Denied)) }
+func deniedCount(f audit.Fork) string { return unlessZero(len(f.DeniedHosts())) }
 
 func unlessZero(n int) string {
 	if n == 0 {

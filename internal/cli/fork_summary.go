@@ -34,7 +34,7 @@ func printBatch(c *cli.Context, paths config.Paths, b audit.Batch) error {
 	fmt.Fprintf(&w, "\n%s\n", printable.Line(describeBatch(b)))
 
 	printByFork(&w, "Errors", b, func(f audit.Fork) []string { return []string{table.Clip(f.Error, 400)} }, nil)
-	printByFork(&w, "Denied hosts", b, func(f audit.Fork) []string { return f.Denied }, hostAdviser(c, paths))
+	printByFork(&w, "Denied hosts", b, func(f audit.Fork) []string { return f.Denied }, hostAdviser(paths))
 	printByFork(&w, "Changed paths that can run code on the host; read them before you check the branch out", b,
 		func(f audit.Fork) []string { return f.Protected }, nil)
 	printEachFork(&w, "Work that was not brought back is kept in", b, func(f audit.Fork) string {
@@ -185,12 +185,16 @@ func printLogPaths(w io.Writer, b audit.Batch) {
 }
 
 // hostAdviser advises by the lists as they are now, and otherwise points to the log.
-func hostAdviser(c *cli.Context, paths config.Paths) func(string, audit.RunID) string {
-	set, _ := rules.Load(paths, c.String("profile"), c.StringSlice("list"))
+func hostAdviser(paths config.Paths) func(string, audit.RunID) string {
+	var set *allowlists.Set // the same for all forks
+	var list advice.List
 	return func(host string, id audit.RunID) string {
+		if set == nil {
+			set, list = rules.OfRun(paths, id)
+		}
 		if target, err := allowlists.ParseTargetOrURL(host); err == nil && set != nil {
 			if d := set.Decide(allowlists.Query{Target: target}); !d.Allowed() {
-				return job.Suggestion(advice.Explain(set, allowlists.Query{Target: target}, d.Reason, advice.EditableList(set)))
+				return job.Suggestion(advice.Explain(set, allowlists.Query{Target: target}, d.Reason, list))
 			}
 		}
 		return fmt.Sprintf("sbx log --denied --run %s   # says why", id)

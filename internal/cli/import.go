@@ -33,7 +33,7 @@ func importCommand() *cli.Command {
 			&cli.StringFlag{Name: "format", Usage: "read the file as `FORMAT`: " + strings.Join(formatNames(importer.Formats()), ", ")},
 			jsonFlag(),
 		},
-		Action: withPaths(importRules),
+		Action: withList(importRules),
 	}
 }
 

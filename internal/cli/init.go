@@ -23,10 +23,10 @@ import (
 func initCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "init",
-		Usage:     "write a starter list for a project, or print a crontab line",
+		Usage:     "give a project a list and a profile of its own, or print a crontab line",
 		ArgsUsage: "[--cron -- COMMAND [ARGUMENT...]]",
 		Description: "The project's manifests and git remotes choose presets. A list that exists only gains\n" +
-			"what it lacks. With --cron no list changes.\n\n" +
+			"what it lacks. With --list the folder is not bound to it, and with --cron nothing changes.\n\n" +
 			"Examples:\n  sbx init\n  sbx init --cron --schedule '0 3 * * 1-5' -- claude -p \"update the dependencies\" --dangerously-skip-permissions",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "dir", Usage: "use `DIR` as the project, in place of the working directory"},
@@ -54,15 +54,30 @@ func initAction(c *cli.Context, paths config.Paths) error {
 }
 
 func initList(c *cli.Context, paths config.Paths, dir string) error {
-	editor, list := rules.Editor{Paths: paths, Command: "sbx init"}, editedList(c)
 	registries, err := sandbox.Registries(paths, dir, os.Environ())
 	if err != nil {
 		return err
 	}
-	done, err := scaffold.Init(editor, list, dir, registries)
+	var done scaffold.Initialized
+	makeList := func(name string) (err error) {
+		done, err = scaffold.Init(rules.Editor{Paths: paths, Command: "sbx init"}, name, dir, registries)
+		implyList(c, name)
+		return err
+	}
+	var binding config.Binding
+	var isNew bool
+	if c.IsSet("list") || paths.HoldsHome(config.RealPath(dir)) {
+		err = makeList(cmp.Or(editedList(c), allowlists.DefaultList))
+	} else {
+		binding, isNew, err = config.Bind(paths, dir, makeList)
+	}
 	if err != nil {
 		return err
 	}
+	list := editedList(c)
+	// Where the command was typed, the list needs no name.
+	here, _ := config.FindBinding(paths, ".")
+	named := advice.List{Name: list, Implied: list == cmp.Or(here.List, allowlists.DefaultList)}
 	printWarnings(c, done.Warnings)
 	file := filepath.Join(paths.Lists(), list+".toml")
 	lines := []string{file + " needs no change"}
@@ -71,9 +86,12 @@ func initList(c *cli.Context, paths config.Paths, dir string) error {
 	} else if len(done.Added) > 0 {
 		lines[0] = fmt.Sprintf("added %s to %s", units.Count(len(done.Added), "preset"), file)
 	}
-	lines = append(lines, describeNeeds(c, done.Needs, done.Added)...)
+	lines = append(lines, describeNeeds(named, done.Needs, done.Added)...)
 	for _, r := range done.Registries {
-		lines = append(lines, describeRegistry(c, r))
+		lines = append(lines, describeRegistry(named, r))
+	}
+	if isNew {
+		lines = append(lines, fmt.Sprintf("added [profile.%s] to %s: runs in %s use it and that list, with the default ones", binding.Profile, paths.File(), binding.Folder))
 	}
 	for _, line := range append(lines, "next: "+printable.Command(firstRun(c, dir))) {
 		fmt.Fprintln(c.App.Writer, printable.Line(line))
@@ -82,16 +100,18 @@ func initList(c *cli.Context, paths config.Paths, dir string) error {
 	return nil
 }
 
-func describeNeeds(c *cli.Context, needs []scaffold.Need, added []string) (lines []string) {
+func describeNeeds(list advice.List, needs []scaffold.Need, added []string) (lines []string) {
 	for _, n := range needs {
 		line := fmt.Sprintf("  @%s, for %s", n.Preset, n.Evidence)
 		if !slices.Contains(added, n.Preset) {
 			line += ", is allowed already"
 		}
 		if n.SSH != "" {
-			line += "; a remote uses SSH, which needs `" + printable.Command(withList(c, "sbx", "allow", "add", n.SSH)) + "`"
+			line += "; a remote uses SSH, which needs `" + printable.Command(list.With("sbx", "allow", "add", n.SSH)) + "`"
 		}
-		lines = append(lines, line)
+		if lines = append(lines, line); n.Push != nil {
+			lines = append(lines, "    to push to this repository alone: "+printable.Command(list.With(slices.Concat([]string{"sbx", "allow", "add"}, n.Push)...)))
+		}
 	}
 	if len(needs) == 0 {
 		return []string{"  found no manifest or git remote that calls for a preset; `sbx run --mode learn` finds out what the work needs"}
@@ -99,20 +119,19 @@ func describeNeeds(c *cli.Context, needs []scaffold.Need, added []string) (lines
 	return lines
 }
 
-func describeRegistry(c *cli.Context, r toolconfig.Registry) string {
-	next := printable.Command(withList(c, "sbx", "allow", "add", r.Host))
+func describeRegistry(list advice.List, r toolconfig.Registry) string {
+	next := printable.Command(list.With("sbx", "allow", "add", r.Host))
 	if target, err := allowlists.ParseTarget(r.Host, 443); err == nil && target.Local() {
 		next = fmt.Sprint("sbx run --host-port ", target.Port())
 	}
 	return fmt.Sprintf("  %s, your registry in %s, is not allowed; it needs `%s`", r.Host, r.Source, next)
 }
 
-func withList(c *cli.Context, args ...string) []string {
-	return advice.WithListFlag(args, editedList(c))
-}
-
 func firstRun(c *cli.Context, dir string) []string {
-	args := withList(c, "sbx", "run")
+	args := []string{"sbx", "run"}
+	if c.IsSet("list") && editedList(c) != allowlists.DefaultList {
+		args = append(args, "--list", editedList(c))
+	}
 	if c.IsSet("dir") {
 		args = append(args, "--dir", dir)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -95,6 +96,7 @@ func proposeAdditions(c *cli.Context, paths config.Paths, scope audit.Scope, now
 	if err != nil {
 		return nil, err
 	}
+	dir := cmp.Or(scope.Project, ".")
 	if db != nil {
 		defer db.Close()
 		if i := slices.Index(scope.Runs, audit.Last); i >= 0 && c.Bool("apply") {
@@ -102,8 +104,31 @@ func proposeAdditions(c *cli.Context, paths config.Paths, scope audit.Scope, now
 				return nil, err
 			}
 		}
+		if len(scope.Runs) > 0 && !c.IsSet("list") {
+			if dir, err = projectOfRuns(c, paths, db, scope.Runs); err != nil {
+				return nil, err
+			}
+		}
 	}
-	return tighten.ProposeAdditions(db, paths, editedList(c), scope, now)
+	if err := chooseList(c, paths, dir); err != nil {
+		return nil, err
+	}
+	return tighten.ProposeAdditions(db, paths, editedList(c), dir, scope, now)
+}
+
+// projectOfRuns returns the project of one of the runs, if all have the same list.
+func projectOfRuns(c *cli.Context, paths config.Paths, db *audit.DB, ids []audit.RunID) (dir string, err error) {
+	settings, _ := config.Load(paths.File()) // chooseList reports that
+	for i, id := range ids {
+		run, err := db.Run(id)
+		if err != nil {
+			return "", err
+		} else if run.Project = cmp.Or(run.Project, "/"); i > 0 && settings.BindingAt(paths, run.Project).List != settings.BindingAt(paths, dir).List {
+			return "", usagef(c, "the runs are of projects with different lists; learn from each by itself, or name one with --list")
+		}
+		dir = run.Project
+	}
+	return dir, nil
 }
 
 func printAdditions(w io.Writer, a *tighten.Additions, scope audit.Scope, applied bool) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,7 +27,7 @@ func reviewCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "review",
 		Usage: "decide on the denied hosts, one key each",
-		Description: "Keys: a allows, t allows for a while, d denies, x stops showing, s skips, u goes back and q quits.\n" +
+		Description: "Keys: a allows, t allows for a while, e allows for every project, d denies, x stops showing, s skips, u goes back and q quits.\n" +
 			"Each decision is in force at once.\n\n" +
 			"Examples:\n  sbx review\n  sbx review --since 7d --ttl 4h\n  sbx review --show-again telemetry.example.com",
 		Flags: append(reportScopeFlags(),
@@ -76,7 +77,7 @@ func reviewDenied(c *cli.Context, paths config.Paths) error {
 		defer keys.Close()
 		reviewer := report.Reviewer{Editor: rules.Editor{Paths: paths, Command: "sbx review"}, Log: db}
 		prompt := reviewPrompt{c: c, keys: keys, reviewer: reviewer, page: render.Page{Now: now}, ttl: ttl}
-		if err := prompt.askAll(r.Denied); err != nil {
+		if err := prompt.askAll(reviewQuestions(r.Denied, now)); err != nil {
 			return err
 		}
 	}
@@ -109,75 +110,118 @@ type reviewPrompt struct {
 	ttl      time.Duration
 }
 
-func (p reviewPrompt) askAll(entries []report.Entry) error {
-	var done []report.Outcome // one for each entry so far
-	for {
-		at := len(done)
-		if at == len(entries) {
-			fmt.Fprintln(p.c.App.Writer, "\nAll done. `sbx allow undo` takes the last change to a list back.")
-			return nil
+// A reviewQuestion is about one project's part of a denied host.
+type reviewQuestion struct {
+	report.Entry
+	whole *report.Entry
+}
+
+// reviewQuestions goes project by project, as the report does.
+func reviewQuestions(denied []report.Entry, now time.Time) (questions []reviewQuestion) {
+	for _, group := range report.ByProject(denied) {
+		for _, e := range group.Entries {
+			for i, project := range e.Projects {
+				sameLists := func(p report.Project) bool {
+					return p.Command == project.Command && slices.Equal(p.Lists, project.Lists)
+				}
+				if !slices.ContainsFunc(e.Projects[:i], sameLists) {
+					part := e.In(project.Path, now)
+					part.Projects = slices.DeleteFunc(slices.Clone(e.Projects), func(p report.Project) bool { return !sameLists(p) })
+					questions = append(questions, reviewQuestion{part, &e})
+				}
+			}
 		}
-		question, choices := p.question(entries, at)
-		key, err := p.keys.Ask(p.c.App.Writer, question, choices)
+	}
+	return questions
+}
+
+func (p reviewPrompt) askAll(questions []reviewQuestion) error {
+	type step struct {
+		at      int
+		outcome report.Outcome
+	}
+	var done []step
+	for at := 0; at < len(questions); {
+		text, choices := p.question(questions, at)
+		key, err := p.keys.Ask(p.c.App.Writer, text, choices)
 		if errors.Is(err, io.EOF) || key == 'q' {
-			fmt.Fprintf(p.c.App.Writer, "quit, with %s to go\n", units.Count(len(entries)-at, "host"))
+			fmt.Fprintf(p.c.App.Writer, "quit, with %s to go\n", units.Count(len(questions)-at, "question"))
 			return nil
 		} else if err != nil {
 			return err
 		}
+		if key == 'd' && !p.confirmDenial(questions[at].StopsAgent()) {
+			continue
+		}
 		var outcome report.Outcome
 		if key != 'u' {
-			outcome, err = p.decide(entries[at], key)
+			outcome, err = p.decide(questions[at], key)
 		} else {
-			outcome.Text = "back to " + entries[at-1].Host
-			outcome.Warnings, err = p.reviewer.Undo(done[at-1])
+			outcome.Text = "back to " + questions[done[len(done)-1].at].Host
+			outcome.Warnings, err = p.reviewer.Undo(done[len(done)-1].outcome)
 		}
-		printWarnings(p.c, outcome.Warnings)
-		if err != nil { // ask again
+		if printWarnings(p.c, outcome.Warnings); err != nil { // ask again
 			fmt.Fprintln(p.c.App.Writer, "failed")
 			printError(p.c.App.ErrWriter, err)
 			continue
 		}
 		fmt.Fprintln(p.c.App.Writer, printable.Line(outcome.Text))
 		if key == 'u' {
-			done = done[:at-1]
-		} else {
-			done = append(done, outcome)
+			at, done = done[len(done)-1].at, done[:len(done)-1]
+			continue
+		}
+		done, at = append(done, step{at, outcome}), at+1
+		for (key == 'e' || key == 'x') && at < len(questions) && questions[at].Host == questions[at-1].Host {
+			at++
 		}
 	}
+	fmt.Fprintln(p.c.App.Writer, "\nAll done. `sbx allow undo` takes the last decision back.")
+	return nil
 }
 
-func (p reviewPrompt) decide(e report.Entry, key byte) (report.Outcome, error) {
+func (p reviewPrompt) confirmDenial(stopsAgent string) bool {
+	if stopsAgent == "" {
+		return true
+	}
+	key, _ := p.keys.Ask(p.c.App.Writer, stopsAgent+"\n  [y] deny it all the same  [n] go back\n  > ", "yn") // the next question meets an error too
+	return key == 'y'
+}
+
+func (p reviewPrompt) decide(q reviewQuestion, key byte) (report.Outcome, error) {
 	switch key {
 	case 'a':
-		return p.reviewer.Allow(e, 0)
+		return p.reviewer.Allow(q.Entry, 0)
 	case 't':
-		return p.reviewer.Allow(e, p.ttl)
+		return p.reviewer.Allow(q.Entry, p.ttl)
+	case 'e':
+		return p.reviewer.Allow(q.whole.Everywhere(time.Now()), 0)
 	case 'd':
-		return p.reviewer.Deny(e)
+		return p.reviewer.Deny(q.Entry, 0)
 	case 'x':
-		return p.reviewer.Dismiss(e)
+		return p.reviewer.Dismiss(q.Entry)
 	}
 	return report.Outcome{Text: "skipped"}, nil
 }
 
-// question returns the text that asks about an entry, and the keys that answer it.
-func (p reviewPrompt) question(entries []report.Entry, at int) (text, choices string) {
-	e := entries[at]
+// question returns the text of one, and the keys that answer it.
+func (p reviewPrompt) question(questions []reviewQuestion, at int) (text, choices string) {
+	q := questions[at]
 	var menu []string
-	if e.Command != "" {
-		menu = []string{"[a] allow", "[t] allow for " + units.Duration(p.ttl)}
+	offer := func(when bool, item string) {
+		if when {
+			menu, choices = append(menu, item), choices+item[1:2]
+		}
 	}
-	menu = append(menu, "[d] deny", "[x] stop showing", "[s] skip")
-	if at > 0 {
-		menu = append(menu, "[u] back")
-	}
-	menu = append(menu, "[q] quit")
-	for _, item := range menu {
-		choices += item[1:2]
-	}
-	lines := append(p.page.Details(e), strings.Join(menu, "  "), "> ")
-	return fmt.Sprintf("\n%d/%d  %s", at+1, len(entries), strings.Join(lines, "\n  ")), choices
+	offer(q.Command != "", "[a] allow")
+	offer(q.Command != "", "[t] allow for "+units.Duration(p.ttl))
+	offer(q.whole.ForAll != "", "[e] allow for every project")
+	offer(q.CanDeny(), "[d] deny")
+	offer(true, "[x] stop showing")
+	offer(true, "[s] skip")
+	offer(at > 0, "[u] back")
+	offer(true, "[q] quit")
+	lines := append(p.page.Details(q.Entry), strings.Join(menu, "  "), "> ")
+	return fmt.Sprintf("\n%d/%d  %s", at+1, len(questions), strings.Join(lines, "\n  ")), choices
 }
 
 func showAgain(c *cli.Context, paths config.Paths) error {

@@ -35,7 +35,7 @@ func explainRun(c *cli.Context, j job.Job) error {
 		return exitError{job.ExitFailed, err}
 	}
 	x := explainer{Explanation: e, w: c.App.Writer, profile: j.Profile, home: config.RealPath(j.Paths.Home)}
-	x.section("Project", x.short(e.Project)+", with the profile "+j.Profile.ID)
+	x.section("Project", x.short(e.Project)+", with the profile "+j.Profile.LoggedName())
 	x.section("Write", x.writes()...)
 	x.section("Read", x.reads()...)
 	x.section("Reach", x.reach()...)

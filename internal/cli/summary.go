@@ -7,7 +7,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/job"
@@ -38,7 +37,7 @@ func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 		notice(c, "the command starts %s, which gets its login and settings only with --agent %[1]s", r.UnnamedAgent)
 	}
 	if len(r.Denied) > 0 {
-		notice(c, "%s denied in run %s (%s allowed)", units.Count(len(r.Denied), "host"), r.ID, units.Count(r.Allowed, "request"))
+		notice(c, "%s denied in run %s (%s allowed)", units.Count(r.DeniedHosts(), "host"), r.ID, units.Count(r.Allowed, "request"))
 		t := table.New(c.App.ErrWriter)
 		for _, d := range r.Denied[:min(len(r.Denied), maxSummaryRows)] {
 			t.Row("  "+d.Target.String(), units.Count(d.Count, "time"), remedy(d))
@@ -49,11 +48,7 @@ func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 		fmt.Fprintf(c.App.ErrWriter, "  and more: sbx log --denied --run %s\n", r.ID)
 	}
 	if profile.Mode == config.Learn && r.Allowed > 0 {
-		command := []string{"sbx", "learn", "--run", string(r.ID)}
-		if r.List != "" && r.List != allowlists.DefaultList {
-			command = append(command, "--list", r.List)
-		}
-		notice(c, "for a list that covers this run: %s", printable.Command(command))
+		notice(c, "for a list that covers this run: %s", printable.Command(r.List.With("sbx", "learn", "--run", string(r.ID))))
 	}
 	if len(r.Changes) > 0 {
 		notice(c, "%s changed during run %s; the host can run code from there, so look first",

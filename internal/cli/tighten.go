@@ -31,7 +31,7 @@ Example: sbx tighten --since 60d --apply`,
 			applyFlag(),
 			jsonFlag(),
 		},
-		Action: withPaths(tightenList),
+		Action: withList(tightenList),
 	}
 }
 

@@ -31,22 +31,38 @@ type Config struct {
 
 	file     string
 	profiles map[string]Profile
+	keys     map[string][]tomlfile.Item // of each profile, to apply it on top of another
+	folders  map[string]string          // the profile that is bound to each, as it was written
+}
+
+func newConfig(file string) *Config {
+	return &Config{
+		Proxy: Proxy{Drain: DefaultDrain}, Log: defaultLog, Plan: defaultPlan(), Keep: defaultKeep,
+		file: file, profiles: map[string]Profile{Default: newProfile(Default)}, keys: map[string][]tomlfile.Item{}, folders: map[string]string{},
+	}
 }
 
 // Load reads and checks the whole file. A missing file is an empty one.
 func Load(file string) (*Config, error) {
-	c := &Config{file: file, profiles: map[string]Profile{Default: newProfile(Default)}, Proxy: Proxy{Drain: DefaultDrain}}
-	c.Log, c.Plan, c.Keep = defaultLog, defaultPlan(), defaultKeep
+	c := newConfig(file)
 	text, err := readText(file)
 	if errors.Is(err, fs.ErrNotExist) && !isLink(file) {
 		return c, nil
 	} else if err != nil {
 		return nil, err
 	}
+	if err := c.read(text); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Config) read(text string) error {
+	file := c.file
 	doc := document{name: filepath.Base(file)}
 	top, err := doc.parse(text)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, e := range top {
 		switch e.Key {
@@ -71,10 +87,10 @@ func Load(file string) (*Config, error) {
 				"the settings of a run go below [profile.default] or [profile.NAME]; the other tables are [keep], [log], [notify], [parent], [plan], [proxy] and [secret.NAME]"))
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return c, nil
+	return nil
 }
 
 // SecretFiles returns the files that hold the settings' passwords and secrets.
@@ -84,18 +100,6 @@ func (c *Config) SecretFiles(home string) []string {
 		files = append(files, c.SecretFile(s, home))
 	}
 	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
-}
-
-// Profile returns the profile with that name; "" is the default one. If there is
-// none, an empty one comes with the error.
-func (c *Config) Profile(name string) (Profile, error) {
-	p, ok := c.profiles[cmp.Or(name, Default)]
-	if !ok {
-		p = newProfile(name)
-		p.Undefined = hint.With(fmt.Errorf("%s has no profile %q", c.file, name),
-			"its profiles are: "+strings.Join(c.ProfileNames(), ", "))
-	}
-	return p, p.Undefined
 }
 
 // ProfileNames returns the name of every profile, sorted.
@@ -113,7 +117,13 @@ func (c *Config) readProfiles(doc *document, section tomlfile.Item) error {
 		}
 		p := newProfile(named.Key)
 		for _, e := range keys {
-			if err := p.setKey(doc, e); err != nil {
+			if keyMeans(e.Key, "folder", Many) && !doc.project {
+				err = c.readFolders(p.ID, e)
+			} else {
+				err = p.setKey(doc, p.ID, e, "")
+				c.keys[p.ID] = append(c.keys[p.ID], e)
+			}
+			if err != nil {
 				return doc.errorAt(e, err)
 			}
 		}
@@ -122,8 +132,9 @@ func (c *Config) readProfiles(doc *document, section tomlfile.Item) error {
 	return nil
 }
 
-func (p *Profile) setKey(doc *document, e tomlfile.Item) error {
-	origin := allowlists.Origin{List: "profile " + p.ID, File: doc.name, Line: e.Line}
+// setKey applies a key of the profile called name. If dir is set, relative paths start there.
+func (p *Profile) setKey(doc *document, name string, e tomlfile.Item, dir string) error {
+	origin := allowlists.Origin{List: "profile " + name, File: doc.name, Line: e.Line}
 	option, err := findOption(p.options(origin), e.Key)
 	if err != nil {
 		return err
@@ -138,6 +149,9 @@ func (p *Profile) setKey(doc *document, e tomlfile.Item) error {
 	for _, value := range items {
 		if doc.project {
 			err = checkForProject(option, value)
+		}
+		if option.Path && dir != "" && !isFullPath(value) {
+			value = filepath.Join(dir, value)
 		}
 		if err = cmp.Or(err, option.apply(value)); err != nil {
 			return fmt.Errorf("%s: %w", e.Key, err)
@@ -155,7 +169,7 @@ func findOption(options []Option, key string) (Option, error) {
 		names = append(names, o.Name)
 	}
 	return Option{}, hint.With(fmt.Errorf("unknown key %q", key),
-		"a profile's keys are the flags of `sbx run`: "+strings.Join(names, ", "))
+		"a profile's keys are folders, and the flags of `sbx run`: "+strings.Join(names, ", "))
 }
 
 // isLink tells a broken link, behind which settings may be missing, from no file.

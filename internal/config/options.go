@@ -48,7 +48,7 @@ func (p *Profile) options(origin allowlists.Origin) []Option {
 		{"dir", One, true, "use `DIR` as the project, in place of the working directory", assign(&p.Dir, parseText)},
 		{"read", Many, true, "show `PATH` read-only", appendUnique(&p.Read, parseText)},
 		{"write", Many, true, "make `PATH` writable, also if it is protected", appendUnique(&p.Write, parseText)},
-		{"hide", Many, true, "show `PATH` as empty", appendUnique(&p.Hide, parseText)},
+		{"hide", Many, true, "show `PATH`, or what a glob such as **/.env matches, as empty", appendUnique(&p.Hide, parseText)},
 		{"stage", Choice, false, "work on a copy (or, with --stage=overlay, an overlay) and turn the changes into a plan", assign(&p.Stage, parseStaging)},
 		{"inbox", Switch, false, "show the project read-only, and take plans from the folder $SBX_INBOX", assign(&p.Inbox, parseSwitch)},
 		{"setup", One, false, "prepare each checkout with the shell `COMMAND`, which finds the project's caches warm", assign(&p.Setup, parseText)},

@@ -86,3 +86,5 @@ func fullPath(path, dir, home string) string {
 	}
 	return filepath.Join(dir, path)
 }
+
+func isFullPath(path string) bool { return filepath.IsAbs(Paths{Home: "/"}.Expand(path)) }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"sbx/allowlists"
@@ -37,8 +38,9 @@ const (
 
 // A Profile holds the settings of a run. Paths are as the user wrote them.
 type Profile struct {
-	ID        string // its name, as in [profile.NAME]
-	Undefined error  // set if neither the user nor a trusted project defines the profile
+	ID        string  // its name, as in [profile.NAME]
+	Binding   Binding // of the project, if it has one
+	Undefined error   // set if neither the user nor a trusted project defines the profile
 
 	Lists []string
 	Rules []allowlists.Rule
@@ -87,13 +89,24 @@ type Profile struct {
 
 // Source returns the lists and rules that the profile puts in force.
 func (p Profile) Source(paths Paths) allowlists.Source {
-	lists := p.Lists
-	if lists == nil {
-		lists = []string{Default}
+	return allowlists.Source{Dir: paths.Lists(), Lists: p.lists(), Rules: p.Rules}
+}
+
+func (p Profile) lists() []string {
+	if p.Lists == nil {
+		return []string{Default}
 	}
-	return allowlists.Source{Dir: paths.Lists(), Lists: lists, Rules: p.Rules}
+	return slices.Clone(p.Lists)
 }
 
 func newProfile(name string) Profile {
 	return Profile{ID: cmp.Or(name, Default), Mode: Enforce, AskTimeout: defaultAskTimeout, SnapshotLimit: defaultSnapshotLimit}
+}
+
+// LoggedName returns the name under which the log has the profile.
+func (p Profile) LoggedName() string {
+	if p.ID == Default || p.ID == "" {
+		return cmp.Or(p.Binding.Profile, Default)
+	}
+	return p.ID
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sbx/internal/hint"
+	"sbx/internal/tomlfile"
 )
 
 // projectOptions are the options that a project may set. The others name things
@@ -19,7 +20,7 @@ var projectOptions = []string{
 
 // parseProject reads a project's settings: profiles, with fewer options.
 func parseProject(text string) (*Config, error) {
-	c := &Config{file: projectConfigFile, profiles: map[string]Profile{}}
+	c := &Config{file: projectConfigFile, profiles: map[string]Profile{}, keys: map[string][]tomlfile.Item{}}
 	doc := document{name: projectConfigFile, project: true}
 	top, err := doc.parse(text)
 	for _, e := range top {

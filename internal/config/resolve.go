@@ -28,7 +28,7 @@ type Selection struct {
 	NoProject bool
 }
 
-// Resolve loads config.toml and returns a job's settings: the selected profile,
+// Resolve loads config.toml and returns a job's settings: the profiles that apply,
 // then the flags, then what the project's trusted files add. With an error it
 // returns as much as it had resolved.
 func Resolve(paths Paths, choice Selection) (s Settings, err error) {
@@ -37,7 +37,11 @@ func Resolve(paths Paths, choice Selection) (s Settings, err error) {
 		return s, err
 	}
 	// A profile that the user has not defined may still be the project's.
-	s.Profile, _ = s.Config.Profile(cmp.Or(choice.Flags.values("profile")...))
+	name := cmp.Or(choice.Flags.values("profile")...)
+	s.Profile, _ = s.Config.Profile(name)
+	if !choice.NoProject {
+		s.Profile, _ = s.Config.ProfileAt(paths, name, cmp.Or(choice.Project, cmp.Or(choice.Flags.values("dir")...), s.Profile.Dir))
+	}
 	if err := choice.Flags.applyTo(&s.Profile); err != nil {
 		return s, err
 	}

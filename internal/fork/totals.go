@@ -61,7 +61,7 @@ func Totals(b audit.Batch) Total {
 		case f.Agent != "" && f.Run != "":
 			t.UnknownCosts++
 		}
-		for _, host := range f.Denied {
+		for _, host := range f.DeniedHosts() {
 			denied[host] = true
 		}
 		if f.Started.IsZero() {

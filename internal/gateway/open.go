@@ -17,6 +17,7 @@ type Client struct {
 	Run        audit.RunID
 	Log        string // the path of the run's database
 	Source     allowlists.Source
+	Bound      bool        // its folder has a list of its own
 	Mode       config.Mode // with config.Off, only HostPorts can be reached
 	AskTimeout time.Duration
 	HostPorts  []uint16

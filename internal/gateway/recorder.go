@@ -14,7 +14,8 @@ type requestLog struct {
 
 func (l requestLog) Begin(r proxy.Request) (func(proxy.Outcome), error) {
 	finish, err := l.recorder.Begin(audit.Request{
-		Time: r.Time, Kind: audit.Kind(r.Kind), Target: r.Target, Decision: r.Decision, Method: r.Method, Path: r.Path, Misdirected: r.Misdirected,
+		Time: r.Time, Kind: audit.Kind(r.Kind), Target: r.Target, Decision: r.Decision, Method: r.Method, Path: r.Path,
+		Misdirected: r.Misdirected, Intercepted: r.Intercepted,
 	})
 	if err != nil {
 		return nil, err

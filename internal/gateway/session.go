@@ -22,10 +22,10 @@ func NewSession(paths config.Paths, db *audit.DB, recorder *audit.Recorder, rule
 		return allowlists.ReasonServe, blocker.Check(target, addr.IP, addr.Own)
 	}
 	if client.Mode == config.Off {
-		session.Advise = adviser(func() *allowlists.Set { return nil })
+		session.Advise = adviser(func() *allowlists.Set { return nil }, false)
 		return session
 	}
-	session.Rules, session.Advise, session.Learn = rules, adviser(rules), client.Mode == config.Learn
+	session.Rules, session.Advise, session.Learn = rules, adviser(rules, client.Bound), client.Mode == config.Learn
 	if client.Mode == config.Ask {
 		queue := &ask.Queue{
 			DB: db, Run: recorder.ID(), Rules: rules, Dir: cmp.Or(client.Source.Dir, paths.Lists()), Timeout: client.AskTimeout,
@@ -36,8 +36,8 @@ func NewSession(paths config.Paths, db *audit.DB, recorder *audit.Recorder, rule
 }
 
 // adviser explains denials by the rules in force.
-func adviser(rules func() *allowlists.Set) func(allowlists.Query, allowlists.Reason) []string {
-	list := advice.EditableList(rules())
+func adviser(rules func() *allowlists.Set, bound bool) func(allowlists.Query, allowlists.Reason) []string {
+	list := advice.ListOf(rules(), bound)
 	return func(q allowlists.Query, why allowlists.Reason) []string {
 		return advice.Explain(rules(), q, why, list).Lines()
 	}

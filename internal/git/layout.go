@@ -249,3 +249,17 @@ func (in *inspection) workTree(dir string) error {
 	}
 	return err
 }
+
+// MainWorkTree returns the work tree of which dir is a linked one, or "". Each must
+// point to the other, since whoever can write dir can make it point anywhere.
+func MainWorkTree(dir string) string {
+	gitDir := follow(dir + "/.git")
+	if filepath.Base(filepath.Dir(gitDir)) != "worktrees" || linkedWorkTree(gitDir) != dir {
+		return ""
+	}
+	common := filepath.Dir(filepath.Dir(gitDir))
+	if name := filepath.Base(common); name == ".git" || name == ".bare" {
+		return filepath.Dir(common)
+	}
+	return common // a bare repository stands for its work trees
+}

@@ -93,7 +93,7 @@ func (api API) checkReachable(who, what string, p config.Profile, rules *allowli
 	if decision.Allowed() || decision.Unsettled() && p.Mode != config.Enforce { // it will be learned, or asked about
 		return nil
 	}
-	why := advice.Explain(rules, allowlists.Query{Target: target}, decision.Reason, advice.EditableList(rules))
+	why := advice.Explain(rules, allowlists.Query{Target: target}, decision.Reason, advice.ListOf(rules, p.Binding.List != ""))
 	return hint.With(fmt.Errorf("%s would not work: its %s %s is denied (%s)", who, what, target, decision.Reason), Suggestion(why))
 }
 

@@ -89,14 +89,14 @@ func (r *run) countRequests() error {
 		return nil
 	}
 	rules := r.currentRules()
-	r.result.Allowed, r.result.Unlisted, r.result.List = tally.Allowed, tally.Unlisted, advice.EditableList(rules)
+	r.result.Allowed, r.result.Unlisted, r.result.List = tally.Allowed, tally.Unlisted, advice.ListOf(rules, r.Profile.Binding.List != "")
 	for _, d := range mergeByTarget(tally.Denied) {
-		r.result.Denied = append(r.result.Denied, Denial{d, advise(rules, d)})
+		r.result.Denied = append(r.result.Denied, Denial{d, advise(rules, d, r.result.List)})
 	}
 	return err
 }
 
-func advise(rules *allowlists.Set, d audit.Denial) advice.Explanation {
+func advise(rules *allowlists.Set, d audit.Denial, list advice.List) advice.Explanation {
 	if d.Reason == allowlists.ReasonCredential {
 		return advice.Explanation{Note: "a request carried a credential other than its secret; if that is yours, use --foreign-credentials"}
 	}
@@ -104,7 +104,7 @@ func advise(rules *allowlists.Set, d audit.Denial) advice.Explanation {
 	if path, err := allowlists.ParsePath(d.Path); err == nil && d.Method != "" && d.Reason != allowlists.ReasonPrivateAddress {
 		query.Request, reason = &allowlists.Request{Method: d.Method, Path: path}, allowlists.ReasonRequest
 	}
-	return advice.Explain(rules, query, reason, advice.EditableList(rules))
+	return advice.Explain(rules, query, reason, list)
 }
 
 // mergeByTarget leaves one denial a target, with its most frequent reason. Look-ups

@@ -105,7 +105,7 @@ type Result struct {
 	Outcome  audit.Outcome
 	Cause    string        // as in audit.Ending
 	Waited   time.Duration // for --retry
-	List     string        // the one that advice would edit, if any
+	List     advice.List   // the one that advice would edit
 	Allowed  int
 	Denied   []Denial
 	Unlisted int              // denied requests that Denied leaves out, after a flood of names
@@ -117,6 +117,15 @@ type Result struct {
 
 	// UnnamedAgent is one that the command seems to start, and that got no login.
 	UnnamedAgent string
+}
+
+// DeniedHosts counts the hosts of Denied, which has one for each port.
+func (r Result) DeniedHosts() int {
+	hosts := map[string]bool{}
+	for _, d := range r.Denied {
+		hosts[d.Target.Host()] = true
+	}
+	return len(hosts)
 }
 
 // A Denial is a refused target with what can be done about it.

@@ -37,7 +37,7 @@ func (r *run) notification(changes *audit.Changes) notify.Ending {
 		return notify.Ending{Outcome: result.Outcome, Text: r.publicCause()}
 	}
 	text := fmt.Sprintf("Run %s exited %d after %s: %s allowed, %s denied.",
-		result.ID, result.Code, units.Duration(took), units.Count(result.Allowed, "request"), units.Count(len(result.Denied), "host"))
+		result.ID, result.Code, units.Duration(took), units.Count(result.Allowed, "request"), units.Count(result.DeniedHosts(), "host"))
 	if changes.Loss != "" {
 		text += fmt.Sprintf(" It DELETED %s. `sbx undo %s` takes that back.", changes.Loss, result.ID)
 	} else if changes.Summary != "" {

@@ -23,12 +23,13 @@ import (
 func (r *run) describe() audit.Run {
 	p := r.Profile
 	run := audit.Run{
-		Profile: cmp.Or(p.ID, config.Default), Mode: string(cmp.Or(p.Mode, config.Enforce)), Lists: r.currentRules().Lists(),
+		Profile: p.LoggedName(), Mode: string(cmp.Or(p.Mode, config.Enforce)), Lists: r.currentRules().Lists(),
 		Role: r.Role, Parent: r.Parent, Start: time.Now(),
 	}
 	if s := r.setup; s != nil {
 		run.Name, run.Project, run.Command = s.Name, s.ProjectName(), s.Command
 		run.Agent, _ = s.Agent()
+		run.NamedLists = r.ruleSource().Lists
 		return run
 	}
 	run.Name, run.Command = p.Name, r.Command[:min(len(r.Command), 1)]

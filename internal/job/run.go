@@ -75,7 +75,7 @@ func (r *run) openGateway(ctx context.Context, setup *sandbox.Setup) (_ *gateway
 	r.stopBackground = r.startBackground()
 	return gateway.OpenLink(ctx, gateway.Run{
 		Client: gateway.Client{
-			Run: r.result.ID, Log: r.Paths.Log(), Source: r.ruleSource(),
+			Run: r.result.ID, Log: r.Paths.Log(), Source: r.ruleSource(), Bound: p.Binding.List != "",
 			Mode: p.Mode, AskTimeout: p.AskTimeout, HostPorts: p.HostPorts,
 			CA: r.ca, Secrets: setup.Secrets(),
 		},

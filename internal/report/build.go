@@ -113,7 +113,7 @@ func (b *builder) readHostRequests(scope audit.Scope) error {
 	for _, r := range requests {
 		name := r.Target.Host()
 		host := b.denials.hosts[name]
-		tried := host != nil && slices.ContainsFunc(host.groups, func(g *denialGroup) bool { return g.target == r.Target })
+		tried := host != nil && slices.ContainsFunc(host.groups, func(g *denialGroup) bool { return g.target == r.Target && g.project == b.policies.of(r.Run).project })
 		if !tried && !b.policies.of(r.Run).decide(r.Target, b.now).Allowed() {
 			u := audit.Use{Run: r.Run, Target: r.Target, Verdict: allowlists.Denied, Reason: allowlists.ReasonUnlisted, First: r.Time, Last: r.Time}
 			b.addDenial(u)
@@ -143,7 +143,7 @@ func (b *builder) addDenial(u audit.Use) bool {
 	if !aboutRequest(u.Reason) {
 		return b.denials.add(u, p, func(c denialKey) (status, string) { return c.judge(b.now) })
 	}
-	sum := b.refusals.add(u, p, b.now)
+	sum := b.refusals.add(u, p.policy, b.now)
 	return sum != nil && (sum.status == undecided || b.denials.add(u, p, func(denialKey) (status, string) { return sum.status, sum.Note }))
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/rules"
 )
 
 // maxGroups bounds the memory that a flood of names or ports can take.
@@ -27,6 +28,7 @@ const (
 type denialKey struct {
 	target  allowlists.Target
 	policy  *policy
+	project string
 	reason  allowlists.Reason
 	rule    string
 	origin  allowlists.Origin
@@ -36,17 +38,17 @@ type denialKey struct {
 // A denialGroup sums up the denials that have one key.
 type denialGroup struct {
 	denialKey
-	count  int
-	status status
-	note   string // why it needs no decision
+	count       int
+	runs        map[audit.RunID]int64 // when each last asked
+	first, last time.Time
+	status      status
+	note        string // why it needs no decision
 }
 
 // A deniedHost sums up the denials of one host.
 type deniedHost struct {
-	groups      []*denialGroup
-	first, last time.Time
-	runs        map[audit.RunID]int64 // when each last asked
-	reasons     []string
+	groups  []*denialGroup
+	reasons []string
 }
 
 type denials struct {
@@ -57,8 +59,8 @@ type denials struct {
 func newDenials() denials { return denials{map[string]*deniedHost{}, map[denialKey]*denialGroup{}} }
 
 // add reports false for denials that have no host, or are past maxGroups.
-func (d denials) add(u audit.Use, p *policy, judge func(denialKey) (status, string)) bool {
-	c := denialKey{u.Target, p, u.Reason, u.Rule, u.Origin, u.Guarded}
+func (d denials) add(u audit.Use, s setting, judge func(denialKey) (status, string)) bool {
+	c := denialKey{u.Target, s.policy, s.project, u.Reason, u.Rule, u.Origin, u.Guarded}
 	name := u.Target.Host()
 	a, host := d.groups[c], d.hosts[name]
 	if a == nil {
@@ -66,20 +68,20 @@ func (d denials) add(u audit.Use, p *policy, judge func(denialKey) (status, stri
 			return false
 		}
 		if host == nil {
-			host = &deniedHost{first: u.First, runs: map[audit.RunID]int64{}}
+			host = new(deniedHost)
 			d.hosts[name] = host
 		}
-		a = &denialGroup{denialKey: c}
+		a = &denialGroup{denialKey: c, first: u.First, runs: map[audit.RunID]int64{}}
 		a.status, a.note = judge(c)
 		d.groups[c], host.groups = a, append(host.groups, a)
 	}
 	a.count += u.Count
-	host.runs[u.Run] = max(host.runs[u.Run], u.Last.UnixMilli())
-	if u.First.Before(host.first) {
-		host.first = u.First
+	a.runs[u.Run] = max(a.runs[u.Run], u.Last.UnixMilli())
+	if u.First.Before(a.first) {
+		a.first = u.First
 	}
-	if u.Last.After(host.last) {
-		host.last = u.Last
+	if u.Last.After(a.last) {
+		a.last = u.Last
 	}
 	return true
 }
@@ -101,13 +103,13 @@ func (c denialKey) judge(now time.Time) (status, string) {
 	case c.reason == allowlists.ReasonSelf, c.reason == allowlists.ReasonServe, notAboutRules && d.Allowed():
 		return settled, c.policy.explain(c.target, c.reason, now).Note
 	case d.Reason == allowlists.ReasonDenied:
-		return settled, byRule("denied", d.Rule.Pattern.String(), d.Rule.Origin)
+		return settled, byRule("denied", d.Rule.Pattern.String(), d.Rule.Origin) + rules.Lifetime(*d.Rule, 0)
 	case c.reason == allowlists.ReasonDenied && c.ruleHolds(now):
 		return settled, byRule("denied", c.rule, c.origin)
 	case !d.Allowed(), c.reason == allowlists.ReasonPrivateAddress && !c.guarded.IsValid() && !d.Rule.Private:
 		return undecided, ""
 	}
-	return allowedSince, byRule("allowed", d.Rule.Scope(), d.Rule.Origin)
+	return allowedSince, byRule("allowed", d.Rule.Scope(), d.Rule.Origin) + rules.Lifetime(*d.Rule, 0)
 }
 
 // ruleHolds reports whether the logged deny rule still applies, though the name
@@ -130,6 +132,7 @@ func busiestFirst(a, b *denialGroup) int {
 		cmp.Compare(min(b.target.Port(), 1), min(a.target.Port(), 1)),
 		cmp.Compare(b.count, a.count),
 		cmp.Compare(a.target.Port(), b.target.Port()),
-		cmp.Compare(a.policy.list, b.policy.list),
+		cmp.Compare(a.policy.list.Name, b.policy.list.Name),
+		cmp.Compare(a.project, b.project),
 		cmp.Compare(a.reason, b.reason))
 }

@@ -7,7 +7,9 @@ import (
 
 	"golang.org/x/net/publicsuffix"
 
+	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
 )
 
@@ -48,15 +50,23 @@ func (h *deniedHost) entry(name string) (Entry, status) {
 	top := h.groups[0]
 	e := Entry{
 		Host: name, Port: top.target.Port(), Ports: []uint16{}, Domain: name,
-		First: h.first.UTC(), Last: h.last.UTC(), Runs: largestFirst(h.runs), Notes: []string{}, Reasons: h.reasons,
+		Notes: []string{}, Reasons: h.reasons, host: h,
 	}
+	var totals Totals
+	runs := map[audit.RunID]int64{}
+	for _, a := range h.groups {
+		totals.add(a.count, a.first, a.last)
+		for run, last := range a.runs {
+			runs[run] = max(runs[run], last)
+		}
+	}
+	e.Count, e.First, e.Last, e.Runs = totals.Count, totals.First, totals.Last, largestFirst(runs)
 	if _, bare := top.target.Addr(); !bare {
 		if domain, err := publicsuffix.EffectiveTLDPlusOne(name); err == nil {
 			e.Domain = domain
 		}
 	}
 	for _, a := range h.groups {
-		e.Count += a.count
 		if port := a.target.Port(); port != 0 {
 			e.Port, e.Ports = cmp.Or(e.Port, port), append(e.Ports, port)
 		}
@@ -140,15 +150,24 @@ func (b *builder) explain(entries []Entry) error {
 	if err != nil {
 		return err
 	}
+	withdrawals, err := rules.Withdrawals(b.policies.paths, b.db)
+	if err != nil {
+		return err
+	}
+	var days [TrendDays]string
+	for n := range days {
+		days[n] = start.AddDate(0, 0, n).Format(time.DateOnly)
+	}
 	for i := range entries {
 		e := &entries[i]
 		first, known := seen[e.Host]
 		e.New = !known || !first.Before(b.Since.Truncate(time.Millisecond))
-		for n := range TrendDays {
-			day := start.AddDate(0, 0, n)
-			e.Trend = append(e.Trend, DayCount{day.Format(time.DateOnly), trends[e.Host][day]})
+		for n, day := range days {
+			e.Trend = append(e.Trend, DayCount{day, trends[e.Host][start.Add(time.Duration(n)*24*time.Hour)]})
 		}
+		e.withdrawals = withdrawals
 		e.advise(b.now)
+		e.addProjects(b.policies.named(allowlists.DefaultList), b.now)
 	}
 	return nil
 }

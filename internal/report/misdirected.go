@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 
+	"sbx/internal/agent"
 	"sbx/internal/audit"
 )
 
@@ -11,6 +12,9 @@ func sumMisdirected(seen []audit.Misdirection) []Misdirected {
 	misdirected := []Misdirected{}
 	places := map[audit.Misdirection]int{}
 	for _, s := range slices.Backward(seen) {
+		if agent.SendsItself(s.Secret, s.Target.Host()) {
+			continue
+		}
 		key := audit.Misdirection{Secret: s.Secret, Target: s.Target}
 		i, known := places[key]
 		if !known {

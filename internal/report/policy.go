@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"sbx/allowlists"
@@ -20,11 +21,17 @@ const expiryWarning = 48 * time.Hour
 
 // A policy is what a run would have in force if it started now.
 type policy struct {
-	rules       *allowlists.Set
-	limits      advice.Limits
-	list        string // the one to edit
-	presetsOnly bool   // the run did not read that list, since it had only presets
-	offline     bool
+	rules   *allowlists.Set
+	limits  advice.Limits
+	known   func() *advice.Known
+	list    advice.List // the one to edit
+	offline bool
+}
+
+// A setting is a run's policy, and its project.
+type setting struct {
+	*policy
+	project string // the folder that it is bound to, or else its own
 }
 
 func (p *policy) decide(t allowlists.Target, now time.Time) allowlists.Decision {
@@ -42,8 +49,8 @@ type policies struct {
 	now      time.Time
 	settings *config.Config // nil if broken
 	runs     map[audit.RunID]audit.Run
-	byRun    map[audit.RunID]*policy
-	bySetup  map[setup]*policy
+	byRun    map[audit.RunID]setting
+	bySetup  map[setup]setting
 	bySource map[string]*policy
 	notices  []string
 }
@@ -52,8 +59,8 @@ type setup struct{ profile, project, lists string }
 
 func newPolicies(paths config.Paths, runs []audit.Summary, now time.Time) *policies {
 	p := &policies{
-		paths: paths, now: now, runs: map[audit.RunID]audit.Run{}, byRun: map[audit.RunID]*policy{},
-		bySetup: map[setup]*policy{}, bySource: map[string]*policy{},
+		paths: paths, now: now, runs: map[audit.RunID]audit.Run{}, byRun: map[audit.RunID]setting{},
+		bySetup: map[setup]setting{}, bySource: map[string]*policy{},
 	}
 	if settings, err := config.Load(paths.File()); err != nil {
 		p.note("the profiles", err)
@@ -71,30 +78,31 @@ func newPolicies(paths config.Paths, runs []audit.Summary, now time.Time) *polic
 
 // of returns the policy of a run. For one that it does not know, such as one
 // that started a moment ago, that is the default profile's.
-func (p *policies) of(id audit.RunID) *policy {
-	if known := p.byRun[id]; known != nil {
+func (p *policies) of(id audit.RunID) setting {
+	if known, ok := p.byRun[id]; ok {
 		return known
 	}
 	run := p.runs[id]
-	key := setup{run.Profile, run.Project, strings.Join(run.Lists, "\n")}
-	switch {
-	case run.Mode == string(config.Off):
-		p.byRun[id] = &policy{offline: true}
+	key := setup{run.Profile, run.Project, fmt.Sprintf("%q %q", run.Lists, run.NamedLists)}
+	if run.Mode == string(config.Off) {
+		p.byRun[id] = setting{&policy{offline: true}, run.Project}
 		return p.byRun[id]
-	case p.bySetup[key] == nil:
-		p.bySetup[key] = p.load(p.source(run))
+	}
+	if _, ok := p.bySetup[key]; !ok {
+		profile := p.profile(run)
+		p.bySetup[key] = setting{p.load(profile.Source(p.paths)), cmp.Or(profile.Binding.Folder, run.Project)}
 	}
 	p.byRun[id] = p.bySetup[key]
 	return p.byRun[id]
 }
 
-func (p *policies) source(run audit.Run) allowlists.Source {
+func (p *policies) profile(run audit.Run) config.Profile {
 	profile, err := rules.ProfileOfRun(p.paths, p.settings, run)
 	if !errors.Is(err, profile.Undefined) {
 		p.note("the rules of "+run.Project, err)
 	}
 	p.note("a profile", profile.Undefined)
-	return profile.Source(p.paths)
+	return profile
 }
 
 // load skips the lists that cannot be read, and notes each.
@@ -103,15 +111,15 @@ func (p *policies) load(src allowlists.Source) *policy {
 	if known := p.bySource[key]; known != nil {
 		return known
 	}
-	loaded := &policy{list: allowlists.DefaultList}
-	if !slices.Contains(src.Lists, loaded.list) {
-		i := slices.IndexFunc(src.Lists, func(name string) bool { return !strings.HasPrefix(name, "@") })
-		if loaded.presetsOnly = i < 0; i >= 0 {
-			loaded.list = src.Lists[i]
-		}
-	}
 	set, err := allowlists.Load(src)
+	list := set.MostSpecificList()
 	if err != nil {
+		// A decision must not go to a wider list because the run's own is broken.
+		for _, name := range src.Lists {
+			if !strings.HasPrefix(name, "@") && (list == "" || list == allowlists.DefaultList) {
+				list = name
+			}
+		}
 		src.Lists = slices.DeleteFunc(slices.Clone(src.Lists), func(name string) bool {
 			_, err := rules.LoadList(p.paths, name)
 			p.note(fmt.Sprintf("the list %q", name), err)
@@ -120,9 +128,15 @@ func (p *policies) load(src allowlists.Source) *policy {
 		set, err = allowlists.Load(src)
 		p.note("the lists", err)
 	}
-	loaded.rules, p.bySource[key] = set, loaded
-	loaded.limits = advice.LimitsOf(set.Rules(), p.now)
-	return loaded
+	p.bySource[key] = &policy{
+		rules: set, limits: advice.LimitsOf(set.Rules(), p.now), list: p.named(list),
+		known: sync.OnceValue(func() *advice.Known { return advice.KnownIn(set) }),
+	}
+	return p.bySource[key]
+}
+
+func (p *policies) named(list string) advice.List {
+	return advice.NamedList(list, p.settings.BindsFolders())
 }
 
 func (p *policies) note(what string, err error) {
@@ -147,8 +161,11 @@ func (p *policies) expiring(now time.Time) []Grant {
 				continue // another rule will decide then
 			}
 			grant := Grant{Rule: r.Scope(), Origin: r.Origin.String(), Expires: r.Expires.UTC()}
-			if slices.Contains(loaded.rules.Lists(), r.Origin.List) {
-				grant.Command = addCommand(r.Origin.List, []string{r.Pattern.String()}, append(advice.Flags(r.Requests), "--ttl", "7d")...)
+			if flags := advice.Flags(r.Requests); slices.Contains(loaded.rules.Lists(), r.Origin.List) {
+				if r.Private {
+					flags = append(flags, "--private")
+				}
+				grant.Command = addCommand(p.named(r.Origin.List), []string{r.Pattern.String()}, append(flags, "--ttl", "7d")...)
 			}
 			grants = append(grants, grant)
 		}

@@ -32,7 +32,7 @@ type refusals struct {
 func newRefusals(samples []audit.Refusal, p *policies) refusals {
 	r := refusals{map[refusalKey][]audit.Refusal{}, map[refusalKey]*refusal{}}
 	for _, s := range samples {
-		key := refusalKey{s.Target, p.of(s.Run), s.Reason}
+		key := refusalKey{s.Target, p.of(s.Run).policy, s.Reason}
 		r.samples[key] = append(r.samples[key], s)
 	}
 	return r

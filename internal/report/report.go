@@ -14,6 +14,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
 )
 
@@ -106,13 +107,18 @@ type Entry struct {
 	// The rest is set only in Report.Denied.
 	New       bool             `json:"new"` // nothing had asked for it before the report's period
 	Trend     []DayCount       `json:"trend,omitempty"`
-	Command   string           `json:"command,omitempty"` // safe to paste; empty if no rule would help
+	Command   string           `json:"command,omitempty"` // safe to paste, and for each of Projects; empty if no rule would help
 	Preset    string           `json:"preset,omitempty"`
 	Telemetry bool             `json:"telemetry,omitempty"`
 	Cautions  []advice.Caution `json:"cautions,omitempty"`
 	Siblings  int              `json:"omitted_siblings,omitempty"` // hosts of its domain that are past the Limit
+	Projects  []Project        `json:"projects,omitempty"`         // that still lack it, the busiest first
+	ForAll    string           `json:"command_for_all,omitempty"`  // allows it in the default list, if several of them read that
 
-	open []*denialGroup
+	host        *deniedHost
+	open        []*denialGroup
+	withdrawals []rules.Withdrawal
+	everywhere  advice.List
 }
 
 // Totals sum up similar requests.
@@ -124,7 +130,7 @@ type Totals struct {
 }
 
 func (t *Totals) add(count int, first, last time.Time) {
-	if t.Count == 0 || first.Before(t.First) {
+	if t.First.IsZero() || first.Before(t.First) {
 		t.First = first.UTC()
 	}
 	if last.After(t.Last) {

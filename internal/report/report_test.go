@@ -1,19 +1,27 @@
 package report
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/rules"
+	"sbx/internal/rules/advice"
 )
 
 const day = 24 * time.Hour
@@ -233,7 +241,7 @@ func TestDenyingOnePortLeavesTheOthers(t *testing.T) {
 	const before = "allow = [\"a.test\"] # mine\n"
 	r.list("default", before)
 	r.run(time.Hour, "default", denied("a.test:22")...)
-	outcome, err := r.Deny(r.report(Query{}).Denied[0])
+	outcome, err := r.Deny(r.report(Query{}).Denied[0], 0)
 	r.check(err)
 	if outcome.Text != "denied a.test:22 in default.toml" {
 		t.Error(outcome.Text)
@@ -250,7 +258,7 @@ func TestDenyingOnePortLeavesTheOthers(t *testing.T) {
 }
 
 func TestARuleCannotPassForAFlag(t *testing.T) {
-	if got := addCommand("my list", []string{"--private"}); got != "sbx allow add --list 'my list' -- --private" {
+	if got := addCommand(advice.List{Name: "my list"}, []string{"--private"}); got != "sbx allow add --list 'my list' -- --private" {
 		t.Error(got)
 	}
 }
@@ -271,5 +279,80 @@ func BenchmarkDailyReport(b *testing.B) {
 	}
 	for b.Loop() {
 		r.report(Query{Limit: Limit{Hosts: 20, PerDomain: 5}})
+	}
+}
+
+func TestADecisionForTwoListsIsUndoneWhole(t *testing.T) {
+	r := newFixture(t)
+	for _, list := range []string{"blog", "shop"} {
+		r.list(list, "allow = [\n  \"old.test\",\n]\n")
+		r.logDenials(list, "a.test")
+	}
+	_, err := r.Allow(r.report(Query{}).Denied[0], 0)
+	r.check(err)
+	action, err := rules.LastAction(r.Paths, r.Reviewer.Log, "blog")
+	r.check(err)
+	_, err = r.Editor.Undo(r.Reviewer.Log, action)
+	r.check(err)
+	if denied := r.report(Query{}).Denied; len(action) != 2 || len(denied) != 1 || len(denied[0].Projects) != 2 {
+		t.Errorf("after undoing %d changes: %+v", len(action), denied)
+	}
+	if _, err := rules.LastAction(r.Paths, r.Reviewer.Log, ""); !errors.Is(err, rules.ErrNothingToUndo) {
+		t.Errorf("something is left to undo: %v", err)
+	}
+}
+
+// logDenials records a run with one list, in a project of that name.
+func (r fixture) logDenials(list string, hosts ...string) {
+	run, err := r.Reviewer.Log.StartRun(audit.Run{Project: "/" + list, Lists: []string{list}})
+	r.check(err)
+	var all errgroup.Group // so that they share their commits
+	for _, host := range hosts {
+		all.Go(func() error {
+			target, _ := allowlists.ParseTarget(host, 443)
+			finish, err := run.Begin(audit.Request{Time: r.now, Target: target, Decision: new(allowlists.Set).Decide(allowlists.Query{Target: target})})
+			if err == nil {
+				finish(audit.Completion{})
+			}
+			return err
+		})
+	}
+	r.check(errors.Join(all.Wait(), run.End(audit.Ending{})))
+}
+
+// BenchmarkManyRulesAndHosts has twice as many denied hosts as rules, each of another
+// domain. A tenth of the rules have limits.
+func BenchmarkManyRulesAndHosts(b *testing.B) {
+	for _, n := range []int{2500, 10_000} {
+		b.Run(fmt.Sprint(n, "-rules"), func(b *testing.B) {
+			r, random := newFixture(b), rand.New(rand.NewPCG(1, 2))
+			name := func() string {
+				label := make([]byte, 6+random.IntN(10))
+				for i := range label {
+					label[i] = 'a' + byte(random.IntN(26))
+				}
+				return "www." + string(label) + ".test"
+			}
+			var entries []string
+			for i := range n {
+				if entries = append(entries, strconv.Quote(name())); i%10 == 0 {
+					entries[i] = `{ host = ` + entries[i] + `, methods = ["GET"] }`
+				}
+			}
+			r.list("default", "allow = [\n"+strings.Join(entries, ",\n")+"]")
+			for range 2 * n / 1000 { // a run's denials keep their names up to that
+				hosts := make([]string, 1000)
+				for i := range hosts {
+					hosts[i] = name()
+				}
+				r.logDenials("default", hosts...)
+			}
+			for b.Loop() {
+				report := r.report(Query{})
+				if r.check(json.NewEncoder(io.Discard).Encode(report)); len(report.Denied) != 2*n {
+					b.Fatalf("%d hosts", len(report.Denied))
+				}
+			}
+		})
 	}
 }

@@ -45,7 +45,7 @@ func (e *Entry) Digest(now time.Time) string {
 	lines := []string{e.Host}
 	for _, add := range e.additions(now) {
 		for _, pattern := range add.patterns {
-			lines = append(lines, fmt.Sprintf("%q %q %q %t %d", add.list, pattern, advice.Flags(add.requests), add.private, add.until.Unix()))
+			lines = append(lines, fmt.Sprintf("%q %q %q %t %d", add.list.Name, pattern, advice.Flags(add.requests), add.private, add.until.Unix()))
 		}
 	}
 	slices.Sort(lines)
@@ -58,7 +58,7 @@ func (r Reviewer) Allow(e Entry, ttl time.Duration) (Outcome, error) {
 	var changes []listRules
 	for _, add := range e.additions(now) {
 		rule := allowlists.Rule{Requests: add.requests, Private: add.private, Expires: add.until}
-		c := listRules{list: add.list}
+		c := listRules{list: add.list.Name}
 		for _, text := range add.patterns {
 			var err error
 			if rule.Pattern, err = allowlists.ParsePattern(text); err != nil {
@@ -71,42 +71,54 @@ func (r Reviewer) Allow(e Entry, ttl time.Duration) (Outcome, error) {
 	if len(changes) == 0 {
 		return Outcome{}, fmt.Errorf("no rule would let %s pass", e.Host)
 	}
-	outcome, err := r.add(e, "allowed", changes, ttl)
-	if ttl > 0 {
-		outcome.Text += " for " + units.Duration(ttl)
-	}
-	return outcome, err
+	return r.add(e, "allowed", changes, ttl)
 }
 
 // Deny adds a deny rule for the host, or only for the refused ports if the host
-// may be in use on others.
-func (r Reviewer) Deny(e Entry) (Outcome, error) {
+// may be in use on others. The caller asks first if e.StopsAgent.
+func (r Reviewer) Deny(e Entry, ttl time.Duration) (Outcome, error) {
+	changes := e.denials()
+	if len(changes) == 0 {
+		return Outcome{}, fmt.Errorf("the runs that asked for %s read no list of yours, and it stays denied as it is", e.Host)
+	}
+	return r.add(e, "denied", changes, ttl)
+}
+
+// StopsAgent is rules.StopsAgent for what Deny would add.
+func (e *Entry) StopsAgent() string {
+	var all []allowlists.Rule
+	for _, c := range e.denials() {
+		all = append(all, c.rules...)
+	}
+	return rules.StopsAgent(all...)
+}
+
+func (e *Entry) denials() (changes []listRules) {
 	now := time.Now()
 	inUse := slices.ContainsFunc(e.open, func(a *denialGroup) bool {
 		_, bare := a.target.Addr()
 		return bare || a.policy.decide(a.target.WithPort(0), now).Allowed()
 	})
-	var changes []listRules
 	for _, a := range e.open {
-		text := e.Host
+		text, list := e.Host, a.policy.list.Name
 		if inUse && a.target.Port() != 0 {
 			text = a.target.String()
 		} else if inUse && a != e.open[0] {
 			continue
 		}
 		pattern, err := allowlists.ParsePattern(text)
-		if err != nil {
-			return Outcome{}, err
+		if err != nil || list == "" {
+			continue
 		}
-		i := slices.IndexFunc(changes, func(c listRules) bool { return c.list == a.policy.list })
+		i := slices.IndexFunc(changes, func(c listRules) bool { return c.list == list })
 		if i < 0 {
-			i, changes = len(changes), append(changes, listRules{list: a.policy.list})
+			i, changes = len(changes), append(changes, listRules{list: list})
 		}
 		if rule := (allowlists.Rule{Pattern: pattern, Deny: true}); !slices.Contains(changes[i].rules, rule) {
 			changes[i].rules = append(changes[i].rules, rule)
 		}
 	}
-	return r.add(e, "denied", changes, 0)
+	return changes
 }
 
 // Dismiss keeps the host out of reports. It stays denied.
@@ -128,6 +140,7 @@ func (r Reviewer) add(e Entry, verb string, changes []listRules, ttl time.Durati
 	if e.Count == 0 {
 		why = "an agent asked for " + e.Host
 	}
+	r.Editor = r.Editor.Together()
 	var o Outcome
 	var done []string
 	for _, c := range changes {
@@ -141,7 +154,7 @@ func (r Reviewer) add(e Entry, verb string, changes []listRules, ttl time.Durati
 		if len(c.rules) > 1 {
 			what += " and " + units.Count(len(c.rules)-1, "other port")
 		}
-		done = append(done, fmt.Sprintf("%s in %s.toml", what, c.list))
+		done = append(done, fmt.Sprintf("%s in %s.toml%s", what, c.list, rules.Lifetime(added.Rules[0].New, ttl)))
 	}
 	o.Text = verb + " " + strings.Join(done, ", ")
 	return o, nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/rules"
 	"sbx/internal/rules/advice"
 	"sbx/internal/text/printable"
 )
@@ -16,7 +17,7 @@ const maxPorts = 12
 
 // An addition is what one `sbx allow add` would put in one list.
 type addition struct {
-	list     string
+	list     advice.List
 	limits   advice.Limits       // those in force beside the list
 	requests allowlists.Requests // the limits of the grant that it amends or renews
 	private  bool
@@ -27,16 +28,14 @@ type addition struct {
 // advise fills in what a person can do about the entry's open denials.
 func (e *Entry) advise(now time.Time) {
 	top := e.open[0]
-	e.Cautions = advice.Cautions(top.target, top.policy.rules)
+	e.Cautions = top.policy.known().Cautions(top.target)
+	e.addNote(top.withdrawnBy(e.withdrawals))
 	for _, a := range e.open[:min(len(e.open), maxPorts)] {
 		if a.target.Port() == 0 && a != top {
 			continue
 		}
 		given := a.advice(now)
 		e.addNote(given.Note)
-		if a.policy.presetsOnly && given.Command != "" && !strings.Contains(given.Note, "--list") {
-			e.addNote("only presets are in force, so the run also needs --list " + allowlists.DefaultList)
-		}
 		if e.Preset == "" {
 			e.Preset = given.Preset
 		}
@@ -59,6 +58,21 @@ func (e *Entry) advise(now time.Time) {
 		commands = append(commands, addCommand(add.list, add.patterns, flags...))
 	}
 	e.Command = strings.Join(commands, " && ")
+}
+
+// withdrawnBy names the edit that took away the rule which a had relied on, or returns "".
+func (a *denialGroup) withdrawnBy(withdrawals []rules.Withdrawal) string {
+	for _, w := range withdrawals {
+		d := w.Rules.Decide(allowlists.Query{Target: a.target, Time: a.last})
+		if d.Allowed() && !w.Time.After(a.last) && slices.Contains(a.policy.rules.Lists(), w.List) {
+			rule := d.Rule.Scope()
+			if d.Rule.Origin.File == "" {
+				rule = d.Rule.Origin.List // a preset
+			}
+			return fmt.Sprintf("%q allowed it until `%s` changed %s.toml on %s", rule, w.Command, w.List, w.Time.Format("2006-01-02 15:04"))
+		}
+	}
+	return ""
 }
 
 func (a *denialGroup) private() bool { return a.reason == allowlists.ReasonPrivateAddress }
@@ -131,8 +145,8 @@ func (add *addition) overrides() *allowlists.Rule {
 }
 
 // addCommand writes an `sbx allow add` line in which no pattern can pass for a flag.
-func addCommand(list string, patterns []string, flags ...string) string {
-	flags = advice.WithListFlag(flags, list)
+func addCommand(list advice.List, patterns []string, flags ...string) string {
+	flags = list.With(flags...)
 	args := slices.Concat(patterns, flags)
 	if strings.HasPrefix(patterns[0], "-") {
 		args = slices.Concat(flags, []string{"--"}, patterns)

@@ -6,13 +6,14 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/rules/listfile"
+	"sbx/internal/text/units"
 )
 
 // An Addition is what to put in a list.
 type Addition struct {
 	Rules   []allowlists.Rule
 	Presets []string      // without "@"
-	TTL     time.Duration // if not 0, Rules expire this long after the edit
+	TTL     time.Duration // if not 0, Rules last for at least this long after the edit
 	Why     string        // for the history
 }
 
@@ -42,13 +43,15 @@ func (e Editor) Add(list string, a Addition) (added Added, err error) {
 		}
 		rules := slices.Clone(a.Rules)
 		added.Time = time.Now() // only now, so that waiting for the lock does not count
-		if a.TTL > 0 {
-			expires := Expiry(a.TTL)
-			for i := range rules {
-				rules[i].Expires = expires
-			}
+		if a.TTL == 0 {
+			added.Rules, err = file.Put(rules...)
+			return err
 		}
-		added.Rules, err = file.Put(rules...)
+		expires := Expiry(a.TTL)
+		for i := range rules {
+			rules[i].Expires = expires
+		}
+		added.Rules, err = file.Extend(rules...)
 		return err
 	})
 	return added, err
@@ -65,4 +68,18 @@ func Expiry(ttl time.Duration) time.Time {
 		step = 10 * time.Millisecond
 	}
 	return time.Now().Add(ttl).Add(step).Truncate(step)
+}
+
+// Lifetime says for how long r holds, as the end of a sentence. It is "" for a rule
+// without an end, unless one was asked for.
+func Lifetime(r allowlists.Rule, asked time.Duration) string {
+	switch left := time.Until(r.Expires); {
+	case r.Expires.IsZero() && asked > 0:
+		return ", which is permanent already"
+	case r.Expires.IsZero():
+		return ""
+	case asked == 0 || left > asked+2*time.Second:
+		return " for another " + units.Duration(left)
+	}
+	return " for " + units.Duration(asked)
 }

@@ -19,6 +19,8 @@ type Question struct {
 	Request bool
 	Method  string // GET if empty
 	Path    string // as in a URL
+
+	Bound bool // as for advice.NamedList
 }
 
 // An Answer is what the rules decide, and what a person can do about a refusal.
@@ -53,7 +55,7 @@ func Check(set *allowlists.Set, q Question, now time.Time) Answer {
 		a.Path, a.Decision = path.String(), set.Decide(query)
 	}
 	if !a.Decision.Allowed() {
-		a.Advice = advice.Explain(set, query, a.Decision.Reason, advice.EditableList(set))
+		a.Advice = advice.Explain(set, query, a.Decision.Reason, advice.ListOf(set, q.Bound))
 	}
 	return a
 }

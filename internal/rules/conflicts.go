@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/agent"
 	"sbx/internal/rules/advice"
 	"sbx/internal/text/printable"
 )
@@ -54,7 +55,7 @@ func (a Added) Conflicts(inForce *allowlists.Set, now time.Time) (conflicts []Co
 }
 
 // overriddenLimits finds the rules with methods or paths that had an effect until
-// added allowed every request to their hosts.
+// added allowed every request to their hosts. One that has expired had, on a renewal.
 func overriddenLimits(inForce *allowlists.Set, added []allowlists.Rule, now time.Time) (conflicts []Conflict) {
 	unlimited := map[allowlists.Pattern]bool{}
 	for _, r := range added {
@@ -64,15 +65,13 @@ func overriddenLimits(inForce *allowlists.Set, added []allowlists.Rule, now time
 	}
 	others := slices.DeleteFunc(inForce.Rules(), func(r allowlists.Rule) bool { return r.Deny || r.Requests.IsZero() && unlimited[r.Pattern] })
 	before := allowlists.NewSet(others)
-	limits := slices.DeleteFunc(advice.LimitsOf(others, now), func(r allowlists.Rule) bool { return before.Ineffective(r, now) != "" })
-	for i := range limits {
-		for _, r := range added {
-			if limit := limits[i : i+1].OverriddenBy(r.Pattern); limit != nil && unlimited[r.Pattern] {
-				delete(unlimited, r.Pattern) // once for each added rule is enough
-				text := fmt.Sprintf("%s now allows every request, which lifts the limits of %q (%s); `sbx allow undo` takes that back",
-					r.Pattern, limit.Scope(), limit.Origin)
-				conflicts = append(conflicts, Conflict{text, limit})
-			}
+	limits := advice.LimitsOf(slices.DeleteFunc(others, func(r allowlists.Rule) bool { return before.Ineffective(r, now) != "" }), time.Time{})
+	for _, r := range added {
+		if limit := limits.OverriddenBy(r.Pattern); limit != nil && unlimited[r.Pattern] {
+			delete(unlimited, r.Pattern) // once for each added rule is enough
+			text := fmt.Sprintf("%s now allows every request, which lifts the limits of %q (%s); `sbx allow undo` takes that back",
+				r.Pattern, limit.Scope(), limit.Origin)
+			conflicts = append(conflicts, Conflict{text, limit})
 		}
 	}
 	return conflicts
@@ -80,7 +79,7 @@ func overriddenLimits(inForce *allowlists.Set, added []allowlists.Rule, now time
 
 // Conflicts returns what the rules in force still allow or deny, after r was
 // taken out of list.
-func (r Removal) Conflicts(inForce *allowlists.Set, list string, now time.Time) (conflicts []Conflict) {
+func (r Removal) Conflicts(inForce *allowlists.Set, list advice.List, now time.Time) (conflicts []Conflict) {
 	for _, preset := range r.Presets {
 		if slices.Contains(inForce.Lists(), "@"+preset) {
 			conflicts = append(conflicts, conflictf("@%s is still in force, through a category, another list or the profile", preset))
@@ -103,7 +102,19 @@ func staysDenied(r allowlists.Rule, d allowlists.Decision) Conflict {
 	return conflictf("%s stays denied: %s", r.Pattern, advice.Overruling(d.Rule))
 }
 
-func suggestDeny(r allowlists.Rule, list string) string {
+func suggestDeny(r allowlists.Rule, list advice.List) string {
 	args := append([]string{"sbx", "deny", "add", r.Pattern.String()}, advice.Flags(r.Requests)...)
-	return "`" + printable.Command(advice.WithListFlag(args, list)) + "` overrules that"
+	return "`" + printable.Command(list.With(args...)) + "` overrules that"
+}
+
+// StopsAgent says which agent could no longer start under one of rules, or returns "".
+// Whoever denies an API that some script has tried seldom means that.
+func StopsAgent(rules ...allowlists.Rule) string {
+	set := allowlists.NewSet(rules)
+	for _, api := range agent.UsualAPIs() {
+		if target, _ := allowlists.ParseTargetOrURL(api.URL); set.Decide(allowlists.Query{Target: target}).Reason == allowlists.ReasonDenied {
+			return fmt.Sprintf("%s is the API of %s, so no run of %[2]s with this list would start", target.Host(), api.Agent)
+		}
+	}
+	return ""
 }

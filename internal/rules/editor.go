@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -19,6 +20,14 @@ type Editor struct {
 	Paths   config.Paths
 	Command string // what the history names as the cause of each change
 	DryRun  bool   // work out each change, but save and record nothing
+
+	action *int64 // the ID of the first change since Together
+}
+
+// Together returns an editor whose changes are one action, which one Undo takes back.
+func (e Editor) Together() Editor {
+	e.action = cmp.Or(e.action, new(int64))
+	return e
 }
 
 // A Result describes an edit that succeeded.
@@ -55,6 +64,9 @@ func (e Editor) edit(c audit.ListChange, change func(*listfile.Editor) error) (R
 		c.After = []byte(file.Text())
 		return Result{Change: c}, err
 	}
+	if e.action != nil {
+		c.PartOf = *e.action
+	}
 	var pending *pendingChange
 	var logErr error
 	existed := e.exists(c.List)
@@ -78,6 +90,9 @@ func (e Editor) edit(c audit.ListChange, change func(*listfile.Editor) error) (R
 	}
 	if err != nil {
 		return Result{}, err
+	}
+	if e.action != nil {
+		*e.action = c.Action()
 	}
 	r := Result{Change: c, FromPreset: !existed && e.exists(c.List) && slices.Contains(allowlists.Presets(), c.List)}
 	if logErr != nil {

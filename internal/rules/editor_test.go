@@ -49,14 +49,14 @@ func TestUndoGoesBackOneChangeAtATime(t *testing.T) {
 	must(e.Add("default", Addition{Rules: allow("b.test")}))
 	db := must(audit.Open(e.Paths.Log()))
 	defer db.Close()
-	if _, err := e.Undo(db, first.Change); err == nil {
+	if _, err := e.Undo(db, []audit.ListChange{first.Change}); err == nil {
 		t.Error("a change that is not the last was undone")
 	}
 	for _, want := range []string{"a.test", ""} {
-		must(e.Undo(db, must(LastChange(e.Paths, db, ""))))
+		must(e.Undo(db, must(LastAction(e.Paths, db, ""))))
 		wantRules(t, e, want)
 	}
-	if _, err := LastChange(e.Paths, db, ""); !errors.Is(err, ErrNothingToUndo) {
+	if _, err := LastAction(e.Paths, db, ""); !errors.Is(err, ErrNothingToUndo) {
 		t.Error(err)
 	}
 }

@@ -21,23 +21,42 @@ func History(paths config.Paths, db *audit.DB) ([]audit.ListChange, error) {
 	return db.ListChanges()
 }
 
-// LastChange returns the latest change that has not been taken back, to list or,
-// if that is "", to any list. That is the one which [Editor.Undo] accepts.
-func LastChange(paths config.Paths, db *audit.DB, list string) (audit.ListChange, error) {
+// LastAction returns the latest change that has not been taken back, with the others
+// of its action, the last first. If list is set, that change is to it or to one that it includes.
+func LastAction(paths config.Paths, db *audit.DB, list string) ([]audit.ListChange, error) {
 	changes, err := History(paths, db)
 	if err != nil {
-		return audit.ListChange{}, err
+		return nil, err
 	}
-	return lastChange(paths, db, changes, list)
+	var lists []string
+	if list != "" {
+		set, _ := LoadList(paths, list) // an undo may be what mends it
+		lists = append(set.Lists(), list)
+	}
+	last, err := lastChange(paths, db, changes, lists...)
+	if err != nil {
+		return nil, err
+	}
+	var action []audit.ListChange
+	for _, c := range slices.Backward(changes) {
+		undone := slices.ContainsFunc(changes, func(later audit.ListChange) bool { return c.Action() == last.Action() && later.Undoes == c.ID })
+		if c.ID == last.ID || c.Action() == last.Action() && !undone {
+			if c, err = db.ListChange(c.ID); err != nil {
+				return nil, err
+			}
+			action = append(action, c)
+		}
+	}
+	return action, nil
 }
 
-// lastChange skips the changes that a list does not have: they were taken back
-// by hand, or recorded and never made.
-func lastChange(paths config.Paths, db *audit.DB, changes []audit.ListChange, list string) (audit.ListChange, error) {
+// lastChange looks at the changes to lists, or at all. It skips those that a list does
+// not have: they were taken back by hand, or recorded and never made.
+func lastChange(paths config.Paths, db *audit.DB, changes []audit.ListChange, lists ...string) (audit.ListChange, error) {
 	undone := map[int64]bool{}
 	texts := map[string]string{} // of each list, before the changes that were skipped
 	for _, c := range slices.Backward(changes) {
-		if list != "" && list != c.List {
+		if lists != nil && !slices.Contains(lists, c.List) {
 			continue
 		}
 		c, err := db.ListChange(c.ID)

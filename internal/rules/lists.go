@@ -11,6 +11,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/config"
+	"sbx/internal/rules/advice"
 )
 
 // Lists returns the names of the user's lists. The default one comes first,
@@ -54,4 +55,10 @@ func listFile(paths config.Paths, name string) string {
 func isRegular(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
+}
+
+// ListForAnyFolder returns a list as a command must name it wherever it is typed.
+func ListForAnyFolder(paths config.Paths, name string) advice.List {
+	settings, _ := config.Load(paths.File()) // whatever needs them reports that
+	return advice.NamedList(name, settings.BindsFolders())
 }

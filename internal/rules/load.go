@@ -6,6 +6,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules/advice"
 )
 
 // Load returns the rules that a run in the working directory would have with a
@@ -26,8 +27,8 @@ func LoadList(paths config.Paths, list string) (*allowlists.Set, error) {
 	return allowlists.Load(allowlists.Source{Dir: paths.Lists(), Lists: []string{list}})
 }
 
-// LoadWith returns the rules that are in force together with list. Those are the
-// default profile's if it uses the list, which byDefault reports, and otherwise
+// LoadWith returns the rules that are in force together with list. Those are a
+// plain run's here if it uses the list, which byDefault reports, and otherwise
 // those of `sbx run --list`.
 func LoadWith(paths config.Paths, list string) (set *allowlists.Set, byDefault bool, err error) {
 	src, err := source(paths, "")
@@ -52,14 +53,42 @@ func source(paths config.Paths, profile string) (allowlists.Source, error) {
 // what the project adds.
 func ProfileOfRun(paths config.Paths, cfg *config.Config, run audit.Run) (config.Profile, error) {
 	var profile config.Profile
-	if cfg != nil {
-		profile, _ = cfg.Profile(run.Profile) // the error is kept in Undefined, and the project may define it
+	if cfg != nil && run.Project != "" {
+		profile, _ = cfg.ProfileAt(paths, run.Profile, run.Project) // the error is kept in Undefined, and the project may define it
+	} else if cfg != nil {
+		profile, _ = cfg.Profile(run.Profile)
 	}
-	if len(run.Lists) > 0 {
-		profile.Lists = slices.Clone(run.Lists) // flags may have replaced the profile's
+	// Flags may have replaced the profile's lists, and an agent adds its preset.
+	if named := run.NamedLists; named != nil || len(run.Lists) > 0 {
+		if named == nil {
+			named = run.Lists
+		}
+		boundSince := run.Profile == config.Default && profile.Binding.Profile != "" && slices.Contains(named, config.Default)
+		if !boundSince {
+			profile.Lists = []string{}
+		}
+		profile.Lists = append(profile.Lists, named...)
 	}
 	if run.Project == "" {
 		return profile, nil
 	}
 	return profile.WithProject(paths, run.Project)
+}
+
+// OfRun returns the rules that a past run would have if it started again, and the list
+// for a decision on it. They are nil if they cannot be read.
+func OfRun(paths config.Paths, id audit.RunID) (*allowlists.Set, advice.List) {
+	db, err := audit.OpenExisting(paths.Log())
+	if err != nil {
+		return nil, advice.List{}
+	}
+	defer db.Close()
+	run, runErr := db.Run(id)
+	settings, _ := config.Load(paths.File())
+	profile, _ := ProfileOfRun(paths, settings, run.Run)
+	set, err := allowlists.Load(profile.Source(paths))
+	if runErr != nil || err != nil {
+		return nil, advice.List{}
+	}
+	return set, advice.ListOf(set, settings.BindsFolders())
 }

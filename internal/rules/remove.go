@@ -9,6 +9,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/rules/advice"
 	"sbx/internal/rules/listfile"
+	"sbx/internal/text/printable"
 )
 
 // A Removal is what to take out of a list.
@@ -58,6 +59,9 @@ func (e Editor) RemoveFunc(list string, match func(allowlists.Rule) bool) (remov
 
 // Prune takes out the rules that have expired.
 func (e Editor) Prune(list string) (Removed, error) {
+	if _, err := LoadList(e.Paths, list); err != nil && !e.exists(list) {
+		return Removed{}, err
+	}
 	return e.RemoveFunc(list, func(r allowlists.Rule) bool { return r.Expired(time.Now()) })
 }
 
@@ -97,11 +101,14 @@ func (e Editor) findEntries(list string, entries, wanted []allowlists.Rule) (map
 // whereElse points to the rule that the user probably meant to remove.
 func (e Editor) whereElse(missing allowlists.Rule, list string) string {
 	set, _, _ := LoadWith(e.Paths, list) // without the rules, the general hint will do
-	switch d := set.Coverage(missing.Pattern, time.Now()); {
+	d := set.Coverage(missing.Pattern, time.Now())
+	switch r := d.Rule; {
+	case r != nil && r.Pattern == missing.Pattern && r.Deny == missing.Deny && r.Origin.File == listFile(e.Paths, r.Origin.List):
+		return fmt.Sprintf("it is in %s; add --list %s", r.Origin, printable.Word(r.Origin.List))
 	case d.Reason == allowlists.ReasonDenied:
-		return advice.Overruling(d.Rule)
+		return advice.Overruling(r)
 	case d.Allowed() && !missing.Deny:
-		return fmt.Sprintf("it is allowed by %q (%s); %s", d.Rule.Scope(), d.Rule.Origin, suggestDeny(missing, list))
+		return fmt.Sprintf("it is allowed by %q (%s); %s", r.Scope(), r.Origin, suggestDeny(missing, ListForAnyFolder(e.Paths, list)))
 	}
 	return "`sbx allow list` shows every rule and where it is"
 }

@@ -10,9 +10,28 @@ import (
 	"sbx/internal/rules/listfile"
 )
 
-// Undo takes back c, provided that it is still the [LastChange] of its list. The
-// next Undo then goes one change further back. Edits made by hand since c stay.
-func (e Editor) Undo(db *audit.DB, c audit.ListChange) (Result, error) {
+// Undo takes back all of an action from [LastAction] or, if a list has changed again,
+// none. The next Undo then goes one further back. Edits made by hand since stay.
+func (e Editor) Undo(db *audit.DB, action []audit.ListChange) (warnings []error, err error) {
+	trial := e
+	trial.DryRun, e = true, e.Together()
+	for i, c := range action {
+		if !slices.ContainsFunc(action[:i], func(later audit.ListChange) bool { return later.List == c.List }) {
+			if _, err := trial.undo(db, c); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, c := range action {
+		r, err := e.undo(db, c)
+		if warnings = append(warnings, r.Warnings...); err != nil {
+			return warnings, err
+		}
+	}
+	return warnings, nil
+}
+
+func (e Editor) undo(db *audit.DB, c audit.ListChange) (Result, error) {
 	return e.edit(audit.ListChange{List: c.List, Why: "undoes " + c.Command, Undoes: c.ID}, func(file *listfile.Editor) error {
 		changes, err := db.ListChanges()
 		if err != nil {
@@ -27,10 +46,10 @@ func (e Editor) Undo(db *audit.DB, c audit.ListChange) (Result, error) {
 }
 
 // Revert takes back changes that e has just made, the last first. Unlike Undo it
-// works without the history, where it counts as an edit like any other.
+// works without the history.
 func (e Editor) Revert(changes ...audit.ListChange) (warnings []error, err error) {
 	for _, c := range slices.Backward(changes) {
-		r, failed := e.Edit(c.List, "taken back", func(file *listfile.Editor) error {
+		r, failed := e.edit(audit.ListChange{List: c.List, Why: "taken back", Undoes: c.ID}, func(file *listfile.Editor) error {
 			return takeBack(file, c, hint.With(fmt.Errorf("%s.toml has changed since", c.List),
 				"remove the entry with `sbx allow remove` or `sbx deny remove`"))
 		})

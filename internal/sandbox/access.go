@@ -169,24 +169,6 @@ func (a *Access) addNamed(kind launcher.MountKind, r fstree.Resolved) error {
 	return a.grant(kind, r)
 }
 
-func (a *Access) addHides() error {
-	for _, path := range a.request.Profile.Hide {
-		r, err := fstree.Resolve(a.absolute(path))
-		switch {
-		case err != nil:
-			return fmt.Errorf("--hide: %w", err)
-		case r.Path == a.project:
-			return hint.With(errors.New("--hide names the project itself"), "name a file or folder in it")
-		case a.origin != nil && a.isReplaced(r.Path):
-			a.differencef("--hide: if %s was ever committed, git can still show it", r.Path)
-		case r.Info == nil:
-			a.differencef("--hide: %s does not exist yet", r.Path)
-		}
-		a.hide(r.Path, r.Links...)
-	}
-	return nil
-}
-
 // hideProxySocket is needed because whoever can call the socket of a shared
 // proxy, or replace it, chooses the rules.
 func (a *Access) hideProxySocket() error {

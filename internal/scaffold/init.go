@@ -23,7 +23,7 @@ type Initialized struct {
 }
 
 // Init gives a list the presets that the project in dir calls for. It only proposes
-// registries, since a rule for one lets every project use its login.
+// registries, since a rule for one lets the sandbox use your login there.
 func Init(editor rules.Editor, list, dir string, registries []toolconfig.Registry) (done Initialized, err error) {
 	if done.Needs, err = Survey(dir); err != nil {
 		return done, err
@@ -46,7 +46,7 @@ func Init(editor rules.Editor, list, dir string, registries []toolconfig.Registr
 		return done, err
 	}
 	for _, r := range registries {
-		needed := slices.ContainsFunc(done.Needs, func(n Need) bool { return n.Preset == r.Preset })
+		needed := slices.ContainsFunc(done.Needs, func(n Need) bool { return n.Preset == r.Preset || n.Preset == "gradle" && r.Preset == "maven" })
 		proposed := slices.ContainsFunc(done.Registries, func(other toolconfig.Registry) bool { return other.Host == r.Host })
 		target, err := allowlists.ParseTarget(r.Host, 443)
 		if err == nil && needed && !proposed && inForce.Decide(allowlists.Query{Target: target, Time: time.Now()}).Unsettled() {

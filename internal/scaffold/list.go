@@ -44,7 +44,7 @@ func addPresets(e *listfile.Editor, needs []Need, inForce *allowlists.Set) (adde
 		return added, e.SetText(fmt.Sprintf(template, &lines))
 	}
 	for _, n := range needs {
-		if slices.Contains(inForce.Lists(), "@"+n.Preset) {
+		if slices.Contains(inForce.Lists(), "@"+n.Preset) || slices.Contains(inForce.Lists(), "@"+strings.TrimSuffix(n.Preset, "-readonly")) {
 			continue
 		}
 		if missing, err := e.Include(n.Preset); err != nil {

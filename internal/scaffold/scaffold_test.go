@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -30,7 +31,7 @@ func remote(url string) string { return "[remote \"origin\"]\n\turl = " + url + 
 
 func expectNeeds(t *testing.T, dir string, want ...Need) {
 	t.Helper()
-	if got, err := Survey(dir); err != nil || !slices.Equal(got, want) {
+	if got, err := Survey(dir); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 }
@@ -40,8 +41,8 @@ func TestSurvey(t *testing.T) {
 		"go.mod": "", "a/go.mod": "", "apps/web/package.json": "", "tools/requirements-dev.txt": "",
 		"a/b/c/Gemfile": "", "node_modules/x/Cargo.toml": "", ".cache/pom.xml": "",
 		".git/config": remote("git@github.com:a/b.git") + remote("https://me:pw@GitLab.com/a/b"),
-	}), Need{"go", "go.mod", ""}, Need{"pypi", "tools/requirements-dev.txt", ""}, Need{"npm", "apps/web/package.json", ""},
-		Need{"github", ".git/config", "github.com:22"}, Need{"gitlab", ".git/config", ""})
+	}), Need{"go", "go.mod", nil, ""}, Need{"pypi", "tools/requirements-dev.txt", nil, ""}, Need{"npm", "apps/web/package.json", nil, ""},
+		Need{"github-readonly", ".git/config", nil, "github.com:22"}, Need{"gitlab", ".git/config", nil, ""})
 	for _, url := range []string{"https://github.com.a.test/x", "https://github.com@a.test/x", "github.com/x", "https://a.test/@github.com"} {
 		expectNeeds(t, tree(t, map[string]string{".git/config": remote(url)}))
 	}
@@ -49,7 +50,7 @@ func TestSurvey(t *testing.T) {
 
 func TestSurveyFollowsNoLinkOut(t *testing.T) {
 	outside, project := tree(t, map[string]string{"go.mod": "", ".git/config": remote("https://github.com/a/b")}), t.TempDir()
-	expectNeeds(t, outside, Need{"go", "go.mod", ""}, Need{"github", ".git/config", ""})
+	expectNeeds(t, outside, Need{"go", "go.mod", nil, ""}, Need{"github-readonly", ".git/config", nil, ""})
 	err := errors.Join(os.Symlink(outside, project+"/sub"), os.Symlink(outside+"/go.mod", project+"/go.mod"),
 		os.Symlink(outside+"/.git", project+"/.git"), syscall.Mkfifo(project+"/Gemfile", 0o600))
 	if err != nil {

@@ -1,9 +1,10 @@
 // Package scaffold makes what `sbx init` sets up. [Survey] finds the presets that
-// a project needs, [Write] puts them in a list, and [Cron] builds a crontab line
+// a project needs, [Init] puts them in a list, and [Cron] builds a crontab line
 // that runs an agent in the project.
 package scaffold
 
 import (
+	"fmt"
 	"os"
 	"path"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"sbx/internal/git"
 	"sbx/internal/hint"
+	"sbx/internal/text/lazy"
 	"sbx/internal/text/textfile"
 )
 
@@ -26,9 +28,10 @@ const (
 // A Need is a preset that a project needs. A sandbox may have written the project,
 // so its files can only choose among the presets named here, and never add a host.
 type Need struct {
-	Preset   string // without "@"
-	Evidence string // a path in the project, as found there
-	SSH      string // for a remote over SSH, the rule that the preset lacks
+	Preset   string   // without "@"
+	Evidence string   // a path in the project, as found there
+	Push     []string // for a remote on GitHub, the arguments of `sbx allow add` that allow a push to it alone
+	SSH      string   // for a remote over SSH, the rule that the preset lacks
 }
 
 // Survey looks at the names of a project's files, and at its git remotes. It
@@ -97,8 +100,12 @@ func presetFor(file string) string {
 		return "go"
 	case "Cargo.toml":
 		return "cargo"
-	case "pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts", "build.sbt":
+	case "pom.xml", "build.sbt":
 		return "maven"
+	case "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts":
+		return "gradle"
+	case "playwright.config.ts", "playwright.config.js":
+		return "playwright"
 	case "Gemfile":
 		return "rubygems"
 	case "environment.yml", "environment.yaml", "pixi.toml":
@@ -130,10 +137,18 @@ func forges(root *os.Root) (needs []Need) {
 		if ssh {
 			need.SSH = host + ":22"
 		}
+		if host == "github.com" { // with @github, an agent can push to anybody's repository
+			need.Preset = "github-readonly"
+			if repo := repoPath().FindStringSubmatch(url); repo != nil && !ssh {
+				need.Push = []string{host, "--methods", "POST", "--paths", fmt.Sprintf("/%s.git/*,/%[1]s/git-receive-pack", repo[1])}
+			}
+		}
 		needs = append(needs, need)
 	}
 	return needs
 }
+
+var repoPath = lazy.Regexp(`//[^/]+/([\w-]+/[\w.-]+?)(?:\.git)?/?$`)
 
 // remoteHost reads SCHEME://[USER@]HOST[:PORT]/PATH and [USER@]HOST:PATH.
 func remoteHost(url string) (host string, ssh bool) {

@@ -104,7 +104,7 @@ func (d *draft) assign() index {
 		}
 		best.needs = append(best.needs, n)
 		for g := range x.covering(n.pattern, n.private, n.requests, nil) {
-			if e := g.entry; e != best.entry && n.usage.Requests > 0 && (e.replacedBy == nil || byText(best.Pattern, e.replacedBy.Pattern) < 0) {
+			if e := g.entry; e != best.entry && n.used && (e.replacedBy == nil || byText(best.Pattern, e.replacedBy.Pattern) < 0) {
 				e.replacedBy = best
 			}
 		}

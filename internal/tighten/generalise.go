@@ -47,12 +47,12 @@ func generalise(wanted, suspect []candidate, limits advice.Limits, now time.Time
 			}
 		}
 		sum := usage[widest]
-		sum.add(c.Usage)
+		sum.Add(c.Usage)
 		usage[widest] = sum
 		names[widest]++
 	}
 	for _, p := range slices.SortedFunc(maps.Keys(usage), byText) {
-		r, why := allowlists.Rule{Pattern: p}, usage[p].describe(now)
+		r, why := allowlists.Rule{Pattern: p}, describe(usage[p], now)
 		if p.Wildcard() {
 			why = fmt.Sprintf("%d names; %s", names[p], why)
 		}
@@ -70,7 +70,7 @@ func fitPreset(preset *allowlists.Set, wanted, suspect []candidate, now time.Tim
 	names := map[allowlists.Pattern]int{}
 	for _, c := range wanted {
 		if d := preset.Decide(allowlists.Query{Target: c.target, Time: now}); d.Allowed() {
-			usage.add(c.Usage)
+			usage.Add(c.Usage)
 			names[d.Rule.Pattern]++
 		}
 	}
@@ -78,7 +78,7 @@ func fitPreset(preset *allowlists.Set, wanted, suspect []candidate, now time.Tim
 	used, unused := len(names), len(rules)-len(names)
 	// Each of its wildcards needs as many names as a new wildcard would.
 	loose := slices.ContainsFunc(rules, func(r allowlists.Rule) bool { return r.Pattern.Wildcard() && names[r.Pattern] < minSiblings })
-	why := fmt.Sprintf("%d of its %d entries; %s", used, len(rules), usage.describe(now))
+	why := fmt.Sprintf("%d of its %d entries; %s", used, len(rules), describe(usage, now))
 	return Line{Entry: preset.Lists()[0], Why: why, Usage: usage}, used >= 2 && used > unused && unused <= maxUnusedRules && !loose
 }
 

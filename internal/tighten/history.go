@@ -9,20 +9,11 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules"
 )
 
 // Usage is the evidence for a line.
-type Usage struct {
-	Requests int       `json:"requests"`
-	Last     time.Time `json:"last,omitzero"`
-}
-
-func (u *Usage) add(other Usage) {
-	u.Requests += other.Requests
-	if other.Last.After(u.Last) {
-		u.Last = other.Last
-	}
-}
+type Usage = rules.Use
 
 // A History sums up what passed while one list was in force. Its size depends
 // on the number of targets, and not on the number of requests.
@@ -33,6 +24,7 @@ type History struct {
 	runs  map[audit.RunID]bool // those in the window
 
 	targets map[allowlists.Target]*targetUse
+	tally   rules.Tally
 	periods map[runDay]period
 	// When each entry, by its text, first decided a request.
 	firstUsed map[string]time.Time
@@ -53,14 +45,14 @@ type targetUse struct {
 	Usage
 	period  period
 	limits  map[allowlists.Requests]bool // of the deciding rules; true if one decided a request, and not only tunnels
-	guarded map[netip.Addr]Usage         // those that got past the address guard
+	guarded map[netip.Addr]bool          // those that got past the address guard
 }
 
 // NewHistory starts the history of a list from the time since. ever holds all
 // runs, and active those that were active since then.
 func NewHistory(list string, since time.Time, ever, active []audit.Summary) *History {
 	h := &History{
-		list: list, since: since, runs: map[audit.RunID]bool{},
+		list: list, since: since, runs: map[audit.RunID]bool{}, tally: rules.Tally{},
 		targets: map[allowlists.Target]*targetUse{}, periods: map[runDay]period{}, firstUsed: map[string]time.Time{},
 	}
 	// A run without a network says nothing about what work needs.
@@ -84,7 +76,7 @@ func NewHistory(list string, since time.Time, ever, active []audit.Summary) *His
 func (h *History) Add(u audit.Use) {
 	// The list may have come into force during the run, through a new include.
 	inForce := h.runs[u.Run] || u.Origin.List == h.list
-	if !inForce || u.Verdict == allowlists.Denied || u.Target == (allowlists.Target{}) {
+	if !inForce || !h.tally.Add(u) {
 		return
 	}
 	day := runDay{u.Run, u.Day.Unix()}
@@ -102,15 +94,13 @@ func (h *History) Add(u audit.Use) {
 	} else if p.period != when {
 		p.period = manyPeriods
 	}
-	p.add(Usage{u.Count, u.Last})
+	p.Add(Usage{Requests: u.Count - u.Wrappers, Last: u.Last})
 	p.limits[u.Requests] = p.limits[u.Requests] || u.Count > u.Opaque
 	if u.Guarded.IsValid() {
 		if p.guarded == nil {
-			p.guarded = map[netip.Addr]Usage{}
+			p.guarded = map[netip.Addr]bool{}
 		}
-		sum := p.guarded[u.Guarded]
-		sum.add(Usage{u.Count, u.Last})
-		p.guarded[u.Guarded] = sum
+		p.guarded[u.Guarded] = true
 	}
 	if u.Origin.List == h.list {
 		scope := strings.TrimSpace(u.Rule + " " + u.Requests.String())

@@ -59,7 +59,7 @@ func (x index) covering(p allowlists.Pattern, private bool, q allowlists.Request
 				same = same[1:]
 				x[key] = same
 			}
-			i := slices.IndexFunc(same, func(g *grant) bool { return !g.gone && admitsAll(g.Requests, q) && (skip == nil || !skip(g)) })
+			i := slices.IndexFunc(same, func(g *grant) bool { return !g.gone && g.Requests.Covers(q) && (skip == nil || !skip(g)) })
 			if i >= 0 && !yield(same[i]) {
 				return
 			}

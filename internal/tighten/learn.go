@@ -21,6 +21,7 @@ import (
 // Why a host is held back. The kinds of [advice.Caution] are causes too.
 const (
 	Denied      Cause = "denied"
+	Limited     Cause = "limited" // an entry with methods or paths has expired
 	Telemetry   Cause = "telemetry"
 	Unconnected Cause = "unconnected" // it was only looked up, or every attempt failed
 )
@@ -32,7 +33,8 @@ type Additions struct {
 	Add  []Line        `json:"add"`
 	Held []Held        `json:"held"`
 
-	list List
+	list  List
+	named advice.List // for the commands
 }
 
 // Held is a host that was learned, but that a person should decide on.
@@ -49,20 +51,21 @@ type candidate struct {
 	learnedTarget
 	pattern allowlists.Pattern
 	target  allowlists.Target // one of them
+	lapsed  *allowlists.Rule
 }
 
 // Learn proposes the fewest entries with which l covers learned. constraints
 // are rules from elsewhere: deny rules, and limits that no entry may override.
 func Learn(l List, learned *Learned, constraints []allowlists.Rule, now time.Time) *Additions {
-	a := &Additions{List: l.Name, Runs: []audit.RunID{}, Add: []Line{}, Held: []Held{}, list: l}
+	a := &Additions{List: l.Name, Runs: []audit.RunID{}, Add: []Line{}, Held: []Held{}, list: l, named: advice.NamedList(l.Name, learned.bound)}
 	for _, run := range learned.Runs {
 		a.Runs = append(a.Runs, run.ID)
 	}
 	set := allowlists.NewSet(append(l.rules(), constraints...))
-	limits := advice.LimitsOf(set.Rules(), now)
+	limits, known := advice.LimitsOf(set.Rules(), time.Time{}), advice.KnownIn(set)
 	var wanted, suspect, unconnected []candidate
 	for _, c := range learned.candidates(set, limits, now) {
-		switch cause, why := c.whyHeld(set, now); cause {
+		switch cause, why := c.whyHeld(set, known, now); cause {
 		case "":
 			wanted = append(wanted, c)
 		case Unconnected:
@@ -78,7 +81,7 @@ func Learn(l List, learned *Learned, constraints []allowlists.Rule, now time.Tim
 	added := allowlists.NewSet(covered)
 	for _, c := range unconnected {
 		if !allows(added, c.target, now) {
-			cause, why := c.whyHeld(set, now)
+			cause, why := c.whyHeld(set, known, now)
 			a.hold(c, cause, why)
 		}
 	}
@@ -105,10 +108,13 @@ func (l *Learned) candidates(set *allowlists.Set, limits advice.Limits, now time
 			p = t.Exactly()
 		}
 		c := merged[p]
-		c.add(sum.Usage)
+		c.Add(sum.Usage)
 		c.pattern, c.connected = p, c.connected || sum.connected
 		if t.Port() >= c.target.Port() {
 			c.target = t
+		}
+		if lapsed := set.Lapsed(t, now); lapsed != nil {
+			c.lapsed = &lapsed[0]
 		}
 		merged[p] = c
 	}
@@ -118,11 +124,14 @@ func (l *Learned) candidates(set *allowlists.Set, limits advice.Limits, now time
 }
 
 // whyHeld says why c should not be added unasked, or returns "".
-func (c candidate) whyHeld(set *allowlists.Set, now time.Time) (Cause, string) {
+func (c candidate) whyHeld(set *allowlists.Set, known *advice.Known, now time.Time) (Cause, string) {
 	if d := set.Decide(allowlists.Query{Target: c.target, Time: now}); d.Reason == allowlists.ReasonDenied {
 		return Denied, advice.Overruling(d.Rule)
 	}
-	if cautions := advice.Cautions(c.target, set); len(cautions) > 0 {
+	if c.lapsed != nil {
+		return Limited, fmt.Sprintf("%q has expired, and an entry for the host would lift its limits", c.lapsed.Scope())
+	}
+	if cautions := known.Cautions(c.target); len(cautions) > 0 {
 		reasons := make([]string, len(cautions))
 		for i, caution := range cautions {
 			reasons[i] = caution.Reason
@@ -142,8 +151,11 @@ func (c candidate) whyHeld(set *allowlists.Set, now time.Time) (Cause, string) {
 
 func (a *Additions) hold(c candidate, cause Cause, why string) {
 	held := Held{Entry: c.pattern.String(), Cause: cause, Why: why, Usage: c.Usage}
-	if cause != Denied {
-		held.Command = printable.Command(advice.WithListFlag([]string{"sbx", "allow", "add", held.Entry}, a.List))
+	if args := []string{"sbx", "allow", "add", held.Entry}; cause != Denied {
+		if c.lapsed != nil {
+			args = append(args, advice.Flags(c.lapsed.Requests)...)
+		}
+		held.Command = printable.Command(a.named.With(args...))
 	}
 	a.Held = append(a.Held, held)
 }
@@ -197,9 +209,6 @@ func (a *Additions) applyTo(e *listfile.Editor, now time.Time) error {
 // checkLimits fails if a rule that e has gained overrides limits that came meanwhile.
 func (a *Additions) checkLimits(before List, e *listfile.Editor, now time.Time) error {
 	limits := advice.LimitsOf(before.rules(), now)
-	if len(limits) == 0 {
-		return nil
-	}
 	after, err := a.list.reread(e)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 type Learned struct {
 	Runs    []audit.Summary
 	targets map[allowlists.Target]*learnedTarget
+	bound   bool // as for advice.NamedList
 }
 
 type learnedTarget struct {
@@ -32,18 +33,19 @@ func (l *Learned) Add(u audit.Use) {
 		l.targets[u.Target] = new(learnedTarget)
 	}
 	sum := l.targets[u.Target]
-	sum.add(Usage{u.Count, u.Last})
+	sum.Add(Usage{Requests: u.Count - u.Wrappers, Last: u.Last})
 	sum.connected = sum.connected || u.BytesDown > 0
 }
 
-// ReadLearned reads the runs in scope: those in learn mode, unless it names them.
-func ReadLearned(db *audit.DB, scope audit.Scope) (*Learned, error) {
+// ReadLearned reads the runs that scope names, or else those in it that were in learn
+// mode and whose project is wanted.
+func ReadLearned(db *audit.DB, scope audit.Scope, wanted func(project string) bool) (*Learned, error) {
 	runs, err := db.RunsIn(scope)
 	if err != nil {
 		return nil, err
 	}
 	if len(scope.Runs) == 0 {
-		runs = slices.DeleteFunc(runs, func(run audit.Summary) bool { return run.Mode != string(config.Learn) })
+		runs = slices.DeleteFunc(runs, func(run audit.Summary) bool { return run.Mode != string(config.Learn) || !wanted(run.Project) })
 	}
 	l := &Learned{Runs: runs}
 	if len(runs) == 0 {

@@ -74,7 +74,7 @@ func whyNamesVary(needs []*need) string {
 			oneOffs[names[host]] = true
 		}
 		name, _ := allowlists.ParseName(host) // it was a Target's
-		if slices.ContainsFunc(advice.Cautions(name, nil), func(c advice.Caution) bool { return c.Kind == advice.RandomLabels }) {
+		if slices.ContainsFunc(advice.KnownIn(nil).Cautions(name), func(c advice.Caution) bool { return c.Kind == advice.RandomLabels }) {
 			return fmt.Sprintf("its names keep changing: %s looks generated", host)
 		}
 	}

@@ -17,13 +17,12 @@ var signInHosts = []string{"platform.claude.com", "claude.ai", "auth.openai.com"
 // must go on doing. Allowing a name, letting it be private and opening an
 // address are separate needs, since another list may supply any of them.
 type need struct {
-	pattern          allowlists.Pattern // exactly one host and port
-	target           allowlists.Target
-	requests         allowlists.Requests // only a rule that admits all these meets it
-	usage            Usage               // zero for a sign-in host that was not used
-	period           period
-	private          bool // only a rule with Private meets it
-	countedElsewhere bool // its requests are counted in another need
+	pattern  allowlists.Pattern // exactly one host and port
+	target   allowlists.Target
+	requests allowlists.Requests // only a rule that admits all these meets it
+	used     bool                // false for a sign-in host that is only kept open
+	period   period
+	private  bool // only a rule with Private meets it
 }
 
 // needs returns what h asks of rules.
@@ -50,17 +49,17 @@ func (h *History) needs(rules []allowlists.Rule, now time.Time) []need {
 			continue
 		}
 		used := p.used()
-		if add(today, need{target: t, usage: p.Usage, period: p.period}, used...) {
+		if add(today, need{target: t, used: true, period: p.period}, used...) {
 			if port, ok := openPort[t.Host()]; !ok || t.Port() < port {
 				openPort[t.Host()] = t.Port()
 			}
 		}
-		for addr, usage := range p.guarded {
-			add(private, need{target: t, usage: usage, period: p.period, private: true, countedElsewhere: true}, used...)
+		for addr := range p.guarded {
+			add(private, need{target: t, used: true, period: p.period, private: true}, used...)
 			for _, addr := range append(allowlists.EmbeddedIPv4(addr), addr) {
 				direct, err := allowlists.ParseTarget(netip.AddrPortFrom(addr.WithZone(""), t.Port()).String(), 0)
 				if err == nil && direct != t {
-					add(today, need{target: direct, usage: usage, period: p.period, countedElsewhere: true}, used...)
+					add(today, need{target: direct, used: true, period: p.period}, used...)
 				}
 			}
 		}
@@ -78,7 +77,7 @@ func (h *History) needs(rules []allowlists.Rule, now time.Time) []need {
 		} else {
 			port = firstOpenPort(today, t, ports, now)
 		}
-		add(today, need{target: t.WithPort(port), usage: p.Usage, period: p.period}, used...)
+		add(today, need{target: t.WithPort(port), used: true, period: p.period}, used...)
 	}
 	for _, host := range signInHosts {
 		t, _ := allowlists.ParseTarget(host, 443)

@@ -9,11 +9,12 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules"
 )
 
 // The defaults for Propose's window and for Options.MinHistory.
 const (
-	DefaultWindow     = 30 * 24 * time.Hour
+	DefaultWindow     = rules.UseWindow
 	DefaultMinHistory = 7 * 24 * time.Hour
 )
 
@@ -44,17 +45,29 @@ func Propose(db *audit.DB, dir, name string, since time.Time, o Options) (*Propo
 
 // ProposeAdditions reads the list called name and the runs in scope, and proposes
 // the entries that they lacked. db is nil if there is no log.
-func ProposeAdditions(db *audit.DB, paths config.Paths, name string, scope audit.Scope, now time.Time) (*Additions, error) {
+//
+// Unless scope names runs or a project, it takes the runs of the folders that are bound to
+// the list. For any other list, it takes those that are bound as dir is, or like it are not.
+func ProposeAdditions(db *audit.DB, paths config.Paths, name, dir string, scope audit.Scope, now time.Time) (*Additions, error) {
 	list, err := Read(paths.Lists(), name)
 	if err != nil {
 		return nil, err
 	}
+	settings, _ := config.Load(paths.File()) // whatever needs them reports that
+	here := settings.BindingAt(paths, dir).List
+	if settings.BindsList(name) {
+		here = name
+	}
 	learned := new(Learned)
 	if db != nil {
-		if learned, err = ReadLearned(db, scope); err != nil {
+		wanted := func(project string) bool {
+			return scope.Project != "" || settings.BindingAt(paths, project).List == here
+		}
+		if learned, err = ReadLearned(db, scope, wanted); err != nil {
 			return nil, err
 		}
 	}
+	learned.bound = settings.BindsFolders()
 	return Learn(list, learned, learned.Constraints(paths), now), nil
 }
 

@@ -116,12 +116,34 @@ func Tighten(l List, h *History, o Options) (*Proposal, error) {
 			p.Kept = append(p.Kept, e.note(cause, why))
 		}
 	}
+	p.addEvidence()
 	slices.SortStableFunc(p.Changes, func(a, b Change) int { return cmp.Compare(a.Line, b.Line) })
 	var err error
 	if p.Replay, err = check(before, p.rulesAfter(), h, d.needs, o.Now); err != nil {
 		return nil, fmt.Errorf("the proposal for %s.toml fails its own check, which is a fault in sbx: %w", l.Name, err)
 	}
 	return p, nil
+}
+
+// addEvidence gives each new allow rule the use that it will show once it is in the list.
+func (p *Proposal) addEvidence() {
+	var lines []*Line
+	var added []allowlists.Rule
+	for _, c := range p.Changes {
+		for i, line := range c.Into {
+			if !line.Deny {
+				lines, added = append(lines, &c.Into[i]), append(added, line.rule)
+			}
+		}
+	}
+	for i, use := range p.history.tally.Of(added) {
+		if lines[i].Usage, lines[i].Why = use, describe(use, p.made); use.Requests == 0 {
+			lines[i].Why = "requests that passed by a wider rule may need it"
+			if isSignIn(added[i].Pattern) {
+				lines[i].Why = "an agent signs in there"
+			}
+		}
+	}
 }
 
 func (h *History) tooShort(o Options) string {
@@ -145,12 +167,7 @@ func (e *entry) note(cause Cause, why string) Note {
 func (e *entry) change(x index, since, now time.Time) Change {
 	c := Change{Note: e.note(e.whyChanged(x, since, now)), Into: []Line{}, old: e.rule}
 	for _, g := range e.grants {
-		usage := g.usage()
-		why := usage.describe(now)
-		if usage.Requests == 0 {
-			why = "an agent signs in there"
-		}
-		c.Into = append(c.Into, newLine(g.Rule, why, usage))
+		c.Into = append(c.Into, newLine(g.Rule, "", Usage{}))
 	}
 	if e.include != nil {
 		for _, r := range e.include.Rules {
@@ -200,36 +217,15 @@ func (e *entry) whyKept(o Options) (string, Cause) {
 			return "too new to judge: it came in the last " + units.Duration(o.MinHistory), TooNew
 		}
 	case SignIn:
-		if e.grants[0].usage().Requests == 0 {
+		if !slices.ContainsFunc(e.grants[0].needs, func(n *need) bool { return n.used }) {
 			return "an agent signs in there", SignIn
 		}
 	}
 	return "", ""
 }
 
-// usage counts each request once, though it may have two needs of g.
-func (g *grant) usage() Usage {
-	var named, guarded Usage
-	var last need
-	for _, n := range g.needs {
-		same := *n
-		if same.requests = everyRequest; same == last { // they differ only in their limits
-			continue
-		}
-		if last = same; n.countedElsewhere {
-			guarded.add(n.usage)
-		} else {
-			named.add(n.usage)
-		}
-	}
-	if guarded.Requests > named.Requests {
-		return guarded
-	}
-	return named
-}
-
 func (g *grant) String() string { return fmt.Sprintf("%s (%s)", g.Scope(), g.Origin) }
 
-func (u Usage) describe(now time.Time) string {
+func describe(u Usage, now time.Time) string {
 	return fmt.Sprintf("%s, last %s ago", units.Count(u.Requests, "request"), units.Duration(max(time.Second, now.Sub(u.Last))))
 }

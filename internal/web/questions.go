@@ -31,7 +31,14 @@ func (s *Server) listQuestions(*http.Request) (reply, error) {
 }
 
 func (s *Server) answerQuestion(r *http.Request, approve bool) (reply, error) {
-	answer, err := decodeAnswer(r, approve)
+	var body struct {
+		For   string `json:"for"`
+		Force bool   `json:"force"`
+	}
+	if err := decode(r, &body); err != nil {
+		return reply{}, err
+	}
+	answer, err := parseAnswer(body.For, approve)
 	if err != nil {
 		return reply{}, err
 	}
@@ -44,6 +51,9 @@ func (s *Server) answerQuestion(r *http.Request, approve bool) (reply, error) {
 	var answered []ask.Question
 	var warnings []error
 	questions, err := ask.Find(s.DB, selector)
+	if err == nil {
+		err = refuseUnlessForced(answer.StopsAgent(questions), body.Force)
+	}
 	if err == nil {
 		answered, warnings, err = ask.Give(s.Paths, s.DB, questions, answer)
 	}
@@ -59,15 +69,9 @@ func (s *Server) answerQuestion(r *http.Request, approve bool) (reply, error) {
 	return ok(map[string]string{"message": strings.Join(message, "; ")}), nil
 }
 
-// decodeAnswer reads how long an answer holds: "once", "run", "always" or a duration.
-func decodeAnswer(r *http.Request, approve bool) (ask.Answer, error) {
-	var body struct {
-		For string `json:"for"`
-	}
-	if err := decode(r, &body); err != nil {
-		return ask.Answer{}, err
-	}
-	switch body.For {
+// parseAnswer reads how long an answer holds: "once", "run", "always" or a duration.
+func parseAnswer(span string, approve bool) (ask.Answer, error) {
+	switch span {
 	case "", "once":
 		return ask.Answer{Approve: approve, Span: ask.Once}, nil
 	case "run":
@@ -75,7 +79,7 @@ func decodeAnswer(r *http.Request, approve bool) (ask.Answer, error) {
 	case "always":
 		return ask.Answer{Approve: approve, Span: ask.Listed}, nil
 	}
-	ttl, err := units.ParseDuration(body.For)
+	ttl, err := units.ParseDuration(span)
 	if err != nil {
 		return ask.Answer{}, badRequest(hint.With(fmt.Errorf("for: %w", err), `give "once", "run", "always" or a duration such as "2h"`))
 	}

@@ -111,10 +111,13 @@ func cutReported[T any](list *[]T, name string, more map[string]int) {
 
 func (s *Server) decideReported(r *http.Request, allow bool) (reply, error) {
 	var body struct {
-		Host   string `json:"host"`
-		Digest string `json:"digest"`
-		Since  string `json:"since"`
-		TTL    string `json:"ttl"`
+		Host    string  `json:"host"`
+		Digest  string  `json:"digest"`
+		Since   string  `json:"since"`
+		TTL     string  `json:"ttl"`
+		Project *string `json:"project"`
+		All     bool    `json:"all"`
+		Force   bool    `json:"force"`
 	}
 	if err := decode(r, &body); err != nil {
 		return reply{}, err
@@ -125,8 +128,6 @@ func (s *Server) decideReported(r *http.Request, allow bool) (reply, error) {
 	ttl, err := parseRuleTTL(body.TTL)
 	if err != nil {
 		return reply{}, err
-	} else if ttl > 0 && !allow {
-		return reply{}, badRequest(hint.With(errors.New("a denial from the report takes no ttl"), "POST /rules adds a deny rule that expires"))
 	}
 	// A host that was shown may have been pushed past the limit by now.
 	built, err := s.buildReport(body.Since, report.Limit{})
@@ -140,11 +141,24 @@ func (s *Server) decideReported(r *http.Request, allow bool) (reply, error) {
 	if built.Denied[i].Digest(time.Now()) != body.Digest {
 		return reply{}, conflict(hint.With(fmt.Errorf("the rule for %s is no longer the one that was shown", body.Host), "load the report again"))
 	}
+	e := built.Denied[i]
+	switch {
+	case body.All && (e.ForAll == "" || body.Project != nil):
+		return reply{}, badRequest(hint.With(fmt.Errorf("%s cannot be decided for all projects", e.Host), "that takes an entry with command_for_all, and no project"))
+	case body.All:
+		e = e.Everywhere(time.Now())
+	case body.Project != nil && !slices.ContainsFunc(e.Projects, func(p report.Project) bool { return p.Path == *body.Project }):
+		return reply{}, notFound(hint.With(fmt.Errorf("%s is not waiting for a decision in %q", e.Host, *body.Project), "take the project from the entry's projects"))
+	case body.Project != nil:
+		e = e.In(*body.Project, time.Now())
+	}
 	var outcome report.Outcome
 	if allow {
-		outcome, err = report.Reviewer{Editor: s.editor("allow"), Log: s.DB}.Allow(built.Denied[i], ttl)
+		outcome, err = report.Reviewer{Editor: s.editor("allow"), Log: s.DB}.Allow(e, ttl)
+	} else if err := refuseUnlessForced(e.StopsAgent(), body.Force); err != nil {
+		return reply{}, err
 	} else {
-		outcome, err = report.Reviewer{Editor: s.editor("deny"), Log: s.DB}.Deny(built.Denied[i])
+		outcome, err = report.Reviewer{Editor: s.editor("deny"), Log: s.DB}.Deny(e, ttl)
 	}
 	return editReply(outcome.Text, nil, outcome.Warnings, err)
 }

@@ -15,10 +15,7 @@ import (
 	"sbx/internal/web/access"
 )
 
-const (
-	rulesPerPage = 50
-	ruleUseDays  = 30
-)
+const rulesPerPage = 50
 
 // caches keep what is slow to work out about the allowlists.
 type caches struct {
@@ -41,7 +38,7 @@ func (s *Server) ruleRoutes() []route {
 
 // listUsage is the use of a list's rules, and of all that it includes.
 type listUsage struct {
-	*rules.Usage
+	rules.Usage
 	notices []string
 }
 
@@ -74,7 +71,7 @@ func (s *Server) readUsage(list string) (listUsage, error) {
 	if err != nil {
 		return listUsage{}, badRequest(err)
 	}
-	usage, err := rules.ReadUsage(s.DB, set, time.Now().AddDate(0, 0, 1-ruleUseDays))
+	usage, err := rules.ReadUsage(s.DB, list, set, time.Now().Add(-rules.UseWindow))
 	return listUsage{usage, append([]string{}, set.Notices()...)}, err
 }
 
@@ -99,11 +96,11 @@ func (s *Server) listRules(r *http.Request) (reply, error) {
 	}
 	found, total := usage.Search(query.Get("q"), offset, rulesPerPage)
 	return ok(rulePage{
-		Ready: true, List: list, Lists: names, Total: total, Offset: offset, Limit: rulesPerPage, UseDays: ruleUseDays,
+		Ready: true, List: list, Lists: names, Total: total, Offset: offset, Limit: rulesPerPage, UseDays: int(rules.UseWindow.Hours() / 24),
 		Rules: listOf(found, newRuleRow), Notices: usage.notices[:min(len(usage.notices), rulesPerPage)],
 	}), nil
 }
 
 func newRuleRow(u rules.UsedRule) ruleRow {
-	return ruleRow{rules.JSON(&u.Rule), u.Rule.Scope(), u.Rule.Expired(time.Now()), u.Use.Count, u.Use.Last.UTC()}
+	return ruleRow{rules.JSON(&u.Rule), u.Rule.Scope(), u.Rule.Expired(time.Now()), u.Use.Requests, u.Use.Last.UTC()}
 }

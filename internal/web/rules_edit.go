@@ -1,12 +1,16 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"sbx/allowlists"
+	"sbx/internal/audit"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
 	"sbx/internal/text/units"
@@ -62,6 +66,7 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 		ruleName
 		TTL    string `json:"ttl"`
 		Reason string `json:"reason"`
+		Force  bool   `json:"force"`
 	}
 	if err := decode(r, &body); err != nil {
 		return reply{}, err
@@ -84,16 +89,30 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, badRequest(err)
 	}
-	message := fmt.Sprintf("added %q to %s.toml", body.Action+" "+rule.Scope(), list)
-	if ttl > 0 {
-		message += " for " + units.Duration(ttl)
+	if err := refuseUnlessForced(rules.StopsAgent(rule), body.Force); err != nil {
+		return reply{}, err
 	}
 	rule.Reason = body.Reason
 	added, err := s.editor(body.Action).Add(list, rules.Addition{Rules: []allowlists.Rule{rule}, TTL: ttl, Why: body.Reason})
+	if err != nil {
+		return reply{}, conflict(err)
+	}
+	message := fmt.Sprintf("added %q to %s.toml%s", body.Action+" "+rule.Scope(), list, rules.Lifetime(added.Rules[0].New, ttl))
+	if c := added.Rules[0]; ttl > 0 && c.Old != nil && c.Old.Expires.Equal(c.New.Expires) {
+		message = fmt.Sprintf("%s.toml has %q already%s", list, body.Action+" "+rule.Scope(), cmp.Or(rules.Lifetime(c.New, 0), ", with no end"))
+	}
 	if conflicts := added.Conflicts(set, time.Now()); len(conflicts) > 0 {
 		notices = append(notices, describeConflict(conflicts[0]))
 	}
-	return editReply(message, notices, added.Warnings, err)
+	return editReply(message, notices, added.Warnings, nil)
+}
+
+// refuseUnlessForced has the caller ask first, before a denial that stops an agent.
+func refuseUnlessForced(stopsAgent string, force bool) error {
+	if stopsAgent == "" || force {
+		return nil
+	}
+	return conflict(hint.With(errors.New(stopsAgent), `to deny it all the same, add "force": true`))
 }
 
 // describeConflict leaves out the command to undo, for which the page has a button.
@@ -121,7 +140,9 @@ func (s *Server) removeRule(r *http.Request) (reply, error) {
 		return reply{}, notFound(hint.With(fmt.Errorf("%s.toml has no %s rule %q", list, body.Action, body.Rule),
 			"give the list, action and scope of a rule from GET /rules"))
 	}
-	return editReply(fmt.Sprintf("removed %s from %s.toml", body.Rule, list), nil, removed.Warnings, err)
+	inForce, _, _ := rules.LoadWith(s.Paths, list) // the edit stands without them
+	conflicts := rules.Removal{Rules: removed.Rules}.Conflicts(inForce, rules.ListForAnyFolder(s.Paths, list), time.Now())
+	return editReply(fmt.Sprintf("removed %s from %s.toml", body.Rule, list), listOf(conflicts, describeConflict), removed.Warnings, err)
 }
 
 // A ruleChange is an entry of the lists' history.
@@ -134,20 +155,26 @@ type ruleChange struct {
 	Lines   []string  `json:"lines,omitempty"`
 }
 
-func (s *Server) showUndo(r *http.Request) (reply, error) {
-	var answer struct {
-		Change *ruleChange `json:"change"`
+func newRuleChange(c audit.ListChange) ruleChange {
+	shown := ruleChange{ID: c.ID, Time: c.Time.UTC(), List: c.List, Command: c.Command, Why: c.Why}
+	if max(len(c.Before), len(c.After)) <= maxUndoText {
+		shown.Lines = rules.ChangedLines(c)
 	}
-	last, err := rules.LastChange(s.Paths, s.DB, ruleList(r.URL.Query().Get("list")))
+	return shown
+}
+
+func (s *Server) showUndo(r *http.Request) (reply, error) {
+	action, err := rules.LastAction(s.Paths, s.DB, strings.TrimSuffix(r.URL.Query().Get("list"), ".toml"))
+	answer := struct {
+		Change  *ruleChange  `json:"change"`
+		Changes []ruleChange `json:"changes"`
+	}{Changes: listOf(action, newRuleChange)}
 	if errors.Is(err, rules.ErrNothingToUndo) {
 		return ok(answer), nil
 	} else if err != nil {
 		return reply{}, err
 	}
-	answer.Change = &ruleChange{ID: last.ID, Time: last.Time.UTC(), List: last.List, Command: last.Command, Why: last.Why}
-	if max(len(last.Before), len(last.After)) <= maxUndoText {
-		answer.Change.Lines = rules.ChangedLines(last)
-	}
+	answer.Change = &answer.Changes[0]
 	return ok(answer), nil
 }
 
@@ -162,15 +189,16 @@ func (s *Server) undoRules(r *http.Request) (reply, error) {
 	if body.ID == 0 {
 		return reply{}, badRequest(hint.With(errors.New("id is needed"), "GET /rules/undo gives the change to undo"))
 	}
-	last, err := rules.LastChange(s.Paths, s.DB, ruleList(body.List))
+	action, err := rules.LastAction(s.Paths, s.DB, strings.TrimSuffix(body.List, ".toml"))
 	switch {
 	case errors.Is(err, rules.ErrNothingToUndo):
 		return reply{}, conflict(err)
 	case err != nil:
 		return reply{}, err
-	case last.ID != body.ID:
-		return reply{}, conflict(hint.With(fmt.Errorf("change %d is not the last in %s.toml", body.ID, last.List), "look at the last change again"))
+	case action[0].ID != body.ID:
+		return reply{}, conflict(hint.With(fmt.Errorf("change %d is not the last: %s.toml has a later one", body.ID, action[0].List), "look at the last change again"))
 	}
-	undone, err := s.editor("undo").Undo(s.DB, last)
-	return editReply(fmt.Sprintf("took back the last change to %s.toml", last.List), nil, undone.Warnings, err)
+	warnings, err := s.editor("undo").Undo(s.DB, action)
+	files := slices.Compact(listOf(action, func(c audit.ListChange) string { return c.List + ".toml" }))
+	return editReply("took back the last change to "+strings.Join(files, " and "), nil, warnings, err)
 }

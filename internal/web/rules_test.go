@@ -1,6 +1,7 @@
 package web
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -151,4 +152,28 @@ func TestSubmitTokenCannotTouchRules(t *testing.T) {
 			t.Errorf("%s: %d %s", rt.pattern, status, text)
 		}
 	}
+}
+
+func TestEditsTellTheTruth(t *testing.T) {
+	r := newFixture(t)
+	r.writeList("default", "allow = [\n  \"a.test\",\n  \"x.b.test\",\n  \"*.b.test\",\n]\n")
+	r.writeList("work", `include = ["default"]`)
+	expect := func(path, body string, status int, text string) {
+		t.Helper()
+		if got, reply := r.call("POST", path, body); got != status || !strings.Contains(reply, text) {
+			t.Errorf("POST %s %s: %d %s, want %d and %q", path, body, got, reply, status, text)
+		}
+	}
+	expect("/rules", `{"action":"allow","rule":"a.test","ttl":"2h"}`, 200, "already, with no end")
+	r.wantReason("a.test", 3*time.Hour, allowlists.ReasonListed)
+	expect("/rules", `{"action":"deny","rule":"api.anthropic.com"}`, 409, "no run of claude")
+	expect("/rules", `{"action":"deny","rule":"api.anthropic.com","force":true,"list":"work","ttl":"1h"}`, 200, "for 1h")
+
+	expect("/rules/remove", `{"action":"allow","rule":"x.b.test"}`, 200, "is still allowed by")
+	_, reply := r.call("GET", "/rules/undo?list=work", "")
+	var last struct{ Change ruleChange }
+	if err := json.Unmarshal([]byte(reply), &last); err != nil || last.Change.List != "default" {
+		t.Fatalf("the last change to what work includes: %s", reply)
+	}
+	expect("/rules/undo", fmt.Sprintf(`{"list":"work","id":%d}`, last.Change.ID), 200, "default.toml")
 }

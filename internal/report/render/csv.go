@@ -90,7 +90,7 @@ func entryRow(section string, e report.Entry) csvRow {
 	row := csvRow{
 		section: section, host: e.Host, port: strconv.Itoa(int(e.Port)), count: strconv.Itoa(e.Count),
 		first: e.First.Format(time.RFC3339), last: e.Last.Format(time.RFC3339), domain: e.Domain,
-		ports: strings.Join(portTexts(e.Ports), " "), runs: allRuns(e.Runs), command: e.Command,
+		ports: strings.Join(portTexts(e.Ports), " "), runs: allRuns(e.Runs), command: e.Command, path: projectNames(e),
 		advice: strings.Join(slices.Concat(cautionsOn(e), adviceOn(e), reasonsFor(e)), "; "),
 	}
 	if len(e.Trend) > 0 {

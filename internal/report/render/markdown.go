@@ -17,13 +17,23 @@ func (p Page) Markdown(w io.Writer, r *report.Report) error {
 	fmt.Fprintf(w, "# sbx report\n\n%s\n", markdownText(p.headline(r)))
 	printMarkdownSections(w, p.warnings(r))
 	fmt.Fprintf(w, "\n## %s\n", DecisionsTitle(r))
-	if len(r.Denied) > 0 {
-		fmt.Fprintf(w, "\n| Domain | Host | Times | First | Last | %d days | Runs | Advice | To allow it |\n", report.TrendDays)
-		fmt.Fprintln(w, "|---|---|--:|---|---|---|---|---|---|")
+	for _, group := range report.ByProject(r.Denied) {
+		fmt.Fprintf(w, "\n### %s\n", markdownText(groupTitle(group)))
+		p.printMarkdownDenied(w, group.Entries)
 	}
-	for i, e := range r.Denied {
+	for _, line := range omissions(r) {
+		fmt.Fprintf(w, "\n%s\n", line)
+	}
+	printMarkdownSections(w, p.remarks(r))
+	return nil
+}
+
+func (p Page) printMarkdownDenied(w io.Writer, entries []report.Entry) {
+	fmt.Fprintf(w, "\n| Domain | Host | Times | First | Last | %d days | Runs | Advice | To allow it |\n", report.TrendDays)
+	fmt.Fprintln(w, "|---|---|--:|---|---|---|---|---|---|")
+	for i, e := range entries {
 		domain, host := "", markdownCode(withPorts(e.Host, e.Ports))
-		if i == 0 || r.Denied[i-1].Domain != e.Domain {
+		if i == 0 || entries[i-1].Domain != e.Domain {
 			domain = markdownCode(e.Domain)
 		}
 		if e.New {
@@ -31,17 +41,26 @@ func (p Page) Markdown(w io.Writer, r *report.Report) error {
 		}
 		fmt.Fprintf(w, "| %s |\n", strings.Join([]string{
 			domain, host, strconv.Itoa(e.Count), p.shortTime(e.First), p.shortTime(e.Last), sparkline(e.Trend), markdownText(someRuns(e.Runs)),
-			markdownAdvice(e), markdownCode(e.Command),
+			markdownAdvice(e), markdownCommands(e),
 		}, " | "))
 		if e.Siblings > 0 {
 			fmt.Fprintf(w, "| | and %s | | | | | | | |\n", units.Count(e.Siblings, "more host"))
 		}
 	}
-	for _, line := range omissions(r) {
-		fmt.Fprintf(w, "\n%s\n", line)
+}
+
+func markdownCommands(e report.Entry) string {
+	if len(e.Projects) < 2 {
+		return markdownCode(e.Command)
 	}
-	printMarkdownSections(w, p.remarks(r))
-	return nil
+	var choices []string
+	for _, p := range e.Projects {
+		choices = append(choices, markdownText(projectName(p.Path))+": "+markdownCode(p.Command))
+	}
+	if e.ForAll != "" {
+		choices = append(choices, "every project: "+markdownCode(e.ForAll))
+	}
+	return strings.Join(choices, "; ")
 }
 
 // markdownAdvice puts an agent's words in a code span, where they make no link.

@@ -281,3 +281,20 @@ func sparkline(trend []report.DayCount) string {
 	}
 	return string(line)
 }
+
+func groupTitle(g report.Group) string {
+	if len(g.Entries[0].Projects) == 1 {
+		return "In " + projectName(g.Project)
+	}
+	return "In several projects"
+}
+
+func projectName(path string) string { return cmp.Or(path, "sbx proxy") }
+
+func projectNames(e report.Entry) string {
+	names := make([]string, len(e.Projects))
+	for i, p := range e.Projects {
+		names[i] = projectName(p.Path)
+	}
+	return strings.Join(names, ", ")
+}

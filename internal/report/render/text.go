@@ -23,8 +23,11 @@ func (p Page) Text(w io.Writer, r *report.Report) error {
 		fmt.Fprintf(w, "\n%s\n", DecisionsTitle(r))
 	} else {
 		fmt.Fprintf(w, "\n%s; `sbx review` takes one key each\n", DecisionsTitle(r))
-		if err := p.printDenied(w, r.Denied); err != nil {
-			return err
+		for _, group := range report.ByProject(r.Denied) {
+			fmt.Fprintf(w, "\n%s\n", printable.Line(groupTitle(group)))
+			if err := p.printDenied(w, group.Entries); err != nil {
+				return err
+			}
 		}
 	}
 	for _, line := range omissions(r) {
@@ -66,7 +69,7 @@ func (p Page) printDenied(w io.Writer, entries []report.Entry) error {
 			fmt.Fprintln(w, "  "+printable.Line(e.Domain))
 		}
 		fmt.Fprintln(w, rows[i+1])
-		for _, line := range slices.Concat(reasonsFor(e), cautionsOn(e), []string{pasteableAdvice(e)}) {
+		for _, line := range slices.Concat(reasonsFor(e), cautionsOn(e), pasteableAdvice(e)) {
 			if line != "" {
 				fmt.Fprintln(w, indent(i)+"    "+printable.Line(line))
 			}
@@ -79,12 +82,25 @@ func (p Page) printDenied(w io.Writer, entries []report.Entry) error {
 }
 
 // pasteableAdvice can be pasted whole: what is not the command is a comment.
-func pasteableAdvice(e report.Entry) string {
-	notes := strings.Join(adviceOn(e), "; ")
-	if e.Command == "" || notes == "" {
-		return e.Command + notes
+func pasteableAdvice(e report.Entry) []string {
+	comment := func(command, text string) string {
+		if command == "" || text == "" {
+			return command + text
+		}
+		return command + "   # " + text
 	}
-	return e.Command + "   # " + notes
+	notes := strings.Join(adviceOn(e), "; ")
+	if len(e.Projects) < 2 {
+		return []string{comment(e.Command, notes)}
+	}
+	lines := []string{notes}
+	for _, p := range e.Projects {
+		lines = append(lines, comment(p.Command, fmt.Sprintf("%s, %s", projectName(p.Path), units.Count(p.Count, "time"))))
+	}
+	if e.ForAll != "" {
+		lines = append(lines, comment(e.ForAll, "or for every project"))
+	}
+	return lines
 }
 
 func printSections(w io.Writer, sections []section) error {
@@ -120,7 +136,7 @@ func (p Page) Details(e report.Entry) []string {
 	}
 	lines := []string{title, fmt.Sprintf("denied %s, %s to %s, in run %s   %s",
 		units.Count(e.Count, "time"), p.shortTime(e.First), p.shortTime(e.Last), someRuns(e.Runs), sparkline(e.Trend))}
-	lines = slices.Concat(lines, reasonsFor(e), adviceOn(e))
+	lines = slices.Concat(lines, []string{"in " + projectNames(e)}, reasonsFor(e), adviceOn(e))
 	if e.Command != "" {
 		lines = append(lines, "to allow it: "+e.Command)
 	}

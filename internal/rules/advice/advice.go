@@ -1,5 +1,5 @@
 // Package advice helps a person decide about a denied host. [Explain] says why it
-// was denied and which command would allow it. [Cautions] says what speaks against that.
+// was denied and which command would allow it. [Known.Cautions] says what speaks against that.
 //
 // Cautions go by the name alone and look nothing up, so the lack of one is no
 // proof of safety.
@@ -27,14 +27,14 @@ type Caution struct {
 }
 
 // Cautions returns what speaks against allowing t, the gravest first. Its name
-// is compared with those of the presets and of allowed, which may be nil.
-func Cautions(t allowlists.Target, allowed *allowlists.Set) []Caution {
+// is compared with those of the presets and of k.
+func (k *Known) Cautions(t allowlists.Target) []Caution {
 	if _, ok := t.Addr(); ok {
 		return []Caution{{BareAddress, "a bare address, with no name to say whose it is"}}
 	}
 	var cautions []Caution
 	host := t.Host()
-	if reason := lookAlike(host, allowed); reason != "" {
+	if reason := lookAlike(host, k); reason != "" {
 		cautions = append(cautions, Caution{LookAlike, reason})
 	}
 	switch {

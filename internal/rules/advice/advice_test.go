@@ -1,6 +1,7 @@
 package advice
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ func kindsOf(t *testing.T, host string, rules ...string) (kinds []CautionKind, r
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, c := range Cautions(target, set) {
+	for _, c := range KnownIn(set).Cautions(target) {
 		kinds, reasons = append(kinds, c.Kind), reasons+c.Reason
 	}
 	return kinds, reasons
@@ -116,5 +117,40 @@ func TestEmbeddedNamesAreCanonical(t *testing.T) {
 				t.Errorf("%q: %v", name, err)
 			}
 		}
+	}
+}
+
+func TestTheIndexFindsEveryDomainThatAScanDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	word := func() string {
+		label := make([]byte, 3+random.IntN(9))
+		for i := range label {
+			label[i] = "ol01-"[random.IntN(4+min(i, len(label)-1-i, 1))]
+		}
+		return "x" + string(label)
+	}
+	var known []domain
+	for range 300 {
+		known = append(known, domainsOf(word()+[]string{".test", ".com", ".github.io"}[random.IntN(3)])...)
+	}
+	index, found := newDomainIndex(known), 0
+	for i := range 1000 {
+		host := word() + ".test"
+		if i%10 == 0 {
+			host = known[i/10].String() + "-" + host
+		}
+		d := domainsOf(host)[0]
+		prefix := "." + strings.ReplaceAll(strings.TrimSuffix(host, d.suffix), "-", ".")
+		near := index.near(d, prefix)
+		for at, other := range known {
+			if resemblance(d, prefix, other) == "" {
+				continue
+			} else if found++; !slices.Contains(near, int32(at)) {
+				t.Fatalf("%s resembles %s, which the index misses", host, other)
+			}
+		}
+	}
+	if found < 100 {
+		t.Errorf("only %d resemblances were tried", found)
 	}
 }

@@ -1,7 +1,6 @@
 package advice
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,14 +9,29 @@ import (
 	"sbx/internal/text/printable"
 )
 
-// EditableList returns the list in force that advice should name: the default
-// one if it is in force, or else the first that is not a preset, or "".
-func EditableList(rules *allowlists.Set) string {
-	own := slices.DeleteFunc(rules.Lists(), func(name string) bool { return strings.HasPrefix(name, "@") })
-	if slices.Contains(own, allowlists.DefaultList) {
-		return allowlists.DefaultList
+// A List is the one that a decision on a run's denial goes to.
+type List struct {
+	Name    string // "" if the run reads none
+	Implied bool   // a command need not name it
+}
+
+// NamedList returns the List called name. bound says that the command may be typed in
+// a folder with a list of its own, where the default one must be named too.
+func NamedList(name string, bound bool) List {
+	return List{name, name == allowlists.DefaultList && !bound}
+}
+
+// ListOf is NamedList for the most specific list of rules.
+func ListOf(rules *allowlists.Set, bound bool) List {
+	return NamedList(rules.MostSpecificList(), bound)
+}
+
+// With returns the arguments of a command, and --list if that needs it.
+func (l List) With(args ...string) []string {
+	if l.Implied || l.Name == "" {
+		return args
 	}
-	return cmp.Or(own...)
+	return append(slices.Clip(args), "--list", l.Name)
 }
 
 // Overruling says that the deny rule r wins, and how to remove it.
@@ -25,7 +39,7 @@ func Overruling(r *allowlists.Rule) string {
 	note := "the deny rule " + cite(r) + " beats every allow rule"
 	// A command edits only the user's lists, not a profile or a project's list.
 	if filepath.Base(r.Origin.File) == r.Origin.List+".toml" {
-		note += "; lift it with `" + ruleCommand("deny", "remove", r.Pattern, r.Origin.List, Flags(r.Requests)) + "`"
+		note += "; lift it with `" + ruleCommand("deny", "remove", r.Pattern, NamedList(r.Origin.List, false), Flags(r.Requests)) + "`"
 	}
 	return note
 }
@@ -42,16 +56,7 @@ func Flags(requests allowlists.Requests) (args []string) {
 }
 
 // ruleCommand returns a line such as `sbx allow add HOST`, quoted for a shell.
-func ruleCommand(action, verb string, p allowlists.Pattern, list string, flags []string) string {
+func ruleCommand(action, verb string, p allowlists.Pattern, list List, flags []string) string {
 	args := append([]string{action, verb, p.String()}, flags...)
-	return "sbx " + printable.Command(WithListFlag(args, list))
-}
-
-// WithListFlag adds --list to the arguments of a suggested command, unless list
-// is the default one or "".
-func WithListFlag(args []string, list string) []string {
-	if list == "" || list == allowlists.DefaultList {
-		return args
-	}
-	return append(args, "--list", list)
+	return "sbx " + printable.Command(list.With(args...))
 }

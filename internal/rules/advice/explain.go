@@ -32,17 +32,26 @@ func (e Explanation) Lines() (lines []string) {
 }
 
 // Explain says why q was denied for reason, going by rules. If q has a request,
-// the command allows that method and path and no more. The command names list,
-// unless that is "" or the default one; see [EditableList].
-func Explain(rules *allowlists.Set, q allowlists.Query, reason allowlists.Reason, list string) Explanation {
+// the command allows that method and path and no more. It edits list.
+func Explain(rules *allowlists.Set, q allowlists.Query, reason allowlists.Reason, list List) Explanation {
 	d := denial{rules: rules, target: q.Target, now: q.Time, list: list}
 	if d.now.IsZero() {
 		d.now = time.Now()
 	}
+	var e Explanation
 	if q.Request != nil {
-		return d.explainRequest(q.Request)
+		e = d.explainRequest(q.Request)
+	} else {
+		e = d.explain(reason)
 	}
-	return d.explain(reason)
+	if list.Name == "" && e.Command != "" {
+		fix := "give it one with --list"
+		if rule, plain := strings.CutPrefix(e.Command, "sbx allow add "); plain && !strings.Contains(rule, " ") {
+			fix = "start it with --allow " + rule
+		}
+		e.Command, e.Note = "", strings.TrimPrefix(e.Note+"; the run reads no list of yours, so "+fix, "; ")
+	}
+	return e
 }
 
 // A denial is a denied target, with the rules that are in force now.
@@ -50,7 +59,7 @@ type denial struct {
 	rules  *allowlists.Set
 	target allowlists.Target
 	now    time.Time
-	list   string
+	list   List
 }
 
 func (d denial) decide(w allowlists.Waiver, r *allowlists.Request) allowlists.Decision {
@@ -107,7 +116,6 @@ func (d denial) explainUnlisted(reason allowlists.Reason, expired *allowlists.Ru
 	default:
 		e.Note = d.nearMiss()
 	}
-	e.Note = d.withListNote(e.Note)
 	return e
 }
 
@@ -178,7 +186,7 @@ func (d denial) explainRequest(r *allowlists.Request) Explanation {
 		return notef("it is allowed now, by %s", cite(current.Rule))
 	case current.Reason != allowlists.ReasonRequest:
 		// Perhaps a waiver let the connection pass, and a deny rule met the request.
-		if waived := d.decide(allowlists.Approval, r); waived.Reason == allowlists.ReasonRequest {
+		if waived := d.decide(allowlists.Approval, r); waived.Reason == allowlists.ReasonRequest && waived.Rule.Deny {
 			return Explanation{Note: Overruling(waived.Rule)}
 		}
 		e := d.explain(current.Reason)
@@ -189,7 +197,7 @@ func (d denial) explainRequest(r *allowlists.Request) Explanation {
 	case current.Rule.Deny:
 		return Explanation{Note: Overruling(current.Rule)}
 	default:
-		note = d.withListNote("only some requests are allowed there, such as " + cite(current.Rule))
+		note = "only some requests are allowed there, such as " + cite(current.Rule)
 	}
 	// The agent chose the path: a star in it must not become a wildcard.
 	narrow, err := allowlists.ParseRequests([]string{r.Method}, []string{strings.ReplaceAll(r.Path.String(), "*", "%2A")})
@@ -201,14 +209,6 @@ func (d denial) explainRequest(r *allowlists.Request) Explanation {
 
 func (d denial) addCommand(flags ...string) string {
 	return ruleCommand("allow", "add", d.target.Pattern(), d.list, flags)
-}
-
-// withListNote adds to note if editing a list would not be enough.
-func (d denial) withListNote(note string) string {
-	if len(d.rules.Lists()) > 0 && EditableList(d.rules) == "" {
-		return strings.TrimPrefix(note+"; only presets are in force, so the run also needs --list "+allowlists.DefaultList, "; ")
-	}
-	return note
 }
 
 func notef(format string, args ...any) Explanation {

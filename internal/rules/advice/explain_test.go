@@ -1,6 +1,7 @@
 package advice
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,6 +31,8 @@ func setOf(t *testing.T, text string) *allowlists.Set {
 	return must(allowlists.Load(allowlists.Source{Dir: dir, Lists: []string{"default"}}))
 }
 
+var usual = NamedList("default", false)
+
 func TestExplain(t *testing.T) {
 	s := setOf(t, `allow = ["a.test", "*.b.test", "www.c.test", { host = "old.test", expires = 2030-01-06T22:00:00Z },
 		{ host = "brief.test", expires = 2031-01-07T00:00:00Z }, { host = "corp.test", private = true }]
@@ -57,7 +60,7 @@ func TestExplain(t *testing.T) {
 		{"brief.test", allowlists.ReasonPrivateAddress, "", Explanation{Command: "sbx allow add brief.test --private --until 2031-01-07T00:00:00Z", Note: "private"}},
 		{"corp.test", allowlists.ReasonPrivateAddress, "", Explanation{Note: "link-local"}},
 	} {
-		got := Explain(s, query(c.host), c.reason, c.list)
+		got := Explain(s, query(c.host), c.reason, NamedList(cmp.Or(c.list, "default"), false))
 		if got.Command != c.want.Command || got.Preset != c.want.Preset || !strings.Contains(got.Note, c.want.Note) || (got.Note == "") != (c.want.Note == "") {
 			t.Errorf("%s, %s:\n got %+v\nwant %+v", c.host, c.reason, got, c.want)
 		}
@@ -66,14 +69,14 @@ func TestExplain(t *testing.T) {
 
 func TestNearMissIsNamedDespiteADenyOnAnotherPort(t *testing.T) {
 	s := setOf(t, "allow = ['*.a.test']\ndeny = ['*.a.test:80']")
-	if got := Explain(s, query("a.test:22"), allowlists.ReasonUnlisted, ""); !strings.Contains(got.Note, `does not cover "a.test" itself`) {
+	if got := Explain(s, query("a.test:22"), allowlists.ReasonUnlisted, usual); !strings.Contains(got.Note, `does not cover "a.test" itself`) {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestExplainDoesNotCallAnUncheckableRequestAllowed(t *testing.T) {
 	for _, reason := range []allowlists.Reason{allowlists.ReasonHostHeader, allowlists.ReasonServerName} {
-		got := Explain(setOf(t, `allow = ["a.test"]`), query("a.test"), reason, "")
+		got := Explain(setOf(t, `allow = ["a.test"]`), query("a.test"), reason, usual)
 		if got.Command != "" || strings.Contains(got.Note, "allowed now") || !strings.Contains(got.Note, "cannot be checked") {
 			t.Errorf("%s: got %+v", reason, got)
 		}
@@ -96,23 +99,23 @@ func TestExplainRequest(t *testing.T) {
 		raw, _ := allowlists.PathOfURL(url)
 		q := query(url)
 		q.Request = &allowlists.Request{Method: method, Path: must(allowlists.ParsePath(raw))}
-		if a := Explain(s, q, allowlists.ReasonRequest, ""); a.Command != want || want == "" && a.Note == "" {
+		if a := Explain(s, q, allowlists.ReasonRequest, usual); a.Command != want || want == "" && a.Note == "" {
 			t.Errorf("%s: got %+v, want %q", text, a, want)
 		}
 	}
 	for _, reason := range []allowlists.Reason{allowlists.ReasonRequest, allowlists.ReasonUninspectable, allowlists.ReasonCredential, allowlists.ReasonServerName} {
-		if a := Explain(s, query("a.test"), reason, ""); a.Command != "" || a.Note == "" || strings.Contains(a.Note, "allowed now") {
+		if a := Explain(s, query("a.test"), reason, usual); a.Command != "" || a.Note == "" || strings.Contains(a.Note, "allowed now") {
 			t.Errorf("%s: %+v", reason, a)
 		}
 	}
-	if a := Explain(s, query("old.test"), allowlists.ReasonExpired, ""); a.Command != "sbx allow add old.test --methods GET" {
+	if a := Explain(s, query("old.test"), allowlists.ReasonExpired, usual); a.Command != "sbx allow add old.test --methods GET" {
 		t.Errorf("expired: %+v", a)
 	}
 	secure := setOf(t, `allow = [{ host = "a.test:443", methods = ["GET"] }]`)
-	if a := Explain(secure, query("a.test:80"), allowlists.ReasonUnlisted, ""); a.Command != "sbx allow add a.test --methods GET" {
+	if a := Explain(secure, query("a.test:80"), allowlists.ReasonUnlisted, usual); a.Command != "sbx allow add a.test --methods GET" {
 		t.Errorf("the other web port: %+v", a)
 	}
-	if a := Explain(s, query("a.test"), allowlists.ReasonPrivateAddress, ""); a.Command != "sbx allow add a.test --methods GET --private" {
+	if a := Explain(s, query("a.test"), allowlists.ReasonPrivateAddress, usual); a.Command != "sbx allow add a.test --methods GET --private" {
 		t.Errorf("private: %+v", a)
 	}
 }
@@ -120,14 +123,14 @@ func TestExplainRequest(t *testing.T) {
 func TestExplainWithoutRules(t *testing.T) {
 	lookUp := allowlists.Query{Target: must(allowlists.ParseName("X.A.Test."))}
 	for _, s := range []*allowlists.Set{nil, {}} {
-		if got := Explain(s, lookUp, allowlists.ReasonUnlisted, "").Command; got != "sbx allow add x.a.test" {
+		if got := Explain(s, lookUp, allowlists.ReasonUnlisted, usual).Command; got != "sbx allow add x.a.test" {
 			t.Errorf("the command for a look-up is %q", got)
 		}
 		for text, want := range map[string]string{
 			"localhost": "--host-port PORT", "http://app.localhost:3000/": "--host-port 3000",
 			"127.0.0.1:5432": "--host-port 5432", "[::1]:5432": "--host-port 5432",
 		} {
-			if e := Explain(s, query(text), allowlists.ReasonUnlisted, ""); !strings.Contains(e.Note, want) || e.Command != "" {
+			if e := Explain(s, query(text), allowlists.ReasonUnlisted, usual); !strings.Contains(e.Note, want) || e.Command != "" {
 				t.Errorf("%s: %+v", text, e)
 			}
 		}

@@ -9,32 +9,42 @@ import (
 
 // Limits are the allow rules that name methods or paths. Allows add up, so a
 // rule that allows every request to the same host would override one.
-type Limits []allowlists.Rule
+type Limits struct {
+	// The keys state no port.
+	at     map[allowlists.Pattern][]*allowlists.Rule
+	within map[allowlists.Pattern][]*allowlists.Rule // also those for fewer hosts
+}
 
-// LimitsOf returns those among rules that are live.
-func LimitsOf(rules []allowlists.Rule, now time.Time) (limits Limits) {
+// LimitsOf returns those among rules that are live at now. The zero time takes all.
+func LimitsOf(rules []allowlists.Rule, now time.Time) Limits {
+	l := Limits{map[allowlists.Pattern][]*allowlists.Rule{}, map[allowlists.Pattern][]*allowlists.Rule{}}
 	for _, r := range rules {
 		if !r.Deny && !r.Requests.IsZero() && !r.Expired(now) {
-			limits = append(limits, r)
+			l.at[hostsOf(r.Pattern)] = append(l.at[hostsOf(r.Pattern)], &r)
+			for wider := range hostsOf(r.Pattern).Covers() {
+				l.within[wider] = append(l.within[wider], &r)
+			}
 		}
 	}
-	return limits
+	return l
 }
 
 // OverriddenBy returns a rule that allowing every request to p would override for
 // some host and port, or nil.
 func (l Limits) OverriddenBy(p allowlists.Pattern) *allowlists.Rule {
-	for i := range l {
-		if q := l[i].Pattern; sharePort(p, q) && (hostsWithin(p, q) || hostsWithin(q, p)) {
-			return &l[i]
+	near := [][]*allowlists.Rule{l.within[hostsOf(p)]}
+	for wider := range hostsOf(p).Covers() {
+		near = append(near, l.at[wider])
+	}
+	for _, rules := range near {
+		if i := slices.IndexFunc(rules, func(r *allowlists.Rule) bool { return sharePort(p, r.Pattern) }); i >= 0 {
+			return rules[i]
 		}
 	}
 	return nil
 }
 
-func hostsWithin(p, wider allowlists.Pattern) bool {
-	return slices.Contains(slices.Collect(p.WithPortsOf(wider).Covers()), wider)
-}
+func hostsOf(p allowlists.Pattern) allowlists.Pattern { return p.WithPortsOf(allowlists.Pattern{}) }
 
 func sharePort(p, q allowlists.Pattern) bool {
 	low, high := min(p.Port(), q.Port()), max(p.Port(), q.Port())

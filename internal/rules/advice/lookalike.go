@@ -3,14 +3,10 @@ package advice
 import (
 	"fmt"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"unicode"
 
 	"golang.org/x/net/idna"
 	"golang.org/x/net/publicsuffix"
-
-	"sbx/allowlists"
 )
 
 // A domain is the part of a name that somebody registered.
@@ -44,50 +40,10 @@ func domainsOf(host string) []domain {
 	}
 }
 
-// knownDomains holds the domains of a set's allow rules, which a look-alike might imitate.
-type knownDomains struct {
-	from    *allowlists.Set
-	domains []domain
-	has     map[domain]bool
-}
-
-func knownDomainsOf(set *allowlists.Set) *knownDomains {
-	m := &knownDomains{from: set, has: map[domain]bool{}}
-	for _, rule := range set.Rules() {
-		name, _, _ := strings.Cut(strings.TrimPrefix(rule.Pattern.String(), "*."), ":")
-		if _, err := allowlists.ParseName(name); rule.Deny || err != nil {
-			continue
-		}
-		for _, d := range domainsOf(name) {
-			if !m.has[d] {
-				m.has[d], m.domains = true, append(m.domains, d)
-			}
-		}
-	}
-	return m
-}
-
-var presetDomains = sync.OnceValue(func() *knownDomains {
-	var names []string
-	for _, name := range allowlists.Presets() {
-		names = append(names, "@"+name)
-	}
-	set, _ := allowlists.Load(allowlists.Source{Lists: names}) // embedded, so they load
-	return knownDomainsOf(set)
-})
-
-// lastDomains saves reading the rules again: callers judge many hosts by one Set.
-var lastDomains atomic.Pointer[knownDomains]
-
 // lookAlike says which known name host imitates, or returns "".
-func lookAlike(host string, allowed *allowlists.Set) string {
+func lookAlike(host string, own *Known) string {
 	if cdnHosts().covers(host) {
 		return ""
-	}
-	own := lastDomains.Load()
-	if own == nil || own.from != allowed {
-		own = knownDomainsOf(allowed)
-		lastDomains.Store(own)
 	}
 	presets := presetDomains()
 	for _, d := range domainsOf(host) {
@@ -96,8 +52,8 @@ func lookAlike(host string, allowed *allowlists.Set) string {
 		}
 		prefix := "." + strings.ReplaceAll(strings.TrimSuffix(host, d.suffix), "-", ".")
 		reason := ""
-		for _, m := range []*knownDomains{own, presets} {
-			for _, known := range m.domains {
+		for _, m := range []*Known{own, presets} {
+			for known := range m.near(d, prefix) {
 				if how := resemblance(d, prefix, known); how != "" && known.suffix == d.suffix {
 					return fmt.Sprintf(how, known.String()) // none is closer
 				} else if how != "" && reason == "" {
@@ -163,8 +119,7 @@ func isSwap(a, b string) bool {
 }
 
 // withinEdits counts an insertion, a deletion, a change and a swap of neighbours
-// as one edit each. It gives up early, unlike a full edit distance, because one
-// host is compared with every rule.
+// as one edit each. It gives up early, unlike a full edit distance.
 func withinEdits(a, b string, edits int) bool {
 	for a != "" && b != "" && a[0] == b[0] {
 		a, b = a[1:], b[1:]

@@ -81,7 +81,8 @@ func keyOf(r allowlists.Rule) ruleKey { return ruleKey{r.Pattern, r.Requests, r.
 
 // Put adds rules. An entry that has the same pattern, methods and paths is
 // updated in its place: it takes the new expiry, and keeps its reason, Private
-// and Pinned unless the new rule sets them.
+// and Pinned unless the new rule sets them. Of a private entry and a plain one,
+// only the like of the rule is.
 func (e *Editor) Put(rules ...allowlists.Rule) ([]Change, error) {
 	wanted, old := map[ruleKey]allowlists.Rule{}, map[ruleKey]*allowlists.Rule{}
 	var order []ruleKey
@@ -92,10 +93,20 @@ func (e *Editor) Put(rules ...allowlists.Rule) ([]Change, error) {
 		r.Reason = strings.ToValidUTF8(r.Reason, "\uFFFD")
 		wanted[keyOf(r)] = r
 	}
+	hasLike := map[ruleKey]bool{}
+	for _, had := range e.list.Rules {
+		if r, ok := wanted[keyOf(had)]; ok && r.Private == had.Private {
+			hasLike[keyOf(had)] = true
+		}
+	}
+	updates := func(had allowlists.Rule) (r allowlists.Rule, ok bool) {
+		r, ok = wanted[keyOf(had)]
+		return r, ok && (r.Private == had.Private || !hasLike[keyOf(had)])
+	}
 	p, expect := newPatch(e.list.Text), e.Rules()
 	for i, n := range p.ruleNodes() {
 		had := e.list.Rules[i]
-		if r, ok := wanted[keyOf(had)]; ok {
+		if r, ok := updates(had); ok {
 			r.Reason, r.Private, r.Pinned = cmp.Or(r.Reason, had.Reason), r.Private || had.Private, r.Pinned || had.Pinned
 			if other := old[keyOf(had)]; other == nil || !other.Outlives(&had) {
 				old[keyOf(had)] = &e.list.Rules[i]
@@ -117,7 +128,7 @@ func (e *Editor) Put(rules ...allowlists.Rule) ([]Change, error) {
 		return nil, err
 	}
 	for _, r := range slices.Backward(e.list.Rules) {
-		if _, ok := wanted[keyOf(r)]; ok {
+		if _, ok := updates(r); ok {
 			wanted[keyOf(r)] = r
 		}
 	}
@@ -126,6 +137,41 @@ func (e *Editor) Put(rules ...allowlists.Rule) ([]Change, error) {
 		changes[i] = Change{old[key], wanted[key]}
 	}
 	return changes, nil
+}
+
+// Extend is Put for rules that expire, and makes no entry end sooner. A private rule
+// beside a plain entry that lasts longer becomes an entry of its own.
+func (e *Editor) Extend(rules ...allowlists.Rule) ([]Change, error) {
+	entries := map[ruleKey][]allowlists.Rule{}
+	for _, had := range e.list.Rules {
+		entries[keyOf(had)] = append(entries[keyOf(had)], had)
+	}
+	rules = slices.Clone(rules)
+	var apart []allowlists.Rule
+	for i, r := range rules {
+		same := entries[keyOf(r)]
+		if like := slices.DeleteFunc(slices.Clone(same), func(had allowlists.Rule) bool { return had.Private != r.Private }); len(like) > 0 {
+			same = like
+		}
+		for _, had := range same {
+			if had.Outlives(&rules[i]) && r.Private && !had.Private {
+				apart = append(apart, r)
+				break
+			} else if had.Outlives(&rules[i]) {
+				rules[i].Expires = had.Expires
+			}
+		}
+	}
+	if err := e.appendRules(apart); err != nil {
+		return nil, err
+	}
+	changes, err := e.Put(rules...)
+	for i, c := range changes {
+		if slices.ContainsFunc(apart, func(r allowlists.Rule) bool { return keyOf(r) == keyOf(c.New) }) {
+			changes[i].Old = nil
+		}
+	}
+	return changes, err
 }
 
 // arrayOf returns the key of the array that r belongs in.

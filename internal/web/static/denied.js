@@ -15,7 +15,7 @@ export async function render({ query }) {
   const section = (title, name, row) => report[name].length > 0 && card(title, rows(report, name, row));
   const folded = (title, name) => report[name].length > 0 && h('details', {},
     h('summary', {}, `${title} (${report[name].length + (report.more[name] ?? 0)})`), rows(report, name, decided));
-  const past = [folded('Allowed since', 'allowed_since'), folded('Denied for good', 'settled'), folded('Hidden, and still denied', 'dismissed')];
+  const past = [folded('Allowed since', 'allowed_since'), folded('Settled', 'settled'), folded('Hidden, and still denied', 'dismissed')];
 
   return h('div', {},
     h('div', { class: 'row' }, h('h1', {}, 'Denied'),
