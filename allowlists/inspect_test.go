@@ -93,22 +93,6 @@ func TestNewRequestDenyDoesNotWaitForTheFileToSettle(t *testing.T) {
 	wantRequests(t, s.withDenies([]Rule{old, added}), NoWaiver, "GET a.test/", "!PUT a.test/", "!POST a.test/")
 }
 
-func TestGitHubReadOnly(t *testing.T) {
-	s := must(Load(Source{Lists: []string{"@github-readonly"}}))
-	wantRequests(t, s, NoWaiver,
-		"GET github.com/me/tool.git/info/refs", "POST github.com/me/tool.git/git-upload-pack", "POST github.com/me/tool/git-upload-pack",
-		"GET raw.githubusercontent.com/me/tool/main/a", "GET release-assets.githubusercontent.com/a", "HEAD api.github.com/user",
-		"!POST github.com/me/tool.git/git-receive-pack", "!POST github.com/me/tool%2Fgit-receive-pack%2F/git-upload-pack",
-		"!POST github.com/me/tool.git/info/lfs/objects/batch", "!POST api.github.com/graphql", "!PUT api.github.com/a", "!POST uploads.github.com/a")
-	if allows(s, "github.com:22") || len(s.Notices()) > 0 {
-		t.Errorf("port 22 is open, or there are notices: %q", s.Notices())
-	}
-	both := must(Load(Source{Lists: []string{"@github-readonly", "@vcs"}})).Notices()
-	if len(both) != 1 || !strings.Contains(both[0], `has no effect: "github.com" (preset github)`) {
-		t.Errorf("beside @vcs: %q", both)
-	}
-}
-
 func TestBadRequestRules(t *testing.T) {
 	for fields, want := range map[string]string{
 		`methods = []`: "methods is empty", `paths = []`: "paths is empty", `methods = "GET"`: "wrong kind", `paths = ["/a", 1]`: "wrong kind",

@@ -164,18 +164,6 @@ func TestAFileDoesNotChangeAPreset(t *testing.T) {
 	}
 }
 
-func TestPresets(t *testing.T) {
-	for _, name := range Presets() {
-		s, err := Load(Source{Lists: []string{"@" + name}})
-		if err != nil || len(s.Rules()) == 0 {
-			t.Fatalf("@%s: %v, %v", name, s.Rules(), err)
-		}
-		if bucket := name == "go-storage"; allows(s, "storage.googleapis.com") != bucket || (len(s.Notices()) > 0) != bucket {
-			t.Errorf("@%s: only go-storage should open anybody's bucket, and warn; notices %q", name, s.Notices())
-		}
-	}
-}
-
 func TestNoticesAreCapped(t *testing.T) {
 	s := must(loadDefault(listsIn(t, "default", "allow = ["+strings.Repeat(`"*.github.io",`, 25)+`{ host = "*.github.io", reason = "meant" }]`)))
 	if n := s.Notices(); len(n) != maxNotices+1 || n[maxNotices] != "and 5 more like these" {

@@ -64,8 +64,14 @@ func TestTighten(t *testing.T) {
 		{"many ports", `allow = ["a.test:*"]`, numbered("a.test:%d", 13), "", "kept:changing"},
 		{"a generated name", `allow = ["*.x.test"]`, "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b.x.test", "", "kept:changing"},
 		{"a preset", `include = ["github"]`, "github.com", `include = [] allow = ["github.com"]`, "narrowed"},
-		{"a preset in full use", `include = ["@pypi", "@claude"]`, "pypi.org files.pythonhosted.org api.anthropic.com", "", ""},
-		{"a preset's sign-in hosts", `include = ["@claude"]`, "", `include = [] allow = ["platform.claude.com", "claude.ai"]`, "narrowed"},
+		{"a preset in full use", `include = ["@pypi", "@codex"]`, "pypi.org files.pythonhosted.org releases.astral.sh api.openai.com", "", ""},
+		{"a preset's sign-in hosts", `include = ["@codex"]`, "", `include = [] allow = ["auth.openai.com", "chatgpt.com"]`, "narrowed"},
+		{
+			"sign-in hosts keep their limits", `include = ["@claude"]`, "",
+			`include = [] allow = [{ host = "platform.claude.com", methods = ["GET", "POST"], paths = ["/v1/oauth/*"] }, ` +
+				`{ host = "platform.claude.com", methods = ["GET", "HEAD"], paths = ["/docs/*"] }, ` +
+				`{ host = "claude.ai", methods = ["GET", "HEAD"], paths = ["/oauth/*"] }]`, "narrowed",
+		},
 		{"sign-in hosts", `allow = ["claude.ai", "*.openai.com"]`, "", `allow = ["claude.ai", "auth.openai.com"]`, "narrowed kept:sign-in"},
 		{"another list", `include = ["team"]` + "\n" + `allow = ["a.team.test"]`, "a.team.test", `include = ["team"] allow = []`, "shadowed kept:included"},
 	} {

@@ -161,8 +161,12 @@ func TestOnlyTheUsersListsCanBeEdited(t *testing.T) {
 
 func TestThePresetThatIsSuggestedAllowsEveryRequest(t *testing.T) {
 	for _, r := range must(allowlists.Load(allowlists.Source{Lists: []string{"@github-readonly"}})).Rules() {
-		if got := presetFor(query(r.Pattern.String()).Target); got != "github" {
-			t.Errorf("%s: the suggested preset is %q", r.Pattern, got)
+		want := "github"
+		if r.Pattern.String() == "github-cloud.s3.amazonaws.com" { // every preset limits it
+			want = ""
+		}
+		if got := presetFor(query(r.Pattern.String()).Target); got != want {
+			t.Errorf("%s: the suggested preset is %q, want %q", r.Pattern, got, want)
 		}
 	}
 }
