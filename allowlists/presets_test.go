@@ -37,6 +37,10 @@ func TestPresetsAllowTheirWorkAndNoMore(t *testing.T) {
 			"!PUT downloads.claude.ai/claude-code-releases/a", "!GET downloads.claude.ai/other/a",
 		},
 		"codex": {"POST api.openai.com/v1/responses", "POST auth.openai.com/oauth/token", "POST chatgpt.com/backend-api/codex/responses"},
+		"gemini": {
+			"POST oauth2.googleapis.com/token", "GET www.googleapis.com/oauth2/v2/userinfo",
+			"!POST www.googleapis.com/upload/drive/v3/files", "!GET www.googleapis.com/storage/v1/b/a/o", "!POST www.googleapis.com/oauth2/v2/userinfo",
+		},
 		"github": {
 			"POST github.com/me/tool.git/git-receive-pack", "POST uploads.github.com/repos/me/tool/releases/1/assets",
 			"GET github-cloud.githubusercontent.com" + lfsObject, "GET media.githubusercontent.com/media/me/tool/main/a",
