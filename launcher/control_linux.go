@@ -45,7 +45,9 @@ func (h *host) controlInit() event {
 				nextStep = time.After(step.grace)
 			}
 		case by := <-h.spec.Extend:
-			send(request{Extend: by})
+			if by != 0 { // or it would be taken for a signal
+				send(request{Extend: by})
+			}
 		case conn := <-execs:
 			_ = attach.Send(h.execs, nil, conn)
 			_ = conn.Close()
@@ -56,7 +58,9 @@ func (h *host) controlInit() event {
 		case e := <-events:
 			switch {
 			case e.final():
-				e.Exit.Stopped = stopped
+				if e.Exit.Stopped = stopped; h.spec.Terminal != nil && (stopped || e.Exit.TimedOut) {
+					h.spec.Terminal.Hurry()
+				}
 				return e
 			case e.Started:
 				stop, execs = h.spec.Stop, h.spec.Execs

@@ -116,6 +116,9 @@ type Terminal interface {
 	Take()
 	Release()
 
+	// Hurry is called after a stop or a time-out, so that a stalled terminal holds up no Release.
+	Hurry()
+
 	// Typed returns how many bytes wait at the caller's terminal.
 	Typed() int
 

@@ -225,3 +225,11 @@ func TestAskModeSparesAFullScreenProgram(t *testing.T) {
 		term.send(ctrlC, "outer> ")
 	})
 }
+
+func TestATimeOutDoesNotWaitForAStalledTerminal(t *testing.T) {
+	inTerminal(t, func(term *terminal) {
+		testnet.Program(t, "python3")
+		const stalled = `import os, subprocess; subprocess.run("sbx run --timeout 1s -- yes".split(), stdout=os.openpty()[1], start_new_session=True)`
+		term.send("python3 -c '"+stalled+"' </dev/null 2>/dev/null; sbx show\n", `Run \w+ timed out`)
+	})
+}

@@ -23,7 +23,7 @@ func (b *builder) checkLogin(product string, expires time.Time, advice string) e
 	case left <= 0:
 		return hint.With(fmt.Errorf("the stored %s %w %s ago", product, ErrLoginExpired, units.Duration(b.host.Now.Sub(expires))), advice)
 	case left < b.host.Timeout:
-		b.noticef("the stored %s login expires in %s, before the timeout of %s%s", product, units.Duration(left), units.Duration(b.host.Timeout), renewal)
+		b.noticef("the stored %s login expires in %s, before the %s that the run may take%s", product, units.Duration(left), units.Duration(b.host.Timeout), renewal)
 	case left < time.Hour:
 		b.noticef("the stored %s login expires in %s%s", product, units.Duration(left), renewal)
 	}

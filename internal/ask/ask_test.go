@@ -186,7 +186,8 @@ func TestAnAnswerOverridesNoRequestRuleOnAnotherPort(t *testing.T) {
 	dir := t.TempDir()
 	check(os.WriteFile(dir+"/default.toml", []byte(`allow = [{ host = "a.test:443", methods = ["GET"] }]`), 0o600))
 	for host, want := range map[string]string{"a.test": "a.test:80", "b.test": "b.test"} {
-		if got := patternFor(Question{Dir: dir, List: "default", Target: must(allowlists.ParseTarget(host, 80))}); got.String() != want {
+		q := Question{Dir: dir, List: "default", Target: must(allowlists.ParseTarget(host, 80))}
+		if got := (Answer{}).entries(newFixture(t).db, q)[0].Pattern; got.String() != want {
 			t.Errorf("the entry for %s is %s, want %s", host, got, want)
 		}
 	}

@@ -45,7 +45,7 @@ func execAction(c *cli.Context, paths config.Paths) error {
 
 	exit := launcher.Exit{Code: job.ExitFailed}
 	err := withRunID(c, paths, operands, func(db *audit.DB, id audit.RunID) error {
-		run, err := last.OwnRun(paths, db, id, ".")
+		run, err := last.LiveRun(paths, db, id, ".")
 		if err != nil {
 			return err
 		}

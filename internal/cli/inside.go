@@ -14,6 +14,7 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/inside"
 	"sbx/internal/job"
+	"sbx/internal/rules"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
 	"sbx/internal/text/units"
@@ -85,7 +86,7 @@ func checkInside(c *cli.Context) error {
 	if exception != "" {
 		lines, a.Advice.Note = []string{fmt.Sprintf("%s is %s: %s", q.Target, a.Decision.Verdict, exception)}, exception
 	}
-	if !a.Decision.Allowed() {
+	if !a.Decision.Allowed() && a.Decision.Reason != allowlists.ReasonDenied {
 		a.Advice.Command = "sbx request " + printable.Word(q.Target.String()) + " --reason TEXT"
 		lines = append(lines, "to ask for it: "+a.Advice.Command)
 	}
@@ -123,6 +124,17 @@ func requestHost(c *cli.Context) error {
 	target, err := allowlists.ParseTargetOrURL(c.Args().First())
 	if err != nil {
 		return usagef(c, "%w", err)
+	}
+	view, set, err := rulesInside(c, target)
+	if err != nil {
+		return err
+	}
+	switch a, _ := view.Check(set, rules.Question{Target: target}, time.Now()); {
+	case a.Decision.Allowed() && a.Limits == nil:
+		sayf(c, "%s is allowed already, so there is nothing to ask for", target)
+		return nil
+	case a.Decision.Reason == allowlists.ReasonDenied:
+		return hint.With(fmt.Errorf("the user has denied %s by a rule", target), "go on without it, and say in your last message what is left")
 	}
 	if err := inside.Request(target, c.String("reason")); err != nil {
 		return err

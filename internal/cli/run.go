@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -12,6 +13,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/doctor"
 	"sbx/internal/job"
+	"sbx/internal/runs"
 	"sbx/internal/term"
 )
 
@@ -29,6 +31,7 @@ Example:
    sbx run --allow @pypi -- claude -p "fix the failing tests" --dangerously-skip-permissions`,
 		Flags: append(profileFlags("setup"),
 			&cli.BoolFlag{Name: "explain", Usage: "run nothing, and say what the command could read, write and reach", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "exclusive", Usage: "do not start while another such run is going in the project", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "detach", Usage: "print the run's ID once it has started, and leave it running", DisableDefaultText: true}),
 		OnUsageError: func(c *cli.Context, err error, _ bool) error {
 			return refuseRun(c, job.Job{}, usageError(c, err, false))
@@ -55,6 +58,13 @@ func runAction(c *cli.Context) error {
 	} else if c.Bool("explain") {
 		noticeWeakenings(c, j.Profile)
 		return explainRun(c, j)
+	}
+	if c.Bool("exclusive") {
+		lock, err := runs.Exclude(j.Paths, j.Profile.Dir)
+		if err != nil {
+			return refuseRun(c, j, err)
+		}
+		defer lock.Unlock()
 	}
 	term.IgnoreSIGPIPE() // a closed stderr must not end the run, nor replace its exit code
 	noticeWeakenings(c, j.Profile)
@@ -97,7 +107,8 @@ func refuseRun(c *cli.Context, j job.Job, err error) error {
 	}
 	noteRefusedRun(c, args, j.Profile)
 	exit, _ := errors.AsType[exitError](err)
-	if paths, pathsErr := config.Locate(); pathsErr == nil && (exit.code != exitUsage || !term.IsTerminal(c.App.ErrWriter)) {
+	isSlip := exit.code == exitUsage || strings.HasPrefix(err.Error(), "--")
+	if paths, pathsErr := config.Locate(); pathsErr == nil && (!isSlip || !term.IsTerminal(c.App.ErrWriter)) {
 		if i := slices.Index(args, "--dir"); i >= 0 && i+1 < len(args) {
 			j.Profile.Dir = args[i+1]
 		}

@@ -42,7 +42,11 @@ func showCommand() *cli.Command {
 func onRun(action func(*cli.Context, config.Paths, *audit.DB, audit.Summary) error) cli.ActionFunc {
 	return withPaths(func(c *cli.Context, paths config.Paths) error {
 		return withRunID(c, paths, c.Args().Slice(), func(db *audit.DB, id audit.RunID) error {
-			run, err := last.OwnRun(paths, db, id, ".")
+			find := last.OwnRun
+			if c.Bool("follow") {
+				find = last.LiveRun
+			}
+			run, err := find(paths, db, id, ".")
 			if err != nil {
 				return err
 			}
@@ -133,6 +137,9 @@ func runFacts(d runs.Details) (rows [][]string) {
 		add("Last alive", end+"; sbx was killed, or the machine went down")
 	case audit.Finished:
 		add("Ended", fmt.Sprintf("%s, with exit code %d", end, d.Exit))
+	}
+	if d.Check != nil {
+		add("Check", map[bool]string{true: "passed", false: fmt.Sprint("FAILED with exit code ", *d.Check)}[*d.Check == 0])
 	}
 	if d.Waits.Total > 0 {
 		add("Waited", fmt.Sprintf("%s for a usage limit or an overload to end (%s)", units.Duration(d.Waits.Total), units.Count(d.Waits.Count, "time")))

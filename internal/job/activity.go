@@ -103,7 +103,9 @@ func (r *run) saveActivity() {
 // agentFailure returns how the agent has ended, once the sandbox is gone.
 func (r *run) agentFailure() agentReport {
 	report := r.activity.report
-	if r.result.Exit.Code != 0 || report.Failure != "" {
+	name, wrapped := r.setup.Agent()
+	// Gemini CLI's transcript has no errors, and a script may hide its exit code.
+	if r.result.Exit.Code != 0 || report.Failure != "" || wrapped && headless.Agent(name) == headless.Gemini {
 		report.Progress = r.withLastReply(report.Progress, r.retries.lastBegan(r.began))
 	}
 	return report

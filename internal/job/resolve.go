@@ -60,6 +60,7 @@ type run struct {
 	execs          chan *net.UnixConn
 
 	// From runSandbox.
+	sandboxGone chan struct{}
 	started     bool
 	retries     *retries // nil without --retry
 	terminal    atomic.Pointer[ptyrelay.Relay]
@@ -67,7 +68,7 @@ type run struct {
 }
 
 func newRun(j Job) *run {
-	r := &run{Job: j.withDefaults(), ownsGroup: j.Group == nil, began: time.Now(), endControl: func() {}}
+	r := &run{Job: j.withDefaults(), ownsGroup: j.Group == nil, began: time.Now(), endControl: func() {}, sandboxGone: make(chan struct{})}
 	r.stopped, r.stop = context.WithCancel(context.Background())
 	if r.activity == nil {
 		r.activity = new(activity)

@@ -55,10 +55,7 @@ func (t *retries) serve(conn *net.UnixConn) {
 		defer close(gone)
 		_, _ = io.Copy(io.Discard, conn)
 	}()
-	select {
-	case t.extend <- more:
-	case <-gone:
-	}
+	t.putOff(more)
 	// Go's timers stand still while the machine sleeps, and a limit does not.
 	for until = until.Round(0); time.Now().Before(until); {
 		select {
@@ -123,8 +120,20 @@ func (t *retries) endWait() {
 	defer t.mu.Unlock()
 	if t.waiting--; t.waiting == 0 {
 		t.began = time.Now()
+		if unused := time.Until(t.granted); unused > 0 {
+			t.used, t.granted, t.refusal = t.used-unused, t.began, "the agent was ended while it waited"
+			t.putOff(-unused)
+		}
 		t.waits.Until, t.waits.Total = time.Time{}, t.waits.Total+time.Since(t.since)
 		t.run.warnIf(t.run.recorder.RecordWaits(t.waits))
+	}
+}
+
+// putOff moves the end of --timeout. Nobody takes that once the sandbox is gone.
+func (t *retries) putOff(by time.Duration) {
+	select {
+	case t.extend <- by:
+	default:
 	}
 }
 

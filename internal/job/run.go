@@ -119,5 +119,7 @@ func (r *run) runSandbox(ctx context.Context, spec sandbox.Spec, link *gateway.L
 	}
 	finishOutput := r.keepOutput(&streams)
 	exit, err := r.Backend.Run(ctx, spec, streams)
-	return exit, errors.Join(err, finishOutput(exit), prompt.close())
+	close(r.sandboxGone)
+	err = errors.Join(err, finishOutput(&exit), prompt.close())
+	return exit, err
 }

@@ -2,8 +2,10 @@ package job
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"syscall"
 	"time"
 
 	"sbx/internal/backend"
@@ -26,6 +28,8 @@ func (r *run) listen() {
 			select {
 			case r.execs <- conn:
 			case <-r.stopped.Done():
+				conn.Close()
+			case <-r.sandboxGone:
 				conn.Close()
 			}
 		},
@@ -50,7 +54,7 @@ func (r *run) streams(ctx context.Context) backend.Streams {
 		},
 	}
 	if r.Profile.Retry > 0 {
-		r.retries = &retries{run: r, extend: make(chan time.Duration)}
+		r.retries = &retries{run: r, extend: make(chan time.Duration, 64)}
 		s.Extend = r.retries.extend
 		s.Services[inside.RetrySocket] = r.retries.serve
 	}
@@ -67,9 +71,9 @@ func (r *run) commandStarted(status launcher.Status) {
 }
 
 // keepOutput has the output of s copied. finish follows the sandbox's end.
-func (r *run) keepOutput(s *backend.Streams) (finish func(launcher.Exit) error) {
+func (r *run) keepOutput(s *backend.Streams) (finish func(*launcher.Exit) error) {
 	if r.drain != nil || r.Profile.NoOutput {
-		return func(exit launcher.Exit) error {
+		return func(exit *launcher.Exit) error {
 			if r.drain != nil {
 				r.drain(exit.Code)
 			}
@@ -84,20 +88,32 @@ func (r *run) keepOutput(s *backend.Streams) (finish func(launcher.Exit) error) 
 		s.Terminal = t.Terminal
 		r.terminal.Store(t.Terminal)
 	}
-	return func(exit launcher.Exit) error {
-		r.pollTranscripts()
-		// A reader that has stalled must not keep a run from ending that was told to.
-		const lastChance = time.Second
-		giveUp, cancel := withGrace(r.stopped, lastChance)
+	return func(exit *launcher.Exit) error { return r.deliverOutput(t, exit) }
+}
+
+// deliverOutput waits for the readers. One that has stalled must not keep a run from ending
+// that was told to. The run then ends as the command would have, had it been held up itself.
+func (r *run) deliverOutput(t *tee.Tee, exit *launcher.Exit) error {
+	const lastChance = time.Second
+	r.pollTranscripts()
+	ctx, cancel := context.WithCancel(r.stopped)
+	defer cancel()
+	if exit.Interrupted {
+		cancel()
+	} else if limit := r.Profile.Timeout; limit > 0 {
+		ctx, cancel = context.WithDeadline(ctx, r.began.Add(limit+r.retries.waited()))
 		defer cancel()
-		if exit.Interrupted {
-			r.stop()
-		} else if limit := r.Profile.Timeout; limit > 0 {
-			timer := time.AfterFunc(limit+r.retries.waited()-time.Since(r.began), r.stop)
-			defer timer.Stop()
-		}
-		return t.Close(giveUp.Done())
 	}
+	giveUp, release := withGrace(ctx, lastChance)
+	defer release()
+	delivered, err := t.Close(giveUp.Done())
+	if !delivered && exit.Code == 0 && !exit.TimedOut {
+		r.Notice("the reader of the output had stalled, and has not got its end")
+		if exit.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded); !exit.TimedOut {
+			exit.Stopped, exit.Code = true, 128+int(syscall.SIGINT)
+		}
+	}
+	return err
 }
 
 // printed keeps what a command prints, after what its agent has done until then.

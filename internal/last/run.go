@@ -2,6 +2,7 @@ package last
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -35,12 +36,15 @@ func Run(paths config.Paths, db *audit.DB, id audit.RunID, dir string) (audit.Ru
 // OwnRun returns the run with an ID. `last` is the last of the project in dir, whatever
 // other projects have run since, and for a fork its agent's run and not its check's.
 func OwnRun(paths config.Paths, db *audit.DB, id audit.RunID, dir string) (audit.Summary, error) {
-	if id != audit.Last {
-		return db.Run(id)
+	run, err := db.Run(id)
+	if id != audit.Last && !errors.Is(err, audit.ErrUnknownRun) {
+		return run, err
 	}
-	runs, err := db.Runs()
-	if err != nil {
-		return audit.Summary{}, err
+	runs, listErr := db.Runs()
+	if listErr != nil {
+		return audit.Summary{}, listErr
+	} else if id != audit.Last {
+		return run, explainID(err, runs, string(id))
 	}
 	own := config.InProject(paths, dir, runs, func(s audit.Summary) string { return s.Project })
 	for _, run := range slices.Backward(own) {
@@ -53,4 +57,34 @@ func OwnRun(paths config.Paths, db *audit.DB, id audit.RunID, dir string) (audit
 		advice = fmt.Sprintf("name a run from `sbx runs`; the last one is %s, in %s", runs[len(runs)-1].ID, runs[len(runs)-1].Project)
 	}
 	return audit.Summary{}, hint.With(fmt.Errorf("%w in the project that you are in", audit.ErrUnknownRun), advice)
+}
+
+// LiveRun is OwnRun, but `last` is the project's last run that is still going, if one is.
+func LiveRun(paths config.Paths, db *audit.DB, id audit.RunID, dir string) (audit.Summary, error) {
+	run, err := OwnRun(paths, db, id, dir)
+	if id != audit.Last || err != nil || run.State == audit.Running {
+		return run, err
+	}
+	live, err := db.LiveRuns()
+	for _, other := range live {
+		if other.Project == run.Project {
+			run = other
+		}
+	}
+	return run, err
+}
+
+// explainID says what an ID is that no run has.
+func explainID(err error, runs []audit.Summary, id string) error {
+	for _, run := range slices.Backward(runs) {
+		switch {
+		case run.Parent == id && run.Role == audit.RoleStage:
+			return hint.With(err, "that is a flow: sbx flow show "+id)
+		case run.Parent == id:
+			return hint.With(err, "that is a batch of forks: sbx fork show "+id)
+		case run.Name == id:
+			return hint.With(err, fmt.Sprintf("the last run of that name is %s", run.ID))
+		}
+	}
+	return err
 }

@@ -24,6 +24,9 @@ func (r *Relay) Take() {
 	r.raw = r.saved
 	r.raw.Iflag &^= unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
 	r.raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
+	if r.piped { // a pager may read a Ctrl-C that is only a key
+		r.raw.Lflag |= r.saved.Lflag & unix.ISIG
+	}
 	r.raw.Cc[unix.VMIN], r.raw.Cc[unix.VTIME] = 1, 0
 	r.user.set(r.raw)
 	r.taken.Store(true)
@@ -79,13 +82,19 @@ func (r *Relay) Release() {
 	r.flush()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.taken.Swap(false) {
+	if r.taken.Swap(false) && (!r.piped || r.user.modes() == r.raw) { // or a pager has set its own since
 		r.user.set(r.saved)
 	}
 }
 
-// Typed returns how many bytes wait to be read from the user's terminal.
+// Hurry drops the output that the user's terminal has not taken within a second.
+func (r *Relay) Hurry() { _ = r.user.SetWriteDeadline(time.Now().Add(time.Second)) }
+
+// Typed returns how many bytes wait to be read from the user's terminal, unless they are a pager's.
 func (r *Relay) Typed() int {
+	if r.piped && r.user.modes().Lflag&unix.ICANON == 0 {
+		return 0
+	}
 	n, _ := unix.IoctlGetInt(r.user.fd, countInput)
 	return n
 }

@@ -24,6 +24,7 @@ type Relay struct {
 	slave        *os.File     // nil after Join
 	initial      unix.Termios // of the pseudo-terminal
 	copy         io.Writer
+	piped        bool // stdout goes elsewhere, perhaps to a program that uses the terminal too
 
 	reading, typing sync.WaitGroup
 	interrupted     atomic.Bool // the last key was Ctrl-C, and made a signal
@@ -51,7 +52,7 @@ func Interpose(stdin, stdout, stderr **os.File, copy io.Writer) (*Relay, error) 
 	if err != nil {
 		return nil, errors.Join(err, slave.Close())
 	}
-	r.slave = slave
+	r.slave, r.piped = slave, !sameTerminal(*stdout, terminal)
 	for _, stream := range []**os.File{stdin, stdout, stderr} {
 		if sameTerminal(*stream, terminal) {
 			*stream = slave

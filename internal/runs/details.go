@@ -4,6 +4,7 @@ package runs
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
@@ -24,11 +25,17 @@ type Details struct {
 	Requests []audit.HostRequest
 	Execs    []audit.Summary
 	Denied   []report.Entry // still to be decided
+	Check    *int           // the exit code of a fork's --check, if that has run
 	Plans    []store.Record // that came of it, or undo it
 }
 
 // Describe gathers a run's details.
 func Describe(paths config.Paths, db *audit.DB, run audit.Summary) (d Details, err error) {
+	if countKilled(paths, run) {
+		if run, err = db.Run(run.ID); err != nil {
+			return d, err
+		}
+	}
 	d = Details{Summary: run, Message: output.Message(output.Dir(paths, run.Run))}
 	if d.Hosts, err = db.HostsOf(run.ID); err != nil {
 		return d, err
@@ -46,6 +53,12 @@ func Describe(paths config.Paths, db *audit.DB, run audit.Summary) (d Details, e
 			return d, err
 		}
 		d.Denied = r.Denied
+	}
+	if run.Role == audit.RoleFork {
+		batch, _ := db.Batch(audit.BatchID(run.Parent)) // then it has no forks
+		if i := slices.IndexFunc(batch.Forks, func(f audit.Fork) bool { return f.Run == run.ID }); i >= 0 {
+			d.Check = batch.Forks[i].CheckExit
+		}
 	}
 	plans, _, _ := store.Peek(paths) // `sbx plan list` reports those that cannot be read
 	d.Plans = plansOf(run, plans)
@@ -90,6 +103,29 @@ func (d Details) JSON() DetailsJSON {
 		j.Execs = append(j.Execs, exec.JSON())
 	}
 	return j
+}
+
+// countKilled finishes the runs whose sbx was killed before it had counted their changes, as
+// the next run of their project would. It reports whether there were any.
+func countKilled(paths config.Paths, runs ...audit.Summary) (found bool) {
+	for _, run := range runs {
+		if run.State != audit.Interrupted || run.Changes != nil || run.Role != "" || run.Project == "" {
+			continue
+		}
+		settings, err := config.Load(paths.File())
+		if err != nil {
+			return found
+		}
+		store := snapshot.Open(paths, run.Project)
+		if inUse, err := store.Use(context.Background()); err == nil { // or its changes stay unknown
+			_ = inplace.Recover(context.Background(), inplace.Host{Paths: paths, Config: settings, Notice: func(string) {}}, store, func(killed snapshot.Record, o inplace.Outcome) {
+				RecordRecovered(paths, killed, o)
+				found = true
+			})
+			inUse.Unlock()
+		}
+	}
+	return found
 }
 
 // RecordRecovered adds to the log what a killed run turns out to have changed. The log

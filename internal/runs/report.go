@@ -18,7 +18,10 @@ import (
 func Report(paths config.Paths, db *audit.DB, q report.Query, now time.Time) (r *report.Report, err error) {
 	var runs []audit.Summary
 	if r = report.Empty(q); db != nil {
-		if r, err = report.Build(db, paths, q, now); err != nil {
+		if r, err = report.Build(db, paths, q, now); err == nil && countKilled(paths, r.Summaries...) {
+			r, err = report.Build(db, paths, q, now)
+		}
+		if err != nil {
 			return nil, err
 		}
 		runs = r.Summaries

@@ -32,7 +32,7 @@ func Stop(paths config.Paths, db *audit.DB, id, dir string) (w control.Work, wai
 }
 
 func find(paths config.Paths, db *audit.DB, id, dir string) (control.Work, error) {
-	run, err := last.OwnRun(paths, db, audit.RunID(id), dir)
+	run, err := last.LiveRun(paths, db, audit.RunID(id), dir)
 	// A batch may have the ID of a run that has ended.
 	for _, w := range []control.Work{{Kind: control.Batch, ID: id}, {Kind: control.Flow, ID: id}} {
 		if run.State != audit.Running && control.IsLive(paths, w) {

@@ -56,7 +56,7 @@ func (s *Setup) agentHost(ctx context.Context) agent.Host {
 		RunHelper: func(args []string, env map[string]string) (string, error) {
 			return s.secretHelper().Run(ctx, args, env)
 		},
-		Now: time.Now(), Timeout: p.Timeout,
+		Now: time.Now(), Timeout: p.Timeout + p.Retry,
 		Nested:   p.Nested && os.Geteuid() != 0, // root cannot map itself in a namespace
 		Terminal: s.request.Terminal, Instructions: s.instructions(),
 	}

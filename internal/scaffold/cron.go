@@ -1,7 +1,6 @@
 package scaffold
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,7 +43,7 @@ type CronOptions struct {
 }
 
 // Cron returns the crontab line, and what the user should know about it.
-// It makes what the line needs: the file of variables and the lock's directory.
+// It makes the file of variables that the line needs.
 func Cron(opts CronOptions) (line string, notes []string, err error) {
 	c := &cron{CronOptions: opts}
 	if err := c.findProject(); err != nil {
@@ -83,12 +82,6 @@ func (c *cron) notef(format string, args ...any) {
 }
 
 func (c *cron) envFile() string { return filepath.Join(c.Paths.Config, "cron.env") }
-
-// lockFile is per project, since two agents in one project would collide.
-func (c *cron) lockFile() string {
-	sum := sha256.Sum256([]byte(resolved(c.Dir)))
-	return filepath.Join(c.Paths.State, fmt.Sprintf("cron-%x.lock", sum[:6]))
-}
 
 func (c *cron) findProject() (err error) {
 	const advice = "change to the project's folder, or name it with --dir"
@@ -162,7 +155,15 @@ func (c *cron) findAgent() error {
 			c.essential = append(c.essential, filepath.Dir(file))
 		}
 	}
-	if strings.Contains(name, "/") || c.lookUp(name) != "" {
+	if strings.Contains(name, "/") {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(c.Dir, name)
+		}
+		if _, err := exec.LookPath(name); err != nil {
+			c.notef("%s is not a program yet, so the line will fail; check the path, and chmod +x it", name)
+		}
+		return nil
+	} else if c.lookUp(name) != "" {
 		return nil
 	}
 	switch file, err := exec.LookPath(name); {
@@ -199,10 +200,6 @@ func (c *cron) self() (string, error) {
 
 // words returns the line, quoted, from after its PATH.
 func (c *cron) words() (words []string, err error) {
-	flock := c.lookUp("flock")
-	if flock == "" {
-		return nil, hint.With(errors.New("flock, which keeps runs from overlapping, is not on PATH"), "install util-linux")
-	}
 	sbx, err := c.self()
 	if err != nil {
 		return nil, err
@@ -216,7 +213,7 @@ func (c *cron) words() (words []string, err error) {
 			words = append(words, name+"="+cronWord(value))
 		}
 	}
-	args := []string{flock, "-n", c.lockFile(), sbx, "run", "--dir", c.Dir, "--env-file", c.envFile(), "--timeout", c.Timeout}
+	args := []string{sbx, "run", "--exclusive", "--dir", c.Dir, "--env-file", c.envFile(), "--timeout", c.Timeout}
 	for _, flag := range [][2]string{{"--retry", c.Retry}, {"--agent", c.Agent}, {"--prompt-file", c.PromptFile}, {"--list", c.List}} {
 		if flag[1] != "" {
 			args = append(args, flag[:]...)
@@ -253,7 +250,7 @@ func (c *cron) fit(words []string) (string, error) {
 }
 
 func (c *cron) makeFiles() error {
-	if err := errors.Join(os.MkdirAll(c.Paths.State, 0o700), os.MkdirAll(c.Paths.Config, 0o700)); err != nil {
+	if err := os.MkdirAll(c.Paths.Config, 0o700); err != nil {
 		return err
 	}
 	f, err := os.OpenFile(c.envFile(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

@@ -59,6 +59,9 @@ func Find(paths config.Paths, id audit.RunID, dir string, logged []audit.Summary
 		return snapshot.Record{}, hint.With(fmt.Errorf("run %s did not start, so it changed nothing", run.ID), LastChange(paths, run.Project))
 	}
 	err := fmt.Errorf("run %s has no snapshot: it worked on a stage or a checkout, had --snapshot=false, or was pruned", run.ID)
+	if run.Parent != "" && run.Role != audit.RoleStage {
+		return snapshot.Record{}, hint.With(err, "it is of a batch of forks, whose work is on branches: sbx fork show "+run.Parent)
+	}
 	return snapshot.Record{}, hint.With(err, LastChange(paths, run.Project))
 }
 

@@ -21,12 +21,12 @@ func (l *testbed) outputRow() (lines []line, _ error) {
 		return timeIn(name, l.project, func() (*exec.Cmd, error) {
 			script := fmt.Sprintf("yes a line of the usual length, as a build or a test prints it | head -c %d", size)
 			run := l.sbxCommand(h, slices.Concat([]string{"run"}, flags, []string{"--", "sh", "-c", script})...)
-			shell := l.command("sh", slices.Concat([]string{"-c", `"$@" ` + to, file}, run.Args)...)
+			shell := l.command("sh", slices.Concat([]string{"-c", `exec "$@" ` + to, file}, run.Args)...)
 			shell.Env = run.Env
 			return shell, os.RemoveAll(file)
 		})
 	}
-	for _, to := range [][2]string{{"a pipe", "| cat >/dev/null"}, {"a file", `>"$0"`}} {
+	for _, to := range [][2]string{{"a pipe", "| cat >/dev/null"}, {"a file", `>"$0"`}, {"a log", `>>"$0"`}, {"/dev/null", ">/dev/null"}} {
 		m, err := l.compare(3*l.rounds, printing(sbx, to[1]), printing(notKept, to[1], "--keep-output=false"))
 		if err != nil {
 			return nil, err

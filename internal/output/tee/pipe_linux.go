@@ -18,7 +18,8 @@ type pipe struct {
 	sink               Sink
 
 	relayed  int64
-	canSkip  bool // src has been enlarged, and dst takes splice
+	canSkip  bool   // src has been enlarged, and dst takes data
+	bounce   []byte // nil while dst takes splice
 	writeErr error
 	done     chan error
 }
@@ -93,12 +94,12 @@ func (p *pipe) skipFlood() (waiting int) {
 		waiting, _ = unix.IoctlGetInt(p.src, unix.TIOCINQ)
 		switch {
 		case waiting > floodTail:
-			n, err := unix.Splice(p.src, nil, p.dst, nil, waiting-floodTail, 0)
+			n, err := p.pass(waiting - floodTail)
 			if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
 				p.awaitRoom()
 			} else if p.canSkip = err == nil; p.canSkip {
-				p.sink.Skip(int(n))
-				waiting, patience = waiting-int(n), floodPauses
+				p.sink.Skip(n)
+				waiting, patience = waiting-n, floodPauses
 			}
 			if waiting > floodTail {
 				continue
@@ -111,6 +112,21 @@ func (p *pipe) skipFlood() (waiting int) {
 		_ = unix.Nanosleep(new(unix.NsecToTimespec(pause.Nanoseconds())), nil)
 	}
 	return 0
+}
+
+// pass moves up to n bytes on. A file that is appended to takes no splice.
+func (p *pipe) pass(n int) (int, error) {
+	if p.bounce == nil {
+		if moved, err := unix.Splice(p.src, nil, p.dst, nil, n, 0); !errors.Is(err, unix.EINVAL) {
+			return int(moved), err
+		}
+		p.bounce = make([]byte, floodTail)
+	}
+	n, err := unix.Read(p.src, p.bounce[:min(n, len(p.bounce))])
+	if err == nil && (!p.write(p.bounce[:n]) || p.writeErr != nil) {
+		err = unix.EPIPE // which relay then meets for itself
+	}
+	return n, err
 }
 
 // write reports false if the reader has gone. After any other failure it drops all

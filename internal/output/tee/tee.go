@@ -7,9 +7,11 @@ package tee
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -71,7 +73,7 @@ func (t *Tee) copy(dst *os.File, sink Sink) (*os.File, error) {
 	switch null, _ := os.Stat(os.DevNull); {
 	case flags&unix.O_ACCMODE == unix.O_RDONLY:
 		return dst, nil
-	case info.Mode().IsRegular() && flags&unix.O_APPEND == 0: // others may append to a log
+	case info.Mode().IsRegular() && flags&unix.O_APPEND == 0 && !parentWritesTo(info): // or it may get others' lines
 		if f, err := readBack(dst, sink); err == nil {
 			t.copiers = append(t.copiers, f)
 			return dst, nil
@@ -87,6 +89,13 @@ func (t *Tee) copy(dst *os.File, sink Sink) (*os.File, error) {
 	return p.commandEnd, nil
 }
 
+func parentWritesTo(file fs.FileInfo) bool {
+	return slices.ContainsFunc([]int{1, 2}, func(fd int) bool {
+		theirs, err := os.Stat(fmt.Sprintf("/proc/%d/fd/%d", os.Getppid(), fd))
+		return err == nil && os.SameFile(file, theirs)
+	})
+}
+
 // SameFile reports whether two streams lead to the same place, so that their order matters.
 func SameFile(a, b *os.File) bool {
 	aInfo, aErr := a.Stat()
@@ -96,7 +105,8 @@ func SameFile(a, b *os.File) bool {
 
 // Close waits, once the sandbox is gone, until its output has been delivered or
 // giveUp is closed. Its error is one that the command's own write would have met.
-func (t *Tee) Close(giveUp <-chan struct{}) (err error) {
+func (t *Tee) Close(giveUp <-chan struct{}) (delivered bool, err error) {
+	delivered = true
 	if t.Terminal != nil {
 		t.Terminal.Close()
 	}
@@ -105,7 +115,8 @@ func (t *Tee) Close(giveUp <-chan struct{}) (err error) {
 		case copyErr := <-c.finish():
 			err = errors.Join(err, copyErr)
 		case <-giveUp:
+			delivered = false
 		}
 	}
-	return err
+	return delivered, err
 }
