@@ -107,7 +107,7 @@ func TestCheckAndListFollowProfiles(t *testing.T) {
 	s.sbx("check a.test --list research", 0, "research.toml:2")
 	s.sbx("check b.test --profile nightly", 1, `denied by "b.test" (config.toml:3)`, "!sbx allow add", "!deny remove")
 	s.sbx("check c.test --profile nightly", 1, "sbx allow add c.test --list research")
-	s.sbx("check c.test --list @pypi", 1, "also needs --list default")
+	s.sbx("check c.test --list @pypi", 1, "start it with --allow c.test")
 	s.sbx("check pypi.org", 1, "the preset @pypi covers it")
 	s.sbx("check api.anthropic.com", 1, "`sbx run -- claude` allows it by itself")
 	s.sbx("check c.test --json", 1, `{"host":"c.test","port":443,"verdict":"denied","reason":"unlisted","command":"sbx allow add c.test"}`)

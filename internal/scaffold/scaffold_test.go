@@ -50,7 +50,7 @@ func TestSurvey(t *testing.T) {
 
 func TestSurveyFollowsNoLinkOut(t *testing.T) {
 	outside, project := tree(t, map[string]string{"go.mod": "", ".git/config": remote("https://github.com/a/b")}), t.TempDir()
-	expectNeeds(t, outside, Need{"go", "go.mod", nil, ""}, Need{"github-readonly", ".git/config", nil, ""})
+	expectNeeds(t, outside, Need{"go", "go.mod", nil, ""}, Need{"github-readonly", ".git/config", []string{"github.com", "--methods", "POST", "--paths", "/a/b.git/*,/a/b/git-receive-pack"}, ""})
 	err := errors.Join(os.Symlink(outside, project+"/sub"), os.Symlink(outside+"/go.mod", project+"/go.mod"),
 		os.Symlink(outside+"/.git", project+"/.git"), syscall.Mkfifo(project+"/Gemfile", 0o600))
 	if err != nil {

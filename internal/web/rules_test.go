@@ -122,7 +122,7 @@ func TestRuleRoutesRefuseBadInput(t *testing.T) {
 		{"GET /tighten?since=2999-01-01", "", "since"},
 		{"POST /report/allow", `{"host":"a.test"}`, "digest"},
 		{"POST /report/allow", `{"host":"a.test","digest":"x","ttl":"-1h"}`, "ttl"},
-		{"POST /report/deny", `{"host":"a.test","digest":"x","ttl":"1h"}`, "ttl"},
+		{"POST /report/deny", `{"host":"a.test","digest":"x","ttl":"soon"}`, "ttl"},
 		{"POST /rules", `{"rule":"a.test"}`, "action"},
 		{"POST /rules", `{"action":"allow"}`, ""},
 		{"POST /rules", `{"action":"allow","rule":"a.test\",\"b.test"}`, ""},
