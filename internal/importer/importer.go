@@ -43,6 +43,8 @@ const (
 // Formats returns the formats that Read takes.
 func Formats() []Format { return []Format{Claude, SRT, Fence, Smokescreen, Squid, Plain} }
 
+func (f Format) isSettings() bool { return f == Claude || f == SRT || f == Fence }
+
 // Options say how to read a file.
 type Options struct {
 	Name   string // of the file, for messages
@@ -64,10 +66,15 @@ type Import struct {
 // note. Such a deny entry is an error, since the rest would allow more than the
 // file does. With an error, it returns the notes so far and no rules.
 func Read(in io.Reader, o Options) (Import, error) {
-	r := &reader{Options: o, budget: maxSize, index: map[ruleKey]int{}, noted: map[string]bool{}}
+	r := &reader{Options: o, budget: maxSize, index: map[ruleKey]int{}, closed: map[string]bool{}, noted: map[string]bool{}}
 	r.read(in)
+	r.closePorts()
 	r.dropOverruled()
-	if len(r.rules)+len(r.presets) == 0 {
+	switch {
+	case len(r.rules)+len(r.presets) > 0:
+	case r.Format.isSettings(): // which need not have any
+		r.notef(r.at(0), "it has no rule that sbx can import")
+	default:
 		r.fail(r.at(0), hint.With(fmt.Errorf("read as %s, it has no rule that sbx can import", r.Format),
 			"if that is not its format, name the right one with --format"))
 	}
@@ -166,6 +173,7 @@ type reader struct {
 	positions []position // of each rule
 	index     map[ruleKey]int
 	presets   []string
+	closed    map[string]bool // the ports that are denied for every host, or everyPort
 
 	notes        []string
 	noted        map[string]bool

@@ -38,13 +38,16 @@ func spelled(rules []allowlists.Rule, presets ...string) string {
 	return strings.Join(words, " ")
 }
 
+// nothing is an import that succeeds without a rule.
+const nothing = "nothing"
+
 // expect checks the rules, where "" means an error, and what is said of them.
 func expect(t *testing.T, text string, o Options, want string, noted ...string) Import {
 	t.Helper()
 	o.Name, o.Now = "file", now
 	im, err := Read(strings.NewReader(text), o)
 	output := fmt.Sprintln(strings.Join(im.Notes, "\n"), err, hint.Of(err))
-	if got := spelled(im.Rules, im.Presets...); got != want || (err != nil) != (want == "") {
+	if got := spelled(im.Rules, im.Presets...); got != strings.TrimPrefix(want, nothing) || (err != nil) != (want == "") {
 		t.Errorf("%.300s\n got %.300q\nwant %q\n%s", text, got, want, output)
 	}
 	for _, s := range noted {
@@ -97,7 +100,7 @@ func TestADenyThatCannotBeImportedStopsTheImport(t *testing.T) {
 	const squid = "acl good dstdomain a.test\nacl bad %s\nhttp_access deny bad\nhttp_access allow good"
 	for _, c := range []struct{ form, good, bad string }{
 		{`{"network": {"allowedDomains": ["a.test"], "deniedDomains": [%s]}}`, `"b.test"`, `"ads*.b.test"`},
-		{`{"network": {"allowedDomains": ["a.test"], "deniedDomains": [%s]}}`, `"b.test"`, `"*"`},
+		{`{"network": {"allowedDomains": ["a.test"], "deniedDomains": [%s]}}`, `"b.test"`, `"*:ssh"`},
 		{`{"network": {"allowedDomains": ["a.test"], "deniedDomains": [%s]}}`, `"b.test"`, `{"host": "b.test"}`},
 		{`{"network": {"allowedDomains": ["a.test"], "%s": ["b.test"]}}`, "deniedDomains", "blockedDomains"},
 		{`{"network": {"allowedDomains": ["a.test"], "deniedDomains": ["b.test"]%s}}`, "", `, "deniedDomains": []`},
@@ -134,7 +137,7 @@ func TestReadings(t *testing.T) {
 		{`{“network”: {}}`, "", "curly quotes"},
 		{`{"network": {"temporaryAllowlist": {"a.test": "soon", "b.test": "2020-01-01", "c.test": "2030-01-01", "d.test": "0001-01-01T00:00:00Z"}}}`, "c.test<2030-01-01", "has expired"},
 		{`{"permissions": {"allow": ["WebFetch(domain:*.a.test)", "WebFetch(domain:b.test)", "WebFetch"], "ask": ["WebFetch(domain:x.a.test)"]}}`, "b.test", "asks about"},
-		{`{"permissions": {"allow": ["WebFetch(domain:a.test)"], "deny": ["WebFetch"]}}`, "", "whole WebFetch tool"},
+		{`{"permissions": {"allow": ["WebFetch(domain:a.test)"], "deny": ["WebFetch"]}}`, nothing, "whole WebFetch tool"},
 		{"default:\n  action: enforce\n  allowed_domains: &all ['*.a.test']\nglobal_deny_list: [x.a.test]", "!x.a.test *.a.test", "was allowed there"},
 		{sites, "", "no http_access line"},
 		{sites + "http_access allow lan sites", "a.test b.test", "the condition lan is dropped"},
@@ -217,7 +220,7 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("acl a dstdomain .a.test\nacl b dst 203.0.113.0/24\nacl p port 22\nhttp_access deny !a\nhttp_access allow a p !b"), "")
 	f.Fuzz(func(t *testing.T, raw []byte, role string) {
 		im, err := Read(bytes.NewReader(raw), Options{Role: role, Now: now})
-		if (err == nil) != (len(im.Rules)+len(im.Presets) > 0) {
+		if some := len(im.Rules)+len(im.Presets) > 0; err != nil && some || err == nil && !some && !im.Format.isSettings() {
 			t.Fatalf("%d rules with the error %v", len(im.Rules), err)
 		}
 		for _, r := range im.Rules {

@@ -31,9 +31,8 @@ func limitsOf(e *listfile.Editor) limits {
 			asDenies = append(asDenies, r)
 			continue
 		}
-		for _, text := range []string{"web:80", "web:443"} {
-			web, _ := allowlists.ParsePattern(text) // only its port matters
-			r.Pattern = r.Pattern.WithPortsOf(web)
+		for _, port := range []string{":80", ":443"} {
+			r.Pattern = onPort(r.Pattern, port)
 			asDenies = append(asDenies, r)
 		}
 	}

@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/tailscale/hujson"
 
-	"sbx/allowlists"
 	"sbx/internal/hint"
 	"sbx/internal/text/textfile"
 	"sbx/internal/text/units"
@@ -98,6 +98,8 @@ func (s settings) readSandbox(m member) {
 		}
 	case "filesystem":
 		s.notef(m.at, "the file rules were not imported; see --read, --write and --hide in `sbx run --help`")
+	case "allowedDomains", "deniedDomains":
+		s.readNetwork(m)
 	default:
 		s.skip(m)
 	}
@@ -109,7 +111,14 @@ func (s settings) readNetwork(m member) {
 		s.add(allow, s.entries(allow, m)...)
 	case "deniedDomains":
 		for _, e := range s.entries(deny, m) {
-			s.addDomain(deny, e)
+			s.addDenied(e)
+		}
+	case "deniedResolvedAddresses":
+		for _, e := range s.entries(deny, m) {
+			if prefix, err := netip.ParsePrefix(e.text); err == nil {
+				e.text = prefix.Masked().String()
+			}
+			s.add(deny, e)
 		}
 	case "allowCategories":
 		for _, e := range s.entries(allow, m) {
@@ -129,73 +138,22 @@ func (s settings) readNetwork(m member) {
 	}
 }
 
+func (s settings) addDenied(e entry) {
+	if !s.denyEveryHost(e) {
+		s.addDomain(deny, e)
+	}
+}
+
 // skip passes over a setting, in silence if it is off or empty.
 func (s settings) skip(m member) {
 	value := m.value.Clone()
 	value.Minimize()
 	switch packed := value.Pack(); {
 	case slices.Contains([]string{"false", "null", "[]", "{}"}, string(packed)):
-	case bytes.Equal(packed, []byte("true")): // a switch, so no list of hosts
+	case !bytes.ContainsRune(packed, '"'), m.key == "deniedDomainReasons": // no list of hosts
 		s.notef(m.at, "the setting %.80q was not imported", m.key)
 	default:
 		s.unknownKey(m.at, m.key)
-	}
-}
-
-// readPermissions takes the rules for Claude Code's WebFetch tool, where deny
-// beats ask, and ask beats allow.
-func (s settings) readPermissions(permissions member) {
-	fetches := map[string][]entry{}
-	for _, m := range s.members(permissions) {
-		if m.key != "allow" && m.key != "ask" && m.key != "deny" {
-			continue
-		}
-		for _, e := range s.entries(m.key == "deny", m) {
-			tool, argument, _ := strings.Cut(strings.TrimSpace(e.text), "(")
-			domain, named := strings.CutPrefix(strings.TrimSuffix(argument, ")"), "domain:")
-			switch whole := argument == "" || argument == "*)"; {
-			case !strings.EqualFold(strings.TrimSpace(tool), "WebFetch"):
-				s.notef(s.at(0), "permissions for tools other than WebFetch were not imported")
-			case named:
-				fetches[m.key] = append(fetches[m.key], entry{text: strings.TrimSpace(domain), at: e.at})
-			case whole && m.key != "allow":
-				fetches["all"] = append(fetches["all"], e)
-			default:
-				s.unsupported(m.key == "deny", e.at, fmt.Errorf("%.80q names no domain", e.text))
-			}
-		}
-	}
-	for _, e := range fetches["deny"] {
-		s.addDomain(deny, e)
-	}
-	if all := fetches["all"]; len(all) > 0 {
-		s.notef(all[0].at, "this holds back the whole WebFetch tool, so the hosts allowed for it were skipped")
-		return
-	}
-	s.allowFetches(fetches["allow"], fetches["ask"])
-}
-
-func (s settings) allowFetches(allowed, asked []entry) {
-	var askRules []allowlists.Rule
-	for _, e := range asked {
-		rule, _, err := allowlists.ParseRule(e.text, true, allowlists.Origin{})
-		if err != nil {
-			s.notef(e.at, "Claude Code asks about %.80q, which sbx cannot read, so the hosts allowed for WebFetch were skipped", e.text)
-			return
-		}
-		askRules = append(askRules, rule)
-		s.notef(e.at, "skipped %q, about which Claude Code asks; `sbx run --mode ask` asks about every unlisted host", rule.Pattern)
-	}
-	index := indexDenies(askRules)
-	for _, e := range allowed {
-		if rule, _, err := allowlists.ParseRule(e.text, false, allowlists.Origin{}); err == nil {
-			if ask, _ := index.overlapping(rule); ask != nil {
-				s.notef(e.at, "skipped %q, because Claude Code asks about %q", rule.Pattern, ask.Pattern)
-				continue
-			}
-		}
-		s.notef(s.at(0), "a host allowed for WebFetch is now open to every program in the sandbox")
-		s.add(allow, e)
 	}
 }
 
