@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -92,12 +91,12 @@ func (r *reader) read(in io.Reader) {
 	if err == nil && strings.TrimSpace(text) == "" {
 		err = hint.With(errors.New("it is empty"), "name the other tool's file, such as ~/.claude/settings.json")
 	}
+	if err == nil && r.Format == "" {
+		r.Format, err = detect(r.Name, text)
+	}
 	if err != nil {
 		r.fail(r.at(0), err)
 		return
-	}
-	if r.Format == "" {
-		r.Format = detect(text)
 	}
 	if r.Role != "" && r.Format != Smokescreen {
 		r.fail(r.at(0), hint.With(errors.New("only a smokescreen file has roles"), "leave --role out"))
@@ -135,20 +134,6 @@ func (r *reader) decode(in io.Reader) (string, error) {
 		}
 	}
 	return strings.Join(lines, "\n"), err
-}
-
-// detect returns "" for JSON, whose keys tell the tools apart.
-func detect(text string) Format {
-	has := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(text) }
-	switch {
-	case has(`(?m)^[ \t]*["']?(services|global_allow_list|global_deny_list|allowed_domains)["']?[ \t]*:`):
-		return Smokescreen
-	case has(`\A\s*(//.*\s*)*(\{|/\*|\[\s*["{\]])`), has(`"(allowed|denied)Domains"|WebFetch\(`):
-		return ""
-	case isSquidConf(text), has(`(?m)^[ \t]*\.\w`):
-		return Squid
-	}
-	return Plain
 }
 
 // A position is a line of a file, or with line 0 all of it.

@@ -118,7 +118,8 @@ func TestADenyThatCannotBeImportedStopsTheImport(t *testing.T) {
 	}
 	for _, line := range []string{"!b.test", "-b.test", "deny b.test", "b.test,blocked", "[deny]\nb.test", "0.0.0.0 b.test", `deny = ["b.test"]`,
 		"denied_hosts:\n  - b.test", "blockedDomains = [\n'b.test']", "Forbidden:\nb.test", "# blocked\nb.test", "## Never allow\n- b.test"} {
-		expect(t, "a.test\n"+line, Options{}, "", "line 2", "seems to deny")
+		expect(t, "a.test\n"+line, Options{Format: Plain}, "", "line 2", "seems to deny")
+		expect(t, "a.test\n"+line, Options{}, "", "line 2")
 	}
 }
 

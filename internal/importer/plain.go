@@ -2,6 +2,7 @@ package importer
 
 import (
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,24 +12,41 @@ import (
 
 // readPlain reads hosts as people list them. Such a list only allows.
 func (r *reader) readPlain(text string) {
-	comment := regexp.MustCompile(`^\s*;.*|(^|\s)//.*|(^|[^/])#.*`)
-	bullet := regexp.MustCompile(`^\s*([-*•]|\d+[.)])\s+`)
 	for i, line := range strings.Split(text, "\n") {
 		if denyHeading().MatchString(line) {
 			r.seemsToDeny(r.at(i+1), strings.TrimSpace(line))
 			return
 		}
-		if strings.ContainsAny(line, "#;/") {
-			line = comment.ReplaceAllString(line, "$2")
-		}
-		if r.err == nil && line != "" {
-			r.readPlainLine(r.at(i+1), strings.TrimSpace(bullet.ReplaceAllString(line, "")))
+	}
+	for number, line := range plainLines(text) {
+		if r.err == nil {
+			r.readPlainLine(r.at(number), line)
 		}
 	}
 }
 
+// plainLines yields each line with its number, and without its bullet and comment.
+func plainLines(text string) iter.Seq2[int, string] {
+	comment := regexp.MustCompile(`^\s*;.*|(^|\s)//.*|(^|[^/])#.*`)
+	bullet := regexp.MustCompile(`^\s*([-*•]|\d+[.)])\s+`)
+	return func(yield func(int, string) bool) {
+		for i, line := range strings.Split(text, "\n") {
+			if strings.ContainsAny(line, "#;/") {
+				line = comment.ReplaceAllString(line, "$2")
+			}
+			if line != "" && !yield(i+1, strings.TrimSpace(bullet.ReplaceAllString(line, ""))) {
+				return
+			}
+		}
+	}
+}
+
+func plainWords(line string) []string {
+	return strings.FieldsFunc(line, func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(`,;"'“”‘’`+"`", c) })
+}
+
 func (r *reader) readPlainLine(at position, line string) {
-	words := strings.FieldsFunc(line, func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(`,;"'“”‘’`+"`", c) })
+	words := plainWords(line)
 	hostsFile := len(words) > 1 && (words[0] == "0.0.0.0" || words[0] == "127.0.0.1" && !strings.Contains(line, ","))
 	switch {
 	case hostsFile || slices.ContainsFunc(words, isDenyWord):
@@ -40,6 +58,9 @@ func (r *reader) readPlainLine(at position, line string) {
 		return
 	}
 	for _, word := range words {
+		if looksLikeFile(word) {
+			r.notef(at, "%.80q is read as a host, though it may name a file", word)
+		}
 		if strings.ContainsAny(word, `^$\()`) {
 			r.addRegexp(allow, entry{text: word, at: at})
 		} else {
@@ -61,7 +82,8 @@ var denyHeading = sync.OnceValue(func() *regexp.Regexp {
 
 // isDenyWord reports whether word is a mark or keyword with which lists deny a host.
 func isDenyWord(word string) bool {
-	if len(word) > 1 && strings.ContainsAny(word[:1], "!-") && strings.Contains(word, ".") || strings.HasPrefix(word, "||") || word == "!" {
+	isFlag := strings.HasPrefix(word, "--")
+	if strings.ContainsAny(word[:1], "!-") && strings.Contains(word, ".") && !isFlag || strings.HasPrefix(word, "||") || word == "!" {
 		return true
 	}
 	switch strings.ToLower(strings.Trim(word, "[]:=")) {

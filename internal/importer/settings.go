@@ -51,23 +51,12 @@ func (r *reader) readSettings(text string) {
 		}
 	}
 	top := s.members(member{"the file", root, r.at(0)})
-	r.Format = cmp.Or(r.Format, detectSettings(top, r.Name))
+	if r.Format = cmp.Or(r.Format, detectSettings(top, r.Name)); r.Format == "" {
+		r.fail(r.at(0), unknownFormat("it is JSON without the settings of Claude Code, srt or fence"))
+	}
 	for _, m := range top {
 		s.readTop(m)
 	}
-}
-
-func detectSettings(top []member, name string) Format {
-	has := func(keys ...string) bool {
-		return slices.ContainsFunc(top, func(m member) bool { return slices.Contains(keys, m.key) })
-	}
-	switch {
-	case has("sandbox", "permissions"):
-		return Claude
-	case has("extends", "command", "ssh", "devices"), strings.Contains(name, "fence"):
-		return Fence
-	}
-	return SRT
 }
 
 func (s settings) readTop(m member) {
