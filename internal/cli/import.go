@@ -113,7 +113,7 @@ func printImport(c *cli.Context, format importer.Format, outcome importer.Outcom
 		t.Row("include", "@"+preset)
 	}
 	for _, r := range outcome.Rules {
-		text := r.Pattern.String()
+		text := r.Scope()
 		if !r.Expires.IsZero() {
 			text += " until " + r.Expires.Format(time.RFC3339)
 		}
@@ -148,13 +148,15 @@ type importJSON struct {
 type importedJSON struct {
 	Action  string    `json:"action"`
 	Pattern string    `json:"pattern"`
+	Methods []string  `json:"methods,omitempty"`
+	Paths   []string  `json:"paths,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
 }
 
 func newImportJSON(c *cli.Context, format importer.Format, outcome importer.Outcome) importJSON {
 	imported := make([]importedJSON, len(outcome.Rules))
 	for i, r := range outcome.Rules {
-		imported[i] = importedJSON{rules.Action(r), r.Pattern.String(), r.Expires}
+		imported[i] = importedJSON{rules.Action(r), r.Pattern.String(), r.Requests.Methods(), r.Requests.Paths(), r.Expires}
 	}
 	return importJSON{
 		format, editedList(c), c.Bool("dry-run"), imported,

@@ -12,9 +12,15 @@ import (
 
 // An entry is one host, as a file spells it.
 type entry struct {
-	text    string
-	at      position
-	expires time.Time
+	text     string
+	at       position
+	expires  time.Time
+	requests allowlists.Requests
+}
+
+func (e entry) named(text string) entry {
+	e.text = text
+	return e
 }
 
 // An action says whether an entry allows or denies.
@@ -35,6 +41,10 @@ func keyOf(r allowlists.Rule) ruleKey { return ruleKey{r.Pattern, r.Requests, r.
 
 func (r *reader) add(act action, entries ...entry) {
 	for _, e := range entries {
+		// Hosts, ports and paths multiply, so a small file could ask for much.
+		if r.added++; r.added > 20*maxRules {
+			r.fail(e.at, fmt.Errorf("there are more entries than the limit of %d", 20*maxRules))
+		}
 		if r.err != nil {
 			return
 		}
@@ -43,7 +53,7 @@ func (r *reader) add(act action, entries ...entry) {
 			r.unsupported(act, e.at, err)
 			continue
 		}
-		rule.Expires = e.expires
+		rule.Expires, rule.Requests = e.expires, e.requests
 		switch parts := split(rule.Pattern); {
 		case act == allow && parts.local():
 			r.notef(e.at, "skipped %q: a sandbox has a loopback of its own, and a port of the host's needs `sbx run --host-port PORT`", rule.Pattern)
@@ -95,13 +105,18 @@ func (r *reader) addDomain(act action, e entry) {
 		r.add(act, e)
 		return
 	}
+	r.notef(position{file: e.at.file}, "a leading dot is read as two rules: the name, and the names below it")
+	r.addWithSubdomains(act, e.named(name))
+}
+
+// addWithSubdomains adds a name and those below it.
+func (r *reader) addWithSubdomains(act action, e entry) {
 	// The wildcard is the stricter test: ".com" must not leave "com" behind.
-	if _, _, err := allowlists.ParseRule("*."+name, act == deny, allowlists.Origin{}); err != nil {
+	if _, _, err := allowlists.ParseRule("*."+e.text, act == deny, allowlists.Origin{}); err != nil {
 		r.unsupported(act, e.at, err)
 		return
 	}
-	r.notef(position{file: e.at.file}, "a leading dot is read as two rules: the name, and the names below it")
-	r.add(act, entry{text: name, at: e.at}, entry{text: "*." + name, at: e.at})
+	r.add(act, e, e.named("*."+e.text))
 }
 
 // addRegexp takes the regular expressions that spell a name, the names below
@@ -145,11 +160,11 @@ func (r *reader) unknownKey(at position, key string) {
 // dropOverruled leaves out the allow rules that could never count, and would
 // take effect if a deny rule were removed later.
 func (r *reader) dropOverruled() {
-	denies := indexDenies(r.rules)
+	denies := indexDenies(forEveryRequest(slices.Clone(r.rules)))
 	var kept []allowlists.Rule
 	for i, rule := range r.rules {
 		if d, whole := denies.overlapping(rule); whole {
-			r.notef(r.positions[i], "skipped %q: in sbx the deny rule %q beats it", rule.Pattern, d.Pattern)
+			r.notef(r.positions[i], "skipped %q: in sbx the deny rule %q beats it", rule.Scope(), d.Pattern)
 		} else {
 			kept = append(kept, rule)
 		}

@@ -153,6 +153,7 @@ func (p position) String() string {
 type reader struct {
 	Options
 	budget int // the bytes that may still be read
+	added  int // the entries so far, with repeated ones
 
 	rules     []allowlists.Rule
 	positions []position // of each rule

@@ -18,14 +18,15 @@ import (
 
 var now = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// spelled writes a preset with "@", a deny with "!" and a deadline after "<".
+// spelled writes a preset with "@", a deny with "!" a deadline after "<",
+// and methods and paths after "_".
 func spelled(rules []allowlists.Rule, presets ...string) string {
 	var words []string
 	for _, preset := range presets {
 		words = append(words, "@"+preset)
 	}
 	for _, r := range rules {
-		word := r.Pattern.String()
+		word := strings.ReplaceAll(r.Scope(), " ", "_")
 		if r.Deny {
 			word = "!" + word
 		}
@@ -74,7 +75,7 @@ func TestSamples(t *testing.T) {
 		{"smokescreen.yaml", "build", Smokescreen, "!bad.example pkg.example status.example",
 			[]string{`"bad.example" was allowed there, where a role's allow beats the global deny`}},
 		{"smokescreen.yaml", "crawler", Smokescreen, "!bad.example status.example", []string{"--mode learn"}},
-		{"smokescreen.yaml", "biuld", Smokescreen, "", []string{`no role "biuld"`}},
+		{"smokescreen.yaml", "biuld", Smokescreen, "", []string{`no role "biuld" with rules`}},
 		{"squid-domains.txt", "", Squid, "*.git.example git.example pkg.example", []string{"a leading dot"}},
 		{"plain.txt", "", Plain, "a.example api.example b.example docs.example mirror.example pkg.example:8443",
 			[]string{`line 8: skipped: ^cdn[0-9]+\.example$ is a pattern that sbx cannot import`}},

@@ -9,7 +9,7 @@ import (
 )
 
 // limits finds the allow rules of a list that name methods or paths, and that
-// a rule for every request would therefore widen.
+// another allow rule for the host could therefore widen.
 type limits struct{ index denyIndex }
 
 func limitsOf(e *listfile.Editor) limits {
@@ -39,10 +39,10 @@ func limitsOf(e *listfile.Editor) limits {
 	return limits{indexDenies(asDenies)}
 }
 
-// overriddenBy returns a rule whose limits one of rules would override, or nil.
+// overriddenBy returns a rule whose limits one of rules could override, or nil.
 func (l limits) overriddenBy(rules ...allowlists.Rule) *allowlists.Rule {
 	for _, r := range rules {
-		if limit, _ := l.index.overlapping(r); limit != nil && r.Requests.IsZero() {
+		if limit, _ := l.index.overlapping(r); limit != nil {
 			return limit
 		}
 	}

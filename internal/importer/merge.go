@@ -25,7 +25,7 @@ func (im Import) Merge(e *listfile.Editor, now time.Time) (Outcome, error) {
 	var out Outcome
 	limits := limitsOf(e)
 	leaveOut := func(what string, limit *allowlists.Rule) {
-		out.Notes = append(out.Notes, fmt.Sprintf("left out %s: it would allow every request where %s allows only %s; `sbx allow add` changes that",
+		out.Notes = append(out.Notes, fmt.Sprintf("left out %s: it could allow more requests where %s allows only %s; `sbx allow add` changes that",
 			what, limit.Origin, limit.Requests))
 	}
 	for _, preset := range im.Presets {
@@ -56,7 +56,7 @@ func (im Import) Merge(e *listfile.Editor, now time.Time) (Outcome, error) {
 		old, present := had[keyOf(r)]
 		switch limit := limits.overriddenBy(r); {
 		case !present && limit != nil:
-			leaveOut(r.Pattern.String(), limit)
+			leaveOut(r.Scope(), limit)
 		case !present, r.Deny && !old.Outlives(&r):
 			out.Rules = append(out.Rules, r)
 		case !old.Outlives(&r):

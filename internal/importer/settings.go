@@ -119,7 +119,7 @@ func (s settings) readNetwork(m member) {
 			if until, err := units.ParseTime(text, s.Now); err != nil || until.Year() <= 1 {
 				s.unsupported(allow, grant.at, fmt.Errorf("%.80q has no deadline such as 2027-01-07T18:00:00Z", grant.key))
 			} else {
-				s.add(allow, entry{grant.key, grant.at, until})
+				s.add(allow, entry{text: grant.key, at: grant.at, expires: until})
 			}
 		}
 	default:

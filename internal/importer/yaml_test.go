@@ -11,8 +11,6 @@ func TestCostlyYAMLIsRefused(t *testing.T) {
 		"through aliases": "a: &a {" + strings.Repeat("k: 1, ", 200) + "}\nservices: [" + strings.Repeat("*a, ", 100) + "]",
 		"a cycle":         "services: &a [*a]",
 	} {
-		if _, err := parseSmokescreen(text); err == nil || !strings.Contains(err.Error(), "too many keys or aliases") {
-			t.Errorf("%s: got %v", name, err)
-		}
+		t.Run(name, func(t *testing.T) { expect(t, text, Options{Format: Smokescreen}, "", "too many keys or aliases") })
 	}
 }
