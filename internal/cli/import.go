@@ -21,7 +21,7 @@ import (
 func importCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "import",
-		Usage:     "add the rules of Claude Code, srt, fence, smokescreen, Squid or a plain list",
+		Usage:     "add the network rules of another tool, such as Claude Code or Codex, or a plain list",
 		ArgsUsage: "FILE|-",
 		Description: "Whatever is skipped or read differently is reported. A deny that cannot be imported stops\n" +
 			"the import, and a failed import changes nothing. A file may have 4 MiB and 100,000 rules.\n\n" +
@@ -29,7 +29,7 @@ func importCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be added, and change nothing", DisableDefaultText: true},
 			editedListFlag(),
-			&cli.StringFlag{Name: "role", Usage: "import the service `NAME` of a smokescreen file"},
+			&cli.StringFlag{Name: "role", Usage: "import only `NAME`: a Codex profile, a harden-runner job or a smokescreen service"},
 			&cli.StringFlag{Name: "format", Usage: "read the file as `FORMAT`: " + strings.Join(formatNames(importer.Formats()), ", ")},
 			jsonFlag(),
 		},

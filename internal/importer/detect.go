@@ -18,6 +18,14 @@ type signature struct {
 // The first signature that fits counts. They are loose enough to fit a broken file,
 // whose reader then names the mistake.
 var signatures = []signature{
+	{Docker, []string{`schemaVersion:`, `kind:[ \t]*["']?(sandbox|mixin|agent|workload|set)\b`}},
+	{Docker, []string{`(- )?type:.*com\.docker\.sandbox/network-policy`}},
+	{OpenShell, []string{`network_policies:`}},
+	{AgenticWorkflow, []string{`\A\s*---[ \t]*\n(?s:.*)\n---`, `network:`, `(allowed|blocked):|network:.*(allowed|defaults)`}},
+	{HardenRunner, []string{`(- )?uses:[ \t]*["']?(?i:step-security/harden-runner)@`}},
+	{Codex, []string{`\[(permissions\.|(features\.)?network_proxy|experimental_network|sandbox_workspace_write|mcp_servers\.|model_providers\.)|` +
+		`(default_permissions|approval_policy|sandbox_mode|model_reasoning_effort|(features\.)?network_proxy)[ \t]*[=.]`}},
+	{Devcontainer, []string{`(sudo )?(iptables|ipset)[ \t]+(-|add|create)`}},
 	{Smokescreen, []string{`["']?global_(allow|deny)_list["']?[ \t]*:`}},
 	{Smokescreen, []string{`["']?(services|default)["']?[ \t]*:`, `.*\ballowed_domains["']?[ \t]*:`}},
 	{Squid, []string{`(acl|http_access|http_port)[ \t]`}},

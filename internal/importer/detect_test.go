@@ -11,6 +11,7 @@ func TestAnUnknownFileIsRefusedWithoutNotes(t *testing.T) {
 	for _, c := range []struct{ name, text string }{
 		{"-", "files:\n  - setup.py\n  - a.test"},
 		{"-", "- setup.py\n- README.md"},
+		{"-", "---\nnetwork:\n  allowed: [a.test]"},
 		{"hosts.yml", "- a.test"},
 		{"-", "services:\n  web:\n    image: a.test/web"},
 		{"-", "[package]\nname = \"x\"\n[features]\n"},

@@ -41,11 +41,7 @@ func keyOf(r allowlists.Rule) ruleKey { return ruleKey{r.Pattern, r.Requests, r.
 
 func (r *reader) add(act action, entries ...entry) {
 	for _, e := range entries {
-		// Hosts, ports and paths multiply, so a small file could ask for much.
-		if r.added++; r.added > 20*maxRules {
-			r.fail(e.at, fmt.Errorf("there are more entries than the limit of %d", 20*maxRules))
-		}
-		if r.err != nil {
+		if !r.spend(e.at, 1) {
 			return
 		}
 		rule, notices, err := allowlists.ParseRule(e.text, act == deny, allowlists.Origin{})
@@ -61,7 +57,7 @@ func (r *reader) add(act action, entries ...entry) {
 		case rule.Expired(r.Now):
 			r.notef(e.at, "skipped %q, which has expired", rule.Pattern)
 			continue
-		case act == allow && parts.port == "" && r.Format != Plain:
+		case act == allow && parts.port == "" && r.Format != Plain && r.Format != AgenticWorkflow:
 			r.notef(r.at(0), "an allow entry without a port now means ports 80 and 443; for another, add HOST:PORT")
 		}
 		for _, notice := range notices {
@@ -69,6 +65,15 @@ func (r *reader) add(act action, entries ...entry) {
 		}
 		r.keep(rule, e.at)
 	}
+}
+
+// spend counts entries, and reports whether the import goes on. Hosts, ports and
+// paths multiply, so a small file could ask for much.
+func (r *reader) spend(at position, entries int) bool {
+	if r.added += entries; r.added > 20*maxRules {
+		r.fail(at, fmt.Errorf("there are more entries than the limit of %d", 20*maxRules))
+	}
+	return r.err == nil
 }
 
 func (r *reader) keep(rule allowlists.Rule, at position) {

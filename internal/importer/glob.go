@@ -39,6 +39,9 @@ func (r *reader) addGlob(act action, e entry) {
 
 // addRequests adds a host glob for some methods and path globs. None of either means all.
 func (r *reader) addRequests(act action, e entry, methods, globs []string) {
+	if !r.spend(e.at, len(methods)+len(globs)) {
+		return
+	}
 	var paths []string
 	for _, glob := range globs {
 		paths = append(paths, r.pathsOf(act, e.at, glob)...)

@@ -31,16 +31,24 @@ type Format string
 
 // The formats.
 const (
-	Claude      Format = "claude"
-	SRT         Format = "srt"
-	Fence       Format = "fence"
-	Smokescreen Format = "smokescreen"
-	Squid       Format = "squid"
-	Plain       Format = "plain"
+	Claude          Format = "claude"
+	SRT             Format = "srt"
+	Fence           Format = "fence"
+	Smokescreen     Format = "smokescreen"
+	Squid           Format = "squid"
+	Codex           Format = "codex"
+	Docker          Format = "docker"
+	OpenShell       Format = "openshell"
+	AgenticWorkflow Format = "gh-aw"
+	HardenRunner    Format = "harden-runner"
+	Devcontainer    Format = "devcontainer"
+	Plain           Format = "plain"
 )
 
 // Formats returns the formats that Read takes.
-func Formats() []Format { return []Format{Claude, SRT, Fence, Smokescreen, Squid, Plain} }
+func Formats() []Format {
+	return []Format{Claude, SRT, Fence, Codex, Docker, OpenShell, AgenticWorkflow, HardenRunner, Devcontainer, Smokescreen, Squid, Plain}
+}
 
 func (f Format) isSettings() bool { return f == Claude || f == SRT || f == Fence }
 
@@ -49,7 +57,7 @@ type Options struct {
 	Name   string // of the file, for messages
 	Dir    string // the directory in which the files that a squid.conf names may be read; "" for none
 	Format Format // "" to detect it
-	Role   string // the service of a smokescreen file
+	Role   string // a service of smokescreen, a permission profile of Codex or a job with harden-runner
 	Now    time.Time
 }
 
@@ -98,12 +106,24 @@ func (r *reader) read(in io.Reader) {
 		r.fail(r.at(0), err)
 		return
 	}
-	if r.Role != "" && r.Format != Smokescreen {
-		r.fail(r.at(0), hint.With(errors.New("only a smokescreen file has roles"), "leave --role out"))
+	if r.Role != "" && r.Format != Smokescreen && r.Format != Codex && r.Format != HardenRunner {
+		r.fail(r.at(0), hint.With(errors.New("only the files of smokescreen, Codex and harden-runner have parts to choose from"), "leave --role out"))
 	}
 	switch r.Format {
 	case "", Claude, SRT, Fence:
 		r.readSettings(text)
+	case Codex:
+		r.readCodex(text)
+	case Docker:
+		r.readDocker(text)
+	case OpenShell:
+		r.readOpenShell(text)
+	case AgenticWorkflow:
+		r.readAgenticWorkflow(text)
+	case HardenRunner:
+		r.readHardenRunner(text)
+	case Devcontainer:
+		r.readFirewall(text)
 	case Smokescreen:
 		r.readSmokescreen(text)
 	case Squid:
@@ -185,12 +205,20 @@ func (r *reader) notef(at position, format string, args ...any) {
 	}
 }
 
+// keepPreset reports whether the preset is new.
+func (r *reader) keepPreset(preset string) bool {
+	if slices.Contains(r.presets, preset) {
+		return false
+	}
+	r.presets = append(r.presets, preset)
+	return true
+}
+
 func (r *reader) include(at position, preset string) {
 	switch {
 	case !slices.Contains(allowlists.Presets(), preset):
 		r.notef(at, "skipped the category %.80q: sbx has no such preset", preset)
-	case !slices.Contains(r.presets, preset):
-		r.presets = append(r.presets, preset)
+	case r.keepPreset(preset):
 		r.notef(at, "the category %q is read as sbx's preset, whose hosts `sbx allow list --list @%[1]s` shows", preset)
 	}
 }

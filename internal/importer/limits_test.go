@@ -31,6 +31,13 @@ func TestExportLeavesOutRequestRules(t *testing.T) {
 	}
 }
 
+func TestMergeAddsNoRequestsToALimitedHost(t *testing.T) {
+	im := expect(t, kit("allow: [{hosts: [x.a.test, y.a.test], methods: [POST]}]"), Options{}, "x.a.test_POST y.a.test_POST")
+	if out, err := im.Merge(limitedList(t), now); err != nil || spelled(out.Rules) != "y.a.test_POST" || len(out.Notes) != 1 {
+		t.Errorf("got %+v, %v", out, err)
+	}
+}
+
 func TestMergeDoesNotWidenARequestEntry(t *testing.T) {
 	im := Import{Presets: []string{"vcs", "pypi"}, Rules: parsed(t, "x.a.test *.a.test x.a.test:* github.com x.a.test:22 y.a.test b.test !b.test")}
 	out, err := im.Merge(limitedList(t), now)

@@ -122,3 +122,21 @@ func (d denyIndex) overlapping(r allowlists.Rule) (found *allowlists.Rule, whole
 	}
 	return found, false
 }
+
+// indexEntries indexes hosts as if they were denied, and passes over what is no pattern.
+func indexEntries(entries []entry) denyIndex {
+	var rules []allowlists.Rule
+	for _, e := range entries {
+		if pattern, err := allowlists.ParsePattern(e.text); err == nil {
+			rules = append(rules, allowlists.Rule{Pattern: pattern, Deny: true})
+		}
+	}
+	return indexDenies(rules)
+}
+
+// overlaps reports whether an allow rule with that text would overlap an indexed rule.
+func (d denyIndex) overlaps(text string) bool {
+	rule, _, err := allowlists.ParseRule(text, false, allowlists.Origin{})
+	found, _ := d.overlapping(rule)
+	return err == nil && found != nil
+}

@@ -51,6 +51,9 @@ func (r *reader) parseYAML(text string, v any) bool {
 }
 
 func (r *reader) failYAML(err error, advice string) {
+	if _, wrongType := errors.AsType[*yaml.TypeError](err); wrongType {
+		advice = cmp.Or(advice, "mend that line: a key is repeated, or a list, a mapping or a text stands where another belongs")
+	}
 	why, _, _ := strings.Cut(strings.NewReplacer("yaml: ", "", "unmarshal errors:\n  ", "", "importer.", "").Replace(err.Error()), "\n")
 	r.fail(r.at(0), hint.With(fmt.Errorf("this is not %s's YAML: %.200s", r.Format, why),
 		cmp.Or(advice, `indent with spaces, and put quotes around a wildcard: - "*.example.com"`)))
@@ -63,13 +66,13 @@ func decodeYAML(decoder *yaml.Decoder, v any) error {
 	if err := decoder.Decode(&document); err != nil {
 		return err
 	}
-	budget := maxSize
+	budget := 2 * maxSize
 	for open := []*yaml.Node{&document}; len(open) > 0; {
 		node := open[len(open)-1]
 		node = cmp.Or(node.Alias, node)
 		open = append(open[:len(open)-1], node.Content...)
-		if budget -= len(node.Content); node.Kind == yaml.MappingNode {
-			budget -= len(node.Content) * len(node.Content) / 2
+		if budget -= len(node.Content) + len(node.Value); node.Kind == yaml.MappingNode {
+			budget -= len(node.Content) * len(node.Content)
 		}
 		if budget < 0 {
 			return fmt.Errorf("line %d: there are too many keys or aliases", node.Line)
