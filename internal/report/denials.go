@@ -10,6 +10,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/rules"
+	"sbx/internal/rules/advice"
 )
 
 // maxGroups bounds the memory that a flood of names or ports can take.
@@ -42,7 +43,8 @@ type denialGroup struct {
 	runs        map[audit.RunID]int64 // when each last asked
 	first, last time.Time
 	status      status
-	note        string // why it needs no decision
+	note        string              // why it needs no decision
+	advised     *advice.Explanation // once it is known
 }
 
 // A deniedHost sums up the denials of one host.

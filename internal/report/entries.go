@@ -2,7 +2,9 @@ package report
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/net/publicsuffix"
@@ -158,8 +160,7 @@ func (b *builder) explain(entries []Entry) error {
 	for n := range days {
 		days[n] = start.AddDate(0, 0, n).Format(time.DateOnly)
 	}
-	for i := range entries {
-		e := &entries[i]
+	explain := func(e *Entry) {
 		first, known := seen[e.Host]
 		e.New = !known || !first.Before(b.Since.Truncate(time.Millisecond))
 		for n, day := range days {
@@ -169,5 +170,14 @@ func (b *builder) explain(entries []Entry) error {
 		e.advise(b.now)
 		e.addProjects(b.policies.named(allowlists.DefaultList), b.now)
 	}
+	var all sync.WaitGroup
+	for part := range slices.Chunk(entries, len(entries)/runtime.GOMAXPROCS(0)+1) {
+		all.Go(func() {
+			for i := range part {
+				explain(&part[i])
+			}
+		})
+	}
+	all.Wait()
 	return nil
 }

@@ -65,7 +65,7 @@ func (e *Entry) Everywhere(now time.Time) Entry {
 	groups := make([]*denialGroup, len(e.host.groups))
 	for i, a := range e.host.groups {
 		group, policy := *a, *a.policy
-		policy.list, group.policy, groups[i] = e.everywhere, &policy, &group
+		policy.list, group.policy, group.advised, groups[i] = e.everywhere, &policy, nil, &group
 	}
 	return e.with(groups, now)
 }

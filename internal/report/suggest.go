@@ -78,6 +78,13 @@ func (a *denialGroup) withdrawnBy(withdrawals []rules.Withdrawal) string {
 func (a *denialGroup) private() bool { return a.reason == allowlists.ReasonPrivateAddress }
 
 func (a *denialGroup) advice(now time.Time) advice.Explanation {
+	if a.advised == nil {
+		a.advised = new(a.explain(now))
+	}
+	return *a.advised
+}
+
+func (a *denialGroup) explain(now time.Time) advice.Explanation {
 	reason := a.reason
 	if a.private() && a.guarded.IsValid() && !a.target.Local() && !opensWithPrivate(a) {
 		return advice.Explanation{Note: fmt.Sprintf("it resolves to %s, a link-local or cloud metadata address, which --private does not open", a.guarded)}

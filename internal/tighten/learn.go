@@ -104,7 +104,8 @@ func (l *Learned) candidates(set *allowlists.Set, limits advice.Limits, now time
 		if d.Reason == allowlists.ReasonDenied && d.Rule.Pattern.Port() != 0 { // the other web port may be fine
 			p = t.Exactly()
 		}
-		if t.Port() != 0 && limits.OverriddenBy(p) != nil { // on the other web port
+		lapsed := set.Lapsed(t, now)
+		if t.Port() != 0 && limits.OverriddenBy(p) != nil && (lapsed == nil || lapsed[0].Pattern.Port() != 0) { // on the other web port
 			p = t.Exactly()
 		}
 		c := merged[p]
@@ -113,7 +114,7 @@ func (l *Learned) candidates(set *allowlists.Set, limits advice.Limits, now time
 		if t.Port() >= c.target.Port() {
 			c.target = t
 		}
-		if lapsed := set.Lapsed(t, now); lapsed != nil {
+		if lapsed != nil {
 			c.lapsed = &lapsed[0]
 		}
 		merged[p] = c

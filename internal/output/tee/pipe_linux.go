@@ -51,7 +51,7 @@ func (p *pipe) relay() {
 	buffer := make([]byte, 64<<10)
 	for {
 		fds := []unix.PollFd{{Fd: int32(p.src), Events: unix.POLLIN}, {Fd: int32(p.dst)}}
-		if _, err := unix.Poll(fds, -1); err != nil {
+		if _, err := unix.Poll(fds, -1); errors.Is(err, unix.EINTR) { // after another error, the read waits
 			continue
 		}
 		readerGone := fds[1].Revents != 0

@@ -53,7 +53,7 @@ const searchesPerIndex = 200
 
 // near yields at least the domains that d resembles.
 func (k *Known) near(d domain, prefix string) iter.Seq[domain] {
-	if len(k.domains) < searchesPerIndex || k.searches.Add(1) < searchesPerIndex {
+	if len(k.domains) == 0 || k.searches.Add(1) < searchesPerIndex {
 		return slices.Values(k.domains)
 	}
 	return func(yield func(domain) bool) {
