@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 func (l *testbed) outputRow() (lines []line, _ error) {
@@ -17,21 +18,27 @@ func (l *testbed) outputRow() (lines []line, _ error) {
 		return nil, err
 	}
 	size, file := int64(1e9*min(l.time.Seconds(), 1)), filepath.Join(l.home, "printed")
-	printing := func(name, to string, flags ...string) candidate {
+	numbers := fmt.Sprintf("seq 100000000 %d", 100_000_000+size/10-1) // ten bytes a line
+	printing := func(name, command, to string, flags ...string) candidate {
 		return timeIn(name, l.project, func() (*exec.Cmd, error) {
-			script := fmt.Sprintf("yes a line of the usual length, as a build or a test prints it | head -c %d", size)
-			run := l.sbxCommand(h, slices.Concat([]string{"run"}, flags, []string{"--", "sh", "-c", script})...)
+			run := l.sbxCommand(h, slices.Concat([]string{"run"}, flags, []string{"--"}, strings.Fields(command))...)
 			shell := l.command("sh", slices.Concat([]string{"-c", `exec "$@" ` + to, file}, run.Args)...)
 			shell.Env = run.Env
 			return shell, os.RemoveAll(file)
 		})
 	}
-	for _, to := range [][2]string{{"a pipe", "| cat >/dev/null"}, {"a file", `>"$0"`}, {"a log", `>>"$0"`}, {"/dev/null", ">/dev/null"}} {
-		m, err := l.compare(3*l.rounds, printing(sbx, to[1]), printing(notKept, to[1], "--keep-output=false"))
+	for _, work := range []struct{ title, command, to string }{
+		{fmt.Sprintf("printing %d MB to a pipe", size/1e6), numbers, "| cat >/dev/null"},
+		{"the same to a file", numbers, `>"$0"`},
+		{"the same, appended to a log", numbers, `>>"$0"`},
+		{"the same to /dev/null", numbers, ">/dev/null"},
+		{"copying as many zeros to a pipe", fmt.Sprintf("head -c %d /dev/zero", size), "| cat >/dev/null"},
+	} {
+		m, err := l.compare(l.rounds, printing(sbx, work.command, work.to), printing(notKept, work.command, work.to, "--keep-output=false"))
 		if err != nil {
 			return nil, err
 		}
-		lines = append(lines, m.beside(fmt.Sprintf("printing %d MB to %s, ms", size/1e6, to[0]), sbx, baseline{notKept, below(1.05)})...)
+		lines = append(lines, m.beside(work.title+", ms", sbx, baseline{notKept, below(1.05)})...)
 	}
 	return lines, os.RemoveAll(file)
 }
