@@ -216,3 +216,20 @@ func scanDenial(rows *sql.Rows) (d Denial, err error) {
 	d.Target, err = parseTarget(host, port)
 	return d, err
 }
+
+// Projects returns a Run, with Project and Profile alone, for each pair of them in the log.
+func (db *DB) Projects() (runs []Run, err error) {
+	rows, err := db.sql.Query(`SELECT DISTINCT project, profile FROM runs`)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var r Run
+		if err := rows.Scan(&r.Project, &r.Profile); err != nil {
+			return nil, err
+		}
+		runs = append(runs, r)
+	}
+	return runs, rows.Err()
+}

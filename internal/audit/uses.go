@@ -19,6 +19,7 @@ import (
 type Scope struct {
 	Since   time.Time
 	Project string
+	Folders []string // those of further runs that belong to Project
 	Runs    []RunID
 	Hosts   []string // far quicker than leaving out the others afterwards; RunsIn ignores it
 	Denied  bool     // only denials
@@ -77,15 +78,17 @@ func (q *scopeQuery) args() []any {
 	day := q.since / dayMillis
 	return []any{
 		sql.Named("since", q.since), sql.Named("day", day), sql.Named("midnight", (day+1)*dayMillis),
-		sql.Named("project", q.Project), sql.Named("runs", jsonArray(q.runs)), sql.Named("denied", q.Denied),
+		sql.Named("project", q.Project), sql.Named("folders", jsonArray(q.Folders)),
+		sql.Named("runs", jsonArray(q.runs)), sql.Named("denied", q.Denied),
 		sql.Named("hosts", jsonArray(q.Hosts)), sql.Named("split", jsonArray(q.split)), sql.Named("openDay", q.openDay),
 	}
 }
 
 // A plus sign before a column keeps SQLite from searching by it.
 const (
-	chosenRuns = `SELECT id FROM runs WHERE :project IN ('', project) AND (:runs = '[]' OR id IN (SELECT value FROM json_each(:runs)))`
-	splitRuns  = `SELECT value FROM json_each(:split)`
+	chosenRuns = `SELECT id FROM runs WHERE (:project IN ('', project) OR project IN (SELECT value FROM json_each(:folders)))
+		AND (:runs = '[]' OR id IN (SELECT value FROM json_each(:runs)))`
+	splitRuns = `SELECT value FROM json_each(:split)`
 
 	runAndHost = `(:project = '' AND :runs = '[]' OR +run IN (` + chosenRuns + `))
 		AND (:hosts = '[]' OR +host IN (SELECT value FROM json_each(:hosts)))`

@@ -38,7 +38,7 @@ func addEntries(c *cli.Context, paths config.Paths, deny bool) error {
 		fmt.Fprintln(c.App.Writer, describeChange(change, added.Time))
 	}
 	noticeEach(c, remarks)
-	noticeConflicts(c, added.Conflicts(rulesAfterEdit(c, paths), time.Now()))
+	noticeConflicts(c, append(added.Conflicts(rulesAfterEdit(c, paths), time.Now()), added.InOtherProjects(paths, time.Now())...))
 	return nil
 }
 
@@ -115,7 +115,7 @@ func rulesAfterEdit(c *cli.Context, paths config.Paths) *allowlists.Set {
 	if err != nil {
 		notice(c, "the edit is saved, but may not count until this is mended:")
 		printError(c.App.ErrWriter, err)
-	} else if settings, _ := config.Load(paths.File()); !byDefault && !settings.BindsList(list) {
+	} else if !byDefault {
 		notice(c, "the list %q is not in force by default: use `sbx run --list %s`, or name it in a profile or an include", list, printable.Word(list))
 	}
 	return set

@@ -114,6 +114,9 @@ func undoChange(c *cli.Context, paths config.Paths, db *audit.DB) error {
 	if err != nil {
 		return err
 	}
+	if err := checkOwnAction(c, paths, action); err != nil {
+		return err
+	}
 	warnings, err := rules.Editor{Paths: paths, Command: commandLine(c)}.Undo(db, action)
 	if printWarnings(c, warnings); err != nil {
 		return err
@@ -123,6 +126,17 @@ func undoChange(c *cli.Context, paths config.Paths, db *audit.DB) error {
 		err = errors.Join(err, printChange(c, fmt.Sprintf("undid `%s` in %s.toml", change.Command, change.List), rules.ChangedLines(change)))
 	}
 	return err
+}
+
+// checkOwnAction keeps an undo in one project from changing only the list of another.
+func checkOwnAction(c *cli.Context, paths config.Paths, action []audit.ListChange) error {
+	settings, _ := config.Load(paths.File()) // broken ones must not prevent an undo
+	here := settings.BindingAt(paths, ".").List
+	if c.IsSet("list") || here == "" || slices.ContainsFunc(action, func(change audit.ListChange) bool { return change.List == here || !settings.BindsList(change.List) }) {
+		return nil
+	}
+	return hint.With(fmt.Errorf("the last change was to another project's list: `%s` in %s.toml", action[0].Command, action[0].List),
+		fmt.Sprintf("add `--list %s` to undo that, or `--list %s` for the last change here", action[0].List, here))
 }
 
 // commandLine is the command as the history shows it: what it did is in the

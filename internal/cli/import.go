@@ -62,7 +62,11 @@ func importRules(c *cli.Context, paths config.Paths) error {
 		noticeEach(c, found.Notes)
 		return err
 	}
-	editor.DryRun = c.Bool("dry-run")
+	if editor.DryRun = c.Bool("dry-run"); !editor.DryRun {
+		if err := confirmDenial(c, rules.StopsAgent(found.Rules...)); err != nil {
+			return err
+		}
+	}
 	outcome, result, err := found.Apply(editor, editedList(c), name)
 	if err != nil {
 		return err

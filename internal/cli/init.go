@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -93,6 +94,9 @@ func initList(c *cli.Context, paths config.Paths, dir string) error {
 	if isNew {
 		lines = append(lines, fmt.Sprintf("added [profile.%s] to %s: runs in %s use it and that list, with the default ones", binding.Profile, paths.File(), binding.Folder))
 	}
+	if binding.List != "" {
+		lines = append(lines, describeShared(paths, done.Needs)...)
+	}
 	for _, line := range append(lines, "next: "+printable.Command(firstRun(c, dir))) {
 		fmt.Fprintln(c.App.Writer, printable.Line(line))
 	}
@@ -107,7 +111,7 @@ func describeNeeds(list advice.List, needs []scaffold.Need, added []string) (lin
 			line += ", is allowed already"
 		}
 		if n.SSH != "" {
-			line += "; a remote uses SSH, which needs `" + printable.Command(list.With("sbx", "allow", "add", n.SSH)) + "`"
+			line += "; a remote uses SSH, which needs `" + printable.Command(list.With("sbx", "allow", "add", n.SSH)) + "`, and that allows a push to any repository"
 		}
 		if lines = append(lines, line); n.Push != nil {
 			lines = append(lines, "    to push to this repository alone: "+printable.Command(list.With(slices.Concat([]string{"sbx", "allow", "add"}, n.Push)...)))
@@ -117,6 +121,18 @@ func describeNeeds(list advice.List, needs []scaffold.Need, added []string) (lin
 		return []string{"  found no manifest or git remote that calls for a preset; `sbx run --mode learn` finds out what the work needs"}
 	}
 	return lines
+}
+
+// describeShared names the presets that the project gets from the default list, with no need of them.
+func describeShared(paths config.Paths, needs []scaffold.Need) []string {
+	shared, _ := rules.LoadList(paths, allowlists.DefaultList) // rulesAfterEdit reports that
+	presets := slices.DeleteFunc(shared.Lists(), func(name string) bool {
+		return !strings.HasPrefix(name, "@") || slices.ContainsFunc(needs, func(n scaffold.Need) bool { return "@"+n.Preset == name })
+	})
+	if len(presets) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("default.toml allows %s here too; once each project has its own list, `sbx allow remove @NAME --list default` ends that", strings.Join(presets, ", "))}
 }
 
 func describeRegistry(list advice.List, r toolconfig.Registry) string {

@@ -123,10 +123,12 @@ func projectOfRuns(c *cli.Context, paths config.Paths, db *audit.DB, ids []audit
 		run, err := db.Run(id)
 		if err != nil {
 			return "", err
-		} else if run.Project = cmp.Or(run.Project, "/"); i > 0 && settings.BindingAt(paths, run.Project).List != settings.BindingAt(paths, dir).List {
+		}
+		b := settings.BindingOfRun(paths, run.Profile, run.Project)
+		if i > 0 && b.List != settings.BindingAt(paths, dir).List {
 			return "", usagef(c, "the runs are of projects with different lists; learn from each by itself, or name one with --list")
 		}
-		dir = run.Project
+		dir = cmp.Or(b.Folder, run.Project, "/")
 	}
 	return dir, nil
 }

@@ -220,7 +220,11 @@ func (p reviewPrompt) question(questions []reviewQuestion, at int) (text, choice
 	offer(true, "[s] skip")
 	offer(at > 0, "[u] back")
 	offer(true, "[q] quit")
-	lines := append(p.page.Details(q.Entry), strings.Join(menu, "  "), "> ")
+	lines := p.page.Details(q.Entry)
+	if q.whole.ForAll != "" {
+		lines = append(lines, "for every project: "+printable.Line(q.whole.ForAll))
+	}
+	lines = append(lines, strings.Join(menu, "  "), "> ")
 	return fmt.Sprintf("\n%d/%d  %s", at+1, len(questions), strings.Join(lines, "\n  ")), choices
 }
 

@@ -2,9 +2,12 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -80,13 +83,13 @@ func (c *Config) bindings(paths Paths, dir string) (found []Binding) {
 	}
 	dir = RealPath(paths.Expand(dir))
 	twin, top, main := inMainWorkTree(dir)
-	for _, written := range slices.Sorted(maps.Keys(c.folders)) {
-		folder := RealPath(paths.Expand(written))
-		switch below, inMain := strings.CutPrefix(folder+"/", main+"/"); {
-		case main != "" && inMain && fstree.Within(twin, folder):
-			found = append(found, c.binding(c.folders[written], folder, filepath.Join(top, below)))
-		case fstree.Within(dir, folder), fstree.Within(twin, folder):
-			found = append(found, c.binding(c.folders[written], folder, folder))
+	for _, b := range c.Bindings(paths) {
+		switch below, inMain := strings.CutPrefix(b.Folder+"/", main+"/"); {
+		case main != "" && inMain && fstree.Within(twin, b.Folder):
+			b.root = filepath.Join(top, below)
+			found = append(found, b)
+		case fstree.Within(dir, b.Folder), fstree.Within(twin, b.Folder):
+			found = append(found, b)
 		}
 	}
 	slices.SortStableFunc(found, func(a, b Binding) int {
@@ -118,4 +121,43 @@ func FindBinding(paths Paths, dir string) (Binding, error) {
 		return Binding{}, nil
 	}
 	return c.BindingAt(paths, dir), err
+}
+
+// Bindings returns those of all bound folders, in the order of their paths. c may be nil.
+func (c *Config) Bindings(paths Paths) (all []Binding) {
+	if !c.BindsFolders() {
+		return nil
+	}
+	for _, written := range slices.Sorted(maps.Keys(c.folders)) {
+		folder := RealPath(paths.Expand(written))
+		all = append(all, c.binding(c.folders[written], folder, folder))
+	}
+	return all
+}
+
+// BindingOfRun is BindingAt for a past run. The run's profile tells where it belonged
+// if its folder no longer does, as after `git worktree remove`.
+func (c *Config) BindingOfRun(paths Paths, profile, dir string) Binding {
+	if b := c.BindingAt(paths, cmp.Or(dir, "/")); b.Profile != "" {
+		return b
+	}
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		for _, b := range c.Bindings(paths) {
+			if b.Profile == profile {
+				return b
+			}
+		}
+	}
+	return Binding{}
+}
+
+// lostBindings says which bound folders are gone. If one was moved, its runs now
+// lack what its profile hides and denies.
+func (c *Config) lostBindings(paths Paths) (notices []string) {
+	for _, b := range c.Bindings(paths) {
+		if _, err := os.Lstat(b.Folder); errors.Is(err, fs.ErrNotExist) {
+			notices = append(notices, fmt.Sprintf("the profile %q is for %s, which is gone; if you moved the folder, change `folders` in %s", b.Profile, b.Folder, paths.File()))
+		}
+	}
+	return notices
 }

@@ -53,7 +53,7 @@ func (c *Config) layered(name string, bindings []Binding) (Profile, error) {
 		c.apply(&p, p.ID, "", nil)
 	}
 	if lists := p.lists(); ownLists != nil && (!named || slices.Contains(lists, Default)) {
-		p.Lists = append(ownLists, slices.DeleteFunc(lists, func(list string) bool { return slices.Contains(ownLists, list) })...)
+		p.Lists = slices.Concat(ownLists, slices.DeleteFunc(lists, func(list string) bool { return slices.Contains(ownLists, list) }))
 	}
 	return p, p.Undefined
 }

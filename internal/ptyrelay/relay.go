@@ -23,7 +23,7 @@ type Relay struct {
 	user, master device
 	slave        *os.File     // nil after Join
 	initial      unix.Termios // of the pseudo-terminal
-	copy         io.Writer
+	kept         io.Writer
 	piped        bool // stdout goes elsewhere, perhaps to a program that uses the terminal too
 
 	reading, typing sync.WaitGroup
@@ -37,9 +37,9 @@ type Relay struct {
 }
 
 // Interpose replaces each of the streams that is the user's terminal with a new
-// pseudo-terminal, whose output also goes to copy. It returns nil, and replaces
+// pseudo-terminal, whose output also goes to the writer kept. It returns nil, and replaces
 // nothing, if neither stdout nor stderr is that terminal.
-func Interpose(stdin, stdout, stderr **os.File, copy io.Writer) (*Relay, error) {
+func Interpose(stdin, stdout, stderr **os.File, kept io.Writer) (*Relay, error) {
 	terminal := find(*stdout, *stderr)
 	if terminal == nil {
 		return nil, nil
@@ -48,7 +48,7 @@ func Interpose(stdin, stdout, stderr **os.File, copy io.Writer) (*Relay, error) 
 	if err != nil {
 		return nil, err
 	}
-	r, err := Join(terminal, master, copy)
+	r, err := Join(terminal, master, kept)
 	if err != nil {
 		return nil, errors.Join(err, slave.Close())
 	}
@@ -63,8 +63,8 @@ func Interpose(stdin, stdout, stderr **os.File, copy io.Writer) (*Relay, error) 
 
 // Join relays between terminal and master, which it takes over and gives the
 // terminal's size and modes.
-func Join(terminal, master *os.File, copy io.Writer) (_ *Relay, err error) {
-	r := &Relay{copy: copy}
+func Join(terminal, master *os.File, kept io.Writer) (_ *Relay, err error) {
+	r := &Relay{kept: kept}
 	if r.master, err = adopt(master); err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (r *Relay) show(master int) (done, more bool) {
 	if on, off := bytes.LastIndex(data, []byte("\x1b[?1049h")), bytes.LastIndex(data, []byte("\x1b[?1049l")); on != off {
 		r.altScreen.Store(on > off)
 	}
-	_, _ = r.copy.Write(data)
+	_, _ = r.kept.Write(data)
 
 	// Others write to the user's terminal too, so it goes on adding a carriage return
 	// to each line for as long as the command's does.

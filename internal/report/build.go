@@ -9,6 +9,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
+	"sbx/internal/rules"
 )
 
 // DefaultPeriod is how far back a report goes unless the user says otherwise.
@@ -40,7 +41,11 @@ type builder struct {
 // Build reports on q. It judges each request by the rules that its run would
 // have at the time now.
 func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, error) {
-	scope := audit.Scope{Since: q.Since, Project: q.Project, MergeRuns: true}
+	folders, err := rules.FoldersOf(db, paths, q.Project)
+	if err != nil {
+		return nil, err
+	}
+	scope := audit.Scope{Since: q.Since, Project: q.Project, Folders: folders, MergeRuns: true}
 	if q.Run != "" {
 		scope.Runs = []audit.RunID{q.Run}
 	}

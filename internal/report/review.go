@@ -150,6 +150,9 @@ func (r Reviewer) add(e Entry, verb string, changes []listRules, ttl time.Durati
 			return Outcome{Warnings: append(o.Warnings, warnings...)}, errors.Join(err, undoErr)
 		}
 		o.changes, o.Warnings = append(o.changes, added.Change), append(o.Warnings, added.Warnings...)
+		for _, conflict := range added.InOtherProjects(r.Editor.Paths, time.Now()) {
+			o.Warnings = append(o.Warnings, errors.New(conflict.Text))
+		}
 		what := c.rules[0].Scope()
 		if len(c.rules) > 1 {
 			what += " and " + units.Count(len(c.rules)-1, "other port")

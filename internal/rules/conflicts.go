@@ -7,6 +7,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/agent"
+	"sbx/internal/config"
 	"sbx/internal/rules/advice"
 	"sbx/internal/text/printable"
 )
@@ -52,6 +53,33 @@ func (a Added) Conflicts(inForce *allowlists.Set, now time.Time) (conflicts []Co
 		}
 	}
 	return append(conflicts, overriddenLimits(inForce, allows, now)...)
+}
+
+// InOtherProjects returns what an addition to a shared list does to the rules that
+// projects have for themselves, and that [LoadWith] leaves out.
+func (a Added) InOtherProjects(paths config.Paths, now time.Time) (conflicts []Conflict) {
+	here, _, _ := LoadWith(paths, a.Change.List)
+	told := a.Conflicts(here, now)
+	for folder, set := range projectsWith(paths, a.Change.List) {
+		for _, c := range append(a.Conflicts(set, now), a.overruled(set, now)...) {
+			if !slices.ContainsFunc(told, func(had Conflict) bool { return had.Text == c.Text }) {
+				told = append(told, c)
+				conflicts = append(conflicts, conflictf("in %s, %s", folder, c.Text))
+			}
+		}
+	}
+	return conflicts
+}
+
+// overruled finds the allow rules of other lists that an added deny rule beats.
+func (a Added) overruled(inForce *allowlists.Set, now time.Time) (conflicts []Conflict) {
+	others := allowlists.NewSet(slices.DeleteFunc(inForce.Rules(), func(r allowlists.Rule) bool { return r.Deny || r.Origin.List == a.Change.List }))
+	for _, change := range a.Rules {
+		if d := others.Coverage(change.New.Pattern, now); change.New.Deny && d.Allowed() {
+			conflicts = append(conflicts, conflictf("%s is now denied too, though %q (%s) allows it", change.New.Scope(), d.Rule.Scope(), d.Rule.Origin))
+		}
+	}
+	return conflicts
 }
 
 // overriddenLimits finds the rules with methods or paths that had an effect until

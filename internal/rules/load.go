@@ -1,6 +1,9 @@
 package rules
 
 import (
+	"cmp"
+	"iter"
+	"os"
 	"slices"
 
 	"sbx/allowlists"
@@ -28,8 +31,8 @@ func LoadList(paths config.Paths, list string) (*allowlists.Set, error) {
 }
 
 // LoadWith returns the rules that are in force together with list. Those are a
-// plain run's here if it uses the list, which byDefault reports, and otherwise
-// those of `sbx run --list`.
+// plain run's here or in a bound folder if it uses the list, which byDefault reports,
+// and otherwise those of `sbx run --list`.
 func LoadWith(paths config.Paths, list string) (set *allowlists.Set, byDefault bool, err error) {
 	src, err := source(paths, "")
 	if err != nil {
@@ -38,9 +41,26 @@ func LoadWith(paths config.Paths, list string) (set *allowlists.Set, byDefault b
 	if set, err = allowlists.Load(src); err != nil || slices.Contains(set.Lists(), list) {
 		return set, err == nil, err
 	}
+	for _, set := range projectsWith(paths, list) {
+		return set, true, nil
+	}
 	src.Lists = []string{list}
 	set, err = allowlists.Load(src)
 	return set, false, err
+}
+
+// projectsWith yields the bound folders whose runs read list, with their rules.
+func projectsWith(paths config.Paths, list string) iter.Seq2[string, *allowlists.Set] {
+	return func(yield func(string, *allowlists.Set) bool) {
+		settings, _ := config.Load(paths.File()) // a run reports what is broken
+		for _, b := range settings.Bindings(paths) {
+			profile, _ := settings.ProfileAt(paths, "", b.Folder)
+			set, err := allowlists.Load(profile.Source(paths))
+			if err == nil && slices.Contains(set.Lists(), list) && !yield(b.Folder, set) {
+				return
+			}
+		}
+	}
 }
 
 func source(paths config.Paths, profile string) (allowlists.Source, error) {
@@ -54,7 +74,11 @@ func source(paths config.Paths, profile string) (allowlists.Source, error) {
 func ProfileOfRun(paths config.Paths, cfg *config.Config, run audit.Run) (config.Profile, error) {
 	var profile config.Profile
 	if cfg != nil && run.Project != "" {
-		profile, _ = cfg.ProfileAt(paths, run.Profile, run.Project) // the error is kept in Undefined, and the project may define it
+		dir := run.Project
+		if _, err := os.Lstat(dir); err != nil {
+			dir = cmp.Or(cfg.BindingOfRun(paths, run.Profile, dir).Folder, dir)
+		}
+		profile, _ = cfg.ProfileAt(paths, run.Profile, dir) // the error is kept in Undefined, and the project may define it
 	} else if cfg != nil {
 		profile, _ = cfg.Profile(run.Profile)
 	}
@@ -91,4 +115,19 @@ func OfRun(paths config.Paths, id audit.RunID) (*allowlists.Set, advice.List) {
 		return nil, advice.List{}
 	}
 	return set, advice.ListOf(set, settings.BindsFolders())
+}
+
+// FoldersOf returns where the runs of a bound project were: below it, and in its worktrees.
+func FoldersOf(db *audit.DB, paths config.Paths, project string) (folders []string, err error) {
+	settings, _ := config.Load(paths.File()) // whatever needs them reports that
+	if project == "" || !settings.BindsFolders() {
+		return nil, nil
+	}
+	runs, err := db.Projects()
+	for _, run := range runs {
+		if settings.BindingOfRun(paths, run.Profile, run.Project).Folder == project {
+			folders = append(folders, run.Project)
+		}
+	}
+	return folders, err
 }

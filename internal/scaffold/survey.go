@@ -4,6 +4,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -35,15 +36,20 @@ type Need struct {
 }
 
 // Survey looks at the names of a project's files, and at its git remotes. It
-// runs nothing, and follows no link out of dir.
+// runs nothing, and follows no link out of dir or its main worktree.
 func Survey(dir string) ([]Need, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, hint.With(err, "name the project's folder with --dir")
 	}
 	defer root.Close()
+	repo, err := os.OpenRoot(cmp.Or(git.MainWorkTree(dir), dir))
+	if err != nil {
+		return nil, err
+	}
+	defer repo.Close()
 	var needs []Need
-	for _, n := range append(manifests(root), forges(root)...) {
+	for _, n := range append(manifests(root), forges(repo)...) {
 		if !slices.ContainsFunc(needs, func(had Need) bool { return had.Preset == n.Preset }) {
 			needs = append(needs, n)
 		}

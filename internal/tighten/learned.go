@@ -39,13 +39,13 @@ func (l *Learned) Add(u audit.Use) {
 
 // ReadLearned reads the runs that scope names, or else those in it that were in learn
 // mode and whose project is wanted.
-func ReadLearned(db *audit.DB, scope audit.Scope, wanted func(project string) bool) (*Learned, error) {
+func ReadLearned(db *audit.DB, scope audit.Scope, wanted func(audit.Run) bool) (*Learned, error) {
 	runs, err := db.RunsIn(scope)
 	if err != nil {
 		return nil, err
 	}
 	if len(scope.Runs) == 0 {
-		runs = slices.DeleteFunc(runs, func(run audit.Summary) bool { return run.Mode != string(config.Learn) || !wanted(run.Project) })
+		runs = slices.DeleteFunc(runs, func(run audit.Summary) bool { return run.Mode != string(config.Learn) || !wanted(run.Run) })
 	}
 	l := &Learned{Runs: runs}
 	if len(runs) == 0 {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"time"
 
 	"sbx/allowlists"
@@ -60,8 +61,14 @@ func ProposeAdditions(db *audit.DB, paths config.Paths, name, dir string, scope 
 	}
 	learned := new(Learned)
 	if db != nil {
-		wanted := func(project string) bool {
-			return scope.Project != "" || settings.BindingAt(paths, project).List == here
+		wanted := func(run audit.Run) bool {
+			if profile, _ := rules.ProfileOfRun(paths, settings, run); name == here && !slices.Contains(profile.Source(paths).Lists, name) {
+				return false // the list would not help it
+			}
+			return scope.Project != "" || settings.BindingOfRun(paths, run.Profile, run.Project).List == here
+		}
+		if scope.Folders, err = rules.FoldersOf(db, paths, scope.Project); err != nil {
+			return nil, err
 		}
 		if learned, err = ReadLearned(db, scope, wanted); err != nil {
 			return nil, err

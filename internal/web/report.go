@@ -155,7 +155,7 @@ func (s *Server) decideReported(r *http.Request, allow bool) (reply, error) {
 	var outcome report.Outcome
 	if allow {
 		outcome, err = report.Reviewer{Editor: s.editor("allow"), Log: s.DB}.Allow(e, ttl)
-	} else if err := refuseUnlessForced(e.StopsAgent(), body.Force); err != nil {
+	} else if err = refuseUnlessForced(e.StopsAgent(), body.Force); err != nil {
 		return reply{}, err
 	} else {
 		outcome, err = report.Reviewer{Editor: s.editor("deny"), Log: s.DB}.Deny(e, ttl)

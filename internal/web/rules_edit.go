@@ -85,8 +85,7 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 	}
 	list := ruleList(body.List)
 	// A mistyped name would make a list that no run reads.
-	set, err := rules.LoadList(s.Paths, list)
-	if err != nil {
+	if _, err := rules.LoadList(s.Paths, list); err != nil {
 		return reply{}, badRequest(err)
 	}
 	if err := refuseUnlessForced(rules.StopsAgent(rule), body.Force); err != nil {
@@ -101,9 +100,9 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 	if c := added.Rules[0]; ttl > 0 && c.Old != nil && c.Old.Expires.Equal(c.New.Expires) {
 		message = fmt.Sprintf("%s.toml has %q already%s", list, body.Action+" "+rule.Scope(), cmp.Or(rules.Lifetime(c.New, 0), ", with no end"))
 	}
-	if conflicts := added.Conflicts(set, time.Now()); len(conflicts) > 0 {
-		notices = append(notices, describeConflict(conflicts[0]))
-	}
+	inForce, _, _ := rules.LoadWith(s.Paths, list) // the edit stands without them
+	conflicts := added.Conflicts(inForce, time.Now())
+	notices = append(notices, listOf(append(conflicts[:min(1, len(conflicts))], added.InOtherProjects(s.Paths, time.Now())...), describeConflict)...)
 	return editReply(message, notices, added.Warnings, nil)
 }
 

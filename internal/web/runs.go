@@ -119,7 +119,7 @@ func (s *Server) stopRun(r *http.Request) (reply, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), 15*time.Second)
 	defer cancel()
 	if wait(ctx) != nil {
-		return reply{http.StatusAccepted, stopping{w.Kind, w.ID}}, nil //nolint:nilerr // it is still saving its work
+		return reply{http.StatusAccepted, stopping{w.Kind, w.ID}}, nil // it is still saving its work
 	}
 	return ok(stopping{w.Kind, w.ID}), nil
 }

@@ -147,11 +147,12 @@ func (f *Follower) claim(name string, s *file) bool {
 	if s.noticed.IsZero() {
 		s.noticed = time.Now()
 	}
-	if len(f.sessions) >= maxSessions {
+	switch {
+	case len(f.sessions) >= maxSessions:
 		return false
-	} else if f.peers.isRegistered(sessionID().FindString(path.Base(name))) {
+	case f.peers.isRegistered(sessionID().FindString(path.Base(name))):
 		return f.peers.claim(name, surely) == ours
-	} else if s.foreign {
+	case s.foreign:
 		return false
 	}
 	how := ifAlone

@@ -2,7 +2,6 @@ package transcript
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -124,8 +123,11 @@ func (p *peers) readRegistry() {
 	find(root, "*.json", func(name string, _ int64) {
 		pid, nameErr := strconv.Atoi(strings.TrimSuffix(name, ".json"))
 		f, err := open(root, name, 0)
+		if err != nil {
+			return
+		}
 		defer f.Close()
-		if errors.Join(nameErr, err) != nil || len(p.registered) >= maxEntries || len(p.byProcess) >= maxEntries {
+		if nameErr != nil || len(p.registered) >= maxEntries || len(p.byProcess) >= maxEntries {
 			return
 		}
 		text, _ := io.ReadAll(io.LimitReader(f, 4096))

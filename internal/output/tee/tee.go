@@ -66,8 +66,8 @@ func Start(s Streams, sink Sink, screen io.Writer) (t *Tee, err error) {
 // copy returns the file for the command to write to in place of dst.
 func (t *Tee) copy(dst *os.File, sink Sink) (*os.File, error) {
 	info, err := dst.Stat()
-	if err != nil { // there is no such stream
-		return dst, nil //nolint:nilerr
+	if err != nil {
+		return dst, nil //nolint:nilerr // there is no such stream
 	}
 	flags, _ := unix.FcntlInt(dst.Fd(), unix.F_GETFL, 0)
 	switch null, _ := os.Stat(os.DevNull); {

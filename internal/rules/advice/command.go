@@ -39,7 +39,7 @@ func Overruling(r *allowlists.Rule) string {
 	note := "the deny rule " + cite(r) + " beats every allow rule"
 	// A command edits only the user's lists, not a profile or a project's list.
 	if filepath.Base(r.Origin.File) == r.Origin.List+".toml" {
-		note += "; lift it with `" + ruleCommand("deny", "remove", r.Pattern, NamedList(r.Origin.List, false), Flags(r.Requests)) + "`"
+		note += "; lift it with `" + ruleCommand("deny", "remove", r.Pattern, List{Name: r.Origin.List}, Flags(r.Requests)) + "`"
 	}
 	return note
 }

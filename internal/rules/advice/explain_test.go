@@ -51,7 +51,7 @@ func TestExplain(t *testing.T) {
 		{"b.test", allowlists.ReasonUnlisted, "", Explanation{Command: "sbx allow add b.test", Note: `does not cover "b.test" itself`}},
 		{"c.test", allowlists.ReasonUnlisted, "", Explanation{Command: "sbx allow add c.test", Note: `"www.c.test" is allowed`}},
 		{"old.test", allowlists.ReasonExpired, "", Explanation{Command: "sbx allow add old.test", Note: "(default.toml:1) expired 2h ago"}},
-		{"a.x.test", allowlists.ReasonDenied, "", Explanation{Note: "(default.toml:3) beats every allow rule; lift it with `sbx deny remove '*.x.test'`"}},
+		{"a.x.test", allowlists.ReasonDenied, "", Explanation{Note: "(default.toml:3) beats every allow rule; lift it with `sbx deny remove '*.x.test' --list default`"}},
 		{"a.x.test", allowlists.ReasonServerName, "", Explanation{Note: "beats every allow rule"}},
 		{"new.test", allowlists.ReasonServerName, "", Explanation{Command: "sbx allow add new.test", Note: "TLS handshake"}},
 		{"a.test", allowlists.ReasonDenied, "", Explanation{Note: "the address that it resolved to"}},
