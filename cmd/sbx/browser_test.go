@@ -20,7 +20,8 @@ import (
 // browserTimeout is for one step on a starved machine.
 const browserTimeout = time.Minute
 
-// A browser is one tab of headless Chromium, the size of a phone.
+// A browser is one tab of headless Chromium, the size of a phone. It is in India, and
+// so 5:30 ahead of the server.
 type browser struct {
 	ts      *testscript.TestScript
 	tab     context.Context
@@ -49,6 +50,8 @@ func (s *script) browse(ts *testscript.TestScript, args []string) {
 		b.until(fmt.Sprintf("(%s)(%q)", followLink, text))
 	case args[0] == "press":
 		b.until(fmt.Sprintf("(%s)(%q, %q)", pressButton, args[1], strings.Join(args[2:], " ")))
+	case args[0] == "type":
+		b.until(fmt.Sprintf("(%s)(%q, %q)", fillField, args[1], strings.Join(args[2:], " ")))
 	case args[0] == "holds":
 		b.until(text)
 	default:
@@ -66,7 +69,7 @@ func startBrowser(ts *testscript.TestScript, program string) *browser {
 	tab, stop := chromedp.NewContext(context.Background(), chromedp.WithAllocatorOptions(
 		chromedp.ExecPath(program), chromedp.UserDataDir(home+"/profile"), chromedp.DisableGPU,
 		chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(browserTimeout),
-		chromedp.NoInheritEnv, chromedp.Env("HOME="+home, "TMPDIR="+home, "PATH=/usr/bin:/bin")))
+		chromedp.NoInheritEnv, chromedp.Env("HOME="+home, "TMPDIR="+home, "PATH=/usr/bin:/bin", "TZ=Asia/Kolkata")))
 	ts.Defer(stop)
 	ts.Check(chromedp.Do(tab, chromedp.EmulateViewport(390, 844)))
 
@@ -121,21 +124,32 @@ func (b *browser) until(expression string) {
 }
 
 // pressButton clicks the visible button with a label, in the smallest part of
-// the page that also has some text. It finds and clicks in one turn of the
+// the page, or of its question, that also has some text. It finds and clicks in one turn of the
 // event loop, so the page cannot redraw in between.
 const pressButton = `(label, text) => {
-	const parts = [...document.querySelectorAll('main, main *')].filter(e => e.textContent.includes(text));
+	const parts = [...document.querySelectorAll(document.querySelector('dialog') ? 'dialog' : 'body, body *')].filter(e => e.textContent.includes(text));
 	const button = parts.sort((a, b) => a.textContent.length - b.textContent.length)
 		.flatMap(part => [...part.querySelectorAll('button')])
 		.find(b => b.textContent.trim() === label && b.checkVisibility());
 	if (!button || button.closest(':disabled, [aria-disabled], [aria-busy], [inert]')) return false;
+	button.scrollIntoView({block: 'nearest'});
+	const {x, y, width, height} = button.getBoundingClientRect();
+	button.dispatchEvent(new PointerEvent('pointerdown', {clientX: x + width / 2, clientY: y + height / 2, bubbles: true}));
 	button.click();
 	return true;
 }`
 
-// followLink clicks the first link that has some text.
+// fillField gives a value to the field with a label, or toggles it if it is a checkbox.
+const fillField = `(label, value) => {
+	const field = [...document.querySelectorAll('main:not([inert]) [aria-label], dialog input')].find(e => e.ariaLabel === label && 'value' in e);
+	if (field?.type === 'checkbox') field.click();
+	else if (field) Object.assign(field, {value}).dispatchEvent(new Event('change'));
+	return field;
+}`
+
+// followLink clicks the first link or fold that has some text.
 const followLink = `text => {
-	const link = [...document.querySelectorAll('main:not([inert]) a')].find(a => a.textContent.includes(text));
+	const link = [...document.querySelectorAll('main:not([inert]) :is(a, summary)')].find(a => a.textContent.includes(text));
 	link?.click();
 	return link;
 }`

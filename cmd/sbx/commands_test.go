@@ -16,30 +16,33 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"sbx/allowlists"
+	"sbx/internal/audit"
 	"sbx/internal/dev/testnet"
 )
 
 type command = func(ts *testscript.TestScript, negated bool, args []string)
 
-const browserUsage = "browser login FILE | open PAGE | see TEXT | follow TEXT | press LABEL [TEXT] | holds EXPRESSION | console"
+const browserUsage = "browser login FILE | open PAGE | see TEXT | follow TEXT | press LABEL [TEXT] | type LABEL [VALUE] | holds EXPRESSION | console"
 
 // commands are what scripts have beyond testscript's own.
 func (s *script) commands() map[string]command {
 	return map[string]command{
-		"await":   usage("await [-within=DURATION] PATTERN FILE", 2, await),
-		"browser": usage(browserUsage, 1, s.browse),
-		"exits":   usage("exits CODE PROGRAM [ARG...]", 2, exits),
-		"listen":  usage("listen VARIABLE tcp|udp|unix ADDRESS", 3, s.listen),
-		"model":   usage("model VARIABLE", 1, s.model),
-		"needs":   usage("needs PROGRAM...", 1, s.needs),
-		"readme":  usage("readme PREFIX", 1, s.runReadme),
-		"seen":    usage("seen dns|origins|credentials|api|transcripts|listeners", 1, s.seen),
-		"serve":   usage("serve sshd|postgres|squid", 1, s.serve),
-		"until":   usage("until PATTERN PROGRAM [ARG...]", 2, until),
-		"forget":  usage("forget", 0, s.forget),
-		"enter":   usage("enter [FLAG...]", 0, s.enter),
-		"inside":  s.inside,
-		"leave":   usage("leave", 0, s.leave),
+		"await":    usage("await [-within=DURATION] PATTERN FILE", 2, await),
+		"backdate": usage("backdate FILE", 1, backdate),
+		"browser":  usage(browserUsage, 1, s.browse),
+		"exits":    usage("exits CODE PROGRAM [ARG...]", 2, exits),
+		"listen":   usage("listen VARIABLE tcp|udp|unix ADDRESS", 3, s.listen),
+		"model":    usage("model VARIABLE", 1, s.model),
+		"needs":    usage("needs PROGRAM...", 1, s.needs),
+		"readme":   usage("readme PREFIX", 1, s.runReadme),
+		"seen":     usage("seen dns|origins|credentials|api|transcripts|listeners", 1, s.seen),
+		"serve":    usage("serve sshd|postgres|squid", 1, s.serve),
+		"until":    usage("until PATTERN PROGRAM [ARG...]", 2, until),
+		"forget":   usage("forget", 0, s.forget),
+		"enter":    usage("enter [FLAG...]", 0, s.enter),
+		"inside":   s.inside,
+		"leave":    usage("leave", 0, s.leave),
 	}
 }
 
@@ -273,4 +276,27 @@ func until(ts *testscript.TestScript, args []string) {
 			ts.Fatalf("no match for %#q", args[0])
 		}
 	}
+}
+
+// backdate logs a run with a request for each line of a file: a time, a verdict and a host.
+func backdate(ts *testscript.TestScript, args []string) {
+	db, err := audit.Open(ts.Getenv("HOME") + "/.local/state/sbx/sbx.db")
+	ts.Check(err)
+	defer db.Close()
+	run, err := db.StartRun(audit.Run{Mode: "enforce", Profile: "default", Lists: []string{"default"}, Project: ts.Getenv("PROJECT")})
+	ts.Check(err)
+	for line := range strings.Lines(ts.ReadFile(args[0])) {
+		fields := strings.Fields(line)
+		when, timeErr := time.Parse(time.RFC3339, fields[0])
+		target, targetErr := allowlists.ParseTarget(fields[2], 443)
+		ts.Check(errors.Join(timeErr, targetErr))
+		decision := allowlists.NewSet(nil).Decide(allowlists.Query{Target: target})
+		if fields[1] == "allowed" {
+			decision = allowlists.Decision{Verdict: allowlists.Allowed, Reason: allowlists.ReasonListed}
+		}
+		finish, err := run.Begin(audit.Request{Time: when, Kind: "connect", Target: target, Decision: decision})
+		ts.Check(err)
+		finish(audit.Completion{})
+	}
+	ts.Check(run.End(audit.Ending{}))
 }

@@ -106,9 +106,11 @@ var ErrNoBatch = hint.With(errors.New("nothing has been forked yet"), "start wit
 // Batches returns every batch with its forks, oldest first.
 func (db *DB) Batches() ([]Batch, error) { return db.readBatches(`TRUE`) }
 
-// LatestBatches returns up to limit batches with their forks, newest first.
-func (db *DB) LatestBatches(limit int) ([]Batch, error) {
-	batches, err := db.readBatches(`id IN (SELECT id FROM batches ORDER BY id DESC LIMIT ?)`, limit)
+// BatchesBefore returns up to limit batches with their forks, newest first. They are
+// older than the one called before, unless that is "".
+func (db *DB) BatchesBefore(before BatchID, limit int) ([]Batch, error) {
+	batches, err := db.readBatches(`id IN (SELECT id FROM batches WHERE ?1 = '' OR id < (SELECT id FROM batches WHERE public_id = ?1)
+		ORDER BY id DESC LIMIT ?2)`, before, limit)
 	slices.Reverse(batches)
 	return batches, err
 }

@@ -4,8 +4,10 @@ import (
 	"database/sql"
 	"errors"
 	"math"
+	"net/url"
 	"slices"
 	"strings"
+	"time"
 )
 
 // This file has the queries of the web page. None reads more as the log grows.
@@ -40,16 +42,63 @@ func (db *DB) Run(id RunID) (Summary, error) {
 	return found[0], nil
 }
 
+// A RunFilter chooses runs. The zero one takes all.
+type RunFilter struct {
+	Text string // words that are all in its ID, name, project or command, in either case
+	Only RunKind
+}
+
+// A RunKind is a sort of run that a person may look for.
+type RunKind string
+
+// runKinds has the condition for each.
+func runKinds() map[RunKind]string {
+	return map[RunKind]string{
+		"":        `TRUE`,
+		"failed":  `(coalesce(outcome, '') NOT IN ('', 'done') OR exit != 0 OR ended IS NULL AND public_id NOT IN (SELECT value FROM json_each(:live)))`,
+		"denied":  `denied > 0`,
+		"changed": `changes ->> 'created' + (changes ->> 'changed') + (changes ->> 'moved') + (changes ->> 'deleted') + (changes ->> 'commits') > 0`,
+	}
+}
+
+// Valid reports whether there is such a kind.
+func (k RunKind) Valid() bool { return runKinds()[k] != "" }
+
 // RunsBefore returns a page of up to limit runs, newest first.
-func (db *DB) RunsBefore(from Position, limit int) (runs []Summary, next Position, err error) {
-	err = db.sql.QueryRow(`SELECT coalesce((SELECT id + 1 FROM runs WHERE id < ? ORDER BY id DESC LIMIT 1 OFFSET ?), 0)`,
-		from.bound(), limit).Scan(&next)
+func (db *DB) RunsBefore(f RunFilter, from Position, limit int) (runs []Summary, next Position, err error) {
+	running, err := db.summaries(`ended IS NULL AND ? = 'failed'`, f.Only)
 	if err != nil {
 		return nil, 0, err
 	}
-	runs, err = db.summaries(`id IN (SELECT id FROM runs WHERE id >= ? AND id < ? ORDER BY id LIMIT ?)`, next, from.bound(), limit)
+	var live []RunID
+	for _, run := range running {
+		if run.State == Running {
+			live = append(live, run.ID)
+		}
+	}
+	ids, err := collect(db.sql, scanValue[int64], `SELECT runs.id FROM runs LEFT JOIN results ON results.run = runs.id
+		WHERE runs.id < :from AND `+runKinds()[f.Only]+`
+		AND NOT EXISTS (SELECT 1 FROM json_each(:words) WHERE NOT instr(lower(public_id || ' ' || name || ' ' || project || ' ' || command), lower(value)))
+		ORDER BY runs.id DESC LIMIT :limit + 1`,
+		sql.Named("from", from.bound()), sql.Named("limit", limit), sql.Named("live", jsonArray(live)), sql.Named("words", jsonArray(strings.Fields(f.Text))))
+	if err != nil {
+		return nil, 0, err
+	}
+	if len(ids) > limit {
+		ids, next = ids[:limit], Position(ids[limit]+1)
+	}
+	runs, err = db.summaries(`id IN (SELECT value FROM json_each(?))`, jsonArray(ids))
 	slices.Reverse(runs)
 	return runs, next, err
+}
+
+// EndedRuns returns up to limit runs that are part of no other work, and were last active
+// after since, the newest first.
+func (db *DB) EndedRuns(since time.Time, limit int) ([]Summary, error) {
+	runs, err := db.summaries(`id IN (SELECT id FROM runs LEFT JOIN results ON results.run = id
+		WHERE coalesce(ended, last_active) > ? AND coalesce(role, '') = '' ORDER BY id DESC LIMIT ?)`, since.UnixMilli(), limit)
+	slices.Reverse(runs)
+	return slices.DeleteFunc(runs, func(s Summary) bool { return s.State == Running }), err
 }
 
 // A HostTotal sums up a run's requests to one target. It outlives their rows.
@@ -94,7 +143,7 @@ func (db *DB) HostsOf(id RunID) (hosts []HostTotal, err error) {
 type Search struct {
 	Run    RunID // empty for all
 	Denied bool
-	Text   string // part of "host:port method path", in either case
+	Text   string // words that are all in "host:port method path", in either case; one may be a URL
 	From   Position
 	Limit  int // at least 1
 }
@@ -129,9 +178,9 @@ func (db *DB) Search(s Search) (found []Entry, next Position, err error) {
 			return nil, 0, err
 		}
 	}
-	found, err = db.entries(`r.id IN (SELECT id FROM `+rows+` id BETWEEN ?1 AND ?2 AND ?3 IN (0, run)
-		AND (?4 = '' OR instr(lower(host || ':' || port || ' ' || method || ' ' || path), lower(?4))) ORDER BY id DESC LIMIT ?5)`,
-		floor, last, run, strings.TrimSpace(s.Text), s.Limit)
+	conditions, words := searchConditions(s.Text)
+	found, err = db.entries(`r.id IN (SELECT id FROM `+rows+` id BETWEEN ? AND ? AND ? IN (0, run)`+conditions+` ORDER BY id DESC LIMIT ?)`,
+		slices.Concat([]any{floor, last, run}, words, []any{s.Limit})...)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -143,4 +192,24 @@ func (db *DB) Search(s Search) (found []Entry, next Position, err error) {
 	}
 	slices.Reverse(found)
 	return found, next, nil
+}
+
+// searchConditions returns what to add to a WHERE on requests, and its arguments. A URL
+// also finds the tunnels to its host, of which the log has no path. Nor has it any query.
+func searchConditions(text string) (conditions string, args []any) {
+	for word := range strings.FieldsSeq(text) {
+		word, _, _ = strings.Cut(word, "?")
+		full := word
+		if host, _, hasPath := strings.Cut(word, "/"); hasPath && !strings.HasSuffix(host, ":") && strings.Contains(host, ".") {
+			full = "//" + word
+		}
+		const inText = `instr(lower(host || ':' || port || ' ' || method || ' ' || path), lower(?))`
+		if u, err := url.Parse(full); err == nil && u.Host != "" {
+			conditions += ` AND (host = lower(?) AND ? IN ('', CAST(port AS TEXT)) AND (method = '' OR instr(lower(path), lower(?)) = 1) OR ` + inText + `)`
+			args = append(args, u.Hostname(), u.Port(), u.EscapedPath(), word)
+		} else {
+			conditions, args = conditions+` AND `+inText, append(args, word)
+		}
+	}
+	return conditions, args
 }

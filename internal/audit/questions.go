@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"sbx/allowlists"
@@ -112,6 +113,12 @@ func (db *DB) WaitingQuestions() (waiting []Question, err error) {
 		}
 	}
 	return waiting, err
+}
+
+// TimedOutQuestions returns those of the last day that nobody answered, oldest first.
+func (db *DB) TimedOutQuestions() ([]Question, error) {
+	found, err := db.questions(`state IN ('timed-out', 'waiting') AND deadline > ?`, time.Now().Add(-questionLifetime).UnixMilli())
+	return slices.DeleteFunc(found, func(q Question) bool { return q.State != TimedOut }), err
 }
 
 // questions gives a question that was left waiting, by a process that is dead

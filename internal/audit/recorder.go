@@ -114,7 +114,7 @@ func insertRun(tx *sql.Tx, run Run, newID func(length int) string) (id RunID, ro
 	}
 }
 
-func jsonArray[T string | int64](items []T) string {
+func jsonArray[T ~string | int64](items []T) string {
 	text, _ := json.Marshal(append([]T{}, items...)) // cannot fail, and is never null
 	return string(text)
 }

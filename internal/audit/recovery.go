@@ -197,3 +197,15 @@ func (db *DB) repairWAL() error {
 	}
 	return nil
 }
+
+// Reopen moves on to the log that is at db's path now, if db's own was deleted, moved or
+// replaced. It is for a reader that lives long; a writer does it by itself.
+func (db *DB) Reopen() error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.lost = db.lost || db.owner && isLoss(db.whyGone())
+	if err := db.reopenIfLost(); err != nil {
+		return fmt.Errorf("cannot open the log %s: %w", db.path, db.explain(err))
+	}
+	return nil
+}

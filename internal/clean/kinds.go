@@ -101,7 +101,7 @@ func (c *Cleaner) plans() (items []*Item, err error) {
 		items = append(items, item)
 	}
 	c.afterwards = append(c.afterwards, func(context.Context) error {
-		if records, _, _ := store.Peek(c.Paths); !slices.ContainsFunc(records, func(r store.Record) bool { return r.Pruned }) {
+		if records, _, _ := store.Peek(c.Paths, nil); !slices.ContainsFunc(records, func(r store.Record) bool { return r.Pruned }) {
 			return nil
 		}
 		plans, err := open()

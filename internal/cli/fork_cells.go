@@ -2,10 +2,8 @@ package cli
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"sbx/internal/audit"
@@ -20,18 +18,6 @@ func describeBase(b audit.Batch) string {
 		return commit
 	}
 	return b.BaseBranch + " at " + commit
-}
-
-func countStatuses(forks []audit.Fork) string {
-	counts := map[audit.ForkStatus]int{}
-	for _, f := range forks {
-		counts[f.Status]++
-	}
-	var parts []string
-	for _, status := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, fmt.Sprintf("%d %s", counts[status], status))
-	}
-	return strings.Join(parts, ", ")
 }
 
 func hasAgent(b audit.Batch) bool {

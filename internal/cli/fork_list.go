@@ -57,7 +57,7 @@ func listBatches(c *cli.Context, paths config.Paths) error {
 	}
 	t := table.New(c.App.Writer, "ID", "START", "FORKS", "COST", "REPO", "PROMPT")
 	for _, b := range batches {
-		t.Row(string(b.ID), b.Started.Format(time.DateTime), countStatuses(b.Forks), batchCost(fork.Totals(b)), cmp.Or(b.URL, b.Repo), firstPrompt(b))
+		t.Row(string(b.ID), b.Started.Format(time.DateTime), fork.CountStatuses(b.Forks), batchCost(fork.Totals(b)), cmp.Or(b.URL, b.Repo), firstPrompt(b))
 	}
 	if err := t.Flush(); err != nil {
 		return err

@@ -107,7 +107,7 @@ func summaryColumns(b audit.Batch) []forkColumn {
 }
 
 func describeBatch(b audit.Batch) string {
-	parts := []string{fmt.Sprintf("Batch %s, from %s: %s", b.ID, describeBase(b), countStatuses(b.Forks))}
+	parts := []string{fmt.Sprintf("Batch %s, from %s: %s", b.ID, describeBase(b), fork.CountStatuses(b.Forks))}
 	total := fork.Totals(b)
 	if hasAgent(b) {
 		cost := describeCost(&total.Cost)
@@ -209,14 +209,9 @@ func forkFailed(f audit.Fork) bool {
 func printNextSteps(w io.Writer, b audit.Batch, forks []audit.Fork) {
 	fmt.Fprint(w, "\nNext:\n")
 	if i := slices.IndexFunc(forks, func(f audit.Fork) bool { return f.Files > 0 }); i >= 0 {
-		best := forks[i]
-		fmt.Fprintf(w, "  sbx fork diff %s %d\n", b.ID, best.Number)
-		switch {
-		case b.URL != "":
-			fmt.Fprintf(w, "  %s\n", printable.Command([]string{"git", "fetch", b.GitDir, best.Branch + ":" + best.Branch}))
-		case b.Repo == b.GitDir: // a bare one cannot merge
-		case best.Status == audit.ForkDone && len(best.Protected) == 0 && (b.Check == "" || fork.Passed(best)):
-			fmt.Fprintf(w, "  %s\n", printable.Command([]string{"git", "-C", b.Repo, "merge", best.Branch}))
+		fmt.Fprintf(w, "  sbx fork diff %s %d\n", b.ID, forks[i].Number)
+		if command := fork.TakeCommand(b, forks[i]); command != "" {
+			fmt.Fprintf(w, "  %s\n", command)
 		}
 	}
 	if i := slices.IndexFunc(forks, forkFailed); i >= 0 {

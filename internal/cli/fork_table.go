@@ -28,7 +28,7 @@ func (t forkTable) lines(width, height int, now time.Time) []string {
 	if len(forks) > 0 {
 		lines = t.rows(forks, width, now)
 	}
-	last := countStatuses(t.Forks)
+	last := fork.CountStatuses(t.Forks)
 	if hidden := len(t.Forks) - len(forks); hidden > 0 {
 		last += fmt.Sprintf(" (%d not shown)", hidden)
 	}

@@ -125,7 +125,7 @@ func printProblems(w io.Writer, problems plan.Problems) {
 }
 
 func describeTotals(t plan.Totals) string {
-	return fmt.Sprintf("%s, %s, %s written", units.Count(t.Operations, "operation"), units.Count(t.Deletions, "deletion"), units.Bytes(t.Bytes))
+	return fmt.Sprintf("%s, %s deleted or overwritten, %s written", units.Count(t.Operations, "operation"), units.Count(t.Deletions, "file"), units.Bytes(t.Bytes))
 }
 
 // sayf prints one line on stdout.

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"strings"
 	"time"
 
+	"github.com/skip2/go-qrcode"
 	"github.com/urfave/cli/v2"
 
 	"sbx/internal/config"
+	"sbx/internal/term"
 	"sbx/internal/text/table"
 	"sbx/internal/web/access"
 )
@@ -77,7 +81,23 @@ func printLoginLink(c *cli.Context, store access.Store) error {
 		return err
 	}
 	notice(c, "this link logs one browser in, within %.0f minutes; `sbx serve login` prints another", access.CodeLife.Minutes())
-	_, err = fmt.Fprintln(c.App.Writer, link)
+	if _, err = fmt.Fprintln(c.App.Writer, link); err != nil || !term.IsTerminal(c.App.Writer) {
+		return err
+	}
+	return printQRCode(c.App.Writer, link)
+}
+
+// printQRCode sets both colours, since a camera may not read a code that a theme has inverted.
+func printQRCode(w io.Writer, text string) error {
+	code, err := qrcode.New(text, qrcode.Low)
+	if err != nil {
+		return err
+	}
+	var out strings.Builder
+	for line := range strings.Lines(code.ToSmallString(false)) {
+		out.WriteString("\x1b[97;40m" + strings.TrimSuffix(line, "\n") + "\x1b[0m\n")
+	}
+	_, err = io.WriteString(w, out.String())
 	return err
 }
 

@@ -61,6 +61,17 @@ func RejectGate(paths config.Paths, id ID, digest, reason string) (Record, error
 	})
 }
 
+// Abandon is Reject for a flow that has failed or was interrupted, and has not gone on since.
+func Abandon(paths config.Paths, id ID, reason string) (Record, error) {
+	return storeAt(paths).update(id, func(s *state) error {
+		if !s.IsStuck() {
+			return hint.With(fmt.Errorf("flow %s has not failed: its state is %q", s.ID, s.State), fmt.Sprintf("see `sbx flow show %s`", s.ID))
+		}
+		s.reject(cmp.Or(reason, "given up by the user"))
+		return nil
+	})
+}
+
 // checkGate fails unless the flow waits at the gate with that digest.
 func (s *state) checkGate(digest string) error {
 	show := fmt.Sprintf("see `sbx flow show %s`", s.ID)

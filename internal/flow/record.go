@@ -80,6 +80,9 @@ func (r Record) AwaitsAnswer() bool { return r.State == Waiting && !r.IsApproved
 // IsApproved reports whether the flow waits at an approved gate, for a resume.
 func (r Record) IsApproved() bool { return r.State == Waiting && r.Gate != nil && r.Gate.Approved }
 
+// IsStuck reports whether the flow has failed or was interrupted. A resume tries again.
+func (r Record) IsStuck() bool { return r.State == Failed || r.State == Interrupted }
+
 // TotalCost adds up the costs that are known, and is nil if none is.
 func (r Record) TotalCost() (total *headless.USD) {
 	for _, s := range r.Stages {

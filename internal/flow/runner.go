@@ -98,6 +98,38 @@ func (r *Runner) Start(ctx context.Context, o Options) (Record, error) {
 //
 // The flow's flags are resolved again, so its profile and rules are today's.
 func (r *Runner) Resume(ctx context.Context, id ID) (Record, error) {
+	return r.take(id, func(f *activeFlow) (Record, error) {
+		switch {
+		case f.State == Done, f.State == Rejected:
+			return f.record(), nil
+		case f.State == Waiting && f.Gate != nil && !f.Gate.Approved && r.Ask == nil:
+			f.notify(ctx) // in case the first notification was lost
+			return f.record(), nil
+		}
+		if err := f.open(ctx); err != nil {
+			return f.record(), fmt.Errorf("cannot resume flow %s: %w", f.ID, err)
+		}
+		defer f.close()
+		return f.run(ctx)
+	})
+}
+
+// Check returns what would keep Resume from starting the stages that are left, such
+// as a missing key.
+func (r *Runner) Check(ctx context.Context, id ID) error {
+	_, err := r.take(id, func(f *activeFlow) (_ Record, err error) {
+		if f.State != Done && f.State != Rejected {
+			if err = f.open(ctx); err == nil {
+				f.close()
+			}
+		}
+		return Record{}, err
+	})
+	return err
+}
+
+// take calls use with a stored flow, while it holds the lease.
+func (r *Runner) take(id ID, use func(*activeFlow) (Record, error)) (Record, error) {
 	stored, err := Get(r.Paths, id)
 	if err != nil {
 		return Record{}, err
@@ -116,19 +148,7 @@ func (r *Runner) Resume(ctx context.Context, id ID) (Record, error) {
 	}
 	defer lease.Unlock()
 
-	f := &activeFlow{state: s, runner: r, template: template}
-	switch {
-	case s.State == Done, s.State == Rejected:
-		return s.record(), nil
-	case s.State == Waiting && s.Gate != nil && !s.Gate.Approved && r.Ask == nil:
-		f.notify(ctx) // in case the first notification was lost
-		return s.record(), nil
-	}
-	if err := f.open(ctx); err != nil {
-		return s.record(), fmt.Errorf("cannot resume flow %s: %w", s.ID, err)
-	}
-	defer f.close()
-	return f.run(ctx)
+	return use(&activeFlow{state: s, runner: r, template: template})
 }
 
 // template announces the settings, and returns the job from which each stage's is derived.

@@ -36,7 +36,13 @@ func Get(paths config.Paths, id ID) (Record, error) {
 
 // List returns the flows, newest first. If some cannot be read, it returns the
 // others with the error.
-func List(paths config.Paths) ([]Record, error) { return storeAt(paths).list() }
+func List(paths config.Paths) ([]Record, error) { return storeAt(paths).list(nil) }
+
+// A Lister is for a program that lists the flows again and again. The zero one is ready.
+type Lister struct{ cache statefile.Cache[listed] }
+
+// List is the function List, but reads only the flows that may have changed.
+func (l *Lister) List(paths config.Paths) ([]Record, error) { return storeAt(paths).list(&l.cache) }
 
 // InProject returns the flows of the project that dir is in, newest first.
 func InProject(paths config.Paths, dir string) ([]Record, error) {
@@ -128,7 +134,7 @@ func (st store) find(id ID) (ID, error) {
 		}
 		return id, nil
 	}
-	switch records, err := st.list(); {
+	switch records, err := st.list(nil); {
 	case err != nil: // the unreadable one may be the last
 		return "", err
 	case len(records) == 0:
@@ -138,13 +144,24 @@ func (st store) find(id ID) (ID, error) {
 	}
 }
 
-func (st store) list() (records []Record, err error) {
-	ids, err := st.files.List()
-	for _, id := range ids {
-		if r, readErr := st.read(ID(id)); readErr == nil {
-			records = append(records, r)
-		} else if !errors.Is(readErr, fs.ErrNotExist) { // it is being made or removed
-			err = errors.Join(err, readErr)
+type listed struct {
+	Record
+	err error
+}
+
+func (st store) list(cache *statefile.Cache[listed]) (records []Record, err error) {
+	files, err := st.files.List()
+	for i, id := range files {
+		files[i] = st.files.File(id)
+	}
+	for _, l := range cache.Each(files, func(file string) (listed, bool) {
+		r, err := st.read(ID(filepath.Base(filepath.Dir(file))))
+		return listed{r, err}, err == nil && r.State != Running && r.State != Interrupted // which the lease tells apart
+	}) {
+		if l.err == nil {
+			records = append(records, l.Record)
+		} else if !errors.Is(l.err, fs.ErrNotExist) { // it is being made or removed
+			err = errors.Join(err, l.err)
 		}
 	}
 	slices.SortFunc(records, func(a, b Record) int { return b.Created.Compare(a.Created) })

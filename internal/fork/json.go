@@ -17,6 +17,8 @@ type BatchJSON struct {
 	Started    time.Time     `json:"started"`
 	Forks      []forkJSON    `json:"forks"`
 	Totals     totalsJSON    `json:"totals"`
+	Result     string        `json:"result"`
+	Succeeded  bool          `json:"succeeded"`
 }
 
 type forkJSON struct {
@@ -50,6 +52,8 @@ type forkJSON struct {
 	Kept        string           `json:"kept"`
 	WhyKept     string           `json:"why_kept"`
 	Error       string           `json:"error"`
+	Recoverable bool             `json:"recoverable"`
+	Command     string           `json:"command"`
 }
 
 type totalsJSON struct {
@@ -70,7 +74,7 @@ func JSON(b audit.Batch) BatchJSON {
 	total := Totals(b)
 	out := BatchJSON{
 		ID: b.ID, Repo: b.Repo, URL: b.URL, Base: b.Base, BaseBranch: b.BaseBranch, Check: b.Check, Started: b.Started,
-		Forks: make([]forkJSON, len(b.Forks)),
+		Forks: make([]forkJSON, len(b.Forks)), Result: Result(b), Succeeded: Succeeded(b),
 		Totals: totalsJSON{
 			Forks: len(b.Forks), Done: total.Done, Turns: total.Turns, Tokens: total.Tokens(), UnknownCosts: total.UnknownCosts,
 			Duration: total.Duration.Milliseconds(), Files: total.Files, Added: total.Added, Removed: total.Removed,
@@ -78,7 +82,8 @@ func JSON(b audit.Batch) BatchJSON {
 	}
 	for i, f := range b.Forks {
 		out.Forks[i] = newForkJSON(f)
-		out.Forks[i].WhyKept = WhyKept(b, f)
+		out.Forks[i].WhyKept, out.Forks[i].Command = WhyKept(b, f), TakeCommand(b, f)
+		out.Forks[i].Recoverable = f.Tip == "" && HasLeftovers(b, f)
 	}
 	if total.KnownCosts > 0 {
 		out.Totals.Cost = &total.Cost

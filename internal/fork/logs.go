@@ -2,7 +2,6 @@ package fork
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -65,28 +64,6 @@ func (r Records) Logs(ctx context.Context, b audit.Batch, q LogQuery, emit func(
 			return err
 		}
 	}
-}
-
-// LogEnd returns up to limit bytes from the end of a fork's transcript, and
-// whether there is more before them. A fork that has none has an empty one.
-func LogEnd(f audit.Fork, limit int64) (text []byte, cut bool, err error) {
-	file, err := os.Open(f.Log)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, false, nil
-	} else if err != nil {
-		return nil, false, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, false, err
-	}
-	start := max(0, info.Size()-limit)
-	text, err = io.ReadAll(io.NewSectionReader(file, start, limit))
-	if _, lines, _ := bytes.Cut(text, []byte("\n")); start > 0 && len(lines) > 0 {
-		text = lines // the first has lost its beginning
-	}
-	return text, start > 0, err
 }
 
 func (q LogQuery) choose(b audit.Batch) ([]audit.Fork, error) {

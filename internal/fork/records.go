@@ -39,8 +39,14 @@ func (r Records) Batch(id audit.BatchID) (audit.Batch, error) {
 }
 
 // Batches returns every batch, oldest first.
-func (r Records) Batches() ([]audit.Batch, error) {
-	batches, err := r.DB.Batches()
+func (r Records) Batches() ([]audit.Batch, error) { return r.withDirs(r.DB.Batches()) }
+
+// Before is [audit.DB.BatchesBefore].
+func (r Records) Before(id audit.BatchID, limit int) ([]audit.Batch, error) {
+	return r.withDirs(r.DB.BatchesBefore(id, limit))
+}
+
+func (r Records) withDirs(batches []audit.Batch, err error) ([]audit.Batch, error) {
 	for i, b := range batches {
 		batches[i].Dir = Dir(r.Paths, b.ID)
 	}
@@ -60,6 +66,15 @@ func Numbered(b audit.Batch, number int) (audit.Fork, error) {
 
 // Diff writes what a fork changed as a patch, or with stat as a line for each file.
 func (r Records) Diff(ctx context.Context, b audit.Batch, number int, stat bool, w io.Writer) error {
+	if stat {
+		return r.compare(ctx, b, number, (*repo.Repo).Stat, w)
+	}
+	return r.compare(ctx, b, number, (*repo.Repo).Diff, w)
+}
+
+type comparison func(r *repo.Repo, ctx context.Context, from, to repo.Commit, w io.Writer) error
+
+func (r Records) compare(ctx context.Context, b audit.Batch, number int, write comparison, w io.Writer) error {
 	f, err := Numbered(b, number)
 	if err != nil {
 		return err
@@ -71,20 +86,16 @@ func (r Records) Diff(ctx context.Context, b audit.Batch, number int, stat bool,
 	if err != nil {
 		return err
 	}
-	write := source.Diff
-	if stat {
-		write = source.Stat
-	}
-	return write(ctx, repo.Commit(b.Base), repo.Commit(f.Tip), w)
+	return write(source, ctx, repo.Commit(b.Base), repo.Commit(f.Tip), w)
 }
 
 // DiffHead returns up to limit bytes from the start of a fork's patch, and whether
-// there is more after them.
+// there is more after them. A binary file is only named.
 func (r Records) DiffHead(ctx context.Context, b audit.Batch, number, limit int) (text []byte, cut bool, err error) {
 	ctx, stopGit := context.WithCancel(ctx)
 	defer stopGit()
 	head := headWriter{limit: limit, onFull: stopGit}
-	if err := r.Diff(ctx, b, number, false, &head); err != nil && !head.cut {
+	if err := r.compare(ctx, b, number, (*repo.Repo).TextDiff, &head); err != nil && !head.cut {
 		return nil, false, err
 	}
 	return head.text, head.cut, nil

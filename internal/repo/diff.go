@@ -22,6 +22,11 @@ func (r *Repo) Diff(ctx context.Context, from, to Commit, w io.Writer) error {
 	return r.compare(ctx, from, to, w, "--patch", "--binary")
 }
 
+// TextDiff is like Diff, but only names a binary file.
+func (r *Repo) TextDiff(ctx context.Context, from, to Commit, w io.Writer) error {
+	return r.compare(ctx, from, to, w, "--patch")
+}
+
 // Stat is like Diff, but writes a line for each file and a line of totals.
 func (r *Repo) Stat(ctx context.Context, from, to Commit, w io.Writer) error {
 	return r.compare(ctx, from, to, w, "--stat")

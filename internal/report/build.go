@@ -83,6 +83,10 @@ func Build(db *audit.DB, paths config.Paths, q Query, now time.Time) (*Report, e
 		b.Learned = append(b.Learned, Learned{host, b.learned[host]})
 	}
 	for _, run := range slices.Backward(runs) {
+		if project := b.policies.of(run.ID).project; run.Denied > 0 && !slices.Contains(b.Projects, project) {
+			b.Projects = append(b.Projects, project)
+			slices.Sort(b.Projects)
+		}
 		for _, t := range run.ProtectedChanges {
 			b.Protected = append(b.Protected, ProtectedChange{run.ID, run.Project, t.Path, t.Change, t.MovedTo})
 		}

@@ -53,6 +53,11 @@ func (e *Entry) lists() []string {
 // CanDeny reports whether a decision on e has a list to go to.
 func (e *Entry) CanDeny() bool { return len(e.lists()) > 0 }
 
+// IsIn reports whether project is one of e's Projects.
+func (e *Entry) IsIn(project string) bool {
+	return slices.ContainsFunc(e.Projects, func(p Project) bool { return p.Path == project })
+}
+
 // In returns the part of e that is one of its Projects'.
 func (e *Entry) In(project string, now time.Time) Entry {
 	part := e.with(slices.DeleteFunc(slices.Clone(e.host.groups), func(a *denialGroup) bool { return a.project != project }), now)

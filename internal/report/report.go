@@ -30,6 +30,7 @@ type Report struct {
 	// package runs to fill from Summaries and from the plans and flows.
 	Attention []Item          `json:"attention"`
 	Summaries []audit.Summary `json:"-"`
+	Projects  []string        `json:"-"` // of the runs that were denied something, sorted
 
 	// Each denied host is in one of these. Hosts of one domain are adjacent.
 	Denied       []Entry `json:"denied"`        // still to be decided, the most pressing first

@@ -35,8 +35,9 @@ type Outcome struct {
 
 // listRules are the rules that a decision puts in one list.
 type listRules struct {
-	list  string
-	rules []allowlists.Rule
+	list    string
+	rules   []allowlists.Rule
+	presets []string
 }
 
 // Digest identifies the rules that Allow would write. Unlike Command, it stays
@@ -72,6 +73,40 @@ func (r Reviewer) Allow(e Entry, ttl time.Duration) (Outcome, error) {
 		return Outcome{}, fmt.Errorf("no rule would let %s pass", e.Host)
 	}
 	return r.add(e, "allowed", changes, ttl)
+}
+
+// AllowPreset includes the entry's preset in the lists that Allow would write to.
+func (r Reviewer) AllowPreset(e Entry) (Outcome, error) {
+	if e.Preset == "" || !e.CanDeny() {
+		return Outcome{}, fmt.Errorf("no preset would let %s pass", e.Host)
+	}
+	var changes []listRules
+	for _, list := range e.lists() {
+		changes = append(changes, listRules{list: list, presets: []string{strings.TrimPrefix(e.Preset, "@")}})
+	}
+	return r.add(e, "allowed", changes, 0)
+}
+
+// Each makes one action of a decision on several entries: all of it, or none.
+func (r Reviewer) Each(entries []Entry, decide func(Reviewer, Entry) (Outcome, error)) (all Outcome, err error) {
+	r.Editor = r.Editor.Together()
+	for _, e := range entries {
+		o, err := decide(r, e)
+		if all.Warnings = append(all.Warnings, o.Warnings...); err != nil {
+			warnings, undoErr := r.Undo(all)
+			return Outcome{Warnings: append(all.Warnings, warnings...)}, errors.Join(err, undoErr)
+		}
+		all.Text, all.changes = strings.TrimPrefix(all.Text+"\n"+o.Text, "\n"), append(all.changes, o.changes...)
+	}
+	return all, nil
+}
+
+// LastChange returns the ID in the history of the last change that o made, or 0.
+func (o Outcome) LastChange() (id int64) {
+	for _, c := range o.changes {
+		id = max(id, c.ID)
+	}
+	return id
 }
 
 // Deny adds a deny rule for the host, or only for the refused ports if the host
@@ -144,7 +179,7 @@ func (r Reviewer) add(e Entry, verb string, changes []listRules, ttl time.Durati
 	var o Outcome
 	var done []string
 	for _, c := range changes {
-		added, err := r.Editor.Add(c.list, rules.Addition{Rules: c.rules, TTL: ttl, Why: why})
+		added, err := r.Editor.Add(c.list, rules.Addition{Rules: c.rules, Presets: c.presets, TTL: ttl, Why: why})
 		if err != nil {
 			warnings, undoErr := r.Undo(o)
 			return Outcome{Warnings: append(o.Warnings, warnings...)}, errors.Join(err, undoErr)
@@ -152,6 +187,10 @@ func (r Reviewer) add(e Entry, verb string, changes []listRules, ttl time.Durati
 		o.changes, o.Warnings = append(o.changes, added.Change), append(o.Warnings, added.Warnings...)
 		for _, conflict := range added.InOtherProjects(r.Editor.Paths, time.Now()) {
 			o.Warnings = append(o.Warnings, errors.New(conflict.Text))
+		}
+		if c.presets != nil {
+			done = append(done, fmt.Sprintf("@%s in %s.toml", c.presets[0], c.list))
+			continue
 		}
 		what := c.rules[0].Scope()
 		if len(c.rules) > 1 {

@@ -57,6 +57,20 @@ func (e Editor) Add(list string, a Addition) (added Added, err error) {
 	return added, err
 }
 
+// Update changes the rules of a list that match, and returns what became of them.
+func (e Editor) Update(list string, match func(allowlists.Rule) bool, change func(*allowlists.Rule)) (updated Added, err error) {
+	updated.Result, err = e.Edit(list, "", func(file *listfile.Editor) (err error) {
+		rules := slices.DeleteFunc(file.Rules(), func(r allowlists.Rule) bool { return !match(r) })
+		for i := range rules {
+			change(&rules[i])
+		}
+		updated.Time = time.Now()
+		updated.Rules, err = file.Put(rules...)
+		return err
+	})
+	return updated, err
+}
+
 // Expiry returns the time that is ttl from now, or the zero time if ttl is 0. It
 // rounds up, so that the list is easy to read and no rule ends early.
 func Expiry(ttl time.Duration) time.Time {

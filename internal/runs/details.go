@@ -60,7 +60,7 @@ func Describe(paths config.Paths, db *audit.DB, run audit.Summary) (d Details, e
 			d.Check = batch.Forks[i].CheckExit
 		}
 	}
-	plans, _, _ := store.Peek(paths) // `sbx plan list` reports those that cannot be read
+	plans, _, _ := store.Peek(paths, nil) // `sbx plan list` reports those that cannot be read
 	d.Plans = plansOf(run, plans)
 	return d, nil
 }

@@ -26,7 +26,7 @@ func Report(paths config.Paths, db *audit.DB, q report.Query, now time.Time) (r 
 		}
 		runs = r.Summaries
 	}
-	plans, _, planErr := store.Peek(paths)
+	plans, _, planErr := store.Peek(paths, nil)
 	flows, flowErr := flow.List(paths)
 	for _, err := range []error{planErr, flowErr} {
 		if err != nil {

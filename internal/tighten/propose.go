@@ -78,6 +78,18 @@ func ProposeAdditions(db *audit.DB, paths config.Paths, name, dir string, scope 
 	return Learn(list, learned, learned.Constraints(paths), now), nil
 }
 
+// Only returns the proposal with the changes at those places alone. Apply checks it anew.
+func (p *Proposal) Only(places []int) *Proposal {
+	part := *p
+	part.Changes = nil
+	for i, c := range p.Changes {
+		if slices.Contains(places, i) {
+			part.Changes = append(part.Changes, c)
+		}
+	}
+	return &part
+}
+
 // Digest identifies the changes. It leaves out their evidence, which grows with
 // every request.
 func (p *Proposal) Digest() string {

@@ -3,6 +3,7 @@ package undo
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -29,10 +30,15 @@ func (u *Undo) Renew(ctx context.Context) (*Undo, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Equal(u.Forced, again.Forced) || !slices.Equal(u.Conflicts, again.Conflicts) || !slices.Equal(u.affected(), again.affected()) {
+	if u.Digest() != again.Digest() {
 		return nil, hint.With(errors.New("nothing was undone, since the project has just changed"), "run `sbx undo` again")
 	}
 	return again, nil
+}
+
+// Digest identifies the paths that u takes back, and those with later work.
+func (u *Undo) Digest() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", u.affected(), u.Forced, u.Conflicts)))
 }
 
 func (u *Undo) affected() (paths []string) {

@@ -3,6 +3,12 @@ package web
 import (
 	"sync"
 	"time"
+
+	"sbx/internal/flow"
+	"sbx/internal/plan/store"
+	"sbx/internal/report"
+	"sbx/internal/statefile"
+	"sbx/internal/tighten"
 )
 
 const (
@@ -13,6 +19,16 @@ const (
 	// through new requests and expiry. All else that it depends on is in its key.
 	cacheTTL = 10 * time.Second
 )
+
+// caches keep what is slow to work out.
+type caches struct {
+	reports    asyncCache[*report.Report]
+	usage      asyncCache[listUsage]
+	proposals  asyncCache[*tighten.Proposal]
+	flows      flow.Lister
+	plans      statefile.Cache[store.Record]
+	planChecks planChecks
+}
 
 // An asyncCache holds the latest value of a computation that may take longer than
 // a request should. It computes one value at a time. The zero value is ready to use.

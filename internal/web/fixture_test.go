@@ -45,9 +45,9 @@ func newFixture(t testing.TB) *fixture {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = db.Close() })
 	environ := []string{"HOME=" + paths.Home, "PATH=" + os.Getenv("PATH")}
 	r := &fixture{Server: &Server{Paths: paths, Settings: settings, DB: db, Environ: environ}, t: t}
+	t.Cleanup(func() { _ = r.Server.Close() })
 	r.token, r.handler = r.newToken(access.Full), sync.OnceValue(r.Server.Handler)
 	return r
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"sbx/internal/agent/worklog"
 	"sbx/internal/audit"
 	"sbx/internal/fork"
 	"sbx/internal/hint"
@@ -12,8 +13,8 @@ import (
 )
 
 const (
-	maxForkLog  = 128 << 10
-	maxForkDiff = 512 << 10
+	maxLog  = 128 << 10
+	maxDiff = 512 << 10
 )
 
 func (s *Server) forkRoutes() []route {
@@ -25,8 +26,8 @@ func (s *Server) forkRoutes() []route {
 	}
 }
 
-// A forkExcerpt is a log or a diff, or as much of it as is sent.
-type forkExcerpt struct {
+// An excerpt is a log or a diff, or as much of it as is sent.
+type excerpt struct {
 	Text      string `json:"text"`
 	Truncated bool   `json:"truncated"`
 }
@@ -54,14 +55,16 @@ func (s *Server) findFork(r *http.Request) (b audit.Batch, f audit.Fork, err err
 	return b, f, nil
 }
 
-func (s *Server) listBatches(*http.Request) (reply, error) {
-	batches, err := s.DB.LatestBatches(usualPageSize)
-	if err != nil {
-		return reply{}, err
+func (s *Server) listBatches(r *http.Request) (reply, error) {
+	batches, err := s.forkRecords().Before(audit.BatchID(r.URL.Query().Get("before")), usualPageSize+1)
+	var next audit.BatchID
+	if len(batches) > usualPageSize {
+		batches, next = batches[:usualPageSize], batches[usualPageSize-1].ID
 	}
 	return ok(struct {
 		Batches []fork.BatchJSON `json:"batches"`
-	}{listOf(batches, fork.JSON)}), nil
+		Next    audit.BatchID    `json:"next"`
+	}{listOf(batches, fork.JSON), next}), err
 }
 
 func (s *Server) showBatch(r *http.Request) (reply, error) {
@@ -77,11 +80,11 @@ func (s *Server) showForkLog(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	text, cut, err := fork.LogEnd(f, maxForkLog)
+	text, cut, err := worklog.End(f.Log, maxLog)
 	if err != nil {
 		return reply{}, err
 	}
-	return ok(forkExcerpt{string(text), cut}), nil
+	return ok(excerpt{string(text), cut}), nil
 }
 
 func (s *Server) showForkDiff(r *http.Request) (reply, error) {
@@ -89,9 +92,9 @@ func (s *Server) showForkDiff(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	switch text, cut, err := s.forkRecords().DiffHead(r.Context(), b, f.Number, maxForkDiff); {
+	switch text, cut, err := s.forkRecords().DiffHead(r.Context(), b, f.Number, maxDiff); {
 	case err == nil:
-		return ok(forkExcerpt{string(text), cut}), nil
+		return ok(excerpt{string(text), cut}), nil
 	case f.Tip == "":
 		return reply{}, conflict(err)
 	default:

@@ -38,7 +38,7 @@ func (r *fixture) forkedBatch(t *testing.T) string {
 		return git("rev-parse", "HEAD")
 	}
 	git("init")
-	long := strings.Repeat("a line\n", maxForkDiff/4) + "the end\n"
+	long := strings.Repeat("a line\n", maxDiff/4) + "the end\n"
 	id, end, err := r.Server.DB.StartBatch(audit.Batch{Repo: repo, Base: commit("old\n"), Forks: []audit.Fork{
 		{Number: 1, Status: audit.ForkDone, Tip: commit("new\n"), Log: write(logs, "1.log", "hello\n")},
 		{Number: 2, Status: audit.ForkDone, Tip: commit(long), Log: write(logs, "2.log", long)},
@@ -66,12 +66,12 @@ func TestForkLogsAndDiffsAreBounded(t *testing.T) {
 		limit              int
 	}{
 		{"/1/log", "hello\n", "hello\n", false, 6},
-		{"/2/log", "a line\n", "the end\n", true, maxForkLog},
+		{"/2/log", "a line\n", "the end\n", true, maxLog},
 		{"/3/log", "", "", false, 0},
-		{"/1/diff", "diff --git", "-old\n+new\n", false, maxForkDiff},
-		{"/2/diff", "diff --git", "", true, maxForkDiff},
+		{"/1/diff", "diff --git", "-old\n+new\n", false, maxDiff},
+		{"/2/diff", "diff --git", "", true, maxDiff},
 	} {
-		got := replyTo[forkExcerpt](r, batch+c.path)
+		got := replyTo[excerpt](r, batch+c.path)
 		if !strings.HasPrefix(got.Text, c.begins) || !strings.HasSuffix(got.Text, c.ends) || got.Truncated != c.truncated || len(got.Text) > c.limit {
 			t.Errorf("%s: %d bytes, truncated %v, from %.80q; want %+v", c.path, len(got.Text), got.Truncated, got.Text, c)
 		}
@@ -79,6 +79,27 @@ func TestForkLogsAndDiffsAreBounded(t *testing.T) {
 	for path, want := range map[string]int{"/3/diff": http.StatusConflict, "/4/diff": http.StatusNotFound, "/0/log": http.StatusNotFound} {
 		if status, text := r.call("GET", batch+path, ""); status != want {
 			t.Errorf("%s: %d %s, want %d", path, status, text, want)
+		}
+	}
+}
+
+func TestBatchesAndFlowsArePaged(t *testing.T) {
+	r := newCrowdedFixture(t, usualPageSize+1)
+	for range usualPageSize + 1 {
+		_, end, err := r.Server.DB.StartBatch(audit.Batch{Repo: "/src/shop"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		end()
+	}
+	type page struct {
+		Batches, Flows []struct{ ID string }
+		Next           string
+	}
+	for _, path := range []string{"/forks", "/flows"} {
+		first := replyTo[page](r, path)
+		if last := replyTo[page](r, path+"?before="+first.Next); len(last.Batches)+len(last.Flows) != 1 || last.Next != "" {
+			t.Errorf("%s: the page after %q is %+v", path, first.Next, last)
 		}
 	}
 }

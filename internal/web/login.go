@@ -78,6 +78,10 @@ func (s *Server) login(r *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	s.badLogins.giveBack()
+	// The browser is about to forget its last session, which no sign-out could then end.
+	if old, err := access.At(s.Paths).Check(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")); err == nil && old.Kind == access.Session {
+		_ = access.At(s.Paths).Remove(old) // or it has just been revoked
+	}
 	return ok(struct {
 		Token string `json:"token"`
 	}{token}), nil

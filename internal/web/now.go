@@ -1,20 +1,27 @@
 package web
 
 import (
+	"cmp"
+	"errors"
 	"net/http"
 	"slices"
+	"strings"
 
-	"sbx/internal/ask"
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/flow"
 	"sbx/internal/fork"
 	"sbx/internal/plan/store"
+	"sbx/internal/text/table"
 	"sbx/internal/web/access"
 )
 
-// nowPlans keeps an agent that submits many plans from flooding the page.
-const nowPlans = 20
+// The page asks for /now every few seconds, so its lists and texts are bounded.
+const (
+	nowRows     = 20
+	shortText   = 200
+	gateExcerpt = 1000
+)
 
 func (s *Server) nowRoutes() []route {
 	return []route{
@@ -24,56 +31,79 @@ func (s *Server) nowRoutes() []route {
 }
 
 func (s *Server) health(*http.Request) (reply, error) {
-	_, _, err := s.DB.RunsBefore(0, 1) // shows that the log can be read
+	_, _, err := s.DB.RunsBefore(audit.RunFilter{}, 0, 1) // shows that the log can be read
 	return ok(map[string]string{"status": "ok"}), err
 }
 
-// nowJSON is all that is at work or waits for a person.
+// nowJSON is all that is at work, waits for a person, or has lately ended.
 type nowJSON struct {
-	Questions []ask.QuestionJSON `json:"questions"`
-	Plans     []nowPlan          `json:"plans"`
-	MorePlans int                `json:"more_plans"`
-	Flows     []flow.JSON        `json:"flows"`
-	Forks     []fork.BatchJSON   `json:"forks"`
-	Runs      []audit.RunJSON    `json:"runs"`
-	Warnings  []string           `json:"warnings"`
-}
-
-type nowPlan struct {
-	store.RecordJSON
-	ProblemCount int `json:"problem_count"` // at submission
+	Questions []question       `json:"questions"`
+	TimedOut  []question       `json:"timed_out"`
+	Plans     []listedPlan     `json:"plans"`
+	MorePlans int              `json:"more_plans"`
+	Flows     []briefFlow      `json:"flows"`
+	MoreFlows int              `json:"more_flows"`
+	Forks     []fork.BatchJSON `json:"forks"`
+	Runs      []wordedRun      `json:"runs"`
+	Ended     []endedWork      `json:"ended"`
+	Warnings  []string         `json:"warnings"`
 }
 
 func (s *Server) now(*http.Request) (reply, error) {
-	questions, err := s.DB.WaitingQuestions()
-	if err != nil {
-		return reply{}, err
-	}
-	runs, err := s.DB.LiveRuns()
-	if err != nil {
-		return reply{}, err
-	}
-	batches, err := s.DB.LiveBatches()
-	if err != nil {
+	questions, questionErr := s.DB.WaitingQuestions()
+	timedOut, timedOutErr := s.DB.TimedOutQuestions()
+	runs, runErr := s.DB.LiveRuns()
+	batches, batchErr := s.DB.LiveBatches()
+	if err := cmp.Or(questionErr, timedOutErr, runErr, batchErr); err != nil {
 		return reply{}, err
 	}
 	// A damaged plan or flow must not keep anyone from answering a question.
 	plans, warnings := s.openPlans()
-	flows, err := flow.List(s.Paths)
-	if err != nil {
-		warnings = append(warnings, err.Error())
+	flows, flowErr := s.caches.flows.List(s.Paths)
+	ended, endedErr := s.lately(flows)
+	if err := errors.Join(flowErr, endedErr); err != nil {
+		warnings = append(warnings, table.Clip(err.Error(), gateExcerpt))
 	}
-	flows = slices.DeleteFunc(flows, func(f flow.Record) bool { return f.State != flow.Running && f.State != flow.Waiting })
-	older := max(0, len(plans)-nowPlans)
-	return ok(nowJSON{
-		Questions: listOf(questions, ask.JSON),
-		Plans:     listOf(plans[older:], func(r store.Record) nowPlan { return nowPlan{r.JSON(), r.Problems} }),
-		MorePlans: older,
-		Flows:     listOf(flows, flow.Record.JSON),
-		Forks:     listOf(batches, fork.JSON),
-		Runs:      listOf(runs, audit.Summary.JSON),
-		Warnings:  append([]string{}, warnings...),
-	}), nil
+	flows = slices.DeleteFunc(flows, func(f flow.Record) bool { return f.State == flow.Done || f.State == flow.Rejected })
+	now := nowJSON{
+		Questions: listOf(questions, s.describeQuestion), TimedOut: listOf(latestForEachTarget(timedOut), s.describeQuestion),
+		MorePlans: max(0, len(plans)-nowRows), MoreFlows: max(0, len(flows)-nowRows),
+		Forks: listOf(batches, fork.JSON), Runs: listOf(runs, withWords), Ended: ended, Warnings: append([]string{}, warnings...),
+	}
+	now.Plans, now.Flows = s.listedPlans(plans[now.MorePlans:]), listOf(flows[:len(flows)-now.MoreFlows], abridge)
+	for i := range now.Plans {
+		p := &now.Plans[i]
+		p.Description, p.Reason = table.ClipEnd(p.Description, shortText), table.Clip(p.Reason, shortText)
+	}
+	return ok(now), nil
+}
+
+// latestForEachTarget returns the newest first.
+func latestForEachTarget(questions []audit.Question) (latest []audit.Question) {
+	for _, q := range slices.Backward(questions) {
+		if len(latest) < nowRows/2 && !slices.ContainsFunc(latest, func(later audit.Question) bool { return later.Target == q.Target }) {
+			latest = append(latest, q)
+		}
+	}
+	return latest
+}
+
+// A briefFlow is a flow with its long texts cut short.
+type briefFlow struct {
+	flow.JSON
+	GateCut bool `json:"gate_cut"`
+}
+
+func abridge(r flow.Record) briefFlow {
+	brief := briefFlow{JSON: r.JSON()}
+	brief.Goal, brief.Cause = table.ClipEnd(brief.Goal, shortText), table.Clip(brief.Cause, 2*shortText)
+	for i := range brief.Stages {
+		brief.Stages[i].Summary = table.ClipEnd(brief.Stages[i].Summary, shortText/4)
+	}
+	if gate := brief.Gate; gate != nil && len(gate.Text) > gateExcerpt {
+		gate.Text, brief.GateCut = strings.ToValidUTF8(gate.Text[:gateExcerpt], ""), true
+	}
+	return brief
 }
 
 // openPlans returns the plans that could still be applied, oldest first. The page
@@ -82,7 +112,7 @@ func (s *Server) openPlans() (open []store.Record, warnings []string) {
 	if _, err := config.Load(s.Paths.File()); err != nil { // no plan could be read or answered
 		return nil, []string{err.Error()}
 	}
-	records, interrupted, err := store.Peek(s.Paths)
+	records, interrupted, err := store.Peek(s.Paths, &s.caches.plans)
 	if interrupted {
 		records, warnings, err = s.recoverPlans()
 	}

@@ -17,6 +17,7 @@ import (
 	"sbx/internal/notify"
 	"sbx/internal/plan"
 	"sbx/internal/plan/apply"
+	"sbx/internal/plan/show"
 	"sbx/internal/plan/store"
 	"sbx/internal/sandbox"
 	"sbx/internal/text/printable"
@@ -31,7 +32,7 @@ const (
 
 func (s *Server) planRoutes() []route {
 	return []route{
-		{pattern: "GET /plans", needs: access.Full, handle: s.withStore(listPlans)},
+		{pattern: "GET /plans", needs: access.Full, handle: s.withStore(s.listPlans)},
 		{pattern: "POST /plans", needs: access.Submit, handle: s.withStore(s.submitPlan), maxBody: maxPlanBody},
 		{pattern: "GET /plans/{id}", needs: access.Submit, handle: s.onPlan(showPlan)},
 		{pattern: "POST /plans/{id}/validate", needs: access.Submit, handle: s.onPlan(validatePlan)},
@@ -62,7 +63,7 @@ func (s *Server) withStore(act func(*http.Request, *store.Store) (reply, error))
 		defer plans.Close()
 		answer, err := act(r, plans)
 		for _, notice := range plans.Notices() {
-			planNotice(notice)
+			logNotice(notice)
 		}
 		if err != nil {
 			return planFailure(err)
@@ -71,7 +72,7 @@ func (s *Server) withStore(act func(*http.Request, *store.Store) (reply, error))
 	}
 }
 
-func planNotice(text string) { fmt.Fprintln(os.Stderr, "sbx:", printable.Line(text)) }
+func logNotice(text string) { fmt.Fprintln(os.Stderr, "sbx:", printable.Line(text)) }
 
 // storeFailure keeps the cause, which may quote the settings, from a submit-only token.
 func storeFailure(r *http.Request, err error) error {
@@ -139,7 +140,7 @@ func refusePlan(status int, problems plan.Problems) reply {
 	return reply{status: status, body: refusal}
 }
 
-func listPlans(r *http.Request, plans *store.Store) (reply, error) {
+func (s *Server) listPlans(r *http.Request, plans *store.Store) (reply, error) {
 	records, err := plans.List()
 	if err != nil {
 		return reply{}, err
@@ -152,15 +153,14 @@ func listPlans(r *http.Request, plans *store.Store) (reply, error) {
 		records = records[:end]
 	}
 	page := struct {
-		Plans []store.RecordJSON `json:"plans"`
-		Next  store.ID           `json:"next"`
-	}{Plans: []store.RecordJSON{}}
+		Plans []listedPlan `json:"plans"`
+		Next  store.ID     `json:"next"`
+	}{}
 	if older := len(records) - plansPerPage; older > 0 {
 		records, page.Next = records[older:], records[older].ID
 	}
-	for _, record := range slices.Backward(records) {
-		page.Plans = append(page.Plans, record.JSON())
-	}
+	slices.Reverse(records)
+	page.Plans = s.listedPlans(records)
 	return ok(page), nil
 }
 
@@ -176,7 +176,7 @@ func (s *Server) submitPlan(r *http.Request, plans *store.Store) (reply, error) 
 		return reply{}, err
 	}
 	if err := s.announcePlan(context.WithoutCancel(r.Context()), plans, record); err != nil {
-		planNotice(err.Error()) // the plan is kept all the same
+		logNotice(err.Error()) // the plan is kept all the same
 	}
 	review, err := plans.Review(record.ID)
 	if err != nil {
@@ -220,7 +220,11 @@ func showPlan(r *http.Request, plans *store.Store, record store.Record) (reply, 
 		return ok(review.ShowAlone(full)), nil
 	}
 	shown, err := review.Show(full)
-	return ok(shown), err
+	return ok(struct {
+		store.Shown
+		Changes string              `json:"changes"`
+		Counts  map[show.Effect]int `json:"counts"`
+	}{shown, shown.Summary.Total(), shown.Summary.Counts()}), err
 }
 
 func validatePlan(r *http.Request, plans *store.Store, record store.Record) (reply, error) {

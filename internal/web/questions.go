@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sbx/internal/ask"
+	"sbx/internal/audit"
 	"sbx/internal/hint"
 	"sbx/internal/text/units"
 	"sbx/internal/web/access"
@@ -27,7 +28,19 @@ func (s *Server) questionRoutes() []route {
 
 func (s *Server) listQuestions(*http.Request) (reply, error) {
 	waiting, err := s.DB.WaitingQuestions()
-	return ok(map[string][]ask.QuestionJSON{"questions": listOf(waiting, ask.JSON)}), err
+	return ok(map[string][]question{"questions": listOf(waiting, s.describeQuestion)}), err
+}
+
+// A question comes with what tells its run from others.
+type question struct {
+	ask.QuestionJSON
+	Project string `json:"project"`
+	RunName string `json:"run_name"`
+}
+
+func (s *Server) describeQuestion(q audit.Question) question {
+	run, _ := s.DB.Run(q.Run) // it can be answered without
+	return question{ask.JSON(q), run.Project, run.Name}
 }
 
 func (s *Server) answerQuestion(r *http.Request, approve bool) (reply, error) {

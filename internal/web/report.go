@@ -2,13 +2,13 @@ package web
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"time"
 
+	"sbx/internal/audit"
 	"sbx/internal/hint"
 	"sbx/internal/report"
 	"sbx/internal/rules"
@@ -54,23 +54,38 @@ func parseSince(text string, usual time.Duration, now time.Time) (time.Time, err
 	return since, nil
 }
 
-func (s *Server) buildReport(since string, limit report.Limit) (*report.Report, error) {
-	now := time.Now()
-	start, err := parseSince(since, report.DefaultPeriod, now)
-	if err != nil {
-		return nil, err
+// A reportScope is what a report covers. A decision on one of its entries repeats it.
+type reportScope struct {
+	Since string      `json:"since"`
+	Run   audit.RunID `json:"run"`
+}
+
+func (s *Server) buildReport(scope reportScope, limit report.Limit) (_ *report.Report, err error) {
+	now, q := time.Now(), report.Query{Run: scope.Run, Limit: limit}
+	if scope.Run == "" || scope.Since != "" {
+		if q.Since, err = parseSince(scope.Since, report.DefaultPeriod, now); err != nil {
+			return nil, err
+		}
 	}
-	return runs.Report(s.Paths, s.DB, report.Query{Since: start, Limit: limit}, now)
+	built, err := runs.Report(s.Paths, s.DB, q, now)
+	return built, notFoundIf(err, audit.ErrUnknownRun)
 }
 
 func (s *Server) showReport(r *http.Request) (reply, error) {
-	since := r.URL.Query().Get("since")
+	query := r.URL.Query()
+	scope, limit := reportScope{query.Get("since"), audit.RunID(query.Get("run"))}, report.Limit{Hosts: reportRows, PerDomain: reportPerDomain}
+	offset, err := readOffset(query)
+	if err != nil {
+		return reply{}, err
+	} else if query.Has("offset") || query.Has("project") || query.Has("domain") {
+		limit = report.Limit{}
+	}
 	version, err := rules.Version(s.Paths)
 	if err != nil {
 		return reply{}, err
 	}
-	built, ready, err := s.caches.reports.get(version+since, func() (*report.Report, error) {
-		return s.buildReport(since, report.Limit{Hosts: reportRows, PerDomain: reportPerDomain})
+	built, ready, err := s.caches.reports.get(fmt.Sprint(version, scope, limit), func() (*report.Report, error) {
+		return s.buildReport(scope, limit)
 	})
 	if ready {
 		s.caches.reports.forget() // whoever follows a notification must see its denial
@@ -79,10 +94,12 @@ func (s *Server) showReport(r *http.Request) (reply, error) {
 		return notReady(), err
 	}
 	shown := *built // another request may have it too
-	denied := make([]reportEntry, len(shown.Denied))
-	for i, e := range shown.Denied {
-		denied[i] = reportEntry{e, e.Digest(time.Now())}
-	}
+	chosen := slices.DeleteFunc(slices.Clone(shown.Denied), func(e report.Entry) bool {
+		return cmp.Or(query.Get("domain"), e.Domain) != e.Domain || query.Has("project") && !e.IsIn(query.Get("project"))
+	})
+	chosen = chosen[min(offset, len(chosen)):]
+	shown.Omitted.Hosts += max(0, len(chosen)-reportRows)
+	denied := listOf(chosen[:min(len(chosen), reportRows)], func(e report.Entry) reportEntry { return reportEntry{e, e.Digest(time.Now())} })
 	more := map[string]int{}
 	cutReported(&shown.Attention, "attention", more)
 	cutReported(&shown.AllowedSince, "allowed_since", more)
@@ -97,9 +114,10 @@ func (s *Server) showReport(r *http.Request) (reply, error) {
 	return ok(struct {
 		Ready bool `json:"ready"`
 		report.Report
-		Denied []reportEntry  `json:"denied"`
-		More   map[string]int `json:"more"`
-	}{true, shown, denied, more}), nil
+		Denied   []reportEntry  `json:"denied"`
+		More     map[string]int `json:"more"`
+		Projects []string       `json:"projects"`
+	}{true, shown, denied, more, append([]string{}, shown.Projects...)}), nil
 }
 
 // cutReported shortens a list to reportRows, and notes in more how much went.
@@ -109,61 +127,23 @@ func cutReported[T any](list *[]T, name string, more map[string]int) {
 	}
 }
 
-func (s *Server) decideReported(r *http.Request, allow bool) (reply, error) {
-	var body struct {
-		Host    string  `json:"host"`
-		Digest  string  `json:"digest"`
-		Since   string  `json:"since"`
-		TTL     string  `json:"ttl"`
-		Project *string `json:"project"`
-		All     bool    `json:"all"`
-		Force   bool    `json:"force"`
+// showTrafficFrom takes the bars' starts from the viewer, who alone knows their time zone.
+func (s *Server) showTrafficFrom(texts []string) (reply, error) {
+	starts := make([]time.Time, len(texts))
+	for i, text := range texts {
+		var err error
+		if starts[i], err = time.Parse(time.RFC3339, text); err != nil || i >= maxTrafficDays || i > 0 && !starts[i].After(starts[i-1]) {
+			return reply{}, badRequest(hint.With(fmt.Errorf("start: %.40q does not fit", text), fmt.Sprintf("give up to %d times in RFC 3339, the earliest first", maxTrafficDays)))
+		}
 	}
-	if err := decode(r, &body); err != nil {
-		return reply{}, err
-	}
-	if body.Host == "" || body.Digest == "" {
-		return reply{}, badRequest(hint.With(errors.New("host and digest are needed"), "take both from an entry of GET /report"))
-	}
-	ttl, err := parseRuleTTL(body.TTL)
-	if err != nil {
-		return reply{}, err
-	}
-	// A host that was shown may have been pushed past the limit by now.
-	built, err := s.buildReport(body.Since, report.Limit{})
-	if err != nil {
-		return reply{}, err
-	}
-	i := slices.IndexFunc(built.Denied, func(e report.Entry) bool { return e.Host == body.Host })
-	if i < 0 {
-		return reply{}, notFound(hint.With(fmt.Errorf("%q is not waiting for a decision", body.Host), "it may have been decided; load the report again"))
-	}
-	if built.Denied[i].Digest(time.Now()) != body.Digest {
-		return reply{}, conflict(hint.With(fmt.Errorf("the rule for %s is no longer the one that was shown", body.Host), "load the report again"))
-	}
-	e := built.Denied[i]
-	switch {
-	case body.All && (e.ForAll == "" || body.Project != nil):
-		return reply{}, badRequest(hint.With(fmt.Errorf("%s cannot be decided for all projects", e.Host), "that takes an entry with command_for_all, and no project"))
-	case body.All:
-		e = e.Everywhere(time.Now())
-	case body.Project != nil && !slices.ContainsFunc(e.Projects, func(p report.Project) bool { return p.Path == *body.Project }):
-		return reply{}, notFound(hint.With(fmt.Errorf("%s is not waiting for a decision in %q", e.Host, *body.Project), "take the project from the entry's projects"))
-	case body.Project != nil:
-		e = e.In(*body.Project, time.Now())
-	}
-	var outcome report.Outcome
-	if allow {
-		outcome, err = report.Reviewer{Editor: s.editor("allow"), Log: s.DB}.Allow(e, ttl)
-	} else if err = refuseUnlessForced(e.StopsAgent(), body.Force); err != nil {
-		return reply{}, err
-	} else {
-		outcome, err = report.Reviewer{Editor: s.editor("deny"), Log: s.DB}.Deny(e, ttl)
-	}
-	return editReply(outcome.Text, nil, outcome.Warnings, err)
+	counts, err := s.DB.TrafficFrom(starts)
+	return ok(map[string][]audit.Traffic{"counts": counts}), err
 }
 
 func (s *Server) showTraffic(r *http.Request) (reply, error) {
+	if r.URL.Query().Has("start") {
+		return s.showTrafficFrom(r.URL.Query()["start"])
+	}
 	text := cmp.Or(r.URL.Query().Get("days"), strconv.Itoa(trafficDays))
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 1 || n > maxTrafficDays {

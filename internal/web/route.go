@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,7 +36,19 @@ func (rt route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		sendError(w, err)
 		return
 	}
-	sendJSON(w, answer.status, answer.body)
+	data, err := json.Marshal(answer.body)
+	if err != nil {
+		sendError(w, err)
+		return
+	}
+	// The page asks every few seconds, and a phone should not load the same diff each time.
+	if tag := fmt.Sprintf(`"%x"`, sha256.Sum256(data)); r.Method == http.MethodGet && answer.status == http.StatusOK {
+		if w.Header().Set("ETag", tag); r.Header.Get("If-None-Match") == tag {
+			w.WriteHeader(http.StatusNotModified)
+			return
+		}
+	}
+	send(w, answer.status, "application/json", append(data, '\n'))
 }
 
 func (rt route) answer(w http.ResponseWriter, r *http.Request) (reply, error) {
@@ -108,18 +121,7 @@ func sendError(w http.ResponseWriter, err error) {
 	case http.StatusTooManyRequests:
 		w.Header().Set("Retry-After", fmt.Sprint(failureWindow.Seconds()))
 	}
-	sendJSON(w, status, struct {
-		Error string `json:"error"`
-		Hint  string `json:"hint"`
-	}{err.Error(), hint.Of(err)})
-}
-
-func sendJSON(w http.ResponseWriter, status int, v any) {
-	data, err := json.Marshal(v)
-	if err != nil {
-		sendError(w, err)
-		return
-	}
+	data, _ := json.Marshal(map[string]string{"error": err.Error(), "hint": hint.Of(err)}) // strings always can be
 	send(w, status, "application/json", append(data, '\n'))
 }
 

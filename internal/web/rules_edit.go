@@ -5,19 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"sbx/allowlists"
-	"sbx/internal/audit"
 	"sbx/internal/hint"
 	"sbx/internal/rules"
 	"sbx/internal/text/units"
 )
-
-// maxUndoText is the largest list whose last change is spelled out.
-const maxUndoText = 256 << 10
 
 // editor returns an editor whose changes the history lists under action.
 func (s *Server) editor(action string) rules.Editor {
@@ -50,15 +45,79 @@ func parseRuleTTL(text string) (time.Duration, error) {
 	return ttl, nil
 }
 
+// edited is the answer to an edit of the lists.
+type edited struct {
+	Message string   `json:"message"`
+	Notices []string `json:"notices"`
+	Change  int64    `json:"change,omitempty"` // for an undo
+}
+
 // editReply answers an edit that ended with err.
-func editReply(message string, notices []string, warnings []error, err error) (reply, error) {
+func editReply(e edited, warnings []error, err error) (reply, error) {
 	if err != nil {
 		return reply{}, conflict(err)
 	}
-	return ok(struct {
-		Message string   `json:"message"`
-		Notices []string `json:"notices"`
-	}{message, append(append([]string{}, notices...), listOf(warnings, error.Error)...)}), nil
+	e.Notices = append(listOf(warnings, error.Error), e.Notices...)
+	return ok(e), nil
+}
+
+func (n ruleName) matches(rule allowlists.Rule) bool {
+	return rules.Action(rule) == n.Action && rule.Scope() == n.Rule
+}
+
+func (n ruleName) missing() error {
+	return notFound(hint.With(fmt.Errorf("%s.toml has no %s rule %q", ruleList(n.List), n.Action, n.Rule), "give the list, action and scope of a rule from GET /rules"))
+}
+
+// conflictsOf gives the first of an addition's conflicts, and those in other projects.
+func (s *Server) conflictsOf(list string, added rules.Added) []string {
+	inForce, _, _ := rules.LoadWith(s.Paths, list) // the edit stands without them
+	conflicts := added.Conflicts(inForce, time.Now())
+	return listOf(append(conflicts[:min(1, len(conflicts))], added.InOtherProjects(s.Paths, time.Now())...), describeConflict)
+}
+
+func (s *Server) addPreset(list, preset string) (reply, error) {
+	added, err := s.editor("allow").Add(list, rules.Addition{Presets: []string{preset}})
+	if err != nil {
+		return reply{}, badRequest(err)
+	}
+	return editReply(edited{fmt.Sprintf("allowed @%s in %s.toml", preset, list), s.conflictsOf(list, added), added.Change.ID}, added.Warnings, nil)
+}
+
+// keepRule extends or pins a rule, and leaves the rest of it as it is.
+func (s *Server) keepRule(r *http.Request) (reply, error) {
+	var body struct {
+		ruleName
+		TTL       string `json:"ttl"`
+		Permanent bool   `json:"permanent"`
+		Pin       bool   `json:"pin"`
+	}
+	if err := decode(r, &body); err != nil {
+		return reply{}, err
+	}
+	ttl, err := parseRuleTTL(body.TTL)
+	if err != nil {
+		return reply{}, err
+	}
+	list := ruleList(body.List)
+	kept, err := s.editor("keep").Update(list, body.matches, func(rule *allowlists.Rule) {
+		if until := rules.Expiry(ttl); body.Permanent {
+			rule.Expires = time.Time{}
+		} else if !rule.Expires.IsZero() && until.After(rule.Expires) {
+			rule.Expires = until
+		}
+		rule.Pinned = body.Pin
+	})
+	if err != nil {
+		return reply{}, conflict(err)
+	} else if len(kept.Rules) == 0 {
+		return reply{}, body.missing()
+	}
+	message := fmt.Sprintf("%s stays in %s.toml%s", body.Rule, list, cmp.Or(rules.Lifetime(kept.Rules[0].New, ttl), ", with no end"))
+	if body.Pin {
+		message += ", and tighten leaves it alone"
+	}
+	return editReply(edited{message, s.conflictsOf(list, kept), kept.Change.ID}, kept.Warnings, nil)
 }
 
 func (s *Server) addRule(r *http.Request) (reply, error) {
@@ -79,13 +138,18 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	rule, notices, err := allowlists.ParseRule(body.Rule, deny, allowlists.Origin{})
-	if err != nil {
-		return reply{}, badRequest(err)
-	}
 	list := ruleList(body.List)
 	// A mistyped name would make a list that no run reads.
 	if _, err := rules.LoadList(s.Paths, list); err != nil {
+		return reply{}, badRequest(err)
+	}
+	if preset, is := strings.CutPrefix(strings.TrimSpace(body.Rule), "@"); is && (deny || ttl != 0) {
+		return reply{}, badRequest(errors.New("a preset can only be allowed, and takes no ttl"))
+	} else if is {
+		return s.addPreset(list, preset)
+	}
+	rule, notices, err := allowlists.ParseRule(body.Rule, deny, allowlists.Origin{})
+	if err != nil {
 		return reply{}, badRequest(err)
 	}
 	if err := refuseUnlessForced(rules.StopsAgent(rule), body.Force); err != nil {
@@ -100,10 +164,7 @@ func (s *Server) addRule(r *http.Request) (reply, error) {
 	if c := added.Rules[0]; ttl > 0 && c.Old != nil && c.Old.Expires.Equal(c.New.Expires) {
 		message = fmt.Sprintf("%s.toml has %q already%s", list, body.Action+" "+rule.Scope(), cmp.Or(rules.Lifetime(c.New, 0), ", with no end"))
 	}
-	inForce, _, _ := rules.LoadWith(s.Paths, list) // the edit stands without them
-	conflicts := added.Conflicts(inForce, time.Now())
-	notices = append(notices, listOf(append(conflicts[:min(1, len(conflicts))], added.InOtherProjects(s.Paths, time.Now())...), describeConflict)...)
-	return editReply(message, notices, added.Warnings, nil)
+	return editReply(edited{message, append(notices, s.conflictsOf(list, added)...), added.Change.ID}, added.Warnings, nil)
 }
 
 // refuseUnlessForced has the caller ask first, before a denial that stops an agent.
@@ -127,77 +188,21 @@ func (s *Server) removeRule(r *http.Request) (reply, error) {
 	if err := decode(r, &body); err != nil {
 		return reply{}, err
 	}
-	deny, err := body.denies()
-	if err != nil {
+	if _, err := body.denies(); err != nil {
 		return reply{}, err
 	}
-	list := ruleList(body.List)
-	removed, err := s.editor(body.Action+" remove").RemoveFunc(list, func(rule allowlists.Rule) bool {
-		return rule.Deny == deny && rule.Scope() == body.Rule
-	})
-	if err == nil && len(removed.Rules) == 0 {
-		return reply{}, notFound(hint.With(fmt.Errorf("%s.toml has no %s rule %q", list, body.Action, body.Rule),
-			"give the list, action and scope of a rule from GET /rules"))
+	list, editor := ruleList(body.List), s.editor(body.Action+" remove")
+	var removal rules.Removal
+	var removed rules.Removed
+	var err error
+	if preset, is := strings.CutPrefix(body.Rule, "@"); is {
+		removal.Presets = []string{preset}
+		removed, err = editor.Remove(list, removal)
+	} else if removed, err = editor.RemoveFunc(list, body.matches); err == nil && len(removed.Rules) == 0 {
+		return reply{}, body.missing()
 	}
+	removal.Rules = removed.Rules
 	inForce, _, _ := rules.LoadWith(s.Paths, list) // the edit stands without them
-	conflicts := rules.Removal{Rules: removed.Rules}.Conflicts(inForce, rules.ListForAnyFolder(s.Paths, list), time.Now())
-	return editReply(fmt.Sprintf("removed %s from %s.toml", body.Rule, list), listOf(conflicts, describeConflict), removed.Warnings, err)
-}
-
-// A ruleChange is an entry of the lists' history.
-type ruleChange struct {
-	ID      int64     `json:"id"`
-	Time    time.Time `json:"time"`
-	List    string    `json:"list"`
-	Command string    `json:"command"`
-	Why     string    `json:"why,omitempty"`
-	Lines   []string  `json:"lines,omitempty"`
-}
-
-func newRuleChange(c audit.ListChange) ruleChange {
-	shown := ruleChange{ID: c.ID, Time: c.Time.UTC(), List: c.List, Command: c.Command, Why: c.Why}
-	if max(len(c.Before), len(c.After)) <= maxUndoText {
-		shown.Lines = rules.ChangedLines(c)
-	}
-	return shown
-}
-
-func (s *Server) showUndo(r *http.Request) (reply, error) {
-	action, err := rules.LastAction(s.Paths, s.DB, strings.TrimSuffix(r.URL.Query().Get("list"), ".toml"))
-	answer := struct {
-		Change  *ruleChange  `json:"change"`
-		Changes []ruleChange `json:"changes"`
-	}{Changes: listOf(action, newRuleChange)}
-	if errors.Is(err, rules.ErrNothingToUndo) {
-		return ok(answer), nil
-	} else if err != nil {
-		return reply{}, err
-	}
-	answer.Change = &answer.Changes[0]
-	return ok(answer), nil
-}
-
-func (s *Server) undoRules(r *http.Request) (reply, error) {
-	var body struct {
-		List string `json:"list"`
-		ID   int64  `json:"id"`
-	}
-	if err := decode(r, &body); err != nil {
-		return reply{}, err
-	}
-	if body.ID == 0 {
-		return reply{}, badRequest(hint.With(errors.New("id is needed"), "GET /rules/undo gives the change to undo"))
-	}
-	action, err := rules.LastAction(s.Paths, s.DB, strings.TrimSuffix(body.List, ".toml"))
-	switch {
-	case errors.Is(err, rules.ErrNothingToUndo):
-		return reply{}, conflict(err)
-	case err != nil:
-		return reply{}, err
-	case action[0].ID != body.ID:
-		return reply{}, conflict(hint.With(fmt.Errorf("change %d is not the last: %s.toml has a later one", body.ID, action[0].List), "look at the last change again"))
-	}
-	warnings, err := s.editor("undo").Undo(s.DB, action)
-	files := slices.Compact(listOf(action, func(c audit.ListChange) string { return c.List + ".toml" }))
-	return editReply("took back the last change to "+strings.Join(files, " and "), nil, warnings, err)
+	notices := listOf(removal.Conflicts(inForce, rules.ListForAnyFolder(s.Paths, list), time.Now()), describeConflict)
+	return editReply(edited{fmt.Sprintf("removed %s from %s.toml", body.Rule, list), notices, removed.Change.ID}, removed.Warnings, err)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"sbx/internal/control"
 	"sbx/internal/hint"
 	"sbx/internal/output"
+	"sbx/internal/plan/store"
 	"sbx/internal/runs"
 	"sbx/internal/web/access"
 )
@@ -25,6 +27,8 @@ const (
 	maxSearchText = 256
 )
 
+var errLastRun = badRequest(hint.With(errors.New("`last` may be any project's here"), "name the run by its ID"))
+
 func (s *Server) runRoutes() []route {
 	return []route{
 		{pattern: "GET /runs", needs: access.Full, handle: s.listRuns},
@@ -35,9 +39,17 @@ func (s *Server) runRoutes() []route {
 	}
 }
 
+// A wordedRun has its outcome in the commands' words.
+type wordedRun struct {
+	audit.RunJSON
+	Words string `json:"words"`
+}
+
+func withWords(run audit.Summary) wordedRun { return wordedRun{run.JSON(), run.Words()} }
+
 type runPage struct {
-	Runs []audit.RunJSON `json:"runs"`
-	Next string          `json:"next"`
+	Runs []wordedRun `json:"runs"`
+	Next string      `json:"next"`
 }
 
 func (s *Server) listRuns(r *http.Request) (reply, error) {
@@ -45,19 +57,28 @@ func (s *Server) listRuns(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, badRequest(err)
 	}
-	page, next, err := s.DB.RunsBefore(from, limit)
+	filter := audit.RunFilter{Text: r.URL.Query().Get("q"), Only: audit.RunKind(r.URL.Query().Get("only"))}
+	if !filter.Only.Valid() {
+		return reply{}, badRequest(hint.With(fmt.Errorf("only is %.40q", filter.Only), "give failed, denied or changed"))
+	} else if len(filter.Text) > maxSearchText {
+		return reply{}, badRequest(fmt.Errorf("the search is longer than %d bytes", maxSearchText))
+	}
+	page, next, err := s.DB.RunsBefore(filter, from, limit)
 	if err != nil {
 		return reply{}, err
 	}
-	return ok(runPage{listOf(page, audit.Summary.JSON), pageCursor(next)}), nil
+	return ok(runPage{listOf(page, withWords), pageCursor(next)}), nil
 }
 
 type runDetails struct {
-	audit.RunJSON
-	BytesUp   int64             `json:"bytes_up"`
-	BytesDown int64             `json:"bytes_down"`
-	Hosts     []audit.HostTotal `json:"hosts"`
-	MoreHosts int               `json:"more_hosts"`
+	wordedRun
+	Message   string             `json:"last_message"`
+	Undone    bool               `json:"undone"`
+	Plans     []store.RecordJSON `json:"plans"`
+	BytesUp   int64              `json:"bytes_up"`
+	BytesDown int64              `json:"bytes_down"`
+	Hosts     []audit.HostTotal  `json:"hosts"`
+	MoreHosts int                `json:"more_hosts"`
 }
 
 func (s *Server) showRun(r *http.Request) (reply, error) {
@@ -65,12 +86,16 @@ func (s *Server) showRun(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, notFoundIf(err, audit.ErrUnknownRun)
 	}
-	hosts, err := s.DB.HostsOf(run.ID)
+	d, err := runs.Describe(s.Paths, s.DB, run)
 	if err != nil {
 		return reply{}, err
 	}
+	hosts := slices.SortedStableFunc(slices.Values(d.Hosts), func(a, b audit.HostTotal) int { return cmp.Compare(b.Allowed+b.Denied, a.Allowed+a.Denied) })
 	shown := min(len(hosts), maxRunHosts)
-	details := runDetails{RunJSON: run.JSON(), Hosts: append([]audit.HostTotal{}, hosts[:shown]...), MoreHosts: len(hosts) - shown}
+	details := runDetails{
+		wordedRun: withWords(d.Summary), Message: d.Message, Undone: d.WasUndone(), Plans: listOf(d.Plans, store.Record.JSON),
+		Hosts: append([]audit.HostTotal{}, hosts[:shown]...), MoreHosts: len(hosts) - shown,
+	}
 	for _, host := range hosts {
 		details.BytesUp += host.BytesUp
 		details.BytesDown += host.BytesDown
@@ -108,7 +133,7 @@ func (s *Server) stopRun(r *http.Request) (reply, error) {
 	if err := decode(r, &struct{}{}); err != nil {
 		return reply{}, err
 	} else if audit.RunID(r.PathValue("id")) == audit.Last {
-		return reply{}, badRequest(hint.With(errors.New("`last` may be any project's here"), "name the run by its ID"))
+		return reply{}, errLastRun
 	}
 	w, wait, err := runs.Stop(s.Paths, s.DB, r.PathValue("id"), "")
 	if errors.Is(err, control.ErrNotLive) {

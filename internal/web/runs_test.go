@@ -2,6 +2,7 @@ package web
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -138,5 +139,36 @@ func TestBadLookUpsNameTheCause(t *testing.T) {
 		if status, text := r.call("GET", c.path, ""); status != c.status || !strings.Contains(text, c.cause) {
 			t.Errorf("GET %.50s: %d %s; want %d and %q", c.path, status, text, c.status, c.cause)
 		}
+	}
+}
+
+func TestRunsAreFiltered(t *testing.T) {
+	r := newFixture(t)
+	denied := r.finishedRun("no.test/")
+	r.finishedRun("a.test/")
+	failed, err := r.Server.DB.StartRun(audit.Run{Project: "/src/Shop", Command: []string{"npm", "test"}})
+	_, liveErr := r.Server.DB.StartRun(audit.Run{Command: []string{"sleep"}})
+	if err := errors.Join(err, liveErr, failed.End(audit.Ending{Exit: 1})); err != nil {
+		t.Fatal(err)
+	}
+	for query, want := range map[string]string{"only=denied": denied, "only=failed": string(failed.ID()), "q=shop+npm": string(failed.ID()), "only=changed": ""} {
+		var got string
+		for _, run := range replyTo[runPage](r, "/runs?"+query).Runs {
+			got += string(run.ID)
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", query, got, want)
+		}
+	}
+}
+
+func TestAnUnchangedReplyIsNotSentAgain(t *testing.T) {
+	r := newFixture(t)
+	again := r.request("GET", "/runs", "")
+	again.Header.Set("If-None-Match", r.do(r.request("GET", "/runs", "")).Header().Get("ETag"))
+	unchanged := r.do(again).Code
+	r.finishedRun()
+	if changed := r.do(again).Code; unchanged != http.StatusNotModified || changed != http.StatusOK {
+		t.Errorf("got %d, and after a run %d", unchanged, changed)
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func TestThePageSpellsOutWhatDrawsNothing(t *testing.T) {
-	ui, err := staticFiles.ReadFile("static/ui.js")
+	ui, err := staticFiles.ReadFile("static/dom.js")
 	if err != nil {
 		t.Fatal(err)
 	}

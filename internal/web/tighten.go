@@ -60,6 +60,7 @@ func (s *Server) applyProposal(r *http.Request) (reply, error) {
 		List   string `json:"list"`
 		Since  string `json:"since"`
 		Digest string `json:"digest"`
+		Only   []int  `json:"only"`
 	}
 	if err := decode(r, &body); err != nil {
 		return reply{}, err
@@ -74,9 +75,12 @@ func (s *Server) applyProposal(r *http.Request) (reply, error) {
 	case p.Digest() != body.Digest:
 		s.caches.proposals.forget()
 		return reply{}, conflict(hint.With(errors.New("the proposal is no longer the one that was shown, so nothing was applied"), "look at it again"))
-	case len(p.Changes) == 0:
+	case body.Only != nil:
+		p = p.Only(body.Only)
+	}
+	if len(p.Changes) == 0 {
 		return reply{}, conflict(errors.New("there is nothing to tighten"))
 	}
 	applied, err := p.Apply(s.editor("tighten"))
-	return editReply(fmt.Sprintf("tightened %s.toml: %s", p.List, p.Summary()), nil, applied.Warnings, err)
+	return editReply(edited{Message: fmt.Sprintf("tightened %s.toml: %s", p.List, p.Summary()), Change: applied.Change.ID}, applied.Warnings, err)
 }

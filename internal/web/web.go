@@ -35,6 +35,7 @@ type Server struct {
 
 	badLogins, badTokens failureLimit
 	caches               caches
+	carrier              flowCarrier
 }
 
 // Open returns a Server with the user's configuration and log. The caller closes it.
@@ -50,14 +51,19 @@ func Open(paths config.Paths, environ []string, address *url.URL) (*Server, erro
 	return &Server{Paths: paths, Settings: settings, DB: db, Environ: environ, URL: address}, nil
 }
 
-// Close closes the log.
-func (s *Server) Close() error { return s.DB.Close() }
+// Close interrupts the flows that the server carries on, and closes the log.
+func (s *Server) Close() error {
+	s.carrier.stop()
+	s.caches.planChecks.wait()
+	return s.DB.Close()
+}
 
 // routes lists all that a token can ask for.
 func (s *Server) routes() []route {
 	var all []route
 	all = append(all, s.sessionRoutes()...)
 	all = append(all, s.runRoutes()...)
+	all = append(all, s.undoRoutes()...)
 	all = append(all, s.forkRoutes()...)
 	all = append(all, s.flowRoutes()...)
 	all = append(all, s.planRoutes()...)
@@ -73,12 +79,24 @@ func (s *Server) Handler() http.Handler {
 	mux := http.NewServeMux()
 	for _, rt := range s.routes() {
 		method, below, _ := strings.Cut(rt.pattern, " ")
-		mux.Handle(method+" "+apiRoot+below, s.authorize(rt.needs, rt))
+		mux.Handle(method+" "+apiRoot+below, s.authorize(rt.needs, s.withCurrentLog(rt)))
 	}
 	mux.Handle("POST "+apiRoot+"/login", route{handle: s.login, maxBody: maxLoginBody})
 	mux.Handle("/api/", route{handle: noRoute})
 	mux.HandleFunc("/", serveStatic)
 	return s.refuseOtherSites(mux)
+}
+
+// withCurrentLog keeps the server from reading a log that was deleted or moved.
+func (s *Server) withCurrentLog(rt route) route {
+	handle := rt.handle
+	rt.handle = func(r *http.Request) (reply, error) {
+		if err := s.DB.Reopen(); err != nil {
+			return reply{}, err
+		}
+		return handle(r)
+	}
+	return rt
 }
 
 func noRoute(r *http.Request) (reply, error) {

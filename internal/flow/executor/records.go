@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
+	"time"
 
 	"sbx/internal/agent/headless"
 	"sbx/internal/agent/worklog"
@@ -111,4 +113,24 @@ func (r *records) saveRequests(run audit.RunID) {
 		return nil
 	})
 	r.keepError(errors.Join(err, f.Close()))
+}
+
+// LogEnd is worklog.End for the records in dir and those of its steps, the oldest first.
+func LogEnd(dir string, limit int64) (text []byte, cut bool, err error) {
+	logs, _ := fs.Glob(os.DirFS(dir), "*/"+logFile) // the pattern is valid
+	written := func(name string) time.Time {
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			return info.ModTime()
+		}
+		return time.Time{}
+	}
+	logs = slices.SortedStableFunc(slices.Values(append(logs, logFile)), func(a, b string) int { return written(a).Compare(written(b)) })
+	for _, name := range slices.Backward(logs) {
+		var part []byte
+		part, cut, err = worklog.End(filepath.Join(dir, name), limit-int64(len(text)))
+		if text = append(part, text...); cut || err != nil {
+			break
+		}
+	}
+	return text, cut, err
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"sbx/internal/plan"
 	"sbx/internal/text/printable"
@@ -72,7 +73,8 @@ type Loss struct {
 	Today Name   `json:"today,omitempty"` // its present name, if an earlier operation moves it
 	IsDir bool   `json:"folder"`
 	Files int    `json:"files"`
-	Size  *int64 `json:"size,omitempty"` // of a file of the real tree
+	Size  *int64 `json:"size,omitempty"`  // of a file of the real tree
+	Names []Name `json:"names,omitempty"` // of a directory's first files, from there on
 }
 
 // Git counts the changes that stay inside one .git directory.
@@ -131,6 +133,7 @@ func Build(src Source) Summary {
 type builder struct {
 	Source
 	differ *differ
+	names  int // how many filesIn has listed
 }
 
 // describe fills in c from what the dry run found, if it tried the operation.
@@ -177,8 +180,25 @@ func (b *builder) loss(at, today string, isDir bool, files int) *Loss {
 	}
 	if info, err := b.Root.Lstat(today); err == nil && info.Mode().IsRegular() {
 		loss.Size = new(info.Size())
+	} else if err == nil && info.IsDir() {
+		loss.Names = b.filesIn(today)
 	}
 	return loss
+}
+
+func (b *builder) filesIn(dir string) (names []Name) {
+	_ = fs.WalkDir(b.Root.FS(), dir, func(name string, entry fs.DirEntry, _ error) error { // the count is the dry run's
+		switch {
+		case entry == nil || entry.IsDir():
+		case b.names >= b.differ.fileLines:
+			return fs.SkipAll
+		default:
+			names = append(names, Name(strings.TrimPrefix(name, dir+"/")))
+			b.names++
+		}
+		return nil
+	})
+	return names
 }
 
 func octal(mode fs.FileMode) string { return fmt.Sprintf("%03o", mode.Perm()) }

@@ -52,12 +52,18 @@ func (s Summary) WriteText(w io.Writer) error {
 	return out.Flush()
 }
 
-// Total counts the changes outside .git in one line.
-func (s Summary) Total() string {
+// Counts counts the changes outside .git.
+func (s Summary) Counts() map[Effect]int {
 	counts := map[Effect]int{}
 	for _, c := range s.Changes {
 		counts[c.Effect] += c.count()
 	}
+	return counts
+}
+
+// Total has the Counts in one line.
+func (s Summary) Total() string {
+	counts := s.Counts()
 	if len(counts) == 0 && len(s.Git) > 0 {
 		return "no changes but those to git's records"
 	} else if len(counts) == 0 {

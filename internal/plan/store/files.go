@@ -28,23 +28,26 @@ func (pd planDir) blobs() string  { return filepath.Join(string(pd), "blobs") }
 func (pd planDir) work() string   { return filepath.Join(string(pd), "work") }
 
 // List returns every plan, oldest first.
-func (s *Store) List() ([]Record, error) { return list(s.dir) }
+func (s *Store) List() ([]Record, error) { return list(s.dir, nil) }
 
-func list(dir string) ([]Record, error) {
+func list(dir string, cache *statefile.Cache[Record]) ([]Record, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	var records []Record
+	var files []string
 	for _, e := range entries {
 		if statefile.IsLongID(e.Name()) {
-			r, err := planDir(filepath.Join(dir, e.Name())).readRecord()
-			if err != nil {
-				r = Record{ID: ID(e.Name()), State: Unreadable, Reason: err.Error()}
-			}
-			records = append(records, r)
+			files = append(files, planDir(filepath.Join(dir, e.Name())).record())
 		}
 	}
+	records := cache.Each(files, func(file string) (Record, bool) {
+		r, err := planDir(filepath.Dir(file)).readRecord()
+		if err != nil {
+			r = Record{ID: ID(filepath.Base(filepath.Dir(file))), State: Unreadable, Reason: err.Error()}
+		}
+		return r, err == nil
+	})
 	slices.SortStableFunc(records, func(a, b Record) int { return cmp.Compare(a.Number, b.Number) })
 	return records, nil
 }

@@ -98,7 +98,7 @@ type Holding struct {
 // Holdings needs no open Store, and changes nothing.
 func Holdings(paths config.Paths) (holdings []Holding, err error) {
 	s := &Store{paths: paths, dir: plansDir(paths)}
-	records, _, err := Peek(paths)
+	records, _, err := Peek(paths, nil)
 	for _, r := range records {
 		if pd := s.planDir(r.ID); !r.Pruned || pd.halfPruned() {
 			holdings = append(holdings, Holding{r, s.projectsOf(r)[0], string(pd), s.prunable(r, 0, false)})

@@ -162,9 +162,9 @@ func (s *Store) reconcile(r Record, cause error) (Record, error) {
 
 // Peek returns what List would, without opening the store: it changes nothing and
 // needs no settings. It also reports whether Open would find work to recover.
-func Peek(paths config.Paths) (records []Record, interrupted bool, err error) {
+func Peek(paths config.Paths, cache *statefile.Cache[Record]) (records []Record, interrupted bool, err error) {
 	dir := plansDir(paths)
-	if records, err = list(dir); errors.Is(err, fs.ErrNotExist) {
+	if records, err = list(dir, cache); errors.Is(err, fs.ErrNotExist) {
 		return nil, false, nil
 	}
 	var work []string

@@ -152,7 +152,7 @@ func TestAnAbandonedStageBecomesAPlan(t *testing.T) {
 func TestPeekNoticesOnlyDeadWorkAndRecoversNothing(t *testing.T) {
 	h := newHome(t, "")
 	peek := func(when string, want bool) []Record {
-		records, interrupted, err := Peek(h.paths())
+		records, interrupted, err := Peek(h.paths(), nil)
 		check(err)
 		equal(t, "interrupted "+when, interrupted, want)
 		return records

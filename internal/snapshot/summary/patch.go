@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sbx/internal/fstree"
@@ -33,11 +34,8 @@ func (s Summary) WriteStat(w io.Writer, store *snapshot.Store, project string) e
 	t := table.New(w)
 	err := s.each(store, project, func(c snapshot.Change, d difference) {
 		if d.lines != nil {
-			counts := map[show.LineKind]int{}
-			for _, line := range d.lines {
-				counts[line.Kind]++
-			}
-			d.notes = append([]string{fmt.Sprintf("+%d -%d", counts[show.Added], counts[show.Removed])}, d.notes...)
+			added, removed := d.counts()
+			d.notes = append([]string{fmt.Sprintf("+%d -%d", added, removed)}, d.notes...)
 		}
 		t.Row(verb(c), Name(project, c), strings.Join(d.notes, "; "))
 	})
@@ -67,6 +65,39 @@ func (s Summary) WritePatch(w io.Writer, store *snapshot.Store, project string) 
 	})
 }
 
+// A File is a change as text, all of it printable.
+type File struct {
+	Path    string `json:"path"`
+	Change  string `json:"change"`
+	Note    string `json:"note"`
+	Added   int    `json:"added"`
+	Removed int    `json:"removed"`
+	Diff    string `json:"diff"` // the hunks
+}
+
+// FileDiffs returns the first maxFiles changes, with hunks of up to maxText bytes in all,
+// and how many changes are left. Errors are as in WriteStat.
+func (s Summary) FileDiffs(store *snapshot.Store, project string, maxFiles, maxText int) (files []File, more int, err error) {
+	s.Changes = slices.DeleteFunc(slices.Clone(s.Changes), ImpliedByEntries)
+	more = max(0, len(s.Changes)-maxFiles)
+	s.Changes = s.Changes[:len(s.Changes)-more]
+	err = s.each(store, project, func(c snapshot.Change, d difference) {
+		f, hunks := File{Path: Name(project, c), Change: verb(c)}, strings.Builder{}
+		f.Added, f.Removed = d.counts()
+		for _, line := range d.lines {
+			hunks.WriteString(line.Text + "\n")
+		}
+		if hunks.Len() <= maxText {
+			f.Diff, maxText = hunks.String(), maxText-hunks.Len()
+		} else {
+			d.notes = append(d.notes, "too long to show here")
+		}
+		f.Note = strings.Join(d.notes, "; ")
+		files = append(files, f)
+	})
+	return files, more, err
+}
+
 func verb(c snapshot.Change) string {
 	switch {
 	case c.Before == nil:
@@ -81,6 +112,14 @@ func verb(c snapshot.Change) string {
 type difference struct {
 	lines []show.Line
 	notes []string
+}
+
+func (d difference) counts() (added, removed int) {
+	counts := map[show.LineKind]int{}
+	for _, line := range d.lines {
+		counts[line.Kind]++
+	}
+	return counts[show.Added], counts[show.Removed]
 }
 
 func (s Summary) each(store *snapshot.Store, project string, write func(snapshot.Change, difference)) (first error) {

@@ -1,133 +1,162 @@
-// The frame: signs in, shows the page that the address names, and keeps a live page up to date.
-import { h, api, empty, explain, say, session } from './ui.js';
-import { inUse, redraw } from './steady.js';
+// The frame: signs in, shows the page that the address names, and keeps it up to date.
+//
+// A page is a module whose render({ args, query, state }) asks the server and returns a whole
+// view. It is called again every few seconds. state lasts while the address's path stays.
+import { clearOutcome, say, showOutcome } from './actions.js';
+import { explain, get, post, session } from './api.js';
+import { h } from './dom.js';
+import { count, target } from './format.js';
+import { redraw } from './steady.js';
+import { empty } from './ui.js';
 
 const titles = new Map(Object.entries({
-  now: 'Now', denied: 'Denied', rules: 'Allowlists', runs: 'Runs', forks: 'Forks', flows: 'Flow', plans: 'Plans',
+  now: 'Now', denied: 'Denied', rules: 'Allowlists', runs: 'Runs', forks: 'Forks', flows: 'Flows', plans: 'Plans',
 }));
 const pace = 2000;
+const restFactor = 5; // a page that is slow to work out is asked for less often
 
 const main = document.querySelector('main');
 const nav = document.querySelector('nav');
-const offline = document.getElementById('offline');
 const signOut = document.getElementById('sign-out');
 
 let latestDraw = 0; // a drawing that a later one has overtaken is dropped
 let timer;
-let drawn = ''; // the markup last drawn, before anyone opened or pressed anything in it
-let showing = false; // whether main holds the page that the address names
-let polling = false;
+let shown; // the path, query and state of the address
+let drawnAt; // when main last got that page
+let questions = [];
+const scrolls = new Map(); // by address
 
 function locate() {
   const [, path, search] = /^#?\/?([^?]*)\??(.*)$/.exec(location.hash);
   const [name = 'now', ...args] = path.split('/').filter(Boolean);
-  return { name, args: args.map(decodeURIComponent), query: new URLSearchParams(search) };
+  return { path, name, args: args.map(decodeURIComponent), query: new URLSearchParams(search) };
 }
 
-function frame(name) {
+function setText(id, text) {
+  const node = document.getElementById(id);
+  if (node.textContent !== text) node.replaceChildren(...h('span', {}, text || null).childNodes);
+}
+
+function inSight(question) {
+  const box = main.querySelector(`[data-key="question ${question.id}"]`)?.getBoundingClientRect();
+  return box?.top >= 0 && box.top < innerHeight - 100;
+}
+
+function frame() {
+  const name = session.token() && shown?.name;
   nav.hidden = signOut.hidden = !session.token();
-  document.title = titles.has(name) ? `${titles.get(name)} · sbx` : 'sbx';
-  for (const link of nav.children) {
-    link.ariaCurrent = link.dataset.pages.split(' ').includes(name) ? 'page' : null;
-  }
+  document.title = `${questions.length ? `(${questions.length}) ` : ''}${titles.has(name) ? `${titles.get(name)} · ` : ''}sbx`;
+  for (const link of nav.children) link.ariaCurrent = link.dataset.pages.split(' ').includes(name) ? 'page' : null;
+  const unseen = questions.some(inSight) ? [] : questions;
+  setText('asking', unseen.length ? `${count(unseen.length, 'connection')} on hold: ${target(unseen[0])}` : '');
 }
 
-function setOffline(is) {
-  const text = is ? 'sbx does not answer, so this may be out of date. Trying again…' : '';
-  if (offline.textContent !== text) offline.textContent = text;
+// watchQuestions has a timer of its own, so that no page and no other request can hide one.
+async function watchQuestions() {
+  if (!session.token()) return;
+  const known = new Set(questions.map(({ id }) => id));
+  questions = await get('/questions').then((reply) => reply.questions, () => questions); // the page says that it is out of date
+  frame();
+  if (shown?.name === 'now' && questions.some(({ id }) => !known.has(id))) draw();
 }
 
 function showSignedOut(why) {
   latestDraw++;
-  showing = polling = false;
+  [questions, drawnAt] = [[], undefined];
   frame();
-  setOffline(false);
-  main.replaceChildren(h('h1', {}, 'Signed out'),
-    empty(why ?? 'Sign in with a link', 'Run this where sbx is serving, and open the link that it prints.', 'sbx serve login'));
+  setText('offline', '');
+  main.replaceChildren(h('div', { 'data-key': 'signed out' }, h('h1', {}, 'Signed out'),
+    empty(why ?? 'Sign in with a link', 'Run this where sbx is serving, and open the link that it prints.', 'sbx serve login')));
 }
 
 function showFailure(error) {
   if (error.status === 401) {
     session.end();
-    return showSignedOut('This login has ended');
+    showSignedOut('This login has ended');
+  } else if (drawnAt) {
+    setText('offline', `Out of date since ${drawnAt.toLocaleTimeString()}: ${error.message}. Trying again…`);
+  } else {
+    redraw(main, empty(error.status === 404 ? 'Not found' : 'This page cannot be shown', explain(error)));
   }
-  const unreachable = [0, 502, 503, 504].includes(error.status); // the last three come from a proxy in front
-  polling ||= unreachable;
-  setOffline(unreachable && showing);
-  if (unreachable && showing) return;
-  showing = false;
-  main.replaceChildren(empty(error.status === 404 ? 'Not found' : 'This page cannot be shown', explain(error)),
-    h('div', { class: 'actions centred' }, h('button', { type: 'button', onclick: refresh }, 'Try again')));
 }
 
-// draw renders the current page. Unless someone asked for it, it yields to a person who is using the page.
-async function draw(asked) {
+async function draw() {
   if (!session.token()) return showSignedOut();
-  const mine = ++latestDraw;
+  const [mine, began] = [++latestDraw, performance.now()];
+  let wait = pace;
   clearTimeout(timer);
   try {
     const { name, args, query } = locate();
-    if (!showing) frame(name);
     if (!titles.has(name)) throw Object.assign(new Error('There is no page at this address.'), { status: 404 });
-    const page = await import(`./${name}.js`);
-    const view = await page.render({ args, query, refresh });
+    const view = await (await import(`./${name}.js`)).render({ args, query, state: shown.state });
     if (mine !== latestDraw) return;
-    polling = Boolean(page.live);
-    setOffline(false);
-    const markup = view.outerHTML;
-    if (!showing) main.replaceChildren(view);
-    else if (asked || (markup !== drawn && !inUse(main))) redraw(main, view);
-    if (view.isConnected) drawn = markup;
-    showing = true;
+    view.dataset.key = `page ${shown.path}`;
+    redraw(main, view);
+    setText('offline', '');
+    [drawnAt, wait] = [new Date(), Math.min(Math.max(pace, restFactor * (performance.now() - began)), 10 * pace)];
   } catch (error) {
     if (mine === latestDraw) showFailure(error);
   } finally {
-    if (mine === latestDraw && polling) timer = setTimeout(poll, pace);
+    if (mine === latestDraw) {
+      main.inert = false;
+      frame();
+      timer = setTimeout(poll, wait);
+    }
   }
 }
 
-const refresh = () => draw(true);
-
 function poll() {
-  if (polling && !document.hidden) draw(false);
+  if (!document.hidden && session.token() && shown) draw();
 }
 
 // signIn trades a login link's code for a token. The code leaves the address and the tab's history first.
 async function signIn(code) {
   history.replaceState(null, '', '#/');
   try {
-    session.begin((await api('POST', '/login', { code })).token);
+    session.begin((await post('/login', { code })).token);
   } catch (error) {
-    if (!session.token()) say(explain(error), true);
+    return session.token() ? undefined : explain(error);
   }
 }
 
-async function navigate() {
+const pageOf = (query) => ['cursor', 'before', 'offset'].map((name) => query.get(name)).join();
+
+async function navigate(event) {
+  if (event) scrolls.set(new URL(event.oldURL).hash, scrollY);
   const code = /^#login=(.*)/.exec(location.hash)?.[1];
-  if (code !== undefined) await signIn(code);
-  const typing = main.querySelector('input:focus')?.name;
-  showing = polling = false;
-  main.inert = true; // the last page's buttons do not belong to this address
-  const address = location.hash;
-  await refresh();
-  if (location.hash !== address) return;
+  const refused = code !== undefined && await signIn(code);
+  const [last, here, address] = [shown, locate(), location.hash];
+  const stays = last?.path === here.path;
+  shown = { ...here, state: stays ? last.state : {} };
+  drawnAt = undefined;
+  main.inert = !stays; // the last page's buttons do not belong to this address
+  document.querySelector('dialog')?.close();
+  clearOutcome();
+  say();
+  frame();
+  // The browser's Back returns to an entry that has been marked.
+  const returns = history.state === 'seen';
+  history.replaceState('seen', '');
+  await draw();
   main.inert = false;
-  scrollTo(0, 0);
-  ([...main.querySelectorAll('input')].find(({ name }) => name === typing) ?? main).focus({ preventScroll: true });
+  if (location.hash !== address) return;
+  if (returns || !stays || pageOf(last.query) !== pageOf(here.query)) scrollTo(0, (returns && scrolls.get(address)) || 0);
+  if (!stays) main.focus({ preventScroll: true });
+  if (refused) showOutcome(refused, 'bad');
 }
 
-signOut.addEventListener('click', async () => {
-  try {
-    await api('POST', '/logout');
-  } catch (error) {
-    if (error.status !== 401) say(`This browser has forgotten its login, but the server could not end it: ${error.message}`, true);
-  }
+signOut.onclick = async () => {
+  const failure = await post('/logout').then(() => undefined, (error) => error.status !== 401 && error);
+  if (failure) return showOutcome(`You are still signed in, since the server could not end the session: ${failure.message}`, 'bad');
   session.end();
   showSignedOut();
-});
+};
+document.getElementById('asking').onclick = () => shown?.name === 'now' && scrollTo(0, 0);
+history.scrollRestoration = 'manual';
 addEventListener('hashchange', navigate);
-addEventListener('storage', navigate); // another tab signed in or out
+addEventListener('storage', () => shown && draw()); // another tab signed in or out
 addEventListener('online', poll);
-addEventListener('sbx:changed', ({ detail: done }) => refresh().then(done));
+addEventListener('sbx:changed', ({ detail: done }) => draw().then(done));
 document.addEventListener('visibilitychange', poll);
-navigate();
+setInterval(watchQuestions, pace);
+navigate().then(watchQuestions);

@@ -1,30 +1,45 @@
-// The chart of requests a day. Each verdict has its own scale, or denials would vanish beside the rest.
-import { h, count } from './ui.js';
+// The chart of requests in a period, by the viewer's hours or days. Each verdict has its own scale, or denials would vanish.
+import { get, now } from './api.js';
+import { h } from './dom.js';
+import { count, number } from './format.js';
 
 const height = 56;
-const number = (n) => n.toLocaleString('en');
-const date = (day) => new Date(day).toLocaleDateString('en', { month: 'short', day: 'numeric', timeZone: 'UTC' });
 
-export function chart(days) {
-  return h('div', { class: 'chart' }, bars(days, 'allowed', 'Allowed'), bars(days, 'denied', 'Denied'),
-    h('div', { class: 'row muted', 'aria-hidden': 'true' }, h('span', {}, date(days[0].day)), h('span', {}, 'separate scales'), h('span', {}, 'today (UTC)')),
-    h('details', {}, h('summary', {}, 'Show as a table'), h('table', {},
-      h('thead', {}, h('tr', {}, ['Day (UTC)', 'Allowed', 'Denied'].map((name) => h('th', { scope: 'col' }, name)))),
-      h('tbody', {}, days.toReversed().map((d) => h('tr', {}, [date(d.day), number(d.allowed), number(d.denied)].map((cell) => h('td', {}, cell))))))));
+// traffic returns the bars from since on. The first and the last cover only a part of their hour or day.
+export async function traffic(since) {
+  const hourly = now() - since < 48 * 3600e3;
+  const starts = [];
+  for (let start = since; start <= now() && starts.length < 90;) {
+    starts.push(start);
+    const [year, month, day, minute] = [start.getFullYear(), start.getMonth(), start.getDate(), Math.floor(start / 60e3)];
+    start = hourly ? new Date((minute - start.getMinutes() + 60) * 60e3) : new Date(year, month, day + 1);
+  }
+  const { counts } = await get('/traffic', { start: starts.map((start) => start.toISOString()) });
+  const style = hourly ? { weekday: 'short', hour: '2-digit', minute: '2-digit', hourCycle: 'h23' } : { month: 'short', day: 'numeric' };
+  return { unit: hourly ? 'hour' : 'day', bars: counts.map((n, i) => ({ ...n, label: starts[i].toLocaleString('en', style) })) };
 }
 
-function bars(days, verdict, label) {
-  const peak = days.reduce((most, d) => (d[verdict] > most[verdict] ? d : most));
-  const total = days.reduce((sum, d) => sum + d[verdict], 0);
-  const summary = total > 0 ? `${number(total)}, peak ${number(peak[verdict])} on ${date(peak.day)}` : 'none';
-  const step = 100 / days.length;
+export const total = (bars, verdict) => bars.reduce((sum, bar) => sum + bar[verdict], 0);
+
+export function chart(bars) {
+  return h('div', { class: 'chart' }, series(bars, 'allowed', 'Allowed'), series(bars, 'denied', 'Denied'),
+    h('div', { class: 'row muted', 'aria-hidden': 'true' }, h('span', {}, bars[0].label), h('span', {}, 'separate scales'), h('span', {}, 'now')),
+    h('details', {}, h('summary', {}, 'Show as a table'), h('table', {},
+      h('thead', {}, h('tr', {}, ['From', 'Allowed', 'Denied'].map((name) => h('th', { scope: 'col' }, name)))),
+      h('tbody', {}, bars.toReversed().map((bar) => h('tr', {}, [bar.label, number(bar.allowed), number(bar.denied)].map((cell) => h('td', {}, cell))))))));
+}
+
+function series(bars, verdict, name) {
+  const peak = bars.reduce((most, bar) => (bar[verdict] > most[verdict] ? bar : most));
+  const summary = peak[verdict] > 0 ? `${number(total(bars, verdict))}, peak ${number(peak[verdict])} (${peak.label})` : 'none';
+  const step = 100 / bars.length;
   return [
-    h('div', { class: 'row', 'aria-hidden': 'true' }, h('strong', {}, label), h('span', { class: 'muted' }, summary)),
-    h('svg', { class: verdict, width: '100%', height, role: 'img', 'aria-label': `${label} requests in ${days.length} days: ${summary}` },
-      days.map((d, i) => {
-        const size = d[verdict] && Math.max(2, Math.round((height * d[verdict]) / peak[verdict]));
+    h('div', { class: 'row', 'aria-hidden': 'true' }, h('strong', {}, name), h('span', { class: 'muted' }, summary)),
+    h('svg', { class: verdict, width: '100%', height, role: 'img', 'aria-label': `${name} requests: ${summary}` },
+      bars.map((bar, i) => {
+        const size = bar[verdict] && Math.max(2, Math.round((height * bar[verdict]) / peak[verdict]));
         return h('rect', { x: `${(i + 0.12) * step}%`, width: `${0.76 * step}%`, y: height - size, height: size, rx: 2 },
-          h('title', {}, `${date(d.day)}: ${count(d[verdict], 'request')} ${verdict}`));
+          h('title', {}, `${bar.label}: ${count(bar[verdict], 'request')} ${verdict}`));
       })),
   ];
 }

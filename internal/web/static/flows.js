@@ -1,66 +1,93 @@
 // The list of flows, and one flow with its stages and what waits at its gate.
-import { h, api, action, card, empty, facts, ago, money, prose, diff } from './ui.js';
-import { listing, stateBadge, line, lasted, runLink, folder, clipped, flowCost, task } from './work.js';
+import { action, decision } from './actions.js';
+import { get, post, refusal } from './api.js';
+import { diff, readPatch } from './diff.js';
+import { h } from './dom.js';
+import { address, ago, clipped, folder, lasted, money } from './format.js';
+import { card, caution, empty, facts, fold, line, list, note, pager, transcript } from './ui.js';
+import { listing, runLink, stateBadge, stopButton, task } from './work.js';
 
-export const live = true;
+export const stateOf = (flow) => (flow.gate?.approved ? 'approved' : flow.state);
+export const isStuck = (flow) => ['failed', 'interrupted'].includes(flow.state);
 
-const state = (flow) => (flow.gate?.approved ? 'approved' : flow.state);
-
-export async function render({ args: [id] }) {
-  return id ? showFlow(await api('GET', `/flows/${encodeURIComponent(id)}`)) : showList(await api('GET', '/flows'));
+export function flowCost({ stages }) {
+  const known = stages.filter((stage) => stage.cost_usd !== null);
+  return known.length > 0 && money(known.reduce((sum, stage) => sum + stage.cost_usd, 0));
 }
 
-function showList({ flows, warning }) {
-  const row = (flow) => h('li', {},
-    h('div', { class: 'row' }, h('a', { href: `#/flows/${flow.id}` }, h('strong', {}, flow.flow), ` ${flow.id}`), stateBadge(state(flow))),
+export async function render({ args: [id], query, state }) {
+  return id ? showFlow(await get(`/flows/${encodeURIComponent(id)}`), state) : showList(query.get('before'));
+}
+
+async function showList(before) {
+  const { flows, next, warning } = await get('/flows', { before });
+  const row = (flow) => h('li', { 'data-key': flow.id },
+    h('div', { class: 'row' }, h('a', { href: `#/flows/${flow.id}` }, h('strong', {}, flow.flow), ` ${flow.id}`), stateBadge(stateOf(flow))),
     h('div', {}, clipped(flow.goal)),
-    line(ago(flow.created), folder(flow.target), flow.state !== 'done' && flow.stage, flowCost(flow)));
-  return listing('Flows', warning && h('p', { class: 'caution' }, warning),
-    flows.length ? card('', h('ul', { class: 'list' }, flows.map(row)))
-      : empty('No flows yet', 'A flow takes a goal through stages, and waits for you at its gates.', 'sbx flow run refactor GOAL'));
+    line(ago(flow.created), folder(flow.target), flow.state === 'done' ? flow.branch : flow.stage, flowCost(flow)));
+  return listing('Flows', caution(warning),
+    flows.length ? card('', list(flows.map(row))) : empty('No flows yet', 'A flow takes a goal through stages, and waits for you at its gates.', 'sbx flow run refactor GOAL'),
+    pager(before && ['Newest', '#/flows'], next && ['Older', address('/flows', { before: next })]));
 }
 
-function showFlow(flow) {
-  const resumable = ['approved', 'failed', 'interrupted'].includes(state(flow));
+// buttons returns those that the flow's state allows. An answer at a gate is bound to its digest.
+export function buttons(flow, canApprove = true) {
+  const { id, gate } = flow;
+  const send = (verb, said, body) => ({ reason }) => post(`/flows/${id}/${verb}`, { ...body, reason }).then(() => said);
+  const end = (label, verb, body) => action(label, send(verb, `Flow ${id} has ended.`, body),
+    { kind: 'danger', confirm: { title: `End flow ${id} for good?`, lines: ['Nothing of its work is delivered.'], withReason: true } });
+  const resume = (label) => action(label, send('resume', `Flow ${id} goes on.`), { kind: 'primary' });
+  if (isStuck(flow)) return [resume('Retry'), end('Give up', 'abandon')];
+  if (!gate) return flow.state === 'running' && stopButton('flow', id);
+  const approve = action('Approve', send('approve', `Approved. Flow ${id} goes on.`, { digest: gate.digest, resume: true }), { kind: 'primary' });
+  return [gate.approved ? resume('Go on') : canApprove && approve, end('Reject', 'reject', { digest: gate.digest })];
+}
+
+export function stageLog(state, flow, stage, open) {
+  return fold(state, `log ${flow.id} ${stage.name}`, `Log of ${stage.name}`, async () => {
+    const { text, truncated, error } = await get(`/flows/${flow.id}/stages/${encodeURIComponent(stage.name)}/log`).catch(refusal);
+    return [truncated && note(`This is only the end. All of it is in ${stage.dir}.`), text ? transcript(text) : note(error ?? 'It is empty.')];
+  }, open);
+}
+
+// obstacle says what would keep the flow from going on. The check takes the flow's lease, so it is seldom repeated.
+async function obstacle(flow, state) {
+  if (!flow.gate && !isStuck(flow)) return null;
+  if (state.check?.of !== flow.updated || (state.check.problem && performance.now() > state.check.due)) {
+    state.check = { ...await post(`/flows/${flow.id}/check`).catch(refusal), of: flow.updated, due: performance.now() + 10000 };
+  }
+  return caution(state.check.problem && `It cannot go on from here: ${state.check.problem}\n${state.check.hint}`);
+}
+
+async function showFlow(flow, state) {
+  const stageRow = async (stage) => h('li', { 'data-key': stage.name },
+    h('div', { class: 'row' }, h('strong', {}, stage.name), stateBadge(stage.state)),
+    stage.summary && h('div', { class: 'own-words' }, stage.summary),
+    line(stage.role !== stage.name && stage.role, stage.try > 1 && `try ${stage.try}`, lasted(stage.duration_ms), money(stage.cost_usd), ...stage.runs.map(runLink)),
+    stage.try > 0 && await stageLog(state, flow, stage, isStuck(flow) && stage.name === flow.stage));
+  const [inTheWay, ...stages] = await Promise.all([obstacle(flow, state), ...flow.stages.map(stageRow)]);
+  const plain = (text) => Boolean(text) && h('p', { class: 'caution own-words' }, text);
   return h('div', {},
-    h('div', { class: 'row' }, h('h1', {}, `Flow ${flow.id}`), stateBadge(state(flow))),
+    h('div', { class: 'row' }, h('h1', {}, `Flow ${flow.id}`), stateBadge(stateOf(flow))),
+    inTheWay,
     card('', task(flow.goal),
       facts({
         Flow: flow.flow, Over: flow.target, Started: ago(flow.created), Cost: flowCost(flow), Branch: flow.branch, Patch: flow.patch,
         Files: flow.files.join(', '), Plan: flow.plan && h('a', { href: `#/plans/${flow.plan}` }, flow.plan),
       }),
-      flow.cause && h('p', { class: 'caution own-words' }, flow.cause),
-      flow.protected.length > 0 && h('p', { class: 'caution' }, `It changes ${flow.protected.join(', ')}, from which the host can run code.`),
-      flow.kept && h('p', { class: 'caution' }, `Some work was not delivered, and stays in ${flow.kept}.`),
-      resumable && h('p', { class: 'caution' }, prose(`It goes on when you run \`sbx flow resume ${flow.id}\`.`))),
-    card('Stages', h('ul', { class: 'list' }, flow.stages.map(stageRow))),
-    flow.gate && gateCard(flow));
+      plain(flow.cause),
+      plain(flow.protected.length > 0 && `It changes ${flow.protected.join(', ')}, from which the host can run code.`),
+      plain(flow.kept && `Some work was not delivered, and stays in ${flow.kept}.`)),
+    flow.gate && gateCard(flow.gate, state),
+    card('Stages', list(stages)),
+    decision(`${flow.state} ${flow.gate?.digest}`, buttons(flow)));
 }
 
-function stageRow(stage) {
-  return h('li', {},
-    h('div', { class: 'row' }, h('strong', {}, stage.name), stateBadge(stage.state)),
-    stage.summary && h('div', { class: 'own-words' }, stage.summary),
-    line(stage.role !== stage.name && stage.role, stage.try > 1 && `try ${stage.try}`, lasted(stage.duration_ms), money(stage.cost_usd), ...stage.runs.map(runLink)));
-}
-
-// artefact shows all of a gate's text, with the diff that it may end in coloured.
-function artefact(text) {
+// gateCard shows all of a gate's text, and the diff that it may end in.
+function gateCard({ approved, stage, text, digest }, state) {
   const at = text.search(/^diff --git /m);
   const words = at < 0 ? text : text.slice(0, at);
-  return [words && h('pre', { class: 'transcript' }, words), at >= 0 && diff(text.slice(at))];
-}
-
-// gateCard puts the buttons below the whole artefact, and binds them to its digest.
-function gateCard({ id, gate }) {
-  const answer = (verb, said) => async () => {
-    await api('POST', `/flows/${id}/${verb}`, { digest: gate.digest });
-    return said;
-  };
-  return card(`${gate.approved ? 'Approved' : 'To approve'} at the gate of ${gate.stage}`,
-    artefact(gate.text),
-    h('p', { class: 'muted' }, prose(`Approval holds for this text only (digest ${gate.digest.slice(0, 12)}). \`sbx flow resume ${id}\` then goes on.`)),
-    h('div', { class: 'actions', 'data-key': gate.digest },
-      !gate.approved && action('Approve', answer('approve', `Approved. \`sbx flow resume ${id}\` goes on.`), { kind: 'primary' }),
-      action('Reject', answer('reject', `Rejected flow ${id}.`), { kind: 'danger', confirm: `End flow ${id} for good, and deliver nothing of its work?` })));
+  return card([approved ? 'Approved' : 'To approve', `at the gate of ${stage}`],
+    words && h('pre', { class: 'transcript' }, words), at >= 0 && diff(state, readPatch(text.slice(at)), digest),
+    note(`Approval holds for this text only (digest ${digest.slice(0, 12)}).`));
 }

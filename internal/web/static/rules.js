@@ -1,100 +1,123 @@
-// The allowlists: each rule with its use, the last change, and the proposal to tighten.
-import { h, api, action, card, badge, empty, explain, ago, duration, count, tabs } from './ui.js';
-import { edit, note, whenReady } from './lists.js';
+// The allowlists: each rule with its use, the presets, the proposal to tighten, and the history.
+import { action, actions, decide, decision } from './actions.js';
+import { get, now, post, refusal, whenReady } from './api.js';
+import { h } from './dom.js';
+import { address, ago, count, left } from './format.js';
+import { badge, card, caution, choice, empty, fold, list, note, pager, refresh, search, tabs } from './ui.js';
 
-const pause = (ms) => new Promise((done) => setTimeout(done, ms));
-const address = (values) => `#/rules?${new URLSearchParams(Object.entries(values).filter(([, value]) => value))}`;
+const views = { Rules: rulesView, Tighten: tightenView, History: historyView };
 
-export async function render({ query }) {
-  const [list, q, offset] = [query.get('list') || 'default', query.get('q') ?? '', query.get('offset') ?? 0];
-  const [page, { change }] = await Promise.all([
-    whenReady('/rules', { list, q, offset }),
-    api('GET', `/rules/undo?${new URLSearchParams({ list })}`),
-  ]);
-  // The proposal can take a while on a long log, and the rules do not wait for it.
-  const tighten = h('div', {}, card('Tighten', note('Replaying the last 30 days…')));
-  const proposed = whenReady('/tighten', { list }).then(proposal, (error) => card('Tighten', note(explain(error))));
-  await Promise.race([proposed.then((view) => tighten.replaceChildren(view)), pause(100)]);
-
+export async function render({ query, state }) {
+  const name = query.get('list') || 'default';
+  const view = Object.hasOwn(views, query.get('view')) ? query.get('view') : 'Rules';
+  const [{ lists, presets }, last] = await Promise.all([get('/lists'), get('/rules/undo', { list: name }).catch(refusal)]);
+  const body = await views[view]({ name, query, state, presets, last: last.change }).catch(refusal);
   return h('div', {},
-    h('h1', {}, 'Allowlists'),
-    page.lists.length > 1 && tabs('Lists', page.list, page.lists.map((name) => [name, address({ list: name })])),
-    h('p', { class: 'muted' }, 'A change is in force at once, also in running sandboxes.'),
-    page.notices.map((text) => h('p', { class: 'caution' }, text)),
-    change && lastChange(change),
-    !q && page.offset === 0 && page.total > 0 && tighten,
-    rules(page, q),
-    adder(page.list));
+    h('div', { class: 'row' }, h('h1', {}, 'Allowlists'), (lists.length > 1 || !lists.includes(name)) && choice('List', name,
+      [...new Set([...lists, name])].map((one) => [one, `${one}.toml`]), (one) => { location.hash = address('/rules', { list: one, view }); })),
+    tabs('View', view, Object.keys(views).map((one) => [one, address('/rules', { list: name, view: one })])),
+    h('div', { 'data-key': `${name} ${view}` }, body.error ? [card(`${name}.toml cannot be read`, caution(body.error)), lastChange(name, last.change)] : body));
 }
 
-function lines(texts) {
-  return h('pre', { class: 'diff' }, texts.map((text) => h('span', { class: text[0] === '+' ? 'add' : 'del' }, `${text}\n`)));
+function changeRow({ time, command, why, lines = [] }) {
+  return [h('p', { class: 'muted' }, h('code', {}, command), `, ${ago(time)}`, why && `: ${why}`),
+    lines.length > 0 && h('pre', { class: 'diff' }, lines.slice(0, 20).map((text) => h('span', { class: text[0] === '+' ? 'add' : 'del' }, `${text}\n`))),
+    lines.length > 20 && note(`And ${count(lines.length - 20, 'more line')}.`)];
 }
 
-function lastChange({ id, list, time, command, why, lines: changed = [] }) {
-  return card('Last change', h('p', { class: 'muted' }, h('code', {}, command), `, ${ago(time)}`, why && `: ${why}`),
-    changed.length > 0 && lines(changed.slice(0, 20)), changed.length > 20 && note(`And ${count(changed.length - 20, 'more line')}.`),
-    h('div', { class: 'actions', 'data-key': `change ${id}` }, action('Undo', () => edit('/rules/undo', { list, id }))));
+function lastChange(name, change) {
+  return Boolean(change) && card('Last change', changeRow(change), actions(change.id, action('Undo', () => post('/rules/undo', { list: name, id: change.id }),
+    { confirm: { title: 'Take the last change back?', lines: change.lines?.slice(0, 20) } })));
 }
 
-function proposal(p) {
+async function rulesView({ name, query, state, presets, last }) {
+  const q = query.get('q') ?? '';
+  const page = await whenReady('/rules', { list: name, q, offset: query.get('offset') });
+  const { total, offset, limit } = page;
+  const to = (from) => address('/rules', { list: name, q, offset: Math.max(from, 0) });
+  return [
+    page.notices.map(caution), adder(name), presetsCard(name, page.includes, presets), lastChange(name, last),
+    total === 0 && !q ? card('', empty(`${name}.toml has no rules`, 'A sandbox with only this list reaches just its agent’s own hosts.'))
+      : card(['Rules', `${total}, with their use in ${page.use_days} days`], search('/rules', { list: name, q }, 'Host, preset or note'),
+        total === 0 && empty('No rule matches', 'The search looks for part of a rule, of its list’s name or of its note.'),
+        list(page.rules.map((r) => rule(state, r))),
+        pager(offset > 0 && ['Previous', to(Math.min(offset, total) - limit)], offset + limit < total && ['Next', to(offset + limit)])),
+  ];
+}
+
+function rule(state, r) {
+  const named = { list: r.list, action: r.action, rule: r.scope };
+  const key = Object.values(named).join(' ');
+  const keep = (label, how) => action(label, () => post('/rules/keep', { ...named, ...how }));
+  const time = r.expires && (r.expired || new Date(r.expires) <= now() ? badge('expired', 'bad') : badge(left(r.expires), 'warn'));
+  const marks = [r.action === 'deny' && badge('deny', 'bad'), time, r.private && badge('private', 'warn'), r.pinned && badge('pinned')];
+  const summary = h('div', {},
+    h('div', {}, h('strong', { class: 'mono' }, r.scope), marks.filter(Boolean).map((mark) => [' ', mark])),
+    h('div', { class: 'muted' }, `${r.origin} · ${r.requests > 0 ? `${count(r.requests, 'request')}, last ${ago(r.last_used)}` : 'not used'}`),
+    r.reason && h('div', { class: 'muted' }, r.reason));
+  return h('li', { class: 'rule', 'data-key': key }, !r.file ? summary : fold(state, key, summary, () => actions(key,
+    r.expires && [keep('Keep for a day', { ttl: '1d' }), keep('Keep for 7 days', { ttl: '7d' }), keep('Keep for good', { permanent: true })],
+    !r.pinned && keep('Pin', { pin: true }),
+    action('Remove', () => post('/rules/remove', named), { kind: 'danger', confirm: { title: `Remove the ${r.action} rule ${r.scope} from ${r.list}.toml?` } }))));
+}
+
+const stay = (event) => event.preventDefault();
+
+function adder(name) {
+  const add = (verb, ttl) => async ({ form }) => {
+    const reply = await decide('/rules', { list: name, action: verb, rule: form.rule.value, ttl });
+    if (reply) form.reset();
+    return reply;
+  };
+  return card('Add a rule', note('A host, `*.example.com`, or `example.com:22`. It is in force at once, also in running sandboxes.'),
+    h('form', { onsubmit: stay }, h('input', { name: 'rule', placeholder: 'docs.python.org', 'aria-label': 'Host', autocapitalize: 'none', spellcheck: 'false' }),
+      actions('add', action('Allow', add('allow')), action('Allow for 2 hours', add('allow', '2h')), action('Deny', add('deny'), { kind: 'danger' }))));
+}
+
+function presetsCard(name, includes, presets) {
+  const edit = (path, preset) => post(path, { list: name, action: 'allow', rule: preset });
+  const included = (one) => h('li', { class: 'row', 'data-key': one }, h('a', { class: 'mono', href: address('/rules', one[0] === '@' ? { list: name, q: one } : { list: one }) }, one),
+    one[0] === '@' && action('Remove', () => edit('/rules/remove', one), { confirm: { title: `Remove ${one} from ${name}.toml?` } }));
+  const others = presets.map((one) => `@${one}`).filter((one) => !includes.includes(one));
+  const add = ({ form }) => form.preset.value && edit('/rules', form.preset.value);
+  return card('Presets and includes', list(includes.map(included)), h('form', { onsubmit: stay },
+    h('select', { name: 'preset', 'aria-label': 'Preset' }, ['', ...others].map((one) => h('option', { value: one, 'data-key': one }, one || 'Choose a preset'))),
+    action('Add', add)));
+}
+
+async function tightenView({ name, state }) {
+  const p = await whenReady('/tighten', { list: name });
+  if (state.proposal !== p.digest) Object.assign(state, { proposal: p.digest, spared: new Set() });
   const entry = (e) => `${e.deny ? 'deny ' : ''}${e.entry}${e.private ? ', private' : ''}${e.expires ? `, expires ${ago(e.expires)}` : ''}`;
-  const line = (sign, e) => h('span', { class: sign === '+' ? 'add' : 'del' }, `${sign} ${entry(e)}\n`, h('small', {}, e.why));
+  const diffLine = (sign, e) => h('span', { class: sign === '+' ? 'add' : 'del' }, `${sign} ${entry(e)}\n`, h('small', {}, e.why));
   const short = p.short_history && note('Rules are judged by their use once the list has been in force for 7 days, with a run in the last 30.');
   const kept = p.kept.length > 0 && h('details', {}, h('summary', {}, `Left alone (${p.kept.length + p.more_kept})`),
-    h('ul', { class: 'list' }, p.kept.map((k) => h('li', {}, h('div', { class: 'mono' }, entry(k)), note(k.why)))));
-  if (p.changes.length === 0) {
-    return card('Nothing to tighten', short || note(`Judged by ${count(p.runs, 'run')} in 30 days.`), kept);
-  }
-  const shown = [
-    h('pre', { class: 'diff' }, p.changes.map((c) => [line('-', c), (c.into ?? []).map((into) => line('+', into))])),
-    note(`Replayed ${count(p.replay.requests, 'request')} that passed in 30 days: none would now be denied.`), kept,
-    p.more_changes > 0
-      ? note(`${count(p.more_changes, 'more change')} cannot be shown here. Read and apply them with \`sbx tighten --list ${p.list}\`.`)
-      : h('div', { class: 'actions', 'data-key': p.digest },
-        action('Apply', () => edit('/tighten/apply', { list: p.list, digest: p.digest }), { kind: 'primary' }))];
-  // A long one would bury the rules.
-  return card(`Tighten: ${p.summary}`, short, p.changes.length > 8 ? h('details', {}, h('summary', {}, 'Read the proposal'), shown) : shown);
-}
+    list(p.kept.map((k) => h('li', {}, h('div', { class: 'mono' }, entry(k)), note(k.why)))));
+  if (p.changes.length === 0) return card('Nothing to tighten', short || note(`Judged by ${count(p.runs, 'run')} in 30 days.`), kept);
 
-function rules({ list, rules: shown, total, offset, limit, use_days: days }, q) {
-  if (total === 0 && !q) {
-    return card('', empty(`${list}.toml has no rules`, 'A sandbox with this list reaches only its agent’s own hosts. Add a rule below, or a preset:',
-      `sbx allow add @pypi${list === 'default' ? '' : ` --list ${list}`}`));
-  }
-  const word = h('input', { type: 'search', name: 'q', value: q, placeholder: 'Host, preset or note', 'aria-label': 'Search the rules' });
-  const search = (event) => {
-    event.preventDefault();
-    location.hash = address({ list, q: word.value });
+  const tick = (i) => ({ target: box }) => {
+    state.spared[box.checked ? 'delete' : 'add'](i);
+    refresh();
   };
-  const link = (label, to) => h('a', { href: address({ list, q, offset: Math.max(to, 0) }) }, label);
-  return card(`${count(total, 'rule')} ${q ? 'found' : `in ${list}.toml`}`,
-    h('form', { role: 'search', onsubmit: search }, word, h('button', {}, 'Search')),
-    total === 0 ? empty('No rule matches', 'The search looks for part of a rule, of its list’s name or of its note.') : note(`Use is counted over ${days} days.`),
-    h('ul', { class: 'list' }, shown.map(rule)),
-    (offset > 0 || total > limit) && h('nav', { class: 'pager', 'aria-label': 'Pages of rules' },
-      offset > 0 && link('Previous', Math.min(offset, total) - limit),
-      shown.length > 0 && h('span', { class: 'muted' }, `${offset + 1} to ${offset + shown.length}`),
-      offset + limit < total && link('Next', offset + limit)));
+  const only = [...p.changes.keys()].filter((i) => !state.spared.has(i));
+  return [
+    card(['Proposal', p.summary], short,
+      p.changes.map((c, i) => h('label', { class: 'change', 'data-key': `${p.digest} ${i}` },
+        h('input', { type: 'checkbox', checked: !state.spared.has(i), onchange: tick(i), 'aria-label': `Change ${c.entry}` }),
+        h('pre', { class: 'diff' }, diffLine('-', c), (c.into ?? []).map((into) => diffLine('+', into))))),
+      p.more_changes > 0 && note(`${count(p.more_changes, 'more change')} will be shown when these are applied.`),
+      note(`Replayed ${count(p.replay.requests, 'request')} that passed in 30 days: none would now be denied.`), kept),
+    only.length > 0 && decision(p.digest,
+      action(`Apply ${count(only.length, 'change')}`, () => post('/tighten/apply', { list: p.list, digest: p.digest, only }), { kind: 'primary' })),
+  ];
 }
 
-function rule(r) {
-  const use = r.requests > 0 ? `${count(r.requests, 'request')}, last ${ago(r.last_used)}` : 'not used';
-  const left = r.expired ? badge('expired', 'bad') : r.expires && badge(`${duration((new Date(r.expires) - Date.now()) / 1000)} left`, 'warn');
-  const remove = () => edit('/rules/remove', { list: r.list, action: r.action, rule: r.scope });
-  return h('li', { class: 'rule', 'data-key': `${r.list} ${r.action} ${r.scope}` },
-    h('div', {},
-      h('div', {}, h('strong', { class: 'mono' }, r.scope),
-        [r.action === 'deny' && badge('deny', 'bad'), left, r.private && badge('private', 'warn'), r.pinned && badge('pinned')].filter(Boolean).map((b) => [' ', b])),
-      h('div', { class: 'muted' }, `${r.origin} · ${use}`), r.reason && h('div', { class: 'muted' }, r.reason)),
-    r.file && action('Remove', remove, { confirm: `Remove the ${r.action} rule ${r.scope} from ${r.list}.toml?` }));
-}
-
-function adder(list) {
-  const host = h('input', { name: 'rule', placeholder: 'docs.python.org', 'aria-label': 'Host', autocapitalize: 'none', spellcheck: 'false' });
-  const add = (verb, ttl) => () => edit('/rules', { list, action: verb, rule: host.value, ttl });
-  return card('Add a rule', note('A host, `*.example.com` for the names below it, or `example.com:22` for a port.'),
-    h('form', { onsubmit: (event) => event.preventDefault() }, host),
-    h('div', { class: 'actions verdicts', 'data-key': 'add' },
-      action('Allow', add('allow')), action('Allow for 2 hours', add('allow', '2h')), action('Deny', add('deny'), { kind: 'danger' })));
+async function historyView({ name, query, last }) {
+  const offset = Number(query.get('offset'));
+  const { changes, total, limit } = await get('/rules/history', { list: name, offset });
+  const to = (from) => address('/rules', { list: name, view: 'History', offset: Math.max(from, 0) });
+  if (total === 0) return empty('No history yet', 'Changes that are made through sbx are listed here.');
+  return [offset === 0 && lastChange(name, last),
+    card(['All changes', String(total)], list(changes.map((change) => h('li', { 'data-key': change.id }, changeRow(change)))),
+      pager(offset > 0 && ['Newer', to(offset - limit)], offset + limit < total && ['Older', to(offset + limit)]))];
 }

@@ -1,5 +1,8 @@
 // What the pages of runs, forks and flows have in common.
-import { h, badge, duration, money, tabs } from './ui.js';
+import { action } from './actions.js';
+import { post } from './api.js';
+import { h } from './dom.js';
+import { badge, tabs } from './ui.js';
 
 // listing is the frame of the three lists.
 export function listing(title, ...children) {
@@ -10,23 +13,22 @@ const tones = { done: 'good', approved: 'good', running: 'warn', waiting: 'warn'
 
 export const stateBadge = (state) => badge(state, tones[state] ?? 'bad');
 
-// line joins the parts that are there into a line of small print.
-export function line(...parts) {
-  return h('div', { class: 'muted' }, parts.filter(Boolean).flatMap((part, i) => (i ? [' · ', part] : [part])));
-}
+// bare drops the verb from what a command says of a run, as in "is done".
+export const bare = (words) => words.replace(/^(is|was) /, '');
 
-export const lasted = (ms) => (ms >= 1000 ? duration(ms / 1000) : ms > 0 && `${ms}\u00a0ms`);
-
-export function flowCost({ stages }) {
-  const known = stages.filter((stage) => stage.cost_usd !== null);
-  return known.length > 0 && money(known.reduce((sum, stage) => sum + stage.cost_usd, 0));
-}
+export const runBadge = (run) => badge(run.waits_until ? 'waits for a limit to end' : bare(run.words), tones[run.outcome] ?? 'bad');
 
 export const runLink = (id) => h('a', { href: `#/runs/${id}` }, `run\u00a0${id}`);
 
-export const folder = (path) => path.split('/').findLast(Boolean);
+export const commandLine = (run) => (run.command ?? []).map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word))).join(' ');
 
 // task shows a goal or a prompt, which may be pages long.
-export const task = (text) => h('p', { class: 'own-words scroll excerpt' }, text);
+export const task = (text) => Boolean(text) && h('p', { class: 'own-words scroll excerpt' }, text);
 
-export const clipped = (text) => (text.length > 140 ? `${text.slice(0, 139)}…` : text);
+// heading is the first line of a row that links to a page.
+export const heading = (href, title, ...aside) => h('div', { class: 'row lead' }, h('a', { href }, h('strong', { class: 'clamp' }, title)), aside);
+
+export function stopButton(kind, id) {
+  const stop = () => post(`/runs/${id}/stop`).then((work) => `Told ${work.kind} ${work.id} to stop.`);
+  return action('Stop', stop, { kind: 'danger', confirm: { title: `Stop ${kind} ${id}?`, lines: ['It ends as it would on Ctrl-C, and its work is kept.'] } });
+}
