@@ -6,17 +6,20 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
 	"time"
+
+	"sbx/internal/audit"
 )
 
 // servedPaths are what the pages ask for. Run r1 has 2 million requests over 90 days.
 var servedPaths = []string{
 	"health", "now", "questions", "plans", "forks", "flows",
-	"report", "report?since=7d", "report?since=30d", "traffic", "traffic?days=30", "rules", "rules/undo", "tighten",
+	"report", "report?since=7d", "report?since=30d", "traffic?days=30", "traffic?india", "rules", "rules/undo", "tighten",
 	"runs", "runs?cursor=100", "runs/r1", "runs/r2000",
 	"requests?run=r1", "requests?run=r1&denied=true", "requests?run=r1&q=nowhere", "requests?q=nowhere", "requests?q=nowhere&denied=true",
 }
@@ -25,6 +28,7 @@ func BenchmarkServeLargeLog(b *testing.B) {
 	origin, token := serveLargeLog(b, largeLogHome(b))
 	for _, path := range servedPaths {
 		b.Run(path, func(b *testing.B) {
+			path := strings.Replace(path, "traffic?india", "traffic?"+indianDays(30), 1)
 			var slowest time.Duration
 			// A route may answer that it is still computing, so this asks until it has the whole answer.
 			fetch := func() time.Duration {
@@ -50,6 +54,15 @@ func BenchmarkServeLargeLog(b *testing.B) {
 			b.ReportMetric(slowest.Seconds()*1000, "slowest-call-ms")
 		})
 	}
+}
+
+// indianDays is the query for a chart whose days are not those of the log's totals.
+func indianDays(n int) string {
+	starts := url.Values{}
+	for i := range n {
+		starts.Add("start", audit.Day(time.Now()).AddDate(0, 0, i-n+1).Add(-330*time.Minute).Format(time.RFC3339))
+	}
+	return starts.Encode()
 }
 
 func serveLargeLog(b *testing.B, home string) (origin, token string) {
@@ -84,8 +97,8 @@ func serveLargeLog(b *testing.B, home string) (origin, token string) {
 	return origin, strings.TrimSpace(string(printed))
 }
 
-func getWithToken(url, token string) ([]byte, error) {
-	request, err := http.NewRequest(http.MethodGet, url, nil)
+func getWithToken(address, token string) ([]byte, error) {
+	request, err := http.NewRequest(http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,9 @@
 // Diffs: their totals, and a fold for each file.
 import { h } from './dom.js';
 import { count, number } from './format.js';
-import { fold, note } from './ui.js';
+import { fold, line } from './ui.js';
 
+const namesAtFirst = 12;
 const linesAtFirst = 300; // the files that fit start open
 
 // readHunks calls visit with each line and its kind. It counts a hunk's lines, so that a file's text cannot pass for a heading.
@@ -71,6 +72,7 @@ export function fileFolds(state, files, key = 'file') {
 
 export function diff(state, files, key) {
   const sum = (name) => files.reduce((total, file) => total + file[name], 0);
-  const index = files.length > 1 && files.length <= 12 && files.some((file) => file.diff) && note(files.map((file) => file.path.replaceAll('`', "'")).join(', '));
+  const index = files.length > 1 && files.some((file) => file.diff)
+    && line(...files.slice(0, namesAtFirst).map((file) => file.path), files.length > namesAtFirst && '…');
   return [h('p', {}, h('strong', {}, count(files.length, 'file')), ' ', plusMinus({ added: sum('added'), removed: sum('removed') })), index, fileFolds(state, files, key)];
 }

@@ -75,7 +75,7 @@ async function showFlow(flow, state) {
         Flow: flow.flow, Over: flow.target, Started: ago(flow.created), Cost: flowCost(flow), Branch: flow.branch, Patch: flow.patch,
         Files: flow.files.join(', '), Plan: flow.plan && h('a', { href: `#/plans/${flow.plan}` }, flow.plan),
       }),
-      plain(flow.cause),
+      caution(flow.cause),
       plain(flow.protected.length > 0 && `It changes ${flow.protected.join(', ')}, from which the host can run code.`),
       plain(flow.kept && `Some work was not delivered, and stays in ${flow.kept}.`)),
     flow.gate && gateCard(flow.gate, state),

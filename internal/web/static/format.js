@@ -19,10 +19,10 @@ export function ago(time) {
 }
 
 export function bytes(n) {
-  const units = ['B', 'kB', 'MB', 'GB', 'TB'];
+  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
   let size = n ?? 0, i = 0;
-  for (; size >= 999.5 && i < units.length - 1; i++) size /= 1000;
-  return `${size.toFixed(i && size < 10 ? 1 : 0)}\u00a0${units[i]}`;
+  for (; size >= 1024 && i < units.length - 1; i++) size /= 1024;
+  return `${Number(size.toFixed(1))}\u00a0${units[i]}`;
 }
 
 // money is empty for a cost that is not known.

@@ -71,9 +71,9 @@ export class Hosts {
       h('div', { class: 'actions', role: 'group', 'aria-label': entry.host },
         Boolean(command) && [
           h('label', {}, h('input', { type: 'checkbox', checked: ticks.has(key), onchange: tick, 'aria-label': `Select ${entry.host}` })),
-          this.allow(ttl ? `Allow ${this.span}` : 'Allow', [{ entry, host }]),
-          Boolean(preset) && !ttl && action(`Allow ${preset}`, this.send('allow', [host], { preset: true }))],
-        Boolean(files) && action('Deny', this.send('deny', [host]), { kind: 'danger' })));
+          this.allow(ttl ? `Allow ${this.span}` : 'Allow', [{ entry, host }])],
+        Boolean(files) && action('Deny', this.send('deny', [host]), { kind: 'danger' }),
+        Boolean(command && preset) && !ttl && action(`Allow ${preset}`, this.send('allow', [host], { preset: true }))));
   }
 
   // bar comes after the rows, of which there are n.
@@ -85,7 +85,7 @@ export class Hosts {
       refresh();
     }
     return Boolean(n || state.lastChange) && decision('hosts',
-      n > 0 && choice('Allow for how long', state.ttl, spans.map(([ttl, words]) => [ttl, `Allow ${words}`]), choose),
+      n > 0 && choice('Allow for how long', state.ttl, spans.map(([ttl, words]) => [ttl, `How long: ${words}`]), choose),
       ticked.length > 0 && this.allow(`Allow ${count(ticked.length, 'host')}`, ticked, 'primary'),
       Boolean(state.lastChange) && action('Undo the last', undo));
   }

@@ -77,7 +77,7 @@ async function stuckRow(flow, state) {
   const stage = flow.stages.find(({ name }) => name === flow.stage);
   return h('li', { 'data-key': `stuck ${flow.id} ${flow.updated}` },
     heading(`#/flows/${flow.id}`, flow.goal, stateBadge(stateOf(flow))), flowLine(flow),
-    h('p', { class: 'caution' }, `In ${flow.stage}: ${flow.cause}`),
+    caution(`In ${flow.stage}: ${flow.cause}`),
     stage && await stageLog(state, flow, stage),
     actions('stuck', buttons(flow)));
 }
