@@ -151,7 +151,7 @@ signOut.onclick = async () => {
   session.end();
   showSignedOut();
 };
-document.getElementById('asking').onclick = () => shown?.name === 'now' && scrollTo(0, 0);
+document.getElementById('asking').addEventListener('click', () => scrollTo(0, 0));
 history.scrollRestoration = 'manual';
 addEventListener('hashchange', navigate);
 addEventListener('storage', () => shown && draw()); // another tab signed in or out
