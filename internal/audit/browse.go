@@ -78,7 +78,8 @@ func (db *DB) RunsBefore(f RunFilter, from Position, limit int) (runs []Summary,
 	}
 	ids, err := collect(db.sql, scanValue[int64], `SELECT runs.id FROM runs LEFT JOIN results ON results.run = runs.id
 		WHERE runs.id < :from AND `+runKinds()[f.Only]+`
-		AND NOT EXISTS (SELECT 1 FROM json_each(:words) WHERE NOT instr(lower(public_id || ' ' || name || ' ' || project || ' ' || command), lower(value)))
+		AND NOT EXISTS (SELECT 1 FROM json_each(:words) AS word WHERE NOT instr(
+			lower(public_id || ' ' || name || ' ' || project || ' ' || coalesce((SELECT group_concat(arg.value, ' ') FROM json_each(command) AS arg), '')), lower(word.value)))
 		ORDER BY runs.id DESC LIMIT :limit + 1`,
 		sql.Named("from", from.bound()), sql.Named("limit", limit), sql.Named("live", jsonArray(live)), sql.Named("words", jsonArray(strings.Fields(f.Text))))
 	if err != nil {

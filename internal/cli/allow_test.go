@@ -67,8 +67,8 @@ func TestAllowAddUpdateRemove(t *testing.T) {
 }
 
 func TestTTLIsNotRoundedDown(t *testing.T) {
-	s := newListSession(t)
 	for ttl, want := range map[string]time.Duration{"2s": 2 * time.Second, "1d": 24 * time.Hour} {
+		s := newListSession(t)
 		start := time.Now()
 		s.sbx("allow add a.test --ttl "+ttl, 0)
 		var rule rules.RuleJSON

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -79,6 +80,7 @@ func (r *Runner) Start(ctx context.Context, o Options) (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
+	s.Variables = r.passedVariables(settings.Profile.Env)
 	lease, err := storeAt(r.Paths).create(s)
 	if err != nil {
 		return Record{}, err
@@ -118,14 +120,30 @@ func (r *Runner) Resume(ctx context.Context, id ID) (Record, error) {
 // as a missing key.
 func (r *Runner) Check(ctx context.Context, id ID) error {
 	_, err := r.take(id, func(f *activeFlow) (_ Record, err error) {
-		if f.State != Done && f.State != Rejected {
-			if err = f.open(ctx); err == nil {
-				f.close()
+		if f.State == Done || f.State == Rejected {
+			return Record{}, nil
+		}
+		for _, name := range f.Variables {
+			if slices.Contains(f.template.Profile.Env, name) && r.passedVariables([]string{name}) == nil {
+				return Record{}, fmt.Errorf("--env: %s was set when the flow began, and is not set here", name)
 			}
+		}
+		if err = f.open(ctx); err == nil {
+			f.close()
 		}
 		return Record{}, err
 	})
 	return err
+}
+
+// passedVariables returns the values of --env that name a variable which is set.
+func (r *Runner) passedVariables(env []string) (names []string) {
+	for _, name := range env {
+		if slices.ContainsFunc(r.Template.Environ, func(v string) bool { return strings.HasPrefix(v, name+"=") }) && !strings.Contains(name, "=") {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // take calls use with a stored flow, while it holds the lease.

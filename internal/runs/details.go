@@ -75,6 +75,13 @@ func plansOf(run audit.Summary, plans []store.Record) []store.Record {
 // WasUndone reports whether `sbx undo` has taken back any of the run.
 func (d Details) WasUndone() bool { return slices.ContainsFunc(d.Plans, isUndone) }
 
+// WasUndone is [Details.WasUndone] for one who has all the plans.
+func WasUndone(run audit.Summary, plans []store.Record) bool {
+	return slices.ContainsFunc(plans, func(p store.Record) bool {
+		return p.Origin.Run == run.ID && p.Origin.Root == run.Project && isUndone(p)
+	})
+}
+
 func isUndone(p store.Record) bool { return p.Origin.Kind == store.Undo && p.State == store.Applied }
 
 // DetailsJSON is Details as `sbx show` gives them.

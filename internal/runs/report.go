@@ -39,7 +39,7 @@ func Report(paths config.Paths, db *audit.DB, q report.Query, now time.Time) (r 
 			r.Attention = append(r.Attention, item)
 		}
 		if run.Changes != nil && run.Changes.Loss != "" {
-			r.Attention = append(r.Attention, deletion(run, slices.ContainsFunc(plansOf(run, plans), isUndone)))
+			r.Attention = append(r.Attention, deletion(run, WasUndone(run, plans)))
 		}
 	}
 	// What waits is listed however old it is.

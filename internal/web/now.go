@@ -46,6 +46,7 @@ type nowJSON struct {
 	Forks     []fork.BatchJSON `json:"forks"`
 	Runs      []wordedRun      `json:"runs"`
 	Ended     []endedWork      `json:"ended"`
+	MoreEnded bool             `json:"more_ended"`
 	Warnings  []string         `json:"warnings"`
 }
 
@@ -68,7 +69,8 @@ func (s *Server) now(*http.Request) (reply, error) {
 	now := nowJSON{
 		Questions: listOf(questions, s.describeQuestion), TimedOut: listOf(latestForEachTarget(timedOut), s.describeQuestion),
 		MorePlans: max(0, len(plans)-nowRows), MoreFlows: max(0, len(flows)-nowRows),
-		Forks: listOf(batches, fork.JSON), Runs: listOf(runs, withWords), Ended: ended, Warnings: append([]string{}, warnings...),
+		Forks: listOf(batches, fork.JSON), Runs: listOf(runs, withWords), Ended: mostTelling(ended), MoreEnded: len(ended) > nowRows,
+		Warnings: append([]string{}, warnings...),
 	}
 	now.Plans, now.Flows = s.listedPlans(plans[now.MorePlans:]), listOf(flows[:len(flows)-now.MoreFlows], abridge)
 	for i := range now.Plans {
@@ -81,7 +83,7 @@ func (s *Server) now(*http.Request) (reply, error) {
 // latestForEachTarget returns the newest first.
 func latestForEachTarget(questions []audit.Question) (latest []audit.Question) {
 	for _, q := range slices.Backward(questions) {
-		if len(latest) < nowRows/2 && !slices.ContainsFunc(latest, func(later audit.Question) bool { return later.Target == q.Target }) {
+		if len(latest) < nowRows && !slices.ContainsFunc(latest, func(later audit.Question) bool { return later.Target == q.Target }) {
 			latest = append(latest, q)
 		}
 	}

@@ -11,7 +11,9 @@ import (
 	"sbx/internal/control"
 	"sbx/internal/flow"
 	"sbx/internal/fork"
+	"sbx/internal/plan/store"
 	"sbx/internal/report"
+	"sbx/internal/runs"
 	"sbx/internal/text/table"
 )
 
@@ -33,9 +35,12 @@ type endedWork struct {
 // lately returns what has ended in the period of a daily report, the newest first.
 func (s *Server) lately(flows []flow.Record) ([]endedWork, error) {
 	since := time.Now().Add(-report.DefaultPeriod)
-	runs, runErr := s.DB.EndedRuns(since, 10*nowRows)
-	batches, batchErr := s.DB.BatchesBefore("", nowRows/2)
-	ended := listOf(runs, endedRun)
+	latest, runErr := s.DB.EndedRuns(since, 10*nowRows)
+	batches, batchErr := s.DB.BatchesBefore("", nowRows+1)
+	plans, _, _ := store.Peek(s.Paths, &s.caches.plans) // openPlans reports that
+	ended := listOf(latest, func(run audit.Summary) endedWork {
+		return endedRun(run, run.Changes != nil && run.Changes.Undoable && runs.WasUndone(run, plans))
+	})
 	for _, b := range batches {
 		if !b.Alive {
 			ended = append(ended, endedBatch(b))
@@ -51,8 +56,11 @@ func (s *Server) lately(flows []flow.Record) ([]endedWork, error) {
 	}
 	ended = slices.DeleteFunc(ended, func(w endedWork) bool { return w.Ended.Before(since) })
 	slices.SortStableFunc(ended, func(a, b endedWork) int { return b.Ended.Compare(a.Ended) })
+	return ended, errors.Join(runErr, batchErr)
+}
 
-	// What went wrong must not be pushed out by what went well.
+// mostTelling shortens the list, and drops what went well before what did not.
+func mostTelling(ended []endedWork) []endedWork {
 	for i := len(ended) - 1; i >= 0 && len(ended) > nowRows; i-- {
 		if ended[i].Well && ended[i].Loss == "" {
 			ended = slices.Delete(ended, i, i+1)
@@ -62,15 +70,17 @@ func (s *Server) lately(flows []flow.Record) ([]endedWork, error) {
 	for i := range ended {
 		ended[i].Title = table.ClipEnd(ended[i].Title, shortText)
 	}
-	return ended, errors.Join(runErr, batchErr)
+	return ended
 }
 
-func endedRun(run audit.Summary) endedWork {
+func endedRun(run audit.Summary, undone bool) endedWork {
 	w := endedWork{
 		Kind: control.Run, ID: string(run.ID), Title: cmp.Or(run.Name, strings.Join(run.Command, " ")), Project: run.Project,
 		Ended: run.Start.Add(run.Duration), Result: run.Words(), Well: run.Outcome == audit.OutcomeDone, Denied: run.Denied, Cost: run.Usage.Cost,
 	}
-	if run.Changes != nil {
+	if undone {
+		w.Changes = run.Changes.Summary + ", undone"
+	} else if run.Changes != nil {
 		w.Changes, w.Loss = run.Changes.Summary, run.Changes.Loss
 	}
 	return w

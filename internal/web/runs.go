@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"sbx/internal/audit"
@@ -104,9 +105,10 @@ func (s *Server) showRun(r *http.Request) (reply, error) {
 }
 
 type outputPage struct {
-	Text    string `json:"text"`
-	Next    int64  `json:"next"`
-	Running bool   `json:"running"`
+	Text      string `json:"text"`
+	Next      int64  `json:"next"`
+	Running   bool   `json:"running"`
+	Truncated bool   `json:"truncated"`
 }
 
 func (s *Server) runOutput(r *http.Request) (reply, error) {
@@ -120,6 +122,9 @@ func (s *Server) runOutput(r *http.Request) (reply, error) {
 	}
 	page := outputPage{Running: run.State == audit.Running}
 	page.Text, page.Next, err = output.Read(output.Dir(s.Paths, run.Run), int64(from), page.Running)
+	if over := len(page.Text) - maxLog; over > 0 && r.URL.Query().Get("tail") == "true" {
+		page.Text, page.Truncated = strings.ToValidUTF8(page.Text[over:], ""), true
+	}
 	return ok(page), err
 }
 

@@ -146,12 +146,12 @@ func TestRunsAreFiltered(t *testing.T) {
 	r := newFixture(t)
 	denied := r.finishedRun("no.test/")
 	r.finishedRun("a.test/")
-	failed, err := r.Server.DB.StartRun(audit.Run{Project: "/src/Shop", Command: []string{"npm", "test"}})
+	failed, err := r.Server.DB.StartRun(audit.Run{Project: "/src/Shop", Command: []string{"npm", "test", ">out"}})
 	_, liveErr := r.Server.DB.StartRun(audit.Run{Command: []string{"sleep"}})
 	if err := errors.Join(err, liveErr, failed.End(audit.Ending{Exit: 1})); err != nil {
 		t.Fatal(err)
 	}
-	for query, want := range map[string]string{"only=denied": denied, "only=failed": string(failed.ID()), "q=shop+npm": string(failed.ID()), "only=changed": ""} {
+	for query, want := range map[string]string{"only=denied": denied, "only=failed": string(failed.ID()), "q=shop+>out": string(failed.ID()), "only=changed": ""} {
 		var got string
 		for _, run := range replyTo[runPage](r, "/runs?"+query).Runs {
 			got += string(run.ID)

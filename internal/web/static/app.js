@@ -6,12 +6,21 @@ import { clearOutcome, say, showOutcome } from './actions.js';
 import { explain, get, post, session } from './api.js';
 import { h } from './dom.js';
 import { count, target } from './format.js';
-import { redraw } from './steady.js';
+import { redraw, steadily } from './steady.js';
 import { empty } from './ui.js';
+// All pages load at once: a browser does not ask again for a module that it failed to get.
+import * as denied from './denied.js';
+import * as flows from './flows.js';
+import * as forks from './forks.js';
+import * as now from './now.js';
+import * as plans from './plans.js';
+import * as rules from './rules.js';
+import * as runs from './runs.js';
 
 const titles = new Map(Object.entries({
   now: 'Now', denied: 'Denied', rules: 'Allowlists', runs: 'Runs', forks: 'Forks', flows: 'Flows', plans: 'Plans',
 }));
+const pages = { now, denied, rules, runs, forks, flows, plans };
 const pace = 2000;
 const restFactor = 5; // a page that is slow to work out is asked for less often
 
@@ -29,17 +38,19 @@ const scrolls = new Map(); // by address
 function locate() {
   const [, path, search] = /^#?\/?([^?]*)\??(.*)$/.exec(location.hash);
   const [name = 'now', ...args] = path.split('/').filter(Boolean);
-  return { path, name, args: args.map(decodeURIComponent), query: new URLSearchParams(search) };
+  return { path, name, args, query: new URLSearchParams(search) };
 }
 
 function setText(id, text) {
   const node = document.getElementById(id);
-  if (node.textContent !== text) node.replaceChildren(...h('span', {}, text || null).childNodes);
+  if (node.textContent !== text) steadily(main, () => node.replaceChildren(...h('span', {}, text || null).childNodes));
 }
 
+const rowOf = (question) => main.querySelector(`[data-key="question ${question?.id}"]`);
+
 function inSight(question) {
-  const box = main.querySelector(`[data-key="question ${question.id}"]`)?.getBoundingClientRect();
-  return box?.top >= 0 && box.top < innerHeight - 100;
+  const box = rowOf(question)?.getBoundingClientRect();
+  return box?.top >= 0 && box.top < innerHeight - 100 && !document.querySelector('dialog');
 }
 
 function frame() {
@@ -47,7 +58,7 @@ function frame() {
   nav.hidden = signOut.hidden = !session.token();
   document.title = `${questions.length ? `(${questions.length}) ` : ''}${titles.has(name) ? `${titles.get(name)} · ` : ''}sbx`;
   for (const link of nav.children) link.ariaCurrent = link.dataset.pages.split(' ').includes(name) ? 'page' : null;
-  const unseen = questions.some(inSight) ? [] : questions;
+  const unseen = questions.filter((question) => !inSight(question));
   setText('asking', unseen.length ? `${count(unseen.length, 'connection')} on hold: ${target(unseen[0])}` : '');
 }
 
@@ -88,7 +99,7 @@ async function draw() {
   try {
     const { name, args, query } = locate();
     if (!titles.has(name)) throw Object.assign(new Error('There is no page at this address.'), { status: 404 });
-    const view = await (await import(`./${name}.js`)).render({ args, query, state: shown.state });
+    const view = await pages[name].render({ args: args.map(decodeURIComponent), query, state: shown.state });
     if (mine !== latestDraw) return;
     view.dataset.key = `page ${shown.path}`;
     redraw(main, view);
@@ -151,7 +162,10 @@ signOut.onclick = async () => {
   session.end();
   showSignedOut();
 };
-document.getElementById('asking').addEventListener('click', () => scrollTo(0, 0));
+document.getElementById('asking').addEventListener('click', () => {
+  rowOf(questions.find((question) => !inSight(question)))?.scrollIntoView({ block: 'center' });
+});
+addEventListener('scrollend', frame);
 history.scrollRestoration = 'manual';
 addEventListener('hashchange', navigate);
 addEventListener('storage', () => shown && draw()); // another tab signed in or out

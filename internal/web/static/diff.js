@@ -1,7 +1,7 @@
 // Diffs: their totals, and a fold for each file.
 import { h } from './dom.js';
 import { count, number } from './format.js';
-import { fold, line } from './ui.js';
+import { caution, fold, line } from './ui.js';
 
 const namesAtFirst = 12;
 const linesAtFirst = 300; // the files that fit start open
@@ -24,33 +24,58 @@ function readHunks(text, visit) {
   }
 }
 
-export function hunks(text) {
+function hunks(text) {
   const lines = [];
   readHunks(text, (line, kind) => lines.push(h('span', { class: `line ${kind ?? ''}` }, `${line}\n`)));
   return h('pre', { class: 'diff' }, lines);
 }
 
-// readPatch splits git's patch into files. Every line is kept, but for a binary file's data and what the name repeats.
+const gitHeader = /^((old|new|new file|deleted file) mode|(dis)?similarity index|(rename|copy) (from|to)) /;
+const blankFile = (path, note = '') => ({ path, note, added: 0, removed: 0, diff: '' });
+
+// readPatch splits git's patch into files, and remarks: the lines that are of none. It drops
+// only a binary file's data, and the headers that repeat a file's name.
 export function readPatch(text) {
-  const files = [];
-  let file, inData = false;
+  const files = [], remarks = [];
+  let inData = false;
   readHunks(text, (line, kind) => {
-    if (!file || (kind === 'head' && line.startsWith('diff --git '))) {
-      const names = line.replace(/^diff --git /, '');
-      files.push(file = { path: /^("?)a\/(.*) \1b\/\2$/.exec(names)?.[2].replace(/"$/, '') ?? names, notes: [], added: 0, removed: 0, diff: '' });
+    const file = files.at(-1);
+    const annotate = (words) => { file.note += file.note ? `; ${words}` : words; };
+    if (kind === 'head' && line.startsWith('diff --git ')) {
+      const names = line.slice('diff --git '.length);
+      files.push(blankFile(/^("?)a\/(.*) \1b\/\2$/.exec(names)?.[2].replace(/"$/, '') ?? names));
       inData = false;
-    } else if (kind !== 'head') {
+    } else if (file && kind !== 'head') {
       file.diff += `${line}\n`;
       if (kind === 'add') file.added++;
       if (kind === 'del') file.removed++;
-    } else if (/^(GIT binary patch|Binary files .* differ)$/.test(line)) {
-      file.notes.push('binary');
+    } else if (file && /^(GIT binary patch|Binary files .* differ)$/s.test(line)) {
+      annotate('binary');
       inData = true;
-    } else if (!/^(index |--- |\+\+\+ |$)/.test(line) && !(inData && /^((literal|delta) \d+|[A-Za-z]\S+)$/.test(line))) {
-      file.notes.push(line.replace(/^(new|deleted) file mode 100644$/, '$1'));
+    } else if (file && gitHeader.test(line)) {
+      annotate(line.replace(/^(new|deleted) file mode 100644$/, '$1'));
+    } else if (line && !(inData ? /^((literal|delta) \d+|[A-Za-z]\S+)$/ : file?.diff === '' ? /^(index|---|\+\+\+) / : /^$/).test(line)) {
+      remarks.push(line);
     }
   });
-  return files.map(({ notes, ...rest }) => ({ ...rest, note: notes.join('; ') }));
+  return { files, remarks };
+}
+
+// readOutputs is readPatch for the outputs of a data room: each has a heading, and its lines start with "+".
+export function readOutputs(text) {
+  const files = [];
+  for (const line of text.replace(/\n$/, '').split('\n')) {
+    const file = files.at(-1);
+    if (!file || line.startsWith('=== ')) {
+      files.push(blankFile(line.replace(/^=== /, '').replace(/, SHA-256 \w+\)$/, ')')));
+    } else if (line[0] === '+') {
+      file.added++;
+      file.diff += `${line}\n`;
+    } else {
+      file.note += line;
+    }
+  }
+  return { files: files.map((file) => ({ ...file, diff: file.diff && `@@ -0,0 +1,${file.added} @@\n${file.diff}` })), remarks: [] };
 }
 
 export const plusMinus = ({ added, removed }) => added + removed > 0 && h('span', { class: 'counts' },
@@ -70,9 +95,9 @@ export function fileFolds(state, files, key = 'file') {
   }));
 }
 
-export function diff(state, files, key) {
+export function diff(state, { files, remarks = [] }, key) {
   const sum = (name) => files.reduce((total, file) => total + file[name], 0);
   const index = files.length > 1 && files.some((file) => file.diff)
     && line(...files.slice(0, namesAtFirst).map((file) => file.path), files.length > namesAtFirst && '…');
-  return [h('p', {}, h('strong', {}, count(files.length, 'file')), ' ', plusMinus({ added: sum('added'), removed: sum('removed') })), index, fileFolds(state, files, key)];
+  return [remarks.map(caution), h('p', {}, h('strong', {}, count(files.length, 'file')), ' ', plusMinus({ added: sum('added'), removed: sum('removed') })), index, fileFolds(state, files, key)];
 }

@@ -1,7 +1,7 @@
 // The list of flows, and one flow with its stages and what waits at its gate.
 import { action, decision } from './actions.js';
 import { get, post, refusal } from './api.js';
-import { diff, readPatch } from './diff.js';
+import { diff, readOutputs, readPatch } from './diff.js';
 import { h } from './dom.js';
 import { address, ago, clipped, folder, lasted, money } from './format.js';
 import { card, caution, empty, facts, fold, line, list, note, pager, transcript } from './ui.js';
@@ -44,7 +44,7 @@ export function buttons(flow, canApprove = true) {
 }
 
 export function stageLog(state, flow, stage, open) {
-  return fold(state, `log ${flow.id} ${stage.name}`, `Log of ${stage.name}`, async () => {
+  return fold(state, `log ${flow.id} ${stage.name}${open ? ' at a failure' : ''}`, `Log of ${stage.name}`, async () => {
     const { text, truncated, error } = await get(`/flows/${flow.id}/stages/${encodeURIComponent(stage.name)}/log`).catch(refusal);
     return [truncated && note(`This is only the end. All of it is in ${stage.dir}.`), text ? transcript(text) : note(error ?? 'It is empty.')];
   }, open);
@@ -85,9 +85,12 @@ async function showFlow(flow, state) {
 
 // gateCard shows all of a gate's text, and the diff that it may end in.
 function gateCard({ approved, stage, text, digest }, state) {
-  const at = text.search(/^diff --git /m);
-  const words = at < 0 ? text : text.slice(0, at);
+  // sbx marks each further line of an agent's words, so they cannot hold this heading.
+  const heading = '\n\nChanges:\n';
+  const at = text.indexOf(heading);
+  const [words, changes] = at < 0 ? [text, ''] : [text.slice(0, at), text.slice(at + heading.length)];
   return card([approved ? 'Approved' : 'To approve', `at the gate of ${stage}`],
-    words && h('pre', { class: 'transcript' }, words), at >= 0 && diff(state, readPatch(text.slice(at)), digest),
+    h('pre', { class: 'transcript' }, words),
+    Boolean(changes) && diff(state, (changes.startsWith('=== ') ? readOutputs : readPatch)(changes), digest),
     note(`Approval holds for this text only (digest ${digest.slice(0, 12)}).`));
 }

@@ -48,10 +48,11 @@ function cautions(batch, fork) {
 
 function showBatch(batch) {
   const { totals } = batch;
-  const forks = batch.forks.toSorted((a, b) => (a.rank || batch.forks.length + 1) - (b.rank || batch.forks.length + 1));
+  const place = (fork) => fork.rank || batch.forks.length + (fork.command ? 1 : 2);
+  const forks = batch.forks.toSorted((a, b) => place(a) - place(b));
   const onePrompt = forks.every((fork) => fork.prompt === forks[0].prompt);
   const running = forks.some(busy);
-  const best = !running && forks.find((fork) => fork.files > 0);
+  const best = !running && forks.find((fork) => fork.command);
   const row = (fork) => h('li', { 'data-key': fork.number },
     h('div', { class: 'row' }, h('a', { href: `#/forks/${batch.id}/${fork.number}` }, h('strong', {}, `Fork ${fork.number}`)),
       fork.check_exit ? badge('check failed', 'bad') : stateBadge(fork.status)),

@@ -25,6 +25,7 @@ export async function render({ state }) {
     section('At work', [...going.map(flowRow), ...now.forks.map(batchRow), ...now.runs.filter((run) => !run.parent).map(runRow)]),
     section('Questions that timed out', now.timed_out.map(timedOutRow)),
     section(['Ended', 'in the last 24 hours'], now.ended.map(endedRow)),
+    now.more_ended && h('p', { 'data-key': 'ended' }, 'More has ended. ', h('a', { href: '#/runs?only=failed' }, 'All runs that did not end well')),
   ].filter(Boolean);
   return h('div', {},
     h('div', { class: 'row' }, h('h1', {}, 'Now'),

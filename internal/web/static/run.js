@@ -45,8 +45,8 @@ function overview(run) {
   Boolean(run.last_message) && [note('The agent’s last message'), task(run.last_message)],
   run.touched.map((touch) => h('p', { class: 'caution' }, `Protected path ${touch.path}: ${touch.change}`, touch.moved_to && `; moved to ${touch.moved_to}`)),
   actions(run.state,
-    run.state === 'running' && run.role !== 'exec' && stopButton('run', run.id),
-    Boolean(changed) && changes.undoable && action('Undo', () => undo(run), { kind: 'danger' })));
+    run.state === 'running' && run.role !== 'exec' && (run.role === 'stage' ? stopButton('flow', run.parent) : stopButton('run', run.id)),
+    Boolean(changed) && changes.undoable && action(run.undone ? 'Undo what is left' : 'Undo', () => undo(run), { kind: 'danger' })));
 }
 
 async function undo({ id, project }) {
@@ -63,10 +63,10 @@ async function undo({ id, project }) {
 // outputView asks only for what is new. Its pieces stay apart, so that a selection in one lasts.
 async function outputView(run, state) {
   const known = state.output ?? { pieces: [], next: 0, cut: false };
-  const { text, next, running } = await get(`/runs/${run.id}/output`, { from: known.next });
-  const pieces = text ? [...known.pieces, text.slice(-maxOutput)] : [...known.pieces];
-  let cut = known.cut || text.length > maxOutput;
-  for (let size = pieces.join('').length; size > 2 * maxOutput; cut = true) size -= pieces.shift().length;
+  const { text, next, running, truncated } = await get(`/runs/${run.id}/output`, { from: known.next, tail: true });
+  const pieces = [...(truncated ? [] : known.pieces), text].filter(Boolean);
+  let cut = known.cut || truncated;
+  for (let size = pieces.join('').length; size > maxOutput; cut = true) size -= pieces.shift().length;
   state.output = { pieces, next, cut };
   if (!pieces.length) return empty('No output', running ? 'It appears here as the run prints it.' : 'The run printed nothing, or its output was not kept.');
   return [cut && caution(`This is only the end. \`sbx output ${run.id}\` prints all of it.`), transcript(pieces)];
@@ -75,11 +75,14 @@ async function outputView(run, state) {
 async function changesView(run, state) {
   if (!run.changes && run.state !== 'running') return empty('No diff', 'What this run changed is not on record.');
   const changes = state.changes ?? await get(`/runs/${run.id}/diff`).catch(refusal);
+  const held = run.plans.filter((plan) => plan.origin !== 'undo')
+    .map((plan) => h('p', {}, h('a', { href: `#/plans/${plan.id}` }, `Plan ${plan.id}`), ` has changes of this run, and is ${plan.state}.`));
+  if (held.length && !changes.files?.length && !changes.git?.length) return card('', held);
   if (changes.error) return empty('No diff', changes.error);
   if (run.state !== 'running') state.changes = changes; // it is final
   if (!changes.files.length && !changes.git.length) return empty('No diff', `The run has changed nothing${run.state === 'running' ? ' so far' : ''}.`);
-  return card(['Changes', changes.changes], changes.git.map(note),
-    diff(state, changes.files.map((file) => ({ ...file, note: [file.change !== 'changed' && file.change, file.note].filter(Boolean).join(', ') }))),
+  const files = changes.files.map((file) => ({ ...file, note: [file.change !== 'changed' && file.change, file.note].filter(Boolean).join(', ') }));
+  return card(['Changes', changes.changes], held, changes.git.map(note), diff(state, { files }),
     changes.more_files > 0 && note(`And ${count(changes.more_files, 'more file')}, which \`sbx diff --stat ${run.id}\` lists.`));
 }
 
