@@ -1,9 +1,12 @@
 package fork
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"sbx/internal/audit"
+	"sbx/internal/repo"
 )
 
 // BatchJSON is a batch as the commands and the API give it.
@@ -87,6 +90,21 @@ func JSON(b audit.Batch) BatchJSON {
 	}
 	if total.KnownCosts > 0 {
 		out.Totals.Cost = &total.Cost
+	}
+	return out
+}
+
+// CurrentJSON is JSON without the commands for branches that are gone.
+func (r Records) CurrentJSON(ctx context.Context, b audit.Batch) BatchJSON {
+	out := JSON(b)
+	var branches []string
+	if source, err := repo.Open(ctx, r.Paths, b.Repo, r.Environ); err == nil {
+		branches, _ = source.Branches(ctx) // then none can be merged
+	}
+	for i, f := range out.Forks {
+		if !slices.Contains(branches, f.Branch) {
+			out.Forks[i].Command = ""
+		}
 	}
 	return out
 }

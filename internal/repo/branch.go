@@ -175,6 +175,12 @@ func (r *Repo) FindBranch(ctx context.Context, branch string, tip Commit) (strin
 	return "", err
 }
 
+// Branches returns the names of all branches, with origin's.
+func (r *Repo) Branches(ctx context.Context) ([]string, error) {
+	set, err := r.branches(ctx)
+	return slices.Collect(maps.Keys(set)), err
+}
+
 // Has reports whether tip is in the history of branch.
 func (r *Repo) Has(ctx context.Context, branch string, tip Commit) (bool, error) {
 	if err := r.checkCommits(tip); err != nil {

@@ -30,7 +30,20 @@ type Details struct {
 }
 
 // Describe gathers a run's details.
-func Describe(paths config.Paths, db *audit.DB, run audit.Summary) (d Details, err error) {
+func Describe(paths config.Paths, db *audit.DB, run audit.Summary) (Details, error) {
+	d, err := Outline(paths, db, run)
+	if err != nil || d.Summary.Denied+len(d.Requests) == 0 {
+		return d, err
+	}
+	r, err := report.Build(db, paths, report.Query{Run: run.ID, Limit: report.Limit{Hosts: 5}}, time.Now())
+	if err == nil {
+		d.Denied = r.Denied
+	}
+	return d, err
+}
+
+// Outline is Describe without Denied, which takes the longest.
+func Outline(paths config.Paths, db *audit.DB, run audit.Summary) (d Details, err error) {
 	if countKilled(paths, run) {
 		if run, err = db.Run(run.ID); err != nil {
 			return d, err
@@ -46,13 +59,6 @@ func Describe(paths config.Paths, db *audit.DB, run audit.Summary) (d Details, e
 	}
 	if d.Execs, err = db.ExecsIn(run.ID); err != nil {
 		return d, err
-	}
-	if run.Denied+len(d.Requests) > 0 {
-		r, err := report.Build(db, paths, report.Query{Run: run.ID, Limit: report.Limit{Hosts: 5}}, time.Now())
-		if err != nil {
-			return d, err
-		}
-		d.Denied = r.Denied
 	}
 	if run.Role == audit.RoleFork {
 		batch, _ := db.Batch(audit.BatchID(run.Parent)) // then it has no forks

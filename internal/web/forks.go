@@ -72,7 +72,7 @@ func (s *Server) showBatch(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	return ok(fork.JSON(b)), nil
+	return ok(s.forkRecords().CurrentJSON(r.Context(), b)), nil
 }
 
 func (s *Server) showForkLog(r *http.Request) (reply, error) {

@@ -87,7 +87,7 @@ func (s *Server) showRun(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, notFoundIf(err, audit.ErrUnknownRun)
 	}
-	d, err := runs.Describe(s.Paths, s.DB, run)
+	d, err := runs.Outline(s.Paths, s.DB, run)
 	if err != nil {
 		return reply{}, err
 	}
