@@ -382,7 +382,9 @@ func newPeer(t testing.TB, conn net.Conn) *peer {
 }
 
 func (p *peer) Read(b []byte) (int, error) { return p.in.Read(b) }
-func (p *peer) halfClose()                 { must(0, closeWrite(p.Conn)) }
+
+// halfClose ignores errors, as say does.
+func (p *peer) halfClose() { _ = closeWrite(p.Conn) }
 
 // say ignores errors: the proxy may hang up at any point, and reads will tell.
 func (p *peer) say(s string) { _, _ = io.WriteString(p, s) }
