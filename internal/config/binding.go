@@ -150,14 +150,3 @@ func (c *Config) BindingOfRun(paths Paths, profile, dir string) Binding {
 	}
 	return Binding{}
 }
-
-// lostBindings says which bound folders are gone. If one was moved, its runs now
-// lack what its profile hides and denies.
-func (c *Config) lostBindings(paths Paths) (notices []string) {
-	for _, b := range c.Bindings(paths) {
-		if _, err := os.Lstat(b.Folder); errors.Is(err, fs.ErrNotExist) {
-			notices = append(notices, fmt.Sprintf("the profile %q is for %s, which is gone; if you moved the folder, change `folders` in %s", b.Profile, b.Folder, paths.File()))
-		}
-	}
-	return notices
-}

@@ -1,7 +1,10 @@
 package config
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,7 +18,20 @@ func (c *Config) Profile(name string) (Profile, error) { return c.layered(name, 
 
 // ProfileAt is Profile for the project in dir, with the profiles that are bound to it.
 func (c *Config) ProfileAt(paths Paths, name, dir string) (Profile, error) {
-	return c.layered(name, c.bindings(paths, dir))
+	bindings := c.bindings(paths, dir)
+	p, err := c.layered(name, bindings)
+	if bindings != nil {
+		return p, err
+	}
+	// dir may be a bound folder that was moved, and must not show what it used to hide.
+	for _, b := range c.Bindings(paths) {
+		if _, err := os.Lstat(b.Folder); errors.Is(err, fs.ErrNotExist) {
+			c.apply(&p, b.Profile, paths.WorkTreeAt(paths.Expand(dir)), func(key string) bool { return keyMeans(key, "hide", Many) })
+			p.Notices = append(p.Notices, fmt.Sprintf("the profile %q is for %s, which is gone; until you change `folders` in %s, its `hide` holds in every unbound folder",
+				b.Profile, b.Folder, paths.File()))
+		}
+	}
+	return p, err
 }
 
 // layered applies the default profile, those that are bound, and the named one. In

@@ -42,9 +42,6 @@ func Resolve(paths Paths, choice Selection) (s Settings, err error) {
 	if !choice.NoProject {
 		s.Profile, _ = s.Config.ProfileAt(paths, name, cmp.Or(choice.Project, cmp.Or(choice.Flags.values("dir")...), s.Profile.Dir))
 	}
-	if s.Profile.Binding.Profile == "" {
-		s.Profile.Notices = slices.Concat(s.Profile.Notices, s.Config.lostBindings(paths))
-	}
 	if err := choice.Flags.applyTo(&s.Profile); err != nil {
 		return s, err
 	}
