@@ -1,6 +1,10 @@
 package agent
 
-import "sbx/internal/text/lazy"
+import (
+	"slices"
+
+	"sbx/internal/text/lazy"
+)
 
 // Variables are listed by name. A prefix would also pass an admin key, and the
 // session variables of an outer Claude Code that started sbx.
@@ -43,3 +47,12 @@ var (
 		"CLAUDE_CODE_GATEWAY_TOKEN_FILE_DESCRIPTOR", "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
 	}
 )
+
+// ClaudeAccountVariables returns those that choose whose account claude uses, and where.
+func ClaudeAccountVariables() []string {
+	names := slices.Concat(claudeCredentials, claudeRouting, []string{"CLAUDE_CONFIG_DIR"})
+	for _, p := range claudeProviders {
+		names = append(names, p.on)
+	}
+	return names
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"sbx/internal/agent"
 	"sbx/internal/config"
 	"sbx/internal/flow/executor"
 	"sbx/internal/flow/spec"
@@ -80,7 +81,7 @@ func (r *Runner) Start(ctx context.Context, o Options) (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	s.Variables = r.passedVariables(settings.Profile.Env)
+	s.Variables = slices.DeleteFunc(s.neededVariables(settings.Profile), func(name string) bool { return !r.isSet(name) })
 	lease, err := storeAt(r.Paths).create(s)
 	if err != nil {
 		return Record{}, err
@@ -119,31 +120,38 @@ func (r *Runner) Resume(ctx context.Context, id ID) (Record, error) {
 // Check returns what would keep Resume from starting the stages that are left, such
 // as a missing key.
 func (r *Runner) Check(ctx context.Context, id ID) error {
-	_, err := r.take(id, func(f *activeFlow) (_ Record, err error) {
+	_, err := r.take(id, func(f *activeFlow) (Record, error) {
 		if f.State == Done || f.State == Rejected {
 			return Record{}, nil
 		}
+		if err := f.open(ctx); err != nil {
+			return Record{}, err
+		}
+		f.close()
 		for _, name := range f.Variables {
-			if slices.Contains(f.template.Profile.Env, name) && r.passedVariables([]string{name}) == nil {
-				return Record{}, fmt.Errorf("--env: %s was set when the flow began, and is not set here", name)
+			if slices.Contains(f.neededVariables(f.template.Profile), name) && !r.isSet(name) {
+				return Record{}, fmt.Errorf("%s was set when the flow began, and is not set here", name)
 			}
 		}
-		if err = f.open(ctx); err == nil {
-			f.close()
-		}
-		return Record{}, err
+		return Record{}, nil
 	})
 	return err
 }
 
-// passedVariables returns the values of --env that name a variable which is set.
-func (r *Runner) passedVariables(env []string) (names []string) {
-	for _, name := range env {
-		if slices.ContainsFunc(r.Template.Environ, func(v string) bool { return strings.HasPrefix(v, name+"=") }) && !strings.Contains(name, "=") {
-			names = append(names, name)
+// neededVariables names those that the unfinished stages take from sbx's environment.
+// Without one of its own, an agent would go on with whatever login is stored.
+func (s *state) neededVariables(p config.Profile) []string {
+	names := slices.DeleteFunc(slices.Clone(p.Env), func(v string) bool { return strings.Contains(v, "=") })
+	for i, stage := range s.Spec.Stages {
+		if stage.Role != spec.Command && !s.Progress[i].Finished {
+			return append(names, agent.ClaudeAccountVariables()...)
 		}
 	}
 	return names
+}
+
+func (r *Runner) isSet(name string) bool {
+	return slices.ContainsFunc(r.Template.Environ, func(v string) bool { return strings.HasPrefix(v, name+"=") && v != name+"=" })
 }
 
 // take calls use with a stored flow, while it holds the lease.

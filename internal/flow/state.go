@@ -28,7 +28,7 @@ type state struct {
 	Spec         spec.Flow `json:"Recipe"` // a copy, so that editing the file changes no flow under way
 	Branch       string    `json:"Branch"`
 	DataMayLeave bool      `json:"DataMayLeave"`
-	Variables    []string  `json:"Variables,omitempty"` // the names that --env passed on at the start
+	Variables    []string  `json:"Variables,omitempty"` // those of neededVariables that were set at the start
 
 	Current          int        `json:"At"`       // the index of the stage; after the last comes the delivery
 	Progress         []progress `json:"Progress"` // of each stage

@@ -120,11 +120,12 @@ func (s *Server) resumeFlow(r *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	return s.changeFlow(r, func(id flow.ID) (flow.Record, error) {
-		record, err := s.carrier.resume(s.flowRunner(), id)
-		if err != nil && !errors.Is(err, flow.ErrRunning) {
-			err = cannotGoOn(err)
+		if err := s.flowRunner().Check(r.Context(), id); errors.Is(err, flow.ErrRunning) {
+			return flow.Record{}, err
+		} else if err != nil {
+			return flow.Record{}, cannotGoOn(err)
 		}
-		return record, err
+		return s.carrier.resume(s.flowRunner(), id)
 	})
 }
 
