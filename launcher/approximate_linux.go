@@ -54,7 +54,7 @@ func limitProcesses(pid, n int) error {
 	if err := unix.Prlimit(pid, unix.RLIMIT_NPROC, nil, &limit); err != nil {
 		return os.NewSyscallError("prlimit", err)
 	}
-	limit.Max = min(limit.Max, uint64(n)+uint64(readCounts("/proc/1/status")["Threads"]))
+	limit.Max = min(limit.Max, uint64(n)+uint64(readCounts("/proc/self/status")["Threads"]))
 	limit.Cur = limit.Max
 	return os.NewSyscallError("prlimit", unix.Prlimit(pid, unix.RLIMIT_NPROC, &limit, nil))
 }
@@ -93,7 +93,7 @@ func (m *meter) sample() (memory, processes bool, err error) {
 	var pids []int
 	var threads, rough int64
 	for _, entry := range entries {
-		if pid, _ := strconv.Atoi(entry.Name()); pid > 1 {
+		if pid, _ := strconv.Atoi(entry.Name()); pid > 1 && pid != os.Getpid() {
 			_, status := liveStatus(pid)
 			pids, threads = append(pids, pid), threads+status["Threads"]
 			rough += (status["RssAnon"] + status["RssShmem"] + status["VmSwap"]) << 10

@@ -15,14 +15,6 @@ import (
 	"sbx/internal/fstree"
 )
 
-// systemDirs hold programs and their settings. The rest of /var, /run and
-// /sys holds the host's data, sockets and hardware, and stays out.
-var systemDirs = []string{
-	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt",
-	"/nix/store", "/gnu/store", "/run/current-system",
-	"/var/lib/dpkg", "/var/lib/alternatives", "/var/lib/ca-certificates", "/var/cache/fontconfig",
-}
-
 // hardwareDirs are what language runtimes read to size themselves.
 var hardwareDirs = []string{"/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"}
 

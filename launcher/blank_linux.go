@@ -31,6 +31,18 @@ func writeBlanks(dir int, blanks []Blank) error {
 	return nil
 }
 
+func writeBlanksIn(path string, blanks []Blank) error {
+	if err := os.MkdirAll(path, 0o755); err != nil {
+		return err
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return writeBlanks(int(dir.Fd()), blanks)
+}
+
 // writeBlank goes name by name, since a blank before it may be a symlink.
 func writeBlank(dir int, b Blank, fill bool) error {
 	if first, rest, nested := strings.Cut(b.Name, "/"); nested {

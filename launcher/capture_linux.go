@@ -27,19 +27,27 @@ type family struct {
 	port        uint16     // of the listener
 }
 
-func (n *network) capture() (err error) {
+var own4, own6 = netip.MustParseAddr("198.18.0.1"), netip.MustParseAddr("fd73:6278::1")
+
+func (n *network) capture() error {
+	port4, err := n.listen(attach.Captured, netip.AddrPortFrom(loopback4, 0))
+	if err != nil {
+		return err
+	}
+	// Names get fake IPv4 addresses, so little is lost where IPv6 is off.
+	port6, _ := n.listen(attach.Captured, netip.AddrPortFrom(loopback6, 0))
+	return n.redirect(port4, port6)
+}
+
+// redirect leads connections to those ports. It leaves IPv6 alone if port6 is 0.
+func (n *network) redirect(port4, port6 uint16) (err error) {
 	// The socket stays open: closing it waits for the kernel for milliseconds.
 	if n.rules, err = nftables.New(nftables.AsLasting()); err != nil {
 		return fmt.Errorf("nftables: %w", err)
 	}
-	v4 := family{table: nftables.TableFamilyIPv4, loopback: netip.PrefixFrom(loopback4, 8), own: netip.MustParseAddr("198.18.0.1"), destination: 16}
-	v6 := family{table: nftables.TableFamilyIPv6, loopback: netip.PrefixFrom(loopback6, 128), own: netip.MustParseAddr("fd73:6278::1"), destination: 24}
-	if v4.port, err = n.listen(attach.Captured, netip.AddrPortFrom(loopback4, 0)); err != nil {
-		return err
-	}
-	// Names get fake IPv4 addresses, so little is lost where IPv6 is off.
-	v6.port, err = n.listen(attach.Captured, netip.AddrPortFrom(loopback6, 0))
-	if err == nil && n.install(v4.redirect, v6.redirect, v4.untrackProxy) == nil {
+	v4 := family{table: nftables.TableFamilyIPv4, loopback: netip.PrefixFrom(loopback4, 8), own: own4, destination: 16, port: port4}
+	v6 := family{table: nftables.TableFamilyIPv6, loopback: netip.PrefixFrom(loopback6, 128), own: own6, destination: 24, port: port6}
+	if port6 != 0 && n.install(v4.redirect, v6.redirect, v4.untrackProxy) == nil {
 		_ = v6.route()
 	} else if err := n.install(v4.redirect); err != nil {
 		return fmt.Errorf("nftables: %w", err)

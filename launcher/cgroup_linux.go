@@ -70,18 +70,20 @@ func (c *cgroup) apply(limits Limits) (err error) {
 
 // reached returns the limits that killed a process or refused one.
 func (c *cgroup) reached() (names []Limit) {
-	happened := func(file, event string) bool {
-		words := readSetting(c.dir, file)
-		i := slices.Index(words, event)
-		return i >= 0 && words[i+1] != "0"
-	}
-	if happened("memory.events", "oom") && happened("memory.events", "oom_kill") {
+	if counted(c.dir, "memory.events", "oom") && counted(c.dir, "memory.events", "oom_kill") {
 		names = append(names, LimitMemory)
 	}
-	if happened("pids.events", "max") {
+	if counted(c.dir, "pids.events", "max") {
 		names = append(names, LimitProcesses)
 	}
 	return names
+}
+
+// counted reports whether a file of counters has one above zero for event.
+func counted(dir, file, event string) bool {
+	words := readSetting(dir, file)
+	i := slices.Index(words, event)
+	return i >= 0 && words[i+1] != "0"
 }
 
 func (c *cgroup) close() {

@@ -1,9 +1,7 @@
 package launcher
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/gob"
 	"errors"
 	"net"
 	"os"
@@ -18,62 +16,6 @@ import (
 
 	"sbx/internal/attach"
 )
-
-// Exec sends an execRequest with its streams. For a terminal, init answers with the
-// master side, and waits for an empty request. Then Exec sends signals, until init
-// sends the last event.
-type execRequest struct {
-	Args, Env []string
-	Terminal  [3]bool // the streams that are to be the terminal, and are not sent
-}
-
-func (r execRequest) wantsTerminal() bool { return r.Terminal != [3]bool{} }
-
-func execIn(conn *net.UnixConn, c Command) (Exit, error) {
-	r := execRequest{Args: c.Args, Env: c.Env}
-	var streams []syscall.Conn
-	for i, stream := range []*os.File{c.Stdin, c.Stdout, c.Stderr} {
-		if r.Terminal[i] = stream == nil; stream != nil {
-			streams = append(streams, stream)
-			_ = stream.Fd() // which makes a pipe of package os blocking, as commands expect
-		}
-	}
-	if len(c.Args) == 0 || r.wantsTerminal() && c.Terminal == nil {
-		return Exit{}, errors.New("a command needs a name and three streams")
-	}
-	_ = sendGob(conn, r, streams...) // if this fails, so does the read
-	done := make(chan struct{})
-	defer close(done)
-	forwardSignals := sync.OnceFunc(func() {
-		go func() {
-			for {
-				select {
-				case sig := <-c.Signals:
-					_ = sendGob(conn, request{Signal: sig})
-				case <-done:
-					return
-				}
-			}
-		}()
-	})
-	for {
-		switch e, files, err := receiveGob[event](conn); {
-		case err != nil:
-			return Exit{}, ErrEnded
-		case e.Failure != nil:
-			return Exit{}, e.Failure.restore(c.Args[0])
-		case e.Ended:
-			return e.Exit, nil
-		case e.Started:
-			forwardSignals()
-		case len(files) == 1:
-			if err := c.Terminal(files[0]); err != nil {
-				return Exit{}, err
-			}
-			_ = sendGob(conn, request{})
-		}
-	}
-}
 
 // An execTable has the commands of Exec that are running.
 type execTable struct {
@@ -140,12 +82,7 @@ func (p *initProcess) startExec(conn *net.UnixConn, ended chan<- unix.WaitStatus
 		defer terminal.Close()
 		attr.Sys.Setctty, attr.Sys.Ctty = true, slices.Index(r.Terminal[:], true)
 	}
-	sent := streams
-	for _, isTerminal := range r.Terminal {
-		stream := terminal
-		if !isTerminal && len(sent) > 0 {
-			stream, sent = sent[0], sent[1:]
-		}
+	for _, stream := range r.streams(streams, terminal) {
 		attr.Files = append(attr.Files, stream.Fd())
 	}
 
@@ -171,11 +108,7 @@ func offerTerminal(conn *net.UnixConn) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer master.Close()
-	if err = sendGob(conn, event{}, master); err == nil {
-		_, _, err = receiveGob[request](conn)
-	}
-	if err != nil {
+	if err := offerMaster(conn, master); err != nil {
 		return nil, errors.Join(err, slave.Close())
 	}
 	return slave, nil
@@ -187,20 +120,4 @@ func replaceVariables(env, with []string) []string {
 		env = slices.DeleteFunc(slices.Clone(env), func(old string) bool { return strings.HasPrefix(old, name+"=") })
 	}
 	return slices.Concat(env, with)
-}
-
-func sendGob(conn *net.UnixConn, v any, files ...syscall.Conn) error {
-	var body bytes.Buffer
-	if err := gob.NewEncoder(&body).Encode(v); err != nil {
-		return err
-	}
-	return attach.Send(conn, body.Bytes(), files...)
-}
-
-func receiveGob[T any](conn *net.UnixConn) (v T, files []*os.File, err error) {
-	body, files, err := attach.Receive(conn)
-	if err == nil {
-		err = gob.NewDecoder(bytes.NewReader(body)).Decode(&v)
-	}
-	return v, files, err
 }

@@ -99,22 +99,19 @@ func (f *fileSystem) place(p placement, n int) (err error) {
 	case p.Anchor != "":
 		if len(p.Blanks) > 0 && p.Blanks[0].Name == "." && p.Blanks[0].Mode.IsRegular() {
 			blank := p.Blanks[0]
-			p.blankFile = filepath.Join(contentDir, strconv.Itoa(n))
-			blank.Name = p.blankFile[1:]
+			p.BlankFile = filepath.Join(contentDir, strconv.Itoa(n))
+			blank.Name = p.BlankFile[1:]
 			if err := writeBlanks(f.root, []Blank{blank}); err != nil {
 				return err
 			}
 		}
-		return f.mountRestorable(p)
+		return f.mountRestorable(p, true)
 	case p.Kind == Link:
 		return f.makeLink(p.Path, p.Source)
 	case p.Kind == Content:
-		file, mode := filepath.Join(contentDir, strconv.Itoa(n)), uint32(0o444)
-		if p.Executable {
-			mode = 0o555
-		}
+		file, mode := filepath.Join(contentDir, strconv.Itoa(n)), uint32(p.ContentMode())
 		if p.Editable && p.Create {
-			return f.writeFile(p.Path, p.Size, mode|0o200)
+			return f.writeFile(p.Path, p.Size, mode)
 		}
 		if err := f.writeFile(file, p.Size, mode); err != nil {
 			return err

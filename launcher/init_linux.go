@@ -17,7 +17,7 @@ import (
 var initCalled atomic.Bool
 
 func becomeInit() {
-	if len(os.Args) != 1 || os.Args[0] != initName {
+	if len(os.Args) == 0 || len(os.Args) > 2 || os.Args[len(os.Args)-1] != initName {
 		initCalled.Store(true)
 		return
 	}
@@ -25,7 +25,7 @@ func becomeInit() {
 	runtime.LockOSThread()
 	control := os.NewFile(controlFD, "control")
 	p := initProcess{requests: gob.NewDecoder(control), events: gob.NewEncoder(control)}
-	if os.Getpid() == 1 && p.requests.Decode(&p.initConfig) == nil {
+	if (os.Getpid() == 1 || os.Getppid() == 1) && p.requests.Decode(&p.initConfig) == nil {
 		_ = p.events.Encode(p.run())
 	}
 	syscall.Exit(0)
@@ -79,7 +79,7 @@ func (p *initProcess) start() error {
 	p.confined = newConfinedThread()
 	return p.confined.do(func() error {
 		filesErr := runSteps([]step{
-			{StepFiles, func() error { return p.fs.build(p.Mounts, p.Dir) }},
+			{StepFiles, p.makeFiles},
 			{StepLimits, p.startMeter},
 		})
 		if err := cmp.Or(<-networkErr, filesErr); err != nil {
@@ -88,7 +88,7 @@ func (p *initProcess) start() error {
 		p.tty, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0)
 		err := runSteps([]step{
 			{StepLimits, func() error { return pinProcessors(int(p.Approximate.CPUs)) }},
-			{StepDrop, dropPrivileges},
+			{StepDrop, func() error { return dropPrivileges(p.Enclosed) }},
 			{StepLandlock, func() error { return applyLandlock(p.initConfig) }},
 			{StepSeccomp, func() error { return applySeccomp(p.initConfig) }},
 		})
@@ -127,15 +127,30 @@ func (p *initProcess) isolate() error {
 	}
 	ignore(fatalInGo)
 	// No mount may pass between the host and us, in either direction.
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return os.NewSyscallError("mount", err)
+	if !p.SharesNetwork {
+		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+			return os.NewSyscallError("mount", err)
+		}
 	}
 	// The command inherits neither our descriptors nor those that leaked to us,
-	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil && p.Enclosed {
+		unix.CloseOnExec(controlFD) // gVisor lacks the call, and there is only this one
+	} else if err != nil {
 		return os.NewSyscallError("close_range", err)
 	}
 	// and cannot reach them through /proc/1 or ptrace.
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+}
+
+func (p *initProcess) makeFiles() error {
+	if p.Enclosed {
+		return p.fs.adopt(p.Mounts, p.Dir)
+	}
+	if err := p.fs.build(p.Mounts, p.Dir); err != nil || !p.Nested {
+		return err
+	}
+	// So that a mount that is put back reaches the command's own namespaces too.
+	return os.NewSyscallError("mount", unix.Mount("", "/", "", unix.MS_REC|unix.MS_SHARED, ""))
 }
 
 func (p *initProcess) startMeter() (err error) {

@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"cmp"
 	"net"
 	"os"
 	"syscall"
@@ -74,20 +73,4 @@ func socketPair() (ours, theirs *os.File, err error) {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
 	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
-}
-
-// duplicate is like conn.File, whose result would make the socket blocking for
-// both holders.
-func duplicate(conn syscall.Conn) (*os.File, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	var fd int
-	var dupErr error
-	err = raw.Control(func(original uintptr) { fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = cmp.Or(err, dupErr); err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), "socket"), nil
 }

@@ -41,10 +41,11 @@ func landlockVersion() int {
 // applyLandlock lets the calling thread read the sandbox's tree, write where a
 // mount is writable, and reopen its standard streams as they were opened.
 func applyLandlock(c initConfig) error {
-	if c.Landlock == 0 || c.Nested && c.Landlock < landlockScopes {
+	onlyScopes := c.Nested || c.Enclosed
+	if c.Landlock == 0 || onlyScopes && c.Landlock < landlockScopes {
 		return nil
 	}
-	rules, err := newRuleset(c.Landlock, c.Nested)
+	rules, err := newRuleset(c.Landlock, onlyScopes)
 	if err != nil {
 		return fmt.Errorf("version %d: %w", c.Landlock, err)
 	}
@@ -73,7 +74,7 @@ type ruleset struct {
 	handled uint64
 }
 
-func newRuleset(version int, nested bool) (ruleset, error) {
+func newRuleset(version int, onlyScopes bool) (ruleset, error) {
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: readRights | writeRights | entryRights}
 	if version < landlockTruncate {
 		attr.Handled_access_fs &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE
@@ -85,7 +86,7 @@ func newRuleset(version int, nested bool) (ruleset, error) {
 		// Granted on no directory, this leaves only the sockets that are made inside.
 		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	}
-	if nested {
+	if onlyScopes {
 		attr.Handled_access_fs = 0 // with any, Landlock forbids mounting
 	}
 	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)

@@ -73,6 +73,9 @@ type Spec struct {
 
 	// Publish lets clients on the host reach servers inside.
 	Publish []Publication
+	// Dials, in place of Publish, is a socket on which the caller asks for
+	// connections to servers inside.
+	Dials *net.UnixConn
 
 	// Nested lets the command make mount namespaces, as bubblewrap does. That
 	// costs Landlock's file rights, and from such a namespace the command can
@@ -105,6 +108,11 @@ type Spec struct {
 
 	// Terminal, with ForwardSignals, is the command's in place of the calling process's.
 	Terminal Terminal
+
+	// Enclosure, if set, says that a container is the sandbox. Mounts is then unused.
+	Enclosure *Enclosure
+	// Self is the command line that starts this program again, if /proc/self/exe does not.
+	Self []string
 }
 
 // A Terminal is a pseudo-terminal that the caller relays to and from its own.

@@ -1,6 +1,10 @@
 package launcher
 
-import "io/fs"
+import (
+	"io/fs"
+
+	"sbx/internal/fstree"
+)
 
 // A Mount puts something at a path in the sandbox.
 type Mount struct {
@@ -68,3 +72,14 @@ const (
 	processes // /proc
 	terminals // /dev/pts
 )
+
+// systemDirs hold programs and their settings. The rest of /var, /run and
+// /sys holds the host's data, sockets and hardware, and stays out.
+var systemDirs = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt",
+	"/nix/store", "/gnu/store", "/run/current-system",
+	"/var/lib/dpkg", "/var/lib/alternatives", "/var/lib/ca-certificates", "/var/cache/fontconfig",
+}
+
+// InSystem reports whether path lies in one of the directories that every sandbox has.
+func InSystem(path string) bool { return fstree.WithinAny(path, systemDirs) }

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +33,10 @@ type network struct {
 }
 
 func (n *network) open(c initConfig) error {
-	if err := raiseLoopback(); err != nil {
-		return err
+	if !c.SharesNetwork {
+		if err := cmp.Or(raiseLoopback(), CheckNoWayOut()); err != nil {
+			return err
+		}
 	}
 	for _, port := range c.HostPorts {
 		if _, err := n.listen(attach.HostPort, netip.AddrPortFrom(loopback4, port)); err != nil {
@@ -44,19 +47,28 @@ func (n *network) open(c initConfig) error {
 	if !c.Network {
 		return nil
 	}
-	nameServer := netip.AddrPortFrom(loopback4, 53)
-	_, proxyErr := n.listen(attach.Proxy, netip.MustParseAddrPort(ProxyAddress))
-	_, streamErr := n.listen(attach.DNSStream, nameServer)
-	if err := errors.Join(proxyErr, streamErr); err != nil {
-		return err
-	}
-	packets, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(nameServer))
-	if err != nil {
+	if _, err := n.listen(attach.Proxy, netip.MustParseAddrPort(ProxyAddress)); err != nil {
 		return err
 	}
 	// Without capture, connections that ignore the proxy have no route at all.
-	n.noCapture = n.capture()
-	return errors.Join(n.add(attach.DNSPacket, packets), n.serveDials())
+	if !c.SharesNetwork {
+		n.noCapture = n.capture()
+	} else if n.noCapture = n.joinCapture(); n.noCapture != nil {
+		return n.serveDials() // and port 53 may take a privilege
+	}
+	return errors.Join(n.openNameServer(), n.serveDials())
+}
+
+func (n *network) openNameServer() error {
+	address := netip.AddrPortFrom(loopback4, 53)
+	if _, err := n.listen(attach.DNSStream, address); err != nil {
+		return err
+	}
+	packets, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(address))
+	if err != nil {
+		return err
+	}
+	return n.add(attach.DNSPacket, packets)
 }
 
 // proxyDialTimeout is reached only if a server's backlog is full.
@@ -69,7 +81,7 @@ func (n *network) serveDials() error {
 	if err != nil {
 		return err
 	}
-	go attach.ServeDials(ours, proxyDialTimeout)
+	go attach.ServeDials(ours, attach.DialWithin(proxyDialTimeout))
 	return n.add(attach.Dial, theirs)
 }
 
@@ -89,7 +101,7 @@ func (n *network) add(kind attach.Kind, socket interface {
 	io.Closer
 }) error {
 	defer socket.Close()
-	file, err := duplicate(socket)
+	file, err := attach.Duplicate(socket)
 	if err == nil {
 		n.sockets = append(n.sockets, attach.Socket{Kind: kind, File: file})
 	}

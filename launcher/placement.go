@@ -27,8 +27,10 @@ type placement struct {
 	// Size is that of the Data, which reaches init with the initFiles.
 	Size int64
 
-	tree      int    // init's descriptor for the source
-	blankFile string // where init keeps the Blank of a Hidden file
+	// BlankFile is where init has the Blank of a Hidden file.
+	BlankFile string
+
+	tree int // init's descriptor for the source
 }
 
 // An fdIndex is a file's place among the initFiles, from 1. Zero stands for no file.

@@ -105,6 +105,6 @@ func (p *publisher) connect(port uint16) *net.TCPConn {
 // servePublished is init's side. It returns when the host closes the socket.
 func servePublished(socket *os.File) {
 	if host, err := attach.Adopt(socket); err == nil {
-		attach.ServeDials(host, publishDialTimeout)
+		attach.ServeDials(host, attach.DialWithin(publishDialTimeout))
 	}
 }

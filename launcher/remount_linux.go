@@ -15,7 +15,7 @@ import (
 // and most editors do. This file makes such mounts, and makes them again.
 
 // mountRestorable makes a mount that restoreLostMounts will watch.
-func (f *fileSystem) mountRestorable(p placement) (err error) {
+func (f *fileSystem) mountRestorable(p placement, first bool) (err error) {
 	if _, open := f.anchors[p.Anchor]; !open {
 		if f.anchors[p.Anchor], err = openPath(f.root, "."+p.Anchor); err != nil {
 			return err
@@ -24,7 +24,7 @@ func (f *fileSystem) mountRestorable(p placement) (err error) {
 	if p.Anchor != "/proc" { // which nobody can replace
 		f.restorable = append(f.restorable, p)
 	}
-	return f.cover(p, true)
+	return f.cover(p, first)
 }
 
 // restoreLostMounts returns only if a mount could not be put back.
@@ -91,7 +91,7 @@ func (f *fileSystem) coverPoint(p placement, point int) (err error) {
 		}
 		return err
 	default:
-		tree, err = f.readOnlyCopy(cmp.Or(p.blankFile, emptyFile))
+		tree, err = f.readOnlyCopy(cmp.Or(p.BlankFile, emptyFile))
 	}
 	if err != nil {
 		return err

@@ -29,6 +29,7 @@ type host struct {
 	filesConn   *net.UnixConn
 	jobControl  *jobControl // nil without Spec.ForwardSignals
 	stopPublish func()
+	stopReaping func()        // nil outside an enclosure
 	execs       *net.UnixConn // to init; nil without Spec.Execs
 }
 
@@ -66,6 +67,8 @@ func (spec Spec) check() error {
 		return errors.New("launcher.Init must be called at the start of main")
 	case len(spec.Args) == 0:
 		return errors.New("there is no command to run")
+	case spec.Enclosure != nil && os.Getpid() != 1: // or it would kill others' processes
+		return errors.New("sbx is not process 1 of the container")
 	}
 	return cmp.Or(spec.checkPorts(), checkOverlays(spec.Mounts), spec.checkStreams())
 }
@@ -81,6 +84,10 @@ func (spec Spec) checkStreams() error {
 
 // createCgroup leaves the limits that no cgroup can enforce to init.
 func (h *host) createCgroup() (err error) {
+	if h.spec.Enclosure != nil {
+		h.config.Approximate = h.spec.Limits.without(engineLimits(h.spec.Limits))
+		return checkApproximate(h.config.Approximate, h.config.Root)
+	}
 	if h.cgroup, err = newCgroup(h.spec.Limits); err != nil {
 		return err
 	}
@@ -107,25 +114,38 @@ func (h *host) startInit() (err error) {
 		return err
 	}
 
-	init := initCommand(h.spec)
-	init.ExtraFiles = []*os.File{initsControl, initsFiles, nil} // controlFD, filesFD and cgroupFD
-	if h.cgroup != nil {
-		init.ExtraFiles[2] = h.cgroup.entry
-		init.SysProcAttr.Cloneflags &^= unix.CLONE_NEWCGROUP // from which init could not reach our cgroup
-	}
-	if err := init.Start(); err != nil {
-		if errno, ok := errors.AsType[syscall.Errno](err); ok {
-			return os.NewSyscallError("clone", errno)
+	newInit := func() *exec.Cmd {
+		init := initCommand(h.spec)
+		init.ExtraFiles = []*os.File{initsControl, initsFiles, nil} // controlFD, filesFD and cgroupFD
+		if h.cgroup != nil {
+			init.ExtraFiles[2] = h.cgroup.entry
+			init.SysProcAttr.Cloneflags &^= unix.CLONE_NEWCGROUP // from which init could not reach our cgroup
 		}
-		return err
+		return init
 	}
-	h.init = init
-	return nil
+	if h.spec.Enclosure != nil {
+		err = h.startEnclosed(newInit)
+	} else {
+		err = h.start(newInit())
+	}
+	return err
+}
+
+func (h *host) start(init *exec.Cmd) error {
+	err := init.Start()
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return os.NewSyscallError("clone", errno)
+	} else if err == nil {
+		h.init = init
+	}
+	return err
 }
 
 func initCommand(spec Spec) *exec.Cmd {
 	init := exec.Command("/proc/self/exe")
-	init.Args, init.Env, init.Dir = []string{initName}, []string{}, "/"
+	if init.Args, init.Env, init.Dir = []string{initName}, []string{}, "/"; spec.Self != nil {
+		init.Path, init.Args = spec.Self[0], append(slices.Clip(spec.Self), initName)
+	}
 	// A nil *os.File in an interface would close the stream.
 	if spec.Stdin != nil {
 		init.Stdin = spec.Stdin
@@ -167,6 +187,9 @@ func (h *host) forwardSignals() error {
 
 // listMounts works out every mount that init will make, in order.
 func (h *host) listMounts() (err error) {
+	if h.spec.Enclosure != nil {
+		return h.listEnclosedMounts()
+	}
 	mounts := append(baseMounts(h.spec), h.spec.Mounts...)
 	markSockets(mounts)
 	if !h.config.closesHostSockets() {
@@ -206,13 +229,19 @@ func (h *host) listMounts() (err error) {
 // addSockets gives init its sockets to the proxy, to the published ports and for Exec.
 func (h *host) addSockets() error {
 	if h.spec.Proxy != nil {
-		proxy, err := duplicate(h.spec.Proxy)
+		proxy, err := attach.Duplicate(h.spec.Proxy)
 		if err != nil {
 			return err
 		}
 		h.config.Proxy = h.files.add(proxy)
 	}
-	if len(h.spec.Publish) > 0 {
+	if h.spec.Dials != nil {
+		dials, err := attach.Duplicate(h.spec.Dials)
+		if err != nil {
+			return err
+		}
+		h.config.Publish = h.files.add(dials)
+	} else if len(h.spec.Publish) > 0 {
 		ours, theirs, err := socketPair()
 		if err != nil {
 			return err
@@ -251,6 +280,8 @@ func (h *host) wait(ctx context.Context) (Exit, error) {
 	}
 	if h.cgroup != nil {
 		last.Exit.Reached = append(last.Exit.Reached, h.cgroup.reached()...)
+	} else if h.spec.Enclosure != nil {
+		last.Exit.Reached = append(last.Exit.Reached, engineReached(h.spec.Limits)...)
 	}
 	switch {
 	case last.Ended:
@@ -270,6 +301,9 @@ func (h *host) close() {
 	if h.init != nil && h.init.ProcessState == nil {
 		_ = h.init.Process.Kill()
 		_ = h.init.Wait()
+	}
+	if h.stopReaping != nil {
+		h.stopReaping()
 	}
 	_ = h.control.Close()
 	for _, conn := range []*net.UnixConn{h.filesConn, h.execs} {

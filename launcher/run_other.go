@@ -5,7 +5,9 @@ package launcher
 import (
 	"context"
 	"errors"
-	"net"
+	"io/fs"
+
+	"sbx/internal/hint"
 )
 
 func becomeInit() {}
@@ -13,7 +15,11 @@ func becomeInit() {}
 func canOverlay(string) bool { return false }
 
 func run(context.Context, Spec) (Exit, error) {
-	return Exit{}, errors.New("the sandbox needs Linux")
+	return Exit{}, &SetupError{StepNamespaces, hint.With(errors.New("the sandbox needs Linux"), "run it elsewhere, with --on")}
 }
 
-func execIn(*net.UnixConn, Command) (Exit, error) { return Exit{}, ErrEnded }
+func inodeOf(string) (uint64, fs.FileMode, error) { return 0, 0, errors.ErrUnsupported }
+
+func removeInterfaces() error { return errors.ErrUnsupported }
+
+func writeBlanksIn(string, []Blank) error { return errors.ErrUnsupported }

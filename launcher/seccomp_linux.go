@@ -49,6 +49,14 @@ func refusals(c initConfig) []refusal {
 	if !c.Nested {
 		list = append(list, mountNamespaceRefusals()...)
 	}
+	if c.SharesNetwork { // which a network policy may be guarding, and that need hold only for TCP and UDP
+		list = append(list, refusal{unix.SYS_SOCKET, unix.EPROTONOSUPPORT, []condition{
+			{0, bpf.JumpNotEqual, unix.AF_NETLINK},
+			{2, bpf.JumpNotEqual, 0}, {2, bpf.JumpNotEqual, unix.IPPROTO_TCP}, {2, bpf.JumpNotEqual, unix.IPPROTO_UDP},
+		}}, refusal{unix.SYS_SOCKET, unix.EPROTONOSUPPORT, []condition{ // SCTP is the default for these types
+			{0, bpf.JumpNotEqual, unix.AF_UNIX}, {1, bpf.JumpBitsSet, unix.SOCK_RDM},
+		}})
+	}
 	if c.Approximate.CPUs > 0 {
 		list = append(list, refusal{call: unix.SYS_SCHED_SETAFFINITY, errno: unix.EPERM})
 	}

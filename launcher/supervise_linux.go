@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -137,6 +138,12 @@ func (p *initProcess) signal(r request) {
 		setForeground(p.tty, group)
 	} else if r.Background && p.tty != nil {
 		setForeground(p.tty, unix.Getpgrp())
+	}
+	if r.To == toAll && p.Enclosed {
+		for _, other := range commandProcesses(os.Getpid()) {
+			_ = unix.Kill(other.pid, r.Signal)
+		}
+		return
 	}
 	_ = unix.Kill(map[recipient]int{toCommand: p.pid, toGroup: -group, toAll: -1}[r.To], r.Signal)
 }

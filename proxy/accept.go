@@ -32,7 +32,11 @@ func (s *session) accept(listener net.Listener, kind attach.Kind) error {
 		default:
 			return err
 		}
-		client := &clientConn{Conn: conn, captured: kind == attach.Captured || kind == attach.HostPort}
+		client, kind := &clientConn{Conn: conn}, kind
+		if relayed, ok := conn.(*attach.Relayed); ok {
+			client.Conn, client.relayedTo, kind = relayed.Conn, relayed.To, relayed.Kind
+		}
+		client.captured = kind == attach.Captured || kind == attach.HostPort
 		if !spare.hold() {
 			s.refuseOverloaded(client, kind, overloaded(hint.With(errNoDescriptors, descriptorAdvice)))
 		} else if full := s.quota.acquireConn(); full != nil {

@@ -1,14 +1,22 @@
 package proxy
 
-import "sbx/allowlists"
+import (
+	"cmp"
+
+	"sbx/allowlists"
+	"sbx/internal/attach"
+)
 
 // serveCaptured serves a connection that the sandbox's kernel redirected.
 func (s *session) serveCaptured(client *clientConn) {
 	destination := s.server.destination
 	if destination == nil {
-		destination = originalDestination
+		destination = attach.OriginalDestination
 	}
-	to, err := destination(client.Conn)
+	to, err := client.relayedTo, error(nil)
+	if !to.IsValid() {
+		to, err = destination(client.Conn)
+	}
 	target, badTarget := allowlists.ParseTarget(to.String(), 0)
 	// A connection that was not redirected has the listener as its destination.
 	if err != nil || badTarget != nil || to == addrPort(client.LocalAddr()) || to.Addr().IsLoopback() {
@@ -21,7 +29,7 @@ func (s *session) serveCaptured(client *clientConn) {
 
 // serveHostPort serves a connection to a port that stands for the host's.
 func (s *session) serveHostPort(client *clientConn) {
-	s.serveTunnel(client, Request{Kind: KindTCP, Target: localhost(addrPort(client.LocalAddr()).Port())})
+	s.serveTunnel(client, Request{Kind: KindTCP, Target: localhost(cmp.Or(client.relayedTo, addrPort(client.LocalAddr())).Port())})
 }
 
 func localhost(port uint16) allowlists.Target {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,8 +24,9 @@ type clientConn struct {
 	net.Conn
 	peeked []byte // read from Conn, and not yet passed on
 
-	captured bool      // the client thinks that it is connected to its target
-	outer    *transfer // the tunnel from which these requests come, if any
+	captured  bool           // the client thinks that it is connected to its target
+	relayedTo netip.AddrPort // that target, if the client is on another machine
+	outer     *transfer      // the tunnel from which these requests come, if any
 
 	onRelease func()
 	released  sync.Once

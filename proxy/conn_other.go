@@ -3,9 +3,6 @@
 package proxy
 
 import (
-	"errors"
-	"net"
-	"net/netip"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -15,8 +12,3 @@ const pollHangUp = unix.POLLHUP
 
 // spliceable returns 0, since only Linux can splice.
 func spliceable(syscall.RawConn) int { return 0 }
-
-// originalDestination fails, since only Linux has sandboxes.
-func originalDestination(net.Conn) (netip.AddrPort, error) {
-	return netip.AddrPort{}, errors.ErrUnsupported
-}

@@ -62,6 +62,12 @@ func (s *sockets) adopt(socket attach.Socket, hostPorts []uint16) error {
 		if s.dialer, err = attach.NewDialer(socket.File); err != nil {
 			return fmt.Errorf("take over the sandbox's dialer: %w", err)
 		}
+	case attach.Relay:
+		listener, err := attach.ListenRelay(socket.File)
+		if err != nil {
+			return fmt.Errorf("take over the sandbox's relay: %w", err)
+		}
+		s.streams = append(s.streams, stream{listener, socket.Kind})
 	case attach.Proxy, attach.Captured, attach.DNSStream, attach.HostPort:
 		listener, err := net.FileListener(socket.File)
 		if err != nil {

@@ -9,10 +9,13 @@
 package attach
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Pair returns the two ends of a new connection.
@@ -54,4 +57,20 @@ func Adopt(file *os.File) (*net.UnixConn, error) {
 		return nil, errors.Join(errors.New("it is not a Unix socket"), conn.Close())
 	}
 	return local, nil
+}
+
+// Duplicate is like conn.File, whose result would make the socket blocking for
+// both holders.
+func Duplicate(conn syscall.Conn) (*os.File, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var fd int
+	var dupErr error
+	err = raw.Control(func(original uintptr) { fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
+	if err = cmp.Or(err, dupErr); err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "socket"), nil
 }

@@ -31,8 +31,11 @@ func NewDialer(file *os.File) (*Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Dialer{conn, make(chan struct{}, 1)}, nil
+	return DialerOn(conn), nil
 }
+
+// DialerOn makes a Dialer that takes over conn.
+func DialerOn(conn *net.UnixConn) *Dialer { return &Dialer{conn, make(chan struct{}, 1)} }
 
 // Close also ends a Dial that is under way.
 func (d *Dialer) Close() error { return d.conn.Close() }
@@ -63,23 +66,36 @@ func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error
 	return net.FileConn(files[0])
 }
 
-// ServeDials is the sandbox's end. It waits up to timeout for each server, and
-// closes conn once the other end is closed.
-func ServeDials(conn *net.UnixConn, timeout time.Duration) {
+// A DialFunc connects to a server in a sandbox.
+type DialFunc func(netip.AddrPort) (*net.TCPConn, error)
+
+// DialWithin returns one for the caller's own network, which waits up to timeout for each server.
+func DialWithin(timeout time.Duration) DialFunc {
+	return func(addr netip.AddrPort) (*net.TCPConn, error) {
+		return (&net.Dialer{Timeout: timeout}).DialTCP(context.Background(), "tcp", netip.AddrPort{}, addr)
+	}
+}
+
+// ServeDials is the sandbox's end. It closes conn once the other end is closed.
+func ServeDials(conn *net.UnixConn, dial DialFunc) {
 	defer conn.Close()
 	for {
 		request, files, err := Receive(conn)
-		if CloseAll(files); err != nil || answerDial(conn, request, timeout) != nil {
+		if CloseAll(files); err != nil || answerDial(conn, request, dial) != nil {
 			return
 		}
 	}
 }
 
-func answerDial(conn *net.UnixConn, addr []byte, timeout time.Duration) error {
-	server, err := net.DialTimeout("tcp", string(addr), timeout)
+func answerDial(conn *net.UnixConn, request []byte, dial DialFunc) error {
+	addr, err := netip.ParseAddrPort(string(request))
 	if err != nil {
-		return Send(conn, addr)
+		return err
+	}
+	server, err := dial(addr)
+	if err != nil {
+		return Send(conn, request)
 	}
 	defer server.Close()
-	return Send(conn, addr, server.(*net.TCPConn))
+	return Send(conn, request, server)
 }

@@ -31,6 +31,8 @@ const (
 // ErrNotSbx means that the other side sent something other than a message.
 var ErrNotSbx = errors.New("the other side is not sbx")
 
+var errDropped = fmt.Errorf("descriptors were dropped: more than %d were sent, or this process has too many open", maxFiles)
+
 // A VersionError means that the other side is another release of sbx.
 type VersionError struct{ Theirs byte }
 
@@ -71,7 +73,7 @@ func Receive(conn *net.UnixConn) (body []byte, files []*os.File, err error) {
 	r := rightsReader{conn: conn}
 	body, err = decode(&r)
 	if err == nil && r.dropped {
-		err = fmt.Errorf("descriptors were dropped: more than %d were sent, or this process has too many open", maxFiles)
+		err = errDropped
 	}
 	if err != nil {
 		CloseAll(r.files)

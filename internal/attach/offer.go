@@ -14,7 +14,7 @@ import (
 // Kind says what a socket is for. A proxy refuses kinds that it does not know.
 type Kind uint8
 
-// The kinds of socket. All but Dial are on the sandbox's loopback. An offer may have
+// The kinds of socket. All but the last two are on the sandbox's loopback. An offer may have
 // several of one kind and none of another.
 const (
 	Proxy     Kind = iota + 1 // clients speak the HTTP proxy protocol to it
@@ -23,6 +23,7 @@ const (
 	DNSStream                 // the name server, on TCP
 	HostPort                  // it stands for the same port on the host's loopback
 	Dial                      // a Unix socket, on which a Dialer asks for connections to the sandbox's own servers
+	Relay                     // a Unix socket, on which PassOn brings the connections of a sandbox that is elsewhere
 )
 
 // Socket is one socket that was opened inside a sandbox.

@@ -1,7 +1,9 @@
 package attach
 
 import (
+	"errors"
 	"net"
+	"net/netip"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -20,4 +22,9 @@ func checkPeerSocket(fd int) error {
 		return os.NewSyscallError("getsockopt LOCAL_PEERCRED", err)
 	}
 	return checkUser(peer.Uid)
+}
+
+// OriginalDestination fails, since only Linux has sandboxes.
+func OriginalDestination(net.Conn) (netip.AddrPort, error) {
+	return netip.AddrPort{}, errors.ErrUnsupported
 }

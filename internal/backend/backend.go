@@ -41,6 +41,7 @@ type Streams struct {
 	Terminal launcher.Terminal
 	Extend   <-chan time.Duration
 	Execs    <-chan *net.UnixConn
+	Dials    *net.UnixConn
 
 	// Services answer on Unix sockets at their paths in the sandbox, which then also
 	// has sbx at inside.Program.

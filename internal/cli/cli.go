@@ -9,6 +9,9 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"sbx/internal/backend/wire"
+	"sbx/internal/doctor"
+	"sbx/internal/guest"
 	"sbx/internal/inside"
 
 	"github.com/urfave/cli/v2"
@@ -48,6 +51,9 @@ Usage: sbx COMMAND [FLAG...] [ARGUMENT...]
 // Main runs sbx with args, which start with the program's name, and returns
 // the exit code.
 func Main(args []string, stdout, stderr io.Writer) int {
+	if len(args) > 1 && args[1] == wire.Command {
+		return reportError(stderr, guest.Main(args[2:], doctor.Explain))
+	}
 	app := App()
 	app.Writer, app.ErrWriter = stdout, stderr
 	if inside.IsSandbox() {

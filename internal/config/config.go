@@ -30,6 +30,7 @@ type Config struct {
 	Keep    Keep
 
 	file     string
+	places   map[string]Place
 	profiles map[string]Profile
 	keys     map[string][]tomlfile.Item // of each profile, to apply it on top of another
 	folders  map[string]string          // the profile that is bound to each, as it was written
@@ -78,13 +79,15 @@ func (c *Config) read(text string) error {
 			err = doc.readSettings(e, c.Notify.settings(filepath.Dir(file)))
 		case "plan":
 			err = c.Plan.read(&doc, e)
+		case "place":
+			err = c.readPlaces(&doc, e)
 		case "secret":
 			err = c.readSecrets(&doc, e)
 		case "parent":
 			err = doc.readSettings(e, c.Parent.settings(filepath.Dir(file)))
 		default:
 			err = doc.errorAt(e, hint.With(fmt.Errorf("unknown key %q", e.Key),
-				"the settings of a run go below [profile.default] or [profile.NAME]; the other tables are [keep], [log], [notify], [parent], [plan], [proxy] and [secret.NAME]"))
+				"the settings of a run go below [profile.default] or [profile.NAME]; the other tables are [keep], [log], [notify], [parent], [place.NAME], [plan], [proxy] and [secret.NAME]"))
 		}
 		if err != nil {
 			return err

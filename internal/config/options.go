@@ -46,6 +46,7 @@ func (p *Profile) options(origin allowlists.Origin) []Option {
 		{"mode", One, false, "`MODE` is enforce (the default), learn, ask or off", p.setMode},
 		{"ask-timeout", One, false, "with --mode ask, deny after `DURATION` without an answer (default: 30s)", assign(&p.AskTimeout, units.ParseDuration)},
 		{"dir", One, true, "use `DIR` as the project, in place of the working directory", assign(&p.Dir, parseText)},
+		{"on", One, false, "run in `PLACE`: podman:IMAGE, docker:IMAGE, gvisor, ssh:HOST, k8s:IMAGE, e2b:TEMPLATE or a [place.NAME]", assign(&p.On, parseText)},
 		{"read", Many, true, "show `PATH` read-only", appendUnique(&p.Read, parseText)},
 		{"write", Many, true, "make `PATH` writable, also if it is protected", appendUnique(&p.Write, parseText)},
 		{"hide", Many, true, "show `PATH`, or what a glob such as **/.env matches, as empty", appendUnique(&p.Hide, parseText)},

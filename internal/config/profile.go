@@ -64,6 +64,9 @@ type Profile struct {
 	NoSnapshot    bool
 	SnapshotLimit int64
 
+	On    string // as it was written
+	Place Place  // what Resolve has found that to name
+
 	Devices []string
 	Nested  bool
 

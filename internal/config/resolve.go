@@ -45,6 +45,9 @@ func Resolve(paths Paths, choice Selection) (s Settings, err error) {
 	if err := choice.Flags.applyTo(&s.Profile); err != nil {
 		return s, err
 	}
+	if s.Profile.Place, err = s.Config.Place(s.Profile.On); err != nil {
+		return s, fmt.Errorf("--on: %w", err)
+	}
 	project := s.Profile.Dir
 	if choice.Project != "" || choice.NoProject {
 		project, s.Profile.Dir = choice.Project, ""

@@ -17,7 +17,7 @@ func (f *fork) check(ctx context.Context) {
 	start := f.batch.start
 	start.Commit = repo.Commit(f.row.Tip)
 	j, c := f.newJob(f.dir+"-check", start)
-	c.NoCollect = true
+	c.Unwanted = true
 	j.Profile.Name += " (check)"
 	j.Role, j.Profile.Agent, j.Profile.Retry = audit.RoleCheck, "", 0
 	j.Command = []string{"/bin/sh", "-c", f.batch.options.Check}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -62,6 +64,34 @@ func WorkingDir() Dir { return Dir{fd: unix.AT_FDCWD} }
 
 // OpenDir opens the directory name in d.
 func (d Dir) OpenDir(name string) (Dir, error) { return openDirAt(d.fd, name) }
+
+// Descend opens the directory at a clean path below d, name by name, so that no link is followed.
+func (d Dir) Descend(path string) (Dir, error) {
+	dir, err := d.OpenDir(".")
+	for name := range strings.SplitSeq(path, "/") {
+		if parent := dir; err == nil && name != "." {
+			dir, err = parent.OpenDir(name)
+			_ = parent.Close()
+		}
+	}
+	return dir, err
+}
+
+// OpenReal opens the directory at an absolute path, and fails if that has a symlink in it.
+func OpenReal(path string) (Dir, error) {
+	dir, err := openDirAt(unix.AT_FDCWD, path)
+	if err != nil {
+		return Dir{}, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	opened, _ := dir.Lstat("")
+	if r, err := Resolve(path); err != nil || len(r.Links) > 0 || r.Info == nil || r.Info.Sys().(*syscall.Stat_t).Ino != opened.ID.Inode {
+		return Dir{}, errors.Join(&fs.PathError{Op: "open", Path: path, Err: unix.ELOOP}, dir.Close())
+	}
+	return dir, nil
+}
+
+// Fd returns the descriptor, which stays d's.
+func (d Dir) Fd() int { return d.fd }
 
 // OpenFile opens name in d with [ReadFlags].
 func (d Dir) OpenFile(name string) (*os.File, error) {

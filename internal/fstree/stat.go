@@ -34,6 +34,9 @@ func Lstat(path string) (Info, error) { return statAt(unix.AT_FDCWD, path) }
 // Fstat describes an open file.
 func Fstat(f *os.File) (Info, error) { return statAt(int(f.Fd()), "") }
 
+// SetModified sets the modification time of an open file.
+func SetModified(f *os.File, nanos int64) error { return setModified(int(f.Fd()), nanos) }
+
 // FreeSpace returns how many bytes the user may still write in dir.
 func FreeSpace(dir string) (int64, error) {
 	var st unix.Statfs_t

@@ -23,8 +23,8 @@ import (
 // Where a sandbox finds sbx, and its sockets.
 const (
 	Program     = launcher.ReservedDir + "/bin/sbx"
-	Socket      = launcher.ReservedDir + "/run.sock"
-	RetrySocket = launcher.ReservedDir + "/retry.sock"
+	Socket      = launcher.ReservedDir + "/run/run.sock"
+	RetrySocket = launcher.ReservedDir + "/run/retry.sock"
 )
 
 // IsSandbox reports whether this process runs in one.

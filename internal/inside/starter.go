@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 
 	"sbx/internal/agent"
 	"sbx/internal/attach"
+	"sbx/launcher"
 )
 
 // StartCommand is the argument with which the kernel hands a Starter's file to sbx.
@@ -46,11 +49,27 @@ func Start(file string, args []string) (syscall.WaitStatus, error) {
 	if !ok {
 		return 0, errors.Join(fmt.Errorf("%s does not stand for an agent", file), err)
 	}
+	if s.Program, err = findAfter(file, s.Program); err != nil {
+		return 0, err
+	}
 	args = a.Arguments(s.Args, args)
 	if !s.Retry || !a.CanResume(args, term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout)) {
 		return 0, syscall.Exec(s.Program, append([]string{s.Agent}, args...), os.Environ())
 	}
 	return s.retry(a, args)
+}
+
+// findAfter looks a name up on PATH, other than as the starter's own file.
+func findAfter(file, name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if path, err := exec.LookPath(dir + "/" + name); err == nil && path != file {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s: %w", name, launcher.ErrNotFound)
 }
 
 // An Attempt is one run of the agent that has failed.

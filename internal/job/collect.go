@@ -7,6 +7,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/backend/remote"
 	"sbx/internal/protect"
 	"sbx/internal/rules/advice"
 	"sbx/launcher"
@@ -21,7 +22,8 @@ func (r *run) collect(ctx context.Context, err error) (Result, error) {
 		err = errors.Join(err, r.finishGuard(), r.finishInPlace(ctx), r.countRequests())
 		r.result.Code = r.exitCode(err)
 	}
-	if r.mustCollect {
+	// A checkout whose work is still at its place has to stay, for that to be fetched into.
+	if _, undelivered := errors.AsType[*remote.UndeliveredError](err); r.mustCollect && (!undelivered || r.Origin == nil) {
 		collectErr := r.Workspace.Collect(ctx, r.result.ID)
 		if collectErr != nil && r.result.Code == 0 {
 			r.result.Code = ExitFailed

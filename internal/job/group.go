@@ -7,6 +7,7 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/backend/place"
 	"sbx/internal/gateway"
 	"sbx/internal/text/environ"
 	"sbx/proxy"
@@ -22,6 +23,7 @@ type Group struct {
 	mu       sync.Mutex
 	log      *audit.DB // nil until openLog
 	watchers []watcher
+	place    place.Place // nil until openPlace
 }
 
 type watcher struct {
@@ -53,6 +55,9 @@ func (j Job) Getenv(name string) string { return environ.Get(j.Environ, name) }
 func (g *Group) Close() (err error) {
 	if g.stopPruning != nil {
 		g.stopPruning()
+	}
+	if g.place != nil {
+		g.place.Close()
 	}
 	for _, w := range g.watchers {
 		err = errors.Join(err, w.Close())

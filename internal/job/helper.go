@@ -18,11 +18,17 @@ func (j Job) RunScript(ctx context.Context, s checkout.Script) (exit launcher.Ex
 	ctx, cancel := withGrace(ctx, s.Grace)
 	defer cancel()
 	j.Command, j.Origin, j.Workspace = s.Command, s.Origin, s.Workspace
+	elsewhere := j.Profile.Place
 	j.Profile = config.Profile{Mode: config.Off, Timeout: s.Timeout, Memory: j.Profile.Memory}
 
 	var p pipes
 	j.Stdout, j.Stderr = p.readBy(s.ReadStdout), p.readBy(s.ReadStderr)
 	if p.err == nil {
+		exit, err = runHelper(ctx, j)
+	}
+	// This machine is nearer, if it can make a sandbox at all. A Mac cannot.
+	if failed, ok := errors.AsType[*launcher.SetupError](err); ok && failed.Step == launcher.StepNamespaces && elsewhere.HasOwnSystem() {
+		j.Profile.Place = elsewhere
 		exit, err = runHelper(ctx, j)
 	}
 	return exit, errors.Join(err, p.close(), ctx.Err())
@@ -37,6 +43,13 @@ func runHelper(ctx context.Context, j Job) (launcher.Exit, error) {
 	if err != nil {
 		return launcher.Exit{}, err
 	}
+	if r.setup = setup; j.Profile.Place.Kind != "" {
+		group := newGroup(r.Job)
+		defer group.Close()
+		if r.place, err = group.openPlace(j.Profile.Place, setup); err != nil {
+			return launcher.Exit{}, err
+		}
+	}
 	prepared, err := r.prepareWorkspace(ctx, setup)
 	if err != nil {
 		return launcher.Exit{}, err
@@ -45,7 +58,7 @@ func runHelper(ctx context.Context, j Job) (launcher.Exit, error) {
 	if err != nil {
 		return launcher.Exit{}, err
 	}
-	return r.Backend.Run(ctx, spec, backend.Streams{Stdout: j.Stdout, Stderr: j.Stderr})
+	return r.backend().Run(ctx, spec, backend.Streams{Stdout: j.Stdout, Stderr: j.Stderr})
 }
 
 // resolve is for a job with an Origin, whose project no killed run can have changed.

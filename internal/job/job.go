@@ -61,7 +61,7 @@ type Job struct {
 	// NoPreset keeps an agent's preset from joining the profile's lists.
 	NoPreset bool
 
-	// Backend is where the sandbox runs. The default is this machine.
+	// Backend takes the place of the one that the profile names.
 	Backend backend.Backend
 
 	// Group holds what the job shares with others of the same settings.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -15,7 +14,8 @@ import (
 	"sbx/internal/agent"
 	"sbx/internal/agent/transcript"
 	"sbx/internal/audit"
-	"sbx/internal/backend/local"
+	"sbx/internal/backend/place"
+	"sbx/internal/backend/remote"
 	"sbx/internal/config"
 	"sbx/internal/gateway"
 	"sbx/internal/notify"
@@ -45,6 +45,7 @@ type run struct {
 	log    *audit.DB
 	rules  *allowlists.Watcher // nil without a network
 	ca     *proxy.CA           // likewise
+	place  remote.Place        // nil for this machine
 
 	// From prepareWorkspace.
 	guard       *protect.Guard
@@ -101,9 +102,6 @@ func (j Job) withDefaults() Job {
 			*f = func(audit.RunID) {}
 		}
 	}
-	if j.Backend == nil {
-		j.Backend = local.Backend{TempDir: filepath.Join(j.Paths.State, "tmp")}
-	}
 	return j
 }
 
@@ -132,7 +130,14 @@ func (r *run) resolveSettings(ctx context.Context) (*sandbox.Setup, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.setup = setup; r.rules != nil {
+	if r.setup = setup; r.Profile.Place.Kind != "" {
+		if err := place.Check(r.Profile); err != nil {
+			return nil, err
+		} else if r.place, err = r.Group.openPlace(r.Profile.Place, setup); err != nil {
+			return nil, err
+		}
+	}
+	if r.rules != nil {
 		if r.ca, err = proxy.NewCA(); err != nil {
 			return nil, err
 		}

@@ -118,7 +118,7 @@ func (r *run) runSandbox(ctx context.Context, spec sandbox.Spec, link *gateway.L
 		}
 	}
 	finishOutput := r.keepOutput(&streams)
-	exit, err := r.Backend.Run(ctx, spec, streams)
+	exit, err := r.backend().Run(ctx, spec, streams)
 	close(r.sandboxGone)
 	err = errors.Join(err, finishOutput(&exit), prompt.close())
 	return exit, err

@@ -2,8 +2,10 @@ package ptyrelay
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -100,4 +102,15 @@ func find(outputs ...*os.File) *os.File {
 		return nil
 	}
 	return outputs[i]
+}
+
+// CopyWaiting copies what a pipe or a terminal holds once its command has ended. A process
+// that the command has left behind may keep it open.
+func CopyWaiting(to io.Writer, from *os.File) {
+	const largestPipe = 1 << 20
+	_ = from.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+	waiting, _ := io.ReadAll(io.LimitReader(from, largestPipe))
+	for part := range slices.Chunk(waiting, 32<<10) {
+		_, _ = to.Write(part)
+	}
 }

@@ -54,8 +54,7 @@ func (r *Relay) relayKeys(keys []byte) {
 	buffer := make([]byte, 4096)
 	for {
 		if len(keys) > 0 {
-			modes := r.master.modes()
-			r.interrupted.Store(modes.Lflag&unix.ISIG != 0 && keys[len(keys)-1] == modes.Cc[unix.VINTR])
+			r.interrupted.Store(interrupts(r.master.modes(), keys[len(keys)-1]))
 			if _, err := r.master.Write(keys); err != nil {
 				return
 			}

@@ -30,6 +30,7 @@ type Relay struct {
 	interrupted     atomic.Bool // the last key was Ctrl-C, and made a signal
 	altScreen       atomic.Bool
 	taken           atomic.Bool
+	far             atomic.Pointer[Modes] // nil unless the command has another terminal behind this one
 
 	mu         sync.Mutex   // keeps output in order, and in step with the modes
 	saved, raw unix.Termios // of the user's terminal, while it is taken
@@ -97,6 +98,9 @@ func (r *Relay) Resize() {
 
 // FullScreen reports whether a line of text would land in a program's display.
 func (r *Relay) FullScreen() bool {
+	if far := r.far.Load(); far != nil {
+		return r.altScreen.Load() || r.taken.Load() && far.Keys
+	}
 	return r.altScreen.Load() || r.taken.Load() && r.master.modes().Lflag&unix.ICANON == 0
 }
 
@@ -117,7 +121,11 @@ func (r *Relay) show(master int) (done, more bool) {
 
 	// Others write to the user's terminal too, so it goes on adding a carriage return
 	// to each line for as long as the command's does.
-	if flags := modesOf(master).Oflag; r.taken.Load() && flags != r.raw.Oflag {
+	flags := modesOf(master).Oflag
+	if far := r.far.Load(); far != nil && far.CRLF {
+		flags |= unix.OPOST | unix.ONLCR
+	}
+	if r.taken.Load() && flags != r.raw.Oflag {
 		r.raw.Oflag = flags
 		r.user.set(r.raw)
 	}

@@ -142,21 +142,11 @@ func (s *session) output(to *os.File) (*os.File, error) {
 		s.copying.Go(func() {
 			defer r.Close()
 			if _, err := io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{r}); errors.Is(err, os.ErrDeadlineExceeded) {
-				copyWaiting(to, r)
+				ptyrelay.CopyWaiting(to, r)
 			}
 		})
 	}
 	return w, err
-}
-
-// copyWaiting copies what a pipe holds now. A process that the command has left behind
-// may keep it open.
-func copyWaiting(to io.Writer, pipe *os.File) {
-	const largestPipe = 1 << 20
-	waiting := make([]byte, largestPipe)
-	_ = pipe.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
-	n, _ := pipe.Read(waiting)
-	_, _ = to.Write(waiting[:n])
 }
 
 func (s *session) close() {

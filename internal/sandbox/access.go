@@ -68,7 +68,11 @@ func (p *mountPlan) projectState() string {
 
 // projectHome returns the private home of the project's runs with this profile.
 func (a *Access) projectHome() string {
-	return filepath.Join(a.projectState(), "home-"+url.PathEscape(a.request.Profile.ID))
+	name := "home-" + url.PathEscape(a.request.Profile.ID)
+	if a.isElsewhere() { // what is installed there may not run here
+		name += "@" + digest(a.request.Profile.Place.Name)
+	}
+	return filepath.Join(a.projectState(), name)
 }
 
 func (a *Access) addProjectAndHome() (err error) {

@@ -27,7 +27,7 @@ type cache struct {
 // findCaches returns those that the project's own runs have filled. Such a run may have
 // put a link in the place of one, which neither this nor the launcher follows.
 func (s *Setup) findCaches() (caches []cache) {
-	if s.origin == nil || s.origin.Caches == "" {
+	if s.origin == nil || s.origin.Caches == "" || s.isElsewhere() {
 		return nil
 	}
 	changes, _ := fstree.Resolve(s.origin.Caches) // prepareCaches reports that

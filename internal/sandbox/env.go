@@ -52,6 +52,9 @@ func (s *Setup) loadEnv() error {
 	maps.DeleteFunc(base, func(name, _ string) bool { return !slices.Contains(safe, name) && !strings.HasPrefix(name, "LC_") })
 	base["PATH"] = cmp.Or(base["PATH"], "/usr/local/bin:/usr/bin:/bin")
 	base["HOME"], base["PWD"] = s.paths.Home, s.project
+	if s.isElsewhere() {
+		dropHostPrograms(base)
+	}
 	// Whoever names their ssh agent's socket wants ssh to find it.
 	if r, err := fstree.Resolve(s.hostEnv["SSH_AUTH_SOCK"]); err == nil && slices.Contains(s.writable, r.Path) {
 		base["SSH_AUTH_SOCK"] = r.Path

@@ -43,6 +43,9 @@ func (b *specBuilder) addGitConfig() error {
 	b.gitFiles.ignore, ignoreFile = b.copyIn(id.IgnoreFile, "gitignore")
 	b.gitFiles.attributes, attributesFile = b.copyIn(id.AttributesFile, "gitattributes")
 	b.gitFiles.config = id.Config(ignoreFile, attributesFile)
+	if b.isElsewhere() { // where a volume is root's
+		b.gitFiles.config = append(b.gitFiles.config, "[safe]\n\tdirectory = *\n"...)
+	}
 	b.env.base["GIT_CONFIG_SYSTEM"] = gitConfigFile
 	b.addContent(gitConfigFile, b.gitFiles.config)
 	return nil

@@ -16,6 +16,8 @@ type Layout struct {
 
 	Mounts []launcher.Mount  // more of them; one at the project's path wins
 	Env    map[string]string // over all other variables
+
+	Unwanted bool // nobody will read what the command changes
 }
 
 func (l Layout) mountAt(project string) launcher.Mount {
@@ -53,6 +55,9 @@ func (b *specBuilder) addWorkspace(layout Layout) error {
 	// The last mount at a path wins, and --read may name the project itself.
 	b.mounts = slices.Concat(added[:1], kept, added[1:])
 	maps.Copy(b.env.given, layout.Env)
+	if layout.Unwanted && b.elsewhere != nil {
+		b.elsewhere.Unwanted = append(b.elsewhere.Unwanted, b.project)
+	}
 	return nil
 }
 

@@ -67,6 +67,7 @@ func (b *specBuilder) addAgentReferences() error {
 		}
 	}
 	for _, c := range b.agentSetup.Commands {
+		b.noteNeeds(c)
 		clear(f.followed) // each command answers for all that it needs
 		if err := b.report(c.Setting, c.Guard, b.addCommand(f, c, false)); err != nil {
 			return err

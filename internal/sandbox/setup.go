@@ -79,6 +79,9 @@ func (s *Setup) Secrets() []proxy.Secret { return s.secrets.forProxy }
 // Redact puts placeholders in place of the secrets in text.
 func (s *Setup) Redact(text string) string { return s.secrets.redact(text) }
 
+// IsSecret reports whether value is one of the secrets.
+func (s *Setup) IsSecret(value string) bool { return slices.Contains(s.secrets.pairs, value) }
+
 // ProxySocket returns the socket of the shared proxy that the profile names, or "".
 func (s *Setup) ProxySocket() string { return s.proxySocket }
 
@@ -91,10 +94,10 @@ func (s *Setup) ProjectName() string {
 }
 
 // FindsProgram reports whether the command's program exists. It takes on trust
-// a path in a replaced project, since the workspace may have other files.
+// a path in a replaced project, since the workspace may have other files, and any in another place.
 func (s *Setup) FindsProgram() bool {
 	name := s.Command[0]
-	if strings.Contains(name, "/") && s.isReplaced(filepath.Clean(s.absolute(name))) {
+	if s.isElsewhere() || strings.Contains(name, "/") && s.isReplaced(filepath.Clean(s.absolute(name))) {
 		return true
 	}
 	return s.lookPath(name) != ""
@@ -102,16 +105,20 @@ func (s *Setup) FindsProgram() bool {
 
 // lookPath returns the host's program that a name would start inside, or "".
 func (s *Setup) lookPath(name string) string {
+	return findProgram(s.absolute, name, s.env.value("PATH"))
+}
+
+func findProgram(absolute func(string) string, name, searchPath string) string {
 	candidates := []string{name}
 	if !strings.Contains(name, "/") {
 		candidates = nil
-		for _, dir := range filepath.SplitList(s.env.value("PATH")) {
+		for _, dir := range filepath.SplitList(searchPath) {
 			candidates = append(candidates, filepath.Join(dir, name))
 		}
 	}
 	for _, path := range candidates {
-		if r, err := fstree.Resolve(s.absolute(path)); err == nil && r.IsProgram() {
-			return filepath.Clean(s.absolute(path))
+		if r, err := fstree.Resolve(absolute(path)); err == nil && r.IsProgram() {
+			return filepath.Clean(absolute(path))
 		}
 	}
 	return ""

@@ -28,6 +28,8 @@ type Spec struct {
 	Limits  launcher.Limits
 	Timeout time.Duration
 
+	Elsewhere *Elsewhere `json:",omitempty"` // nil if the place has the host's programs
+
 	Differences []string `json:",omitempty"` // from outside; see [Setup.ReportNew]
 }
 
@@ -45,6 +47,7 @@ type specBuilder struct {
 	Setup
 	gitFiles    gitFiles
 	mountPoints []MountPoint
+	elsewhere   *Elsewhere
 	program     string // to start, if it is not the command's own
 }
 
@@ -53,12 +56,11 @@ func (s *Setup) newSpecBuilder() (*specBuilder, error) {
 	b := &specBuilder{Setup: *s}
 	b.differences = slices.Concat(s.differences, s.agentSetup.Differences)
 	b.mountPlan, b.env = s.clone(), s.env.clone()
-	b.addTools(b.hostEnv, b.env.trusted, b.Command[0])
-	if program := b.agentProgram(); b.wrapped && program != "" {
-		newToolFinder(&b.mountPlan).addProgram(program, true)
-	}
+	b.addHostPrograms()
 	defer b.dropLinksAboveMounts(len(b.mounts))
-	b.addProjectPython()
+	if !b.isElsewhere() {
+		b.addProjectPython()
+	}
 	if err := b.addAgentFiles(); err != nil {
 		return nil, err
 	}
@@ -92,7 +94,9 @@ func (s *Setup) Spec(p Prepared) (Spec, error) {
 	if err := b.hideOriginDirs(); err != nil {
 		return Spec{}, err
 	}
-	if p.CA != nil {
+	if p.CA != nil && b.isElsewhere() {
+		b.trustCAElsewhere(p.CA)
+	} else if p.CA != nil {
 		b.trustCA(p.CA)
 	}
 	if err := b.addWorkspace(p.Layout); err != nil {
@@ -119,7 +123,8 @@ func (b *specBuilder) spec() Spec {
 	p := b.request.Profile
 	spec := Spec{
 		Args: b.Command, Dir: b.project, Mounts: b.mounts, MountPoints: b.mountPoints, KeepsHome: b.origin == nil, Differences: b.differences,
-		Network: p.Mode != config.Off, HostPorts: p.HostPorts, Publish: p.Publish,
+		Elsewhere: b.elsewhere,
+		Network:   p.Mode != config.Off, HostPorts: p.HostPorts, Publish: p.Publish,
 		Nested: p.Nested, Limits: launcher.Limits{Memory: p.Memory, Processes: p.Processes, CPUs: p.CPUs}, Timeout: p.Timeout,
 	}
 	if b.agentSetup.Args != nil && !b.wrapped {

@@ -54,6 +54,9 @@ func (b *specBuilder) addRegistry(source string) {
 	m := launcher.Mount{Kind: launcher.Scratch, Path: filepath.Join(b.home, b.agentSetup.Registry)}
 	if source != "" {
 		m.Kind, m.Source = launcher.Writable, source
+		if e := b.elsewhere; e != nil {
+			e.Mirrored[m.Path], e.Unwanted = []string{"*.json"}, append(e.Unwanted, m.Path)
+		}
 	}
 	b.add(m)
 }
@@ -61,6 +64,9 @@ func (b *specBuilder) addRegistry(source string) {
 // addStarter puts an inside.Starter in the agent's place, if that has anything to do.
 func (b *specBuilder) addStarter() {
 	s := inside.Starter{Program: b.agentProgram(), Retry: b.request.Profile.Retry > 0}
+	if b.elsewhere != nil && b.agent != nil {
+		s.Program = b.agent.Name
+	}
 	if b.wrapped {
 		s.Args = b.agentSetup.Args
 	}
@@ -80,7 +86,7 @@ func (b *specBuilder) addStarter() {
 	paths := []string{starterDir + "/" + s.Agent}
 	if !b.wrapped {
 		b.program = paths[0]
-	} else if b.prependPath(starterDir); s.Agent == "claude" {
+	} else if b.prependPath(starterDir); s.Agent == "claude" && b.elsewhere == nil {
 		// A script may name the program by its path. Only this one works in another place.
 		if r, err := b.history.resolve(s.Program); err == nil && isBinary(r.Path) && b.safeToShow(r.Path) && !b.isWritable(r.Path) {
 			s.Program, paths = replacedDir+"/"+s.Agent, append(paths, r.Path)
@@ -109,7 +115,7 @@ func (b *specBuilder) prependPath(dir string) { b.env.given["PATH"] = dir + ":" 
 
 // addOwnProgramToPath is for an sbx that was started by its path, as cron does.
 func (b *specBuilder) addOwnProgramToPath() {
-	if !b.request.Helper && b.lookPath("sbx") == "" {
+	if !b.request.Helper && (b.elsewhere != nil || b.lookPath("sbx") == "") {
 		b.env.given["PATH"] = b.env.value("PATH") + ":" + filepath.Dir(inside.Program)
 	}
 }

@@ -14,6 +14,9 @@ import (
 // addVariableReferences shows the programs, toolchains and libraries that the passed
 // variables name. Any other path may be a key's, so it is only reported.
 func (b *specBuilder) addVariableReferences() {
+	if b.isElsewhere() {
+		return // they name the place's
+	}
 	f := b.newReferenceFinder()
 	handled := slices.Concat([]string{"PATH", "HOME", "PWD"}, certificateVariables, toolconfig.RootVariables())
 	for _, name := range slices.Sorted(maps.Keys(b.env.trusted)) {

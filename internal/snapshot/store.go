@@ -193,11 +193,6 @@ func (s *Store) SetLatest(t *Tree) {
 	}
 }
 
-func bootID() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return string(id)
-}
-
 // writeUnsynced replaces a JSON file without waiting for the disk, which would
 // delay every run.
 func writeUnsynced[T any](path string, record T) error {

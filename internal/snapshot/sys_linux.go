@@ -12,3 +12,8 @@ func syncFileSystem(path string) {
 		_, _ = unix.Syncfs(int(f.Fd())), f.Close()
 	}
 }
+
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return string(id)
+}

@@ -27,6 +27,9 @@ var patterns = map[headless.Agent]string{
 	headless.Gemini: ".gemini/tmp/*/chats/session-*.jsonl",
 }
 
+// Pattern matches an agent's transcripts, from its home.
+func Pattern(a headless.Agent) string { return patterns[a] }
+
 // These bound the work that a sandbox can cause.
 const (
 	maxEntries  = 20_000   // of directories, in one poll

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 	"slices"
 	"syscall"
 
 	"sbx/internal/backend"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/inside"
 	"sbx/internal/sandbox"
 	"sbx/launcher"
 )
@@ -20,41 +22,38 @@ import (
 // gateway, so no relay stands between them.
 type Backend struct {
 	TempDir string // holds the /tmp and /var/tmp of each sandbox
+
+	// These are as in launcher.Spec, and are for the guest.
+	Enclosure *launcher.Enclosure
+	Self      []string
 }
 
 // Run implements backend.Backend.
-func (b Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Streams) (launcher.Exit, error) {
-	for _, point := range spec.MountPoints {
-		if err := point.Make(); err != nil {
+func (b Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Streams) (_ launcher.Exit, err error) {
+	files := Files{Dir: filepath.Dir(inside.Socket), Release: func() {}}
+	if b.Enclosure == nil {
+		if files, err = PrepareFiles(ctx, b.TempDir, spec); err != nil {
 			return launcher.Exit{}, err
 		}
 	}
-	temp, err := newTempDirs(b.TempDir)
-	if err != nil {
-		return launcher.Exit{}, fmt.Errorf("cannot make the sandbox's /tmp: %w", err)
-	}
-	defer temp.remove()
-	for _, m := range spec.Mounts {
-		if m.Kind == launcher.Private && spec.KeepsHome {
-			defer usePrivate(ctx, m, spec.Mounts)()
-		}
-	}
-	services, stopServices, err := serve(temp.dir, streams.Services)
+	defer files.Release()
+	services, stopServices, err := serve(files.Dir, streams.Services)
 	defer stopServices()
 	if err != nil {
 		return launcher.Exit{}, fmt.Errorf("cannot make the sandbox's socket to sbx: %w", err)
 	}
-	published, err := publish(spec)
+	published, err := Publish(spec)
 	if err != nil {
-		return launcher.Exit{}, fmt.Errorf("--publish: %w", err)
+		return launcher.Exit{}, err
 	}
 	exit, err := launcher.Run(ctx, launcher.Spec{
-		Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Mounts: slices.Concat(temp.mounts, services, spec.Mounts),
+		Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Mounts: slices.Concat(files.Mounts, services, spec.Mounts),
 		Network: spec.Network, HostPorts: spec.HostPorts, Publish: published,
 		Nested: spec.Nested, Limits: spec.Limits, Timeout: spec.Timeout,
 		Stdin: streams.Stdin, Stdout: streams.Stdout, Stderr: streams.Stderr, Proxy: streams.Gateway,
 		ForwardSignals: streams.ForwardSignals, Stop: streams.Stop, Started: streams.Started,
-		Terminal: streams.Terminal, Extend: streams.Extend, Execs: streams.Execs,
+		Terminal: streams.Terminal, Extend: streams.Extend, Execs: streams.Execs, Dials: streams.Dials,
+		Enclosure: b.Enclosure, Self: b.Self,
 	})
 	switch {
 	case errors.Is(err, launcher.ErrNotFound):
@@ -65,15 +64,43 @@ func (b Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Str
 	return exit, err
 }
 
-// publish opens the host's ends of --publish.
-func publish(spec sandbox.Spec) (opened []launcher.Publication, err error) {
+// Files are what a sandbox has on this machine for as long as it runs.
+type Files struct {
+	Dir     string           // for anything more that the caller needs
+	Mounts  []launcher.Mount // its /tmp and /var/tmp
+	Release func()
+}
+
+// PrepareFiles makes them in tempDir, and readies the mount points and the private home of spec.
+func PrepareFiles(ctx context.Context, tempDir string, spec sandbox.Spec) (Files, error) {
+	for _, point := range spec.MountPoints {
+		if err := point.Make(); err != nil {
+			return Files{}, err
+		}
+	}
+	temp, err := newTempDirs(tempDir)
+	if err != nil {
+		return Files{}, fmt.Errorf("cannot make the sandbox's /tmp: %w", err)
+	}
+	releaseHome := func() {}
+	if i := slices.IndexFunc(spec.Mounts, func(m launcher.Mount) bool { return m.Kind == launcher.Private }); i >= 0 && spec.KeepsHome {
+		releaseHome = usePrivate(ctx, spec.Mounts[i], spec.Mounts)
+	}
+	return Files{temp.dir, temp.mounts, func() {
+		releaseHome()
+		temp.remove()
+	}}, nil
+}
+
+// Publish opens the host's ends of --publish.
+func Publish(spec sandbox.Spec) (opened []launcher.Publication, err error) {
 	for _, want := range spec.Publish {
 		listener, err := listen(want, spec.HostPorts)
 		if err != nil {
 			for _, publication := range opened {
 				_ = publication.Listener.Close()
 			}
-			return nil, err
+			return nil, fmt.Errorf("--publish: %w", err)
 		}
 		opened = append(opened, launcher.Publication{Listener: listener, Port: want.Inside})
 	}

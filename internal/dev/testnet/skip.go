@@ -16,6 +16,7 @@ type Step string
 const (
 	StepTest         Step = "test"         // as root, with -short
 	StepUnprivileged Step = "unprivileged" // as an ordinary user, without -short or the race detector
+	StepPlaces       Step = "places"       // as root, who starts each place and then becomes an ordinary user
 	StepVM           Step = "vm"           // on Debian's kernel, with cgroup v2
 )
 

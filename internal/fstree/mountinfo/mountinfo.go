@@ -4,7 +4,6 @@ package mountinfo
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,19 +23,6 @@ type mount struct {
 
 // An extent is a subtree of one file system.
 type extent struct{ device, root string }
-
-// Read returns the table as it is now.
-func Read() (Table, error) {
-	text, err := os.ReadFile("/proc/self/mountinfo")
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
-	var t Table
-	for line := range strings.Lines(string(text)) {
-		if f := strings.Split(line, " "); len(f) > 4 {
-			t = append(t, mount{f[0], unescape(f[4]), extent{f[2], unescape(f[3])}})
-		}
-	}
-	return t, err
-}
 
 // Below returns the mount points inside dir.
 func (t Table) Below(dir string) []string {

@@ -44,7 +44,8 @@ type Checkout struct {
 	Env       map[string]string // over all other variables
 	ReadOnly  bool
 	Warm      bool // its home starts with the project's caches
-	NoCollect bool // Collect does nothing: the work is unwanted, or is for a later Pack
+	NoCollect bool // Collect does nothing: the work is for a later Pack
+	Unwanted  bool // Collect does nothing, and the work need not leave the place where it is done
 	Notice    func(string)
 
 	// FixedDate dates the commit of uncommitted work when the checkout was made,
@@ -124,7 +125,7 @@ func (c *Checkout) layout(at string, kind launcher.MountKind, extraEnv map[strin
 	env := map[string]string{}
 	maps.Copy(env, c.Env)
 	maps.Copy(env, extraEnv)
-	return sandbox.Layout{Env: env, Mounts: append(c.objectMounts(), launcher.Mount{Kind: kind, Path: at, Source: c.Tree()})}
+	return sandbox.Layout{Env: env, Unwanted: c.Unwanted, Mounts: append(c.objectMounts(), launcher.Mount{Kind: kind, Path: at, Source: c.Tree()})}
 }
 
 func (c *Checkout) objectMounts() (mounts []launcher.Mount) {
@@ -144,7 +145,7 @@ func (c *Checkout) objectMounts() (mounts []launcher.Mount) {
 
 // Collect implements workspace.Workspace. It sets Work, unless no command ran.
 func (c *Checkout) Collect(ctx context.Context, run audit.RunID) (err error) {
-	if run != "" && !c.NoCollect {
+	if run != "" && !c.NoCollect && !c.Unwanted {
 		c.Work, err = c.Pack(ctx)
 	}
 	return err

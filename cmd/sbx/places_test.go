@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"sbx/internal/dev/testnet"
+	"sbx/internal/dev/testplace"
+	"sbx/internal/text/environ"
+)
+
+// TestPlaces is the conformance suite. Each place runs every script of testdata/places, and those in
+// the folder of its name. A place has one closed network, so its scripts take turns.
+func TestPlaces(t *testing.T) {
+	if os.Getenv(testplace.UserVariable) == "" || os.Geteuid() != 0 {
+		testnet.LeaveTo(t, testnet.StepPlaces, "it needs root and an ordinary user, and takes minutes")
+	}
+	sbx, err := binary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range testplace.Names() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testnet.Run(t, func(n *testnet.Network) { testPlace(t, n, name, sbx) })
+		})
+	}
+}
+
+func testPlace(t *testing.T, n *testnet.Network, name, sbx string) {
+	p, err := testplace.Start(n, name, sbx, filepath.Join(repository, "testdata", "places"), filepath.Join(repository, "docs", "examples"))
+	if errors.Is(err, testplace.ErrLacks) {
+		testnet.Lacks(t, err.Error())
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Close()
+	own, _ := filepath.Glob(filepath.Join(p.Dir, "places", name, "*.txtar"))
+	common, _ := filepath.Glob(filepath.Join(p.Dir, "places", "*.txtar"))
+	conditions := map[string]bool{"sent": p.Sent, "own-system": p.OwnSystem, "captures": p.Captures, "image": strings.HasSuffix(p.On, testplace.ToolsImage)}
+	for _, other := range testplace.Names() {
+		conditions[other] = other == name
+	}
+	wanted := regexp.MustCompile(os.Getenv("SBX_TEST_SCRIPTS"))
+	for _, file := range append(common, own...) {
+		if script := strings.TrimSuffix(filepath.Base(file), ".txtar"); wanted.MatchString(script) {
+			t.Run(script, func(t *testing.T) {
+				n.Forget()
+				runPlaceScript(t, n, p, file, filepath.Join(p.Dir, filepath.Base(sbx)), conditions)
+			})
+		}
+	}
+}
+
+func runPlaceScript(t *testing.T, n *testnet.Network, p *testplace.Place, file, sbx string, conditions map[string]bool) {
+	engine, _, _ := strings.Cut(p.On, ":")
+	s := &script{t: t, network: n, sbx: sbx}
+	testscript.RunT(inline{t}, testscript.Params{
+		Files: []string{file}, Cmds: s.commands(), RequireUniqueNames: true, Deadline: time.Now().Add(scriptTimeout),
+		Setup: func(env *testscript.Env) error {
+			err := s.setup(env)
+			env.Vars = append(env.Vars, p.Env...)
+			env.Vars = append(env.Vars, "ON="+p.On, "ENGINE="+engine, "PLACE_DIR="+p.Dir, "EXAMPLES="+filepath.Join(p.Dir, "examples"),
+				"PATH="+env.WorkDir+"/bin:"+environ.Get(p.Env, "PATH"))
+			return err
+		},
+		Condition: func(name string) (bool, error) {
+			if holds, known := conditions[name]; known {
+				return holds, nil
+			}
+			return condition(name)
+		},
+	})
+}

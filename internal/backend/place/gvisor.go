@@ -1,0 +1,135 @@
+package place
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"sbx/internal/attach"
+	"sbx/internal/backend"
+	"sbx/internal/backend/local"
+	"sbx/internal/backend/remote"
+	"sbx/internal/backend/wire"
+	"sbx/internal/config"
+	"sbx/internal/hint"
+	"sbx/internal/inside"
+	"sbx/internal/sandbox"
+	"sbx/launcher"
+)
+
+// gVisor runs runsc as the command of a local sandbox, whose files it shows. So the view is the
+// usual one, and whatever broke out of gVisor would still be in that sandbox.
+type gVisor struct{ runsc program }
+
+const (
+	bundleDir = launcher.ReservedDir + "/gvisor"
+	runscRoot = bundleDir + "/state"
+)
+
+func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error) {
+	if os.Geteuid() == 0 {
+		return nil, hint.With(errors.New("rootless runsc does not start for root"), "run sbx as an ordinary user")
+	}
+	spec, err := g.outerSpec(l)
+	if err != nil {
+		return nil, err
+	}
+	var approximate atomic.Bool
+	said := new(tail)
+	life, kill := context.WithCancel(context.Background())
+	c, err := pipeTo("runsc", said, kill, func(stdin, stdout *os.File) (func() error, error) {
+		fromStderr, stderr, err := os.Pipe()
+		if err != nil {
+			return nil, err
+		}
+		var running errgroup.Group
+		running.Go(func() error {
+			defer fromStderr.Close()
+			_, _ = io.Copy(said, fromStderr)
+			return nil
+		})
+		running.Go(func() error {
+			defer attach.CloseAll([]*os.File{stdin, stdout, stderr})
+			exit, err := local.Backend{TempDir: filepath.Join(g.runsc.Paths.State, "tmp")}.Run(life, spec, backend.Streams{
+				Stdin: stdin, Stdout: stdout, Stderr: stderr,
+				Started: func(s launcher.Status) { approximate.Store(slices.Contains(s.Approximate, launcher.LimitMemory)) },
+			})
+			if slices.Contains(exit.Reached, launcher.LimitMemory) {
+				return remote.ErrOutOfMemory
+			} else if err == nil && exit.Code != 0 {
+				return errExited
+			}
+			return err
+		})
+		return running.Wait, nil
+	})
+	if err == nil {
+		c, err = greet(ctx, c, l.Notice, greeter.await)
+	}
+	if approximate.Load() { // that way of measuring cannot see into gVisor
+		if err == nil {
+			_ = c.Close()
+		}
+		return nil, hint.With(errors.New("--memory cannot be had on gvisor without a cgroup"), "see `sbx doctor` for how to delegate one")
+	} else if err != nil {
+		return nil, hint.With(err, cmp.Or(hint.Of(err), "check that `runsc --rootless --network=none do true` works"))
+	}
+	user := &launcher.User{UID: os.Geteuid(), GID: os.Getegid()}
+	return &remote.Link{ReadWriteCloser: c, Cause: c.cause, Enclosure: &launcher.Enclosure{User: user}, OwnLimits: true}, nil
+}
+
+// outerSpec returns the local sandbox, which has no network at all.
+func (g gVisor) outerSpec(l remote.Launch) (sandbox.Spec, error) {
+	self, err := os.Executable()
+	if err = cmp.Or(err, checkPlainFiles(l.Spec)); err != nil {
+		return sandbox.Spec{}, err
+	}
+	mounts := append(slices.Clone(l.Spec.Mounts),
+		launcher.Mount{Kind: launcher.ReadOnly, Path: inside.Program, Source: self},
+		launcher.Mount{Kind: launcher.Scratch, Path: filepath.Dir(inside.Socket)})
+	bundleFile, err := json.Marshal(bundle)
+	return sandbox.Spec{
+		Args: []string{
+			bundleDir + "/runsc", "--rootless", "--network=none", "--ignore-cgroups", "--root", runscRoot,
+			"--overlay2=none",      // or it would keep the command's changes to itself
+			"--file-access=shared", // so that it sees the host's changes, and the covers that are put back
+			"run", "--bundle", bundleDir, l.Name,
+		},
+		Mounts: append(mounts,
+			launcher.Mount{Kind: launcher.ReadOnly, Path: bundleDir + "/runsc", Source: config.RealPath(g.runsc.path)},
+			launcher.Mount{Kind: launcher.Content, Path: bundleDir + "/config.json", Data: bundleFile},
+			launcher.Mount{Kind: launcher.Scratch, Path: runscRoot}),
+		MountPoints: l.Spec.MountPoints, KeepsHome: l.Spec.KeepsHome, Nested: true, Limits: l.Spec.Limits,
+	}, err
+}
+
+type object = map[string]any
+
+// bundle is the config of an OCI bundle whose root is the outer sandbox's. Without
+// a mount of its own, /tmp would be in memory.
+var bundle = object{
+	"ociVersion": "1.0.0", "root": object{"path": "/"},
+	"mounts": []object{
+		{"type": "proc", "source": "proc", "destination": "/proc"},
+		{"type": "tmpfs", "source": "tmpfs", "destination": "/dev/shm"},
+		{"type": "bind", "source": "/tmp", "destination": "/tmp", "options": []string{"rbind", "rslave"}},
+	},
+	"process": object{"args": []string{inside.Program, wire.Command}, "cwd": "/", "user": object{"uid": 0, "gid": 0}, "noNewPrivileges": true},
+	"linux":   object{"rootfsPropagation": "rslave", "namespaces": []object{{"type": "pid"}, {"type": "mount"}, {"type": "network"}}},
+}
+
+// Reopen is never needed, since the files are the host's.
+func (gVisor) Reopen(context.Context, string) (*remote.Link, error) { return nil, remote.ErrGone }
+
+// Remove has nothing to do, since a local sandbox ends with sbx.
+func (gVisor) Remove(context.Context, string) error { return nil }
+
+func (gVisor) Close() {}
