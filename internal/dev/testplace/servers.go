@@ -80,10 +80,13 @@ echo "$1 $(cat host.key.pub)" >known_hosts
 printf '%s\n' "Host box" "HostName $1" "ForwardAgent yes" "SendEnv *" "Host *" "BatchMode yes" "IdentityFile $PWD/user.key" "UserKnownHostsFile $PWD/known_hosts" >ssh_config
 printf '#!/bin/sh\nexec %s -F %s "$@"\n' "$(command -v ssh)" "$PWD/ssh_config" >bin/ssh
 chmod +x bin/ssh
-/usr/sbin/sshd -D -f /dev/null -h "$PWD/host.key" -E sshd.log -o "ListenAddress $1" -o "AuthorizedKeysFile $PWD/user.key.pub" -o 'StrictModes no' -o 'PidFile none' \
+/usr/sbin/sshd -D -f /dev/null -h "$PWD/host.key" -E "$PWD/sshd.log" -o "ListenAddress $1" -o "AuthorizedKeysFile $PWD/user.key.pub" -o 'StrictModes no' -o 'PidFile none' \
 	-o "SetEnv HOME=$PWD/far" -o 'AcceptEnv *_KEY *_TOKEN' -o 'ForceCommand echo Welcome; eval "$SSH_ORIGINAL_COMMAND"' &
 trap 'kill $!' EXIT
-for try in $(seq 200); do bin/ssh box true >/dev/null 2>&1 </dev/null && break; sleep 0.05; done
+until bin/ssh box true >/dev/null 2>&1 </dev/null; do
+	[ $((try += 1)) -lt 100 ] || { tail -n 5 sshd.log >&2; exit 1; }
+	sleep 0.05
+done
 echo ready
 read _`
 

@@ -111,7 +111,7 @@ func Start(n *testnet.Network, name string, files ...string) (_ *Place, err erro
 	if err = cmp.Or(err, p.becomeUser(u)); err == nil && k.asUser != nil {
 		err = k.asUser(p)
 	}
-	p.Env = append(p.Env, "PATH="+strings.Join(p.path, ":")+":/usr/local/bin:/usr/bin:/bin")
+	p.Env = append(p.Env, "USER="+u.Username, "PATH="+strings.Join(p.path, ":")+":/usr/local/bin:/usr/bin:/bin")
 	return p, err
 }
 
