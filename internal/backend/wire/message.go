@@ -22,7 +22,7 @@ import (
 const (
 	maxReport = 1 << 20
 	maxOrder  = 1 << 30
-	maxText   = 2000 // characters of an error
+	maxText   = 2000 // bytes of an error
 )
 
 // Order sends a message from the host.
@@ -53,7 +53,7 @@ func Report(w io.Writer, v any) error { return sendJSON(w, report[any]{Value: v}
 
 // Fail sends an error in place of the next Report.
 func Fail(w io.Writer, err error) error {
-	f := &failure{Text: err.Error(), Hint: hint.Of(err)}
+	f := &failure{Text: shorten(err.Error()), Hint: shorten(hint.Of(err))}
 	if i := slices.IndexFunc(knownErrors, func(known error) bool { return errors.Is(err, known) }); i >= 0 {
 		f.Is = knownErrors[i].Error()
 	}
@@ -72,7 +72,7 @@ func ReadReport[T any](r io.Reader) (v T, err error) {
 		return v, fmt.Errorf("%w: %s", ErrProtocol, Clean(err.Error()))
 	} else if f := got.Failure; f != nil {
 		f.Text = Clean(f.Text)
-		return v, hint.With(f, printable.Text(f.Hint[:min(len(f.Hint), maxText)]))
+		return v, hint.With(f, printable.Text(shorten(f.Hint)))
 	}
 	return got.Value, nil
 }
@@ -88,8 +88,10 @@ func IsFailure(err error) bool {
 
 // Clean makes text from the far side short, and fit for a terminal.
 func Clean(text string) string {
-	return printable.Line(strings.ReplaceAll(strings.TrimSpace(text[:min(len(text), maxText)]), "\n", "; "))
+	return printable.Line(strings.ReplaceAll(strings.TrimSpace(shorten(text)), "\n", "; "))
 }
+
+func shorten(text string) string { return text[:min(len(text), maxText)] }
 
 // knownErrors keep their meaning on the way.
 var knownErrors = []error{launcher.ErrNotFound, launcher.ErrNotExecutable, launcher.ErrEnded, launcher.ErrWayOut}

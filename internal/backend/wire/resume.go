@@ -172,7 +172,11 @@ func (r *Resumable) receive(conn io.Reader, c *carrier, heard func()) error {
 		if err := r.confirm(binary.BigEndian.Uint64(buffer), sent); err != nil {
 			return err
 		}
-		for left := int64(binary.BigEndian.Uint32(buffer[8:])); left > 0; heard() {
+		left := int64(binary.BigEndian.Uint32(buffer[8:]))
+		if left > maxFrame {
+			return fmt.Errorf("%w: a frame of %d bytes", ErrProtocol, left)
+		}
+		for ; left > 0; heard() {
 			n, err := conn.Read(buffer[:min(left, int64(len(buffer)))])
 			if n > 0 {
 				if _, err := r.deliver.Write(buffer[:n]); err != nil {
