@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,8 @@ func (c Copy) Changes(ctx context.Context, at string, own []string, each func(ch
 		if k.Entry.Placeholder {
 			scanner.Hidden = append(scanner.Hidden, name)
 			delete(sent, name)
+		} else if fstree.WithinAny(name, own) {
+			delete(sent, name)
 		}
 	}
 	defer func() { err = errors.Join(err, scanner.RestoreModes()) }()
@@ -43,16 +46,16 @@ func (c Copy) Changes(ctx context.Context, at string, own []string, each func(ch
 		}
 		old, existed := sent[e.Path]
 		delete(sent, e.Path)
-		change := Change{Path: wire.Name(path.Join(at, e.Path)), Mode: e.Mode & (fs.ModeType | fs.ModePerm), Target: wire.Name(e.Target)}
+		change := Change{Path: wire.Name(path.Join(at, e.Path)), Mode: e.Mode & plainMode, Target: wire.Name(e.Target)}
 		if existed {
-			change.Was = old.content()
+			change.Was, change.WasMode = old.content(), old.Entry.Mode&plainMode
 		}
-		switch sameMode := change.Mode == old.Entry.Mode&(fs.ModeType|fs.ModePerm); {
+		switch sameMode := change.Mode == change.WasMode; {
 		case e.Skipped == fstree.TooDeep:
 			err = each(Change{Path: change.Path, Mode: fs.ModeIrregular}, nil)
 		case e.Mode.IsRegular() && existed && old.Own == stampOf(e.Info):
 		case e.Mode.IsRegular():
-			err = c.changedFile(e, change, existed && sameMode && old.Own.Size == e.Size, each)
+			err = c.changedFile(e, change, existed && sameMode && (old.Own.Size == e.Size || old.Staged != ""), each)
 		case change.Was != content(e.Mode, "", e.Target) || e.Mode.IsDir() && !sameMode:
 			err = each(change, nil)
 		}
@@ -68,7 +71,9 @@ func (c Copy) Changes(ctx context.Context, at string, own []string, each func(ch
 	return nil
 }
 
-func (k known) content() wire.Name { return content(k.Entry.Mode, k.Sum, k.Entry.Target) }
+func (k known) content() wire.Name {
+	return content(k.Entry.Mode, cmp.Or(k.Staged, k.Sum), k.Entry.Target)
+}
 
 func (c Copy) changedFile(e *fstree.Entry, change Change, mayBeSame bool, each func(Change, io.Reader) error) error {
 	file := filepath.Join(c.Dir, e.Path)
@@ -76,7 +81,7 @@ func (c Copy) changedFile(e *fstree.Entry, change Change, mayBeSame bool, each f
 		_ = os.Chmod(file, e.Mode|0o400) // or the opening fails
 		defer func() { _ = os.Chmod(file, e.Mode) }()
 	}
-	if mayBeSame && content(0, sumOf(os.Open(file)), "") == change.Was {
+	if mayBeSame && fileContent(e.Path, func() (*os.File, error) { return os.Open(file) }) == change.Was {
 		return nil
 	}
 	f, err := os.OpenFile(file, fstree.ReadFlags, 0)

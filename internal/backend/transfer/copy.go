@@ -36,9 +36,10 @@ type Copy struct {
 
 // A known entry is one as it was once it had been sent.
 type known struct {
-	Entry entry
-	Own   stamp
-	Sum   string
+	Entry  entry
+	Own    stamp
+	Sum    string
+	Staged string // as stagedSumOf returns it, for the index of git
 }
 
 type state map[string]known
@@ -189,7 +190,7 @@ func (u *updater) matchSums(context.Context) error {
 		} else if have := u.present[e.Path]; have != nil && !u.Fixed && have.Links == 1 && have.Size == e.Stamp.Size && sumOf(u.root.Open(e.Path)) == sum {
 			return u.settle(e, sum) == nil
 		} else if old := u.before[e.Path]; have != nil && old.Sum == sum && old.Own == u.ownStamp(have.Info) && old.Entry.Mode == e.Mode {
-			u.now[e.Path] = known{e, old.Own, sum}
+			u.now[e.Path] = known{e, old.Own, sum, old.Staged}
 			return true
 		}
 		for n, other := range others {
@@ -207,7 +208,7 @@ func (u *updater) take(e entry, theirs known, from string) bool {
 	if to := filepath.Join(u.Dir, e.Path); u.Fixed && theirs.Entry.Mode == e.Mode {
 		if _ = os.Remove(to); os.Link(from, to) == nil {
 			info, err := fstree.Lstat(to)
-			u.now[e.Path] = known{e, theirs.Own, theirs.Sum}
+			u.now[e.Path] = known{e, theirs.Own, theirs.Sum, theirs.Staged}
 			return err == nil && u.ownStamp(info) == theirs.Own
 		}
 	}
@@ -261,10 +262,13 @@ func (u *updater) write(e entry, data io.Reader) error {
 
 // settle gives a file with the right content the host's mode and time, and notes it.
 func (u *updater) settle(e entry, sum string) error {
-	file := filepath.Join(u.Dir, e.Path)
+	file, staged := filepath.Join(u.Dir, e.Path), ""
+	if isGitIndex(e.Path) {
+		staged = stagedSumOf(u.root.Open(e.Path))
+	}
 	err := errors.Join(os.Chmod(file, e.Mode.Perm()), os.Chtimes(file, time.Time{}, time.Unix(0, e.Stamp.Modified)))
 	info, statErr := fstree.Lstat(file)
-	u.now[e.Path] = known{e, u.ownStamp(info), sum}
+	u.now[e.Path] = known{e, u.ownStamp(info), sum, staged}
 	return cmp.Or(err, statErr)
 }
 

@@ -1,17 +1,19 @@
 package transfer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
-	"syscall"
+	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend/wire"
 	"sbx/internal/fstree"
-	"sbx/internal/statefile"
 )
 
 // The host reads a few files while the command runs, such as an agent's transcript. A
@@ -83,6 +85,7 @@ func (f *Follower) pollFile(root *os.Root, name string, each func(Chunk) error) 
 		data := make([]byte, min(now.Size-offset, maxChunk))
 		n, _ := file.ReadAt(data, offset) // if it has shrunk, the next poll sees that
 		if err := each(Chunk{wire.Name(f.Mount), wire.Name(name), offset, data[:n]}); err != nil {
+			f.seen[name] = old
 			return err
 		}
 	}
@@ -95,7 +98,7 @@ type Mirror struct {
 	Patterns map[string][]string // likewise
 
 	written int64
-	files   map[string]bool
+	files   map[[2]wire.Name]bool
 }
 
 // Write refuses a chunk of any file that the patterns do not name.
@@ -105,33 +108,68 @@ func (m *Mirror) Write(c Chunk) error {
 		matched, _ := path.Match(pattern, name)
 		return matched
 	}
-	if m.files == nil {
-		m.files = map[string]bool{}
-	}
 	if !fs.ValidPath(name) || !slices.ContainsFunc(m.Patterns[string(c.Mount)], matches) || c.Offset < 0 || c.Offset > maxMirrored {
 		return fmt.Errorf("%w: a part of %s", wire.ErrProtocol, wire.Clean(name))
-	} else if m.written += int64(len(c.Data)) + 1<<10; m.written > maxMirrored || len(m.files) > maxMirrorFiles {
+	} else if m.files == nil {
+		m.files = map[[2]wire.Name]bool{}
+	}
+	m.files[[2]wire.Name{c.Mount, c.Name}] = true
+	if err := m.count(int64(len(c.Data)) + 1<<10); err != nil {
+		return err
+	}
+	dir, err := makeDirs(m.Dirs[string(c.Mount)], path.Dir(name))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if c.Offset > 0 {
+		return m.extend(dir, path.Base(name), c)
+	}
+	temporary, err := writeTemporary(dir, func(f *os.File) error {
+		_, err := f.Write(c.Data)
+		return err
+	})
+	if err == nil {
+		err = unix.Renameat(dir.Fd(), temporary, dir.Fd(), path.Base(name))
+	}
+	if err != nil {
+		_ = unix.Unlinkat(dir.Fd(), temporary, 0)
+	}
+	return err
+}
+
+func (m *Mirror) count(size int64) error {
+	if m.written += size; m.written > maxMirrored || len(m.files) > maxMirrorFiles {
 		return errors.New("the agent's transcripts are too large")
 	}
-	m.files[name] = true
-	root, err := os.OpenRoot(m.Dirs[string(c.Mount)])
+	return nil
+}
+
+// makeDirs opens a directory below top. It follows no link, since a local sandbox may have left one.
+func makeDirs(top, below string) (fstree.Dir, error) {
+	dir, err := fstree.WorkingDir().OpenDir(top)
+	for name := range strings.SplitSeq(below, "/") {
+		if parent := dir; err == nil {
+			_ = unix.Mkdirat(parent.Fd(), name, 0o700) // or the next call fails
+			dir, err = parent.OpenDir(name)
+			_ = parent.Close()
+		}
+	}
+	return dir, err
+}
+
+// extend writes into a file that has no other name. A hole before the chunk counts as written.
+func (m *Mirror) extend(dir fstree.Dir, name string, c Chunk) error {
+	fd, err := unix.Openat(dir.Fd(), name, unix.O_WRONLY|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
 	}
-	defer root.Close()
-	if err := root.MkdirAll(path.Dir(name), 0o700); err != nil {
-		return err
+	f := os.NewFile(uintptr(fd), name)
+	info, err := fstree.Fstat(f)
+	if err == nil && (!info.Mode.IsRegular() || info.Links > 1) {
+		err = fmt.Errorf("%s is no plain file", wire.Clean(name))
+	} else if err = cmp.Or(err, m.count(max(c.Offset-info.Size, 0))); err == nil {
+		_, err = f.WriteAt(c.Data, c.Offset)
 	}
-	write := func(f *os.File) error {
-		_, err := f.WriteAt(c.Data, c.Offset)
-		return err
-	}
-	if c.Offset == 0 {
-		return statefile.WriteIn(root, name, 0o600, write)
-	}
-	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|syscall.O_NONBLOCK, 0o600)
-	if err != nil {
-		return err
-	}
-	return errors.Join(write(f), f.Close())
+	return errors.Join(err, f.Close())
 }

@@ -39,6 +39,16 @@ type received struct {
 	file, sum string // of its data
 }
 
+// content describes what is to be at its path, which is "" for nothing.
+func (r received) content() wire.Name {
+	if r.Gone {
+		return ""
+	} else if r.isFile() && isGitIndex(r.path) {
+		return content(r.Mode, cmp.Or(stagedSumOf(os.Open(r.file)), r.sum), "")
+	}
+	return content(r.Mode, r.sum, string(r.Target))
+}
+
 // Len returns the number of changes.
 func (d *Delivery) Len() int { return len(d.changes) }
 
@@ -55,7 +65,7 @@ func Receive(ctx context.Context, stream io.Reader, dir string) (*Delivery, erro
 		if errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
-		if err != nil {
+		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		} else if change.Path == "" {
 			return d, d.sort()

@@ -41,12 +41,7 @@ func Send(ctx context.Context, stream io.ReadWriter, source Source) (sent int64,
 	if err != nil {
 		return 0, err
 	}
-	s := &sender{root: root, stream: stream}
-	for _, e := range found {
-		if e.Skipped != fstree.Special && e.Skipped != fstree.TooDeep {
-			s.entries = append(s.entries, entry{e.Path, e.Target, e.Mode, stampOf(e.Info), e.Skipped != 0})
-		}
-	}
+	s := &sender{root: root, stream: stream, entries: offer(found, source)}
 	if err := wire.Order(stream, s.entries); err != nil {
 		return 0, err
 	}
@@ -60,7 +55,7 @@ func Send(ctx context.Context, stream io.ReadWriter, source Source) (sent int64,
 				return 0, err
 			}
 		case w.Data != nil:
-			if err := s.sendData(w.Data); err != nil {
+			if err := s.sendData(ctx, w.Data); err != nil {
 				return 0, err
 			}
 		default:
@@ -68,6 +63,28 @@ func Send(ctx context.Context, stream io.ReadWriter, source Source) (sent int64,
 		}
 	}
 	return 0, wire.ErrProtocol
+}
+
+// offer returns what the far side may know of a tree.
+func offer(found []*fstree.Entry, source Source) (entries []entry) {
+	// A file system may know a name by several spellings, and the scan has compared only one.
+	skipped := map[identity]bool{}
+	for _, name := range source.Skip {
+		if info, err := fstree.Lstat(filepath.Join(source.Path, name)); err == nil && (info.Mode.IsDir() || info.Links == 1) {
+			skipped[identify(info)] = true
+		}
+	}
+	closed := "" // the last placeholder, which its own entries follow
+	for _, e := range found {
+		switch {
+		case e.Skipped == fstree.Special, e.Skipped == fstree.TooDeep, closed != "" && fstree.Within(e.Path, closed):
+		case e.Skipped != 0, skipped[identify(e.Info)], source.File && !e.Mode.IsRegular():
+			entries, closed = append(entries, entry{Path: e.Path, Mode: e.Mode & fs.ModeDir, Placeholder: true}), e.Path
+		default:
+			entries = append(entries, entry{Path: e.Path, Target: e.Target, Mode: e.Mode, Stamp: stampOf(e.Info)})
+		}
+	}
+	return entries
 }
 
 type sender struct {
@@ -101,11 +118,11 @@ func (s *sender) sendSums(ctx context.Context, wanted selection) error {
 }
 
 // sendData sends each file as its size in 64 bits, and its bytes.
-func (s *sender) sendData(wanted selection) error {
+func (s *sender) sendData(ctx context.Context, wanted selection) error {
 	out := bufio.NewWriterSize(s.stream, 64<<10)
 	for i, e := range s.entries {
 		if wanted.has(i) {
-			if err := s.sendFile(out, e); err != nil {
+			if err := cmp.Or(ctx.Err(), s.sendFile(out, e)); err != nil {
 				return err
 			}
 		}

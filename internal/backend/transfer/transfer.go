@@ -37,6 +37,11 @@ func stampOf(info fstree.Info) stamp {
 	return stamp{info.Size, info.Modified, info.Changed, info.ID.Inode}
 }
 
+// An identity is the same for every name of a file.
+type identity struct{ device, inode uint64 }
+
+func identify(info fstree.Info) identity { return identity{info.Device, info.ID.Inode} }
+
 // A selection has a bit for each entry.
 type selection []byte
 
@@ -58,6 +63,7 @@ const vanished = int64(-1)
 type Change struct {
 	Path     wire.Name   // in the sandbox; empty for the end of the list
 	Was      wire.Name   `json:",omitempty"` // what the host had sent, as content describes it
+	WasMode  fs.FileMode `json:",omitempty"`
 	Gone     bool        `json:",omitempty"`
 	Mode     fs.FileMode `json:",omitempty"`
 	Target   wire.Name   `json:",omitempty"`
@@ -65,17 +71,25 @@ type Change struct {
 	Modified int64       `json:",omitempty"`
 }
 
+// plainMode has the bits of a mode that travel back.
+const plainMode = fs.ModeType | fs.ModePerm
+
+// incomparable is the content of a special or unreadable file, which is never replaced.
+const incomparable wire.Name = "?"
+
 // content describes an entry, so that two can be compared.
 func content(mode fs.FileMode, sum, target string) wire.Name {
 	switch mode.Type() {
 	case 0:
-		return wire.Name("file " + sum)
+		if sum != "" {
+			return wire.Name("file " + sum)
+		}
 	case fs.ModeDir:
 		return "directory"
 	case fs.ModeSymlink:
 		return wire.Name("link " + target)
 	}
-	return "special"
+	return incomparable
 }
 
 func sumOf(f *os.File, err error) string {
@@ -94,7 +108,11 @@ func scan(ctx context.Context, scanner *fstree.Scanner, dir, only string) ([]*fs
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
 		}
-		return []*fstree.Entry{{Info: info, Name: only, Path: only}}, err
+		e := &fstree.Entry{Info: info, Name: only, Path: only}
+		if slices.Contains(scanner.Hidden, only) {
+			e.Skipped = fstree.Hidden
+		}
+		return []*fstree.Entry{e}, err
 	}
 	tree, err := scanner.Scan(ctx, dir)
 	if err != nil {
