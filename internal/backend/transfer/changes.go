@@ -53,7 +53,7 @@ func (c Copy) Changes(ctx context.Context, at string, own []string, each func(ch
 		switch sameMode := change.Mode == change.WasMode; {
 		case e.Skipped == fstree.TooDeep:
 			err = each(Change{Path: change.Path, Mode: fs.ModeIrregular}, nil)
-		case e.Mode.IsRegular() && existed && old.Own == stampOf(e.Info):
+		case e.Mode.IsRegular() && existed && sameMode && old.Own == stampOf(e.Info):
 		case e.Mode.IsRegular():
 			err = c.changedFile(e, change, existed && sameMode && (old.Own.Size == e.Size || old.Staged != ""), each)
 		case change.Was != content(e.Mode, "", e.Target) || e.Mode.IsDir() && !sameMode:

@@ -142,7 +142,7 @@ func (u *updater) makeEntries(context.Context) (err error) {
 		u.now[e.Path] = known{Entry: e}
 		switch {
 		case e.Mode.IsRegular() && !e.Placeholder:
-			if have != nil && old.Entry == e && old.Own == u.ownStamp(have.Info) {
+			if have != nil && have.Mode == e.Mode.Perm() && old.Entry == e && old.Own == u.ownStamp(have.Info) {
 				u.now[e.Path] = old
 			} else {
 				u.unsure = append(u.unsure, i)

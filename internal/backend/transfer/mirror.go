@@ -69,7 +69,7 @@ func (d directories) Open(name string) (fs.File, error) { return d.OpenFile(name
 func (f *Follower) pollFile(root *os.Root, name string, each func(Chunk) error) error {
 	file, err := root.OpenFile(name, fstree.ReadFlags, 0)
 	if err != nil {
-		return nil //nolint:nilerr // it has gone
+		return nil // it has gone
 	}
 	defer file.Close()
 	info, _ := fstree.Fstat(file)

@@ -53,13 +53,24 @@ func sizeOfNew(t tester, dir string, old listing) (size int64) {
 	return size
 }
 
+// sizeOfLinked returns the size of the files with a hard link. A copy gets those again, to part them.
+func sizeOfLinked(t tester, dir string) (size int64) {
+	check(t, os.MkdirAll(dir, 0o755))
+	for name := range list(t, dir) {
+		if info, _ := fstree.Lstat(dir + "/" + name); info.Mode.IsRegular() && info.Links > 1 {
+			size += info.Size
+		}
+	}
+	return size
+}
+
 func TestTreesBecomeEqualAndOnlyChangesTravel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		p := newProject(t)
 		for range 2 {
-			before := list(t, p.host)
+			before, linked := list(t, p.host), sizeOfLinked(t, p.far.Dir)
 			editAtRandom(t, p.host)
-			if sent, want := p.send(), sizeOfNew(t, p.host, before); sent != want {
+			if sent, want := p.send(), sizeOfNew(t, p.host, before); sent < want || sent > want+linked {
 				t.Fatalf("%d bytes went there, want %d", sent, want)
 			}
 			wantSame(t, list(t, p.far.Dir), list(t, p.host))

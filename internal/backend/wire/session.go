@@ -12,11 +12,11 @@ import (
 	"github.com/libp2p/go-yamux/v5"
 )
 
-// A Session carries many streams over one. A Stream is one of those.
-type (
-	Session = yamux.Session
-	Stream  = yamux.Stream
-)
+// A Session carries many streams over one.
+type Session = yamux.Session
+
+// A Stream is one of a Session's.
+type Stream = yamux.Stream
 
 // Bounds on what the other side can make this one hold. Each stream starts with room for 256 KiB.
 const (
@@ -132,11 +132,12 @@ func relay(to io.Writer, from io.Reader) error {
 				return nil //nolint:nilerr // see above
 			}
 		}
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if n == small && len(buffer) == small {
+		case n == small && len(buffer) == small:
 			buffer = make([]byte, large)
 		}
 	}

@@ -27,7 +27,7 @@ const (
 	Isolate = "isolate" // remove the network
 )
 
-// After the Greeting of Join, the host sends a token of this length. With the last one's, it resumes that session.
+// TokenSize is the length of what the host sends after the Greeting of Join. The last session's token resumes it.
 const TokenSize = 26
 
 // NodeVariable has the address of a pod's node, for a Probe.
