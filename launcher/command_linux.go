@@ -88,3 +88,17 @@ func lookPath(name string, env []string) (string, error) {
 	}
 	return "", failure
 }
+
+// controllingTerminal returns nil if there is none.
+func controllingTerminal() *os.File {
+	if tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0); err == nil {
+		return tty
+	}
+	for fd := range 3 { // gVisor may have no /dev/tty
+		if _, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP); err == nil {
+			own, _ := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
+			return os.NewFile(uintptr(own), "terminal")
+		}
+	}
+	return nil
+}

@@ -52,7 +52,11 @@ func (h *host) controlInit() event {
 			_ = attach.Send(h.execs, nil, conn)
 			_ = conn.Close()
 		case sig := <-signals:
-			h.jobControl.forward(sig.(syscall.Signal), send)
+			if typed, ok := sig.(TerminalSignal); ok {
+				send(request{Signal: syscall.Signal(typed), To: toForeground})
+			} else {
+				h.jobControl.forward(sig.(syscall.Signal), send)
+			}
 		case <-keyboard:
 			h.jobControl.checkKeyboard(send)
 		case e := <-events:

@@ -19,6 +19,8 @@ type Enclosure struct {
 	Placed []Placed
 	// User is who the command is, if process 1 is root only in name.
 	User *User
+	// NoTerminalSignals says that its terminals may send none, as old releases of gVisor do not.
+	NoTerminalSignals bool
 }
 
 // EnclosureThreads is what an engine may add to Limits.Processes, for the threads of Run and of init.

@@ -85,7 +85,7 @@ func (p *initProcess) start() error {
 		if err := cmp.Or(<-networkErr, filesErr); err != nil {
 			return err
 		}
-		p.tty, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0)
+		p.tty = controllingTerminal()
 		err := runSteps([]step{
 			{StepLimits, func() error { return pinProcessors(int(p.Approximate.CPUs)) }},
 			{StepDrop, func() error { return dropPrivileges(p.Enclosed) }},

@@ -37,15 +37,10 @@ type jobControl struct {
 
 func newJobControl(spec Spec) *jobControl {
 	j := &jobControl{signals: make(chan os.Signal, 16), relay: spec.Terminal}
-	for _, sig := range []unix.Signal{
-		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
-		unix.SIGWINCH, unix.SIGTSTP,
-	} {
-		// The command inherits what nohup ignores, but may choose to handle it.
-		if signal.Ignored(sig) {
-			j.ignored = append(j.ignored, sig)
-		}
-		signal.Notify(j.signals, sig)
+	if spec.Signals != nil {
+		j.signals = spec.Signals
+	} else {
+		j.catchSignals()
 	}
 	if j.tty, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0); j.tty != nil {
 		j.modes, _ = unix.IoctlGetTermios(int(j.tty.Fd()), unix.TCGETS)
@@ -59,6 +54,19 @@ func newJobControl(spec Spec) *jobControl {
 	}
 	j.hold(j.wantsTerminal && j.inForeground())
 	return j
+}
+
+func (j *jobControl) catchSignals() {
+	for _, sig := range []unix.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
+		unix.SIGWINCH, unix.SIGTSTP,
+	} {
+		// The command inherits what nohup ignores, but may choose to handle it.
+		if signal.Ignored(sig) {
+			j.ignored = append(j.ignored, sig)
+		}
+		signal.Notify(j.signals, sig)
+	}
 }
 
 func (j *jobControl) close() {

@@ -106,6 +106,9 @@ type Spec struct {
 	// At most one Run at a time may set it.
 	ForwardSignals bool
 
+	// Signals, with ForwardSignals, yields them in place of the calling process's.
+	Signals chan os.Signal
+
 	// Terminal, with ForwardSignals, is the command's in place of the calling process's.
 	Terminal Terminal
 
@@ -114,6 +117,14 @@ type Spec struct {
 	// Self is the command line that starts this program again, if /proc/self/exe does not.
 	Self []string
 }
+
+// A TerminalSignal goes to whatever has the foreground of the command's terminal.
+type TerminalSignal syscall.Signal
+
+// Signal implements os.Signal.
+func (TerminalSignal) Signal() {}
+
+func (s TerminalSignal) String() string { return syscall.Signal(s).String() }
 
 // A Terminal is a pseudo-terminal that the caller relays to and from its own.
 type Terminal interface {

@@ -22,6 +22,7 @@ type recipient uint8
 const (
 	toCommand recipient = iota
 	toGroup             // the command's process group, as from a terminal
+	toForeground
 	toAll
 )
 

@@ -139,11 +139,16 @@ func (p *initProcess) signal(r request) {
 	} else if r.Background && p.tty != nil {
 		setForeground(p.tty, unix.Getpgrp())
 	}
+	if r.To == toForeground && p.tty != nil {
+		if foreground, _ := unix.IoctlGetUint32(int(p.tty.Fd()), unix.TIOCGPGRP); foreground > 1 && int(foreground) != unix.Getpgrp() {
+			group = int(foreground)
+		}
+	}
 	if r.To == toAll && p.Enclosed {
 		for _, other := range commandProcesses(os.Getpid()) {
 			_ = unix.Kill(other.pid, r.Signal)
 		}
 		return
 	}
-	_ = unix.Kill(map[recipient]int{toCommand: p.pid, toGroup: -group, toAll: -1}[r.To], r.Signal)
+	_ = unix.Kill(map[recipient]int{toCommand: p.pid, toGroup: -group, toForeground: -group, toAll: -1}[r.To], r.Signal)
 }

@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"allowlists", "proxy", "launcher"},
 	{"config", "serveaddr", "secret", "audit", "agent", "toolconfig", "protect", "plan", "repo", "snapshot", "output"},
 	{"rules", "ask", "notify", "report", "tighten", "importer", "scaffold", "inside", "control"},
-	{"sandbox", "gateway", "backend", "workspace"},
+	{"sandbox", "gateway", "backend", "guest", "workspace"},
 	{"job"},
 	{"doctor", "demo", "plan/inbox", "fork", "flow", "last", "undo", "runs", "clean"},
 	{"term", "web", "cli", "cmd/sbx"},

@@ -38,6 +38,7 @@ type Streams struct {
 	Stop <-chan struct{}
 
 	// These are as in launcher.Spec.
+	Signals  chan os.Signal
 	Terminal launcher.Terminal
 	Extend   <-chan time.Duration
 	Execs    <-chan *net.UnixConn

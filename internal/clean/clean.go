@@ -31,6 +31,7 @@ const (
 	Homes     Kind = "homes"
 	LeftOut   Kind = "left-out"
 	Clones    Kind = "clones"
+	Places    Kind = "places"
 )
 
 // An Item is one thing that sbx keeps, such as a run's snapshots or a plan's backups.
@@ -69,7 +70,7 @@ type Cleaner struct {
 // Survey returns all items, and changes nothing. With an error come those that could
 // be found. Close must follow.
 func (c *Cleaner) Survey() (items []*Item, err error) {
-	for _, find := range []func() ([]*Item, error){c.snapshots, c.outputs, c.plans, c.forks, c.flows, c.homes, c.others} {
+	for _, find := range []func() ([]*Item, error){c.snapshots, c.outputs, c.plans, c.forks, c.flows, c.homes, c.places, c.others} {
 		found, findErr := find()
 		items, err = append(items, found...), errors.Join(err, findErr)
 	}

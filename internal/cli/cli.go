@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"runtime/debug"
 	"slices"
 
@@ -22,7 +23,7 @@ func commands() []*cli.Command {
 		group("Every day", runCommand(), reportCommand(), allowCommand()),
 		group("Shape the list", reviewCommand(), denyCommand(), checkCommand(), askCommand(), requestCommand(), learnCommand(), tightenCommand()),
 		group("Look back", runsCommand(), showCommand(), outputCommand(), diffCommand(), undoCommand(), logCommand()),
-		group("Step in", stopCommand(), execCommand()),
+		group("Step in", stopCommand(), execCommand(), fetchCommand()),
 		group("Larger work", planCommand(), forkCommand(), flowCommand()),
 		group("Services", serveCommand(), proxyCommand()),
 		group("Set up", initCommand(), trustCommand(), doctorCommand(), cleanCommand(), demoCommand(), completionCommand()),
@@ -52,6 +53,9 @@ Usage: sbx COMMAND [FLAG...] [ARGUMENT...]
 // the exit code.
 func Main(args []string, stdout, stderr io.Writer) int {
 	if len(args) > 1 && args[1] == wire.Command {
+		if len(args) > 2 && args[2] == probeMode {
+			return reportError(stderr, doctor.Probe(os.Stdin, stdout))
+		}
 		return reportError(stderr, guest.Main(args[2:], doctor.Explain))
 	}
 	app := App()

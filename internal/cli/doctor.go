@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,7 +11,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"sbx/internal/backend/wire"
+	"sbx/internal/config"
 	"sbx/internal/doctor"
+	"sbx/internal/job"
 	"sbx/internal/term"
 	"sbx/internal/text/printable"
 )
@@ -19,12 +23,13 @@ func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
 		Usage: "try each layer of the sandbox, and print the fix for what is not in force",
-		Description: `It changes none of your files and sends no traffic. It exits 1 only if
-` + "`sbx run`" + ` would not work.
+		Description: `It changes none of your files and sends no traffic but to the place of --on. It exits 1
+only if ` + "`sbx run`" + ` would not work.
 
-Example:
-   sbx doctor`,
-		Flags:  []cli.Flag{jsonFlag(), &cli.BoolFlag{Name: "probe", Hidden: true}},
+Examples:
+   sbx doctor
+   sbx doctor --on ssh:gpubox`,
+		Flags:  []cli.Flag{jsonFlag(), &cli.StringFlag{Name: "on", Usage: "try the layers in `PLACE`"}},
 		Action: doctorAction,
 	}
 }
@@ -33,14 +38,10 @@ func doctorAction(c *cli.Context) error {
 	if c.Args().Present() {
 		return usagef(c, "doctor takes no arguments")
 	}
-	if c.Bool("probe") {
-		return doctor.Probe(os.Stdin, c.App.Writer)
-	}
 	ctx, stop := term.CancelOnSignal(c.Context, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	report := doctor.Examine(ctx, []string{"doctor", "--probe"})
-	err := context.Cause(ctx)
-	switch {
+	report, err := examine(ctx, c)
+	switch err = cmp.Or(err, context.Cause(ctx)); {
 	case err != nil:
 	case c.Bool("json"):
 		err = printJSON(c.App.Writer, report)
@@ -51,6 +52,27 @@ func doctorAction(c *cli.Context) error {
 		return exitCode(exitFailed)
 	}
 	return err
+}
+
+// probeMode follows wire.Command to make sbx the probe.
+const probeMode = "probe"
+
+func examine(ctx context.Context, c *cli.Context) (_ doctor.Report, err error) {
+	probeArgs := []string{wire.Command, probeMode}
+	j := job.Job{Environ: os.Environ(), Notice: func(text string) { notice(c, "%s", text) }}
+	if c.IsSet("on") {
+		paths, err := config.Locate()
+		if err == nil {
+			j.Settings, err = config.Resolve(paths, config.Selection{NoProject: true, Flags: config.Flags{}.With("on", c.String("on"))})
+		}
+		if err != nil {
+			return doctor.Report{}, err
+		}
+	}
+	if j.Profile.Place.Kind == "" {
+		return doctor.Examine(ctx, probeArgs), nil
+	}
+	return doctor.ExaminePlace(ctx, j.Profile, j.Probe, probeArgs)
 }
 
 // printChecks prints a fix that neighbours share once, below the last of them.

@@ -20,7 +20,7 @@ func flowRunCommand() *cli.Command {
 	flags := []cli.Flag{
 		&cli.StringFlag{Name: "branch", Aliases: []string{"b"}, Usage: "deliver the work as the branch `NAME`"},
 		&cli.StringFlag{Name: "model", Aliases: []string{"m"}, Usage: "use `MODEL` in the stages that name none"},
-		&cli.BoolFlag{Name: "data-may-leave", Usage: "let a remote model read the data room", DisableDefaultText: true},
+		&cli.BoolFlag{Name: "data-may-leave", Usage: "let a remote model, or --on, take the data room off this machine", DisableDefaultText: true},
 		jsonFlag(),
 	}
 	for _, f := range profileFlags("setup", "agent", "prompt-file") {

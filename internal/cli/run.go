@@ -68,13 +68,9 @@ func runAction(c *cli.Context) error {
 	}
 	term.IgnoreSIGPIPE() // a closed stderr must not end the run, nor replace its exit code
 	noticeWeakenings(c, j.Profile)
-	start := runJob
-	if j.Profile.Stage != "" || j.Profile.Inbox {
-		start = runForPlans
-	}
 	saving := &savingDisplay{c: c}
 	j.WhileSaving = saving.begin
-	result, err := start(c, j)
+	result, err := runAsAsked(c, j)
 	if saving.signal != 0 && result.ID == "" {
 		result.Code, result.Exit.Signal = 128+int(saving.signal), saving.signal
 	}
@@ -116,6 +112,14 @@ func refuseRun(c *cli.Context, j job.Job, err error) error {
 		job.RecordRefusal(c.Context, j, err)
 	}
 	return exitError{job.ExitFailed, err}
+}
+
+// runAsAsked runs a job in its project, or for plans.
+func runAsAsked(c *cli.Context, j job.Job) (job.Result, error) {
+	if j.Profile.Stage != "" || j.Profile.Inbox {
+		return runForPlans(c, j)
+	}
+	return runJob(c, j)
 }
 
 func runJob(c *cli.Context, j job.Job) (job.Result, error) {

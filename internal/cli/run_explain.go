@@ -36,6 +36,11 @@ func explainRun(c *cli.Context, j job.Job) error {
 	}
 	x := explainer{Explanation: e, w: c.App.Writer, profile: j.Profile, home: config.RealPath(j.Paths.Home)}
 	x.section("Project", x.short(e.Project)+", with the profile "+j.Profile.LoggedName())
+	if place := j.Profile.Place; place.HasOwnSystem() {
+		x.section("Place", place.Name+", with its own programs in place of this machine's")
+	} else {
+		x.section("Place", place.Name)
+	}
 	x.section("Write", x.writes()...)
 	x.section("Read", x.reads()...)
 	x.section("Reach", x.reach()...)

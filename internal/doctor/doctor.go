@@ -52,7 +52,11 @@ func Examine(ctx context.Context, probeArgs []string) Report {
 		defer os.RemoveAll(scratch)
 	}
 	settingsChecks, profile := checkSettings(scratch)
-	checks = slices.Concat(checks, prober{h, scratch, probeArgs}.checkSandbox(ctx, profile), settingsChecks, []Check{checkInotify(), h.checkPath()})
+	checks = slices.Concat(checks, prober{h, scratch, probeArgs, h.launchHere}.checkSandbox(ctx, profile), settingsChecks, []Check{checkInotify(), h.checkPath()})
+	return newReport(checks)
+}
+
+func newReport(checks []Check) Report {
 	return Report{!slices.ContainsFunc(checks, func(c Check) bool { return c.State == Failed }), checks}
 }
 

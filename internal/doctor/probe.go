@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/inside"
 	"sbx/launcher"
 )
 
@@ -30,6 +31,7 @@ type layer string
 
 const (
 	layerNamespaces layer = "namespaces"
+	layerProject    layer = "project"
 	layerFiles      layer = "files"
 	layerPrivileges layer = "privileges"
 	layerSeccomp    layer = "seccomp"
@@ -43,6 +45,7 @@ const (
 type probeRequest struct {
 	Layers     []layer
 	Namespaces map[string]string // the host's
+	Unseen     string            // a directory of the host
 }
 
 // probeResults say for each layer that was tried what is wrong with it, or "".
@@ -51,7 +54,7 @@ type probeResults map[layer]string
 // Probe is the command in Examine's sandboxes. It tries each layer from the
 // inside, and refuses to do so anywhere else.
 func Probe(in io.Reader, out io.Writer) error {
-	if self, _ := os.Executable(); self != probePath {
+	if self, _ := os.Executable(); self != probePath && !inside.IsSandbox() {
 		return errors.New("the probe runs only in the sandbox of `sbx doctor`")
 	}
 	var request probeRequest
@@ -60,6 +63,7 @@ func Probe(in io.Reader, out io.Writer) error {
 	}
 	tries := map[layer]func() error{
 		layerNamespaces: func() error { return tryNamespaces(request.Namespaces) },
+		layerProject:    func() error { return tryProject(request.Unseen) },
 		layerFiles:      tryFiles,
 		layerPrivileges: tryPrivileges,
 		layerSeccomp:    trySeccomp,
@@ -118,6 +122,16 @@ func tryFiles() error {
 		return errors.New("/proc shows the host's processes")
 	}
 	return os.WriteFile("/tmp/probe", nil, 0o600)
+}
+
+// probeFile is what the probe leaves in its project.
+const probeFile = "probed"
+
+func tryProject(unseen string) error {
+	if _, err := os.Stat(unseen); err == nil {
+		return fmt.Errorf("the host's %s is visible", unseen)
+	}
+	return os.WriteFile(probeFile, nil, 0o600)
 }
 
 func tryPrivileges() error {

@@ -25,6 +25,21 @@ type prober struct {
 	host
 	scratch string
 	args    []string
+	launch  func(context.Context, launcher.Spec) (launcher.Exit, error)
+}
+
+// launchHere runs this program in a sandbox of this machine.
+func (h host) launchHere(ctx context.Context, spec launcher.Spec) (launcher.Exit, error) {
+	spec.Args = append([]string{probePath}, spec.Args...)
+	spec.Env = []string{"GORACE=atexit_sleep_ms=0"} // or a build with the race detector waits a second
+	spec.Mounts = []launcher.Mount{{Kind: launcher.ReadOnly, Path: probePath, Source: h.self}}
+	exit, err := launcher.Run(ctx, spec)
+	if _, setup := errors.AsType[*launcher.SetupError](err); setup {
+		return exit, h.explain(err)
+	} else if err != nil {
+		return exit, fmt.Errorf("%w: %w", errProbe, err)
+	}
+	return exit, nil
 }
 
 // errProbe is a fault of the prober, which says nothing about `sbx run`.
@@ -32,25 +47,21 @@ var errProbe = errors.New("the probe did not run")
 
 // run has the probe try layers in a sandbox that starts from spec.
 func (p prober) run(ctx context.Context, spec launcher.Spec, layers ...layer) (status launcher.Status, found probeResults, err error) {
-	files, err := p.streams(probeRequest{layers, namespaces()})
+	files, err := p.streams(probeRequest{layers, namespaces(), p.scratch})
 	for _, f := range files {
 		defer f.Close()
 	}
 	if err != nil {
 		return status, nil, fmt.Errorf("%w: %w", errProbe, err)
 	}
-	spec.Args = append([]string{probePath}, p.args...)
-	spec.Env = []string{"GORACE=atexit_sleep_ms=0"} // or a build with the race detector waits a second
-	spec.Mounts = []launcher.Mount{{Kind: launcher.ReadOnly, Path: probePath, Source: p.self}}
+	spec.Args = p.args
 	spec.Stdin, spec.Stdout, spec.Stderr = files[0], files[1], files[1]
 	spec.Timeout = time.Minute
 	spec.Started = func(s launcher.Status) { status = s }
 
-	exit, err := launcher.Run(ctx, spec)
-	if _, setup := errors.AsType[*launcher.SetupError](err); setup {
-		return status, nil, p.explain(err)
-	} else if err != nil {
-		return status, nil, fmt.Errorf("%w: %w", errProbe, err)
+	exit, err := p.launch(ctx, spec)
+	if err != nil {
+		return status, nil, err
 	}
 	if output, _ := os.ReadFile(files[1].Name()); exit.Code != 0 || json.Unmarshal(output, &found) != nil {
 		return status, nil, fmt.Errorf("%w: exit code %d: %.200s", errProbe, exit.Code, strings.TrimSpace(string(output)))

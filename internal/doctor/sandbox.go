@@ -53,6 +53,8 @@ func layerOf(step launcher.Step) layer {
 	return layerNamespaces
 }
 
+const noCapture = "off, so only programs that use the proxy variables reach allowed hosts: "
+
 // checkLayer compares what the launcher says it set up with what the probe found.
 func (h host) checkLayer(l layer, status launcher.Status, found probeResults) Check {
 	name := string(l)
@@ -63,7 +65,7 @@ func (h host) checkLayer(l layer, status launcher.Status, found probeResults) Ch
 	case l == layerLandlock && status.Landlock == 0:
 		return Check{name, Warning, "not available, so only the mounts guard the host's files and sockets", h.landlockFix()}
 	case l == layerCapture && status.NoCapture != "":
-		return Check{name, Warning, "off, so only programs that use the proxy variables reach allowed hosts: " + status.NoCapture, h.captureFix()}
+		return Check{name, Warning, noCapture + status.NoCapture, h.captureFix()}
 	case fault != "":
 		return Check{name, Failed, "set up, but it does not hold: " + fault,
 			"Do not rely on sbx on this system. Report this with the output of `sbx doctor --json`."}
@@ -77,6 +79,7 @@ func (h host) checkLayer(l layer, status launcher.Status, found probeResults) Ch
 	return pass(name, map[layer]string{
 		layerNamespaces: "user, mount, network, process, IPC, host name and cgroup are the sandbox's own",
 		layerFiles:      "the system is read-only, the rest of the host is absent, /tmp and /proc are private",
+		layerProject:    "a change has come back, and the rest of this machine is absent",
 		layerPrivileges: "no capabilities, and none can be gained",
 		layerSeccomp:    "the filter refuses calls",
 		layerProxy:      "it took the sandbox's sockets, passed an allowed request and refused another",

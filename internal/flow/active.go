@@ -34,6 +34,7 @@ type stageExecutor interface {
 
 // open opens the executor, and checks every stage that is not finished.
 func (f *activeFlow) open(ctx context.Context) (err error) {
+	f.template.StayHere = f.Spec.Over == spec.DataRoom && !f.DataMayLeave
 	f.template.Role, f.template.Parent = audit.RoleStage, string(f.ID)
 	options := executor.Options{
 		Template: f.template, Spec: f.Spec, Dir: f.workDir(),

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"sbx/internal/audit"
+	"sbx/internal/backend/remote"
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/job"
@@ -101,6 +102,26 @@ func (r Records) Clean(ctx context.Context, c Cleanup) error {
 	return nil
 }
 
+// Recover makes a branch of the work of the fork that was the given run, and removes nothing.
+// It returns "" if that run is no fork of a batch that has ended, or has changed nothing.
+func (r Records) Recover(ctx context.Context, j job.Job, id audit.BatchID, run audit.RunID) (branch string, err error) {
+	lock, err := statefile.TryLock(Dir(r.Paths, id), statefile.Exclusive)
+	if errors.Is(err, statefile.ErrLocked) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	defer lock.Unlock()
+	b, err := r.Batch(id)
+	i := slices.IndexFunc(b.Forks, func(f audit.Fork) bool { return f.Run == run })
+	if err != nil || i < 0 || b.Alive {
+		return "", err
+	}
+	step := Step{Path: forkDir(b, b.Forks[i])}
+	err = (&cleaner{Records: r, Cleanup: Cleanup{Job: j}}).ensureOnBranch(ctx, b, b.Forks[i], &step)
+	return step.Branch, err
+}
+
 const manualAdvice = "copy the files that you need and delete the folder; an agent wrote it, so run no git there"
 
 type cleaner struct {
@@ -186,6 +207,9 @@ func (c *cleaner) cleanFork(ctx context.Context, b audit.Batch, f audit.Fork) St
 
 // ensureOnBranch fails unless all of f's work is on a branch by the time it returns.
 func (c *cleaner) ensureOnBranch(ctx context.Context, b audit.Batch, f audit.Fork, step *Step) error {
+	if err := remote.CheckDelivered(c.Paths, step.Path); err != nil {
+		return err
+	}
 	source, err := repo.Open(ctx, c.Paths, b.Repo, c.Environ)
 	if err != nil {
 		return hint.With(err, "put the repository back and clean again, or "+manualAdvice)

@@ -3,14 +3,30 @@ package fork
 import (
 	"cmp"
 	"io/fs"
+	"os"
 	"path"
 	"runtime"
+	"sbx/internal/config"
 	"strconv"
 	"strings"
 )
 
+// maxParallel bounds the default, and not --parallel.
+const maxParallel = 100
+
 // memoryPerFork is enough for an agent's client and the tools that it starts.
 const memoryPerFork = 512 << 20
+
+// parallelAt returns how many forks run at once, unless the user says.
+func parallelAt(p config.Profile) int {
+	switch p.Place.Kind {
+	case config.Kubernetes, config.E2B: // which have them wait for room
+		return maxParallel
+	case config.SSH, config.Shell: // whose memory is unknown
+		return 8
+	}
+	return defaultParallel(os.DirFS("/"), p.Memory)
+}
 
 // defaultParallel returns how many forks fit in memory, each with limit bytes
 // or, if that is 0, with memoryPerFork. root is the machine's file system.
@@ -33,7 +49,7 @@ func defaultParallel(root fs.FS, limit int64) int {
 			available = v1.capAvailable(root, group, available)
 		}
 	}
-	return int(max(1, min(available/cmp.Or(limit, memoryPerFork), maxForks)))
+	return int(max(1, min(available/cmp.Or(limit, memoryPerFork), maxParallel)))
 }
 
 // A hierarchy says where one version of cgroups keeps its numbers.

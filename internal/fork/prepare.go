@@ -77,7 +77,7 @@ func (b *Batch) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	b.db.Warn = o.Job.Warn
-	b.parallel = min(len(b.requests), cmp.Or(o.Parallel, defaultParallel(os.DirFS("/"), o.Job.Profile.Memory)))
+	b.parallel = min(len(b.requests), cmp.Or(o.Parallel, parallelAt(o.Job.Profile)))
 	b.noticeStart(ctx)
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"sbx/internal/backend/transfer"
 	"sbx/internal/backend/wire"
 	"sbx/internal/config"
+	"sbx/internal/inside"
 	"sbx/internal/statefile"
 	"sbx/launcher"
 )
@@ -123,7 +124,7 @@ func seedHome(dir string, seeds map[string][]byte) error {
 // makeInPlace makes plain files of the mounts that an enclosure cannot have. The host refuses
 // the changes that a real mount would have.
 func (g *guest) makeInPlace(mounts []launcher.Mount) error {
-	for _, m := range mounts {
+	for _, m := range append(mounts, launcher.Mount{Kind: launcher.Scratch, Path: filepath.Dir(inside.Socket)}) {
 		var err error
 		switch _ = os.MkdirAll(filepath.Dir(m.Path), 0o755); m.Kind {
 		case launcher.Scratch:

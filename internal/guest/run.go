@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -39,12 +38,13 @@ func (g *guest) start(s *wire.Stream) error {
 	if start.Spec.Elsewhere != nil {
 		start.Spec.Env = g.environment(start.Spec.Env)
 	}
-	stdio, err := g.openStdio(start.Stdio, true)
+	signals := make(chan os.Signal, 16)
+	stdio, err := g.openStdio(start.Stdio, true, func(sig syscall.Signal) { offer[os.Signal](signals, launcher.TerminalSignal(sig)) })
 	if err != nil {
 		return err
 	}
 	defer stdio.close()
-	streams := backend.Streams{Stdin: stdio.files[0], Stdout: stdio.files[1], Stderr: stdio.files[2], ForwardSignals: start.Signals}
+	streams := backend.Streams{Stdin: stdio.files[0], Stdout: stdio.files[1], Stderr: stdio.files[2], ForwardSignals: start.Signals, Signals: signals}
 	if stdio.terminal != nil {
 		streams.Terminal = stdio.terminal
 	}
@@ -72,21 +72,26 @@ func (g *guest) start(s *wire.Stream) error {
 			switch {
 			case c.Stop:
 				stop()
-			case c.Extend != 0 && len(extend) < cap(extend):
-				extend <- c.Extend
-			case c.Signal != "" && start.Signals && ctx.Err() == nil:
-				_ = unix.Kill(os.Getpid(), unix.SignalNum(c.Signal)) // the launcher forwards it
+			case c.Extend != 0:
+				offer(extend, c.Extend)
+			case c.Signal != "":
+				offer[os.Signal](signals, unix.SignalNum(c.Signal))
 			}
 		})
-	}
-	if start.Signals { // one that comes after the launcher has ended must not end us
-		signal.Notify(make(chan os.Signal, 1), unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM)
 	}
 	exit, err := b.Run(ctx, start.Spec, streams)
 	if network.uploads.Wait(); err != nil {
 		return g.explain(err)
 	}
 	return wire.Report(s, wire.Event{Exit: &exit})
+}
+
+// offer drops v if c is full.
+func offer[T any](c chan<- T, v T) {
+	select {
+	case c <- v:
+	default:
+	}
 }
 
 // readControls returns when the host has closed the stream.
@@ -115,7 +120,8 @@ func (g *guest) exec(s *wire.Stream) error {
 	if err = cmp.Or(err, g.awaitCommand()); err != nil {
 		return err
 	}
-	stdio, err := g.openStdio(p.Stdio, false)
+	signals := make(chan syscall.Signal, 16)
+	stdio, err := g.openStdio(p.Stdio, false, func(sig syscall.Signal) { offer(signals, sig) })
 	if err != nil {
 		return err
 	}
@@ -130,14 +136,9 @@ func (g *guest) exec(s *wire.Stream) error {
 	case <-g.ctx.Done():
 		return errors.Join(launcher.ErrEnded, theirs.Close())
 	}
-	signals := make(chan syscall.Signal, 16)
 	go func() {
 		defer ours.Close() // which is a SIGHUP
-		readControls(s, func(c wire.Control) {
-			if len(signals) < cap(signals) {
-				signals <- unix.SignalNum(c.Signal)
-			}
-		})
+		readControls(s, func(c wire.Control) { offer(signals, unix.SignalNum(c.Signal)) })
 	}()
 	command := launcher.Command{Args: p.Args, Env: p.Env, Stdin: stdio.files[0], Stdout: stdio.files[1], Stderr: stdio.files[2], Signals: signals}
 	if stdio.terminal != nil {

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/creack/pty"
@@ -24,7 +26,8 @@ type stdio struct {
 }
 
 // openStdio makes the terminal itself for the first command. For another, init does.
-func (g *guest) openStdio(order wire.Stdio, first bool) (_ *stdio, err error) {
+// signal sends what the terminal should, in a place whose terminals do not.
+func (g *guest) openStdio(order wire.Stdio, first bool, signal func(syscall.Signal)) (_ *stdio, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	s := new(stdio)
@@ -37,6 +40,9 @@ func (g *guest) openStdio(order wire.Stdio, first bool) (_ *stdio, err error) {
 		case id == order.Terminal:
 			if s.terminal == nil {
 				s.terminal = &terminal{stream: stream, size: order.Size}
+				if e := g.open.Enclosure; e != nil && e.NoTerminalSignals {
+					s.terminal.signal = signal
+				}
 				if first {
 					err = s.terminal.open()
 				}
@@ -99,6 +105,7 @@ type terminal struct {
 	size   unix.Winsize
 	slave  *os.File // nil if init has made it
 	master ptyrelay.Master
+	signal func(syscall.Signal) // nil if the terminal sends them
 
 	sending     sync.Mutex
 	interrupted atomic.Bool
@@ -137,12 +144,29 @@ func (t *terminal) relayKeys() {
 			_ = t.master.Close() // the user's terminal has hung up
 			return
 		case keys.Size != nil:
-			t.master.SetSize(*keys.Size)
+			if t.master.SetSize(*keys.Size); t.signal != nil {
+				t.signal(unix.SIGWINCH)
+			}
 		case len(keys.Data) > 0:
-			t.interrupted.Store(t.master.Interrupts(keys.Data[len(keys.Data)-1]))
-			_, _ = t.master.Write(keys.Data) // it fails only once the command has ended
+			t.interrupted.Store(t.master.SignalOf(keys.Data[len(keys.Data)-1]) == unix.SIGINT)
+			t.press(keys.Data)
 		}
 	}
+}
+
+// press ignores errors, which come only once the command has ended.
+func (t *terminal) press(keys []byte) {
+	for t.signal != nil {
+		i := slices.IndexFunc(keys, func(key byte) bool { return t.master.SignalOf(key) != 0 })
+		if i < 0 {
+			break
+		}
+		_, _ = t.master.Write(keys[:i])
+		_, _ = t.Write([]byte{'^', keys[i] ^ 0x40})
+		t.signal(t.master.SignalOf(keys[i]))
+		keys = keys[i+1:]
+	}
+	_, _ = t.master.Write(keys)
 }
 
 func (t *terminal) close() {

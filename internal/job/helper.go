@@ -22,20 +22,20 @@ func (j Job) RunScript(ctx context.Context, s checkout.Script) (exit launcher.Ex
 	j.Profile = config.Profile{Mode: config.Off, Timeout: s.Timeout, Memory: j.Profile.Memory}
 
 	var p pipes
-	j.Stdout, j.Stderr = p.readBy(s.ReadStdout), p.readBy(s.ReadStderr)
+	streams := backend.Streams{Stdout: p.readBy(s.ReadStdout), Stderr: p.readBy(s.ReadStderr)}
 	if p.err == nil {
-		exit, err = runHelper(ctx, j)
+		exit, err = runHelper(ctx, j, streams)
 	}
 	// This machine is nearer, if it can make a sandbox at all. A Mac cannot.
 	if failed, ok := errors.AsType[*launcher.SetupError](err); ok && failed.Step == launcher.StepNamespaces && elsewhere.HasOwnSystem() {
 		j.Profile.Place = elsewhere
-		exit, err = runHelper(ctx, j)
+		exit, err = runHelper(ctx, j, streams)
 	}
 	return exit, errors.Join(err, p.close(), ctx.Err())
 }
 
 // runHelper is Run without the gateway, the log and collecting.
-func runHelper(ctx context.Context, j Job) (launcher.Exit, error) {
+func runHelper(ctx context.Context, j Job, streams backend.Streams) (launcher.Exit, error) {
 	r := &run{Job: j.withDefaults()}
 	request := r.request()
 	request.Helper = true
@@ -44,9 +44,9 @@ func runHelper(ctx context.Context, j Job) (launcher.Exit, error) {
 		return launcher.Exit{}, err
 	}
 	if r.setup = setup; j.Profile.Place.Kind != "" {
-		group := newGroup(r.Job)
-		defer group.Close()
-		if r.place, err = group.openPlace(j.Profile.Place, setup); err != nil {
+		r.Group = newGroup(r.Job)
+		defer r.Group.Close()
+		if err := r.resolvePlace(); err != nil {
 			return launcher.Exit{}, err
 		}
 	}
@@ -58,7 +58,8 @@ func runHelper(ctx context.Context, j Job) (launcher.Exit, error) {
 	if err != nil {
 		return launcher.Exit{}, err
 	}
-	return r.backend().Run(ctx, spec, backend.Streams{Stdout: j.Stdout, Stderr: j.Stderr})
+	spec.Network = streams.Gateway != nil
+	return r.backend().Run(ctx, spec, streams)
 }
 
 // resolve is for a job with an Origin, whose project no killed run can have changed.

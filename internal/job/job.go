@@ -61,6 +61,9 @@ type Job struct {
 	// NoPreset keeps an agent's preset from joining the profile's lists.
 	NoPreset bool
 
+	// StayHere refuses a place to which the files would be sent.
+	StayHere bool
+
 	// Backend takes the place of the one that the profile names.
 	Backend backend.Backend
 

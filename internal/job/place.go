@@ -2,6 +2,8 @@ package job
 
 import (
 	"context"
+	"fmt"
+	"net"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,7 +16,10 @@ import (
 	"sbx/internal/backend/wire"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/inside"
 	"sbx/internal/sandbox"
+	"sbx/internal/workspace"
+	"sbx/launcher"
 )
 
 // backend returns where the sandbox is to run.
@@ -36,34 +41,51 @@ func (r *run) backend() backend.Backend {
 	return remote.Backend{Place: r.place, Paths: r.Paths, Job: j, Notice: r.Notice}
 }
 
+func (r *run) resolvePlace() (err error) {
+	if err := place.Check(r.Profile); err != nil {
+		return err
+	} else if r.place, err = r.Group.openPlace(r.Profile.Place, r.setup); err != nil {
+		return err
+	} else if r.StayHere && !r.place.IsLocal() {
+		return hint.With(fmt.Errorf("the data would leave this machine, for %s", r.Profile.Place.Name),
+			"use --on local; or, if the data may go there, add --data-may-leave")
+	}
+	return nil
+}
+
 // openPlace returns one place for all the group's jobs. Its programs get none of the
 // run's secrets, since ssh and the like can be told to pass variables on.
-func (g *Group) openPlace(p config.Place, setup *sandbox.Setup) (_ remote.Place, err error) {
+func (g *Group) openPlace(p config.Place, setup *sandbox.Setup) (_ place.Place, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.place == nil {
-		environ := slices.DeleteFunc(slices.Clone(g.template.Environ), func(variable string) bool {
-			name, value, _ := strings.Cut(variable, "=")
-			return setup.IsSecret(value) || slices.Contains(agent.KeyVariables(), name)
+		environ := slices.DeleteFunc(withoutKeys(g.template.Environ), func(variable string) bool {
+			_, value, _ := strings.Cut(variable, "=")
+			return setup.IsSecret(value)
 		})
 		g.place, err = place.Open(p, place.Host{Paths: g.template.Paths, Environ: environ})
 	}
 	return g.place, err
 }
 
-// OpenFetch returns the means to deal with what a run has left at its place. done must follow.
-func OpenFetch(settings config.Settings, environ []string, record *remote.Record, notice func(string)) (_ *remote.Fetch, done func(context.Context) error, err error) {
-	named, err := settings.Config.Place(record.Place)
-	if err != nil {
-		return nil, nil, hint.With(err, "put its [place."+record.Place+"] back in "+settings.Paths.File())
+func withoutKeys(environ []string) []string {
+	return slices.DeleteFunc(slices.Clone(environ), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(agent.KeyVariables(), name)
+	})
+}
+
+// Probe runs a program of sbx's own in an empty project, which is dir, for `sbx doctor --on`.
+// Of spec it takes the arguments, the streams, the proxy and the limits.
+func (j Job) Probe(ctx context.Context, dir string, spec launcher.Spec) (launcher.Exit, error) {
+	j.Command, j.Origin = spec.Args, &sandbox.Origin{Dir: "probe", Bare: true, Home: dir + ".home"}
+	j.Workspace = workspace.Scratch{Dir: dir, Writable: true}
+	j.Profile = config.Profile{
+		Place: j.Profile.Place, Mode: config.Off, Timeout: spec.Timeout,
+		Memory: spec.Limits.Memory, Processes: spec.Limits.Processes, CPUs: spec.Limits.CPUs,
 	}
-	p, err := place.Open(named, place.Host{Paths: settings.Paths, Environ: environ})
-	if err != nil {
-		return nil, nil, err
-	}
-	f := &remote.Fetch{Record: record, Place: p, Paths: settings.Paths, Notice: notice}
-	return f, func(ctx context.Context) error {
-		defer p.Close()
-		return f.Close(ctx)
-	}, nil
+	return runHelper(ctx, j, backend.Streams{
+		Stdin: spec.Stdin, Stdout: spec.Stdout, Stderr: spec.Stderr, Gateway: spec.Proxy, Started: spec.Started,
+		Services: map[string]func(*net.UnixConn){inside.Socket: func(*net.UnixConn) {}}, // with which sbx is there
+	})
 }

@@ -15,7 +15,6 @@ import (
 	"sbx/internal/agent/transcript"
 	"sbx/internal/audit"
 	"sbx/internal/backend/place"
-	"sbx/internal/backend/remote"
 	"sbx/internal/config"
 	"sbx/internal/gateway"
 	"sbx/internal/notify"
@@ -45,7 +44,7 @@ type run struct {
 	log    *audit.DB
 	rules  *allowlists.Watcher // nil without a network
 	ca     *proxy.CA           // likewise
-	place  remote.Place        // nil for this machine
+	place  place.Place         // nil for this machine
 
 	// From prepareWorkspace.
 	guard       *protect.Guard
@@ -131,9 +130,7 @@ func (r *run) resolveSettings(ctx context.Context) (*sandbox.Setup, error) {
 		return nil, err
 	}
 	if r.setup = setup; r.Profile.Place.Kind != "" {
-		if err := place.Check(r.Profile); err != nil {
-			return nil, err
-		} else if r.place, err = r.Group.openPlace(r.Profile.Place, setup); err != nil {
+		if err := r.resolvePlace(); err != nil {
 			return nil, err
 		}
 	}

@@ -46,11 +46,14 @@ func (m Master) Modes() Modes {
 	return Modes{Keys: modes.Lflag&unix.ICANON == 0, CRLF: modes.Oflag&crlf == crlf}
 }
 
-// Interrupts reports whether key makes a SIGINT.
-func (m Master) Interrupts(key byte) bool { return interrupts(m.modes(), key) }
+// SignalOf returns the signal that key makes, or 0.
+func (m Master) SignalOf(key byte) unix.Signal { return signalOf(m.modes(), key) }
 
-func interrupts(modes unix.Termios, key byte) bool {
-	return modes.Lflag&unix.ISIG != 0 && key == modes.Cc[unix.VINTR]
+func signalOf(modes unix.Termios, key byte) unix.Signal {
+	if modes.Lflag&unix.ISIG == 0 || key == 0 {
+		return 0
+	}
+	return map[byte]unix.Signal{modes.Cc[unix.VSUSP]: unix.SIGTSTP, modes.Cc[unix.VQUIT]: unix.SIGQUIT, modes.Cc[unix.VINTR]: unix.SIGINT}[key]
 }
 
 // SetSize also sends SIGWINCH to the terminal's programs.

@@ -54,7 +54,7 @@ func (r *Relay) relayKeys(keys []byte) {
 	buffer := make([]byte, 4096)
 	for {
 		if len(keys) > 0 {
-			r.interrupted.Store(interrupts(r.master.modes(), keys[len(keys)-1]))
+			r.interrupted.Store(signalOf(r.master.modes(), keys[len(keys)-1]) == unix.SIGINT)
 			if _, err := r.master.Write(keys); err != nil {
 				return
 			}

@@ -60,7 +60,7 @@ func (b *specBuilder) addHostPrograms() {
 	b.elsewhere = &Elsewhere{Seeds: slices.Sorted(maps.Keys(b.agentSetup.State)), Mirrored: map[string][]string{}}
 	b.env.base["PATH"], b.env.base["HOME"] = PlacePath, b.home
 	if b.agent == nil || b.wrapped {
-		if command := b.Command[0]; strings.Contains(command, "/") {
+		if command := b.Command[0]; strings.Contains(command, "/") && !launcher.InSystem(b.absolute(command)) {
 			newToolFinder(&b.mountPlan).addProgram(b.absolute(command), false)
 		}
 	}

@@ -52,7 +52,7 @@ func (b Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Str
 		Nested: spec.Nested, Limits: spec.Limits, Timeout: spec.Timeout,
 		Stdin: streams.Stdin, Stdout: streams.Stdout, Stderr: streams.Stderr, Proxy: streams.Gateway,
 		ForwardSignals: streams.ForwardSignals, Stop: streams.Stop, Started: streams.Started,
-		Terminal: streams.Terminal, Extend: streams.Extend, Execs: streams.Execs, Dials: streams.Dials,
+		Signals: streams.Signals, Terminal: streams.Terminal, Extend: streams.Extend, Execs: streams.Execs, Dials: streams.Dials,
 		Enclosure: b.Enclosure, Self: b.Self,
 	})
 	switch {

@@ -198,3 +198,8 @@ func (e *engine) Remove(ctx context.Context, name string) error {
 }
 
 func (*engine) Close() {}
+
+func (e *engine) IsLocal() bool {
+	info, err := e.inspect()
+	return info.local || err != nil // then it starts nothing
+}

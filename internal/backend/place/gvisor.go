@@ -83,7 +83,7 @@ func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error
 		return nil, hint.With(err, cmp.Or(hint.Of(err), "check that `runsc --rootless --network=none do true` works"))
 	}
 	user := &launcher.User{UID: os.Geteuid(), GID: os.Getegid()}
-	return &remote.Link{ReadWriteCloser: c, Cause: c.cause, Enclosure: &launcher.Enclosure{User: user}, OwnLimits: true}, nil
+	return &remote.Link{ReadWriteCloser: c, Cause: c.cause, Enclosure: &launcher.Enclosure{User: user, NoTerminalSignals: true}, OwnLimits: true}, nil
 }
 
 // outerSpec returns the local sandbox, which has no network at all.
@@ -133,3 +133,5 @@ func (gVisor) Reopen(context.Context, string) (*remote.Link, error) { return nil
 func (gVisor) Remove(context.Context, string) error { return nil }
 
 func (gVisor) Close() {}
+
+func (gVisor) IsLocal() bool { return true }

@@ -25,6 +25,8 @@ type Host struct {
 // A Place is a remote.Place, which must be closed.
 type Place interface {
 	remote.Place
+	// IsLocal reports whether a run's files stay on this machine.
+	IsLocal() bool
 	Close()
 }
 

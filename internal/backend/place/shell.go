@@ -98,3 +98,5 @@ func acquire(ctx context.Context, slots chan struct{}) (release func(), err erro
 func (*shell) Remove(context.Context, string) error { return nil }
 
 func (*shell) Close() {}
+
+func (*shell) IsLocal() bool { return false }

@@ -24,10 +24,13 @@ type Fetch struct {
 	session *session // nil if there is no work
 }
 
+// ErrBusy is an error of Open.
+var ErrBusy = errors.New("another sbx is at work on it")
+
 // Open reports whether the place has work of the run. If not, Close clears all away.
 func (f *Fetch) Open(ctx context.Context) (hasWork bool, err error) {
 	if f.lease, err = statefile.Lease(f.dir).Acquire(); err != nil {
-		return false, fmt.Errorf("another sbx is at work on run %s: %w", f.Job.Run, err)
+		return false, fmt.Errorf("run %s: %w: %w", f.Job.Run, ErrBusy, err)
 	} else if !f.Undelivered {
 		return false, nil
 	}
@@ -109,6 +112,3 @@ func (f *Fetch) Close(ctx context.Context) error {
 	f.remove()
 	return nil
 }
-
-// Forget drops the record of a place that is gone for good.
-func (f *Fetch) Forget() { f.remove() }

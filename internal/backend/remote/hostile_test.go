@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -177,7 +178,7 @@ func TestImpossibleEventsEndTheRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newScriptedRun(t, script{wire.OpStart: say(hasStarted, last)}.serve)
-			if _, err := r.run(); !errors.Is(err, wire.ErrProtocol) || r.removed || !HasUndelivered(r.paths(), "k3f9") {
+			if _, err := r.run(); !errors.Is(err, wire.ErrProtocol) || r.removed || !r.hasUndelivered() {
 				t.Errorf("got %v, want a protocol error with the work kept", err)
 			}
 		})
@@ -375,4 +376,9 @@ func FuzzGuestStream(f *testing.F) {
 			t.Error("the run succeeded")
 		}
 	})
+}
+
+func (r *scriptedRun) hasUndelivered() bool {
+	left, _ := Left(r.paths())
+	return slices.ContainsFunc(left, func(r *Record) bool { return r.Undelivered })
 }

@@ -80,6 +80,9 @@ func (r *Record) save() error { return statefile.WriteJSON(filepath.Join(r.dir, 
 
 func (r *Record) remove() { _ = fstree.Remove(r.dir) } // or `sbx clean` does
 
+// Forget drops the record of a place that cannot be reached any more.
+func (r *Record) Forget() { r.remove() }
+
 // Close gives up the lease.
 func (r *Record) Close() { r.lease.Unlock() }
 
@@ -129,10 +132,15 @@ func Left(paths config.Paths) (left []*Record, errs error) {
 	return left, errs
 }
 
-// HasUndelivered reports whether a run's work waits at its place.
-func HasUndelivered(paths config.Paths, run audit.RunID) bool {
+// CheckDelivered fails if work that belongs in dir waits at a run's place.
+func CheckDelivered(paths config.Paths, dir string) error {
 	left, _ := Left(paths)
-	return slices.ContainsFunc(left, func(r *Record) bool { return r.Run == run && r.Undelivered })
+	for _, r := range left {
+		if r.Undelivered && r.Run != "" && slices.ContainsFunc(r.Mounts, func(m storedMount) bool { return fstree.Within(string(m.Source), config.RealPath(dir)) }) {
+			return newUndeliveredError(r, errors.New("the stream has broken"))
+		}
+	}
+	return nil
 }
 
 // An UndeliveredError says that a run's work is still at its place.
