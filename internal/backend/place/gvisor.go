@@ -42,7 +42,8 @@ func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error
 	if err != nil {
 		return nil, err
 	}
-	var approximate atomic.Bool
+	var outer atomic.Pointer[launcher.Status]
+	outer.Store(new(launcher.Status))
 	said := new(tail)
 	life, kill := context.WithCancel(context.Background())
 	c, err := pipeTo("runsc", said, kill, func(stdin, stdout *os.File) (func() error, error) {
@@ -60,7 +61,7 @@ func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error
 			defer attach.CloseAll([]*os.File{stdin, stdout, stderr})
 			exit, err := local.Backend{TempDir: filepath.Join(g.runsc.Paths.State, "tmp")}.Run(life, spec, backend.Streams{
 				Stdin: stdin, Stdout: stdout, Stderr: stderr,
-				Started: func(s launcher.Status) { approximate.Store(slices.Contains(s.Approximate, launcher.LimitMemory)) },
+				Started: func(s launcher.Status) { outer.Store(&s) },
 			})
 			if slices.Contains(exit.Reached, launcher.LimitMemory) {
 				return remote.ErrOutOfMemory
@@ -74,7 +75,8 @@ func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error
 	if err == nil {
 		c, err = greet(ctx, c, l.Notice, greeter.await)
 	}
-	if approximate.Load() { // that way of measuring cannot see into gVisor
+	approximate := outer.Load().Approximate
+	if slices.Contains(approximate, launcher.LimitMemory) { // that way of measuring cannot see into gVisor
 		if err == nil {
 			_ = c.Close()
 		}
@@ -83,7 +85,10 @@ func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error
 		return nil, hint.With(err, cmp.Or(hint.Of(err), "check that `runsc --rootless --network=none do true` works"))
 	}
 	user := &launcher.User{UID: os.Geteuid(), GID: os.Getegid()}
-	return &remote.Link{ReadWriteCloser: c, Cause: c.cause, Enclosure: &launcher.Enclosure{User: user, NoTerminalSignals: true}, OwnLimits: true}, nil
+	return &remote.Link{
+		ReadWriteCloser: c, Cause: c.cause, Enclosure: &launcher.Enclosure{User: user, NoTerminalSignals: true},
+		OwnLimits: true, Approximate: approximate,
+	}, nil
 }
 
 // outerSpec returns the local sandbox, which has no network at all.

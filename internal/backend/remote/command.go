@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend/wire"
+	"sbx/internal/ptyrelay"
 	"sbx/launcher"
 )
 
@@ -167,6 +168,7 @@ func (r *run) supervise(ctx context.Context, stream *wire.Stream, network *netwo
 		signals       <-chan os.Signal
 		due, overdue  = time.Now().Add(r.spec.Timeout + stopGrace), time.After(answerTimeout)
 		stopped       bool
+		signalled     = r.streams.Terminal != nil || ptyrelay.IsTerminal(r.streams.Stdin) // or it may have been, by a key
 	)
 	askToStop := func() {
 		send(wire.Control{Stop: true})
@@ -199,15 +201,17 @@ func (r *run) supervise(ctx context.Context, stream *wire.Stream, network *netwo
 			if sig == unix.SIGTSTP { // the guest would take our silence for the end
 				r.Notice("a run in another place cannot be suspended")
 			} else {
+				signalled = true
 				send(wire.Control{Signal: unix.SignalName(sig.(unix.Signal))})
 			}
 		case conn := <-execs:
 			go launcher.ServeExec(conn, r.session.exec)
 		case e := <-events:
 			if e.Started == nil {
-				return exitOf(e, stopped, r.spec.Timeout > 0)
+				return exitOf(e, launcher.Exit{Stopped: stopped, TimedOut: r.spec.Timeout > 0, Interrupted: signalled})
 			}
 			r.started, execs, signals, due = true, r.streams.Execs, r.signals, time.Now().Add(r.spec.Timeout+stopGrace)
+			e.Started.Approximate = knownLimits(append(e.Started.Approximate, r.session.Approximate...))
 			if keepTime(); r.streams.Started != nil {
 				r.streams.Started(*e.Started)
 			}
@@ -216,12 +220,13 @@ func (r *run) supervise(ctx context.Context, stream *wire.Stream, network *netwo
 }
 
 // exitOf believes no reason for an end that there cannot have been.
-func exitOf(e event, stopped, hasTimeout bool) (launcher.Exit, error) {
+func exitOf(e event, possible launcher.Exit) (launcher.Exit, error) {
 	if e.err != nil {
 		return launcher.Exit{}, e.err
 	}
 	exit := *e.Exit
-	exit.Stopped, exit.TimedOut = exit.Stopped && stopped, exit.TimedOut && hasTimeout
+	exit.Stopped, exit.TimedOut = exit.Stopped && possible.Stopped, exit.TimedOut && possible.TimedOut
+	exit.Interrupted = exit.Interrupted && possible.Interrupted
 	return exit, nil
 }
 
@@ -261,7 +266,7 @@ func (s *session) exec(c launcher.Command) (launcher.Exit, error) {
 				return launcher.Exit{}, launcher.ErrEnded
 			} else if e.Started == nil {
 				<-stdio.delivered
-				return exitOf(e, false, false)
+				return exitOf(e, launcher.Exit{})
 			}
 		}
 	}

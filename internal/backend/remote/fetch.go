@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"sbx/internal/backend"
 	"sbx/internal/backend/wire"
 	"sbx/internal/config"
+	"sbx/internal/fstree"
 	"sbx/internal/sandbox"
 	"sbx/internal/statefile"
 	"sbx/internal/text/units"
@@ -30,7 +32,7 @@ var ErrBusy = errors.New("another sbx is at work on it")
 // Open reports whether the place has work of the run. If not, Close clears all away.
 func (f *Fetch) Open(ctx context.Context) (hasWork bool, err error) {
 	if f.lease, err = statefile.Lease(f.dir).Acquire(); err != nil {
-		return false, fmt.Errorf("run %s: %w: %w", f.Job.Run, ErrBusy, err)
+		return false, fmt.Errorf("run %s: %w: %w", f.Run, ErrBusy, err)
 	} else if !f.Undelivered {
 		return false, nil
 	}
@@ -63,7 +65,7 @@ func (f *Fetch) deliver(ctx context.Context, mounts []launcher.Placed) error {
 	if err != nil {
 		return newUndeliveredError(f.Record, f.session.explain(err))
 	}
-	f.Notice(fmt.Sprintf("fetched %s of run %s from %s", units.Count(n, "change"), f.Job.Run, f.Job.Place))
+	f.Notice(fmt.Sprintf("fetched %s of run %s from %s", units.Count(n, "change"), f.Run, f.Job.Place))
 	return nil
 }
 
@@ -79,6 +81,14 @@ func (f fetchBackend) Run(ctx context.Context, spec sandbox.Spec, streams backen
 		return launcher.Exit{}, err
 	}
 	// What was closed to the run stays so, whatever the settings are by now.
+	for i, m := range mounts {
+		wasWritable := slices.ContainsFunc(f.placed(), func(old launcher.Placed) bool {
+			return old.Kind == launcher.Writable && fstree.Within(m.Path, old.Path)
+		})
+		if m.Kind == launcher.Writable && !wasWritable {
+			mounts[i].Kind = launcher.Protected
+		}
+	}
 	for _, old := range f.placed() {
 		if old.Kind != launcher.Writable && old.Anchor != "" {
 			mounts = append(mounts, old)

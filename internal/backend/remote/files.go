@@ -88,6 +88,7 @@ func (r *run) upload(ctx context.Context, m launcher.Mount, all []launcher.Place
 		return err
 	}
 	defer wire.Finish(stream)
+	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
 	if _, err = transfer.Send(ctx, timedStream{stream}, source); err != nil && !wire.IsFailure(err) && !r.session.mux.IsClosed() {
 		// A guest that has failed says why, and stops reading.
 		_ = stream.SetReadDeadline(time.Now().Add(time.Second))

@@ -13,6 +13,8 @@ import (
 	"sbx/internal/attach"
 	"sbx/internal/backend/wire"
 	"sbx/launcher"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A network brings the sandbox's connections to the gateway, and the host's to the sandbox.
@@ -75,18 +77,27 @@ func (n *network) close() {
 }
 
 func (n *network) accept() {
+	// The session's own count is no bound, since a stream that is reset leaves it at once.
+	var serving errgroup.Group
+	serving.SetLimit(2 * wire.MaxStreams)
 	for {
 		s, err := n.session.mux.AcceptStream()
 		if err != nil {
 			return
 		}
 		arrived := n.uploads.Add()
-		go func() {
+		refuse := func() error {
+			arrived()
+			return s.Reset()
+		}
+		if !serving.TryGo(func() error {
 			if n.serve(s, arrived) != nil {
-				arrived()
-				_ = s.Reset()
+				return refuse()
 			}
-		}()
+			return nil
+		}) {
+			_ = refuse()
+		}
 	}
 }
 

@@ -58,7 +58,8 @@ type Link struct {
 	// Program shows sbx at inside.Program, if files are sent.
 	Program launcher.Mount
 	// OwnLimits says that the place holds the limits, and that the guest cannot see them.
-	OwnLimits bool
+	OwnLimits   bool
+	Approximate []launcher.Limit // those of them that no cgroup holds
 }
 
 // The errors of a Place that Run acts on.

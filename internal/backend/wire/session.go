@@ -20,7 +20,7 @@ type Stream = yamux.Stream
 
 // Bounds on what the other side can make this one hold. Each stream starts with room for 256 KiB.
 const (
-	maxStreams = 2048
+	MaxStreams = 2048
 	maxWindow  = 4 << 20
 	maxGrowth  = 32 << 20 // of all windows together
 )
@@ -29,7 +29,7 @@ const (
 func NewSession(conn io.ReadWriteCloser, isHost bool) (*Session, error) {
 	config := yamux.DefaultConfig()
 	config.KeepAliveInterval, config.ConnectionWriteTimeout = 10*time.Second, 30*time.Second
-	config.MaxIncomingStreams, config.AcceptBacklog, config.MaxStreamWindowSize = maxStreams, 1024, maxWindow
+	config.MaxIncomingStreams, config.AcceptBacklog, config.MaxStreamWindowSize = MaxStreams, 1024, maxWindow
 	config.LogOutput, config.WriteCoalesceDelay = io.Discard, 0
 	var grown atomic.Int64
 	newWindow := func() (yamux.MemoryManager, error) { return &window{total: &grown}, nil }
