@@ -67,7 +67,7 @@ func runPlaceScript(t *testing.T, n *testnet.Network, p *testplace.Place, file, 
 		Setup: func(env *testscript.Env) error {
 			err := s.setup(env)
 			env.Vars = append(env.Vars, p.Env...)
-			env.Vars = append(env.Vars, "ON="+p.On, "ENGINE="+engine, "PLACE_DIR="+p.Dir, "EXAMPLES="+filepath.Join(p.Dir, "examples"),
+			env.Vars = append(env.Vars, "ON="+p.On, "ENGINE="+engine, "PLACE_DIR="+p.Dir, "TOOLS="+testnet.Tools(), "EXAMPLES="+filepath.Join(p.Dir, "examples"),
 				"PATH="+env.WorkDir+"/bin:"+environ.Get(p.Env, "PATH"))
 			return err
 		},

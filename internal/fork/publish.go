@@ -11,7 +11,6 @@ import (
 	"time"
 	"unicode"
 
-	"sbx/allowlists"
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/config/parentproxy"
@@ -52,7 +51,7 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 	if err != nil {
 		return nil, err
 	}
-	p := &publisher{repo: r, origin: address, url: address, parent: parentFunc(parents.Router())}
+	p := &publisher{repo: r, origin: address, url: address, parent: parents.For}
 
 	remote, parsed := github.ParseRemote(address)
 	remote, trusted := remote.OnHost(getenv("GH_HOST"))
@@ -90,20 +89,6 @@ func newPublisher(ctx context.Context, r *repo.Repo, getenv func(string) string,
 		}
 	}
 	return p, nil
-}
-
-// parentFunc adapts the choice of a parent, which may be nil, to URLs.
-func parentFunc(choose func(allowlists.Target) *url.URL) func(*url.URL) (*url.URL, error) {
-	return func(u *url.URL) (*url.URL, error) {
-		if choose == nil || u.Scheme != "https" && u.Scheme != "http" {
-			return nil, nil
-		}
-		target, err := allowlists.ParseTargetOrURL(u.Scheme + "://" + u.Host)
-		if err != nil {
-			return nil, err
-		}
-		return choose(target), nil
-	}
 }
 
 func checkToken(token, variable, host string) error {

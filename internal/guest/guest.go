@@ -34,8 +34,7 @@ func Main(args []string, explain func(error) error) error {
 		if _, err := fmt.Printf("\n%s\n", wire.Greeting); err != nil {
 			return err
 		}
-		_, err := serve(stdio, explain)
-		return err
+		return serve(context.Background(), stdio, explain)
 	case wire.Hold:
 		return hold(explain)
 	case wire.Join:
@@ -52,6 +51,7 @@ type guest struct {
 	session *wire.Session
 	explain func(error) error
 	ctx     context.Context // ends with the session
+	evicted context.Context
 	work    sync.WaitGroup
 
 	open   wire.Open
@@ -68,14 +68,14 @@ type guest struct {
 }
 
 // serve answers the host until the stream ends. By its return the command has ended too.
-// It reports whether there is work that the host has not got.
-func serve(stream io.ReadWriteCloser, explain func(error) error) (kept bool, err error) {
+// If evicted ends, the place is about to go, and the command is stopped.
+func serve(evicted context.Context, stream io.ReadWriteCloser, explain func(error) error) error {
 	session, err := wire.NewSession(stream, false)
 	if err != nil {
-		return false, err
+		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	g := &guest{session: session, explain: explain, ctx: ctx, stdio: map[uint32]*wire.Stream{}, running: make(chan struct{})}
+	g := &guest{session: session, explain: explain, ctx: ctx, evicted: evicted, stdio: map[uint32]*wire.Stream{}, running: make(chan struct{})}
 	for opened := false; ; {
 		s, err := session.AcceptStream()
 		if err != nil {
@@ -97,8 +97,10 @@ func serve(stream io.ReadWriteCloser, explain func(error) error) (kept bool, err
 		}
 	}
 	cancel()
-	g.work.Wait()
-	return g.store != nil && g.store.close(), nil
+	if g.work.Wait(); g.store != nil {
+		g.store.close()
+	}
+	return nil
 }
 
 func (g *guest) do(op wire.Op, s *wire.Stream) {

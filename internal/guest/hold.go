@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 
 	"sbx/internal/attach"
 	"sbx/internal/backend/wire"
+	"sbx/internal/statefile"
 )
 
 // A pod's stream may break at any time. So the guest there is the container's own program, which
@@ -24,11 +26,21 @@ const (
 	keepWork         = 24 * time.Hour // for `sbx fetch`
 )
 
-// holdSocket is beside sbx itself.
-func holdSocket() string { return filepath.Join(kitDir(), "guest.sock") }
+// holdDir is above the kit, which a sandbox can see.
+func holdDir() string { return filepath.Dir(kitDir()) }
+
+func holdSocket() string { return filepath.Join(holdDir(), "guest.sock") }
 
 // hold serves one session after the other, until one leaves no work behind.
 func hold(explain func(error) error) error {
+	lock, err := statefile.TryLock(holdDir(), statefile.Exclusive)
+	if errors.Is(err, statefile.ErrLocked) { // another guest holds
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer lock.Unlock()
+	_ = os.Remove(holdSocket()) // of one that has crashed
 	listener, err := attach.Listen(holdSocket())
 	if err != nil {
 		return err
@@ -41,15 +53,21 @@ func hold(explain func(error) error) error {
 			<-j.done
 		}
 	})
-	terminated := make(chan os.Signal, 1)
-	signal.Notify(terminated, syscall.SIGTERM)
+	evicted, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
 
 	var (
 		current joiner
 		stream  *wire.Resumable // nil between sessions
-		ended   = make(chan bool)
+		ended   = make(chan struct{})
+		idle    = time.After(firstJoinTimeout)
+		leaving = evicted.Done()
+		checks  <-chan time.Time
 	)
-	for idle := time.After(firstJoinTimeout); ; {
+	if hasWork() {
+		idle = time.After(keepWork)
+	}
+	for {
 		select {
 		case j := <-joined:
 			if resumes := bytes.Equal(j.token, current.token); resumes && stream == nil {
@@ -62,8 +80,8 @@ func hold(explain func(error) error) error {
 				}
 				stream, idle = wire.NewResumable(), nil
 				go func(stream *wire.Resumable) {
-					kept, _ := serve(stream, explain) // the host has been told
-					ended <- kept
+					_ = serve(evicted, stream, explain) // the host has been told
+					ended <- struct{}{}
 				}(stream)
 			}
 			if current.conn != nil {
@@ -71,14 +89,20 @@ func hold(explain func(error) error) error {
 			}
 			current = j
 			go j.carry(stream)
-		case kept := <-ended:
-			if stream, idle = nil, time.After(keepWork); !kept {
+		case <-ended:
+			if stream, idle = nil, time.After(keepWork); !hasWork() || evicted.Err() != nil {
 				return nil
 			}
 		case <-idle:
 			return nil
-		case <-terminated:
-			return errors.New("the guest was told to end")
+		case <-leaving: // the host has until the pod is killed to take the work
+			if leaving, checks = nil, time.Tick(2*time.Second); stream == nil {
+				return nil
+			}
+		case <-checks:
+			if !hasWork() {
+				return nil
+			}
 		}
 	}
 }

@@ -57,6 +57,7 @@ func (g *guest) start(s *wire.Stream) error {
 	// The end of the stream is a stop, so that the command can save what it has.
 	stopping, stop := context.WithCancel(g.ctx)
 	defer stop()
+	defer context.AfterFunc(g.evicted, stop)()
 	ctx, abort := context.WithCancelCause(context.Background())
 	defer abort(nil)
 	if g.open.Filtered {
@@ -83,7 +84,7 @@ func (g *guest) start(s *wire.Stream) error {
 	if network.uploads.Wait(); err != nil {
 		return g.explain(err)
 	}
-	return wire.Report(s, wire.Event{Exit: &exit})
+	return wire.Report(s, wire.Event{Exit: &exit, Evicted: exit.Stopped && g.evicted.Err() != nil})
 }
 
 // offer drops v if c is full.

@@ -53,11 +53,15 @@ const (
 	keepIdle   = 30 * 24 * time.Hour
 )
 
-func openStore(ctx context.Context, o wire.Open) (s *store, err error) {
-	s = &store{dir: filepath.Dir(filepath.Dir(kitDir())), enclosed: o.Enclosure != nil}
-	if s.enclosed {
-		s.dir = launcher.ReservedDir + "/state"
+func storeDir() string {
+	if kitDir() == wire.KitDir { // in a container
+		return launcher.ReservedDir + "/state"
 	}
+	return filepath.Dir(filepath.Dir(kitDir()))
+}
+
+func openStore(ctx context.Context, o wire.Open) (s *store, err error) {
+	s = &store{dir: storeDir(), enclosed: o.Enclosure != nil}
 	s.runDir = filepath.Join(s.dir, "runs", filepath.Base(o.Name))
 	if err := os.MkdirAll(s.runDir, 0o700); err != nil {
 		return nil, err
@@ -203,19 +207,24 @@ func (s *store) release() error {
 
 var errHasWork = errors.New("there is work")
 
-// close reports whether there is work to keep.
-func (s *store) close() (kept bool) {
+// close keeps the run's copies only if the command has changed them.
+func (s *store) close() {
 	defer s.runLock.Unlock()
 	if _, err := os.Lstat(filepath.Join(s.runDir, recordFile)); err == nil {
 		if s.changes(context.Background(), func(transfer.Change, io.Reader) error { return errHasWork }) != nil {
-			return true
+			return
 		}
 	}
 	_, _ = s.release(), os.Remove(s.runDir)
 	if !s.enclosed {
 		s.prune()
 	}
-	return false
+}
+
+// hasWork reports whether a run may have changes that the host has not got.
+func hasWork() bool {
+	records, _ := fs.Glob(os.DirFS(storeDir()), "runs/*/"+recordFile)
+	return len(records) > 0
 }
 
 // prune removes the copies, and the other versions of sbx, that no run has used for long.

@@ -57,7 +57,7 @@ func (j Job) WithFetch(ctx context.Context, record *remote.Record, do func(f *re
 	if err != nil {
 		return hint.With(err, "put its [place."+record.Place+"] back in "+j.Paths.File())
 	}
-	p, err := place.Open(named, place.Host{Paths: j.Paths, Environ: withoutKeys(j.Environ)})
+	p, err := place.Open(named, place.Host{Paths: j.Paths, Config: j.Config, Environ: withoutKeys(j.Environ)})
 	if err != nil {
 		return err
 	}

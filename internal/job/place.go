@@ -63,7 +63,7 @@ func (g *Group) openPlace(p config.Place, setup *sandbox.Setup) (_ place.Place, 
 			_, value, _ := strings.Cut(variable, "=")
 			return setup.IsSecret(value)
 		})
-		g.place, err = place.Open(p, place.Host{Paths: g.template.Paths, Environ: environ})
+		g.place, err = place.Open(p, place.Host{Paths: g.template.Paths, Config: g.template.Config, Environ: environ})
 	}
 	return g.place, err
 }

@@ -151,7 +151,7 @@ func (e *engine) startHeld(ctx context.Context, l remote.Launch) (*remote.Link, 
 	if err != nil {
 		return nil, err
 	}
-	args := append(e.runArgs(l, fmt.Sprint(cmp.Or(os.Geteuid(), podUser), ":", cmp.Or(os.Getegid(), podUser))), "--detach", "--entrypoint", "sh")
+	args := append(e.runArgs(l, fmt.Sprint(cmp.Or(os.Geteuid(), containerUser), ":", cmp.Or(os.Getegid(), containerUser))), "--detach", "--entrypoint", "sh")
 	for _, dir := range volumes {
 		args = append(args, mountFlag("type=volume", "target="+dir))
 	}
@@ -167,11 +167,11 @@ func (e *engine) startHeld(ctx context.Context, l remote.Launch) (*remote.Link, 
 
 func (e *engine) Reopen(ctx context.Context, name string) (*remote.Link, error) {
 	link, err := holder{
-		start: joinInContainer,
+		start: joinInContainer, advice: needsShell,
 		shell: func(context.Context) (conn, error) { return e.start("exec", "--interactive", name, "sh") },
 		check: func(ctx context.Context) error {
 			if found, err := e.run(ctx, nil, "ps", "--quiet", "--filter", "name="+name); err == nil && len(found) == 0 {
-				return fmt.Errorf("the container has ended, so %w", remote.ErrGone)
+				return remote.Gone(errors.New("the container has ended"))
 			}
 			return nil
 		},

@@ -27,14 +27,17 @@ import (
 const startFile = "start"
 
 // holdScript gives up after a minute, or after ten if the kit is on its way.
-const holdScript = `trap 'exit 1' TERM; n=0; until [ -e ` + wire.KitDir + `/` + startFile + ` ]; do
-n=$((n+1)); [ $n -lt 550 ] || { [ $n -lt 6000 ] && [ "$(echo ` + wire.KitDir + `.new*)" != '` + wire.KitDir + `.new*' ]; } || exit 1; sleep 0.1; done
+const holdScript = `trap 'exit 0' TERM; n=0; until [ -e ` + wire.KitDir + `/` + startFile + ` ]; do
+n=$((n+1)); [ $n -lt 550 ] || { [ $n -lt 6000 ] && [ "$(echo ` + wire.KitDir + `.new*)" != '` + wire.KitDir + `.new*' ]; } || exit 0; sleep 0.1; done
 . ` + wire.KitDir + `/` + startFile
 
 var joinInContainer = start{
 	dir: func(kit) string { return wire.KitDir },
 	run: func(sbx string) string { return "exec " + sbx + " " + wire.Command + " " + wire.Join },
 }
+
+// containerUser is who runs in a container on another machine, if not the user.
+const containerUser = 1000
 
 const needsShell = "the image needs sh, uname, mkdir, head, chmod, mv and sleep, as BusyBox has them"
 
@@ -45,8 +48,10 @@ const rejoinTimeout = 25 * time.Second
 type holder struct {
 	start start
 	shell func(ctx context.Context) (conn, error)
-	// check returns an error that wraps remote.ErrGone, if the guest is.
+	// check returns what has become of the guest, such as remote.ErrGone, or nil if it may be there.
 	check func(ctx context.Context) error
+	// advice is for a guest that cannot be started.
+	advice string
 }
 
 // link joins the guest, and does so again whenever the connection breaks.
@@ -55,7 +60,7 @@ func (h holder) link(ctx context.Context, notice func(string)) (*remote.Link, er
 	c, k, err := h.join(ctx, token, notice)
 	if err != nil {
 		if c, k, err = h.rejoin(ctx, token, 5*time.Second, err); err != nil {
-			return nil, hint.With(err, cmp.Or(hint.Of(err), needsShell))
+			return nil, hint.With(err, cmp.Or(hint.Of(err), h.advice))
 		}
 	}
 	stream := wire.NewResumable()
@@ -105,16 +110,23 @@ func (h holder) rejoin(ctx context.Context, token string, within time.Duration, 
 		if gone := h.check(ctx); gone != nil {
 			return c, k, gone
 		}
-		select {
-		case <-ctx.Done():
-			return c, k, err
-		case <-time.After(pause):
+		if sleep(ctx, pause) != nil {
+			break
 		}
 		if c, k, err = h.join(ctx, token, func(string) {}); err == nil || hint.Of(err) != "" {
 			break
 		}
 	}
 	return c, k, err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
 }
 
 // volumesFor returns the directories that a container needs writable, to take the files of spec.

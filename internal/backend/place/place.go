@@ -19,6 +19,7 @@ import (
 // A Host is what a place may know of this machine.
 type Host struct {
 	Paths   config.Paths
+	Config  *config.Config
 	Environ []string // for the programs that reach the place
 }
 
@@ -33,7 +34,7 @@ type Place interface {
 // Open starts nothing. It fails if the place's program is missing.
 func Open(p config.Place, h Host) (_ Place, err error) {
 	if p.Kind == config.E2B {
-		return newE2B(p, h)
+		return asPlace(newE2B(p, h))
 	}
 	name, advice := string(p.Kind), "install it, or add its folder to PATH"
 	switch p.Kind {
@@ -58,7 +59,15 @@ func Open(p config.Place, h Host) (_ Place, err error) {
 	case config.SSH:
 		return newSSH(p.Target, program), nil
 	}
-	return newShell(p, program)
+	return asPlace(newShell(p, program))
+}
+
+// asPlace keeps a nil pointer out of the interface.
+func asPlace[P Place](p P, err error) (Place, error) {
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
 // Check refuses by name what a place cannot enforce.

@@ -129,7 +129,7 @@ func readEvents(stream *wire.Stream) <-chan event {
 			return
 		}
 		e.Exit.Reached = knownLimits(e.Exit.Reached)
-		events <- event{Event: wire.Event{Exit: e.Exit}}
+		events <- event{Event: wire.Event{Exit: e.Exit, Evicted: e.Evicted}}
 	}()
 	return events
 }
@@ -207,7 +207,7 @@ func (r *run) supervise(ctx context.Context, stream *wire.Stream, network *netwo
 		case conn := <-execs:
 			go launcher.ServeExec(conn, r.session.exec)
 		case e := <-events:
-			if e.Started == nil {
+			if r.evicted = e.Evicted; e.Started == nil {
 				return exitOf(e, launcher.Exit{Stopped: stopped, TimedOut: r.spec.Timeout > 0, Interrupted: signalled})
 			}
 			r.started, execs, signals, due = true, r.streams.Execs, r.signals, time.Now().Add(r.spec.Timeout+stopGrace)

@@ -64,9 +64,16 @@ type Link struct {
 
 // The errors of a Place that Run acts on.
 var (
-	ErrGone        = errors.New("it is gone") // the sandbox, with its files
+	ErrGone        = errors.New("it is gone") // the sandbox, with its files; see Gone
 	ErrOutOfMemory = errors.New("it ran out of memory")
 )
+
+// Gone returns an error that reads as cause does, and is also ErrGone.
+func Gone(cause error) error { return goneError{cause} }
+
+type goneError struct{ error }
+
+func (e goneError) Unwrap() []error { return []error{e.error, ErrGone} }
 
 // Backend implements backend.Backend for one run.
 type Backend struct {
@@ -113,6 +120,7 @@ type run struct {
 	mirror  *mirror  // nil unless files are sent
 	offered bool     // the gateway has been used, so there can be no other attempt
 	started bool
+	evicted bool // as in wire.Event
 }
 
 func (r *run) run(ctx context.Context) (exit launcher.Exit, err error) {
@@ -135,7 +143,9 @@ func (r *run) run(ctx context.Context) (exit launcher.Exit, err error) {
 	} else if r.started && r.session.Sent {
 		err = errors.Join(err, r.bringBack(ctx))
 	}
-	finishOutput(&exit)
+	if finishOutput(&exit); r.evicted && err == nil {
+		err = fmt.Errorf("the command was stopped, and its work so far has come back: %w", cmp.Or(r.session.Cause(), errors.New("the guest was told to end")))
+	}
 	if errors.Is(err, ErrOutOfMemory) && !r.session.Sent {
 		exit, err = launcher.Exit{Code: 128 + int(syscall.SIGKILL), Signal: syscall.SIGKILL, Reached: []launcher.Limit{launcher.LimitMemory}}, nil
 	}

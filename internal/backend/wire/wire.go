@@ -146,6 +146,7 @@ type Control struct {
 type Event struct {
 	Started *launcher.Status
 	Exit    *launcher.Exit
+	Evicted bool // the guest has stopped it, since the place is about to go
 }
 
 // Keys go to a terminal.

@@ -107,3 +107,16 @@ func (p Parents) Router() func(allowlists.Target) *url.URL {
 		return p.Secure
 	}
 }
+
+// For returns the parent for a request of sbx's own, or nil.
+func (p Parents) For(u *url.URL) (*url.URL, error) {
+	choose := p.Router()
+	if choose == nil || u.Scheme != "https" && u.Scheme != "http" {
+		return nil, nil
+	}
+	target, err := allowlists.ParseTargetOrURL(u.Scheme + "://" + u.Host)
+	if err != nil {
+		return nil, err
+	}
+	return choose(target), nil
+}

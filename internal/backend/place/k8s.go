@@ -1,0 +1,182 @@
+package place
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"sbx/internal/backend/remote"
+	"sbx/internal/config"
+	"sbx/internal/hint"
+	"sbx/launcher"
+)
+
+// A cluster runs each sandbox as a Job. Its pod loses its network interface, or else
+// is put behind a NetworkPolicy that is proved to hold.
+type cluster struct {
+	kubectl program
+	config.Cluster
+	image string
+	owner string // labels this process's Jobs
+
+	calls chan struct{} // a slot for each short call, since a kubectl takes 50 MB
+	// needsPolicy says that the namespace has refused a pod that may remove its interface.
+	needsPolicy atomic.Bool
+	pods        poller[pod]
+	refusals    poller[event]
+}
+
+// The labels of Jobs, pods and policies.
+const (
+	runLabel   = "sbx/run"
+	ownerLabel = "sbx/owner"
+)
+
+func newCluster(p config.Place, kubectl program) *cluster {
+	if p.Cluster.Context != "" {
+		kubectl = kubectl.with("--context=" + p.Cluster.Context)
+	}
+	if p.Cluster.Namespace != "" {
+		kubectl = kubectl.with("--namespace=" + p.Cluster.Namespace)
+	}
+	c := &cluster{kubectl: kubectl, Cluster: p.Cluster, image: p.Target, owner: rand.Text(), calls: make(chan struct{}, 8)}
+	c.pods.fetch = func() ([]pod, error) {
+		return list[pod](context.Background(), c, "pods", "--selector", ownerLabel+"="+c.owner)
+	}
+	c.refusals.fetch = func() ([]event, error) {
+		return list[event](context.Background(), c, "events", "--field-selector", "reason=FailedCreate")
+	}
+	return c
+}
+
+// call runs kubectl, with the manifest on its stdin if there is one.
+func (c *cluster) call(ctx context.Context, manifest object, args ...string) ([]byte, error) {
+	release, err := acquire(ctx, c.calls)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	stdin, err := json.Marshal(manifest)
+	if err != nil {
+		return nil, err
+	}
+	output, err := c.kubectl.run(ctx, stdin, args...)
+	if strings.Contains(fmt.Sprint(err), " cannot ") {
+		return nil, hint.With(err, "docs/places.md has the Role that sbx needs")
+	}
+	return output, hint.With(err, "check that `kubectl get jobs` works with that context and namespace")
+}
+
+func (c *cluster) create(ctx context.Context, manifest object) error {
+	// The server checks it, and kubectl would fetch the whole schema to learn that.
+	_, err := c.call(ctx, manifest, "create", "--validate=false", "--filename", "-")
+	return err
+}
+
+func (c *cluster) delete(ctx context.Context, kind, name string) error {
+	_, err := c.call(ctx, nil, "delete", kind, name, "--ignore-not-found", "--wait=false")
+	return err
+}
+
+func list[T any](ctx context.Context, c *cluster, args ...string) ([]T, error) {
+	var found struct{ Items []T }
+	output, err := c.call(ctx, nil, append([]string{"get", "--output", "json"}, args...)...)
+	if err == nil {
+		err = json.Unmarshal(output, &found)
+	}
+	return found.Items, err
+}
+
+// errRefused is for a pod that the cluster's admission control does not take.
+var errRefused = errors.New("the cluster refuses the pod")
+
+func (c *cluster) Start(ctx context.Context, l remote.Launch) (*remote.Link, error) {
+	isolate := !c.needsPolicy.Load()
+	p, err := c.startPod(ctx, l, isolate)
+	if errors.Is(err, errRefused) && isolate {
+		isolate = false
+		if err = c.Remove(ctx, l.Name); err == nil {
+			p, err = c.startPod(ctx, l, isolate)
+		}
+		c.needsPolicy.Store(err == nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	link, err := c.join(ctx, p, l.Notice)
+	if err != nil {
+		return nil, err
+	} else if link.Isolating = isolate; !isolate {
+		link.Filter = policy{c, p}.enforce
+	}
+	return link, nil
+}
+
+// startPod returns once the pod runs.
+func (c *cluster) startPod(ctx context.Context, l remote.Launch, isolate bool) (pod, error) {
+	manifest, err := c.job(l, isolate)
+	if err != nil {
+		return pod{}, err
+	}
+	// Even after Ctrl-C, so that the Job is not made after its removal.
+	if err := c.create(context.WithoutCancel(ctx), manifest); strings.Contains(fmt.Sprint(err), "denied") {
+		return pod{}, fmt.Errorf("%w: %w", errRefused, err)
+	} else if err != nil {
+		return pod{}, err
+	}
+	return c.awaitPod(ctx, jobName(l.Name, isolate), l.Notice)
+}
+
+func (c *cluster) join(ctx context.Context, p pod, notice func(string)) (*remote.Link, error) {
+	link, err := holder{
+		start: joinInContainer, advice: needsShell,
+		shell: func(context.Context) (conn, error) {
+			return c.kubectl.start("exec", "--stdin", "--container", guestContainer, p.Metadata.Name, "--", "sh")
+		},
+		check: func(ctx context.Context) error {
+			now, err := list[pod](ctx, c, "pods", "--field-selector", "metadata.name="+p.Metadata.Name)
+			if err != nil {
+				return nil //nolint:nilerr // the pod may well be there
+			} else if len(now) == 0 {
+				return remote.Gone(errors.New("the pod was deleted"))
+			} else if err := now[0].checkAlive(); err != nil {
+				return err
+			}
+			return now[0].checkSameGuest(p)
+		},
+	}.link(ctx, notice)
+	if err == nil {
+		link.Enclosure = new(launcher.Enclosure)
+	}
+	return link, err
+}
+
+func (c *cluster) Reopen(ctx context.Context, name string) (*remote.Link, error) {
+	pods, err := list[pod](ctx, c, "pods", "--selector", runLabel+"="+name, "--sort-by", ".metadata.creationTimestamp")
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range pods {
+		if p.checkAlive() == nil && p.Status.Phase == "Running" {
+			return c.join(ctx, p, func(string) {})
+		}
+	}
+	return nil, remote.ErrGone
+}
+
+// Remove leaves the pod, and then its policy, to the cluster's garbage collector.
+func (c *cluster) Remove(ctx context.Context, name string) error {
+	_, err := c.call(ctx, nil, "delete", "jobs", "--selector", runLabel+"="+name, "--wait=false")
+	return err
+}
+
+func (*cluster) IsLocal() bool { return false }
+
+func (*cluster) Close() {}
