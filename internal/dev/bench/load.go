@@ -46,7 +46,8 @@ func (load workload) encode() string {
 // An outcome is the client's report.
 type outcome struct {
 	Value    float64
-	Requests int // that a log must have
+	Worst    float64 // of the times whose median is Value
+	Requests int     // that a log must have
 
 	stderr string // what the command printed; added by the testbed
 }
@@ -60,6 +61,7 @@ var works = map[string]func(workload, dialer) (outcome, error){
 	"await":    awaitHost,
 	"request":  timeRequests,
 	"events":   timeEvents,
+	"crowded":  timeCrowdedEvents,
 }
 
 // generateLoad is the client's main function. Any wrong reply fails it.

@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -81,7 +84,20 @@ func timeEvents(load workload, d dialer) (outcome, error) {
 		}
 		times = append(times, microseconds(time.Since(time.Unix(0, sent))))
 	}
-	return outcome{Value: median(times), Requests: 1}, nil
+	return outcome{Value: median(times), Worst: slices.Max(times), Requests: 1}, nil
+}
+
+// timeCrowdedEvents is timeEvents in the middle of a download.
+func timeCrowdedEvents(load workload, d dialer) (outcome, error) {
+	var downloading errgroup.Group
+	downloading.Go(func() error {
+		_, err := download(load, d)
+		return err
+	})
+	time.Sleep(load.Time / 4)
+	result, err := timeEvents(load, d)
+	result.Requests++
+	return result, errors.Join(err, downloading.Wait())
 }
 
 // awaitHost pauses once it has been refused, and then reports when it first

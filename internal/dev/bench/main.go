@@ -30,6 +30,7 @@ const (
 
 type options struct {
 	rows    []row
+	places  []place
 	peers   []string
 	rounds  int
 	logRows int
@@ -65,6 +66,8 @@ func run(args []string) error {
 		return prepare(opts, args)
 	case !testnet.Inside():
 		return testnet.Rerun(args, os.Stdout, os.Stderr)
+	case os.Getenv(placeVariable) != "":
+		return measurePlace(opts, dir, os.Getenv(placeVariable))
 	default:
 		return measure(opts, dir)
 	}
@@ -78,16 +81,22 @@ func parse(args []string) (options, error) {
 	for _, r := range rows {
 		names = append(names, r.name)
 	}
-	opts := options{rows: rows, peers: everyPeer}
+	for _, p := range places {
+		names = append(names, p.name)
+	}
+	opts := options{rows: rows, places: places, peers: everyPeer}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.Func("only", "measure only these `rows`: "+strings.Join(names, ","), func(list string) error {
-		opts.rows = nil
+		opts.rows, opts.places = nil, nil
 		for name := range strings.SplitSeq(list, ",") {
-			i := slices.Index(names, name)
-			if i < 0 {
+			switch i := slices.Index(names, name); {
+			case i < 0:
 				return fmt.Errorf("no row is called %q", name)
+			case i < len(rows):
+				opts.rows = append(opts.rows, rows[i])
+			default:
+				opts.places = append(opts.places, places[i-len(rows)])
 			}
-			opts.rows = append(opts.rows, rows[i])
 		}
 		return nil
 	})
@@ -166,7 +175,16 @@ func prepare(opts options, args []string) error {
 			}
 		}
 	}
-	return runUntilStopped(cmd)
+	if err = runUntilStopped(cmd); interrupted(err) {
+		return err
+	}
+	return cmp.Or(err, runPlaces(opts.places, args, cmd.Env))
+}
+
+// interrupted reports whether a signal has ended a stage.
+func interrupted(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && !exit.Exited()
 }
 
 // runUntilStopped outlives an interrupt, so that the scratch directory is removed.
@@ -215,13 +233,19 @@ func measure(opts options, dir string) error {
 		if opts.verbose {
 			log.Printf("%s took %.0f s", r.name, time.Since(start).Seconds())
 		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", r.name, err))
-			fmt.Printf("| %s | | | | | **failed** |\n", r.name)
-		}
-		for _, line := range lines {
-			fmt.Println(line)
-		}
+		errs = append(errs, printRow(r.name, lines, err))
 	}
 	return errors.Join(errs...)
+}
+
+// printRow returns the row's error, with its name.
+func printRow(name string, lines []line, err error) error {
+	if err != nil {
+		err = fmt.Errorf("%s: %w", name, err)
+		fmt.Printf("| %s | | | | | **failed** |\n", name)
+	}
+	for _, line := range lines {
+		fmt.Println(line)
+	}
+	return err
 }

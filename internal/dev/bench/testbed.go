@@ -21,6 +21,7 @@ type testbed struct {
 	network            *testnet.Network
 	dir, home, project string
 	absent             []string // peers that are missing or not wanted
+	env                []string // for a place
 }
 
 func openTestbed(opts options, dir string) (*testbed, error) {
@@ -29,7 +30,6 @@ func openTestbed(opts options, dir string) (*testbed, error) {
 		return nil, err
 	}
 	l := &testbed{options: opts, network: network, dir: dir, home: filepath.Join(dir, "home")}
-	l.project = filepath.Join(l.home, "project")
 	for _, p := range peers {
 		if !slices.Contains(opts.peers, p.name) {
 			l.absent = append(l.absent, p.name)
@@ -43,14 +43,13 @@ func openTestbed(opts options, dir string) (*testbed, error) {
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
 		return nil, err
 	}
-	return l, errors.Join(
-		syscall.Setrlimit(syscall.RLIMIT_NOFILE, &files),
-		os.MkdirAll(l.project, 0o700),
-		// The project is what every sandbox can see.
-		copyProgram(filepath.Join(dir, "bench"), l.client()),
-		os.Link(network.CAFile(), filepath.Join(l.project, caFile)),
-		serveOrigins(),
-	)
+	return l, errors.Join(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &files), l.makeProject(network.CAFile()), serveOrigins())
+}
+
+// makeProject puts the client and the CA's certificate where every sandbox can see them.
+func (l *testbed) makeProject(ca string) error {
+	l.project = filepath.Join(l.home, "project")
+	return errors.Join(os.MkdirAll(l.project, 0o700), copyProgram(filepath.Join(l.dir, "bench"), l.client()), os.Link(ca, filepath.Join(l.project, caFile)))
 }
 
 // client is the path of the load generator.
@@ -60,7 +59,7 @@ func (l *testbed) client() string { return filepath.Join(l.project, "client") }
 func (l *testbed) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Dir = l.project
-	cmd.Env = []string{"HOME=" + l.home, "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}
+	cmd.Env = append([]string{"HOME=" + l.home, "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}, l.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	return cmd
 }
