@@ -47,6 +47,7 @@ func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error
 	said := new(tail)
 	life, kill := context.WithCancel(context.Background())
 	c, err := pipeTo("runsc", said, kill, func(stdin, stdout *os.File) (func() error, error) {
+		widen(stdin)
 		fromStderr, stderr, err := os.Pipe()
 		if err != nil {
 			return nil, err

@@ -31,6 +31,7 @@ func NewSession(conn io.ReadWriteCloser, isHost bool) (*Session, error) {
 	config.KeepAliveInterval, config.ConnectionWriteTimeout = 10*time.Second, 30*time.Second
 	config.MaxIncomingStreams, config.AcceptBacklog, config.MaxStreamWindowSize = MaxStreams, 1024, maxWindow
 	config.LogOutput, config.WriteCoalesceDelay = io.Discard, 0
+	config.ReadBufSize = 256 << 10 // several frames for each system call, which is slow in gVisor
 	var grown atomic.Int64
 	newWindow := func() (yamux.MemoryManager, error) { return &window{total: &grown}, nil }
 	if isHost {
