@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -42,6 +43,7 @@ func (s *script) enter(ts *testscript.TestScript, flags []string) {
 	input, err := cmd.StdinPipe()
 	ts.Check(err)
 	ts.Check(cmd.Start())
+	ts.Setenv("SBX_PID", strconv.Itoa(cmd.Process.Pid))
 	ts.Defer(func() {
 		_ = cmd.Process.Kill() // both fail, harmlessly, after leave
 		_ = cmd.Wait()
