@@ -56,7 +56,7 @@ func findKit(processor string) (k kit, err error) {
 	}
 	path, isOwn := config.RealPath(self), runtime.GOOS == "linux" && runtime.GOARCH == processor
 	if !isOwn {
-		path = filepath.Join(filepath.Dir(path), "sbx-linux-"+processor)
+		path = guestFile(filepath.Dir(path), processor)
 	}
 	loader, err := k.add("sbx", path)
 	if err != nil && !isOwn || loader != "" && !isOwn {
@@ -70,6 +70,18 @@ func findKit(processor string) (k kit, err error) {
 		return k, err
 	}
 	return k, k.addLibraries(loader)
+}
+
+// guestFile returns the build for another system: beside sbx, which is in dir, or else where the packages put it.
+func guestFile(dir, processor string) string {
+	name := "sbx-linux-" + processor
+	beside := filepath.Join(dir, name)
+	for _, path := range []string{beside, filepath.Join(dir, "..", "lib", "sbx", name)} {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return beside
 }
 
 // add lists a program or a library, under its own name for that if name is "".

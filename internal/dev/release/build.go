@@ -19,9 +19,18 @@ import (
 // command library's own Markdown converter.
 const tags = "netgo,osusergo,sqlite_omit_load_extension,urfave_cli_no_docs"
 
+// guestTags leave the standard library as in any build without cgo, so that its cache is reused.
+const guestTags = "urfave_cli_no_docs"
+
+// guestArchs are those of the machines on which --on can start a guest.
+var guestArchs = []string{"amd64", "arm64"}
+
+func guestName(arch string) string { return "sbx-linux-" + arch }
+
 // A product is everything that is packed, before it has a place.
 type product struct {
 	binary          []byte
+	guests          []file // one for each of guestArchs
 	bash, zsh, fish []byte
 	manual          []byte
 	licences        []byte // of the code of others that is in the binary
@@ -50,6 +59,13 @@ func build(src source, trimpath bool) (product, error) {
 	if built.binary, err = os.ReadFile(sbx); err != nil {
 		return product{}, err
 	}
+	for _, arch := range guestArchs {
+		guest, err := compileGuest(src, scratch, arch, trimpath)
+		if err != nil {
+			return product{}, err
+		}
+		built.guests = append(built.guests, guest)
+	}
 	if built.licences, err = licences(src.dir); err != nil {
 		return product{}, err
 	}
@@ -57,10 +73,27 @@ func build(src source, trimpath bool) (product, error) {
 	return built, err
 }
 
-func compile(src source, path string, trimpath bool) error {
+func goBuild(src source, path string, trimpath bool, tags, linkFlags string) *exec.Cmd {
 	cmd := exec.Command("go", "build", "-o", path, "-buildvcs=false", fmt.Sprint("-trimpath=", trimpath), "-tags", tags,
-		"-ldflags", "-s -w -linkmode=external -extldflags=-static -X sbx/internal/cli.release="+src.version, "./cmd/sbx")
+		"-ldflags", "-s -w "+linkFlags+" -X sbx/internal/cli.release="+src.version, "./cmd/sbx")
 	cmd.Dir, cmd.Stderr = src.dir, os.Stderr
+	return cmd
+}
+
+// compileGuest needs no C compiler for arch, since a guest has no log and so no use for SQLite.
+func compileGuest(src source, dir, arch string, trimpath bool) (file, error) {
+	path := filepath.Join(dir, guestName(arch))
+	cmd := goBuild(src, path, trimpath, guestTags, "-linkmode=internal")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch)
+	if err := cmd.Run(); err != nil {
+		return file{}, fmt.Errorf("go build for %s: %w", arch, err)
+	}
+	data, err := os.ReadFile(path)
+	return file{guestName(arch), program, data}, err
+}
+
+func compile(src source, path string, trimpath bool) error {
+	cmd := goBuild(src, path, trimpath, tags, "-linkmode=external -extldflags=-static")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=1") // or SQLite would be a stub
 	if err := cmd.Run(); err != nil {
 		return hint.With(fmt.Errorf("go build: %w", err), "it needs a C compiler and a static C library: Debian's gcc and libc6-dev, or Fedora's gcc and glibc-static")

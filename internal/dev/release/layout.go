@@ -3,6 +3,7 @@ package main
 import (
 	"io/fs"
 	"path"
+	"slices"
 
 	"sbx/internal/doctor"
 )
@@ -31,8 +32,10 @@ var (
 )
 
 // layout returns the installed files, named from the prefix.
-func (p product) layout(to prefix) []file {
-	return append([]file{
+func (p product) layout(to prefix, arch string) []file {
+	// On its own architecture, the program is its own guest.
+	guests := slices.DeleteFunc(slices.Clone(p.guests), func(f file) bool { return f.name == guestName(arch) })
+	return slices.Concat([]file{
 		{"bin/sbx", program, p.binary},
 		{"share/bash-completion/completions/sbx", plain, p.bash},
 		{"share/zsh/" + to.zsh + "/_sbx", plain, p.zsh},
@@ -41,7 +44,7 @@ func (p product) layout(to prefix) []file {
 		// Not in /etc/apparmor.d, where it would make an AppArmor before 4.0 fail at boot.
 		{"share/sbx/apparmor/sbx", plain, []byte(doctor.AppArmorProfile("sbx", to.dir+"/bin/sbx") + "\n")},
 		{"share/doc/sbx/THIRD-PARTY", plain, p.licences},
-	}, below("share/doc/sbx", p.docs)...)
+	}, below("lib/sbx", guests), below("share/doc/sbx", p.docs))
 }
 
 // below returns the files moved into dir.

@@ -1,5 +1,5 @@
 // Release builds a static sbx for this machine's architecture, and packs it as a
-// tarball and a Debian package:
+// tarball and a Debian package. It also builds the guests that --on brings to other machines:
 //
 //	go run ./internal/dev/release [-o DIR]
 //
@@ -77,7 +77,7 @@ func release(out string, trimpath bool) error {
 // pack returns the files that are published, with their checksums last.
 func pack(src source, built product, arch string) ([]file, error) {
 	name := fmt.Sprintf("sbx-%s-linux-%s", src.version, arch)
-	tarball, err := tarGzip(below(name, built.layout(tarballPrefix)), src.time)
+	tarball, err := tarGzip(below(name, built.layout(tarballPrefix, arch)), src.time)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func pack(src source, built product, arch string) ([]file, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := []file{{name, program, built.binary}, {name + ".tar.gz", plain, tarball}, deb}
+	files := append([]file{{name, program, built.binary}, {name + ".tar.gz", plain, tarball}, deb}, built.guests...)
 	var sums []byte
 	for _, f := range files {
 		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(f.data), f.name)

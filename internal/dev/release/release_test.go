@@ -92,6 +92,7 @@ func TestVersionsRise(t *testing.T) {
 
 func TestSystemToolsReadThePackages(t *testing.T) {
 	built := product{binary: []byte("odd"), docs: []file{{"LICENSE", plain, []byte("terms\n")}, {"docs/a.md", plain, nil}}}
+	built.guests = []file{{"sbx-linux-amd64", program, []byte("other")}, {"sbx-linux-arm64", program, []byte("own")}}
 	files, err := pack(example, built, "arm64")
 	if err != nil {
 		t.Fatal(err)
@@ -99,12 +100,15 @@ func TestSystemToolsReadThePackages(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir, files...)
 	const deb, top = "sbx_1.2.0~rc.1_arm64.deb", "sbx-1.2.0-rc.1-linux-arm64"
-	contains(t, run(t, dir, "sha256sum", "--check", "SHA256SUMS"), deb, top+".tar.gz")
+	contains(t, run(t, dir, "sha256sum", "--check", "SHA256SUMS"), deb, top+".tar.gz", "sbx-linux-amd64: OK", "sbx-linux-arm64: OK")
 	contains(t, run(t, dir, "dpkg-deb", "--field", deb), "Version: 1.2.0~rc.1\n", "Architecture: arm64\n")
 
 	t.Setenv("TZ", "UTC")
 	for _, listing := range []string{run(t, dir, "dpkg-deb", "--contents", deb), run(t, dir, "tar", "-tvf", top+".tar.gz")} {
-		contains(t, listing, "/bin/sbx\n", "/man1/sbx.1.gz\n", "/doc/sbx/docs/a.md\n")
+		contains(t, listing, "/bin/sbx\n", "/man1/sbx.1.gz\n", "/doc/sbx/docs/a.md\n", "/lib/sbx/sbx-linux-amd64\n")
+		if strings.Contains(listing, "/sbx-linux-arm64") {
+			t.Errorf("a guest for the package's own architecture is in:\n%s", listing)
+		}
 		for line := range strings.Lines(listing) {
 			contains(t, line, " root/root ", " 2026-01-01 00:00 ")
 		}
