@@ -31,17 +31,17 @@ func Connect(path string) (*net.UnixConn, error) {
 	})
 }
 
-// withShortPath names a path past MaxPath by a descriptor of its directory.
+// withShortPath names a path past MaxPath by a short name for its directory.
 func withShortPath[T any](path string, use func(string) (*T, error)) (*T, error) {
 	if len(path) <= MaxPath {
 		return use(path)
 	}
-	dir, err := os.Open(filepath.Dir(path))
+	dir, release, err := shortName(filepath.Dir(path))
 	if err != nil {
 		return nil, err
 	}
-	defer dir.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+	defer release()
+	return use(dir + "/" + filepath.Base(path))
 }
 
 // CheckPeer refuses a process that is another user's, or is in a sandbox.

@@ -1,10 +1,12 @@
 package attach
 
 import (
+	"crypto/rand"
 	"errors"
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,6 +16,15 @@ import (
 func listenPrivately(path string) (*net.UnixListener, error) {
 	defer unix.Umask(unix.Umask(0o177))
 	return net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
+}
+
+// shortName makes a link, since no path leads through a descriptor here. $TMPDIR is too long to hold it.
+func shortName(dir string) (name string, release func(), err error) {
+	if dir, err = filepath.Abs(dir); err != nil {
+		return "", nil, err
+	}
+	name = "/tmp/sbx-" + rand.Text()
+	return name, func() { _ = os.Remove(name) }, os.Symlink(dir, name)
 }
 
 func checkPeerSocket(fd int) error {

@@ -26,6 +26,14 @@ func listenPrivately(path string) (*net.UnixListener, error) {
 	return listener.(*net.UnixListener), nil
 }
 
+func shortName(dir string) (name string, release func(), err error) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return "", nil, err
+	}
+	return fmt.Sprint("/proc/self/fd/", f.Fd()), func() { _ = f.Close() }, nil
+}
+
 // checkPeerSocket also compares user namespaces: a sandbox has its user's ID.
 func checkPeerSocket(fd int) error {
 	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)

@@ -46,7 +46,7 @@ func lockMaintenance(path string) (*statefile.Handle, error) {
 // is locked. So a lease also locks the same byte of the log's directory.
 type lease struct{ file, dir *statefile.Handle }
 
-// No sandbox runs on macOS, so no work there depends on the second lock.
+// Only Linux is known to lock a byte of a directory.
 const locksDirectory = runtime.GOOS == "linux"
 
 func dirByte(path string, offset int64) statefile.Byte {

@@ -1,7 +1,6 @@
 package ptyrelay
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -22,9 +21,9 @@ func newDevice(fd int) device { return device{os.NewFile(uintptr(fd), "terminal"
 
 // reopen opens a terminal again, so that its other users need not share our flags.
 func reopen(terminal *os.File) (device, error) {
-	path := fmt.Sprint("/dev/fd/", terminal.Fd())
-	if isControlling(terminal) {
-		path = "/dev/tty" // which works after su too
+	path, err := pathOf(terminal)
+	if err != nil {
+		return device{}, err
 	}
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
