@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -29,13 +30,15 @@ func TestPlaces(t *testing.T) {
 	for _, name := range testplace.Names() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			testnet.Run(t, func(n *testnet.Network) { testPlace(t, n, name, sbx) })
+			testnet.Run(t, func(n *testnet.Network) { testPlace(t, n, name, sbx, "", scriptTimeout) })
 		})
 	}
 }
 
-func testPlace(t *testing.T, n *testnet.Network, name, sbx string) {
-	p, err := testplace.Start(n, name, sbx, filepath.Join(repository, "testdata", "places"), filepath.Join(repository, "docs", "examples"))
+// testPlace runs the scripts whose names match pattern, unless SBX_TEST_SCRIPTS has another.
+func testPlace(t *testing.T, n *testnet.Network, name, sbx, pattern string, timeout time.Duration) {
+	p, err := testplace.Start(n, name, sbx, filepath.Join(repository, "testdata", "places"), filepath.Join(repository, "docs", "examples"),
+		filepath.Join(repository, "testdata", "vm", "machine"))
 	if errors.Is(err, testplace.ErrLacks) {
 		testnet.Lacks(t, err.Error())
 	} else if err != nil {
@@ -45,25 +48,25 @@ func testPlace(t *testing.T, n *testnet.Network, name, sbx string) {
 	own, _ := filepath.Glob(filepath.Join(p.Dir, "places", name, "*.txtar"))
 	common, _ := filepath.Glob(filepath.Join(p.Dir, "places", "*.txtar"))
 	conditions := map[string]bool{"sent": p.Sent, "own-system": p.OwnSystem, "captures": p.Captures, "image": strings.HasSuffix(p.On, testplace.ToolsImage)}
-	for _, other := range testplace.Names() {
+	for _, other := range append(testplace.Names(), testplace.VM) {
 		conditions[other] = other == name
 	}
-	wanted := regexp.MustCompile(os.Getenv("SBX_TEST_SCRIPTS"))
+	wanted := regexp.MustCompile(cmp.Or(os.Getenv("SBX_TEST_SCRIPTS"), pattern))
 	for _, file := range append(common, own...) {
 		if script := strings.TrimSuffix(filepath.Base(file), ".txtar"); wanted.MatchString(script) {
 			t.Run(script, func(t *testing.T) {
 				n.Forget()
-				runPlaceScript(t, n, p, file, filepath.Join(p.Dir, filepath.Base(sbx)), conditions)
+				runPlaceScript(t, n, p, file, filepath.Join(p.Dir, filepath.Base(sbx)), conditions, timeout)
 			})
 		}
 	}
 }
 
-func runPlaceScript(t *testing.T, n *testnet.Network, p *testplace.Place, file, sbx string, conditions map[string]bool) {
+func runPlaceScript(t *testing.T, n *testnet.Network, p *testplace.Place, file, sbx string, conditions map[string]bool, timeout time.Duration) {
 	engine, _, _ := strings.Cut(p.On, ":")
 	s := &script{t: t, network: n, sbx: sbx}
 	testscript.RunT(inline{t}, testscript.Params{
-		Files: []string{file}, Cmds: s.commands(), RequireUniqueNames: true, Deadline: time.Now().Add(scriptTimeout),
+		Files: []string{file}, Cmds: s.commands(), RequireUniqueNames: true, Deadline: time.Now().Add(timeout),
 		Setup: func(env *testscript.Env) error {
 			err := s.setup(env)
 			env.Vars = append(env.Vars, p.Env...)

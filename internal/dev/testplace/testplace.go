@@ -57,6 +57,7 @@ var kinds = map[string]kind{
 	"docker":     {Place: Place{On: "docker:" + ToolsImage, OwnSystem: true}, asRoot: (*Place).startDocker},
 	"docker-far": {Place: Place{On: "docker:" + ToolsImage, OwnSystem: true, Sent: true}, asRoot: (*Place).startDocker},
 	"ssh":        {Place: Place{On: "ssh:box", OwnSystem: true, Sent: true, Captures: true}, asUser: (*Place).startSSH},
+	VM:           {Place: Place{On: "ssh:vm", OwnSystem: true, Sent: true, Captures: true}, asUser: (*Place).startVM},
 	"k8s":        {Place: Place{On: "k8s:" + ToolsImage, OwnSystem: true, Sent: true, Captures: true}, asRoot: (*Place).startCluster},
 	"e2b":        {Place: Place{On: "e2b:base", OwnSystem: true, Sent: true, Captures: true}, asUser: (*Place).startE2B},
 }
