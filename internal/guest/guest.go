@@ -27,8 +27,10 @@ import (
 // Main is the program of a guest. explain adds the fix to an error of the launcher.
 func Main(args []string, explain func(error) error) error {
 	stdio := wire.Pipes{ReadCloser: os.Stdin, WriteCloser: os.Stdout}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP) // a broken stream is no reason to drop the work
-	_, _ = unix.Setsid()                                                    // so that a Ctrl-Z inside stops nothing of ours; it fails if that is so already
+	// A broken stream is no reason to drop the work. Nor may the command inherit
+	// what a shell has its background jobs ignore.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT)
+	_, _ = unix.Setsid() // so that a Ctrl-Z inside stops nothing of ours; it fails if that is so already
 	switch mode := cmp.Or(append(args, "")...); mode {
 	case "":
 		if _, err := fmt.Printf("\n%s\n", wire.Greeting); err != nil {

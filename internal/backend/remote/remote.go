@@ -144,6 +144,7 @@ func (r *run) run(ctx context.Context) (exit launcher.Exit, err error) {
 		err = errors.Join(err, r.bringBack(ctx))
 	}
 	if finishOutput(&exit); r.evicted && err == nil {
+		exit = launcher.Exit{}
 		err = fmt.Errorf("the command was stopped, and its work so far has come back: %w", cmp.Or(r.session.Cause(), errors.New("the guest was told to end")))
 	}
 	if errors.Is(err, ErrOutOfMemory) && !r.session.Sent {
