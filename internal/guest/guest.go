@@ -33,10 +33,13 @@ func Main(args []string, explain func(error) error) error {
 	_, _ = unix.Setsid() // so that a Ctrl-Z inside stops nothing of ours; it fails if that is so already
 	switch mode := cmp.Or(append(args, "")...); mode {
 	case "":
-		if _, err := fmt.Printf("\n%s\n", wire.Greeting); err != nil {
-			return err
+		return greetAndServe(stdio, explain)
+	case wire.Near:
+		conn, err := attach.Connect(wire.NearSocket)
+		if err != nil {
+			return fmt.Errorf("the container does not share this machine's files: %w", err)
 		}
-		return serve(context.Background(), stdio, explain)
+		return greetAndServe(conn, explain)
 	case wire.Hold:
 		return hold(explain)
 	case wire.Join:
@@ -46,6 +49,13 @@ func Main(args []string, explain func(error) error) error {
 	default:
 		return fmt.Errorf("a guest has no mode %q", mode)
 	}
+}
+
+func greetAndServe(stream io.ReadWriteCloser, explain func(error) error) error {
+	if _, err := fmt.Printf("\n%s\n", wire.Greeting); err != nil {
+		return err
+	}
+	return serve(context.Background(), stream, explain)
 }
 
 // A guest is the state of one session.

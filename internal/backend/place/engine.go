@@ -11,9 +11,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/attach"
 	"sbx/internal/backend/local"
 	"sbx/internal/backend/remote"
 	"sbx/internal/backend/wire"
@@ -91,7 +93,8 @@ func (e *engine) Start(ctx context.Context, l remote.Launch) (link *remote.Link,
 	if err != nil {
 		e.ended.Store(l.Name, true)
 		return nil, err
-	} else if info.local {
+	}
+	if info.local {
 		link, err = e.startMounted(ctx, l, info)
 	} else {
 		link, err = e.startHeld(ctx, l)
@@ -115,17 +118,15 @@ func (e *engine) startMounted(ctx context.Context, l remote.Launch, info engineI
 	if info.rootless {
 		user = "0:0"
 	}
-	args := append(e.runArgs(l, user), "--interactive")
+	args := e.runArgs(l, user)
 	if e.kind == config.Podman && os.Geteuid() != 0 {
 		args = append(args, "--userns", "keep-id")
 	}
 	mounts, placed, err := engineMounts(files, l.Spec, k)
 	var c conn
 	if command := k.command(wire.KitDir); err == nil {
-		c, err = e.start(slices.Concat(args, mounts, []string{"--entrypoint", command[0], e.image}, command[1:], []string{wire.Command})...)
-	}
-	if err == nil {
-		c, err = greet(ctx, c, l.Notice, greeter.await)
+		args = slices.Concat(args, mounts, []string{"--entrypoint", command[0], e.image}, command[1:], []string{wire.Command, wire.Near})
+		c, err = e.startNear(ctx, filepath.Join(reservedIn(files), filepath.Base(wire.NearSocket)), args, l.Notice)
 	}
 	if err != nil {
 		files.Release()
@@ -144,6 +145,34 @@ func (e *engine) startMounted(ctx context.Context, l remote.Launch, info engineI
 			e.ended.Store(l.Name, true)
 		}
 	}))}, nil
+}
+
+// startNear returns the connection that the guest makes to socket before it greets.
+func (e *engine) startNear(ctx context.Context, socket string, args []string, notice func(string)) (conn, error) {
+	listener, err := attach.Listen(socket)
+	if err != nil {
+		return conn{}, err
+	}
+	defer os.Remove(socket)
+	defer listener.Close()
+	c, err := e.start(args...)
+	if err == nil {
+		c, err = greet(ctx, c, notice, greeter.await)
+	}
+	if err != nil {
+		return conn{}, err
+	}
+	_ = listener.SetDeadline(time.Now().Add(time.Second))
+	stream, err := listener.Accept()
+	if err != nil {
+		return conn{}, errors.Join(err, c.Close())
+	}
+	cause := c.cause
+	c.ReadWriteCloser, c.cause = stream, func() error {
+		_ = stream.Close()
+		return cause()
+	}
+	return c, nil
 }
 
 func (e *engine) startHeld(ctx context.Context, l remote.Launch) (*remote.Link, error) {
@@ -168,7 +197,12 @@ func (e *engine) startHeld(ctx context.Context, l remote.Launch) (*remote.Link, 
 func (e *engine) Reopen(ctx context.Context, name string) (*remote.Link, error) {
 	link, err := holder{
 		start: joinInContainer, advice: needsShell,
-		shell: func(context.Context) (conn, error) { return e.start("exec", "--interactive", name, "sh") },
+		shell: func(context.Context) (conn, error) {
+			if e.kind == config.Podman { // which would take a lone Ctrl-P and Ctrl-Q in the stream for an order
+				return e.start("exec", "--interactive", "--detach-keys=", name, "sh")
+			}
+			return e.start("exec", "--interactive", name, "sh")
+		},
 		check: func(ctx context.Context) error {
 			if found, err := e.run(ctx, nil, "ps", "--quiet", "--filter", "name="+name); err == nil && len(found) == 0 {
 				return remote.Gone(errors.New("the container has ended"))

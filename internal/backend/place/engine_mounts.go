@@ -38,7 +38,7 @@ func engineMounts(files local.Files, spec sandbox.Spec, k kit) (flags []string, 
 	if placed, err = launcher.Place(mounts); err != nil {
 		return nil, nil, err
 	}
-	m := &engineMounter{dir: files.Dir, reserved: filepath.Join(files.Dir, "reserved"), own: map[string]ownDir{}}
+	m := &engineMounter{dir: files.Dir, reserved: reservedIn(files), own: map[string]ownDir{}}
 	if m.table, err = mountinfo.Read(); err != nil {
 		return nil, nil, err
 	}
@@ -49,6 +49,9 @@ func engineMounts(files local.Files, spec sandbox.Spec, k kit) (flags []string, 
 	}
 	return m.flags, placed, nil
 }
+
+// reservedIn returns the directory that the container has at launcher.ReservedDir.
+func reservedIn(files local.Files) string { return filepath.Join(files.Dir, "reserved") }
 
 type engineMounter struct {
 	dir, reserved string

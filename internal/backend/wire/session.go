@@ -25,13 +25,20 @@ const (
 	maxGrowth  = 32 << 20 // of all windows together
 )
 
+// frameSize is large, since a system call is slow in gVisor.
+const frameSize = 256 << 10
+
 // NewSession takes over conn. It ends once the other side has been silent for 40 seconds.
 func NewSession(conn io.ReadWriteCloser, isHost bool) (*Session, error) {
 	config := yamux.DefaultConfig()
 	config.KeepAliveInterval, config.ConnectionWriteTimeout = 10*time.Second, 30*time.Second
 	config.MaxIncomingStreams, config.AcceptBacklog, config.MaxStreamWindowSize = MaxStreams, 1024, maxWindow
 	config.LogOutput, config.WriteCoalesceDelay = io.Discard, 0
-	config.ReadBufSize = 256 << 10 // several frames for each system call, which is slow in gVisor
+	config.ReadBufSize = frameSize
+	config.MaxMessageSize = frameSize
+	if !isHost { // which trusts its peer, and takes the downloads
+		config.InitialStreamWindowSize = 2 * frameSize
+	}
 	var grown atomic.Int64
 	newWindow := func() (yamux.MemoryManager, error) { return &window{total: &grown}, nil }
 	if isHost {
@@ -125,7 +132,7 @@ func Abort(conn net.Conn) {
 // relay returns only an error of from. After one of to, the other way finds that out.
 func relay(to io.Writer, from io.Reader) error {
 	// Most connections are idle most of the time, so a large buffer has to be earned.
-	const small, large = 4 << 10, 64<<10 - 12
+	const small, large = 4 << 10, frameSize - 12
 	for buffer := make([]byte, small); ; {
 		n, err := from.Read(buffer)
 		if n > 0 {

@@ -22,6 +22,7 @@ const Command = "guest"
 
 // The modes of a guest, which follow Command. Without one, it serves its stdin and stdout.
 const (
+	Near    = "near"    // serve a connection to NearSocket, which is quicker than an engine's stdin
 	Hold    = "hold"    // serve those who Join, over a Resumable
 	Join    = "join"    // after the Greeting, lead stdin and stdout to the guest that holds
 	Isolate = "isolate" // remove the network
@@ -29,6 +30,9 @@ const (
 
 // TokenSize is the length of what the host sends after the Greeting of Join. The last session's token resumes it.
 const TokenSize = 26
+
+// NearSocket is where the host listens, once, for a guest on its own kernel.
+const NearSocket = launcher.ReservedDir + "/stream.sock"
 
 // NodeVariable has the address of a pod's node, for a Probe.
 const NodeVariable = "SBX_NODE"

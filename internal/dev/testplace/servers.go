@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sbx/internal/dev/testnet"
@@ -29,7 +30,8 @@ func (p *Place) startAsRoot(name, script string, env ...string) error {
 	}
 	cmd := exec.Command("unshare", "--mount", "--pid", "--uts", "--ipc", "--cgroup", "--fork", "--kill-child", "--mount-proc",
 		"bash", "-c", namespacesScript+script, name)
-	cmd.Dir, cmd.Env = p.Dir, append(env, "HOME="+p.file("root"), fmt.Sprint("GROUP=", p.gid),
+	cmd.Dir, cmd.Env = p.Dir, slices.Clone(env)
+	cmd.Env = append(cmd.Env, "HOME="+p.file("root"), fmt.Sprint("GROUP=", p.gid),
 		"PATH="+strings.Join(p.path, ":")+":"+dockerTools()+"/bin:"+dockerTools()+"/sbin:/usr/bin:/usr/sbin:/bin:/sbin")
 	return p.startUntilClose(cmd, new(bytes.Buffer))
 }
