@@ -18,7 +18,7 @@ import (
 func forkCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "fork",
-		Usage:     "run up to 100 agents at once, each in its own sandbox and branch",
+		Usage:     "run up to 1,000 agents at once, each in its own sandbox and branch",
 		UsageText: "sbx fork REPO --prompt TEXT|FILE [options]\nsbx fork REPO [options] -- COMMAND [ARGUMENT...]\nsbx fork list|show|logs|diff|clean",
 		Description: `REPO is a path or a URL; write ./list for a folder that is named like a command.
 Each fork's work comes back as a branch, also after a failure or Ctrl-C.

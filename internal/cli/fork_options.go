@@ -21,7 +21,7 @@ var notForForks = []string{"dir", "stage", "inbox", "publish"}
 func forkFlags() []cli.Flag {
 	flags := []cli.Flag{
 		&cli.StringSliceFlag{Name: "prompt", Aliases: []string{"p"}, KeepSpace: true, Usage: "the task, as `TEXT` or a file's name; several are shared out among the forks"},
-		&cli.StringFlag{Name: "forks", Aliases: []string{"f"}, Usage: "run `N` forks, from 1 to 100 (default: one for each prompt and model)"},
+		&cli.StringFlag{Name: "forks", Aliases: []string{"f"}, Usage: "run `N` forks, from 1 to 1000 (default: one for each prompt and model)"},
 		&cli.StringFlag{Name: "branch", Aliases: []string{"b"}, Usage: "call the branches `NAME` or NAME-1, NAME-2...; start from NAME if it exists"},
 		&cli.StringSliceFlag{Name: "model", Aliases: []string{"m"}, Usage: "use `MODEL`: opus, sonnet (the default), haiku or an ID; several are shared out"},
 		&cli.StringFlag{Name: "max-turns", Aliases: []string{"t"}, Usage: "stop each agent after `N` turns (default: 100)"},

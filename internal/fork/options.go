@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	maxForks     = 100
+	maxForks     = 1000
 	defaultTurns = 100
 	defaultModel = "sonnet" // Claude's; Codex chooses its own
 )

@@ -45,8 +45,8 @@ func TestAllProblemsOfTheOptionsAreReported(t *testing.T) {
 	}{
 		{Options{}, []string{"nothing to do"}},
 		{Options{Prompts: []string{"a", "b"}, Forks: 1}, []string{"need 2 forks, not 1"}},
-		{Options{Prompts: slices.Repeat(one, 101)}, []string{"the most is 100"}},
-		{Options{Prompts: []string{"gone.md"}, Models: []string{"-x"}, Forks: 101}, []string{"gone.md", "-x", "101 forks"}},
+		{Options{Prompts: slices.Repeat(one, 1001)}, []string{"the most is 1000"}},
+		{Options{Prompts: []string{"gone.md"}, Models: []string{"-x"}, Forks: 1001}, []string{"gone.md", "-x", "1001 forks"}},
 		{Options{Prompts: one, Parallel: -1, MaxTurns: -1, Budget: headless.USD(math.NaN())}, []string{"at a time", "-1 turns", "NaN"}},
 		{Options{Prompts: one, Agent: headless.Codex, TotalBudget: 1}, []string{"budget"}},
 		{Options{Prompts: one, Command: one, Budget: 1}, []string{"--prompt", "--budget"}},

@@ -34,10 +34,9 @@ func NewSession(conn io.ReadWriteCloser, isHost bool) (*Session, error) {
 	config.KeepAliveInterval, config.ConnectionWriteTimeout = 10*time.Second, 30*time.Second
 	config.MaxIncomingStreams, config.AcceptBacklog, config.MaxStreamWindowSize = MaxStreams, 1024, maxWindow
 	config.LogOutput, config.WriteCoalesceDelay = io.Discard, 0
-	config.ReadBufSize = frameSize
 	config.MaxMessageSize = frameSize
 	if !isHost { // which trusts its peer, and takes the downloads
-		config.InitialStreamWindowSize = 2 * frameSize
+		config.InitialStreamWindowSize, config.ReadBufSize = 2*frameSize, frameSize
 	}
 	var grown atomic.Int64
 	newWindow := func() (yamux.MemoryManager, error) { return &window{total: &grown}, nil }

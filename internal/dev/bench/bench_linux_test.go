@@ -25,7 +25,7 @@ func TestProgram(t *testing.T) {
 		t.Fatal(err)
 	}
 	cmd := exec.Command(filepath.Join(dir, "bench"), "-sbx", filepath.Join(dir, "sbx"), "-peers", "none",
-		"-only", "start,snapshot,files,tunnels,download,plain,log,runs,intercept,ssh", "-rounds", "1", "-time", "20ms", "-log-rows", "5000", "-runs", "3", "-files", "20")
+		"-only", "start,snapshot,files,tunnels,download,plain,log,runs,guests,intercept,ssh", "-rounds", "1", "-time", "20ms", "-log-rows", "5000", "-runs", "3", "-guests", "2", "-files", "20")
 	cmd.Env = append(os.Environ(), "TMPDIR=/tmp", "SBX_TEST_USER=") // any user can reach /tmp
 	out, err := cmd.CombinedOutput()
 	if strings.Contains(string(out), testnet.ErrUnavailable.Error()) {
@@ -44,6 +44,7 @@ func TestProgram(t *testing.T) {
 		`5,000 rows in the log \| [\d.,]+ \| the empty case: \d`,
 		`their requests in the log \| 300 \|.*\| met`,
 		`event by interception for a secret, µs \| -?\d`,
+		`stream a reply at once \| 2 \|.*\| met`,
 		`ssh is left out: it needs root`,
 	} {
 		if !regexp.MustCompile(want).Match(out) {

@@ -35,6 +35,7 @@ type options struct {
 	rounds  int
 	logRows int
 	runs    int
+	guests  int
 	files   int
 	time    time.Duration
 	sbx     string
@@ -57,6 +58,8 @@ func main() {
 func run(args []string) error {
 	if len(args) == 2 && args[0] == loadCommand {
 		return generateLoad(args[1])
+	} else if len(args) == 2 && args[0] == guestCommand {
+		return simulateGuest(args[1])
 	}
 	opts, err := parse(args)
 	switch dir := os.Getenv(dirVariable); {
@@ -114,6 +117,7 @@ func parse(args []string) (options, error) {
 	flags.IntVar(&opts.logRows, "log-rows", 10_000_000, "the size of the large log")
 	flags.IntVar(&opts.files, "files", 15_000, "how many files a project has")
 	flags.IntVar(&opts.runs, "runs", 100, "how many runs share a database")
+	flags.IntVar(&opts.guests, "guests", 1000, "how many simulated guests one sbx serves")
 	flags.IntVar(&opts.rounds, "rounds", 5, "how often each contender has its turn")
 	flags.DurationVar(&opts.time, "time", time.Second, "the length of a turn")
 	flags.StringVar(&opts.sbx, "sbx", "", "measure this `binary` in place of a fresh build")
@@ -123,8 +127,8 @@ func parse(args []string) (options, error) {
 	switch {
 	case flags.NArg() > 0:
 		return opts, fmt.Errorf("unexpected argument %q; choose rows with -only", flags.Arg(0))
-	case min(opts.rounds, opts.logRows, opts.runs, opts.files) < 1:
-		return opts, errors.New("-rounds, -log-rows, -runs and -files must be at least 1")
+	case min(opts.rounds, opts.logRows, opts.runs, opts.guests, opts.files) < 1:
+		return opts, errors.New("-rounds, -log-rows, -runs, -guests and -files must be at least 1")
 	case opts.time <= 0 || opts.time > time.Minute:
 		return opts, errors.New("-time must be above zero and at most 1m")
 	}

@@ -35,6 +35,7 @@ var places = []place{
 		stream: []string{"runsc", "--rootless", "--network=none", "do", "sh", "-c"},
 	}.row},
 	{"ssh", engine{run: []string{"ssh", "box"}, stream: []string{"ssh", "box"}}.row},
+	{"k8s", jobsRow},
 }
 
 // A placeTestbed is a testbed whose user can reach a place.

@@ -29,6 +29,7 @@ var rows = []row{
 	{"reload", (*testbed).reloadRow},
 	{"log", (*testbed).logRow},
 	{"runs", (*testbed).runsRow},
+	{"guests", (*testbed).guestsRow},
 	{"intercept", (*testbed).interceptRow},
 }
 

@@ -5,9 +5,7 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -35,11 +33,7 @@ func (e engine) row(l *placeTestbed) (lines []line, _ error) {
 }
 
 func (l *placeTestbed) startLines(e engine, via route) ([]line, error) {
-	project := filepath.Join(l.home, "small")
-	err := complete(l.command("git", "init", project))
-	for i := range 20 {
-		err = cmp.Or(err, os.WriteFile(filepath.Join(project, fmt.Sprint(i, ".txt")), []byte(strings.Repeat(page, 100+i)), 0o600))
-	}
+	project, err := l.newRepository()
 	candidates := []candidate{
 		timeIn(sbx, project, func() (*exec.Cmd, error) {
 			p, err := via("true")
