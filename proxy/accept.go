@@ -17,7 +17,7 @@ const acceptPause = 20 * time.Millisecond
 
 // accept serves each connection that is within the session's quota.
 func (s *session) accept(listener net.Listener, kind attach.Kind) error {
-	var spare spareDescriptor
+	spare := spareDescriptor{useless: kind == attach.Relay} // which drops what it has no descriptor for
 	spare.hold()
 	defer spare.release()
 	for {
@@ -95,13 +95,13 @@ func outOfDescriptors(err error) bool {
 // spareDescriptor is given up when there is no other, so that a client can be
 // accepted and told so. It would otherwise wait in the backlog.
 type spareDescriptor struct {
-	fd   int
-	held bool
+	fd            int
+	held, useless bool
 }
 
 // hold reports false if descriptors have run out.
 func (s *spareDescriptor) hold() bool {
-	if s.held {
+	if s.held || s.useless {
 		return true
 	}
 	fd, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An idlePoller waits for all of a session's idle sockets in one epoll set. With a
+// An idlePoller waits for all of a server's idle sockets in one epoll set. With a
 // goroutine for each, idle tunnels take nearly a third more memory.
 type idlePoller struct {
 	epoll *os.File

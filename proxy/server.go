@@ -64,6 +64,7 @@ type Server struct {
 
 	names, parents nameCache
 	own            ownCache
+	poller         sharedPoller
 	connections    atomic.Int64 // of all sessions
 
 	// Tests replace what only the kernel and root can arrange.

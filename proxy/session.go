@@ -56,7 +56,7 @@ func newSession(ctx context.Context, server *Server, config Session, sandbox *at
 		secrets:    newSecretSet(config.Secrets),
 		chain:      newHandlerChain(),
 		transports: newTransports(server),
-		poller:     newIdlePoller(),
+		poller:     server.poller.acquire(),
 		quota:      quota{server: server, lookUps: make(chan struct{}, maxLookUps)},
 		transfers:  make(map[*transfer]struct{}),
 	}
@@ -67,9 +67,7 @@ func newSession(ctx context.Context, server *Server, config Session, sandbox *at
 
 // close frees what is left once all of the session's work is done.
 func (s *session) close() {
-	if s.poller != nil {
-		s.poller.close()
-	}
+	s.server.poller.release()
 	s.transports.closeIdle()
 }
 
@@ -177,5 +175,31 @@ func (s *session) awaitUploads() {
 	deadline := time.Now().Add(drainTimeout)
 	for slices.ContainsFunc(uploads, (*pump).backlogged) && time.Now().Before(deadline) {
 		time.Sleep(time.Millisecond)
+	}
+}
+
+// A sharedPoller is an idlePoller that lasts while any session does.
+type sharedPoller struct {
+	mu     sync.Mutex
+	poller *idlePoller
+	users  int
+}
+
+// acquire returns nil if there is none. release must follow all the same.
+func (s *sharedPoller) acquire() *idlePoller {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users++; s.poller == nil {
+		s.poller = newIdlePoller()
+	}
+	return s.poller
+}
+
+func (s *sharedPoller) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users--; s.users == 0 && s.poller != nil {
+		s.poller.close()
+		s.poller = nil
 	}
 }

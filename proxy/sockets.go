@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -63,11 +64,11 @@ func (s *sockets) adopt(socket attach.Socket, hostPorts []uint16) error {
 			return fmt.Errorf("take over the sandbox's dialer: %w", err)
 		}
 	case attach.Relay:
-		listener, err := attach.ListenRelay(socket.File)
+		listener, dialer, err := attach.ListenRelay(socket.File)
 		if err != nil {
 			return fmt.Errorf("take over the sandbox's relay: %w", err)
 		}
-		s.streams = append(s.streams, stream{listener, socket.Kind})
+		s.streams, s.dialer = append(s.streams, stream{listener, socket.Kind}), cmp.Or(s.dialer, dialer)
 	case attach.Proxy, attach.Captured, attach.DNSStream, attach.HostPort:
 		listener, err := net.FileListener(socket.File)
 		if err != nil {

@@ -23,6 +23,8 @@ var ErrNoServer = errors.New("nothing in the sandbox listens there")
 type Dialer struct {
 	conn *net.UnixConn
 	busy chan struct{} // holds a value while a request waits for its answer
+	// relayed says that conn is a [Relay], over which each request gets a socket of its own.
+	relayed bool
 }
 
 // NewDialer makes a Dialer from a socket, and closes file.
@@ -35,13 +37,16 @@ func NewDialer(file *os.File) (*Dialer, error) {
 }
 
 // DialerOn makes a Dialer that takes over conn.
-func DialerOn(conn *net.UnixConn) *Dialer { return &Dialer{conn, make(chan struct{}, 1)} }
+func DialerOn(conn *net.UnixConn) *Dialer { return &Dialer{conn: conn, busy: make(chan struct{}, 1)} }
 
 // Close also ends a Dial that is under way.
 func (d *Dialer) Close() error { return d.conn.Close() }
 
 // Dial returns a TCP connection to addr in the sandbox.
 func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+	if d.relayed {
+		return dialRelayed(ctx, d.conn, addr)
+	}
 	select {
 	case d.busy <- struct{}{}:
 		defer func() { <-d.busy }()

@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -25,14 +26,44 @@ func PassOn(relay *net.UnixConn, conn *net.TCPConn, kind Kind, to netip.AddrPort
 	return Send(relay, body, conn)
 }
 
-// ListenRelay returns a listener whose connections are *Relayed, and closes file.
-func ListenRelay(file *os.File) (net.Listener, error) {
+// ListenRelay returns a listener whose connections are *Relayed, and closes file. The
+// Dialer uses the socket's other direction, since one sbx may have a thousand of them.
+func ListenRelay(file *os.File) (net.Listener, *Dialer, error) {
 	conn, err := Adopt(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	closed := make(chan struct{})
+	return relayListener{conn, closed, sync.OnceFunc(func() { close(closed) })}, &Dialer{conn: conn, relayed: true}, nil
+}
+
+func dialRelayed(ctx context.Context, relay *net.UnixConn, addr netip.AddrPort) (net.Conn, error) {
+	ours, theirs, err := Pair()
 	if err != nil {
 		return nil, err
 	}
-	closed := make(chan struct{})
-	return relayListener{conn, closed, sync.OnceFunc(func() { close(closed) })}, nil
+	defer ours.Close()
+	err = Send(relay, nil, theirs)
+	if theirs.Close(); err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = ours.Close() })()
+	return DialerOn(ours).Dial(ctx, addr)
+}
+
+// ServeRelayedDials is ServeDials for the socket that PassOn takes. It returns once that is closed.
+func ServeRelayedDials(relay *net.UnixConn, dial DialFunc) {
+	for {
+		_, files, err := Receive(relay)
+		if err != nil && !errors.Is(err, errDropped) {
+			return
+		}
+		for _, file := range files {
+			if conn, err := Adopt(file); err == nil {
+				go ServeDials(conn, dial)
+			}
+		}
+	}
 }
 
 type relayListener struct {

@@ -78,6 +78,10 @@ func (b *Batch) prepare(ctx context.Context) (err error) {
 	}
 	b.db.Warn = o.Job.Warn
 	b.parallel = min(len(b.requests), cmp.Or(o.Parallel, parallelAt(o.Job.Profile)))
+	if most := parallelByDescriptors(); b.parallel > most {
+		b.parallel = most
+		o.Job.Notice(fmt.Sprintf("only %d forks run at once, for lack of descriptors; `ulimit -Hn` has the limit", most))
+	}
 	b.noticeStart(ctx)
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/backend/wire"
 	"sbx/internal/config"
 	"sbx/internal/inside"
+	"sbx/internal/sandbox"
 	"sbx/internal/statefile"
 	"sbx/launcher"
 )
@@ -66,7 +67,7 @@ func (g *guest) mirror(s *wire.Stream) error {
 }
 
 // arrange makes the mounts of a spec lead to what is on this side.
-func (g *guest) arrange(start *wire.Start) error {
+func (g *guest) arrange(start *wire.Start) (err error) {
 	sources := map[string]string{start.Home.Path: g.store.home(start.Home.Key)}
 	if g.store.enclosed {
 		sources[start.Home.Path] = start.Home.Path
@@ -78,6 +79,9 @@ func (g *guest) arrange(start *wire.Start) error {
 		return fmt.Errorf("cannot prepare the private home: %w", err)
 	}
 	spec := &start.Spec
+	if *spec, err = spec.WithCAs(sources[sandbox.HostCAs]); err != nil {
+		return err
+	}
 	if g.store.enclosed {
 		if err := g.makeInPlace(spec.Mounts); err != nil {
 			return err

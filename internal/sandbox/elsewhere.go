@@ -3,6 +3,7 @@ package sandbox
 import (
 	"bytes"
 	"maps"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"sbx/internal/agent"
 	"sbx/internal/agent/headless"
 	"sbx/internal/agent/transcript"
+	"sbx/internal/config"
 	"sbx/internal/fstree"
 	"sbx/internal/toolconfig"
 	"sbx/launcher"
@@ -24,6 +26,8 @@ const (
 	PlacePath = launcher.ReservedDir + "/path"
 	// BroughtDir has the host's agent program, which comes after the place's own on PATH.
 	BroughtDir = launcher.ReservedDir + "/brought"
+	// HostCAs shows the host's bundle. It is large, and as a file it travels only once.
+	HostCAs = launcher.ReservedDir + "/host.pem"
 )
 
 // Elsewhere is the part of a Spec that only such a place needs.
@@ -34,6 +38,8 @@ type Elsewhere struct {
 	Seeds []string
 	// Mirrored has patterns of the files that the host reads during the run, by the mount that they are in.
 	Mirrored map[string][]string
+	// Bundles are the Content mounts that still lack the host's CAs. See [Spec.WithCAs].
+	Bundles []string
 	// Unwanted are the Writable mounts whose changes need not come back.
 	Unwanted []string
 }
@@ -120,13 +126,14 @@ var shellBuiltins = strings.Fields("[ cd echo false kill printf pwd test true")
 // trustCAElsewhere gives the place the host's CAs with the run's, since an image may have none.
 func (b *specBuilder) trustCAElsewhere(ca []byte) {
 	const caFile, bundleFile = launcher.ReservedDir + "/authority.pem", launcher.ReservedDir + "/bundle.pem"
-	bundle, own := slices.Clone(ca), slices.Clone(ca)
 	for _, file := range systemBundles {
 		if text, _ := b.readUnlessHidden(file); len(text) > 0 && !bytes.Contains(text, []byte("PRIVATE KEY-----")) {
-			bundle = append(bundle, text...)
+			b.add(launcher.Mount{Kind: launcher.ReadOnly, Path: HostCAs, Source: config.RealPath(file)})
+			b.elsewhere.Bundles = []string{bundleFile, systemBundles[0]}
 			break
 		}
 	}
+	own := slices.Clone(ca)
 	for _, name := range certificateVariables {
 		if value := b.env.value(name); value != "" && name != "SSL_CERT_DIR" && !slices.Contains(systemBundles, value) {
 			if more := b.certificatesIn(b.absolute(value)); !bytes.Contains(own, more) {
@@ -136,13 +143,27 @@ func (b *specBuilder) trustCAElsewhere(ca []byte) {
 		delete(b.env.base, name)
 		delete(b.env.given, name)
 	}
-	bundle = slices.Concat(bundle, []byte("\n"), own[len(ca):])
 	b.addContent(caFile, own)
-	b.addContent(bundleFile, bundle)
-	b.addContent(systemBundles[0], bundle) // for programs that read no variable
+	b.addContent(bundleFile, own)
+	b.addContent(systemBundles[0], own) // for programs that read no variable
 	for _, name := range append(slices.Clip(bundleVariables), "CURL_CA_BUNDLE") {
 		b.env.base[name] = bundleFile
 	}
 	b.env.base["NODE_EXTRA_CA_CERTS"] = caFile
 	b.trustInChromium(ca)
+}
+
+// WithCAs returns s with complete bundles. file is where the caller finds what HostCAs shows.
+func (s Spec) WithCAs(file string) (Spec, error) {
+	if s.Elsewhere == nil || len(s.Elsewhere.Bundles) == 0 {
+		return s, nil
+	}
+	cas, err := os.ReadFile(file)
+	s.Mounts = slices.Clone(s.Mounts)
+	for i, m := range s.Mounts {
+		if m.Kind == launcher.Content && slices.Contains(s.Elsewhere.Bundles, m.Path) {
+			s.Mounts[i].Data = slices.Concat(m.Data, []byte("\n"), cas)
+		}
+	}
+	return s, err
 }

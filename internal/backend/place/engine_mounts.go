@@ -26,6 +26,11 @@ import (
 // engineMounts returns the flags with which an engine shows what the launcher would, and the
 // mounts for the guest to check. An engine can only bind, so all else is first made in files.Dir.
 func engineMounts(files local.Files, spec sandbox.Spec, k kit) (flags []string, placed []launcher.Placed, err error) {
+	if i := slices.IndexFunc(spec.Mounts, func(m launcher.Mount) bool { return m.Path == sandbox.HostCAs }); i >= 0 {
+		if spec, err = spec.WithCAs(spec.Mounts[i].Source); err != nil {
+			return nil, nil, err
+		}
+	}
 	mounts := slices.Concat(files.Mounts, []launcher.Mount{
 		{Kind: launcher.Scratch, Path: launcher.ReservedDir},
 		{Kind: launcher.Scratch, Path: filepath.Dir(inside.Socket)},

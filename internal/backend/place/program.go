@@ -21,6 +21,8 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/sandbox"
 	"sbx/internal/text/environ"
+
+	"golang.org/x/sys/unix"
 )
 
 // A program is one of the user's, with its first arguments.
@@ -98,12 +100,24 @@ const exitGrace = 15 * time.Second
 func (p program) start(args ...string) (conn, error) {
 	ctx, kill := context.WithCancel(context.Background())
 	cmd, said := p.command(ctx, args), new(tail)
-	return pipeTo(p.name, said, kill, func(stdin, stdout *os.File) (func() error, error) {
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, said
-		err := cmd.Start()
-		_, _ = stdin.Close(), stdout.Close()
-		return cmd.Wait, err
-	})
+	stream, theirs, err := attach.Pair() // which takes one descriptor, where pipes take two
+	if err != nil {
+		kill()
+		return conn{}, err
+	}
+	stdio, err := attach.Duplicate(theirs)
+	if theirs.Close(); err == nil {
+		defer stdio.Close()
+		if err = unix.SetNonblock(int(stdio.Fd()), false); err == nil {
+			cmd.Stdin, cmd.Stdout, cmd.Stderr = stdio, stdio, said
+			err = cmd.Start()
+		}
+	}
+	if err != nil {
+		kill()
+		return conn{}, errors.Join(err, stream.Close())
+	}
+	return newConn(p.name, stream, said, kill, cmd.Wait), nil
 }
 
 // pipeTo makes a conn of two pipes, whose other ends start takes over.
@@ -120,13 +134,17 @@ func pipeTo(name string, said *tail, kill func(), start func(stdin, stdout *os.F
 		kill()
 		return conn{}, errors.Join(err, pipes.Close())
 	}
+	return newConn(name, pipes, said, kill, wait), nil
+}
+
+func newConn(name string, stream io.ReadWriteCloser, said *tail, kill func(), wait func() error) conn {
 	finish := sync.OnceValue(func() error {
 		defer kill()
 		defer time.AfterFunc(exitGrace, kill).Stop()
-		_ = pipes.Close()
+		_ = stream.Close()
 		return said.explain(name, wait())
 	})
-	return conn{ReadWriteCloser: closeWith(pipes, func() { _ = finish() }), said: said, cause: finish, kill: kill}, nil
+	return conn{ReadWriteCloser: closeWith(stream, func() { _ = finish() }), said: said, cause: finish, kill: kill}
 }
 
 // closeWith returns rw with another way to close it.
@@ -155,6 +173,11 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.text = append(t.text, p[max(len(p)-most, 0):]...)
 	t.text = t.text[max(len(t.text)-most, 0):]
 	return len(p), nil
+}
+
+// ReadFrom spares each of many idle programs the large buffer of io.Copy.
+func (t *tail) ReadFrom(r io.Reader) (int64, error) {
+	return io.CopyBuffer(struct{ io.Writer }{t}, struct{ io.Reader }{r}, make([]byte, 1<<10))
 }
 
 // last returns so many lines as one.

@@ -289,7 +289,7 @@ func greetingGateway(t *testing.T) *net.UnixConn {
 		for _, socket := range sockets {
 			if socket.Kind != attach.Relay {
 				_ = socket.File.Close()
-			} else if listener, err := attach.ListenRelay(socket.File); err == nil {
+			} else if listener, _, err := attach.ListenRelay(socket.File); err == nil {
 				listening <- listener
 				go func() {
 					for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {

@@ -25,7 +25,6 @@ type network struct {
 	uploads wire.Pending
 	callers chan struct{} // a slot for each call to a service
 	closed  atomic.Bool
-	dials   *net.UnixConn
 }
 
 func (r *run) openNetwork() (_ *network, err error) {
@@ -43,24 +42,19 @@ func (r *run) openNetwork() (_ *network, err error) {
 	return n, nil
 }
 
-// offer gives the gateway two sockets in place of a sandbox's listeners.
-func (n *network) offer() error {
-	var sockets []attach.Socket
-	for kind, ours := range map[attach.Kind]**net.UnixConn{attach.Relay: &n.relay, attach.Dial: &n.dials} {
-		var theirs *net.UnixConn
-		var err error
-		if *ours, theirs, err = attach.Pair(); err != nil {
-			return err
-		}
-		file, err := attach.Duplicate(theirs)
-		if theirs.Close(); err != nil {
-			return err
-		}
-		defer file.Close()
-		sockets = append(sockets, attach.Socket{Kind: kind, File: file})
+// offer gives the gateway a socket in place of a sandbox's listeners.
+func (n *network) offer() (err error) {
+	var theirs *net.UnixConn
+	if n.relay, theirs, err = attach.Pair(); err != nil {
+		return err
 	}
-	go attach.ServeDials(n.dials, n.dialForProxy)
-	return attach.Offer(n.streams.Gateway, sockets)
+	file, err := attach.Duplicate(theirs)
+	if theirs.Close(); err != nil {
+		return err
+	}
+	defer file.Close()
+	go attach.ServeRelayedDials(n.relay, n.dialForProxy)
+	return attach.Offer(n.streams.Gateway, []attach.Socket{{Kind: attach.Relay, File: file}})
 }
 
 // close first waits for what the command has sent.
@@ -68,11 +62,8 @@ func (n *network) close() {
 	if n.closed.Swap(true) {
 		return
 	}
-	n.uploads.Wait()
-	for _, conn := range []*net.UnixConn{n.relay, n.dials} {
-		if conn != nil {
-			_ = conn.Close()
-		}
+	if n.uploads.Wait(); n.relay != nil {
+		_ = n.relay.Close()
 	}
 }
 

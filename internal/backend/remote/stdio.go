@@ -94,7 +94,7 @@ func (s *session) openStdio(files [3]*os.File, slave *os.File, relay *ptyrelay.R
 // receiveOutput resets the stream if the reader has gone, so that the command's next write fails.
 func receiveOutput(to *os.File, from *wire.Stream) {
 	defer wire.Finish(from)
-	_, _ = io.Copy(struct{ io.Writer }{to}, from)
+	_ = wire.Copy(to, from)
 }
 
 func (s *stdio) sendInput(to *wire.Stream, from *os.File) {

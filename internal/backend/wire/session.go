@@ -106,14 +106,14 @@ func Splice(conn HalfCloser, s *Stream, toStream, toConn func()) {
 	defer sending.Wait()
 	sending.Go(func() {
 		defer toStream()
-		if readErr := relay(s, conn); readErr != nil {
+		if readErr := Copy(s, conn); readErr != nil {
 			_ = s.Reset()
 		} else {
 			_ = s.CloseWrite()
 		}
 	})
 	defer toConn()
-	if readErr := relay(conn, s); readErr == nil {
+	if readErr := Copy(conn, s); readErr == nil {
 		_ = conn.CloseWrite()
 	} else {
 		Abort(conn)
@@ -128,8 +128,8 @@ func Abort(conn net.Conn) {
 	_ = conn.Close()
 }
 
-// relay returns only an error of from. After one of to, the other way finds that out.
-func relay(to io.Writer, from io.Reader) error {
+// Copy returns only an error of from. After one of to, the other way finds that out.
+func Copy(to io.Writer, from io.Reader) error {
 	// Most connections are idle most of the time, so a large buffer has to be earned.
 	const small, large = 4 << 10, frameSize - 12
 	for buffer := make([]byte, small); ; {

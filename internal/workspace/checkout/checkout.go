@@ -15,6 +15,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"sbx/internal/audit"
 	"sbx/internal/config"
@@ -100,7 +101,17 @@ func (c *Checkout) Prepare(ctx context.Context, p plan.Project) (sandbox.Layout,
 	return c.layout(p.Root, launcher.ReadOnly, map[string]string{"GIT_CONFIG_PARAMETERS": "'lfs.storage=/tmp/sbx-lfs'"}), nil
 }
 
+// working has a slot for each checkout that is being made or packed. A thousand
+// forks in another place begin and end together, and this machine does that part.
+var working = make(chan struct{}, max(16, 4*runtime.NumCPU()))
+
+func takeTurn() (done func()) {
+	working <- struct{}{}
+	return func() { <-working }
+}
+
 func (c *Checkout) create(ctx context.Context) error {
+	defer takeTurn()()
 	// A killed sbx may have left half a checkout.
 	if err := errors.Join(os.MkdirAll(c.Dir, 0o700), fstree.Remove(c.Tree())); err != nil {
 		return err

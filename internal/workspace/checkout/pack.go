@@ -49,6 +49,7 @@ func (c *Checkout) Pack(ctx context.Context) (Work, error) {
 	if _, err := os.Lstat(c.path(readyFile)); errors.Is(err, fs.ErrNotExist) {
 		return Work{Tip: c.Start.Commit}, nil
 	}
+	defer takeTurn()()
 	result, err := c.runCollectScript(ctx)
 	if err != nil {
 		return Work{Kept: c.Tree()}, fmt.Errorf("cannot bring back the work, which stays in %s: %w", c.Tree(), err)

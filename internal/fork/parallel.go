@@ -3,12 +3,14 @@ package fork
 import (
 	"cmp"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"runtime"
 	"sbx/internal/config"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // maxParallel bounds the default, and not --parallel.
@@ -26,6 +28,14 @@ func parallelAt(p config.Profile) int {
 		return 8
 	}
 	return defaultParallel(os.DirFS("/"), p.Memory)
+}
+
+// parallelByDescriptors returns the most forks that this process can serve at once.
+func parallelByDescriptors() int {
+	const perFork, reserve = 19, 500
+	limit := syscall.Rlimit{Cur: math.MaxInt32}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	return max(1, (int(min(limit.Cur, math.MaxInt32))-reserve)/perFork)
 }
 
 // defaultParallel returns how many forks fit in memory, each with limit bytes
