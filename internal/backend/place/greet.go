@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -102,24 +101,38 @@ func (s start) bring(g greeter) (kit, error) {
 			script += fmt.Sprintf(` '%s') if [ -x %s/sbx ]; then %s; fi;;`, system, s.dir(k), runIn(k))
 		}
 	}
-	system, err := g.ask(script + " esac; echo " + shellSays + "missing")
+	system, err := g.ask(script + " esac; echo " + shellSays + "missing $(command -v gzip)")
 	if err != nil {
 		return kit{}, err
 	}
 	k, err := kitFor(processors[system])
 	if err != nil {
 		return k, fmt.Errorf("it is %s: %w", wire.Clean(system), err)
-	} else if missing, err := g.next(); err != nil || missing == "" {
+	}
+	missing, err := g.next()
+	if err != nil || missing == "" {
 		return k, err
 	}
 
+	var contents [][]byte
 	script = fmt.Sprintf(`t=%s.new$$; mkdir -p "$t" || exit`, s.dir(k))
 	for _, f := range k.files {
-		script += fmt.Sprintf(`; echo %sready; head -c %d >"$t/%s" || exit`, shellSays, f.size, f.name)
+		read, unpack := f.read, ""
+		if strings.HasSuffix(missing, "gzip") {
+			read, unpack = f.compressed, "| gzip -dc"
+		}
+		data, err := read()
+		if err != nil {
+			return k, err
+		}
+		contents = append(contents, data)
+		script += fmt.Sprintf(`; echo %sready; head -c %d %s >"$t/%s" || exit`, shellSays, len(data), unpack, f.name)
 	}
 	_, err = g.ask(script + "; echo " + shellSays + "sent")
-	for i := 0; i < len(k.files) && err == nil; i++ {
-		err = g.sendFile(k.files[i])
+	for i := 0; i < len(contents) && err == nil; i++ {
+		if _, err = g.Write(contents[i]); err == nil {
+			_, err = g.next()
+		}
 	}
 	if err != nil {
 		return k, err
@@ -135,18 +148,6 @@ func (g greeter) ask(line string) (string, error) {
 		return "", err
 	}
 	return g.next()
-}
-
-func (g greeter) sendFile(f kitFile) error {
-	file, err := os.Open(f.path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if _, err = io.CopyN(g, file, f.size); err == nil {
-		_, err = g.next()
-	}
-	return err
 }
 
 // connect returns the stream to the guest that s starts through the shell on c.

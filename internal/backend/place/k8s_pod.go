@@ -154,7 +154,7 @@ func (c *cluster) awaitPod(ctx context.Context, job string, notice func(string))
 			}
 		case seen:
 			return pod{}, remote.Gone(errors.New("the pod was deleted"))
-		default:
+		case last.what != "" || time.Since(since) > time.Second:
 			if w, err = c.whyNoPod(ctx, job); err != nil {
 				return pod{}, err
 			}

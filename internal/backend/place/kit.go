@@ -1,7 +1,9 @@
 package place
 
 import (
+	"bytes"
 	"cmp"
+	"compress/gzip"
 	"crypto/sha256"
 	"debug/elf"
 	"encoding/hex"
@@ -31,7 +33,30 @@ type kit struct {
 
 type kitFile struct {
 	name, path string
-	size       int64 // without the symbols at its end
+	// These return it without the symbols at its end, once for all runs.
+	read, compressed func() ([]byte, error)
+}
+
+func newKitFile(name, path string, size int64) kitFile {
+	copyTo := func(w io.Writer) error {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		_, err = io.CopyN(w, f, size)
+		return err
+	}
+	return kitFile{name, path, sync.OnceValues(func() ([]byte, error) {
+		var data bytes.Buffer
+		err := copyTo(&data)
+		return data.Bytes(), err
+	}), sync.OnceValues(func() ([]byte, error) {
+		var data bytes.Buffer
+		w, _ := gzip.NewWriterLevel(&data, gzip.BestSpeed)
+		err := errors.Join(copyTo(w), w.Close())
+		return data.Bytes(), err
+	})}
 }
 
 // processors has the GOARCH for each system that `uname -sm` can name.
@@ -96,16 +121,16 @@ func (k *kit) add(name, path string) (loader string, err error) {
 	} else if name == "" {
 		name = names[0]
 	}
-	file := kitFile{name: name, path: path}
+	var size int64
 	for _, p := range f.Progs {
-		if file.size = max(file.size, int64(p.Off+p.Filesz)); p.Type == elf.PT_INTERP {
+		if size = max(size, int64(p.Off+p.Filesz)); p.Type == elf.PT_INTERP {
 			text, _ := io.ReadAll(p.Open())
 			loader = strings.TrimRight(string(text), "\x00")
 		}
 	}
 	info, err := fstree.Lstat(path)
 	sum := sha256.Sum256(fmt.Append(nil, k.id, path, info.Size, info.Modified, info.ID))
-	k.id, k.files = hex.EncodeToString(sum[:8]), append(k.files, file)
+	k.id, k.files = hex.EncodeToString(sum[:8]), append(k.files, newKitFile(name, path, size))
 	return loader, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -41,9 +42,19 @@ func (l *testbed) inNewRepository(name string, command func(dir string) *exec.Cm
 
 // jobsRow sets forks on the cluster beside Jobs that a script makes and waits for.
 func jobsRow(l *placeTestbed) ([]line, error) {
+	// The cluster shares this machine. With more at a time, only the processor time counts.
+	few, err := l.jobsLines(runtime.NumCPU())
+	if err != nil {
+		return nil, err
+	}
+	many, err := l.jobsLines(5 * runtime.NumCPU())
+	return append(few, many...), err
+}
+
+func (l *placeTestbed) jobsLines(parallel int) ([]line, error) {
 	const (
-		jobs, parallel = 50, 10
-		bare, work     = "bare Jobs", "echo work >work.txt"
+		jobs       = 50
+		bare, work = "bare Jobs", "echo work >work.txt"
 	)
 	h, err := l.newHome(hostRules)
 	if err != nil {
@@ -55,7 +66,7 @@ func jobsRow(l *placeTestbed) ([]line, error) {
 	forks := l.inNewRepository(sbx, func(string) *exec.Cmd {
 		return l.sbxCommand(h, "fork", ".", "-f", strconv.Itoa(jobs), "--parallel", strconv.Itoa(parallel), "--on", l.On, "--", "sh", "-c", work)
 	})
-	m, err := l.compare(min(l.rounds, 3), candidate{sbx, func() ([]float64, error) {
+	m, err := l.compare(1, candidate{sbx, func() ([]float64, error) {
 		sample, err := forks.sample()
 		return sample, cmp.Or(err, idle())
 	}}, candidate{bare, func() ([]float64, error) {
