@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"sbx/internal/audit"
+	"sbx/internal/backend/remote"
 	"sbx/internal/flow/executor"
 	"sbx/internal/flow/handoff"
 	"sbx/internal/flow/spec"
@@ -34,6 +35,9 @@ type stageExecutor interface {
 
 // open opens the executor, and checks every stage that is not finished.
 func (f *activeFlow) open(ctx context.Context) (err error) {
+	if err := remote.CheckDelivered(f.template.Paths, func(r *remote.Record) bool { return r.Parent == string(f.ID) }); err != nil {
+		return err
+	}
 	f.template.StayHere = f.Spec.Over == spec.DataRoom && !f.DataMayLeave
 	f.template.Role, f.template.Parent = audit.RoleStage, string(f.ID)
 	options := executor.Options{

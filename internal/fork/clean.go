@@ -207,7 +207,7 @@ func (c *cleaner) cleanFork(ctx context.Context, b audit.Batch, f audit.Fork) St
 
 // ensureOnBranch fails unless all of f's work is on a branch by the time it returns.
 func (c *cleaner) ensureOnBranch(ctx context.Context, b audit.Batch, f audit.Fork, step *Step) error {
-	if err := remote.CheckDelivered(c.Paths, step.Path); err != nil {
+	if err := remote.CheckDelivered(c.Paths, func(r *remote.Record) bool { return r.Writes(step.Path) }); err != nil {
 		return err
 	}
 	source, err := repo.Open(ctx, c.Paths, b.Repo, c.Environ)

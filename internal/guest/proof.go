@@ -78,7 +78,7 @@ func reachable() (reached []string) {
 	var mu sync.Mutex
 	var trying sync.WaitGroup
 	for _, candidate := range candidates {
-		if address, err := netip.ParseAddrPort(candidate); err == nil && !address.Addr().IsLoopback() && !address.Addr().IsLinkLocalUnicast() {
+		if address, err := netip.ParseAddrPort(candidate); err == nil && !address.Addr().IsLoopback() {
 			trying.Go(func() {
 				if conn, err := net.DialTimeout("tcp", candidate, probeTimeout); err == nil {
 					conn.Close()

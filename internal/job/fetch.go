@@ -23,7 +23,7 @@ func FindUndelivered(paths config.Paths, id audit.RunID, dir string) (*remote.Re
 	left = slices.DeleteFunc(left, func(r *remote.Record) bool {
 		isMeant := r.Run == id || id == audit.Last && fstree.Within(config.RealPath(dir), string(r.Project))
 		switch {
-		case !r.Undelivered || r.Run == "":
+		case r.Run == "" || !r.Undelivered && r.Run != id:
 			return true
 		case isMeant:
 			found = append(found, string(r.Run))
@@ -57,7 +57,7 @@ func (j Job) WithFetch(ctx context.Context, record *remote.Record, do func(f *re
 	if err != nil {
 		return hint.With(err, "put its [place."+record.Place+"] back in "+j.Paths.File())
 	}
-	p, err := place.Open(named, place.Host{Paths: j.Paths, Config: j.Config, Environ: withoutKeys(j.Environ)})
+	p, err := place.Open(named, place.Host{Paths: j.Paths, Config: j.Config, Environ: withoutKeys(j.Environ, record.Secrets)})
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func (r *run) backend() backend.Backend {
 	}
 	j := remote.Job{
 		Run: r.result.ID, Place: p.Place.Name, Project: wire.Name(r.setup.ProjectName()), Role: r.Role, Parent: r.Parent,
-		Stage: p.Stage, Inbox: p.Inbox, NoSnapshot: p.NoSnapshot,
+		Stage: p.Stage, Inbox: p.Inbox, NoSnapshot: p.NoSnapshot, Secrets: secretVariables(r.Environ, r.setup),
 	}
 	for _, path := range p.Write {
 		j.Write = append(j.Write, wire.Name(path))
@@ -59,19 +59,25 @@ func (g *Group) openPlace(p config.Place, setup *sandbox.Setup) (_ place.Place, 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.place == nil {
-		environ := slices.DeleteFunc(withoutKeys(g.template.Environ), func(variable string) bool {
-			_, value, _ := strings.Cut(variable, "=")
-			return setup.IsSecret(value)
-		})
+		environ := withoutKeys(g.template.Environ, secretVariables(g.template.Environ, setup))
 		g.place, err = place.Open(p, place.Host{Paths: g.template.Paths, Config: g.template.Config, Environ: environ})
 	}
 	return g.place, err
 }
 
-func withoutKeys(environ []string) []string {
+func secretVariables(environ []string, setup *sandbox.Setup) (names []string) {
+	for _, variable := range environ {
+		if name, value, _ := strings.Cut(variable, "="); setup.IsSecret(value) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func withoutKeys(environ, secrets []string) []string {
 	return slices.DeleteFunc(slices.Clone(environ), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(agent.KeyVariables(), name)
+		return slices.Contains(secrets, name) || slices.Contains(agent.KeyVariables(), name)
 	})
 }
 

@@ -6,11 +6,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -168,7 +170,7 @@ func (c *Client) send(ctx context.Context, method, address string, header http.H
 	request.Header = header
 	reply, err := c.http.Do(request)
 	if err != nil {
-		return nil, hint.With(err, "check this machine's way to E2B")
+		return nil, err
 	} else if reply.StatusCode/100 == 2 {
 		return reply.Body, nil
 	}
@@ -201,3 +203,15 @@ func statusOf(err error) int {
 
 // IsNotFound reports whether err says that there is no such sandbox or template.
 func IsNotFound(err error) bool { return statusOf(err) == http.StatusNotFound }
+
+// MayHaveWorked reports whether a request with that result may have taken effect.
+func MayHaveWorked(err error) bool {
+	op, _ := errors.AsType[*net.OpError](err)
+	return statusOf(err)/100 != 4 && (op == nil || op.Op != "dial")
+}
+
+// Where tells one account from another, and reveals nothing of its key.
+func (c *Client) Where() string {
+	sum := sha256.Sum256([]byte(c.key))
+	return fmt.Sprintf("%s with the key of fingerprint %x", c.api, sum[:4])
+}

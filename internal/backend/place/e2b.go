@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,10 +47,13 @@ func (h *hosted) Start(ctx context.Context, l remote.Launch) (*remote.Link, erro
 		return nil, err
 	}
 	s, err := h.Create(ctx, h.template, l.Name, func(why error) { l.Notice("waiting for room in your plan: " + why.Error()) })
+	if e2b.MayHaveWorked(err) {
+		l.Made()
+	}
 	if e2b.IsNotFound(err) {
 		return nil, hint.With(err, "`e2b template list` has yours, and `base` is E2B's own")
 	} else if err != nil {
-		return nil, err
+		return nil, hint.With(err, cmp.Or(hint.Of(err), "check this machine's way to E2B, and try again"))
 	}
 	return h.join(ctx, s, l.Notice)
 }

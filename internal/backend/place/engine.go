@@ -35,6 +35,7 @@ type engine struct {
 }
 
 type engineInfo struct {
+	name  string
 	local bool // it can mount this machine's files
 	// rootless is for Docker, in whose containers root is then the user.
 	rootless bool
@@ -49,7 +50,8 @@ func newEngine(p config.Place, program program) *engine {
 // ask may take an engine for local that is not. The guest then finds other files than ours, and refuses.
 func (e *engine) ask() (engineInfo, error) {
 	if e.kind == config.Podman { // whose `info` takes as long as a start
-		return engineInfo{local: runtime.GOOS == "linux" && environ.Get(e.Environ, "CONTAINER_HOST")+environ.Get(e.Environ, "CONTAINER_CONNECTION") == ""}, nil
+		name := environ.Get(e.Environ, "CONTAINER_HOST") + environ.Get(e.Environ, "CONTAINER_CONNECTION")
+		return engineInfo{name: name, local: runtime.GOOS == "linux" && name == ""}, nil
 	}
 	output, err := e.run(context.Background(), nil, "info", "--format", "{{.Name}} {{.KernelVersion}} {{.SecurityOptions}}")
 	if err != nil || strings.HasPrefix(string(output), " ") {
@@ -58,7 +60,8 @@ func (e *engine) ask() (engineInfo, error) {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // without it, the files are sent
 	own := unix.ByteSliceToString(system.Nodename[:]) + " " + unix.ByteSliceToString(system.Release[:]) + " "
-	return engineInfo{local: strings.HasPrefix(string(output), own), rootless: strings.Contains(string(output), "name=rootless")}, nil
+	name, _, _ := strings.Cut(string(output), " ")
+	return engineInfo{name: name, local: strings.HasPrefix(string(output), own), rootless: strings.Contains(string(output), "name=rootless")}, nil
 }
 
 // runArgs are those of `run` for a container with no network and no privileges.
@@ -187,6 +190,7 @@ func (e *engine) startHeld(ctx context.Context, l remote.Launch) (*remote.Link, 
 	if _, err := e.run(ctx, nil, append(args, e.image, "-c", holdScript, "sh", wire.Hold)...); err != nil {
 		return nil, err
 	}
+	l.Made()
 	// A new volume is root's.
 	if _, err := e.run(ctx, nil, append([]string{"exec", "--user", "0", l.Name, "chmod", "777"}, volumes...)...); err != nil {
 		return nil, hint.With(err, needsShell)
@@ -236,4 +240,9 @@ func (*engine) Close() {}
 func (e *engine) IsLocal() bool {
 	info, err := e.inspect()
 	return info.local || err != nil // then it starts nothing
+}
+
+func (e *engine) Where() string {
+	info, _ := e.inspect() // then the next call fails
+	return "the engine " + cmp.Or(info.name, "of this machine")
 }

@@ -141,3 +141,5 @@ func (gVisor) Remove(context.Context, string) error { return nil }
 func (gVisor) Close() {}
 
 func (gVisor) IsLocal() bool { return true }
+
+func (gVisor) Where() string { return "" }

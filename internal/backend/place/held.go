@@ -26,10 +26,13 @@ import (
 // startFile is the one of a kit that starts its guest, in the mode $1.
 const startFile = "start"
 
-// holdScript gives up after a minute, or after ten if the kit is on its way.
-const holdScript = `trap 'exit 0' TERM; n=0; until [ -e ` + wire.KitDir + `/` + startFile + ` ]; do
-n=$((n+1)); [ $n -lt 550 ] || { [ $n -lt 6000 ] && [ "$(echo ` + wire.KitDir + `.new*)" != '` + wire.KitDir + `.new*' ]; } || exit 0; sleep 0.1; done
-. ` + wire.KitDir + `/` + startFile
+// holdScript gives up after a minute, or after ten if the kit is on its way. A container that is
+// restarted runs nothing that the command could have written, and waits a day for a new kit.
+const holdScript = `trap 'exit 0' TERM; k=` + wire.KitDir + `; n=0; pause=0.1; most=550
+if [ $1 = ` + wire.Hold + ` ] && { [ -e $k ] || [ -L $k ]; }; then command -p mv $k $k.old || exit 0; pause=1; most=86400; fi
+until [ -e $k/` + startFile + ` ]; do
+n=$((n+1)); [ $n -lt $most ] || { [ $n -lt 6000 ] && [ "$(echo $k.new*)" != "$k.new*" ]; } || exit 0; command -p sleep $pause; done
+. $k/` + startFile
 
 var joinInContainer = start{
 	dir: func(kit) string { return wire.KitDir },

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -37,14 +38,15 @@ const (
 	ownerLabel = "sbx/owner"
 )
 
+// newCluster fixes the context and the namespace, which the user may switch during a run.
 func newCluster(p config.Place, kubectl program) *cluster {
-	if p.Cluster.Context != "" {
-		kubectl = kubectl.with("--context=" + p.Cluster.Context)
-	}
-	if p.Cluster.Namespace != "" {
-		kubectl = kubectl.with("--namespace=" + p.Cluster.Namespace)
-	}
 	c := &cluster{kubectl: kubectl, Cluster: p.Cluster, image: p.Target, owner: rand.Text(), calls: make(chan struct{}, 8)}
+	// Inside a cluster there may be no config.
+	if current, err := kubectl.run(context.Background(), nil, "config", "view", "--minify", "--context="+c.Context, "--output", `jsonpath={.contexts[0].context.namespace}/{.contexts[0].name}`); err == nil {
+		namespace, name, _ := strings.Cut(string(current), "/")
+		c.Context, c.Namespace = name, cmp.Or(c.Namespace, namespace, "default")
+	}
+	c.kubectl = kubectl.with("--context="+c.Context, "--namespace="+c.Namespace)
 	c.pods.fetch = func() ([]pod, error) {
 		return list[pod](context.Background(), c, "pods", "--selector", ownerLabel+"="+c.owner)
 	}
@@ -131,6 +133,7 @@ func (c *cluster) startPod(ctx context.Context, l remote.Launch, isolate bool) (
 	} else if err != nil {
 		return pod{}, err
 	}
+	l.Made()
 	return c.awaitPod(ctx, jobName(l.Name, isolate), l.Notice)
 }
 
@@ -138,7 +141,7 @@ func (c *cluster) join(ctx context.Context, p pod, notice func(string)) (*remote
 	link, err := holder{
 		start: joinInContainer, advice: needsShell,
 		shell: func(context.Context) (conn, error) {
-			return c.kubectl.start("exec", "--stdin", "--container", guestContainer, p.Metadata.Name, "--", "sh")
+			return c.kubectl.start("exec", "--stdin", "--container", guestContainer, p.Metadata.Name, "--", "/bin/sh")
 		},
 		check: func(ctx context.Context) error {
 			now, err := list[pod](ctx, c, "pods", "--field-selector", "metadata.name="+p.Metadata.Name)
@@ -180,3 +183,7 @@ func (c *cluster) Remove(ctx context.Context, name string) error {
 func (*cluster) IsLocal() bool { return false }
 
 func (*cluster) Close() {}
+
+func (c *cluster) Where() string {
+	return fmt.Sprintf("the context %q, namespace %q", c.Context, c.Namespace)
+}

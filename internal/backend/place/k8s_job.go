@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"sbx/internal/backend/remote"
 	"sbx/internal/backend/wire"
+	"sbx/internal/config"
 	"sbx/launcher"
 )
 
@@ -18,6 +20,9 @@ const (
 	jobSlack       = 25 * time.Hour
 	defaultJobLife = 7 * 24 * time.Hour
 )
+
+// keepNode asks the usual autoscalers not to take a pod's node away.
+var keepNode = object{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 
 // jobName differs for the two ways, so that the first one's events do not count for the second.
 func jobName(run string, isolate bool) string {
@@ -59,8 +64,12 @@ func (c *cluster) job(l remote.Launch, isolate bool) (object, error) {
 		"containers": []object{guest}, "volumes": volumes, "securityContext": security,
 		"automountServiceAccountToken": false, "enableServiceLinks": false,
 		"nodeSelector": c.NodeSelector, "imagePullSecrets": secrets,
+		"terminationGracePeriodSeconds": 120, // to hand the work over
 		// Out of memory, a node may kill the whole container. The next guest then has the work to hand over.
 		"restartPolicy": "OnFailure",
+	}
+	if slices.ContainsFunc(c.Claims, func(claim config.Claim) bool { return claim.Writable }) { // a new volume is root's
+		security["fsGroup"], security["fsGroupChangePolicy"] = containerUser, "OnRootMismatch"
 	}
 	if c.RuntimeClass != "" {
 		pod["runtimeClassName"] = c.RuntimeClass
@@ -75,7 +84,7 @@ func (c *cluster) job(l remote.Launch, isolate bool) (object, error) {
 		"spec": object{
 			"backoffLimit": 2, "ttlSecondsAfterFinished": 10,
 			"activeDeadlineSeconds": int((cmp.Or(l.Spec.Timeout, defaultJobLife) + jobSlack).Seconds()),
-			"template":              object{"metadata": object{"labels": c.labels(l.Name)}, "spec": pod},
+			"template":              object{"metadata": object{"labels": c.labels(l.Name), "annotations": keepNode}, "spec": pod},
 		},
 	}, nil
 }
@@ -83,7 +92,7 @@ func (c *cluster) job(l remote.Launch, isolate bool) (object, error) {
 // container returns one that waits for the kit, and becomes a guest in that mode.
 func (c *cluster) container(name, mode string, mounts []object) object {
 	return object{
-		"name": name, "image": c.image, "command": []string{"sh", "-c", holdScript, "sh", mode}, "workingDir": "/", "volumeMounts": mounts,
+		"name": name, "image": c.image, "command": []string{"/bin/sh", "-c", holdScript, "sh", mode}, "workingDir": "/", "volumeMounts": mounts,
 		"securityContext": object{"allowPrivilegeEscalation": false, "capabilities": object{"drop": []string{"ALL"}}},
 	}
 }

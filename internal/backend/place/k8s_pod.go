@@ -96,10 +96,12 @@ func (p pod) checkSameGuest(before pod) error {
 	return fmt.Errorf("the pod's container has failed: %s", why)
 }
 
-// pullTimeout lets the node try three times.
-const pullTimeout = 45 * time.Second
+const (
+	pullTimeout      = 45 * time.Second // which lets the node try three times
+	jobCheckInterval = 30 * time.Second
+)
 
-// A wait is what keeps a pod from running: "quota", "room", "its image" or "its containers".
+// A wait is what keeps a pod from running: "quota", "room", "its image" and the like.
 type wait struct {
 	what string
 	why  reason
@@ -114,7 +116,7 @@ func (p pod) progress() (wait, error) {
 	}
 	for _, c := range p.Status.ContainerStatuses {
 		switch why := cmp.Or(c.State.Terminated, c.LastState.Terminated, c.State.Waiting, new(reason)); why.Reason {
-		case "", "ContainerCreating", "ContainerStatusUnknown":
+		case "", "ContainerCreating", "PodInitializing", "ContainerStatusUnknown":
 		case "ErrImagePull", "ImagePullBackOff":
 			return wait{"its image", *why}, nil
 		case "StartError", "Error", "ContainerCannotRun":
@@ -135,6 +137,7 @@ func (c *cluster) awaitPod(ctx context.Context, job string, notice func(string))
 		seen        bool
 		told        string
 		failures    int
+		checked     = time.Now()
 		since, last = time.Now(), wait{}
 	)
 	for {
@@ -154,6 +157,11 @@ func (c *cluster) awaitPod(ctx context.Context, job string, notice func(string))
 			}
 		case seen:
 			return pod{}, remote.Gone(errors.New("the pod was deleted"))
+		case time.Since(checked) > jobCheckInterval:
+			checked, w = time.Now(), last
+			if jobs, err := list[struct{}](ctx, c, "jobs", "--field-selector", "metadata.name="+job); err == nil && len(jobs) == 0 {
+				return pod{}, errors.New("the Job was deleted")
+			}
 		case last.what != "" || time.Since(since) > time.Second:
 			if w, err = c.whyNoPod(ctx, job); err != nil {
 				return pod{}, err
@@ -172,19 +180,21 @@ func (c *cluster) awaitPod(ctx context.Context, job string, notice func(string))
 	}
 }
 
-func (c *cluster) whyNoPod(ctx context.Context, job string) (wait, error) {
+func (c *cluster) whyNoPod(ctx context.Context, job string) (w wait, err error) {
 	events, err := c.refusals.next(ctx)
 	for _, e := range events {
 		switch {
 		case e.InvolvedObject.Name != job:
 		case strings.Contains(e.Message, "exceeded quota"):
 			_, e.Message, _ = strings.Cut(e.Message, "exceeded quota: ")
-			return wait{"quota", e.reason}, nil
+			w = wait{"quota", e.reason}
 		case strings.Contains(e.Message, "forbidden") || strings.Contains(e.Message, "denied") || strings.Contains(e.Message, "is invalid"):
 			return wait{}, fmt.Errorf("%w: %s", errRefused, e.reason)
+		default:
+			w = wait{"the cluster", e.reason}
 		}
 	}
-	return wait{}, err
+	return w, err
 }
 
 // A poller shares one listing among all who wait, so that a hundred cost no more than one.

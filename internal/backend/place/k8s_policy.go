@@ -34,16 +34,19 @@ func (p policy) enforce(ctx context.Context, probe func(wire.Probe) ([]string, e
 	} else if i := slices.IndexFunc(others, func(other networkPolicy) bool { return other.opens(p.pod) }); i >= 0 {
 		return refuse(fmt.Errorf("its NetworkPolicy %s would leave the pod a way out", wire.Clean(others[i].Metadata.Name)))
 	}
-	if reached, err := p.control(ctx, probe); err != nil {
+	open, err := p.control(ctx, probe)
+	if err != nil {
 		return err
-	} else if len(reached) == 0 {
+	} else if len(open) == 0 {
 		return refuse(errors.New("the pod reaches nothing by which a NetworkPolicy could be proved"))
 	}
 	if err := p.create(ctx, p.manifest(nil)); err != nil {
 		return err
 	}
 	reached, err := probe(wire.Probe{Closed: true, Within: policyDelay})
-	if err == nil && len(reached) > 0 {
+	if err == nil && len(reached) > 0 && len(reached) < len(open) { // some plugins exempt the pod's own node
+		return refuse(fmt.Errorf("a NetworkPolicy does not keep the pod from %s", wire.Clean(strings.Join(reached, ", "))))
+	} else if err == nil && len(reached) > 0 {
 		return refuse(fmt.Errorf("the cluster does not enforce a NetworkPolicy: the pod still reaches %s", wire.Clean(strings.Join(reached, ", "))))
 	}
 	return err

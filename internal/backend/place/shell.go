@@ -30,7 +30,7 @@ type shell struct {
 func newSSH(host string, ssh program) *shell {
 	ssh.asks = true
 	// Whatever the user's config says, nothing of this machine's is forwarded.
-	ssh = ssh.with("-T", "-a", "-x", "-e", "none", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none", "-o", "Tunnel=no", "--", host, "sh")
+	ssh = ssh.with("-T", "-a", "-k", "-x", "-e", "none", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none", "-o", "Tunnel=no", "--", host, "sh")
 	return shellOf(ssh, "check that `ssh "+host+" true` works; under cron, it must need no password")
 }
 
@@ -100,3 +100,5 @@ func (*shell) Remove(context.Context, string) error { return nil }
 func (*shell) Close() {}
 
 func (*shell) IsLocal() bool { return false }
+
+func (*shell) Where() string { return "" }

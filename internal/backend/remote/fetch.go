@@ -10,6 +10,7 @@ import (
 	"sbx/internal/backend/wire"
 	"sbx/internal/config"
 	"sbx/internal/fstree"
+	"sbx/internal/hint"
 	"sbx/internal/sandbox"
 	"sbx/internal/statefile"
 	"sbx/internal/text/units"
@@ -23,7 +24,8 @@ type Fetch struct {
 	Paths  config.Paths
 	Notice func(string)
 
-	session *session // nil if there is no work
+	session   *session // nil if there is no work
+	elsewhere bool     // Place is not the one that the run had
 }
 
 // ErrBusy is an error of Open.
@@ -34,10 +36,13 @@ func (f *Fetch) Open(ctx context.Context) (hasWork bool, err error) {
 	if f.lease, err = statefile.Lease(f.dir).Acquire(); err != nil {
 		return false, fmt.Errorf("run %s: %w: %w", f.Run, ErrBusy, err)
 	} else if !f.Undelivered {
-		return false, nil
+		return false, f.checkSamePlace()
 	}
 	link, err := f.Place.Reopen(ctx, f.Name)
 	if errors.Is(err, ErrGone) {
+		if err := f.checkSamePlace(); err != nil {
+			return false, err
+		}
 		f.Undelivered = false
 		return false, nil
 	} else if err != nil {
@@ -57,8 +62,26 @@ func (f *Fetch) Open(ctx context.Context) (hasWork bool, err error) {
 	return opened.Kept, nil
 }
 
+// checkSamePlace keeps a look in the wrong place from counting as proof that nothing is left.
+func (f *Fetch) checkSamePlace() error {
+	if now := f.Place.Where(); now != f.Where {
+		f.elsewhere = true
+		return hint.With(fmt.Errorf("run %s was in %s, and %s now leads to %s", f.Run, f.Where, f.Job.Place, now), "switch back")
+	}
+	return nil
+}
+
 // Deliver applies the work to the directories that the run itself had, such as a fork's checkout.
-func (f *Fetch) Deliver(ctx context.Context) error { return f.deliver(ctx, f.placed()) }
+// No job guards the protected paths in those of --write, so their changes are left out, and kept.
+func (f *Fetch) Deliver(ctx context.Context) error {
+	mounts := f.placed()
+	for i, m := range mounts {
+		if slices.ContainsFunc(f.Write, func(path wire.Name) bool { return fstree.Within(m.Source, config.RealPath(string(path))) }) && !fstree.Within(m.Source, config.RealPath(f.Paths.State)) {
+			mounts[i].Kind = launcher.Protected
+		}
+	}
+	return f.deliver(ctx, mounts)
+}
 
 func (f *Fetch) deliver(ctx context.Context, mounts []launcher.Placed) error {
 	n, err := f.session.deliver(ctx, f.Record, mounts, f.Paths, f.Notice)
@@ -113,7 +136,7 @@ func (f *Fetch) Close(ctx context.Context) error {
 		f.session.close()
 	}
 	defer f.Record.Close()
-	if f.Undelivered || f.lease == nil {
+	if f.Undelivered || f.elsewhere || f.lease == nil {
 		return nil
 	}
 	if err := f.Place.Remove(ctx, f.Name); err != nil {

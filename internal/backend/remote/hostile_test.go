@@ -382,3 +382,5 @@ func (r *scriptedRun) hasUndelivered() bool {
 	left, _ := Left(r.paths())
 	return slices.ContainsFunc(left, func(r *Record) bool { return r.Undelivered })
 }
+
+func (*scriptedRun) Where() string { return "" }

@@ -27,6 +27,8 @@ type Job struct {
 	Project wire.Name   `json:"project"`
 	Role    audit.Role  `json:"role,omitempty"`
 	Parent  string      `json:"parent,omitempty"`
+	// Secrets names the variables that the place's program must not get.
+	Secrets []string `json:"secrets,omitempty"`
 	// These are of its profile, and say how its work reaches the project.
 	Stage      config.Staging `json:"stage,omitempty"`
 	Inbox      bool           `json:"inbox,omitempty"`
@@ -39,6 +41,7 @@ type Job struct {
 type Record struct {
 	Version int    `json:"version"`
 	Name    string `json:"name"`
+	Where   string `json:"where,omitempty"` // as Place.Where had it
 	Job
 	Undelivered bool          `json:"undelivered"` // the command may have run, and its changes have not come back
 	Mounts      []storedMount `json:"mounts,omitempty"`
@@ -59,9 +62,9 @@ func records(paths config.Paths) statefile.Dir[Record] {
 	return statefile.Dir[Record]{Path: filepath.Join(paths.State, "places", "runs"), Version: recordVersion, Name: "record.json"}
 }
 
-func newRecord(paths config.Paths, j Job) (_ *Record, err error) {
+func newRecord(paths config.Paths, j Job, where string) (_ *Record, err error) {
 	name := strings.ToLower(fmt.Sprintf("sbx-%s-%s", cmp.Or(j.Run, "helper"), rand.Text()[:6]))
-	r := &Record{Version: recordVersion, Name: name, Job: j, dir: filepath.Dir(records(paths).File(name))}
+	r := &Record{Version: recordVersion, Name: name, Where: where, Job: j, dir: filepath.Dir(records(paths).File(name))}
 	if err := os.MkdirAll(r.dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -132,15 +135,20 @@ func Left(paths config.Paths) (left []*Record, errs error) {
 	return left, errs
 }
 
-// CheckDelivered fails if work that belongs in dir waits at a run's place.
-func CheckDelivered(paths config.Paths, dir string) error {
+// CheckDelivered fails if work waits at the place of a run that is meant.
+func CheckDelivered(paths config.Paths, isMeant func(*Record) bool) error {
 	left, _ := Left(paths)
 	for _, r := range left {
-		if r.Undelivered && r.Run != "" && slices.ContainsFunc(r.Mounts, func(m storedMount) bool { return fstree.Within(string(m.Source), config.RealPath(dir)) }) {
+		if r.Undelivered && r.Run != "" && isMeant(r) {
 			return newUndeliveredError(r, errors.New("the stream has broken"))
 		}
 	}
 	return nil
+}
+
+// Writes reports whether the run could write something in dir.
+func (r *Record) Writes(dir string) bool {
+	return slices.ContainsFunc(r.Mounts, func(m storedMount) bool { return fstree.Within(string(m.Source), config.RealPath(dir)) })
 }
 
 // An UndeliveredError says that a run's work is still at its place.

@@ -35,6 +35,8 @@ type Place interface {
 	Reopen(ctx context.Context, name string) (*Link, error)
 	// Remove ends and deletes whatever Start has made under that name, if anything.
 	Remove(ctx context.Context, name string) error
+	// Where names the cluster, engine or account that the user's settings lead to just now.
+	Where() string
 }
 
 // A Launch is what a Place has to know of a sandbox.
@@ -42,6 +44,7 @@ type Launch struct {
 	Name   string // fit for a container or a Job
 	Spec   sandbox.Spec
 	Notice func(string)
+	Made   func() // to call once something may exist that outlasts sbx
 }
 
 // A Link is the stream to a guest. Closing it ends a guest that keeps no work.
@@ -118,13 +121,14 @@ type run struct {
 	record  *Record
 	session *session // nil until a guest has greeted
 	mirror  *mirror  // nil unless files are sent
+	made    bool     // as in Launch
 	offered bool     // the gateway has been used, so there can be no other attempt
 	started bool
 	evicted bool // as in wire.Event
 }
 
 func (r *run) run(ctx context.Context) (exit launcher.Exit, err error) {
-	if r.record, err = newRecord(r.Paths, r.Job); err != nil {
+	if r.record, err = newRecord(r.Paths, r.Job, r.Place.Where()); err != nil {
 		return exit, err
 	}
 	defer r.record.Close()
@@ -155,7 +159,7 @@ func (r *run) run(ctx context.Context) (exit launcher.Exit, err error) {
 
 // prepare starts a guest, has it prove that it has no other way out, and gives it the files.
 func (r *run) prepare(ctx context.Context) (start wire.Start, err error) {
-	link, err := r.Place.Start(ctx, Launch{Name: r.record.Name, Spec: r.spec, Notice: r.Notice})
+	link, err := r.Place.Start(ctx, Launch{Name: r.record.Name, Spec: r.spec, Notice: r.Notice, Made: func() { r.made = true }})
 	if err != nil {
 		return start, err
 	}
@@ -208,7 +212,7 @@ func (r *run) end(err error) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	if removeErr := r.Place.Remove(ctx, r.record.Name); removeErr != nil && r.session != nil {
+	if removeErr := r.Place.Remove(ctx, r.record.Name); removeErr != nil && (r.made || r.session != nil) {
 		r.Notice(fmt.Sprintf("something may be left on %s, for `sbx clean`: %v", r.Job.Place, removeErr))
 	} else {
 		r.record.remove()

@@ -18,6 +18,7 @@ import (
 
 const (
 	secretVariable = "BENCH_TOKEN"
+	secretSetting  = secretVariable + "=made-up-secret-of-a-usual-length-0123456789"
 	awaitedHost    = "b.test"
 )
 

@@ -56,10 +56,15 @@ func main() {
 }
 
 func run(args []string) error {
-	if len(args) == 2 && args[0] == loadCommand {
-		return generateLoad(args[1])
-	} else if len(args) == 2 && args[0] == guestCommand {
-		return simulateGuest(args[1])
+	if len(args) >= 2 {
+		switch args[0] {
+		case loadCommand:
+			return generateLoad(args[1])
+		case guestCommand:
+			return simulateGuest(args[1])
+		case reverseCommand:
+			return serveReverse(args[1:])
+		}
 	}
 	opts, err := parse(args)
 	switch dir := os.Getenv(dirVariable); {
@@ -157,7 +162,7 @@ func prepare(opts options, args []string) error {
 	cmd := exec.Command(self, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
 	path := os.Getenv("PATH") + ":/usr/sbin:" + filepath.Join(testnet.Tools(), "node_modules", ".bin")
-	cmd.Env = []string{dirVariable + "=" + dir, "TMPDIR=" + dir, "PATH=" + path}
+	cmd.Env = []string{dirVariable + "=" + dir, "TMPDIR=" + dir, "PATH=" + path, "SBX_TEST_TOOLS=" + testnet.Tools()}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	writable := []string{dir}
 	if opts.keep != "" {

@@ -60,7 +60,7 @@ func runPlaces(wanted []place, args, env []string) error {
 		cmd := exec.Command(self, args...)
 		cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		cmd.Env = slices.Concat(env, []string{
-			placeVariable + "=" + p.name, testplace.UserVariable + "=" + os.Getenv(testplace.UserVariable), "SBX_TEST_TOOLS=" + testnet.Tools(),
+			placeVariable + "=" + p.name, testplace.UserVariable + "=" + os.Getenv(testplace.UserVariable),
 		})
 		if err := runUntilStopped(cmd); interrupted(err) {
 			return err

@@ -18,6 +18,10 @@ type row struct {
 
 var rows = []row{
 	{"start", (*testbed).startRow},
+	{"claude", (*testbed).claudeRow},
+	{"npm", (*testbed).npmRow},
+	{"clone", (*testbed).cloneRow},
+	{"forks", (*testbed).forksRow},
 	{"snapshot", (*testbed).snapshotRow},
 	{"files", (*testbed).filesRow},
 	{"output", (*testbed).outputRow},
@@ -31,6 +35,7 @@ var rows = []row{
 	{"runs", (*testbed).runsRow},
 	{"guests", (*testbed).guestsRow},
 	{"intercept", (*testbed).interceptRow},
+	{"secret", (*testbed).secretRow},
 }
 
 const noProxy = "no proxy"

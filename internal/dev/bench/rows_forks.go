@@ -19,25 +19,52 @@ import (
 	"sbx/internal/dev/testplace"
 )
 
-// newRepository has one commit, of 20 files.
-func (l *testbed) newRepository() (string, error) {
+// smallProject is a number of files.
+const smallProject = 20
+
+// newRepository has one commit, of text files.
+func (l *testbed) newRepository(files int) (string, error) {
 	dir, err := os.MkdirTemp(l.home, "repository")
-	for i := range 20 {
-		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".txt")), []byte(strings.Repeat(page, 100+i)), 0o600))
-	}
-	return dir, cmp.Or(err, os.WriteFile(filepath.Join(l.home, ".gitconfig"), []byte("[user]\nname = Ada\nemail = ada@a.test\n"), 0o600),
-		complete(l.command("sh", "-ec", `cd "$0"; git init -q; git add .; git commit -qm Start`, dir)))
+	return dir, cmp.Or(err, writeTree(dir, files, 2000), complete(l.command("sh", "-ec", `cd "$0"; git init -q; git add .; git commit -qm Start`, dir)))
 }
 
 // inNewRepository times a command, and not the making of its repository.
-func (l *testbed) inNewRepository(name string, command func(dir string) *exec.Cmd) candidate {
+func (l *testbed) inNewRepository(name string, files int, command func() *exec.Cmd) candidate {
 	return candidate{name, func() ([]float64, error) {
-		dir, err := l.newRepository()
+		dir, err := l.newRepository(files)
 		if err != nil {
 			return nil, err
 		}
-		return timeIn(name, dir, func() (*exec.Cmd, error) { return command(dir), nil }).sample()
+		return timeIn(name, dir, func() (*exec.Cmd, error) { return command(), nil }).sample()
 	}}
+}
+
+// forksRow does the same work in forks and in worktrees, which are removed as a fork's checkout is.
+func (l *testbed) forksRow() ([]line, error) {
+	const (
+		forks, files = "100", 1000
+		added, used  = "git worktree add", "the same work in worktrees"
+		work         = `echo $SBX_FORK >number; git add number; git commit -qm Number`
+		// git gives up at once on meeting another's half-made worktree.
+		each = `seq ` + forks + ` | xargs -P "$1" -n 1 sh -ec 'export SBX_FORK=$1; add="git worktree add -q -B try-$1 $PWD.$1"; $add || $add || $add; cd "$PWD.$1"; eval "$0"' "$0"`
+	)
+	h, err := l.newHome(hostRules)
+	if err != nil {
+		return nil, err
+	}
+	parallel := strconv.Itoa(runtime.NumCPU())
+	m, err := l.compare(min(l.rounds, 3),
+		l.inNewRepository(sbx, files, func() *exec.Cmd {
+			return l.sbxCommand(h, "fork", ".", "-f", forks, "--parallel", parallel, "--", "sh", "-ec", work)
+		}),
+		l.inNewRepository(added, files, func() *exec.Cmd { return l.command("sh", "-c", each, "", parallel) }),
+		l.inNewRepository(used, files, func() *exec.Cmd {
+			return l.command("sh", "-c", each, work+`; cd -; git worktree remove "$OLDPWD" || git worktree remove "$OLDPWD"`, parallel)
+		}))
+	if err != nil {
+		return nil, err
+	}
+	return m.beside(forks+" forks that each commit a file, ms", sbx, baseline{added, atMost(2)}, baseline{name: used}), nil
 }
 
 // jobsRow sets forks on the cluster beside Jobs that a script makes and waits for.
@@ -63,7 +90,7 @@ func (l *placeTestbed) jobsLines(parallel int) ([]line, error) {
 	idle := func() error { // so that none pays for the other's pods
 		return complete(l.Command("sh", "-ec", "kubectl delete jobs --all; kubectl wait pods --all --for delete --timeout 3m"))
 	}
-	forks := l.inNewRepository(sbx, func(string) *exec.Cmd {
+	forks := l.inNewRepository(sbx, smallProject, func() *exec.Cmd {
 		return l.sbxCommand(h, "fork", ".", "-f", strconv.Itoa(jobs), "--parallel", strconv.Itoa(parallel), "--on", l.On, "--", "sh", "-c", work)
 	})
 	m, err := l.compare(1, candidate{sbx, func() ([]float64, error) {
@@ -91,7 +118,7 @@ func (l *placeTestbed) jobsLines(parallel int) ([]line, error) {
 // guestsRow has one `sbx fork` serve many simulated guests, until all stream a reply at once.
 func (l *testbed) guestsRow() ([]line, error) {
 	h, err := l.newHome(hostRules)
-	dir, repositoryErr := l.newRepository()
+	dir, repositoryErr := l.newRepository(smallProject)
 	marks, count := filepath.Join(l.dir, "streaming"), strconv.Itoa(l.guests)
 	place := fmt.Sprintf("[place.simulated]\ncommand = [%q, %q, %q]\n", filepath.Join(l.dir, "bench"), guestCommand, marks)
 	if err := cmp.Or(err, repositoryErr, os.Mkdir(marks, 0o700), os.WriteFile(filepath.Join(string(h), "config", "config.toml"), []byte(place), 0o600)); err != nil {

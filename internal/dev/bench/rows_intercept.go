@@ -11,7 +11,7 @@ func (l *testbed) interceptRow() ([]line, error) {
 		return func(args ...string) (*proxiedCommand, error) {
 			p, err := via(args...)
 			if err == nil {
-				p.cmd.Env = slices.Concat(p.cmd.Env, l.network.Env(), []string{secretVariable + "=made-up-secret-of-a-usual-length-0123456789"})
+				p.cmd.Env = slices.Concat(p.cmd.Env, l.network.Env(), []string{secretSetting})
 			}
 			return p, err
 		}

@@ -33,7 +33,7 @@ func (e engine) row(l *placeTestbed) (lines []line, _ error) {
 }
 
 func (l *placeTestbed) startLines(e engine, via route) ([]line, error) {
-	project, err := l.newRepository()
+	project, err := l.newRepository(smallProject)
 	candidates := []candidate{
 		timeIn(sbx, project, func() (*exec.Cmd, error) {
 			p, err := via("true")

@@ -49,7 +49,8 @@ func openTestbed(opts options, dir string) (*testbed, error) {
 // makeProject puts the client and the CA's certificate where every sandbox can see them.
 func (l *testbed) makeProject(ca string) error {
 	l.project = filepath.Join(l.home, "project")
-	return errors.Join(os.MkdirAll(l.project, 0o700), copyProgram(filepath.Join(l.dir, "bench"), l.client()), os.Link(ca, filepath.Join(l.project, caFile)))
+	return errors.Join(os.MkdirAll(l.project, 0o700), os.WriteFile(filepath.Join(l.home, ".gitconfig"), []byte("[user]\nname = Ada\nemail = ada@a.test\n"), 0o600),
+		copyProgram(filepath.Join(l.dir, "bench"), l.client()), os.Link(ca, filepath.Join(l.project, caFile)))
 }
 
 // client is the path of the load generator.

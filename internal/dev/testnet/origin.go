@@ -3,6 +3,7 @@ package testnet
 import (
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
@@ -88,6 +89,9 @@ func zeros(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Length", strconv.Itoa(left))
 	block := make([]byte, min(left, 256<<10))
+	if r.FormValue("as") == "noise" {
+		_, _ = rand.NewChaCha8([32]byte{}).Read(block)
+	}
 	for left > 0 && err == nil {
 		var written int
 		written, err = w.Write(block[:min(left, len(block))])
