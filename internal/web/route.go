@@ -100,7 +100,7 @@ func decode(r *http.Request, v any) error {
 	d := json.NewDecoder(bytes.NewReader(textfile.ToUTF8(data)))
 	d.DisallowUnknownFields()
 	if err := d.Decode(v); err != nil && !errors.Is(err, io.EOF) {
-		return badRequest(hint.With(fmt.Errorf("the body is not what this route takes: %w", err), "send one JSON object in UTF-8, as in docs/api.md"))
+		return badRequest(hint.With(fmt.Errorf("the body is not what this route takes: %w", err), "send one JSON object in UTF-8, as in docs/reference/api.md"))
 	}
 	if _, err := d.Token(); !errors.Is(err, io.EOF) {
 		return badRequest(errors.New("the body goes on after its JSON value"))

@@ -100,7 +100,7 @@ func (s *Server) withCurrentLog(rt route) route {
 }
 
 func noRoute(r *http.Request) (reply, error) {
-	return reply{}, notFound(hint.With(fmt.Errorf("there is no route %s %s", r.Method, r.URL.Path), "docs/api.md lists the routes and their methods"))
+	return reply{}, notFound(hint.With(fmt.Errorf("there is no route %s %s", r.Method, r.URL.Path), "docs/reference/api.md lists the routes and their methods"))
 }
 
 //go:embed static

@@ -71,7 +71,7 @@ func (c *cluster) call(ctx context.Context, manifest object, args ...string) ([]
 	}
 	output, err := c.kubectl.run(ctx, stdin, args...)
 	if strings.Contains(fmt.Sprint(err), " cannot ") {
-		return nil, hint.With(err, "docs/places.md has the Role that sbx needs")
+		return nil, hint.With(err, "docs/reference/places.md has the Role that sbx needs")
 	}
 	return output, hint.With(err, "check that `kubectl get jobs` works with that context and namespace")
 }

@@ -13,7 +13,7 @@ for setting in kernel/panic=10 kernel/panic_on_oops=1 vm/overcommit_memory=1; do
 	mount --bind "$file" "/proc/sys/${setting%=*}"
 done
 
-# "limited" has only the Role that docs/places.md gives.
+# "limited" has only the Role that docs/reference/places.md gives.
 printf '%s\n' 'made-up-admin,admin,1,system:masters' 'made-up-limited,limited,2' >root/tokens.csv
 kubectl config set-cluster test --server https://127.0.0.1:6443 --insecure-skip-tls-verify >/dev/null
 for user in limited admin; do

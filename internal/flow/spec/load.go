@@ -106,7 +106,7 @@ func (l *loader) sortedErrors() Errors {
 	})
 	errs := make(Errors, len(l.errs))
 	for i, f := range l.errs {
-		errs[i] = hint.With(fmt.Errorf("%s:%d: %w", f.file, f.line, f.err), cmp.Or(hint.Of(f.err), "docs/flow-files.md describes every key"))
+		errs[i] = hint.With(fmt.Errorf("%s:%d: %w", f.file, f.line, f.err), cmp.Or(hint.Of(f.err), "docs/reference/flow-files.md describes every key"))
 	}
 	return errs
 }
