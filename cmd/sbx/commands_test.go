@@ -32,6 +32,7 @@ func (s *script) commands() map[string]command {
 		"backdate": usage("backdate FILE", 1, backdate),
 		"browser":  usage(browserUsage, 1, s.browse),
 		"exits":    usage("exits CODE PROGRAM [ARG...]", 2, exits),
+		"guide":    usage(guideUsage, 1, s.useGuide),
 		"listen":   usage("listen VARIABLE tcp|udp|unix ADDRESS", 3, s.listen),
 		"model":    usage("model VARIABLE", 1, s.model),
 		"needs":    usage("needs PROGRAM...", 1, s.needs),

@@ -73,10 +73,11 @@ func runScript(t *testing.T, file string, timeout time.Duration, env ...string) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	// Read out here, where go test sees that its cached result depends on it.
+	// Read out here, where go test sees that its cached result depends on them.
 	readme, _ := os.ReadFile(filepath.Join(repository, "README.md"))
+	guide, _ := os.ReadFile(filepath.Join(repository, "docs", "guide.md"))
 	testnet.Run(t, func(n *testnet.Network) {
-		s := &script{t: t, network: n, sbx: sbx, readme: string(readme), env: env}
+		s := &script{t: t, network: n, sbx: sbx, readme: string(readme), guide: string(guide), env: env}
 		testscript.RunT(inline{t}, testscript.Params{
 			Files:              []string{file},
 			Setup:              s.setup,
@@ -116,6 +117,8 @@ type script struct {
 	network *testnet.Network
 	sbx     string
 	readme  string
+	guide   string
+	unused  []string // what useGuide has yet to be asked for
 	env     []string
 	shell   *shell   // between enter and leave
 	browser *browser // from its first use

@@ -18,7 +18,7 @@ type Visit struct {
 	Authorization string
 }
 
-// origin is the website that every name serves; docs/testing.md lists its pages.
+// origin is the website that every name serves.
 func (n *Network) origin() (http.Handler, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/{$}", hello)
