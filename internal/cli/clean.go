@@ -21,9 +21,9 @@ func cleanCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "clean",
 		Usage: "show what sbx keeps on the disk, and free what is old",
-		Description: "It frees the snapshots, plan backups, forks and flows that are past the limits of [keep] in\n" +
-			"config.toml, and the homes of deleted projects. What waits for you, or is the only copy of\n" +
-			"some work, always stays.\n\n" +
+		Description: "It frees the snapshots, output, plan backups, forks and flows that are past the limits of [keep] in\n" +
+			"config.toml, the homes of deleted projects, and what killed runs have left in other places.\n" +
+			"What waits for you, or is the only copy of some work, always stays.\n\n" +
 			"Examples:\n  sbx clean --dry-run\n  sbx clean --older-than 0",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Aliases: []string{"n"}, Usage: "only show it", DisableDefaultText: true},

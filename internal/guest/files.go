@@ -143,7 +143,9 @@ func (g *guest) makeInPlace(mounts []launcher.Mount) error {
 		case launcher.Hidden:
 			if info, statErr := os.Lstat(m.Path); statErr == nil && len(m.Blanks) > 0 {
 				_ = os.Remove(m.Path) // which is empty
-				err = m.WriteCover(m.Path, info.IsDir())
+				if err := m.WriteCover(m.Path, info.IsDir()); err != nil {
+					return err
+				}
 			}
 			continue
 		default:
@@ -154,7 +156,7 @@ func (g *guest) makeInPlace(mounts []launcher.Mount) error {
 		}
 		for i, t := range g.store.trees {
 			if below, ok := strings.CutPrefix(m.Path, t.Path+"/"); ok {
-				g.store.trees[i].Own = append(t.Own, below)
+				g.store.trees[i].Own = append(g.store.trees[i].Own, below)
 			}
 		}
 	}

@@ -141,11 +141,12 @@ func lockFree(copies string) (string, *statefile.Handle, error) {
 			return "", nil, err
 		}
 		lock, err := statefile.TryLock(dir, statefile.Exclusive)
-		if errors.Is(err, statefile.ErrLocked) {
+		switch {
+		case errors.Is(err, statefile.ErrLocked):
 			continue
-		} else if err != nil {
+		case err != nil:
 			return "", nil, err
-		} else if !isKept(dir) {
+		case !isKept(dir):
 			return dir, lock, os.Chtimes(dir, time.Time{}, time.Now())
 		}
 		lock.Unlock()

@@ -36,7 +36,7 @@ func simulateGuest(dir string) error {
 			go answerHost(session, s, dir)
 		}
 	}
-	return nil //nolint:nilerr // the host has hung up
+	return nil // the host has hung up
 }
 
 func answerHost(session *wire.Session, s *wire.Stream, dir string) {
@@ -80,7 +80,7 @@ func streamReply(session *wire.Session, dir string) error {
 	}
 	for lines := bufio.NewScanner(reply.Body); lines.Scan(); {
 		if _, err := os.Stat(dir); err != nil {
-			return nil //nolint:nilerr // that is the signal
+			return nil // that is the signal
 		}
 	}
 	return io.ErrUnexpectedEOF

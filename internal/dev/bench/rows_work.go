@@ -93,7 +93,7 @@ const (
 func (l *testbed) npmRow() ([]line, error) {
 	title := fmt.Sprintf("`npm install` of %d packages", npmPackages)
 	if _, err := exec.LookPath("npm"); err != nil {
-		return notMeasured(title, "npm"), nil //nolint:nilerr // the table says so
+		return notMeasured(title, "npm"), nil
 	}
 	listener, err := testnet.Listen(strings.Replace(registryOrigin, host, testnet.AddrA.String(), 1))
 	if err != nil {
