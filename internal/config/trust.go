@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -202,7 +203,7 @@ func (p Profile) WithProject(paths Paths, dir string) (Profile, error) {
 				p.Notices = append(slices.Clone(p.Notices), name+" is ignored until you run: "+advice)
 			}
 		}
-		return p, p.Undefined
+		return p.withLimitsAbove(paths, project.Dir)
 	}
 	if err := project.read(); err != nil {
 		return p, err
@@ -212,6 +213,25 @@ func (p Profile) WithProject(paths Paths, dir string) (Profile, error) {
 	}
 	if err := project.addTo(&p, project.pinDir); err != nil {
 		return p, err
+	}
+	return p, p.Undefined
+}
+
+// withLimitsAbove adds what the nearest trusted project around dir denies and hides. What that allows is only for its top.
+func (p Profile) withLimitsAbove(paths Paths, dir string) (Profile, error) {
+	for dir != "/" {
+		dir = filepath.Dir(dir)
+		if project, err := locateProject(paths, dir); err != nil {
+			return p, err
+		} else if !project.Trusted {
+			continue
+		}
+		above, err := Profile{ID: p.ID}.WithProject(paths, dir)
+		p.Rules = slices.Concat(p.Rules, slices.DeleteFunc(above.Rules, func(r allowlists.Rule) bool { return !r.Deny }))
+		for _, path := range above.Hide {
+			p.Hide = append(slices.Clip(p.Hide), filepath.Join(dir, path))
+		}
+		return p, cmp.Or(err, p.Undefined)
 	}
 	return p, p.Undefined
 }

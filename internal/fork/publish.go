@@ -21,8 +21,11 @@ import (
 	"sbx/internal/text/printable"
 )
 
-// workflowsDir is the directory whose files GitHub runs as soon as they are pushed.
-const workflowsDir = ".github/workflows"
+// ciPaths hold what the usual services run as soon as it is pushed.
+var ciPaths = []string{
+	".github/workflows", ".github/actions", ".gitlab-ci.yml", ".forgejo/workflows", ".gitea/workflows", ".circleci", ".buildkite",
+	".woodpecker", ".woodpecker.yml", ".drone.yml", ".travis.yml", "azure-pipelines.yml", "bitbucket-pipelines.yml", "Jenkinsfile",
+}
 
 // A publisher pushes branches and opens pull requests, from the host.
 type publisher struct {
@@ -141,11 +144,11 @@ func (p *publisher) push(ctx context.Context, b *audit.Batch, f *audit.Fork) err
 	failed := func(err error) error {
 		return withNextStep(fmt.Errorf("%s is not pushed: %w", f.Branch, err), "to push it yourself: "+command)
 	}
-	switch changed, err := p.repo.Touches(ctx, repo.Commit(b.Base), repo.Commit(f.Tip), workflowsDir); {
+	switch changed, err := p.repo.Touches(ctx, repo.Commit(b.Base), repo.Commit(f.Tip), ciPaths...); {
 	case err != nil:
 		return failed(err)
 	case changed:
-		return hint.With(fmt.Errorf("%s is held back: it changes %s, which would run with the repository's secrets", f.Branch, workflowsDir),
+		return hint.With(fmt.Errorf("%s is held back: it changes the setup of CI, such as %s, which would run with the repository's secrets", f.Branch, ciPaths[0]),
 			fmt.Sprintf("read it with `sbx fork diff %s %d`, then: %s", b.ID, f.Number, command))
 	}
 	var parent *url.URL

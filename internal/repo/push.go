@@ -102,16 +102,19 @@ func (r *Repo) Push(ctx context.Context, p Push) error {
 	return err
 }
 
-// Touches reports whether pushing tip may bring a change below path: one since
+// Touches reports whether pushing tip may bring a change below one of paths: one since
 // base, or one that no remote is known to have, as when base is an earlier result.
-func (r *Repo) Touches(ctx context.Context, base, tip Commit, path string) (bool, error) {
+func (r *Repo) Touches(ctx context.Context, base, tip Commit, paths ...string) (bool, error) {
 	if err := r.checkCommits(base, tip); err != nil {
 		return false, err
 	}
-	path = ":(top,literal)" + path
-	out, err := r.git(ctx, "diff-tree", "-r", "--name-only", "--ignore-submodules=none", string(base), string(tip), "--", path)
+	specs := []string{"--"}
+	for _, path := range paths {
+		specs = append(specs, ":(top,literal)"+path)
+	}
+	out, err := r.git(ctx, append([]string{"diff-tree", "-r", "--name-only", "--ignore-submodules=none", string(base), string(tip)}, specs...)...)
 	if err == nil && out == "" {
-		out, err = r.git(ctx, "rev-list", "--max-count=1", "--full-history", string(tip), "--not", "--remotes", "--", path)
+		out, err = r.git(ctx, append([]string{"rev-list", "--max-count=1", "--full-history", string(tip), "--not", "--remotes"}, specs...)...)
 	}
 	return out != "", err
 }

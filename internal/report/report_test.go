@@ -196,7 +196,7 @@ func TestFloodsAreBounded(t *testing.T) {
 	if len(got.Denied) != 4 || got.Omitted.Hosts != 38 || got.Denied[1].Siblings != 38 || got.Denied[3].Host != "real.test" {
 		t.Fatalf("%+v", got)
 	}
-	if scan := got.Denied[2]; len(scan.Ports) != 40 || scan.Command != "sbx allow add 'scan.test:*'" {
+	if scan := got.Denied[2]; len(scan.Ports) != 40 || strings.Count(scan.Command, "scan.test:") != maxPorts || strings.Contains(scan.Command, "*") {
 		t.Errorf("%+v", scan)
 	}
 }

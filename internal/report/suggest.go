@@ -12,7 +12,7 @@ import (
 	"sbx/internal/text/printable"
 )
 
-// maxPorts is how many ports a suggested command names before it opens them all.
+// maxPorts is how many ports a suggested command names. An agent must not widen it by trying more.
 const maxPorts = 12
 
 // An addition is what one `sbx allow add` would put in one list.
@@ -49,8 +49,8 @@ func (e *Entry) advise(now time.Time) {
 		if !add.until.IsZero() {
 			flags = append(flags, "--until", add.until.UTC().Format(time.RFC3339))
 		}
-		if strings.HasSuffix(add.patterns[0], ":*") {
-			e.addNote(fmt.Sprintf("it was tried on %d ports, and the command opens every port", len(e.Ports)))
+		if len(add.patterns) == maxPorts && len(e.Ports) > maxPorts {
+			e.addNote(fmt.Sprintf("it was tried on %d ports, and the command opens only %d", len(e.Ports), maxPorts))
 		}
 		if overridden := add.overrides(); overridden != nil { // never dropped, as other notes may be
 			e.Notes = append(e.Notes, fmt.Sprintf("be careful: the command allows every request, which lifts the limits of %q (%s)", overridden.Scope(), overridden.Origin))
@@ -130,11 +130,7 @@ func (add *addition) cover(t allowlists.Target) {
 	if add.requests.IsZero() && t.Port() != 0 && add.limits.OverriddenBy(t.Pattern()) != nil { // on the other web port
 		pattern = t.Exactly().String()
 	}
-	switch {
-	case len(add.patterns) == 1 && strings.HasSuffix(add.patterns[0], ":*"), slices.Contains(add.patterns, pattern):
-	case len(add.patterns) == maxPorts:
-		add.patterns = []string{strings.TrimSuffix(t.WithPort(1).String(), "1") + "*"}
-	default:
+	if len(add.patterns) < maxPorts && !slices.Contains(add.patterns, pattern) {
 		add.patterns = append(add.patterns, pattern)
 	}
 }
