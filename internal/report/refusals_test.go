@@ -101,7 +101,7 @@ func TestReviewKeepsLimits(t *testing.T) {
 	}
 }
 
-func TestOpeningEveryPortSaysWhatItOverrides(t *testing.T) {
+func TestTryingManyPortsLiftsNoLimit(t *testing.T) {
 	r := newFixture(t)
 	r.list("default", "allow = ["+readOnly+"]")
 	var scan []string
@@ -109,8 +109,8 @@ func TestOpeningEveryPortSaysWhatItOverrides(t *testing.T) {
 		scan = append(scan, "a.test:"+strconv.Itoa(1000+port))
 	}
 	r.run(0, "default", denied(scan...)...)
-	if notes := strings.Join(r.report(Query{}).Denied[0].Notes, "; "); !strings.Contains(notes, `lifts the limits of "a.test GET"`) {
-		t.Error(notes)
+	if entry := r.report(Query{}).Denied[0]; len(strings.Fields(entry.Command)) != len(strings.Fields("sbx allow add"))+maxPorts {
+		t.Errorf("%+v", entry)
 	}
 }
 
