@@ -43,7 +43,7 @@ func (s *script) commands() map[string]command {
 		"forget":   usage("forget", 0, s.forget),
 		"enter":    usage("enter [FLAG...]", 0, s.enter),
 		"inside":   s.inside,
-		"leave":    usage("leave", 0, s.leave),
+		"leave":    usage("leave [CODE]", 0, s.leave),
 	}
 }
 

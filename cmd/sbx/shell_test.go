@@ -74,7 +74,7 @@ func (s *script) inside(ts *testscript.TestScript, negated bool, args []string) 
 }
 
 // leave ends the shell, and makes all that sbx printed the script's stderr.
-func (s *script) leave(ts *testscript.TestScript, _ []string) {
+func (s *script) leave(ts *testscript.TestScript, args []string) {
 	if s.shell == nil {
 		ts.Fatalf("not inside; enter first")
 	}
@@ -82,6 +82,8 @@ func (s *script) leave(ts *testscript.TestScript, _ []string) {
 	_, err := io.Copy(ts.Stdout(), s.shell.output)
 	fmt.Fprint(ts.Stderr(), ts.ReadFile(s.shell.errFile))
 	ts.Check(err)
-	ts.Check(s.shell.cmd.Wait())
+	if err := s.shell.cmd.Wait(); strconv.Itoa(s.shell.cmd.ProcessState.ExitCode()) != append(args, "0")[0] {
+		ts.Fatalf("sbx has ended with another exit code: %v", err)
+	}
 	s.shell = nil
 }

@@ -36,11 +36,7 @@ func explainRun(c *cli.Context, j job.Job) error {
 	}
 	x := explainer{Explanation: e, w: c.App.Writer, profile: j.Profile, home: config.RealPath(j.Paths.Home)}
 	x.section("Project", x.short(e.Project)+", with the profile "+j.Profile.LoggedName())
-	if place := j.Profile.Place; place.HasOwnSystem() {
-		x.section("Place", place.Name+", with its own programs in place of this machine's")
-	} else {
-		x.section("Place", place.Name)
-	}
+	x.section("Place", describePlace(j.Profile.Place))
 	x.section("Write", x.writes()...)
 	x.section("Read", x.reads()...)
 	x.section("Reach", x.reach()...)
@@ -51,6 +47,19 @@ func explainRun(c *cli.Context, j job.Job) error {
 		return exitError{job.ExitFailed, fmt.Errorf("it would not start: %w", e.Obstacle)}
 	}
 	return nil
+}
+
+func describePlace(p config.Place) string {
+	const own = ", with its own programs in place of this machine's"
+	switch p.Kind {
+	case "", config.GVisor:
+		return p.Name
+	case config.Podman, config.Docker:
+		return p.Name + own + "; if the engine is another machine's, all that is listed below is sent there"
+	case config.SSH, config.Shell:
+		return p.Name + own + "; all that is listed below is sent there, and a copy stays for 30 days"
+	}
+	return p.Name + own + "; all that is listed below is sent there"
 }
 
 type explainer struct {

@@ -2,9 +2,12 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"reflect"
+	"slices"
 	"strings"
 
 	"sbx/internal/hint"
@@ -61,7 +64,11 @@ func (c *Config) Place(name string) (Place, error) {
 	if p, ok := c.places[name]; ok || name == "" || name == local {
 		return p, nil
 	}
-	return parsePlace(name)
+	p, err := parsePlace(name)
+	if hint.Of(err) == placeForms && len(c.places) > 0 {
+		err = hint.With(err, placeForms+": "+strings.Join(slices.Sorted(maps.Keys(c.places)), ", "))
+	}
+	return p, err
 }
 
 func parsePlace(text string) (Place, error) {
@@ -70,6 +77,10 @@ func parsePlace(text string) (Place, error) {
 	what, known := map[PlaceKind]string{Podman: "image", Docker: "image", Kubernetes: "image", SSH: "host", E2B: "template"}[p.Kind]
 	switch {
 	case text == string(GVisor):
+	case text == local:
+		return Place{}, hint.With(errors.New("a place of yours cannot be this machine"), "use --on local")
+	case p.Kind == SSH && (strings.HasPrefix(target, "//") || strings.Count(target, ":") == 1):
+		return Place{}, hint.With(fmt.Errorf("%q is no host", target), "write ssh:HOST or ssh:USER@HOST, and give a port in ~/.ssh/config")
 	case !known:
 		return Place{}, hint.With(fmt.Errorf("there is no place %q", text), placeForms)
 	case target == "":
@@ -126,7 +137,7 @@ func (p *Place) complete() error {
 	case p.Name == local || p.Name == string(GVisor) || strings.Contains(p.Name, ":"):
 		return hint.With(fmt.Errorf("%q cannot name a place of yours", p.Name), "choose a name without a colon, other than local and gvisor")
 	case (p.Command == nil) == (p.Kind == ""):
-		return hint.With(fmt.Errorf("the place %s needs either `command` or `on`", p.Name), `write command = ["limactl", "shell", "default", "sh"], or on = "k8s:IMAGE"`)
+		return hint.With(fmt.Errorf("the place %s needs exactly one of `command` and `on`", p.Name), `write command = ["limactl", "shell", "default", "sh"], or on = "k8s:IMAGE"`)
 	case p.Kind != Kubernetes && !reflect.ValueOf(p.Cluster).IsZero():
 		return hint.With(fmt.Errorf("the place %s has keys that only Kubernetes takes", p.Name), `remove them, or write on = "k8s:IMAGE"`)
 	case len(p.Command) == 1 && strings.Contains(p.Command[0], " ") && !isFullPath(p.Command[0]):

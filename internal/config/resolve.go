@@ -46,6 +46,9 @@ func Resolve(paths Paths, choice Selection) (s Settings, err error) {
 		return s, err
 	}
 	if s.Profile.Place, err = s.Config.Place(s.Profile.On); err != nil {
+		if choice.Flags.values("on") == nil {
+			return s, fmt.Errorf("%s: `on` of the profile %s: %w", paths.File(), s.Profile.LoggedName(), err)
+		}
 		return s, fmt.Errorf("--on: %w", err)
 	}
 	project := s.Profile.Dir

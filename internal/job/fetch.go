@@ -42,7 +42,7 @@ func FindUndelivered(paths config.Paths, id audit.RunID, dir string) (*remote.Re
 	case id == audit.Last:
 		err = errors.New("no run of this project has left work in another place")
 	default:
-		err = fmt.Errorf("run %q has left no work in another place, or is still going", id)
+		err = fmt.Errorf("no run %q has ended with work left in another place", id)
 	}
 	if len(others) > 0 {
 		err = hint.With(err, "these have: "+strings.Join(others, ", "))

@@ -85,7 +85,9 @@ func (f *Fetch) Deliver(ctx context.Context) error {
 
 func (f *Fetch) deliver(ctx context.Context, mounts []launcher.Placed) error {
 	n, err := f.session.deliver(ctx, f.Record, mounts, f.Paths, f.Notice)
-	if err != nil {
+	if errors.Is(err, errPartial) {
+		return err
+	} else if err != nil {
 		return newUndeliveredError(f.Record, f.session.explain(err))
 	}
 	f.Notice(fmt.Sprintf("fetched %s of run %s from %s", units.Count(n, "change"), f.Run, f.Job.Place))

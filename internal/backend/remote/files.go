@@ -159,8 +159,14 @@ func (s *session) deliver(ctx context.Context, record *Record, mounts []launcher
 	}
 	record.Undelivered = false
 	_, _ = call[bool](s, wire.OpRelease, nil) // at worst, a copy stays there
+	if slices.ContainsFunc(leftOut, func(l transfer.LeftOut) bool { return errors.Is(l.Why, transfer.ErrConflict) }) {
+		return delivery.Len(), fmt.Errorf("%w; the rest of it is in %s", errPartial, keepDir)
+	}
 	return delivery.Len(), nil
 }
+
+// errPartial makes a failure of the run, since nobody may read its notices.
+var errPartial = errors.New("only some of the work has come back, since files were changed here too")
 
 func reportLeftOut(leftOut []transfer.LeftOut, project, keepDir string, notice func(string)) {
 	const most = 10

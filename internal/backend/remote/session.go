@@ -78,7 +78,7 @@ func call[T any](s *session, op wire.Op, order any) (answer T, err error) {
 
 // explain replaces an error that only says that the stream has ended. That ends the session.
 func (s *session) explain(err error) error {
-	if wire.IsFailure(err) || errors.Is(err, wire.ErrProtocol) || !s.mux.IsClosed() && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+	if wire.IsFailure(err) || errors.Is(err, errPartial) || errors.Is(err, wire.ErrProtocol) || !s.mux.IsClosed() && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
 	s.close()

@@ -34,7 +34,7 @@ var (
 )
 
 // Apply makes the changes that mounts allow, and that undo nothing which was changed here
-// meanwhile. It saves the files of the others in keepDir. After an error, or a crash, the same
+// meanwhile. It saves the files of the others in keepDir, after which it names new branches. After an error, or a crash, the same
 // changes can be received and applied again.
 func (d *Delivery) Apply(ctx context.Context, mounts []launcher.Placed, keepDir string) ([]LeftOut, error) {
 	a := &applier{mounts: map[string]launcher.Placed{}, trees: map[treeKey]*tree{}, modes: map[string]fs.FileMode{}, keepDir: keepDir}
@@ -44,12 +44,13 @@ func (d *Delivery) Apply(ctx context.Context, mounts []launcher.Placed, keepDir 
 		}
 	}
 	defer a.close()
-	for _, c := range slices.Backward(d.changes) {
+	changes := a.reconcileGit(d.changes)
+	for _, c := range slices.Backward(changes) {
 		if c.Gone {
 			a.try(ctx, c)
 		}
 	}
-	for _, c := range d.changes {
+	for _, c := range changes {
 		if !c.Gone {
 			a.try(ctx, c)
 		}
@@ -122,7 +123,8 @@ func (a *applier) treeAt(at, dir string) (_ *tree, err error) {
 }
 
 // open finds the place of a path on the host. It follows no link, and enters no other mount.
-func (a *applier) open(name string) (o opened, err error) {
+// With makeDirs it makes the directories above, which git removes whenever they are empty.
+func (a *applier) open(name string, makeDirs bool) (o opened, err error) {
 	m, err := a.mountOf(name)
 	if err != nil {
 		return o, err
@@ -143,8 +145,11 @@ func (a *applier) open(name string) (o opened, err error) {
 		return o, err
 	}
 	names := strings.Split(below, "/")
-	for _, step := range names[:len(names)-1] {
+	for i, step := range names[:len(names)-1] {
 		parent := o.dir
+		if makeDirs && gitDirOf(m.Path+"/"+strings.Join(names[:i+1], "/")) != "" {
+			_ = unix.Mkdirat(parent.Fd(), step, 0o777) // or it is there
+		}
 		o.dir, err = parent.OpenDir(step)
 		if _ = parent.Close(); fstree.Vanished(err) {
 			return o, ErrConflict
@@ -164,7 +169,7 @@ func (a *applier) change(ctx context.Context, c received) error {
 	} else if _, isMount := a.mounts[c.path]; isMount && !c.isFile() && (c.Gone || !c.Mode.IsDir()) {
 		return ErrClosed
 	}
-	o, err := a.open(c.path)
+	o, err := a.open(c.path, !c.Gone)
 	if c.Gone && errors.Is(err, ErrConflict) {
 		return nil // with its directory
 	} else if err != nil {
@@ -202,7 +207,7 @@ func (a *applier) change(ctx context.Context, c received) error {
 
 func (a *applier) setModes() {
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(a.modes))) {
-		if o, err := a.open(name); err == nil {
+		if o, err := a.open(name, false); err == nil {
 			if info, err := o.dir.Lstat(o.name); err == nil && info.Mode.IsDir() {
 				_ = o.dir.Lchmod(o.name, a.modes[name]|info.Mode&(fs.ModeSetgid|fs.ModeSticky)) // not every file system has modes
 			}
@@ -218,6 +223,7 @@ func (a *applier) try(ctx context.Context, c received) {
 	}
 	switch err := a.change(ctx, c); {
 	case err == nil:
+	case errors.Is(err, ErrConflict) && gitDirOf(c.path) != "" && !isGitState(c.path): // a log, or an object that both have
 	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT), ctx.Err() != nil:
 		a.err = fmt.Errorf("%s: %w", printable.Word(c.path), cmp.Or(ctx.Err(), err))
 	default:

@@ -216,7 +216,7 @@ func TestGitIndexIsComparedByWhatIsStaged(t *testing.T) {
 	}{
 		"a refresh there undoes no commit": {[]string{"add b", "commit -m b"}, []string{"status"}, nil, "?? c\n"},
 		"a refresh here keeps out none":    {[]string{"status"}, []string{"add b", "commit -m b"}, nil, "?? c\n"},
-		"both stage":                       {[]string{"add b"}, []string{"add c"}, []string{".git/index"}, "A  b\n?? c\n"},
+		"both stage":                       {[]string{"add b"}, []string{"add c"}, []string{".git"}, "A  b\n?? c\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t, "a", "b", "c")
