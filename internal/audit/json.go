@@ -28,6 +28,7 @@ type RunJSON struct {
 	WaitsUntil *string    `json:"waits_until"`
 	Role       Role       `json:"role"`
 	Parent     string     `json:"parent"`
+	Place      string     `json:"place"`
 	Agent      string     `json:"agent"`
 	Turns      int        `json:"turns"`
 	Tokens     tokensJSON `json:"tokens"`
@@ -53,7 +54,7 @@ func (s Summary) JSON() RunJSON {
 		ID: s.ID, Name: s.Name, Start: Timestamp(s.Start), Command: s.Command, Project: s.Project,
 		Profile: s.Profile, Mode: s.Mode, Lists: s.Lists, State: s.State, DurationMS: s.Duration.Milliseconds(),
 		Allowed: s.Allowed, Denied: s.Denied, Touched: []protectedChangeJSON{},
-		Outcome: s.Outcome, Cause: s.Cause, Role: s.Role, Parent: s.Parent, Agent: s.Agent, Changes: s.Changes,
+		Outcome: s.Outcome, Cause: s.Cause, Role: s.Role, Parent: s.Parent, Place: s.Place, Agent: s.Agent, Changes: s.Changes,
 		Turns: s.Usage.Turns, Tokens: tokensJSON{s.Usage.InputTokens, s.Usage.OutputTokens, s.Usage.CacheTokens}, Cost: s.Usage.Cost,
 	}
 	if !s.Waits.Until.IsZero() {

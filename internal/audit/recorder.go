@@ -28,6 +28,7 @@ type Run struct {
 
 	Role   Role
 	Parent string // the ID of the batch, flow or run that its Role refers to
+	Place  string // as --on has it; "" for this machine
 	Agent  string // the one that sbx recognised, if any
 }
 
@@ -98,7 +99,7 @@ func addRun(tx *sql.Tx, id RunID, run Run) (row int64, err error) {
 	).Scan(&row)
 	if err == nil && (run.Role != "" || run.Agent != "" || run.NamedLists != nil) {
 		named, _ := json.Marshal(run.NamedLists) // cannot fail
-		_, err = tx.Exec(`INSERT INTO results (run, role, parent, agent, named_lists) VALUES (?, ?, ?, ?, ?)`, row, run.Role, run.Parent, run.Agent, string(named))
+		_, err = tx.Exec(`INSERT INTO results (run, role, parent, place, agent, named_lists) VALUES (?, ?, ?, ?, ?, ?)`, row, run.Role, run.Parent, run.Place, run.Agent, string(named))
 	}
 	return row, err
 }

@@ -50,7 +50,7 @@ const selectRuns = `SELECT public_id, name, project, profile, mode, command, lis
 	started, coalesce(ended, last_active) - started, exit, allowed, denied,
 	(SELECT json_group_array(json_object('Path', path, 'Change', change, 'MovedTo', moved_to)) FROM touches WHERE run = runs.id),
 	(SELECT usd FROM spend WHERE run = public_id),
-	coalesce(role, ''), coalesce(parent, ''), coalesce(agent, ''), coalesce(outcome, ''), coalesce(cause, ''),
+	coalesce(role, ''), coalesce(parent, ''), coalesce(place, ''), coalesce(agent, ''), coalesce(outcome, ''), coalesce(cause, ''),
 	coalesce(waits_until, 0), coalesce(waits, 0), coalesce(waited, 0),
 	coalesce(turns, 0), coalesce(input_tokens, 0), coalesce(output_tokens, 0), coalesce(cache_tokens, 0), coalesce(changes, 'null'),
 	coalesce(named_lists, 'null')
@@ -124,7 +124,7 @@ func scanSummary(rows *sql.Rows) (Summary, error) {
 	)
 	if err := rows.Scan(&s.ID, &s.Name, &s.Project, &s.Profile, &s.Mode, &command, &lists,
 		&start, &duration, &exit, &s.Allowed, &s.Denied, &touched, &s.Usage.Cost,
-		&s.Role, &s.Parent, &s.Agent, &s.Outcome, &s.Cause, &until, &s.Waits.Count, &waited,
+		&s.Role, &s.Parent, &s.Place, &s.Agent, &s.Outcome, &s.Cause, &until, &s.Waits.Count, &waited,
 		&s.Usage.Turns, &s.Usage.InputTokens, &s.Usage.OutputTokens, &s.Usage.CacheTokens, &changes, &named); err != nil {
 		return s, err
 	}

@@ -28,6 +28,7 @@ CREATE TABLE results (
 	run           INTEGER PRIMARY KEY REFERENCES runs,
 	role          TEXT NOT NULL DEFAULT '',   -- '' for sbx run
 	parent        TEXT NOT NULL DEFAULT '',   -- the ID of its batch, flow or run
+	place         TEXT NOT NULL DEFAULT '',   -- as --on has it
 	agent         TEXT NOT NULL DEFAULT '',
 	named_lists   TEXT NOT NULL DEFAULT 'null', -- a JSON array: its lists, without those that they include
 	outcome       TEXT NOT NULL DEFAULT '',   -- '' if the exit code says it all

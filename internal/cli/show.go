@@ -123,6 +123,7 @@ func runFacts(d runs.Details) (rows [][]string) {
 		}
 	}
 	add("Project", d.Project)
+	add("Place", d.Place)
 	add("Name", d.Name)
 	add("Part of", map[audit.Role]string{
 		audit.RoleFork: "batch " + d.Parent, audit.RoleSetup: "batch " + d.Parent, audit.RoleCheck: "batch " + d.Parent,

@@ -24,7 +24,7 @@ func (r *run) describe() audit.Run {
 	p := r.Profile
 	run := audit.Run{
 		Profile: p.LoggedName(), Mode: string(cmp.Or(p.Mode, config.Enforce)), Lists: r.currentRules().Lists(),
-		Role: r.Role, Parent: r.Parent, Start: time.Now(),
+		Role: r.Role, Parent: r.Parent, Place: r.Profile.Place.Name, Start: time.Now(),
 	}
 	if s := r.setup; s != nil {
 		run.Name, run.Project, run.Command = s.Name, s.ProjectName(), s.Command

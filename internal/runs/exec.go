@@ -43,7 +43,7 @@ func Exec(paths config.Paths, db *audit.DB, in audit.Summary, c Command) (exit l
 	}
 	defer conn.Close()
 
-	record := audit.Run{Project: in.Project, Profile: in.Profile, Mode: in.Mode, Lists: in.Lists, Role: audit.RoleExec, Parent: string(in.ID)}
+	record := audit.Run{Project: in.Project, Profile: in.Profile, Mode: in.Mode, Lists: in.Lists, Role: audit.RoleExec, Parent: string(in.ID), Place: in.Place}
 	for _, arg := range args {
 		record.Command = append(record.Command, secret.RedactKeys(arg))
 	}
