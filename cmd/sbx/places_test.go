@@ -30,7 +30,9 @@ func TestPlaces(t *testing.T) {
 	for _, name := range testplace.Names() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			testnet.Run(t, func(n *testnet.Network) { testPlace(t, n, name, sbx, "", scriptTimeout) })
+			// The rest of docker-far's code is that of docker and of k8s, which run every script.
+			pattern := map[string]string{"docker-far": "files|process"}[name]
+			testnet.Run(t, func(n *testnet.Network) { testPlace(t, n, name, sbx, pattern, scriptTimeout) })
 		})
 	}
 }
