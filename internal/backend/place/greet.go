@@ -47,7 +47,7 @@ func greet(ctx context.Context, c conn, notice func(string), talk func(greeter) 
 				c.ReadWriteCloser = wire.Pipes{ReadCloser: io.NopCloser(g.in), WriteCloser: c.ReadWriteCloser}
 				return c, nil
 			}
-			if _ = c.Close(); errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+			if _ = c.Close(); errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) {
 				err = cmp.Or(c.cause(), errors.New("it ended before sbx had started there"))
 			}
 			return conn{}, err

@@ -21,8 +21,6 @@ import (
 	"sbx/internal/hint"
 	"sbx/internal/sandbox"
 	"sbx/internal/text/environ"
-
-	"golang.org/x/sys/unix"
 )
 
 // A program is one of the user's, with its first arguments.
@@ -100,24 +98,13 @@ const exitGrace = 15 * time.Second
 func (p program) start(args ...string) (conn, error) {
 	ctx, kill := context.WithCancel(context.Background())
 	cmd, said := p.command(ctx, args), new(tail)
-	stream, theirs, err := attach.Pair() // which takes one descriptor, where pipes take two
-	if err != nil {
-		kill()
-		return conn{}, err
-	}
-	stdio, err := attach.Duplicate(theirs)
-	if theirs.Close(); err == nil {
-		defer stdio.Close()
-		if err = unix.SetNonblock(int(stdio.Fd()), false); err == nil {
-			cmd.Stdin, cmd.Stdout, cmd.Stderr = stdio, stdio, said
-			err = cmd.Start()
-		}
-	}
-	if err != nil {
-		kill()
-		return conn{}, errors.Join(err, stream.Close())
-	}
-	return newConn(p.name, stream, said, kill, cmd.Wait), nil
+	// Not one socket for both: ssh makes its stdout non-blocking, which would break a wrapper that reads stdin.
+	return pipeTo(p.name, said, kill, func(stdin, stdout *os.File) (func() error, error) {
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, said
+		err := cmd.Start()
+		_, _ = stdin.Close(), stdout.Close()
+		return cmd.Wait, err
+	})
 }
 
 // pipeTo makes a conn of two pipes, whose other ends start takes over.
@@ -134,17 +121,13 @@ func pipeTo(name string, said *tail, kill func(), start func(stdin, stdout *os.F
 		kill()
 		return conn{}, errors.Join(err, pipes.Close())
 	}
-	return newConn(name, pipes, said, kill, wait), nil
-}
-
-func newConn(name string, stream io.ReadWriteCloser, said *tail, kill func(), wait func() error) conn {
 	finish := sync.OnceValue(func() error {
 		defer kill()
 		defer time.AfterFunc(exitGrace, kill).Stop()
-		_ = stream.Close()
+		_ = pipes.Close()
 		return said.explain(name, wait())
 	})
-	return conn{ReadWriteCloser: closeWith(stream, func() { _ = finish() }), said: said, cause: finish, kill: kill}
+	return conn{ReadWriteCloser: closeWith(pipes, func() { _ = finish() }), said: said, cause: finish, kill: kill}, nil
 }
 
 // closeWith returns rw with another way to close it.
