@@ -17,7 +17,7 @@ import (
 
 // startCommand starts the command from the calling thread, which is confined.
 func (p *initProcess) startCommand() (err error) {
-	attr := &syscall.ProcAttr{Env: p.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	attr := &syscall.ProcAttr{Env: p.Env, Files: p.streams(), Sys: &syscall.SysProcAttr{Setpgid: true}}
 	if p.Foreground && p.tty != nil {
 		attr.Sys.Foreground, attr.Sys.Ctty = true, int(p.tty.Fd())
 	}
@@ -90,15 +90,10 @@ func lookPath(name string, env []string) (string, error) {
 }
 
 // controllingTerminal returns nil if there is none.
-func controllingTerminal() *os.File {
-	if tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0); err == nil {
-		return tty
+func (p *initProcess) controllingTerminal() *os.File {
+	if p.Terminal != 0 {
+		return p.received[p.Terminal]
 	}
-	for fd := range 3 { // gVisor may have no /dev/tty
-		if _, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP); err == nil {
-			own, _ := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
-			return os.NewFile(uintptr(own), "terminal")
-		}
-	}
-	return nil
+	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	return tty
 }

@@ -13,13 +13,12 @@ import (
 )
 
 // controlInit sends init its config, and then signals as they are due. It returns
-// init's last event, which is the zero event if init died. A failed send needs
-// no handling, since it means the same.
+// init's last event, which is the zero event if init died.
 func (h *host) controlInit() event {
-	encoder := gob.NewEncoder(h.control)
-	_ = encoder.Encode(h.config)
-	send := func(r request) { _ = encoder.Encode(r) }
-	events := readEvents(h.control)
+	encoder := newEncoder(h.init.control)
+	encoder.send(h.config)
+	send := func(r request) { encoder.send(r) }
+	events := readEvents(h.init.control)
 
 	var (
 		signals   <-chan os.Signal

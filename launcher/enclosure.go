@@ -17,17 +17,15 @@ type Enclosure struct {
 	// Placed are the mounts that the container's engine was told to make. Run fails unless
 	// each shows the file that was meant, and keeps the Protected and Hidden ones covered.
 	Placed []Placed
-	// User is who the command is, if process 1 is root only in name.
-	User *User
+	// CallerIsInit makes threads of the calling process the sandbox's init, for a place that has no
+	// namespaces to give and is slow to start a program. That process is good for one Run.
+	CallerIsInit bool
 	// NoTerminalSignals says that its terminals may send none, as old releases of gVisor do not.
 	NoTerminalSignals bool
 }
 
 // EnclosureThreads is what an engine may add to Limits.Processes, for the threads of Run and of init.
 const EnclosureThreads = 32
-
-// A User is a user ID and a group ID.
-type User struct{ UID, GID int }
 
 // A Placed mount is one of a list that another program than Run is to make.
 type Placed struct {

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
 	"os/signal"
 	"slices"
 	"strconv"
@@ -23,37 +22,30 @@ import (
 	"sbx/internal/fstree"
 )
 
-// namespaces returns the sets of namespaces to try in an enclosure, the best first.
-func (e *Enclosure) namespaces() []uintptr {
-	if e.User != nil {
-		return []uintptr{unix.CLONE_NEWUSER}
+// startEnclosed starts init in namespaces of its own, if the container allows them.
+func (h *host) startEnclosed() (err error) {
+	start := func(namespaces uintptr) (*initHandle, error) {
+		cmd := h.initCommand()
+		sys := cmd.SysProcAttr
+		if sys.Cloneflags = namespaces; namespaces == 0 {
+			sys.AmbientCaps, sys.UidMappings, sys.GidMappings = nil, nil, nil
+		}
+		return startProcess(cmd)
 	}
-	return []uintptr{unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS, 0}
-}
-
-// startEnclosed starts init in as many namespaces as the container allows.
-func (h *host) startEnclosed(newInit func() *exec.Cmd) (err error) {
-	e := h.spec.Enclosure
-	for _, flags := range e.namespaces() {
-		init := newInit()
-		sys := init.SysProcAttr
-		if sys.Cloneflags = flags; flags&unix.CLONE_NEWNET == 0 {
-			sys.AmbientCaps = nil
-		}
-		if flags == 0 {
-			sys.UidMappings, sys.GidMappings = nil, nil
-		} else if e.User != nil {
-			sys.UidMappings[0].ContainerID, sys.GidMappings[0].ContainerID = e.User.UID, e.User.GID
-		}
-		if err = h.start(init); err == nil {
-			h.config.SharesNetwork, h.stopReaping = flags&unix.CLONE_NEWNET == 0, reapOrphans(init.Process.Pid)
-			break
-		}
+	if h.config.SharesNetwork = h.spec.Enclosure.CallerIsInit; h.config.SharesNetwork {
+		h.init, err = startInThisProcess()
+	} else if h.init, err = start(unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS); err != nil {
+		h.config.SharesNetwork = true
+		h.init, err = start(0)
 	}
-	if err == nil && h.config.SharesNetwork && h.config.Approximate.Processes > 0 { // all of the user's would count
+	if err != nil {
+		return err
+	}
+	h.stopReaping = reapOrphans(h.init.pid)
+	if h.config.SharesNetwork && h.config.Approximate.Processes > 0 { // all of the user's would count
 		return failed(StepLimits, errors.New("the container has no limit on its processes"))
 	}
-	return err
+	return nil
 }
 
 // listEnclosedMounts leaves init only the mounts to keep up.
@@ -170,7 +162,9 @@ func reapOrphans(init int) (stop func()) {
 		return len(processes)
 	}
 	children := make(chan os.Signal, 1)
-	signal.Notify(children, unix.SIGCHLD)
+	if init != os.Getpid() { // or they are its to reap
+		signal.Notify(children, unix.SIGCHLD)
+	}
 	go func() {
 		for range children {
 			reap(0)

@@ -23,19 +23,30 @@ func becomeInit() {
 	}
 	// Keeping the main thread here means that another one starts the command.
 	runtime.LockOSThread()
-	control := os.NewFile(controlFD, "control")
-	p := initProcess{requests: gob.NewDecoder(control), events: gob.NewEncoder(control)}
-	if (os.Getpid() == 1 || os.Getppid() == 1) && p.requests.Decode(&p.initConfig) == nil {
-		_ = p.events.Encode(p.run())
+	if os.Getpid() == 1 || os.Getppid() == 1 {
+		unix.CloseOnExec(controlFD)
+		runInit(os.NewFile(controlFD, "control"), os.NewFile(filesFD, "files"))
 	}
 	syscall.Exit(0)
+}
+
+// runInit is init's whole life.
+func runInit(control, files *os.File) {
+	defer control.Close()
+	p := initProcess{requests: gob.NewDecoder(control), events: newEncoder(control), files: files}
+	if p.requests.Decode(&p.initConfig) == nil {
+		last := p.run()
+		p.closeFiles()
+		p.events.send(last)
+	}
 }
 
 // An initProcess is the state of init, process 1 of the new namespaces.
 type initProcess struct {
 	initConfig
 	requests *gob.Decoder
-	events   *gob.Encoder
+	events   encoder
+	files    *os.File   // the socket that they arrive on
 	received []*os.File // by fdIndex
 
 	network  network
@@ -47,12 +58,12 @@ type initProcess struct {
 	execs    execTable
 }
 
-// run is init's whole life. It returns the last event.
+// run returns the last event.
 func (p *initProcess) run() event {
 	if err := p.start(); err != nil {
 		return event{Failure: newFailure(err)}
 	}
-	_ = p.events.Encode(event{Started: true, Status: p.status()})
+	p.events.send(event{Started: true, Status: p.status()})
 	return p.supervise()
 }
 
@@ -61,6 +72,7 @@ func (p *initProcess) start() error {
 	err := runSteps([]step{
 		{StepNamespaces, p.receiveFiles},
 		{StepPrivileges, p.isolate},
+		{StepTerminal, p.leaveHostGroup},
 	})
 	if err != nil {
 		return err
@@ -85,11 +97,11 @@ func (p *initProcess) start() error {
 		if err := cmp.Or(<-networkErr, filesErr); err != nil {
 			return err
 		}
-		p.tty = controllingTerminal()
+		p.tty = p.controllingTerminal()
 		err := runSteps([]step{
 			{StepLimits, func() error { return pinProcessors(int(p.Approximate.CPUs)) }},
 			{StepDrop, func() error { return dropPrivileges(p.Enclosed) }},
-			{StepLandlock, func() error { return applyLandlock(p.initConfig) }},
+			{StepLandlock, func() error { return applyLandlock(p.initConfig, p.streams()) }},
 			{StepSeccomp, func() error { return applySeccomp(p.initConfig) }},
 		})
 		if err != nil {
@@ -133,13 +145,22 @@ func (p *initProcess) isolate() error {
 		}
 	}
 	// The command inherits neither our descriptors nor those that leaked to us,
-	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil && p.Enclosed {
-		unix.CloseOnExec(controlFD) // gVisor lacks the call, and there is only this one
-	} else if err != nil {
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil && !p.Enclosed { // gVisor lacks the call, and leaks none
 		return os.NewSyscallError("close_range", err)
 	}
 	// and cannot reach them through /proc/1 or ptrace.
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+}
+
+// leaveHostGroup is needed since a process group reaches across PID namespaces.
+func (p *initProcess) leaveHostGroup() error {
+	if p.Terminal != 0 {
+		_, _ = unix.Setsid() // unless it leads one already; the next call needs that
+		return os.NewSyscallError("ioctl", unix.IoctlSetInt(int(p.received[p.Terminal].Fd()), unix.TIOCSCTTY, 0))
+	} else if unix.Getpgrp() != os.Getpid() {
+		return os.NewSyscallError("setpgid", unix.Setpgid(0, 0))
+	}
+	return nil
 }
 
 func (p *initProcess) makeFiles() error {

@@ -3,6 +3,7 @@ package launcher
 import (
 	"net"
 	"os"
+	"runtime/debug"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -45,7 +46,7 @@ func (f *initFiles) send(conn *net.UnixConn) error {
 // receiveFiles is init's side of send. It leaves the contents to be read as the
 // mounts are made.
 func (p *initProcess) receiveFiles() error {
-	conn, err := attach.Adopt(os.NewFile(filesFD, "files"))
+	conn, err := attach.Adopt(p.files)
 	if err != nil {
 		return err
 	}
@@ -55,6 +56,7 @@ func (p *initProcess) receiveFiles() error {
 	}
 	p.fs.contents = conn
 	p.received = append([]*os.File{nil}, files...)
+	_ = debug.SetCrashOutput(p.received[p.Streams[2]], debug.CrashOptions{}) // or a panic goes unseen
 	for i, m := range p.Mounts {
 		if file := p.received[m.HostTree]; file != nil {
 			// The file system closes its descriptors itself, so it gets a bare one.
@@ -65,6 +67,20 @@ func (p *initProcess) receiveFiles() error {
 		}
 	}
 	return nil
+}
+
+// streams returns the descriptors of the command's stdin, stdout and stderr.
+func (p *initProcess) streams() (fds []uintptr) {
+	for _, stream := range p.Streams {
+		fds = append(fds, p.received[stream].Fd())
+	}
+	return fds
+}
+
+// closeFiles lets the readers of the command's output see its end.
+func (p *initProcess) closeFiles() {
+	attach.CloseAll(p.received)
+	_ = debug.SetCrashOutput(nil, debug.CrashOptions{})
 }
 
 func socketPair() (ours, theirs *os.File, err error) {

@@ -40,7 +40,7 @@ func landlockVersion() int {
 
 // applyLandlock lets the calling thread read the sandbox's tree, write where a
 // mount is writable, and reopen its standard streams as they were opened.
-func applyLandlock(c initConfig) error {
+func applyLandlock(c initConfig, streams []uintptr) error {
 	onlyScopes := c.Nested || c.Enclosed
 	if c.Landlock == 0 || onlyScopes && c.Landlock < landlockScopes {
 		return nil
@@ -57,8 +57,8 @@ func applyLandlock(c initConfig) error {
 			err = errors.Join(err, rules.allowPath(p.Path, writeRights|entryRights))
 		}
 	}
-	for fd := range 3 {
-		rules.allowStream(fd)
+	for _, fd := range streams {
+		rules.allowStream(int(fd))
 	}
 	if err != nil {
 		return err

@@ -33,6 +33,19 @@ func Init() { becomeInit() }
 // left. If ctx ends, or the calling process dies, they are all killed.
 func Run(ctx context.Context, spec Spec) (Exit, error) { return run(ctx, spec) }
 
+// A Standby is the init of a sandbox that has no Spec yet. It starts up while that is prepared.
+type Standby struct{ standby }
+
+// NewStandby returns at once. The Standby must be closed.
+func NewStandby() *Standby {
+	s := new(Standby)
+	s.start()
+	return s
+}
+
+// Close ends the init, unless a Run has taken it. s may be nil.
+func (s *Standby) Close() { s.discard() }
+
 // ProxyAddress is where the command finds the proxy.
 const ProxyAddress = "127.0.0.1:3128"
 
@@ -111,6 +124,9 @@ type Spec struct {
 
 	// Terminal, with ForwardSignals, is the command's in place of the calling process's.
 	Terminal Terminal
+
+	// Standby, if set, saves the time that init takes to start, unless Limits need a cgroup.
+	Standby *Standby
 
 	// Enclosure, if set, says that a container is the sandbox. Mounts is then unused.
 	Enclosure *Enclosure

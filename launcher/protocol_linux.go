@@ -1,7 +1,10 @@
 package launcher
 
 import (
+	"bufio"
 	"cmp"
+	"encoding/gob"
+	"io"
 	"syscall"
 	"time"
 )
@@ -31,6 +34,9 @@ type initConfig struct {
 	// MayClaimTerminal says that outside, the command would be in the foreground.
 	MayClaimTerminal bool
 
+	Streams  [3]fdIndex
+	Terminal fdIndex // the one of them that is to be the controlling terminal
+
 	Network        bool
 	HostPorts      []uint16
 	Proxy, Publish fdIndex
@@ -57,3 +63,17 @@ func newInitConfig(spec Spec, landlock int) initConfig {
 func (c *initConfig) closesHostSockets() bool {
 	return c.Landlock >= landlockSockets && !c.Nested && !c.Enclosed
 }
+
+// An encoder makes one write of a message, where gob makes one for each of its types.
+type encoder struct {
+	buffer *bufio.Writer
+	gob    *gob.Encoder
+}
+
+func newEncoder(w io.Writer) encoder {
+	buffer := bufio.NewWriterSize(w, 32<<10)
+	return encoder{buffer, gob.NewEncoder(buffer)}
+}
+
+// send fails only if the other side has ended, which the next read tells.
+func (e encoder) send(message any) { _, _ = e.gob.Encode(message), e.buffer.Flush() }

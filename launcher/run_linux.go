@@ -7,12 +7,8 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
-	"runtime"
 	"slices"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"sbx/internal/attach"
 )
@@ -24,9 +20,7 @@ type host struct {
 	files  initFiles
 
 	cgroup      *cgroup // nil if none is used
-	init        *exec.Cmd
-	control     *os.File
-	filesConn   *net.UnixConn
+	init        *initHandle
 	jobControl  *jobControl // nil without Spec.ForwardSignals
 	stopPublish func()
 	stopReaping func()        // nil outside an enclosure
@@ -38,10 +32,6 @@ func run(ctx context.Context, spec Spec) (Exit, error) {
 }
 
 func runWithLandlock(ctx context.Context, spec Spec, landlock int) (Exit, error) {
-	// The kernel sends init the parent-death signal when this thread ends.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
 	h := &host{spec: spec, config: newInitConfig(spec, landlock)}
 	defer h.close()
 	if err := spec.check(); err != nil {
@@ -52,6 +42,7 @@ func runWithLandlock(ctx context.Context, spec Spec, landlock int) (Exit, error)
 		{StepNamespaces, h.startInit}, // which starts up during the next steps
 		{StepNamespaces, h.forwardSignals},
 		{StepFiles, h.listMounts},
+		{StepNamespaces, h.addStreams},
 		{StepNamespaces, h.addSockets},
 	})
 	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
@@ -96,83 +87,6 @@ func (h *host) createCgroup() (err error) {
 		h.config.Cgroup, h.config.Approximate = true, h.spec.Limits.without(h.cgroup.enforced)
 	}
 	return checkApproximate(h.config.Approximate, h.config.Root)
-}
-
-// startInit starts this program again in new namespaces, where it waits for its config.
-func (h *host) startInit() (err error) {
-	var initsControl *os.File
-	if h.control, initsControl, err = socketPair(); err != nil {
-		return err
-	}
-	defer initsControl.Close()
-	ourFiles, initsFiles, err := socketPair()
-	if err != nil {
-		return err
-	}
-	defer initsFiles.Close()
-	if h.filesConn, err = attach.Adopt(ourFiles); err != nil {
-		return err
-	}
-
-	newInit := func() *exec.Cmd {
-		init := initCommand(h.spec)
-		init.ExtraFiles = []*os.File{initsControl, initsFiles, nil} // controlFD, filesFD and cgroupFD
-		if h.cgroup != nil {
-			init.ExtraFiles[2] = h.cgroup.entry
-			init.SysProcAttr.Cloneflags &^= unix.CLONE_NEWCGROUP // from which init could not reach our cgroup
-		}
-		return init
-	}
-	if h.spec.Enclosure != nil {
-		err = h.startEnclosed(newInit)
-	} else {
-		err = h.start(newInit())
-	}
-	return err
-}
-
-func (h *host) start(init *exec.Cmd) error {
-	err := init.Start()
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return os.NewSyscallError("clone", errno)
-	} else if err == nil {
-		h.init = init
-	}
-	return err
-}
-
-func initCommand(spec Spec) *exec.Cmd {
-	init := exec.Command("/proc/self/exe")
-	if init.Args, init.Env, init.Dir = []string{initName}, []string{}, "/"; spec.Self != nil {
-		init.Path, init.Args = spec.Self[0], append(slices.Clip(spec.Self), initName)
-	}
-	// A nil *os.File in an interface would close the stream.
-	if spec.Stdin != nil {
-		init.Stdin = spec.Stdin
-	}
-	if spec.Stdout != nil {
-		init.Stdout = spec.Stdout
-	}
-	if spec.Stderr != nil {
-		init.Stderr = spec.Stderr
-	}
-	init.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID |
-			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
-		// Only ambient capabilities survive exec for a user who is not root.
-		AmbientCaps: []uintptr{
-			unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE,
-		},
-		Setpgid:   true, // a process group reaches across PID namespaces
-		Pdeathsig: unix.SIGKILL,
-	}
-	if sys := init.SysProcAttr; spec.Terminal != nil {
-		sys.Setpgid, sys.Setsid, sys.Setctty = false, true, true
-		sys.Ctty = slices.Index([]*os.File{spec.Stdin, spec.Stdout, spec.Stderr}, spec.Terminal.File())
-	}
-	return init
 }
 
 func (h *host) forwardSignals() error {
@@ -226,6 +140,26 @@ func (h *host) listMounts() (err error) {
 	return nil
 }
 
+// addStreams gives init the command's standard streams.
+func (h *host) addStreams() (err error) {
+	for i, stream := range []*os.File{h.spec.Stdin, h.spec.Stdout, h.spec.Stderr} {
+		var file *os.File
+		if stream == nil {
+			file, err = os.OpenFile(os.DevNull, os.O_RDWR, 0)
+		} else {
+			_ = stream.Fd() // which makes a pipe of Go's blocking, as programs expect
+			file, err = attach.Duplicate(stream)
+		}
+		if err != nil {
+			return err
+		}
+		if h.config.Streams[i] = h.files.add(file); h.spec.Terminal != nil && stream == h.spec.Terminal.File() {
+			h.config.Terminal = h.config.Streams[i]
+		}
+	}
+	return nil
+}
+
 // addSockets gives init its sockets to the proxy, to the published ports and for Exec.
 func (h *host) addSockets() error {
 	if h.spec.Proxy != nil {
@@ -267,12 +201,12 @@ func (h *host) addSockets() error {
 // wait has init build the sandbox and run the command. When init is gone, the
 // kernel has killed every other process inside.
 func (h *host) wait(ctx context.Context) (Exit, error) {
-	defer context.AfterFunc(ctx, func() { _ = h.init.Process.Kill() })()
+	defer context.AfterFunc(ctx, h.init.kill)()
 	sent := make(chan error)
-	go func() { sent <- h.files.send(h.filesConn) }()
+	go func() { sent <- h.files.send(h.init.files) }()
 	last := h.controlInit()
-	_ = h.control.Close()
-	initErr, sendErr := h.init.Wait(), <-sent
+	_ = h.init.control.Close()
+	initErr, sendErr := h.init.wait(), <-sent
 
 	if h.jobControl != nil {
 		h.jobControl.reclaimTerminal(!last.Ended || last.Exit.Signal != 0)
@@ -298,18 +232,14 @@ func (h *host) wait(ctx context.Context) (Exit, error) {
 
 // close undoes as much as the steps got done.
 func (h *host) close() {
-	if h.init != nil && h.init.ProcessState == nil {
-		_ = h.init.Process.Kill()
-		_ = h.init.Wait()
+	if h.init != nil {
+		h.init.close()
 	}
 	if h.stopReaping != nil {
 		h.stopReaping()
 	}
-	_ = h.control.Close()
-	for _, conn := range []*net.UnixConn{h.filesConn, h.execs} {
-		if conn != nil {
-			_ = conn.Close()
-		}
+	if h.execs != nil {
+		_ = h.execs.Close()
 	}
 	h.files.close()
 	if h.stopPublish != nil {

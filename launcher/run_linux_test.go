@@ -71,3 +71,41 @@ func TestRunNeedsInit(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestStandby(t *testing.T) {
+	const ownGroup = `echo group $(cut -d' ' -f5 /proc/1/stat)`
+	peek := func(s *Standby) *initHandle {
+		init := s.take()
+		s.started = make(chan *initHandle, 1)
+		s.started <- init
+		close(s.started)
+		return init
+	}
+	t.Run("serves one run, and leaves the caller's process group", func(t *testing.T) {
+		b := newTestSandbox(t)
+		b.Standby = NewStandby()
+		defer b.Standby.Close()
+		network, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", peek(b.Standby).pid))
+		must(t, err)
+		b.inside("readlink /proc/self/ns/net; "+ownGroup, network+"\ngroup 1")
+		b.inside(ownGroup, "group 1")
+	})
+	t.Run("is replaced if it has died", func(t *testing.T) {
+		b := newTestSandbox(t)
+		b.Standby = NewStandby()
+		defer b.Standby.Close()
+		init := peek(b.Standby)
+		init.kill()
+		_ = init.wait()
+		b.inside(ownGroup, "group 1")
+	})
+	t.Run("ends if it is not used", func(t *testing.T) {
+		newTestSandbox(t)
+		s := NewStandby()
+		pid := peek(s).pid
+		must(t, unix.Kill(pid, 0))
+		if s.Close(); unix.Kill(pid, 0) == nil {
+			t.Error("init is still there")
+		}
+	})
+}

@@ -12,6 +12,11 @@ import (
 
 func becomeInit() {}
 
+type standby struct{}
+
+func (*Standby) start()   {}
+func (*Standby) discard() {}
+
 func canOverlay(string) bool { return false }
 
 func run(context.Context, Spec) (Exit, error) {

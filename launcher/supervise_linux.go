@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -44,7 +43,7 @@ func (p *initProcess) supervise() event {
 		select {
 		case status := <-statuses:
 			if status.Stopped() {
-				_ = p.events.Encode(event{Stopped: status.StopSignal()})
+				p.events.send(event{Stopped: status.StopSignal()})
 				continue
 			}
 			exit.setStatus(status)
@@ -64,8 +63,10 @@ func (p *initProcess) supervise() event {
 				exit.reach(LimitMemory)
 				p.signal(request{Signal: unix.SIGKILL, To: toAll})
 			}
-		case r := <-requests:
-			if r.Extend == 0 {
+		case r, open := <-requests:
+			if !open { // the host has gone
+				return event{}
+			} else if r.Extend == 0 {
 				p.signal(r)
 			} else if deadline != nil && !exit.TimedOut {
 				due = due.Add(r.Extend)
@@ -120,10 +121,11 @@ func (p *initProcess) reap(statuses chan<- unix.WaitStatus) {
 }
 
 func (p *initProcess) readRequests(requests chan<- request) {
+	defer close(requests)
 	for {
 		var r request
 		if p.requests.Decode(&r) != nil {
-			syscall.Exit(1)
+			return
 		}
 		requests <- r
 	}

@@ -43,6 +43,7 @@ type Streams struct {
 	Extend   <-chan time.Duration
 	Execs    <-chan *net.UnixConn
 	Dials    *net.UnixConn
+	Standby  *launcher.Standby
 
 	// Services answer on Unix sockets at their paths in the sandbox, which then also
 	// has sbx at inside.Program.

@@ -41,6 +41,15 @@ func (r *run) backend() backend.Backend {
 	return remote.Backend{Place: r.place, Paths: r.Paths, Job: j, Notice: r.Notice}
 }
 
+// newStandby has a sandbox's init start up during the steps before it is needed. The jobs
+// of a group keep the processors busy as it is.
+func (r *run) newStandby() *launcher.Standby {
+	if kind := r.Profile.Place.Kind; !r.ownsGroup || r.Backend != nil || kind != "" && kind != config.GVisor {
+		return nil
+	}
+	return launcher.NewStandby()
+}
+
 func (r *run) resolvePlace() (err error) {
 	if err := place.Check(r.Profile); err != nil {
 		return err

@@ -23,6 +23,7 @@ import (
 	"sbx/internal/sandbox"
 	"sbx/internal/snapshot"
 	"sbx/internal/workspace/inplace"
+	"sbx/launcher"
 	"sbx/proxy"
 )
 
@@ -33,6 +34,7 @@ type run struct {
 	result    Result
 	ownsGroup bool
 	began     time.Time
+	standby   *launcher.Standby // nil unless a sandbox is made on this machine
 
 	// stopped ends at Job.Stop, and at `sbx stop`.
 	stopped context.Context
@@ -107,6 +109,7 @@ func (j Job) withDefaults() Job {
 // close releases what is not shared with other jobs.
 func (r *run) close() error {
 	r.stop()
+	r.standby.Close()
 	r.endControl()
 	if r.transcripts != nil {
 		r.transcripts.Close()

@@ -13,6 +13,7 @@ import (
 // Run runs the job. Result.Code is set whether or not there is an error.
 func Run(ctx context.Context, j Job) (Result, error) {
 	r := newRun(j)
+	r.standby = r.newStandby()
 
 	// 1. Resolve the settings: rules, paths, variables, secrets and the agent.
 	setup, err := r.resolveSettings(ctx)

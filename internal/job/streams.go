@@ -48,7 +48,7 @@ func (r *run) streams(ctx context.Context) backend.Streams {
 	}()
 	s := backend.Streams{
 		Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, ForwardSignals: r.ForwardSignals,
-		Stop: r.stopped.Done(), Started: r.commandStarted, Execs: r.execs,
+		Stop: r.stopped.Done(), Started: r.commandStarted, Execs: r.execs, Standby: r.standby,
 		Services: map[string]func(*net.UnixConn){
 			inside.Socket: inside.Server{Profile: r.Profile, Rules: r.currentRules, DB: r.log, Recorder: r.recorder}.Serve,
 		},

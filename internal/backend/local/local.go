@@ -53,7 +53,7 @@ func (b Backend) Run(ctx context.Context, spec sandbox.Spec, streams backend.Str
 		Stdin: streams.Stdin, Stdout: streams.Stdout, Stderr: streams.Stderr, Proxy: streams.Gateway,
 		ForwardSignals: streams.ForwardSignals, Stop: streams.Stop, Started: streams.Started,
 		Signals: streams.Signals, Terminal: streams.Terminal, Extend: streams.Extend, Execs: streams.Execs, Dials: streams.Dials,
-		Enclosure: b.Enclosure, Self: b.Self,
+		Standby: streams.Standby, Enclosure: b.Enclosure, Self: b.Self,
 	})
 	switch {
 	case errors.Is(err, launcher.ErrNotFound):

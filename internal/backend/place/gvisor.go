@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -61,7 +63,7 @@ func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error
 		running.Go(func() error {
 			defer attach.CloseAll([]*os.File{stdin, stdout, stderr})
 			exit, err := local.Backend{TempDir: filepath.Join(g.runsc.Paths.State, "tmp")}.Run(life, spec, backend.Streams{
-				Stdin: stdin, Stdout: stdout, Stderr: stderr,
+				Stdin: stdin, Stdout: stdout, Stderr: stderr, Standby: l.Standby,
 				Started: func(s launcher.Status) { outer.Store(&s) },
 			})
 			if slices.Contains(exit.Reached, launcher.LimitMemory) {
@@ -85,9 +87,8 @@ func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error
 	} else if err != nil {
 		return nil, hint.With(err, cmp.Or(hint.Of(err), "check that `runsc --rootless --network=none do true` works"))
 	}
-	user := &launcher.User{UID: os.Geteuid(), GID: os.Getegid()}
 	return &remote.Link{
-		ReadWriteCloser: c, Cause: c.cause, Enclosure: &launcher.Enclosure{User: user, NoTerminalSignals: true},
+		ReadWriteCloser: c, Cause: c.cause, Kill: kill, Enclosure: &launcher.Enclosure{CallerIsInit: true, NoTerminalSignals: true},
 		OwnLimits: true, Approximate: approximate,
 	}, nil
 }
@@ -103,18 +104,28 @@ func (g gVisor) outerSpec(l remote.Launch) (sandbox.Spec, error) {
 		launcher.Mount{Kind: launcher.Scratch, Path: filepath.Dir(inside.Socket)})
 	bundleFile, err := json.Marshal(bundle)
 	return sandbox.Spec{
-		Args: []string{
-			bundleDir + "/runsc", "--rootless", "--network=none", "--ignore-cgroups", "--root", runscRoot,
+		Args: append(asRoot(),
+			bundleDir+"/runsc", "--rootless", "--network=none", "--ignore-cgroups", "--root", runscRoot,
 			"--overlay2=none",      // or it would keep the command's changes to itself
 			"--file-access=shared", // so that it sees the host's changes, and the covers that are put back
 			"run", "--bundle", bundleDir, l.Name,
-		},
+		),
 		Mounts: append(mounts,
 			launcher.Mount{Kind: launcher.ReadOnly, Path: bundleDir + "/runsc", Source: config.RealPath(g.runsc.path)},
 			launcher.Mount{Kind: launcher.Content, Path: bundleDir + "/config.json", Data: bundleFile},
 			launcher.Mount{Kind: launcher.Scratch, Path: runscRoot}),
 		MountPoints: l.Spec.MountPoints, KeepsHome: l.Spec.KeepsHome, Nested: true, Limits: l.Spec.Limits,
 	}, err
+}
+
+// asRoot returns the words that start a program as root of a new user namespace, or none. Rootless runsc
+// would start itself again for that, which takes twenty times as long.
+func asRoot() []string {
+	const unshare = "/usr/bin/unshare"
+	if _, err := exec.LookPath(unshare); err != nil {
+		return nil
+	}
+	return []string{unshare, "--map-root-user", "--mount", "--propagation=unchanged"}
 }
 
 type object = map[string]any
@@ -128,8 +139,11 @@ var bundle = object{
 		{"type": "tmpfs", "source": "tmpfs", "destination": "/dev/shm"},
 		{"type": "bind", "source": "/tmp", "destination": "/tmp", "options": []string{"rbind", "rslave"}},
 	},
-	"process": object{"args": []string{inside.Program, wire.Command}, "cwd": "/", "user": object{"uid": 0, "gid": 0}, "noNewPrivileges": true},
-	"linux":   object{"rootfsPropagation": "rslave", "namespaces": []object{{"type": "pid"}, {"type": "mount"}, {"type": "network"}}},
+	"process": object{
+		"args": []string{inside.Program, wire.Command}, "cwd": "/", "user": object{"uid": 0, "gid": 0}, "noNewPrivileges": true,
+		"env": []string{fmt.Sprintf("SBX_GUEST_UID_MAP=%d 0 1", os.Geteuid()), fmt.Sprintf("SBX_GUEST_GID_MAP=%d 0 1", os.Getegid())}, // see package guest
+	},
+	"linux": object{"rootfsPropagation": "rslave", "namespaces": []object{{"type": "pid"}, {"type": "mount"}, {"type": "network"}}},
 }
 
 // Reopen is never needed, since the files are the host's.

@@ -45,6 +45,8 @@ type Launch struct {
 	Spec   sandbox.Spec
 	Notice func(string)
 	Made   func() // to call once something may exist that outlasts sbx
+	// Standby is for a place that lies in a sandbox on this machine.
+	Standby *launcher.Standby
 }
 
 // A Link is the stream to a guest. Closing it ends a guest that keeps no work.
@@ -52,6 +54,8 @@ type Link struct {
 	io.ReadWriteCloser
 	// Cause returns what is known of why the stream has ended.
 	Cause func() error
+	// Kill, if set, ends a guest that keeps no work, so that Close need not wait for it.
+	Kill func()
 
 	// These are as in wire.Open.
 	Sent, Isolating bool
@@ -159,7 +163,9 @@ func (r *run) run(ctx context.Context) (exit launcher.Exit, err error) {
 
 // prepare starts a guest, has it prove that it has no other way out, and gives it the files.
 func (r *run) prepare(ctx context.Context) (start wire.Start, err error) {
-	link, err := r.Place.Start(ctx, Launch{Name: r.record.Name, Spec: r.spec, Notice: r.Notice, Made: func() { r.made = true }})
+	link, err := r.Place.Start(ctx, Launch{
+		Name: r.record.Name, Spec: r.spec, Notice: r.Notice, Made: func() { r.made = true }, Standby: r.streams.Standby,
+	})
 	if err != nil {
 		return start, err
 	}
@@ -202,6 +208,9 @@ func (r *run) explain(err error) error {
 // end lets go of the far side, unless that has work which has not come back.
 func (r *run) end(err error) error {
 	if r.session != nil {
+		if r.session.Kill != nil {
+			r.session.Kill()
+		}
 		r.session.close()
 	}
 	if r.record.Undelivered && !errors.Is(err, ErrGone) {
