@@ -17,6 +17,9 @@ import (
 	"sbx/internal/text/environ"
 )
 
+// guestVariable passes the guest on to the tests that run again in a closed network.
+const guestVariable = "SBX_TEST_GUEST"
+
 // TestPlaces is the conformance suite. Each place runs every script of testdata/places, and those in
 // the folder of its name. A place has one closed network, so its scripts take turns.
 func TestPlaces(t *testing.T) {
@@ -27,20 +30,34 @@ func TestPlaces(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	guest := os.Getenv(guestVariable)
+	if guest == "" {
+		guest = testplace.GuestFile(filepath.Join(t.TempDir(), "sbx"))
+		if err := testplace.BuildGuest(sbx, guest); err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv(guestVariable, guest)
+	}
 	for _, name := range testplace.Names() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The rest of docker-far's code is that of docker and of k8s, which run every script.
 			pattern := map[string]string{"docker-far": "files|process"}[name]
-			testnet.Run(t, func(n *testnet.Network) { testPlace(t, n, name, sbx, pattern, scriptTimeout) })
+			// These get a release's guest, and the others sbx itself, as after `go install`.
+			programs := []string{sbx}
+			if name == "k8s" || name == "e2b" || name == "docker" {
+				programs = append(programs, guest)
+			}
+			testnet.Run(t, func(n *testnet.Network) { testPlace(t, n, name, programs, pattern, scriptTimeout) })
 		})
 	}
 }
 
 // testPlace runs the scripts whose names match pattern, unless SBX_TEST_SCRIPTS has another.
-func testPlace(t *testing.T, n *testnet.Network, name, sbx, pattern string, timeout time.Duration) {
-	p, err := testplace.Start(n, name, sbx, filepath.Join(repository, "testdata", "places"), filepath.Join(repository, "docs", "examples"),
-		filepath.Join(repository, "testdata", "vm", "machine"))
+// The first of programs is sbx.
+func testPlace(t *testing.T, n *testnet.Network, name string, programs []string, pattern string, timeout time.Duration) {
+	p, err := testplace.Start(n, name, append(programs, filepath.Join(repository, "testdata", "places"),
+		filepath.Join(repository, "docs", "examples"), filepath.Join(repository, "testdata", "vm", "machine"))...)
 	if errors.Is(err, testplace.ErrLacks) {
 		testnet.Lacks(t, err.Error())
 	} else if err != nil {
@@ -58,7 +75,7 @@ func testPlace(t *testing.T, n *testnet.Network, name, sbx, pattern string, time
 		if script := strings.TrimSuffix(filepath.Base(file), ".txtar"); wanted.MatchString(script) {
 			t.Run(script, func(t *testing.T) {
 				n.Forget()
-				runPlaceScript(t, n, p, file, filepath.Join(p.Dir, filepath.Base(sbx)), conditions, timeout)
+				runPlaceScript(t, n, p, file, filepath.Join(p.Dir, filepath.Base(programs[0])), conditions, timeout)
 			})
 		}
 	}

@@ -48,5 +48,7 @@ func testVMAsPlace(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	testnet.Run(t, func(n *testnet.Network) { testPlace(t, n, testplace.VM, sbx, "^(claude|doctor|limits)$", vmTimeout) })
+	testnet.Run(t, func(n *testnet.Network) {
+		testPlace(t, n, testplace.VM, []string{sbx}, "^(claude|doctor|limits)$", vmTimeout)
+	})
 }

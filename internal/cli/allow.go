@@ -41,19 +41,23 @@ func allowCommand() *cli.Command {
 			Description: removalHelp + "Example: sbx allow remove docs.python.org @pypi",
 			Flags:       append(requestFlags(), editedListFlag()),
 			Action:      withList(func(c *cli.Context, paths config.Paths) error { return removeEntries(c, paths, allowRules) }),
-		}, {
-			Name:        "list",
-			Usage:       "show every rule in force, with its origin and the time it has left",
-			Description: "Examples:\n  sbx allow list\n  sbx allow list --list @github",
-			Flags:       append(sourceFlags(), jsonFlag()),
-			Action:      withPaths(listRules),
-		}, {
+		}, allowListCommand(withPaths(listRules)), {
 			Name:        "prune",
 			Usage:       "remove the entries that have expired",
 			Description: "Example: sbx allow prune --list research",
 			Flags:       []cli.Flag{editedListFlag()},
 			Action:      withList(pruneEntries),
 		}, importCommand(), exportCommand(), historyCommand(), allowUndoCommand()},
+	}
+}
+
+func allowListCommand(action cli.ActionFunc) *cli.Command {
+	return &cli.Command{
+		Name:        "list",
+		Usage:       "show every rule in force, with its origin and the time it has left",
+		Description: "Examples:\n  sbx allow list\n  sbx allow list --list @github",
+		Flags:       append(sourceFlags(), jsonFlag()),
+		Action:      action,
 	}
 }
 

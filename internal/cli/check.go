@@ -15,7 +15,7 @@ import (
 	"sbx/internal/text/units"
 )
 
-func checkCommand() *cli.Command {
+func checkCommand(action cli.ActionFunc) *cli.Command {
 	return &cli.Command{
 		Name:      "check",
 		Usage:     "say whether a host or a request is allowed, and by which rule",
@@ -26,7 +26,7 @@ func checkCommand() *cli.Command {
 			"Examples:\n  sbx check github.com:22\n  sbx check https://pypi.org/simple/ --profile nightly\n" +
 			"  sbx check https://api.github.com/repos/me/tool --method DELETE",
 		Flags:  append(sourceFlags(), &cli.StringFlag{Name: "method", Usage: "judge a request with `METHOD` in place of GET"}, jsonFlag()),
-		Action: withPaths(checkHost),
+		Action: action,
 	}
 }
 

@@ -6,13 +6,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"runtime/debug"
 	"slices"
 
-	"sbx/internal/backend/wire"
-	"sbx/internal/doctor"
-	"sbx/internal/guest"
 	"sbx/internal/inside"
 
 	"github.com/urfave/cli/v2"
@@ -21,7 +17,7 @@ import (
 func commands() []*cli.Command {
 	return slices.Concat(
 		group("Every day", runCommand(), reportCommand(), allowCommand()),
-		group("Shape the list", reviewCommand(), denyCommand(), checkCommand(), askCommand(), requestCommand(), learnCommand(), tightenCommand()),
+		group("Shape the list", reviewCommand(), denyCommand(), checkCommand(withPaths(checkHost)), askCommand(), requestCommand(refuseRequest), learnCommand(), tightenCommand()),
 		group("Look back", runsCommand(), showCommand(), outputCommand(), diffCommand(), undoCommand(), logCommand()),
 		group("Step in", stopCommand(), execCommand(), fetchCommand()),
 		group("Larger work", planCommand(), forkCommand(), flowCommand()),
@@ -52,34 +48,31 @@ Usage: sbx COMMAND [FLAG...] [ARGUMENT...]
 // Main runs sbx with args, which start with the program's name, and returns
 // the exit code.
 func Main(args []string, stdout, stderr io.Writer) int {
-	if len(args) > 1 && args[1] == wire.Command {
-		if len(args) > 2 && args[2] == probeMode {
-			return reportError(stderr, doctor.Probe(os.Stdin, stdout))
-		}
-		return reportError(stderr, guest.Main(args[2:], doctor.Explain))
+	if inside.IsSandbox() || isGuest(args) {
+		return runInside(args, stdout, stderr, demoClientCommand(), completionCommand())
 	}
-	app := App()
+	return runApp(App(), args, stdout, stderr)
+}
+
+func runApp(app *cli.App, args []string, stdout, stderr io.Writer) int {
 	app.Writer, app.ErrWriter = stdout, stderr
-	if inside.IsSandbox() {
-		if len(args) > 2 && args[1] == inside.StartCommand {
-			return reportError(stderr, startAgent(args[2], args[3:]))
-		}
-		keepInside(app.Commands, "")
-	}
 	return reportError(stderr, app.Run(flagsFirst(app.Commands, args)))
 }
 
 // App returns the tree of commands, from which the manual page is also made.
-func App() *cli.App {
+func App() *cli.App { return newApp(commands(), chooseCommand) }
+
+// newApp calls unknown if no command is named.
+func newApp(commands []*cli.Command, unknown cli.ActionFunc) *cli.App {
 	app := &cli.App{
 		Name:                      "sbx",
 		HelpName:                  "sbx",
 		Usage:                     "leave a coding agent running behind a logged allowlist",
 		Version:                   version(),
-		Commands:                  commands(),
+		Commands:                  commands,
 		CustomAppHelpTemplate:     appHelp,
 		DisableSliceFlagSeparator: true,
-		Action:                    chooseCommand,
+		Action:                    unknown,
 		OnUsageError:              usageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // the default one exits by itself
 	}

@@ -17,7 +17,6 @@ func demoCommand() *cli.Command {
 		Usage: "see a host denied, logged, allowed and expired, offline and in scratch files",
 		Description: `Example:
    sbx demo`,
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "client", Hidden: true}},
 		Action: func(c *cli.Context) error {
 			self, err := os.Executable()
 			if err != nil {
@@ -27,7 +26,7 @@ func demoCommand() *cli.Command {
 			defer stop()
 			return doctor.Explain(demo.Demo{
 				Out:    c.App.Writer,
-				Client: []string{self, "demo", "--client"},
+				Client: []string{self, demoClient},
 				Sbx: func(args ...string) error {
 					if code := Main(append([]string{"sbx"}, args...), c.App.Writer, c.App.ErrWriter); code != 0 {
 						return exitCode(code)
@@ -39,10 +38,9 @@ func demoCommand() *cli.Command {
 	}
 }
 
-// demoInside is the program that the demo runs in its sandbox.
-func demoInside(c *cli.Context) error {
-	if !c.Bool("client") {
-		return refuseInside(c)
-	}
-	return demo.Client(os.Stdin, c.App.Writer)
+// demoClient is the command that the demo runs in its sandbox.
+const demoClient = "demo-client"
+
+func demoClientCommand() *cli.Command {
+	return &cli.Command{Name: demoClient, Hidden: true, Action: func(c *cli.Context) error { return demo.Client(os.Stdin, c.App.Writer) }}
 }

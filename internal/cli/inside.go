@@ -3,14 +3,18 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strings"
+	"io"
+	"os"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"sbx/allowlists"
 	"sbx/internal/audit"
+	"sbx/internal/backend/wire"
 	"sbx/internal/config"
+	"sbx/internal/doctor"
+	"sbx/internal/guest"
 	"sbx/internal/hint"
 	"sbx/internal/inside"
 	"sbx/internal/job"
@@ -23,37 +27,52 @@ import (
 // This file has the commands as they are inside a sandbox, where sbx has no config
 // and no log of the user's, and asks the sbx outside.
 
-func requestCommand() *cli.Command {
+// GuestMain is Main for a program that is only ever a guest, or inside a sandbox.
+func GuestMain(args []string, stdout, stderr io.Writer) int { return runInside(args, stdout, stderr) }
+
+func isGuest(args []string) bool { return len(args) > 1 && args[1] == wire.Command }
+
+// runInside has only the commands that can tell the truth in a sandbox.
+func runInside(args []string, stdout, stderr io.Writer, more ...*cli.Command) int {
+	switch {
+	case isGuest(args) && len(args) > 2 && args[2] == probeMode:
+		return reportError(stderr, doctor.Probe(os.Stdin, stdout))
+	case isGuest(args):
+		return reportError(stderr, guest.Main(args[2:], doctor.Explain))
+	case len(args) > 2 && args[1] == inside.StartCommand:
+		return reportError(stderr, startAgent(args[2], args[3:]))
+	}
+	allow := &cli.Command{
+		Name: "allow", Usage: "`sbx allow list` shows the hosts that this sandbox may reach",
+		Subcommands: []*cli.Command{allowListCommand(listInside)}, Action: refuseInside,
+	}
+	commands := append(group("Inside a sandbox", checkCommand(checkInside), allow, requestCommand(requestHost)), more...)
+	return runApp(newApp(commands, refuseInside), args, stdout, stderr)
+}
+
+func requestCommand(action cli.ActionFunc) *cli.Command {
 	return &cli.Command{
 		Name:        "request",
 		Usage:       "inside a sandbox, tell the user that a host is needed, and why",
 		ArgsUsage:   "HOST[:PORT]|URL",
 		Description: "It grants nothing. The report shows the reason beside the host.\n\nExample: sbx request docs.python.org --reason \"to look up asyncio\"",
 		Flags:       []cli.Flag{&cli.StringFlag{Name: "reason", Usage: fmt.Sprintf("why, as `TEXT` of up to %d characters", audit.MaxReason)}},
-		Action: func(*cli.Context) error {
-			return hint.With(errors.New("`sbx request` is for a command inside a sandbox"), "out here, `sbx allow add HOST` allows a host")
-		},
+		Action:      action,
 	}
 }
 
-// keepInside leaves the commands that can tell the truth in a sandbox, and has the others refuse.
-func keepInside(commands []*cli.Command, parent string) {
-	actions := map[string]cli.ActionFunc{"check": checkInside, "allow list": listInside, "request": requestHost, "demo": demoInside}
-	for _, c := range commands {
-		switch name := strings.TrimSpace(parent + " " + c.Name); {
-		case actions[name] != nil:
-			c.Action = actions[name]
-		case name != "completion":
-			c.Action = refuseInside
-			keepInside(c.Subcommands, name)
-		}
-	}
+func refuseRequest(*cli.Context) error {
+	return hint.With(errors.New("`sbx request` is for a command inside a sandbox"), "out here, `sbx allow add HOST` allows a host")
 }
 
 func refuseInside(c *cli.Context) error {
-	err := hint.With(fmt.Errorf("`%s` does not work inside a sandbox, which can neither see nor change the user's rules and records", c.Command.HelpName),
+	if !c.Args().Present() {
+		return chooseCommand(c)
+	}
+	name := c.Command.HelpName + " " + c.Args().First()
+	err := hint.With(fmt.Errorf("`%s` does not work inside a sandbox, which can neither see nor change the user's rules and records", name),
 		"here you have `sbx check HOST`, `sbx allow list` and `sbx request HOST --reason TEXT`")
-	if c.Command.Name == "run" {
+	if name == "sbx run" {
 		return exitError{job.ExitFailed, err}
 	}
 	return err

@@ -24,7 +24,7 @@ import (
 	"sbx/launcher"
 )
 
-// A kit is the files that make a guest: sbx, and the C library if sbx needs one. So the far side needs neither.
+// A kit is the files that make a guest: sbx-guest or else sbx, and the C library if sbx needs one. So the far side needs neither.
 type kit struct {
 	id     string // differs for each build
 	files  []kitFile
@@ -79,14 +79,15 @@ func findKit(processor string) (k kit, err error) {
 	if err != nil {
 		return k, err
 	}
-	path, isOwn := config.RealPath(self), runtime.GOOS == "linux" && runtime.GOARCH == processor
-	if !isOwn {
-		path = guestFile(filepath.Dir(path), processor)
+	self = config.RealPath(self)
+	path, isOwn := guestFile(filepath.Dir(self), processor), runtime.GOOS == "linux" && runtime.GOARCH == processor
+	if isOwn && !sameBuild(self, path) {
+		path = self
 	}
 	loader, err := k.add("sbx", path)
 	if err != nil && !isOwn || loader != "" && !isOwn {
 		return k, hint.With(fmt.Errorf("the far side is Linux on %s, and needs a static build at %s", processor, path),
-			fmt.Sprintf("take that file from this version's release, or build it: CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s ./cmd/sbx", processor, path))
+			fmt.Sprintf("take that file from this version's release, or build it: CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s ./cmd/sbx-guest", processor, path))
 	} else if err != nil || loader == "" {
 		return k, err
 	}
@@ -97,7 +98,7 @@ func findKit(processor string) (k kit, err error) {
 	return k, k.addLibraries(loader)
 }
 
-// guestFile returns the build for another system: beside sbx, which is in dir, or else where the packages put it.
+// guestFile returns the build of cmd/sbx-guest: beside sbx, which is in dir, or else where the packages put it.
 func guestFile(dir, processor string) string {
 	name := "sbx-linux-" + processor
 	beside := filepath.Join(dir, name)
@@ -107,6 +108,21 @@ func guestFile(dir, processor string) string {
 		}
 	}
 	return beside
+}
+
+// sameBuild reports whether guest was linked with the build ID of sbx, as a release's is.
+func sameBuild(sbx, guest string) bool {
+	buildID := func(path string) (note []byte) {
+		if f, err := elf.Open(path); err == nil {
+			defer f.Close()
+			if section := f.Section(".note.go.buildid"); section != nil {
+				note, _ = section.Data()
+			}
+		}
+		return note
+	}
+	id := buildID(guest)
+	return id != nil && bytes.Equal(id, buildID(sbx))
 }
 
 // add lists a program or a library, under its own name for that if name is "".

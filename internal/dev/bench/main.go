@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"sbx/internal/dev/testnet"
+	"sbx/internal/dev/testplace"
 )
 
 const (
@@ -154,6 +155,7 @@ func prepare(opts options, args []string) error {
 		err = build(sbx)
 	} else {
 		err = copyProgram(opts.sbx, sbx)
+		_ = copyProgram(testplace.GuestFile(opts.sbx), testplace.GuestFile(sbx)) // it can do without
 	}
 	if err := errors.Join(err, copyProgram("/proc/self/exe", self)); err != nil {
 		return err
@@ -217,7 +219,7 @@ func build(path string) error {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build sbx (run this in its checkout, or give -sbx): %w\n%s", err, out)
 	}
-	return nil
+	return testplace.BuildGuest(path, testplace.GuestFile(path))
 }
 
 func copyProgram(from, to string) error {

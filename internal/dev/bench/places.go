@@ -86,7 +86,8 @@ func measurePlace(opts options, dir, name string) error {
 	if err != nil {
 		return err
 	}
-	p, err := testplace.Start(network, name, filepath.Join(dir, sbx), filepath.Join(dir, "bench"), network.CAFile())
+	programs, _ := filepath.Glob(filepath.Join(dir, sbx+"*")) // with its guest
+	p, err := testplace.Start(network, name, append(programs, filepath.Join(dir, "bench"), network.CAFile())...)
 	if errors.Is(err, testplace.ErrLacks) {
 		leaveOut(name, err)
 		return nil

@@ -59,8 +59,12 @@ func build(src source, trimpath bool) (product, error) {
 	if built.binary, err = os.ReadFile(sbx); err != nil {
 		return product{}, err
 	}
+	buildID, err := output(src.dir, "go", "tool", "buildid", sbx)
+	if err != nil {
+		return product{}, err
+	}
 	for _, arch := range guestArchs {
-		guest, err := compileGuest(src, scratch, arch, trimpath)
+		guest, err := compileGuest(src, scratch, arch, strings.TrimSpace(buildID), trimpath)
 		if err != nil {
 			return product{}, err
 		}
@@ -73,17 +77,18 @@ func build(src source, trimpath bool) (product, error) {
 	return built, err
 }
 
-func goBuild(src source, path string, trimpath bool, tags, linkFlags string) *exec.Cmd {
+func goBuild(src source, main, path string, trimpath bool, tags, linkFlags string) *exec.Cmd {
 	cmd := exec.Command("go", "build", "-o", path, "-buildvcs=false", fmt.Sprint("-trimpath=", trimpath), "-tags", tags,
-		"-ldflags", "-s -w "+linkFlags+" -X sbx/internal/cli.release="+src.version, "./cmd/sbx")
+		"-ldflags", "-s -w "+linkFlags+" -X sbx/internal/cli.release="+src.version, main)
 	cmd.Dir, cmd.Stderr = src.dir, os.Stderr
 	return cmd
 }
 
 // compileGuest needs no C compiler for arch, since a guest has no log and so no use for SQLite.
-func compileGuest(src source, dir, arch string, trimpath bool) (file, error) {
+// sbx knows its own guest by buildID.
+func compileGuest(src source, dir, arch, buildID string, trimpath bool) (file, error) {
 	path := filepath.Join(dir, guestName(arch))
-	cmd := goBuild(src, path, trimpath, guestTags, "-linkmode=internal")
+	cmd := goBuild(src, "./cmd/sbx-guest", path, trimpath, guestTags, "-linkmode=internal -buildid="+buildID)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch)
 	if err := cmd.Run(); err != nil {
 		return file{}, fmt.Errorf("go build for %s: %w", arch, err)
@@ -93,7 +98,7 @@ func compileGuest(src source, dir, arch string, trimpath bool) (file, error) {
 }
 
 func compile(src source, path string, trimpath bool) error {
-	cmd := goBuild(src, path, trimpath, tags, "-linkmode=external -extldflags=-static")
+	cmd := goBuild(src, "./cmd/sbx", path, trimpath, tags, "-linkmode=external -extldflags=-static")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=1") // or SQLite would be a stub
 	if err := cmd.Run(); err != nil {
 		return hint.With(fmt.Errorf("go build: %w", err), "it needs a C compiler and a static C library: Debian's gcc and libc6-dev, or Fedora's gcc and glibc-static")

@@ -46,7 +46,7 @@ sbx: uses-dpkg-database-directly
 // debianPackage needs none of Debian's tools, so any Linux can build a release.
 func debianPackage(src source, built product, arch string) (file, error) {
 	version := src.debianVersion()
-	files := below(strings.TrimPrefix(debianPrefix.dir, "/"), append(built.layout(debianPrefix, arch),
+	files := below(strings.TrimPrefix(debianPrefix.dir, "/"), append(built.layout(debianPrefix),
 		file{"share/doc/sbx/copyright", plain, built.copyright()},
 		file{"share/doc/sbx/changelog.gz", plain, compress(fmt.Appendf(nil, changelog, version, src.maintainer, src.time.Format(time.RFC1123Z)))},
 		file{"share/lintian/overrides/sbx", plain, []byte(overrides)},

@@ -32,9 +32,7 @@ var (
 )
 
 // layout returns the installed files, named from the prefix.
-func (p product) layout(to prefix, arch string) []file {
-	// On its own architecture, the program is its own guest.
-	guests := slices.DeleteFunc(slices.Clone(p.guests), func(f file) bool { return f.name == guestName(arch) })
+func (p product) layout(to prefix) []file {
 	return slices.Concat([]file{
 		{"bin/sbx", program, p.binary},
 		{"share/bash-completion/completions/sbx", plain, p.bash},
@@ -44,7 +42,7 @@ func (p product) layout(to prefix, arch string) []file {
 		// Not in /etc/apparmor.d, where it would make an AppArmor before 4.0 fail at boot.
 		{"share/sbx/apparmor/sbx", plain, []byte(doctor.AppArmorProfile("sbx", to.dir+"/bin/sbx") + "\n")},
 		{"share/doc/sbx/THIRD-PARTY", plain, p.licences},
-	}, below("lib/sbx", guests), below("share/doc/sbx", p.docs))
+	}, below("lib/sbx", p.guests), below("share/doc/sbx", p.docs))
 }
 
 // below returns the files moved into dir.

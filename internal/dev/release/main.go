@@ -77,7 +77,7 @@ func release(out string, trimpath bool) error {
 // pack returns the files that are published, with their checksums last.
 func pack(src source, built product, arch string) ([]file, error) {
 	name := fmt.Sprintf("sbx-%s-linux-%s", src.version, arch)
-	tarball, err := tarGzip(below(name, built.layout(tarballPrefix, arch)), src.time)
+	tarball, err := tarGzip(below(name, built.layout(tarballPrefix)), src.time)
 	if err != nil {
 		return nil, err
 	}

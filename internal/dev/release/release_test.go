@@ -105,10 +105,7 @@ func TestSystemToolsReadThePackages(t *testing.T) {
 
 	t.Setenv("TZ", "UTC")
 	for _, listing := range []string{run(t, dir, "dpkg-deb", "--contents", deb), run(t, dir, "tar", "-tvf", top+".tar.gz")} {
-		contains(t, listing, "/bin/sbx\n", "/man1/sbx.1.gz\n", "/doc/sbx/docs/a.md\n", "/lib/sbx/sbx-linux-amd64\n")
-		if strings.Contains(listing, "/sbx-linux-arm64") {
-			t.Errorf("a guest for the package's own architecture is in:\n%s", listing)
-		}
+		contains(t, listing, "/bin/sbx\n", "/man1/sbx.1.gz\n", "/doc/sbx/docs/a.md\n", "/lib/sbx/sbx-linux-amd64\n", "/lib/sbx/sbx-linux-arm64\n")
 		for line := range strings.Lines(listing) {
 			contains(t, line, " root/root ", " 2026-01-01 00:00 ")
 		}
