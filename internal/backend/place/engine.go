@@ -53,7 +53,7 @@ func (e *engine) ask() (engineInfo, error) {
 		name := environ.Get(e.Environ, "CONTAINER_HOST") + environ.Get(e.Environ, "CONTAINER_CONNECTION")
 		return engineInfo{name: name, local: runtime.GOOS == "linux" && name == ""}, nil
 	}
-	output, err := e.run(context.Background(), nil, "info", "--format", "{{.Name}} {{.KernelVersion}} {{.SecurityOptions}}")
+	output, err := e.run(context.Background(), "info", "--format", "{{.Name}} {{.KernelVersion}} {{.SecurityOptions}}")
 	if err != nil || strings.HasPrefix(string(output), " ") {
 		return engineInfo{}, hint.With(cmp.Or(err, errors.New("docker's engine does not answer")), "check that `docker info` works")
 	}
@@ -187,12 +187,12 @@ func (e *engine) startHeld(ctx context.Context, l remote.Launch) (*remote.Link, 
 	for _, dir := range volumes {
 		args = append(args, mountFlag("type=volume", "target="+dir))
 	}
-	if _, err := e.run(ctx, nil, append(args, e.image, "-c", holdScript, "sh", wire.Hold)...); err != nil {
+	if _, err := e.run(ctx, append(args, e.image, "-c", holdScript, "sh", wire.Hold)...); err != nil {
 		return nil, err
 	}
 	l.Made()
 	// A new volume is root's.
-	if _, err := e.run(ctx, nil, append([]string{"exec", "--user", "0", l.Name, "chmod", "777"}, volumes...)...); err != nil {
+	if _, err := e.run(ctx, append([]string{"exec", "--user", "0", l.Name, "chmod", "777"}, volumes...)...); err != nil {
 		return nil, hint.With(err, needsShell)
 	}
 	return e.Reopen(ctx, l.Name)
@@ -208,7 +208,7 @@ func (e *engine) Reopen(ctx context.Context, name string) (*remote.Link, error) 
 			return e.start("exec", "--interactive", name, "sh")
 		},
 		check: func(ctx context.Context) error {
-			if found, err := e.run(ctx, nil, "ps", "--quiet", "--filter", "name="+name); err == nil && len(found) == 0 {
+			if found, err := e.run(ctx, "ps", "--quiet", "--filter", "name="+name); err == nil && len(found) == 0 {
 				return remote.Gone(errors.New("the container has ended"))
 			}
 			return nil
@@ -228,7 +228,7 @@ func (e *engine) Remove(ctx context.Context, name string) error {
 	if e.kind == config.Podman {
 		args = append(args, "--ignore", "--time=0")
 	}
-	_, err := e.run(ctx, nil, args...)
+	_, err := e.run(ctx, args...)
 	if text := strings.ToLower(fmt.Sprint(err)); strings.Contains(text, "no such container") || strings.Contains(text, "already in progress") {
 		return nil
 	}

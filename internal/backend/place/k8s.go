@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"sbx/internal/backend/remote"
 	"sbx/internal/config"
-	"sbx/internal/hint"
 	"sbx/launcher"
 )
 
@@ -21,11 +20,11 @@ import (
 // is put behind a NetworkPolicy that is proved to hold.
 type cluster struct {
 	kubectl program
+	api     *kubeAPI
 	config.Cluster
 	image string
 	owner string // labels this process's Jobs
 
-	calls chan struct{} // a slot for each short call, since a kubectl takes 50 MB
 	// needsPolicy says that the namespace has refused a pod that may remove its interface.
 	needsPolicy atomic.Bool
 	pods        poller[pod]
@@ -40,60 +39,23 @@ const (
 
 // newCluster fixes the context and the namespace, which the user may switch during a run.
 func newCluster(p config.Place, kubectl program) *cluster {
-	c := &cluster{kubectl: kubectl, Cluster: p.Cluster, image: p.Target, owner: rand.Text(), calls: make(chan struct{}, 8)}
-	// Inside a cluster there may be no config.
-	if current, err := kubectl.run(context.Background(), nil, "config", "view", "--minify", "--context="+c.Context, "--output", `jsonpath={.contexts[0].context.namespace}/{.contexts[0].name}`); err == nil {
+	c := &cluster{Cluster: p.Cluster, image: p.Target, owner: rand.Text()}
+	if current, err := kubectl.run(context.Background(), "config", "view", "--minify", "--context="+c.Context, "--output", `jsonpath={.contexts[0].context.namespace}/{.contexts[0].name}`); err == nil {
 		namespace, name, _ := strings.Cut(string(current), "/")
 		c.Context, c.Namespace = name, cmp.Or(c.Namespace, namespace, "default")
+	} else { // inside a cluster there may be no config
+		own, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+		c.Namespace = cmp.Or(c.Namespace, strings.TrimSpace(string(own)), "default")
 	}
 	c.kubectl = kubectl.with("--context="+c.Context, "--namespace="+c.Namespace)
+	c.api = newKubeAPI(c.kubectl, c.Namespace)
 	c.pods.fetch = func() ([]pod, error) {
-		return list[pod](context.Background(), c, "pods", "--selector", ownerLabel+"="+c.owner)
+		return list[pod](context.Background(), c.api, pods, withLabel(ownerLabel, c.owner))
 	}
 	c.refusals.fetch = func() ([]event, error) {
-		return list[event](context.Background(), c, "events", "--field-selector", "reason=FailedCreate")
+		return list[event](context.Background(), c.api, events, withField("reason", "FailedCreate"))
 	}
 	return c
-}
-
-// call runs kubectl, with the manifest on its stdin if there is one.
-func (c *cluster) call(ctx context.Context, manifest object, args ...string) ([]byte, error) {
-	release, err := acquire(ctx, c.calls)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	stdin, err := json.Marshal(manifest)
-	if err != nil {
-		return nil, err
-	}
-	output, err := c.kubectl.run(ctx, stdin, args...)
-	if strings.Contains(fmt.Sprint(err), " cannot ") {
-		return nil, hint.With(err, "docs/reference/places.md has the Role that sbx needs")
-	}
-	return output, hint.With(err, "check that `kubectl get jobs` works with that context and namespace")
-}
-
-func (c *cluster) create(ctx context.Context, manifest object) error {
-	// The server checks it, and kubectl would fetch the whole schema to learn that.
-	_, err := c.call(ctx, manifest, "create", "--validate=false", "--filename", "-")
-	return err
-}
-
-func (c *cluster) delete(ctx context.Context, kind, name string) error {
-	_, err := c.call(ctx, nil, "delete", kind, name, "--ignore-not-found", "--wait=false")
-	return err
-}
-
-func list[T any](ctx context.Context, c *cluster, args ...string) ([]T, error) {
-	var found struct{ Items []T }
-	output, err := c.call(ctx, nil, append([]string{"get", "--output", "json"}, args...)...)
-	if err == nil {
-		err = json.Unmarshal(output, &found)
-	}
-	return found.Items, err
 }
 
 // errRefused is for a pod that the cluster's admission control does not take.
@@ -128,7 +90,7 @@ func (c *cluster) startPod(ctx context.Context, l remote.Launch, isolate bool) (
 		return pod{}, err
 	}
 	// Even after Ctrl-C, so that the Job is not made after its removal.
-	if err := c.create(context.WithoutCancel(ctx), manifest); strings.Contains(fmt.Sprint(err), "denied") {
+	if err := c.api.create(context.WithoutCancel(ctx), jobs, manifest); strings.Contains(fmt.Sprint(err), "denied") {
 		return pod{}, fmt.Errorf("%w: %w", errRefused, err)
 	} else if err != nil {
 		return pod{}, err
@@ -144,7 +106,7 @@ func (c *cluster) join(ctx context.Context, p pod, notice func(string)) (*remote
 			return c.kubectl.start("exec", "--stdin", "--container", guestContainer, p.Metadata.Name, "--", "/bin/sh")
 		},
 		check: func(ctx context.Context) error {
-			now, err := list[pod](ctx, c, "pods", "--field-selector", "metadata.name="+p.Metadata.Name)
+			now, err := list[pod](ctx, c.api, pods, withField("metadata.name", p.Metadata.Name))
 			if err != nil {
 				return nil //nolint:nilerr // the pod may well be there
 			} else if len(now) == 0 {
@@ -162,11 +124,12 @@ func (c *cluster) join(ctx context.Context, p pod, notice func(string)) (*remote
 }
 
 func (c *cluster) Reopen(ctx context.Context, name string) (*remote.Link, error) {
-	pods, err := list[pod](ctx, c, "pods", "--selector", runLabel+"="+name, "--sort-by", ".metadata.creationTimestamp")
+	found, err := list[pod](ctx, c.api, pods, withLabel(runLabel, name))
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range pods {
+	slices.SortFunc(found, func(a, b pod) int { return a.Metadata.CreationTimestamp.Compare(b.Metadata.CreationTimestamp) })
+	for _, p := range found {
 		if p.checkAlive() == nil && p.Status.Phase == "Running" {
 			return c.join(ctx, p, func(string) {})
 		}
@@ -176,13 +139,15 @@ func (c *cluster) Reopen(ctx context.Context, name string) (*remote.Link, error)
 
 // Remove leaves the pod, and then its policy, to the cluster's garbage collector.
 func (c *cluster) Remove(ctx context.Context, name string) error {
-	_, err := c.call(ctx, nil, "delete", "jobs", "--selector", runLabel+"="+name, "--wait=false")
-	return err
+	if err := c.api.delete(ctx, jobs, jobName(name, true)); err != nil {
+		return err
+	}
+	return c.api.delete(ctx, jobs, jobName(name, false))
 }
 
 func (*cluster) IsLocal() bool { return false }
 
-func (*cluster) Close() {}
+func (c *cluster) Close() { c.api.close() }
 
 func (c *cluster) Where() string {
 	return fmt.Sprintf("the context %q, namespace %q", c.Context, c.Namespace)

@@ -20,6 +20,7 @@ import (
 type pod struct {
 	Metadata struct {
 		Name, UID, DeletionTimestamp string
+		CreationTimestamp            time.Time
 		Labels                       map[string]string
 	}
 	Status struct {
@@ -141,7 +142,7 @@ func (c *cluster) awaitPod(ctx context.Context, job string, notice func(string))
 		since, last = time.Now(), wait{}
 	)
 	for {
-		pods, err := c.pods.next(ctx)
+		all, err := c.pods.next(ctx)
 		if failures++; err != nil && (ctx.Err() != nil || failures == 5) {
 			return pod{}, err
 		} else if err != nil {
@@ -149,17 +150,17 @@ func (c *cluster) awaitPod(ctx context.Context, job string, notice func(string))
 		}
 		failures = 0
 		var w wait
-		switch i := slices.IndexFunc(pods, func(p pod) bool { return p.Metadata.Labels["job-name"] == job }); {
+		switch i := slices.IndexFunc(all, func(p pod) bool { return p.Metadata.Labels["job-name"] == job }); {
 		case i >= 0:
 			seen = true
-			if w, err = pods[i].progress(); w.what == "" {
-				return pods[i], err
+			if w, err = all[i].progress(); w.what == "" {
+				return all[i], err
 			}
 		case seen:
 			return pod{}, remote.Gone(errors.New("the pod was deleted"))
 		case time.Since(checked) > jobCheckInterval:
 			checked, w = time.Now(), last
-			if jobs, err := list[struct{}](ctx, c, "jobs", "--field-selector", "metadata.name="+job); err == nil && len(jobs) == 0 {
+			if found, err := list[struct{}](ctx, c.api, jobs, withField("metadata.name", job)); err == nil && len(found) == 0 {
 				return pod{}, errors.New("the Job was deleted")
 			}
 		case last.what != "" || time.Since(since) > time.Second:
@@ -181,8 +182,8 @@ func (c *cluster) awaitPod(ctx context.Context, job string, notice func(string))
 }
 
 func (c *cluster) whyNoPod(ctx context.Context, job string) (w wait, err error) {
-	events, err := c.refusals.next(ctx)
-	for _, e := range events {
+	refusals, err := c.refusals.next(ctx)
+	for _, e := range refusals {
 		switch {
 		case e.InvolvedObject.Name != job:
 		case strings.Contains(e.Message, "exceeded quota"):
@@ -213,7 +214,7 @@ func (p *poller[T]) next(ctx context.Context) ([]T, error) {
 	case result := <-p.group.DoChan("", func() (any, error) {
 		time.Sleep(max(time.Until(p.due), 200*time.Millisecond))
 		began := time.Now()
-		defer func() { p.due = time.Now().Add(min(2*time.Since(began), 2*time.Second)) }()
+		defer func() { p.due = time.Now().Add(min(10*time.Since(began), 2*time.Second)) }()
 		return p.fetch()
 	}):
 		return result.Val.([]T), result.Err

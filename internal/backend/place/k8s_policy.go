@@ -28,7 +28,7 @@ func (p policy) enforce(ctx context.Context, probe func(wire.Probe) ([]string, e
 	refuse := func(err error) error {
 		return hint.With(fmt.Errorf("the namespace lets no pod remove its network interface, and %w; nothing has run", err), advice)
 	}
-	others, err := list[networkPolicy](ctx, p.cluster, "networkpolicies")
+	others, err := list[networkPolicy](ctx, p.api, networkPolicies, nil)
 	if err != nil {
 		return err
 	} else if i := slices.IndexFunc(others, func(other networkPolicy) bool { return other.opens(p.pod) }); i >= 0 {
@@ -40,7 +40,7 @@ func (p policy) enforce(ctx context.Context, probe func(wire.Probe) ([]string, e
 	} else if len(open) == 0 {
 		return refuse(errors.New("the pod reaches nothing by which a NetworkPolicy could be proved"))
 	}
-	if err := p.create(ctx, p.manifest(nil)); err != nil {
+	if err := p.api.create(ctx, networkPolicies, p.manifest(nil)); err != nil {
 		return err
 	}
 	reached, err := probe(wire.Probe{Closed: true, Within: policyDelay})
@@ -57,11 +57,11 @@ func (p policy) enforce(ctx context.Context, probe func(wire.Probe) ([]string, e
 func (p policy) control(ctx context.Context, probe func(wire.Probe) ([]string, error)) ([]string, error) {
 	if reached, err := probe(wire.Probe{}); err != nil || len(reached) > 0 {
 		return reached, err
-	} else if err := p.create(ctx, p.manifest([]object{{}})); err != nil {
+	} else if err := p.api.create(ctx, networkPolicies, p.manifest([]object{{}})); err != nil {
 		return nil, err
 	}
 	reached, err := probe(wire.Probe{Within: policyDelay})
-	return reached, errors.Join(err, p.delete(ctx, "networkpolicy", p.pod.Metadata.Name))
+	return reached, errors.Join(err, p.api.delete(ctx, networkPolicies, p.pod.Metadata.Name))
 }
 
 // manifest allows only egress. The pod owns it, so that it lasts as long as any process there.

@@ -1,7 +1,6 @@
 package place
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -75,9 +74,9 @@ func (p program) command(ctx context.Context, args []string) *exec.Cmd {
 }
 
 // run returns the program's output. Its error has what it has said on stderr.
-func (p program) run(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
+func (p program) run(ctx context.Context, args ...string) ([]byte, error) {
 	cmd, said := p.command(ctx, args), new(tail)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), said
+	cmd.Stderr = said
 	output, err := cmd.Output()
 	return output, said.explain(p.name, err)
 }
