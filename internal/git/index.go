@@ -20,6 +20,7 @@ type index struct {
 
 // An indexEntry is what the index knows of a path in the work tree.
 type indexEntry struct {
+	offset int // in the file
 	path   string
 	mode   uint32
 	size   uint32 // of the file when git last checked it
@@ -92,9 +93,11 @@ func parseIndex(data []byte, hashSize int) (ix index, ok bool) {
 	r.failed = r.version < 2 || r.version > 4
 	var e indexEntry
 	for range r.uint32() {
+		offset := len(data) - hashSize - len(r.rest)
 		if e = r.entry(e.path); r.failed {
 			return ix, false
 		}
+		e.offset = offset
 		ix.entries = append(ix.entries, e)
 	}
 	for len(r.rest) > 0 {

@@ -8,7 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
+
+	"sbx/internal/git"
 )
 
 // ObjectsPath is where a checkout expects s.Objects[i]: at objectsAt/i, or if
@@ -102,12 +103,5 @@ func (r *Repo) writeTree(ctx context.Context, s Start, dir string) error {
 	if _, err := r.run(ctx, command{dir: dir, env: env, args: []string{"read-tree", "--reset", "-u", string(s.Commit)}}); err != nil {
 		return err
 	}
-	// Git hashes again each file that is from the same second as the index. One that
-	// was committed against its attributes, such as a text file with CRLF, then looks
-	// changed, and would be committed as work. An index from a later second prevents that.
-	if _, err := r.run(ctx, command{dir: dir, env: env, args: []string{"diff-files", "--quiet"}}); !isExit1(err) {
-		return err
-	}
-	time.Sleep(1100 * time.Millisecond) // the kernel's clock for files lags by a tick
-	return os.Chtimes(filepath.Join(gitDir, "index"), time.Time{}, time.Now())
+	return git.Backdate(dir)
 }

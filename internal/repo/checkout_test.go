@@ -21,6 +21,9 @@ func TestOnlyEditsShowInANewCheckout(t *testing.T) {
 			bat, err := os.ReadFile(filepath.Join(dir, "x.bat"))
 			w.same(fmt.Sprint(string(bat), err), "line\r\n<nil>")
 
+			w.git(dir, "fsck", "--no-full") // which checks the index's hash
+			w.same(w.git(dir, "diff-files"), "")
+
 			// As cp -p would, at once and with the same size.
 			info, err := os.Stat(filepath.Join(dir, "a"))
 			w.must(err)

@@ -85,14 +85,14 @@ func (c *Checkout) Origin() *sandbox.Origin {
 // Prepare implements workspace.Workspace. It makes the checkout unless a complete
 // one is in Dir.
 func (c *Checkout) Prepare(ctx context.Context, p plan.Project) (sandbox.Layout, error) {
-	_, err := os.Lstat(c.path(readyFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = c.create(ctx); err == nil {
+	if !c.Ready() {
+		err := c.create(ctx)
+		if err == nil {
 			err = c.markReady()
 		}
-	}
-	if err != nil {
-		return sandbox.Layout{}, fmt.Errorf("cannot make the checkout: %w", err)
+		if err != nil {
+			return sandbox.Layout{}, fmt.Errorf("cannot make the checkout: %w", err)
+		}
 	}
 	if !c.ReadOnly {
 		return c.layout(p.Root, launcher.Writable, nil), nil
@@ -127,6 +127,12 @@ func (c *Checkout) create(ctx context.Context) error {
 		return err
 	}
 	return c.smudge(ctx)
+}
+
+// Ready is false only if Dir is known to have no complete checkout.
+func (c *Checkout) Ready() bool {
+	_, err := os.Lstat(c.path(readyFile))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func (c *Checkout) markReady() error { return os.WriteFile(c.path(readyFile), nil, 0o600) }

@@ -25,6 +25,7 @@ func TestWorkComesBack(t *testing.T) {
 	for _, c := range []struct{ name, script, changes, commits string }{
 		{"uncommitted", "echo >new; rm b; exit 3", "D b A new", ""},
 		{"same size", "echo z >a", "M a", ""},
+		{"same size and date", "touch -r a /tmp/date; echo z >a; touch -r /tmp/date a", "M a", ""},
 		{"committed", "echo >new; save mine", "A new", "mine"},
 		{"ignored", "echo 'x*' >.gitignore; touch x1 x2.pyc; git add -f x1", "A .gitignore A x1", ""},
 		{"stale locks", "echo >new; touch .git/index.lock .git/HEAD.lock", "A new", ""},

@@ -67,9 +67,9 @@ distrust_index() {
 		git ls-files --deleted | grep -Fxf "$ours/sparse" | git update-index --skip-worktree --stdin
 }
 
-# `git add` stores again each file that is from the same second as the index. Writing
-# the index marks those whose content differs, and a later date then spares the rest.
-settle_index() { git update-index --force-write-index && touch -t 203701010000 "$ours/index"; }
+# `git add` stores again each file that is from the same second as the index, as smudged ones
+# are. Writing the index marks those whose content differs, and a later date then spares the rest.
+settle_index() { ! $SBX_NAMED || { git update-index --force-write-index && touch -t 203701010000 "$ours/index"; }; }
 
 # Their index knows what was added by force, and saves reading every file.
 # Whatever git then has to say is about something that it left out.
@@ -93,7 +93,7 @@ $said
 END
 
 # Git passes in silence over the files of a submodule and of another work tree.
-filled() { [ -n "$(ls -A -- "$1" 2>/dev/null)" ]; }
+filled() { [ -e "$1" ] && [ -n "$(ls -A -- "$1" 2>/dev/null)" ]; }
 while read -r _ _ _ path; do
 	case $path in
 	'') continue ;;

@@ -1,7 +1,6 @@
 package checkout
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -61,18 +60,4 @@ func holdsWork(fsys fs.FS, name string) bool {
 		}
 		return nil
 	}) != nil
-}
-
-// removeFIFOs keeps git from waiting for a writer, as it would for one named
-// .gitignore or reached from a git directory. They hold no data, and git stores none.
-func removeFIFOs(tree string) error {
-	return filepath.WalkDir(tree, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Type() != fs.ModeNamedPipe {
-			return nil //nolint:nilerr // git cannot read that directory either
-		}
-		if err = os.Remove(path); errors.Is(err, fs.ErrPermission) {
-			err = errors.Join(os.Chmod(filepath.Dir(path), 0o700), os.Remove(path))
-		}
-		return err
-	})
 }

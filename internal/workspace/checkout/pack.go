@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"slices"
 	"strconv"
@@ -46,7 +45,7 @@ type Work struct {
 // repeated, also after sbx was killed. Work.Kept holds even with an error.
 func (c *Checkout) Pack(ctx context.Context) (Work, error) {
 	// In a checkout that was never completed, the missing files are no deletions.
-	if _, err := os.Lstat(c.path(readyFile)); errors.Is(err, fs.ErrNotExist) {
+	if !c.Ready() {
 		return Work{Tip: c.Start.Commit}, nil
 	}
 	defer takeTurn()()
@@ -90,14 +89,15 @@ type collectResult struct {
 // sandbox could reach.
 func (c *Checkout) runCollectScript(ctx context.Context) (result collectResult, err error) {
 	filters, err := c.Repo.Filters(context.WithoutCancel(ctx), c.Start.Commit)
-	if err := errors.Join(err, os.RemoveAll(c.path(keptFile)), removeFIFOs(c.Tree())); err != nil {
+	trustTimes, surveyErr := c.survey()
+	if err := errors.Join(err, surveyErr, os.RemoveAll(c.path(keptFile))); err != nil {
 		return result, err
 	}
 	fromSetup, err := c.unchangedSetup()
 	if err != nil {
 		return result, err
 	}
-	result.stderr, err = c.run(ctx, c.collectCommand(filters, fromSetup), func(r io.Reader) error { return result.read(r, c.path(packFile)) })
+	result.stderr, err = c.run(ctx, c.collectCommand(filters, fromSetup, trustTimes), func(r io.Reader) error { return result.read(r, c.path(packFile)) })
 	if err != nil {
 		return result, err
 	}
@@ -113,10 +113,10 @@ func (c *Checkout) runCollectScript(ctx context.Context) (result collectResult, 
 	return result, errors.Join(err, c.linkLFSObjects(filters.LFS()))
 }
 
-func (c *Checkout) collectCommand(filters repo.Filters, excluded []string) Script {
+func (c *Checkout) collectCommand(filters repo.Filters, excluded []string, trustTimes bool) Script {
 	command := []string{
 		"/bin/sh", "-c", filtersScript + unfilteredScript + collectScript, "collect",
-		string(c.Start.Commit), c.Branch, strconv.FormatBool(timestampsReliable(c.Dir)),
+		string(c.Start.Commit), c.Branch, strconv.FormatBool(trustTimes),
 	}
 	for i := range c.Start.Objects {
 		command = append(command, c.Start.ObjectsPath(objectsAt, i))

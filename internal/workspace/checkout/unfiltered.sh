@@ -2,7 +2,6 @@
 # filter that covers it. Git commits it as it is if a filter is not set up, or fails.
 
 set_up_filters() {
-	mkdir -p "$ours/info"
 	printf '%s' "$SBX_ATTRIBUTES" >"$ours/info/attributes"
 	printf '%s' "$SBX_CONFIG" >>"$ours/config"
 	for name in $SBX_KNOWN; do
@@ -13,11 +12,21 @@ set_up_filters() {
 	export GIT_LFS_SKIP_SMUDGE=1
 }
 
+# unfiltered LIST succeeds if git is sure that no path of diff-tree's output has a filter.
+unfiltered() {
+	cut -f2 "$1" | git -c core.quotePath=false check-attr --stdin filter >"$1.attributes" 2>/dev/null || return 1
+	[ -s "$1.attributes" ] && [ "$(grep -acv ': filter: unspecified$' "$1.attributes")" = 0 ]
+}
+
 # covered LIST turns the output of diff-tree into "FILTER, NEW, OLD, PATH" for the
 # files that a known filter covers. NEW and OLD are a mode and a blob. FILTER is
 # "-" where the start had another, since to drop git-crypt's line publishes a secret.
 # A commit with a file in .git is for the host to refuse.
 covered() {
+	if [ ! -s "$1" ] || { ! $SBX_NAMED && unfiltered "$1"; }; then
+		: >"$1"
+		return
+	fi
 	mv "$1" "$1.raw"
 	awk -F '\t' 'split($1, f, /[: ]/) && f[3] ~ /^100/ && $2 !~ /^\.git\// { print f[3], f[5] "\t" f[2], f[4] "\t" $2 }' "$1.raw" >"$1"
 	[ -s "$1" ] || return 0
@@ -76,6 +85,7 @@ filter_history() {
 	git rev-list $parents "^$base" -- >"$list.commits"
 	git -c core.quotePath=false diff-tree --stdin -r -m --root --no-commit-id <"$list.commits" >"$list"
 	covered "$list"
+	[ -s "$list" ] || return 0
 	awk -F '\t' 'FILENAME == ARGV[1] { seen[$0]; next } !(($2 "\t" $4) in seen) { seen[$2 "\t" $4]; print }' "$ours/cleaned" "$list" >"$list.some"
 	while IFS=$tab read -r name new _ path; do
 		among "$name" "$SBX_USABLE" && is_clean "$name" "${new#* }" "$path" </dev/null 2>/dev/null && continue
