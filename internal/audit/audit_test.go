@@ -45,7 +45,7 @@ func open(t testing.TB, path string) *DB {
 
 func start(t testing.TB, db *DB) *Recorder {
 	r := must(db.StartRun(Run{Command: []string{"true"}}))
-	t.Cleanup(func() { r.lease.release() })
+	t.Cleanup(func() { r.release() })
 	return r
 }
 

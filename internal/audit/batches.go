@@ -28,12 +28,6 @@ type Batch struct {
 	Forks            []Fork    // by number
 }
 
-// A liveBatch is one that was started here, and has not ended.
-type liveBatch struct {
-	details Batch
-	lease   lease
-}
-
 // StartBatch records the start of a batch, with the forks that b has. The batch
 // counts as alive until end is called, or until its process dies.
 func (db *DB) StartBatch(b Batch) (id BatchID, end func(), err error) {
@@ -43,7 +37,7 @@ func (db *DB) StartBatch(b Batch) (id BatchID, end func(), err error) {
 	forks := b.Forks
 	b.Forks = nil
 
-	var live liveBatch
+	live := false
 	err = db.write(func(tx *sql.Tx) (err error) {
 		for attempt, added := 0, false; !added; attempt++ {
 			b.ID = BatchID(statefile.NewID(4 + attempt/3))
@@ -56,16 +50,17 @@ func (db *DB) StartBatch(b Batch) (id BatchID, end func(), err error) {
 				return err
 			}
 		}
-		if live.lease, err = acquireLease(db.path, batchByte(b.ID)); err == nil { // before anybody can see the row
-			live.details, db.batches[b.ID] = b, &live
+		if err = db.leases.acquire(db.path, batchByte(b.ID)); err == nil { // before anybody can see the row
+			live, db.batches[b.ID] = true, b
 		}
 		return err
 	})
 	end = func() {
 		db.mu.Lock()
 		defer db.mu.Unlock()
-		if live.lease != (lease{}) {
-			live.lease.release()
+		if live {
+			live = false
+			db.leases.release(batchByte(b.ID))
 			delete(db.batches, b.ID)
 		}
 	}

@@ -44,7 +44,8 @@ type DB struct {
 	lost       bool // the next write opens whatever is at path by then
 	generation int  // how often it has been opened; a row's ID holds only within one
 	started    map[RunID]*Recorder
-	batches    map[BatchID]*liveBatch
+	batches    map[BatchID]Batch // those that were started here, and have not ended
+	leases     leases
 }
 
 // Open opens the log at path, making or migrating it as needed. A file from a
@@ -89,7 +90,7 @@ func openLog(path string, owner bool) (*DB, error) {
 		return nil, hint.With(errors.New("this sbx was built without cgo, which its log needs"),
 			"install a C compiler and build it again with CGO_ENABLED=1")
 	}
-	db := &DB{path: path, owner: owner, opened: time.Now(), started: map[RunID]*Recorder{}, batches: map[BatchID]*liveBatch{}}
+	db := &DB{path: path, owner: owner, opened: time.Now(), started: map[RunID]*Recorder{}, batches: map[BatchID]Batch{}}
 	if err := db.open(); err != nil {
 		err = db.explain(err)
 		_ = db.disconnect(false)

@@ -68,8 +68,8 @@ const forkColumns = `number, run, status, agent, model, prompt, branch, tip, log
 // If f has an Agent and a Run, its Cost is recorded as RecordSpend does.
 func (db *DB) SaveFork(id BatchID, f Fork) error {
 	save := func(tx *sql.Tx) error {
-		if live := db.batches[id]; live != nil { // a log that took the place of a lost one gets it anew
-			if _, err := addBatch(tx, live.details); err != nil {
+		if live, ok := db.batches[id]; ok { // a log that took the place of a lost one gets it anew
+			if _, err := addBatch(tx, live); err != nil {
 				return err
 			}
 		}

@@ -12,7 +12,7 @@ func TestJoinRun(t *testing.T) {
 	path, otherPath := tempPath(t), tempPath(t)
 	owner, guest := open(t, path), open(t, path)
 	run, killed, ended := start(t, owner), start(t, owner), start(t, owner)
-	killed.lease.release()
+	killed.release()
 	check(ended.End(Ending{Exit: 0}))
 	open(t, otherPath)
 

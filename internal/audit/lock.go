@@ -40,11 +40,11 @@ func lockMaintenance(path string) (*statefile.Handle, error) {
 	return lockFileByte(path, maintenanceByte).TryLock(statefile.Exclusive | statefile.Create)
 }
 
-// A lease shows that a run or batch is alive, until it is released.
+// leases show that this process's runs and batches are alive, until they are released.
 //
 // People delete lock files, and the next command makes a new one in which nothing
 // is locked. So a lease also locks the same byte of the log's directory.
-type lease struct{ file, dir *statefile.Handle }
+type leases struct{ file, dir statefile.ByteSet }
 
 // Only Linux is known to lock a byte of a directory.
 const locksDirectory = runtime.GOOS == "linux"
@@ -53,31 +53,25 @@ func dirByte(path string, offset int64) statefile.Byte {
 	return statefile.Byte{Path: filepath.Dir(path), Offset: offset}
 }
 
-func acquireLease(path string, offset int64) (l lease, err error) {
-	l.file, err = lockFileByte(path, offset).Lock(statefile.Shared | statefile.Create)
+func (l *leases) acquire(path string, offset int64) error {
+	err := l.file.Add(lockFileByte(path, offset), statefile.Create)
 	if err == nil && locksDirectory {
-		l.dir, err = dirByte(path, offset).Lock(statefile.Shared)
+		err = l.dir.Add(dirByte(path, offset), 0)
 	}
 	if err != nil {
-		l.release()
-		return lease{}, err
+		l.release(offset)
 	}
-	return l, nil
+	return err
 }
 
-func (l lease) release() {
-	l.file.Unlock()
-	l.dir.Unlock()
+func (l *leases) release(offset int64) {
+	l.file.Remove(offset)
+	l.dir.Remove(offset)
 }
 
 // renew locks the files that are at path by now, which may be new ones.
-func (l *lease) renew(path string, offset int64) error {
-	renewed, err := acquireLease(path, offset)
-	if err == nil {
-		l.release()
-		*l = renewed
-	}
-	return err
+func (l *leases) renew(path string) error {
+	return errors.Join(l.file.Renew(path+lockSuffix, statefile.Create), l.dir.Renew(filepath.Dir(path), 0))
 }
 
 // isAlive is false only if the holder of the lease is known to be gone.

@@ -43,7 +43,6 @@ type Recorder struct {
 	// db.mu guards the fields below.
 	run        int64 // its row
 	generation int
-	lease      lease // zero if another process started the run
 }
 
 // StartRun records the start of a run.
@@ -57,8 +56,7 @@ func (db *DB) StartRun(run Run) (*Recorder, error) {
 			return err
 		}
 		r.generation, db.started[r.id] = db.generation, r
-		r.lease, err = acquireLease(db.path, runByte(r.id)) // before anybody can see the row
-		return err
+		return db.leases.acquire(db.path, runByte(r.id)) // before anybody can see the row
 	})
 	if err != nil {
 		r.release()
@@ -71,8 +69,10 @@ func (db *DB) StartRun(run Run) (*Recorder, error) {
 func (r *Recorder) release() {
 	r.db.mu.Lock()
 	defer r.db.mu.Unlock()
-	r.lease.release()
-	delete(r.db.started, r.id)
+	if r.db.started[r.id] == r { // and not by another process
+		r.db.leases.release(runByte(r.id))
+		delete(r.db.started, r.id)
+	}
 }
 
 // row returns the run's row, within db.write. A log that took the place of a

@@ -163,15 +163,8 @@ func (db *DB) reopenIfLost() error {
 		return err
 	}
 	// The file of locks may have gone too.
-	for _, r := range db.started {
-		if err := r.lease.renew(db.path, runByte(r.id)); err != nil {
-			return err
-		}
-	}
-	for id, live := range db.batches {
-		if err := live.lease.renew(db.path, batchByte(id)); err != nil {
-			return err
-		}
+	if err := db.leases.renew(db.path); err != nil {
+		return err
 	}
 	db.lost = false
 	return nil

@@ -17,7 +17,7 @@ func TestOldRowsGoAndTheRestStays(t *testing.T) {
 	old := noon.Add(-91 * day)
 	finish := must(live.Begin(at(old, allowed("open.test"))))
 	must(killed.Begin(at(old, allowed("killed.test"))))
-	killed.lease.release()
+	killed.release()
 	record(live, at(old, denied("old.test")), at(noon.Add(-89*day), denied("new.test")), at(old, allowed("last.test")))
 	before := uses(db, Scope{})
 	f := must(db.newFollower(Filter{Denied: true}, func([]Entry) error { return nil }))

@@ -98,7 +98,7 @@ func newHistory(t *testing.T, seed uint64) *history {
 	for i, project := range []string{"/a", "/a", "/b"} {
 		list := []string{"other", "default", "default"}[i]
 		r := must(h.db.StartRun(Run{Project: project, Lists: []string{list}, Start: noon}))
-		t.Cleanup(func() { r.lease.release() })
+		t.Cleanup(func() { r.release() })
 		h.projects[r.id], h.lists[r.id] = project, list
 		h.recorders = append(h.recorders, r, must(other.JoinRun(h.db.path, r.id)))
 	}
@@ -266,12 +266,12 @@ func TestRunsIn(t *testing.T) {
 	db := open(t, tempPath(t))
 	begin := func(name, project string) *Recorder {
 		r := must(db.StartRun(Run{Name: name, Project: project, Start: time.Now().Add(-10 * day)}))
-		t.Cleanup(func() { r.lease.release() })
+		t.Cleanup(func() { r.release() })
 		return r
 	}
 	killed := begin("killed", "/a")
 	record(killed, at(time.Now().Add(-9*day), denied("a.test")))
-	killed.lease.release()
+	killed.release()
 	check(begin("ended", "/a").End(Ending{Exit: 0}))
 	begin("silent", "/b")
 

@@ -7,10 +7,11 @@ import (
 	"os"
 	"path"
 	"runtime"
-	"sbx/internal/config"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"sbx/internal/config"
 )
 
 // maxParallel bounds the default, and not --parallel.
@@ -32,7 +33,7 @@ func parallelAt(p config.Profile) int {
 
 // parallelByDescriptors returns the most forks that this process can serve at once.
 func parallelByDescriptors() int {
-	const perFork, reserve = 20, 500
+	const perFork, reserve = 18, 500
 	limit := syscall.Rlimit{Cur: math.MaxInt32}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
 	return max(1, (int(min(limit.Cur, math.MaxInt32))-reserve)/perFork)

@@ -39,6 +39,71 @@ func (b Byte) Held() (bool, error) {
 	return probe.Type != unix.F_UNLCK, nil
 }
 
+// A ByteSet holds shared locks on any number of a file's bytes, with one descriptor.
+// It is not safe for concurrent use.
+type ByteSet struct {
+	file    *os.File // nil while the set is empty
+	offsets map[int64]bool
+}
+
+// Add waits for the lock on b. All of a set's bytes must have one path.
+func (s *ByteSet) Add(b Byte, mode Mode) error {
+	if s.offsets == nil {
+		s.offsets = map[int64]bool{}
+	}
+	s.offsets[b.Offset] = true
+	if current, _ := isAt(b.Path, s.file); current && oneByte(b.Offset).lock(s.file.Fd(), true, false) == nil {
+		return nil
+	}
+	err := s.Renew(b.Path, mode)
+	if err != nil {
+		s.Remove(b.Offset)
+	}
+	return err
+}
+
+// Renew moves the locks to the file that is at path by now.
+func (s *ByteSet) Renew(path string, mode Mode) error {
+	if len(s.offsets) == 0 {
+		return nil
+	}
+	h, err := acquire(path, mode|Shared, manyBytes(s.offsets), true)
+	if err != nil {
+		return err
+	}
+	(&Handle{s.file, manyBytes(s.offsets)}).Unlock()
+	s.file = h.file
+	return nil
+}
+
+// Remove releases the lock at offset.
+func (s *ByteSet) Remove(offset int64) {
+	if delete(s.offsets, offset); s.file == nil {
+		return
+	}
+	if oneByte(offset).unlock(s.file.Fd()); len(s.offsets) == 0 {
+		_ = s.file.Close()
+		s.file = nil
+	}
+}
+
+type manyBytes map[int64]bool
+
+func (offsets manyBytes) lock(fd uintptr, shared, wait bool) error {
+	for offset := range offsets {
+		if err := oneByte(offset).lock(fd, shared, wait); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (offsets manyBytes) unlock(fd uintptr) {
+	for offset := range offsets {
+		oneByte(offset).unlock(fd)
+	}
+}
+
 // oneByte is an open file description lock at an offset. Unlike a POSIX record
 // lock, it survives when the process closes another descriptor of the file.
 type oneByte int64

@@ -158,3 +158,33 @@ func TestByte(t *testing.T) {
 	h.Unlock()
 	wantHeld(t, b, false, nil)
 }
+
+func TestByteSetFollowsItsPath(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "lock")
+	var set ByteSet
+	add := func(offset int64) {
+		t.Helper()
+		if err := set.Add(Byte{path, offset}, Create); err != nil {
+			t.Fatal(err)
+		}
+	}
+	add(1)
+	add(2)
+	add(3)
+	set.Remove(2)
+	wantHeld(t, Byte{path, 1}, true, nil)
+	wantHeld(t, Byte{path, 2}, false, nil)
+
+	if err := os.Remove(path); err != nil {
+		t.Fatal(err)
+	}
+	add(4)
+	for offset, held := range []bool{false, true, false, true, true} {
+		wantHeld(t, Byte{path, int64(offset)}, held, nil)
+		set.Remove(int64(offset))
+		wantHeld(t, Byte{path, int64(offset)}, false, nil)
+	}
+	if set.file != nil {
+		t.Error("an empty set keeps a descriptor")
+	}
+}
