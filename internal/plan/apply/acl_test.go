@@ -88,6 +88,20 @@ func TestAccessControlListsHold(t *testing.T) {
 	})
 }
 
+func TestARewrittenFileKeepsItsTags(t *testing.T) {
+	root, state := t.TempDir(), t.TempDir()
+	plant(t, root, "photo=old")
+	photo := filepath.Join(root, "photo")
+	if err := unix.Setxattr(photo, "user.xdg.tags", []byte("holiday"), 0); err != nil {
+		testnet.Lacks(t, "extended attributes on "+root)
+	}
+	must(t, Apply(t.Context(), requestOf(t, root, state, remove("photo"), writeAs("photo", 0o444))))
+	buf := make([]byte, 64)
+	if n, err := unix.Getxattr(photo, "user.xdg.tags", buf); err != nil || string(buf[:n]) != "holiday" {
+		t.Errorf("its tags are %q, %v", buf, err)
+	}
+}
+
 func TestAnotherGroupGainsNothing(t *testing.T) {
 	withMounts(t, func(mount func(size string) string) { // where no other group can be given
 		dir, err := openDir(mount("1m"))

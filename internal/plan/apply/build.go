@@ -23,6 +23,7 @@ type buildTask struct {
 	plan.Step
 	slot     location
 	source   *node // of a copy
+	old      *node // the entry on disk that it rewrites
 	uid, gid int   // -1 leaves it to the system
 	lists    acls
 }
@@ -53,7 +54,7 @@ func (sim *simulation) make(task *buildTask, path string) error {
 	}
 	n := sim.addTask(task, newPrefix, parent)
 	if old != nil && old.task == nil {
-		task.uid, task.gid = old.uid, old.gid // a rewritten file keeps its owner
+		task.old, task.uid, task.gid = old, old.uid, old.gid // a rewritten file keeps its owner
 	}
 	sim.move(n, parent, name)
 	return nil
@@ -122,6 +123,13 @@ func (t *transaction) buildOne(ctx context.Context, e entry, task *buildTask, bl
 	}
 	if err != nil {
 		return "", err
+	}
+	if task.old != nil {
+		// Tags and the like. Others, such as a program's capabilities, were for the old content.
+		_ = t.at(task.old.origin, func(old entry) error {
+			copyAttributes(old, e, "user.")
+			return nil
+		})
 	}
 	e.setOwner(task.uid, task.gid)
 	if err := e.setLists(task.kind(), task.lists); err != nil {

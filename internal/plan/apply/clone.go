@@ -38,7 +38,7 @@ func clone(ctx context.Context, from, to entry) error {
 	if err := to.setLists(i.Mode.Type(), acls{}); err != nil { // drop those that it inherited
 		return err
 	}
-	copyAttributes(from, to)
+	copyAttributes(from, to, "")
 	if now, err := to.stat(); err != nil || now.uid != i.uid || now.gid != i.gid {
 		i.Mode &^= fs.ModeSetuid | fs.ModeSetgid // they would lend out someone else's rights
 	}

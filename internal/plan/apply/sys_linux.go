@@ -31,9 +31,9 @@ func makeSpecial(e entry, mode fs.FileMode) error {
 	return errors.New("a device cannot be backed up")
 }
 
-// copyAttributes copies the extended attributes, and with them the access
-// control lists, as far as the user and the file system allow.
-func copyAttributes(from, to entry) {
+// copyAttributes copies the extended attributes whose names have the prefix, as far as
+// the user and the file system allow. Access control lists are among them.
+func copyAttributes(from, to entry, prefix string) {
 	if size, err := unix.Llistxattr(from.path(), nil); err != nil || size == 0 {
 		return
 	}
@@ -43,7 +43,7 @@ func copyAttributes(from, to entry) {
 		return
 	}
 	for name := range strings.SplitSeq(strings.TrimSuffix(string(buf[:size]), "\x00"), "\x00") {
-		if size, err := unix.Lgetxattr(from.path(), name, buf); err == nil {
+		if size, err := unix.Lgetxattr(from.path(), name, buf); err == nil && strings.HasPrefix(name, prefix) {
 			_ = unix.Lsetxattr(to.path(), name, buf[:size], 0)
 		}
 	}

@@ -18,7 +18,7 @@ func syncAll(f *os.File) error { return errors.Join(unix.Sync(), f.Sync()) }
 
 func makeSpecial(entry, fs.FileMode) error { return errors.New("a special file cannot be backed up") }
 
-func copyAttributes(_, _ entry) {}
+func copyAttributes(_, _ entry, _ string) {}
 
 func (entry) lists() (acls, error) { return acls{}, nil }
 
