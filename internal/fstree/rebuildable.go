@@ -13,30 +13,35 @@ var (
 		__pycache__ *.egg-info .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .gradle .dart_tool .zig-cache`)
 	rebuildableFiles = strings.Fields(`*.pyc *.tsbuildinfo .eslintcache .DS_Store`)
 
-	// These are at the top of a tagged cache, a virtual environment and a conda environment.
-	rebuildableMarkers = []string{"CACHEDIR.TAG", "pyvenv.cfg", "conda-meta/history"}
+	// A .gradle with one of these is Gradle's user home, and holds the user's settings.
+	gradleSettings = strings.Fields(`gradle.properties init.gradle init.gradle.kts init.d`)
 
 	// `python -m venv .` puts these beside the user's own files.
 	venvEntries = strings.Fields(`pyvenv.cfg bin lib lib64 include share etc man Scripts Lib Include CACHEDIR.TAG .gitignore .lock`)
 )
 
 // Rebuildable reports whether the entry at name is a cache or an installed
-// dependency, which a tool can make again. It opens no file, so fsys may be one
+// dependency, which a tool can make again. It opens only that directory, so fsys may be one
 // that a sandbox wrote.
 func Rebuildable(fsys fs.FS, name string, entry fs.DirEntry) bool {
 	if !entry.IsDir() {
 		return matchesAny(rebuildableFiles, entry.Name())
 	}
-	return matchesAny(rebuildableDirs, entry.Name()) || slices.ContainsFunc(rebuildableMarkers, func(marker string) bool {
-		info, err := fs.Lstat(fsys, path.Join(name, marker))
-		return err == nil && info.Mode().IsRegular()
-	})
+	entries, err := fs.ReadDir(fsys, name)
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = e.Name()
+	}
+	return err == nil && RebuildableDir(entry.Name(), names)
 }
 
 // RebuildableDir is Rebuildable for a directory that has been listed.
 func RebuildableDir(name string, entries []string) bool {
 	if slices.Contains(entries, "pyvenv.cfg") {
 		return !slices.ContainsFunc(entries, func(entry string) bool { return !slices.Contains(venvEntries, entry) })
+	}
+	if name == ".gradle" {
+		return !slices.ContainsFunc(entries, func(entry string) bool { return slices.Contains(gradleSettings, entry) })
 	}
 	return matchesAny(rebuildableDirs, name) || slices.ContainsFunc(entries, IsCacheMarker)
 }
