@@ -44,7 +44,7 @@ func (p *Profile) options(origin allowlists.Origin) []Option {
 		{"deny", Many, false, "also deny `RULE` in this run", p.deny(origin)},
 		{"list", Many, false, "use the allowlist or preset `NAME` in place of \"default\"", appendUnique(&p.Lists, parseText)},
 		{"mode", One, false, "`MODE` is enforce (the default), learn, ask or off", p.setMode},
-		{"ask-timeout", One, false, "with --mode ask, deny after `DURATION` without an answer (default: 30s)", assign(&p.AskTimeout, units.ParseDuration)},
+		{"ask-timeout", One, false, "with --mode ask, deny after `DURATION` without an answer (default: 30s)", choose(&p.chosen.askTimeout, assign(&p.AskTimeout, units.ParseDuration))},
 		{"dir", One, true, "use `DIR` as the project, in place of the working directory", assign(&p.Dir, parseText)},
 		{"on", One, false, "run in `PLACE`: podman:IMAGE, docker:IMAGE, gvisor, ssh:HOST, k8s:IMAGE, e2b:TEMPLATE or a [place.NAME]", assign(&p.On, parseText)},
 		{"read", Many, true, "show `PATH` read-only", appendUnique(&p.Read, parseText)},
@@ -66,7 +66,7 @@ func (p *Profile) options(origin allowlists.Origin) []Option {
 		{"retry", One, false, "after a usage limit or an overload, wait up to `DURATION` in all, and continue", assign(&p.Retry, parseRetry)},
 		{"prompt-file", One, true, "give the command the text of `FILE` as its stdin", assign(&p.PromptFile, parseText)},
 		{"keep-output", Switch, false, "keep what the command prints, for sbx output (default: true)", negate(&p.NoOutput)},
-		{"fail-on-deny", Switch, false, "exit 3 if the command succeeds but a request was denied", assign(&p.FailOnDeny, parseSwitch)},
+		{"fail-on-deny", Switch, false, "exit 3 if the command succeeds but a request was denied", choose(&p.chosen.failOnDeny, assign(&p.FailOnDeny, parseSwitch))},
 		{"publish", Many, false, "show the server on `[HOSTPORT:]PORT` on the host's loopback", appendUnique(&p.Publish, parsePublication)},
 		{"host-port", Many, false, "let the command reach `PORT` on the host's loopback", appendUnique(&p.HostPorts, parsePort)},
 		{"proxy", One, true, "use the sbx proxy that listens on `SOCKET`", assign(&p.Proxy, parseText)},
@@ -113,8 +113,16 @@ func (p *Profile) setMode(value string) error {
 	if !slices.Contains([]Mode{Enforce, Learn, Ask, Off}, Mode(value)) {
 		return hint.With(fmt.Errorf("there is no mode %q", value), "the modes are enforce, learn, ask and off")
 	}
-	p.Mode, p.modeChosen = Mode(value), true
+	p.Mode, p.chosen.mode = Mode(value), true
 	return nil
+}
+
+// choose notes that an option was given, whatever its value.
+func choose(chosen *bool, set func(string) error) func(string) error {
+	return func(value string) error {
+		*chosen = true
+		return set(value)
+	}
 }
 
 // negate sets a field that turns off what is on by default.

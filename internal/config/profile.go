@@ -46,7 +46,7 @@ type Profile struct {
 	Rules []allowlists.Rule
 	Mode  Mode
 
-	modeChosen bool // by the user, so a project cannot change it
+	chosen     struct{ mode, askTimeout, failOnDeny bool } // by the user, so a project cannot change them
 	AskTimeout time.Duration
 
 	Dir               string

@@ -61,14 +61,16 @@ func (p *Profile) addProject(project *Config) {
 		}
 		p.Rules, p.Notices = slices.Concat(p.Rules, q.Rules), slices.Concat(p.Notices, q.Notices)
 		p.Read, p.Hide, p.ProjectEnv = slices.Concat(p.Read, q.Read), slices.Concat(p.Hide, q.Hide), slices.Concat(q.Env, p.ProjectEnv)
-		if !p.modeChosen {
-			p.Mode, p.modeChosen = q.Mode, q.modeChosen
+		if !p.chosen.mode {
+			p.Mode, p.chosen.mode = q.Mode, q.chosen.mode
 		}
-		if p.AskTimeout == defaultAskTimeout {
-			p.AskTimeout = q.AskTimeout
+		if !p.chosen.askTimeout {
+			p.AskTimeout, p.chosen.askTimeout = q.AskTimeout, q.chosen.askTimeout
 		}
-		p.Name, p.Timeout, p.FailOnDeny = cmp.Or(p.Name, q.Name), cmp.Or(p.Timeout, q.Timeout), p.FailOnDeny || q.FailOnDeny
-		p.Setup = cmp.Or(p.Setup, q.Setup)
+		if !p.chosen.failOnDeny {
+			p.FailOnDeny, p.chosen.failOnDeny = q.FailOnDeny, q.chosen.failOnDeny
+		}
+		p.Name, p.Timeout, p.Setup = cmp.Or(p.Name, q.Name), cmp.Or(p.Timeout, q.Timeout), cmp.Or(p.Setup, q.Setup)
 		p.Memory, p.Processes, p.CPUs = cmp.Or(p.Memory, q.Memory), cmp.Or(p.Processes, q.Processes), cmp.Or(p.CPUs, q.CPUs)
 	}
 }
