@@ -12,8 +12,8 @@ import (
 // another allow rule for the host could therefore widen.
 type limits struct{ index denyIndex }
 
-func limitsOf(e *listfile.Editor) limits {
-	rules := e.Rules()
+func limitsOf(e *listfile.Editor, beside []allowlists.Rule) limits {
+	rules := slices.Concat(e.Rules(), beside)
 	for _, name := range e.Includes() {
 		if strings.HasPrefix(name, "@") {
 			rules = append(rules, presetRules(name)...)

@@ -20,10 +20,10 @@ type Outcome struct {
 
 // Merge adds to a list what it lacks. An allow entry that is there stays as it
 // is, even if it has expired, and a deny entry is never made to expire sooner. Nothing is
-// added that would override the limits of an entry with methods or paths.
-func (im Import) Merge(e *listfile.Editor, now time.Time) (Outcome, error) {
+// added that would override the limits of an entry with methods or paths, in the list or beside it.
+func (im Import) Merge(e *listfile.Editor, now time.Time, beside ...allowlists.Rule) (Outcome, error) {
 	var out Outcome
-	limits := limitsOf(e)
+	limits := limitsOf(e, beside)
 	leaveOut := func(what string, limit *allowlists.Rule) {
 		out.Notes = append(out.Notes, fmt.Sprintf("left out %s: it could allow more requests where %s allows only %s; `sbx allow add` changes that",
 			what, limit.Origin, limit.Requests))
