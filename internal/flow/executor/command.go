@@ -27,6 +27,9 @@ func (e *Executor) RunCommand(ctx context.Context, stage spec.Stage, step handof
 
 	// A builder's step has the builder's access, but is not an agent.
 	stage.Role, stage.Workspace = spec.Command, spec.Workspace(step.Sandbox)
+	if err := e.setUp(ctx, stage, records); err != nil {
+		return entry, "", err
+	}
 	command := shellCommand(step.Command)
 	records.noteCommand(command)
 	j, err := e.job(ctx, stage, command, "")
