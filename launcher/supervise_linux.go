@@ -64,11 +64,12 @@ func (p *initProcess) supervise() event {
 				p.signal(request{Signal: unix.SIGKILL, To: toAll})
 			}
 		case r, open := <-requests:
-			if !open { // the host has gone
+			switch {
+			case !open: // the host has gone
 				return event{}
-			} else if r.Extend == 0 {
+			case r.Extend == 0:
 				p.signal(r)
-			} else if deadline != nil && !exit.TimedOut {
+			case deadline != nil && !exit.TimedOut:
 				due = due.Add(r.Extend)
 				deadline = time.After(time.Until(due))
 			}

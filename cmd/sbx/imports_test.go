@@ -21,12 +21,12 @@ import (
 var layers = [][]string{
 	{"hint", "text", "hostaddr", "fstree", "statefile", "tomlfile", "attach", "ptyrelay", "git"},
 	{"allowlists", "proxy", "launcher"},
-	{"config", "serveaddr", "secret", "audit", "agent", "toolconfig", "protect", "plan", "repo", "snapshot", "output"},
+	{"config", "taint", "serveaddr", "secret", "audit", "agent", "toolconfig", "protect", "plan", "repo", "snapshot", "output"},
 	{"rules", "ask", "notify", "report", "tighten", "importer", "scaffold", "inside", "control"},
 	{"sandbox", "gateway", "backend", "guest", "workspace"},
 	{"job"},
 	{"doctor", "demo", "plan/inbox", "fork", "flow", "last", "undo", "runs", "clean"},
-	{"term", "web", "cli", "cmd/sbx"},
+	{"term", "web", "cli", "cmd/sbx", "cmd/sbx-guest"},
 }
 
 // entryOf returns the entry of layers that takes in the package in dir, and its

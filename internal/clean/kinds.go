@@ -19,6 +19,7 @@ import (
 	"sbx/internal/sandbox"
 	"sbx/internal/snapshot"
 	"sbx/internal/statefile"
+	"sbx/internal/taint"
 )
 
 const (
@@ -175,7 +176,7 @@ func (c *Cleaner) flows() (items []*Item, err error) {
 
 func (c *Cleaner) homes() (items []*Item, err error) {
 	projects := map[string]string{}
-	for _, path := range sandbox.Written(c.Paths) {
+	for _, path := range taint.Open(c.Paths).Paths() {
 		projects[config.ProjectKey(path)] = path
 	}
 	for _, dir := range subdirs(c.Paths.Projects()) {

@@ -16,7 +16,7 @@ import (
 	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
 	"sbx/internal/job"
-	"sbx/internal/sandbox"
+	"sbx/internal/taint"
 )
 
 // A Runner starts and resumes flows. Ask, Changed and Resolved are optional.
@@ -197,7 +197,7 @@ func newState(paths config.Paths, o Options, target string) (*state, error) {
 		return nil, err
 	}
 	for _, file := range f.Files {
-		if sandbox.Tainted(paths, file) {
+		if taint.Open(paths).Tainted(file) {
 			return nil, hint.With(fmt.Errorf("a sandbox could have written %s, which says what sandboxes may do", file),
 				"read it, copy it to "+filepath.Join(paths.Config, "flows")+", and use that copy")
 		}

@@ -13,16 +13,20 @@ import (
 	"os/exec"
 	"strings"
 	"syscall"
-	"time"
 
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/config/parentproxy"
+	"sbx/internal/hint"
+	"sbx/internal/secret"
+	"sbx/internal/taint"
+	"sbx/internal/text/environ"
 )
 
 type sender struct {
 	settings *config.Config
 	getenv   func(string) string
+	history  taint.History
 	Message
 	link string // holds no token, and may be ""
 }
@@ -104,18 +108,16 @@ func (s sender) parent(req *http.Request) (*url.URL, error) {
 
 // command gives the message on stdin and in variables, never in the command line.
 func (s sender) command(ctx context.Context) error {
-	args := s.settings.Notify.Command
-	if len(args) == 1 {
-		args = []string{"/bin/sh", "-c", args[0]}
+	helper := secret.Helper{Environ: environ.Map(os.Environ()), Tainted: s.history.Steered}
+	cmd, err := helper.Command(ctx, s.settings.Notify.Command)
+	if err != nil {
+		return hint.With(err, "keep what the notification's command uses outside your projects")
 	}
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir = "/" // in the project, a sandbox's files could steer it
 	cmd.Stdin = strings.NewReader(s.Text + "\n")
-	cmd.Env = append(os.Environ(), "PWD=/", "SBX_EVENT="+string(s.Event), "SBX_TITLE="+s.Title, "SBX_TEXT="+s.Text, "SBX_URL="+s.link)
+	cmd.Env = append(cmd.Env, "PWD=/", "SBX_EVENT="+string(s.Event), "SBX_TITLE="+s.Title, "SBX_TEXT="+s.Text, "SBX_URL="+s.link)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = time.Second
-	_, err := cmd.Output()
+	_, err = cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		line, _, _ := bytes.Cut(exit.Stderr, []byte("\n"))
 		return fmt.Errorf("%w: %.200s", err, line)

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/serveaddr"
+	"sbx/internal/taint"
 )
 
 // An Event is what a message is about.
@@ -71,7 +72,7 @@ func Send(ctx context.Context, paths config.Paths, settings *config.Config, gete
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	s := sender{settings, getenv, m, serveaddr.Link(paths, m.Page)}
+	s := sender{settings, getenv, taint.Open(paths), m, serveaddr.Link(paths, m.Page)}
 	channels := []struct {
 		name string
 		set  bool

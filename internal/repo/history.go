@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"sbx/internal/config"
+	"sbx/internal/taint"
 )
 
 // A History answers questions about the commits in a git directory of sbx's own
@@ -17,8 +19,8 @@ import (
 type History struct{ repo *Repo }
 
 // OpenHistory returns the History of gitDir.
-func OpenHistory(gitDir string) (History, error) {
-	program, err := exec.LookPath("git")
+func OpenHistory(paths config.Paths, gitDir string) (History, error) {
+	program, err := taint.Open(paths).LookPath("git", os.Getenv("PATH"))
 	env := append(hostEnv(nil), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_LITERAL_PATHSPECS=1")
 	return History{&Repo{Dir: gitDir, GitDir: gitDir, headDir: gitDir, program: program, env: env}}, err
 }

@@ -11,13 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/taint"
 )
 
 // A Commit is a commit's full name, in lower-case hexadecimal.
@@ -54,7 +54,9 @@ type Repo struct {
 // Open finds the repository at a path. For a URL it makes the kept clone, or
 // brings it up to date.
 func Open(ctx context.Context, paths config.Paths, where string, environ []string) (*Repo, error) {
-	program, err := exec.LookPath("git")
+	history := taint.Open(paths)
+	environ = history.CleanPath(environ)
+	program, err := history.LookPath("git", os.Getenv("PATH"))
 	if err != nil {
 		return nil, hint.With(err, "install git 2.31 or later")
 	}

@@ -13,6 +13,8 @@ import (
 	"sbx/internal/git"
 	"sbx/internal/hint"
 	"sbx/internal/protect"
+	"sbx/internal/taint"
+	"sbx/internal/text/environ"
 	"sbx/launcher"
 )
 
@@ -30,7 +32,7 @@ func NewAccess(r Request) (*Access, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Access{request: r, hostEnv: parseEnviron(r.Environ), mountPlan: plan}
+	a := &Access{request: r, hostEnv: environ.Map(r.Environ), mountPlan: plan}
 	a.replaced, a.origin = r.Replaced, r.Origin
 	for _, add := range []func() error{a.addProjectAndHome, a.addWrites, a.addReads, a.addHides, a.hideProxySocket, a.hideSecretFiles, a.addDevices} {
 		if err := add(); err != nil {
@@ -70,7 +72,7 @@ func (p *mountPlan) projectState() string {
 func (a *Access) projectHome() string {
 	name := "home-" + url.PathEscape(a.request.Profile.ID)
 	if a.isElsewhere() { // what is installed there may not run here
-		name += "@" + digest(a.request.Profile.Place.Name)
+		name += "@" + taint.Digest(a.request.Profile.Place.Name)
 	}
 	return filepath.Join(a.projectState(), name)
 }
@@ -103,7 +105,7 @@ func (p *mountPlan) findProject(dir string) (fstree.Resolved, error) {
 	if err != nil {
 		return fstree.Resolved{}, err
 	}
-	r, err := p.history.resolve(dir)
+	r, err := p.history.Resolve(dir)
 	const advice = "change to the project's folder, or name it with --dir"
 	switch {
 	case err != nil:
@@ -126,7 +128,7 @@ func (a *Access) addWrites() error {
 }
 
 func (a *Access) addWrite(path string) error {
-	r, err := a.history.resolve(a.absolute(path))
+	r, err := a.history.Resolve(a.absolute(path))
 	if err == nil && a.origin != nil {
 		err = a.origin.checkWrite(r)
 	}
@@ -139,7 +141,7 @@ func (a *Access) addWrite(path string) error {
 	case r.Path != a.project && a.isWritable(r.Path):
 		a.unprotected = append(a.unprotected, r.Path)
 		if r.Info == nil { // the command may create it
-			a.history.add(r.Path)
+			a.history.Add(r.Path)
 			return nil
 		}
 	}
@@ -148,7 +150,7 @@ func (a *Access) addWrite(path string) error {
 
 func (a *Access) addReads() error {
 	for _, path := range a.request.Profile.Read {
-		r, err := a.history.resolve(a.absolute(path))
+		r, err := a.history.Resolve(a.absolute(path))
 		if err == nil {
 			err = a.addNamed(launcher.ReadOnly, r)
 		}
@@ -179,7 +181,7 @@ func (a *Access) hideProxySocket() error {
 	if a.request.Profile.Proxy == "" {
 		return nil
 	}
-	r, err := a.history.resolve(a.absolute(a.request.Profile.Proxy))
+	r, err := a.history.Resolve(a.absolute(a.request.Profile.Proxy))
 	if err != nil {
 		return fmt.Errorf("--proxy: %w", err)
 	}
@@ -191,7 +193,7 @@ func (a *Access) hideProxySocket() error {
 // hideSecretFiles covers the files from which the host reads passwords, wherever they are.
 func (a *Access) hideSecretFiles() error {
 	for _, file := range a.request.Config.SecretFiles(a.paths.Home) {
-		r, err := a.history.resolve(file)
+		r, err := a.history.Resolve(file)
 		if err != nil {
 			return err
 		}
@@ -205,7 +207,7 @@ func (a *Access) hideSecretFiles() error {
 
 func (a *Access) addDevices() error {
 	for _, path := range a.request.Profile.Devices {
-		r, err := a.history.resolve(a.absolute(path))
+		r, err := a.history.Resolve(a.absolute(path))
 		if err != nil {
 			return fmt.Errorf("--device: %w", err)
 		}

@@ -52,7 +52,7 @@ func (s *Setup) agentHost(ctx context.Context) agent.Host {
 	host := agent.Host{
 		Home: s.paths.Home, Project: s.project, Args: s.agentArgs(), KeepAccount: s.origin != nil,
 		Environ: s.hostEnv, Given: s.env.given, Untrusted: s.env.untrusted(),
-		ReadFile: s.readUnlessHidden, ReadState: s.readHomeFile, ListDir: listDir, Tainted: s.history.tainted,
+		ReadFile: s.readUnlessHidden, ReadState: s.readHomeFile, ListDir: listDir, Tainted: s.history.Tainted,
 		RunHelper: func(args []string, env map[string]string) (string, error) {
 			return s.secretHelper().Run(ctx, args, env)
 		},
@@ -117,8 +117,14 @@ func (b *specBuilder) addAgentFiles() error {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.agentSetup.Dirs)) {
-		if r, err := b.history.resolve(b.agentSetup.Dirs[name]); err == nil && r.IsDir() && b.safeToShow(r.Path) {
+		if r, err := b.history.Resolve(b.agentSetup.Dirs[name]); err == nil && r.IsDir() && b.safeToShow(r.Path) {
 			b.add(launcher.Mount{Kind: launcher.ReadOnly, Path: filepath.Join(b.home, name), Source: r.Path})
+			for _, key := range keyFilesIn(r.Path) {
+				b.add(launcher.Mount{Kind: launcher.Hidden, Path: filepath.Join(b.home, name, key)})
+				if filepath.Base(key) != ".git" {
+					b.differencef("%s is hidden, since its name is that of a key file", filepath.Join("~", name, key))
+				}
+			}
 		}
 	}
 	return b.addAgentReferences()

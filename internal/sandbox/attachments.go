@@ -15,7 +15,7 @@ import (
 // linksIn returns the symlinks near the top of dir, which appears at name in the home.
 func (f *referenceFinder) linksIn(dir, name string) (links []agent.Attachment) {
 	const maxDepth = 3
-	r, err := f.history.resolve(dir)
+	r, err := f.history.Resolve(dir)
 	if err != nil || !r.IsDir() || !f.safeToShow(r.Path) {
 		return nil
 	}
@@ -79,17 +79,25 @@ func isKeyFile(name string) bool {
 
 // hideKeysIn covers such files in a directory that is shown whole.
 func (f *referenceFinder) hideKeysIn(dir string) {
+	for _, name := range keyFilesIn(dir) {
+		f.add(launcher.Mount{Kind: launcher.Hidden, Path: filepath.Join(dir, name)})
+	}
+}
+
+// keyFilesIn returns relative paths.
+func keyFilesIn(dir string) (names []string) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == dir || entry.Type() == fs.ModeSymlink {
 			return nil //nolint:nilerr // the command cannot read it either
 		}
 		isKey := isKeyFile(entry.Name())
 		if isKey {
-			f.add(launcher.Mount{Kind: launcher.Hidden, Path: path})
+			names = append(names, strings.TrimPrefix(path, dir+"/"))
 		}
 		if entry.IsDir() && (isKey || entry.Name() == "node_modules" || entry.Name() == "site-packages") {
 			return fs.SkipDir
 		}
 		return nil
 	})
+	return names
 }

@@ -61,7 +61,7 @@ func (b *specBuilder) trustCA(ca []byte) {
 	}
 	for _, name := range certificateVariables {
 		value := b.env.value(name)
-		r, err := b.history.resolve(b.absolute(value))
+		r, err := b.history.Resolve(b.absolute(value))
 		switch copied := launcher.ReservedDir + "/" + name + ".pem"; {
 		case value == "" || err != nil:
 		case b.isWritable(r.Path): // a file in the project must stay as it is
@@ -73,7 +73,7 @@ func (b *specBuilder) trustCA(ca []byte) {
 		}
 	}
 	for _, file := range b.toolSettings.Authorities {
-		if r, err := b.history.resolve(file); err == nil && !b.isWritable(r.Path) && extend(r.Path, r.Path) {
+		if r, err := b.history.Resolve(file); err == nil && !b.isWritable(r.Path) && extend(r.Path, r.Path) {
 			b.addLinks(r)
 		}
 	}
@@ -157,7 +157,7 @@ func subjectHash(subject pkix.Name) uint32 {
 func (b *specBuilder) trustInJava(ca []byte, javaHome string) {
 	block, _ := pem.Decode(ca)
 	for _, file := range append(slices.Clone(javaKeyStores), filepath.Join("/", javaHome, "lib/security/cacerts")) {
-		r, err := b.history.resolve(file)
+		r, err := b.history.Resolve(file)
 		if err != nil || r.Info == nil || b.isWritable(r.Path) {
 			continue
 		}

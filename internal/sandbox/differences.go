@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sbx/internal/config"
+	"sbx/internal/taint"
 )
 
 // differencef notes a lasting way in which the command works otherwise than outside.
@@ -22,7 +23,7 @@ func (a *Access) differencef(format string, args ...any) {
 func (s *Setup) ReportNew(differences []string) {
 	dir := filepath.Join(s.stateDir, "reported")
 	for _, text := range differences {
-		file := filepath.Join(dir, digest(s.ProjectName()+"\n"+text))
+		file := filepath.Join(dir, taint.Digest(s.ProjectName()+"\n"+text))
 		if _, err := os.Stat(file); err != nil {
 			s.request.Notice(text)
 			// Without the record, the notice only comes again.

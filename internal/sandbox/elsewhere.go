@@ -81,7 +81,7 @@ func (b *specBuilder) bringAgent(program string) {
 	if !b.wrapped {
 		b.program = b.agent.Name // and not a path of the host
 	}
-	r, err := b.history.resolve(program)
+	r, err := b.history.Resolve(program)
 	if err != nil || program == "" || runtime.GOOS != "linux" || !b.safeToShow(r.Path) || b.isWritable(r.Path) {
 		return
 	}

@@ -11,6 +11,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
+	"sbx/internal/text/environ"
 	"sbx/internal/toolconfig"
 	"sbx/launcher"
 )
@@ -37,15 +38,6 @@ type environment struct {
 	files map[string]map[string]string // what each --env-file set
 }
 
-func parseEnviron(environ []string) map[string]string {
-	variables := map[string]string{}
-	for _, variable := range environ {
-		name, value, _ := strings.Cut(variable, "=")
-		variables[name] = value
-	}
-	return variables
-}
-
 func (s *Setup) loadEnv() error {
 	base := maps.Clone(s.hostEnv)
 	safe := slices.Concat(safeVariables, toolconfig.RootVariables(), certificateVariables)
@@ -62,7 +54,7 @@ func (s *Setup) loadEnv() error {
 	s.env = environment{base: base, given: map[string]string{}, trusted: maps.Clone(base), files: map[string]map[string]string{}}
 
 	p := s.request.Profile
-	maps.Copy(base, parseEnviron(p.ProjectEnv))
+	maps.Copy(base, environ.Map(p.ProjectEnv))
 	for _, file := range p.EnvFiles {
 		if err := s.loadEnvFile(s.absolute(file)); err != nil {
 			return fmt.Errorf("--env-file: %w", err)
@@ -82,21 +74,21 @@ func (s *Setup) loadEnv() error {
 }
 
 func (s *Setup) loadEnvFile(path string) error {
-	r, err := s.history.resolve(path)
+	r, err := s.history.Resolve(path)
 	if err != nil {
 		return err
 	}
-	if len(r.Links) > 0 && s.isHidden(r.Path) && s.history.covering(r.Links[len(r.Links)-1].Path) != "" {
+	if len(r.Links) > 0 && s.isHidden(r.Path) && s.history.Covering(r.Links[len(r.Links)-1].Path) != "" {
 		return hint.With(fmt.Errorf("%s is a symlink to the hidden %s", path, r.Path), "if you mean that file, name it itself")
 	}
-	raw, err := s.history.read(r.Path)
+	raw, err := s.history.Read(r.Path)
 	if err != nil {
 		return hint.With(err, "name a file of NAME=VALUE lines")
 	}
 	variables, err := config.ParseEnvFile(path, raw)
 	s.env.files[r.Path] = variables
 	maps.Copy(s.env.given, variables)
-	if s.history.covering(r.Path) == "" {
+	if s.history.Covering(r.Path) == "" {
 		maps.Copy(s.env.trusted, variables)
 	}
 	return err

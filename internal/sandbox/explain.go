@@ -11,6 +11,7 @@ import (
 
 	"sbx/internal/fstree"
 	"sbx/internal/secret"
+	"sbx/internal/taint"
 	"sbx/launcher"
 	"sbx/proxy"
 )
@@ -108,6 +109,6 @@ func looksLikeKey(root *os.Root, name string) bool {
 	if slices.Contains([]string{".example", ".sample", ".template", ".dist", ".git"}, extension) || !onlyMay && !isKeyFile(base) {
 		return false
 	}
-	text, _ := readIn(root, name)
+	text, _ := taint.ReadIn(root, name)
 	return len(text) > 0 && (!onlyMay || secret.HoldsKey(string(text)) || extension == ".npmrc" && secret.InCommand(string(text)))
 }

@@ -72,7 +72,7 @@ func (s *Setup) gitIdentity() (id git.Identity, err error) {
 // existsAndTainted reports whether file exists, and a sandbox may have written it.
 func (b *specBuilder) existsAndTainted(file string) bool {
 	r, err := fstree.Resolve(file)
-	return err != nil || r.Info != nil && b.history.covering(r.Path) != ""
+	return err != nil || r.Info != nil && b.history.Covering(r.Path) != ""
 }
 
 // copyIn shows a copy of file under name among sbx's own files, if it can be read.

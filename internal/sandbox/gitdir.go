@@ -26,7 +26,7 @@ func (s *Setup) addGitDir() error {
 		kind, flag = launcher.ReadOnly, "--read"
 	}
 	// A run in a directory above could have written the project's pointer.
-	if above := s.history.covering(filepath.Dir(s.project)); shared != "" && (above == "" || fstree.Within(shared, above)) {
+	if above := s.history.Covering(filepath.Dir(s.project)); shared != "" && (above == "" || fstree.Within(shared, above)) {
 		if s.replaced {
 			s.differencef("git can read but not commit, since its folder %s is outside the project", shared)
 		}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/tools/txtar"
 
 	"sbx/internal/config"
+	"sbx/internal/taint"
 	"sbx/launcher"
 )
 
@@ -136,7 +137,7 @@ func describe(spec Spec, top string) string {
 			text = strings.ReplaceAll(text, placeholder, "$PLACEHOLDER")
 		}
 	}
-	return strings.NewReplacer(digest(top+"/home/app"), "$DIGEST", digest(top+"/home/feature"), "$DIGEST", top, "$TOP").Replace(text)
+	return strings.NewReplacer(taint.Digest(top+"/home/app"), "$DIGEST", taint.Digest(top+"/home/feature"), "$DIGEST", top, "$TOP").Replace(text)
 }
 
 func check(t *testing.T, err error) {

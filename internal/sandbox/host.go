@@ -10,6 +10,7 @@ import (
 
 	"sbx/internal/hint"
 	"sbx/internal/statefile"
+	"sbx/internal/taint"
 )
 
 // PrepareHost writes what a sandbox with this setup needs on the host: the
@@ -18,7 +19,7 @@ func (s *Setup) PrepareHost() error {
 	if err := os.MkdirAll(s.paths.State, 0o700); err != nil {
 		return hint.With(fmt.Errorf("cannot make the state folder: %w", err), "set SBX_HOME to a folder that you can write")
 	}
-	if err := s.history.save(); err != nil {
+	if err := s.history.Save(); err != nil {
 		return err
 	}
 	// Where the command could make this directory, it has to exist to be hidden.
@@ -39,21 +40,6 @@ func (s *Setup) PrepareHost() error {
 	return s.prepareCaches()
 }
 
-func (h *writeHistory) save() error {
-	for _, path := range h.added {
-		if _, err := os.Stat(h.file(path)); err == nil {
-			continue
-		}
-		if err := os.MkdirAll(h.dir, 0o700); err != nil {
-			return err
-		}
-		if err := os.WriteFile(h.file(path), []byte(path+"\n"), 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // readHomeFile returns nothing for a file of the private home that cannot be read.
 func (s *Setup) readHomeFile(name string) []byte {
 	home, err := os.OpenRoot(s.privateHome)
@@ -61,7 +47,7 @@ func (s *Setup) readHomeFile(name string) []byte {
 		return nil
 	}
 	defer home.Close()
-	data, _ := readIn(home, name)
+	data, _ := taint.ReadIn(home, name)
 	return data
 }
 
@@ -72,7 +58,7 @@ func (s *Setup) updateHomeFile(name string, merge func(old []byte) ([]byte, erro
 		return err
 	}
 	defer home.Close()
-	old, _ := readIn(home, name) // what cannot be read is replaced
+	old, _ := taint.ReadIn(home, name) // what cannot be read is replaced
 	data, err := merge(old)
 	if data = []byte(s.secrets.redact(string(data))); err != nil || bytes.Equal(data, old) {
 		return err

@@ -10,6 +10,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
+	"sbx/internal/taint"
 	"sbx/launcher"
 )
 
@@ -17,7 +18,7 @@ import (
 // its paths are free of symlinks.
 type mountPlan struct {
 	paths   config.Paths
-	history writeHistory
+	history taint.History
 
 	configDir, stateDir string // sbx's own
 
@@ -42,14 +43,14 @@ func newMountPlan(paths config.Paths) (mountPlan, error) {
 	configDir, configErr := fstree.Resolve(paths.Config)
 	stateDir, stateErr := fstree.Resolve(paths.State)
 	home, homeErr := fstree.Resolve(paths.Home)
-	p := mountPlan{paths: paths, history: newWriteHistory(paths), configDir: configDir.Path, stateDir: stateDir.Path, home: home.Path}
+	p := mountPlan{paths: paths, history: taint.Open(paths), configDir: configDir.Path, stateDir: stateDir.Path, home: home.Path}
 	p.addLinks(home)
 	return p, cmp.Or(configErr, stateErr, homeErr)
 }
 
 func (p mountPlan) clone() mountPlan {
 	p.mounts, p.hidden = slices.Clone(p.mounts), slices.Clone(p.hidden)
-	p.writable, p.history.added = slices.Clone(p.writable), slices.Clone(p.history.added)
+	p.writable, p.history = slices.Clone(p.writable), p.history.Clone()
 	return p
 }
 
@@ -76,7 +77,7 @@ func (p *mountPlan) grant(kind launcher.MountKind, r fstree.Resolved) error {
 			return hint.With(errors.New("/ cannot be writable"), "name the folders that the command needs")
 		}
 		p.writable = append(p.writable, r.Path)
-		p.history.add(r.Path)
+		p.history.Add(r.Path)
 	}
 	p.add(launcher.Mount{Kind: kind, Path: r.Path})
 	p.addLinks(r)
@@ -86,7 +87,7 @@ func (p *mountPlan) grant(kind launcher.MountKind, r fstree.Resolved) error {
 // showIfSafe shows a path read-only if it exists and is safe to show. It is for
 // the paths that sbx picks itself.
 func (p *mountPlan) showIfSafe(path string) (r fstree.Resolved, ok bool) {
-	r, err := p.history.resolve(path)
+	r, err := p.history.Resolve(path)
 	if err != nil || r.Info == nil || !p.safeToShow(r.Path) || !r.IsDir() && !r.Info.Mode().IsRegular() {
 		return r, false
 	}
@@ -145,5 +146,5 @@ func (p *mountPlan) readUnlessHidden(path string) ([]byte, error) {
 	if r, err := fstree.Resolve(path); err == nil && p.isHidden(r.Path) {
 		return nil, os.ErrNotExist
 	}
-	return p.history.read(path)
+	return p.history.Read(path)
 }

@@ -86,7 +86,7 @@ func (f *referenceFinder) checkShowable(path string, r fstree.Resolved, trusted 
 	if !trusted {
 		return &leftOutError{r.Path, "is named in a file that a sandbox could write"}
 	}
-	if _, err := f.history.resolve(path); err != nil {
+	if _, err := f.history.Resolve(path); err != nil {
 		return &leftOutError{r.Path, "is behind a link that a sandbox could have made"}
 	}
 	holdsClosed := slices.ContainsFunc(f.closed, func(dir string) bool { return fstree.Within(dir, r.Path) })

@@ -60,7 +60,7 @@ func (f *referenceFinder) textOf(r fstree.Resolved) string {
 	if !r.Info.Mode().IsRegular() || r.Info.Size() > maxScriptSize {
 		return ""
 	}
-	data, _ := f.history.read(r.Path) // the command cannot read it either
+	data, _ := f.history.Read(r.Path) // the command cannot read it either
 	if bytes.Contains(data, []byte{0}) {
 		return ""
 	}
@@ -84,8 +84,8 @@ func (f *referenceFinder) addScript(path string, trusted bool) error {
 		return nil
 	}
 	f.followed[r.Path] = true
-	_, planted := f.history.resolve(path)
-	if trusted = trusted && planted == nil && !f.history.tainted(r.Path); trusted {
+	_, planted := f.history.Resolve(path)
+	if trusted = trusted && planted == nil && !f.history.Tainted(r.Path); trusted {
 		f.addInterpreter(path)
 		if interpreter := interpreterOf(r.Path); filepath.IsAbs(interpreter) {
 			f.addInterpreter(interpreter)
@@ -152,7 +152,7 @@ func (f *referenceFinder) addNamedFiles(text, dir, extension string, trusted boo
 
 // addInterpreter shows the install of a program, which may be a virtual environment's Python.
 func (f *referenceFinder) addInterpreter(path string) {
-	if r, err := f.history.resolve(path); err == nil && f.history.covering(r.Path) == "" {
+	if r, err := f.history.Resolve(path); err == nil && f.history.Covering(r.Path) == "" {
 		f.showIfSafe(path)
 		f.addPrefix(filepath.Dir(r.Path))
 		if hasAny(filepath.Dir(filepath.Dir(path)), "pyvenv.cfg") {
@@ -163,8 +163,8 @@ func (f *referenceFinder) addInterpreter(path string) {
 
 // addInstall shows the code and dependencies of the project at dir, and reports whether there is one.
 func (f *referenceFinder) addInstall(dir string) bool {
-	r, err := f.history.resolve(dir)
-	if err != nil || !hasAny(dir, manifests...) || !f.safeToShow(r.Path) || f.history.covering(r.Path) != "" {
+	r, err := f.history.Resolve(dir)
+	if err != nil || !hasAny(dir, manifests...) || !f.safeToShow(r.Path) || f.history.Covering(r.Path) != "" {
 		return false
 	}
 	for _, part := range glob(dir, installParts...) {

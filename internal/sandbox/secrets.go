@@ -9,7 +9,6 @@ import (
 
 	"sbx/allowlists"
 	"sbx/internal/agent"
-	"sbx/internal/fstree"
 	"sbx/internal/git"
 	"sbx/internal/secret"
 	"sbx/proxy"
@@ -61,7 +60,7 @@ func (s *Setup) loadSecrets(ctx context.Context) error {
 		return s.hostEnv[name]
 	}
 	source := secret.Source{
-		Settings: s.request.Config, Home: s.paths.Home, ReadFile: s.history.read, Getenv: getenv, Helper: s.secretHelper(), Untrusted: s.env.untrusted(),
+		Settings: s.request.Config, Home: s.paths.Home, ReadFile: s.history.Read, Getenv: getenv, Helper: s.secretHelper(), Untrusted: s.env.untrusted(),
 	}
 	secrets, err := source.Load(ctx, s.request.Profile.Secrets)
 	for _, loaded := range secrets {
@@ -107,11 +106,9 @@ func (s *Setup) addCredential(c agent.Credential) error {
 // secretHelper runs the user's commands that print a secret, unless a sandbox
 // could write one of their files, or a link on the way to it.
 func (s *Setup) secretHelper() secret.Helper {
-	writable := func(path string) bool { return fstree.Within(path, s.project) || s.history.covering(path) != "" }
-	return secret.Helper{Project: s.project, Environ: s.hostEnv, DryRun: s.request.DryRun, Tainted: func(path string) bool {
-		r, _ := fstree.Resolve(path) // the user's commands get no further either
-		return writable(r.Path) || slices.ContainsFunc(r.Links, func(link fstree.Symlink) bool { return writable(link.Path) })
-	}}
+	history := s.history.Clone()
+	history.Add(s.project)
+	return secret.Helper{Project: s.project, Environ: s.hostEnv, DryRun: s.request.DryRun, Tainted: history.Steered}
 }
 
 // redactSecrets keeps the values out of the other ways in: a second variable, an

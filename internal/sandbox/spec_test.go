@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/taint"
+	"sbx/internal/text/environ"
 	"sbx/launcher"
 )
 
@@ -131,7 +133,7 @@ func TestWhatOneRunCouldWriteChoosesNoMountInTheNext(t *testing.T) {
 	earlier.Profile.Read, earlier.Profile.Write = nil, []string{"~/cache"}
 	setup, _ := earlier.resolve(t)
 	check(t, setup.PrepareHost())
-	if _, err := NewAccess(s.Request); err == nil || !Tainted(s.Paths, top+"/home/cache/private/key") {
+	if _, err := NewAccess(s.Request); err == nil || !taint.Open(s.Paths).Tainted(top+"/home/cache/private/key") {
 		t.Errorf("after a run that could write the link: %v", err)
 	}
 }
@@ -150,7 +152,7 @@ func TestWithhold(t *testing.T) {
 		s, top := newScenario(t)
 		s.Withhold, s.Profile.Env, s.Profile.EnvFiles = c.withhold, []string{"PASSED", "ANTHROPIC_API_KEY"}, []string{".env"}
 		spec := s.build(t)
-		inside := parseEnviron(spec.Env)
+		inside := environ.Map(spec.Env)
 		got := slices.DeleteFunc([]string{"ANTHROPIC_API_KEY", "FROM_FILE", "PASSED"}, func(name string) bool { return inside[name] == "" })
 		hidesEnv := slices.ContainsFunc(spec.Mounts, func(m launcher.Mount) bool { return m.Kind == launcher.Hidden && m.Path == top+"/home/app/.env" })
 		if !slices.Equal(got, c.want) || hidesEnv != c.hidesEnv {

@@ -88,7 +88,7 @@ func (b *specBuilder) addStarter() {
 		b.program = paths[0]
 	} else if b.prependPath(starterDir); s.Agent == "claude" && b.elsewhere == nil {
 		// A script may name the program by its path. Only this one works in another place.
-		if r, err := b.history.resolve(s.Program); err == nil && isBinary(r.Path) && b.safeToShow(r.Path) && !b.isWritable(r.Path) {
+		if r, err := b.history.Resolve(s.Program); err == nil && isBinary(r.Path) && b.safeToShow(r.Path) && !b.isWritable(r.Path) {
 			s.Program, paths = replacedDir+"/"+s.Agent, append(paths, r.Path)
 			b.add(launcher.Mount{Kind: launcher.ReadOnly, Path: s.Program, Source: r.Path})
 		}

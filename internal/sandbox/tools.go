@@ -68,7 +68,7 @@ func (f *toolFinder) show(path string) bool {
 
 // addPathDir adds a directory on PATH, and what its symlinks lead to.
 func (f *toolFinder) addPathDir(dir string) {
-	r, err := f.history.resolve(dir)
+	r, err := f.history.Resolve(dir)
 	if !filepath.IsAbs(dir) || err != nil || !r.IsDir() || !f.safeToShow(r.Path) {
 		return
 	}
@@ -93,7 +93,7 @@ func (f *toolFinder) addPathDir(dir string) {
 // addProgram adds the install of the program at path, and reports whether there
 // is one. For a script, that may take in its interpreter.
 func (f *toolFinder) addProgram(path string, interpreter bool) bool {
-	r, err := f.history.resolve(path)
+	r, err := f.history.Resolve(path)
 	if err != nil || !r.IsProgram() {
 		return false
 	}
@@ -104,7 +104,7 @@ func (f *toolFinder) addProgram(path string, interpreter bool) bool {
 	if f.show(path) {
 		f.addPrefix(filepath.Dir(r.Path))
 	}
-	if interpreter && f.history.covering(r.Path) == "" {
+	if interpreter && f.history.Covering(r.Path) == "" {
 		if program := interpreterOf(r.Path); filepath.IsAbs(program) {
 			f.addProgram(program, false)
 		}

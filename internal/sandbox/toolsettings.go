@@ -11,6 +11,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/fstree"
 	"sbx/internal/secret"
+	"sbx/internal/text/environ"
 	"sbx/internal/toolconfig"
 	"sbx/launcher"
 	"sbx/proxy"
@@ -24,11 +25,11 @@ func (s *Setup) loadToolSettings() error {
 	}
 	s.toolSettings = toolconfig.Load(toolconfig.Host{
 		Home: s.home, Above: s.dirsAboveProject(), Environ: s.hostEnv, Given: s.env.given,
-		ReadFile: s.readSettings, Shown: s.isShown, Tainted: s.history.tainted, Conceal: s.substituteFor,
+		ReadFile: s.readSettings, Shown: s.isShown, Tainted: s.history.Tainted, Conceal: s.substituteFor,
 	})
 	for name, value := range s.toolSettings.Env {
 		s.env.trusted[name] = value
-		if parseEnviron(s.request.Profile.ProjectEnv)[name] == "" {
+		if environ.Map(s.request.Profile.ProjectEnv)[name] == "" {
 			s.env.base[name] = value
 		}
 	}
@@ -42,17 +43,17 @@ func (s *Setup) loadToolSettings() error {
 }
 
 // Registries returns the hosts from which the user's own settings have package managers fetch.
-func Registries(paths config.Paths, project string, environ []string) ([]toolconfig.Registry, error) {
+func Registries(paths config.Paths, project string, env []string) ([]toolconfig.Registry, error) {
 	plan, err := newMountPlan(paths)
 	if err != nil {
 		return nil, err
 	}
 	plan.project = config.RealPath(project)
-	plan.history.add(plan.project)
+	plan.history.Add(plan.project)
 	s := &Setup{Access: Access{mountPlan: plan}}
 	return toolconfig.Load(toolconfig.Host{
-		Home: s.home, Above: s.dirsAboveProject(), Environ: parseEnviron(environ),
-		ReadFile: s.readSettings, Shown: s.isShown, Tainted: s.history.tainted, Conceal: s.substituteFor,
+		Home: s.home, Above: s.dirsAboveProject(), Environ: environ.Map(env),
+		ReadFile: s.readSettings, Shown: s.isShown, Tainted: s.history.Tainted, Conceal: s.substituteFor,
 	}).Registries, nil
 }
 
@@ -123,7 +124,7 @@ func (s *Setup) trustRegistries() {
 		for i := range s.secrets.forProxy {
 			held := &s.secrets.forProxy[i]
 			for _, file := range files {
-				if err == nil && !s.history.tainted(file) && slices.ContainsFunc(held.Hosts, func(p allowlists.Pattern) bool { return p.Matches(target) }) {
+				if err == nil && !s.history.Tainted(file) && slices.ContainsFunc(held.Hosts, func(p allowlists.Pattern) bool { return p.Matches(target) }) {
 					held.RootCAs = append(held.RootCAs, s.certificatesIn(file)...)
 				}
 			}

@@ -46,7 +46,7 @@ func (f *referenceFinder) needed(path string) (r fstree.Resolved, ok bool) {
 		return r, false
 	}
 	if f.isVisible(r.Path) {
-		if _, err := f.history.resolve(path); err == nil {
+		if _, err := f.history.Resolve(path); err == nil {
 			f.addLinks(r)
 		}
 		return r, false

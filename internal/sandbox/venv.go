@@ -16,10 +16,10 @@ func (p *mountPlan) addProjectPython() {
 		r, err := fstree.Resolve(filepath.Join(dir, "bin", "python"))
 		prefix := filepath.Dir(filepath.Dir(r.Path))
 		if err != nil || !r.IsProgram() || !strings.HasPrefix(r.Path, prefix+"/bin/python") || fstree.WithinAny(r.Path, systemDirs) ||
-			p.history.covering(r.Path) != "" || !p.safeToShow(prefix) || !hasAny(prefix, "lib/python3*/os.py") {
+			p.history.Covering(r.Path) != "" || !p.safeToShow(prefix) || !hasAny(prefix, "lib/python3*/os.py") {
 			continue
 		}
-		r.Links = slices.DeleteFunc(r.Links, func(link fstree.Symlink) bool { return p.history.covering(link.Path) != "" })
+		r.Links = slices.DeleteFunc(r.Links, func(link fstree.Symlink) bool { return p.history.Covering(link.Path) != "" })
 		p.addLinks(r)
 		for _, part := range []string{r.Path, prefix + "/lib", prefix + "/include", prefix + "/ssl/cacert.pem", prefix + "/ssl/cert.pem"} {
 			p.showIfSafe(part)

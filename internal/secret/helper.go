@@ -25,37 +25,51 @@ type Helper struct {
 	DryRun  bool                   // a command that passes the checks is not run, and gives a made-up value
 }
 
-// Run returns the credential that a command prints. A single argument is a line
-// for the shell. The command also gets the variables of more.
+// Run returns the credential that a command prints. The command also gets the variables of more.
 func (h Helper) Run(ctx context.Context, args []string, more map[string]string) (string, error) {
 	h.Environ = maps.Collect(maps.All(h.Environ))
 	maps.Copy(h.Environ, more)
-	env := h.environment()
-	for _, word := range h.words(args) {
-		if path := h.taintedFile(word, env["PATH"]); path != "" {
-			return "", fmt.Errorf("its command uses %s, which a sandbox could write", path)
-		}
-	}
-	if h.DryRun {
-		return rand.Text(), nil
-	}
-	environ := []string{} // nil would mean this process's
-	for name, value := range env {
-		environ = append(environ, name+"="+value)
-	}
-	if len(args) > 1 { // the program must come from the cleaned PATH
-		args = slices.Concat([]string{`exec "$@"`, "sh"}, args)
-	}
-	raw, err := shellOutput(ctx, args, environ)
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	cmd, err := h.Command(ctx, args)
 	if err != nil {
 		return "", err
+	} else if h.DryRun {
+		return rand.Text(), nil
 	}
-	text, err := textfile.Decode(raw)
+	// Stdin is left to the sandboxed command. A prompt can use the terminal.
+	out := &limitedBuffer{}
+	cmd.Stdout, cmd.Stderr = out, os.Stderr
+	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return "", fmt.Errorf("its command failed: %w", errors.Join(ctx.Err(), err))
+	}
+	text, err := textfile.Decode(out.data)
 	if err != nil {
 		return "", err
 	}
 	value := strings.TrimSpace(text)
 	return value, checkLine(value)
+}
+
+// Command returns one of the user's commands, unless a sandbox could steer it. A single argument is a line for the shell.
+func (h Helper) Command(ctx context.Context, args []string) (*exec.Cmd, error) {
+	env := h.environment()
+	for _, word := range h.words(args) {
+		if path := h.taintedFile(word, env["PATH"]); path != "" {
+			return nil, fmt.Errorf("its command uses %s, which a sandbox could write", path)
+		}
+	}
+	if len(args) > 1 { // the program must come from the cleaned PATH
+		args = slices.Concat([]string{`exec "$@"`, "sh"}, args)
+	}
+	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c"}, args...)...)
+	cmd.Dir = "/"               // in the project, a sandbox's files could change what it does
+	cmd.WaitDelay = time.Second // an agent that it leaves running may hold its pipes
+	cmd.Env = []string{}        // nil would mean this process's
+	for name, value := range env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	return cmd, nil
 }
 
 // accountPrefixes start the names of variables that tell a tool where its logins are.
@@ -143,23 +157,6 @@ func interpreter(path string) []string {
 		return strings.Fields(line)
 	}
 	return nil
-}
-
-// shellOutput runs `sh -c` with args, and returns its stdout. It leaves stdin to the
-// sandboxed command. A prompt can use the terminal.
-func shellOutput(ctx context.Context, args, environ []string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c"}, args...)...)
-	cmd.Dir = "/" // in the project, a sandbox's files could change what it does
-	cmd.Env = environ
-	out := &limitedBuffer{}
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = out, os.Stderr, time.Second
-	// An agent that the command left running may hold the pipe.
-	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return nil, fmt.Errorf("its command failed: %w", errors.Join(ctx.Err(), err))
-	}
-	return out.data, nil
 }
 
 type limitedBuffer struct{ data []byte }

@@ -21,6 +21,8 @@ const formatVersion = 1
 
 // A Store holds the snapshots of one project. Any number of processes may share it.
 type Store struct {
+	Paths config.Paths
+
 	dir   string
 	added atomic.Int64
 
@@ -31,7 +33,7 @@ func storesDir(paths config.Paths) string { return filepath.Join(paths.State, "s
 
 // Open returns the store of a project, which need not exist yet.
 func Open(paths config.Paths, project string) *Store {
-	return &Store{dir: filepath.Join(storesDir(paths), config.ProjectKey(project))}
+	return &Store{Paths: paths, dir: filepath.Join(storesDir(paths), config.ProjectKey(project))}
 }
 
 // Stores returns the store of every project that has one.
@@ -42,7 +44,7 @@ func Stores(paths config.Paths) (stores []*Store, err error) {
 	}
 	for _, entry := range entries {
 		if entry.IsDir() {
-			stores = append(stores, &Store{dir: filepath.Join(storesDir(paths), entry.Name())})
+			stores = append(stores, &Store{Paths: paths, dir: filepath.Join(storesDir(paths), entry.Name())})
 		}
 	}
 	return stores, err

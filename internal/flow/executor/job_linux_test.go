@@ -5,7 +5,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/flow/spec"
-	"sbx/internal/sandbox"
+	"sbx/internal/taint"
 )
 
 func TestOnlyAWriterWrites(t *testing.T) {
@@ -47,7 +47,7 @@ func TestTainted(t *testing.T) {
 	f := newFixture(t, spec.Repo)
 	f.Template.Profile.Write = []string{f.top + "/beside"}
 	f.want(task{Workspace: spec.Repo, Writes: true}, "touch $TOP/beside/flow.toml", "")
-	if !sandbox.Tainted(f.Template.Paths, f.top+"/beside/flow.toml") || sandbox.Tainted(f.Template.Paths, f.top+"/bin/claude") {
+	if !taint.Open(f.Template.Paths).Tainted(f.top+"/beside/flow.toml") || taint.Open(f.Template.Paths).Tainted(f.top+"/bin/claude") {
 		t.Error("only what a sandbox could write is tainted")
 	}
 }

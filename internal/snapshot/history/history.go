@@ -115,7 +115,7 @@ func (s Snapshot) open(gitDir string, linkObjects bool) (_ *Repository, err erro
 	}
 	err = errors.Join(err, os.MkdirAll(r.dir+"/refs", 0o700), os.WriteFile(r.dir+"/config", r.Config(), 0o600))
 	if err == nil {
-		r.History, err = repo.OpenHistory(r.dir)
+		r.History, err = repo.OpenHistory(s.Store.Paths, r.dir)
 	}
 	if err != nil {
 		r.Close()

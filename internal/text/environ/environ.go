@@ -16,3 +16,13 @@ func Get(env []string, name string) string {
 	}
 	return ""
 }
+
+// Map returns the variables by name.
+func Map(env []string) map[string]string {
+	values := make(map[string]string, len(env))
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		values[name] = value
+	}
+	return values
+}
