@@ -86,9 +86,11 @@ func (c *Cleaner) Survey() (items []*Item, err error) {
 	return items, err
 }
 
-// markDue takes what is too old, and then the oldest of the rest while they are too large.
+// markDue takes what is too old, and then what does not fit beside the newer items that stay.
 func (c *Cleaner) markDue(items []*Item, now time.Time) {
 	var size int64
+	// A snapshot's files are freed only with the project's older snapshots, which share them.
+	cutOff := map[string]bool{}
 	for _, item := range slices.SortedStableFunc(slices.Values(items), func(a, b *Item) int { return b.ended.Compare(a.ended) }) {
 		if c.OlderThan != nil {
 			item.keep = *c.OlderThan
@@ -96,9 +98,13 @@ func (c *Cleaner) markDue(items []*Item, now time.Time) {
 		if item.Needed != "" {
 			continue
 		}
-		if item.Due = now.Sub(item.ended) >= item.keep; !item.Due && !item.spared {
+		if item.Due = now.Sub(item.ended) >= item.keep; item.Due || item.spared {
+			continue
+		}
+		if item.Due = size+item.Size > c.Config.Keep.MaxSize || item.Kind == Snapshots && cutOff[item.Project]; !item.Due {
 			size += item.Size
-			item.Due = size > c.Config.Keep.MaxSize
+		} else if item.Kind == Snapshots {
+			cutOff[item.Project] = true
 		}
 	}
 }

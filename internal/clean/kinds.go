@@ -84,6 +84,7 @@ func (c *Cleaner) plans() (items []*Item, err error) {
 		return plans, err
 	})
 	holdings, err := store.Holdings(c.Paths)
+	lastApplied := map[string]*Item{} // by project; it can be rolled back, however large it is
 	for _, h := range holdings {
 		item := &Item{Kind: Plans, Project: h.Project, dir: h.Dir, ended: h.Updated, keep: c.Config.Plan.KeepBackups}
 		item.free = func(context.Context) error {
@@ -99,7 +100,13 @@ func (c *Cleaner) plans() (items []*Item, err error) {
 		if !h.Ended {
 			item.Needed = waiting
 		}
+		if last := lastApplied[h.Project]; h.State == store.Applied && !h.Pruned && (last == nil || h.Updated.After(last.ended)) {
+			lastApplied[h.Project] = item
+		}
 		items = append(items, item)
+	}
+	for _, item := range lastApplied {
+		item.spared = true
 	}
 	c.afterwards = append(c.afterwards, func(context.Context) error {
 		if records, _, _ := store.Peek(c.Paths, nil); !slices.ContainsFunc(records, func(r store.Record) bool { return r.Pruned }) {
