@@ -197,7 +197,9 @@ func (c *Cleaner) homes() (items []*Item, err error) {
 			item.Needed = "its project exists"
 		case hasWorkTree(dir):
 			item.Needed = undelivered
-		case c.Asked && hasEntries(filepath.Dir(project)): // so it is not on a disk that is unplugged
+		case !hasEntries(filepath.Dir(project)) && (c.OlderThan == nil || *c.OlderThan > 0):
+			item.Needed = "its disk may be unplugged; `--older-than 0` frees it"
+		case c.Asked:
 			item.keep = 0
 		}
 		items = append(items, item)
