@@ -83,6 +83,9 @@ func (b *Batch) prepare(ctx context.Context) (err error) {
 		o.Job.Notice(fmt.Sprintf("only %d forks run at once, for lack of descriptors; `ulimit -Hn` has the limit", most))
 	}
 	b.noticeStart(ctx)
+	if b.publisher != nil {
+		b.noticeUnpushed(ctx)
+	}
 	return nil
 }
 
@@ -152,6 +155,16 @@ func (b *Batch) noticeStart(ctx context.Context) {
 		list += " ..."
 	}
 	b.options.Job.Notice(fmt.Sprintf("the forks will not see the uncommitted changes to %s: %s", units.Count(len(paths), "file"), list))
+}
+
+// noticeUnpushed points out the user's own commits, which a push of a result takes along.
+func (b *Batch) noticeUnpushed(ctx context.Context) {
+	if n, err := b.repo.Unpushed(ctx, b.start.Commit); err != nil {
+		b.options.Job.Warn(fmt.Errorf("cannot look for unpushed commits: %w", err))
+	} else if n > 0 {
+		b.options.Job.Notice(fmt.Sprintf("pushing the results also publishes %s that no remote is known to have; to look: %s", units.Count(n, "earlier commit"),
+			printable.Command([]string{"git", "-C", b.repo.Dir, "log", string(b.start.Commit)[:12], "--not", "--remotes"})))
+	}
 }
 
 // Close frees what the batch holds.

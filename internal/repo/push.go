@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -100,6 +101,18 @@ func (r *Repo) Push(ctx context.Context, p Push) error {
 		return ErrTaken
 	}
 	return err
+}
+
+// Unpushed returns how many commits tip leads to that no remote is known to have.
+func (r *Repo) Unpushed(ctx context.Context, tip Commit) (int, error) {
+	if err := r.checkCommits(tip); err != nil {
+		return 0, err
+	}
+	out, err := r.git(ctx, "rev-list", "--count", string(tip), "--not", "--remotes", "--")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(out)
 }
 
 // Touches reports whether pushing tip may bring a change below one of paths: one since
