@@ -74,6 +74,9 @@ func pop[T any](queue *[]T, otherwise T) T {
 }
 
 func (f *fixture) RunAgent(_ context.Context, r executor.AgentRequest) (executor.AgentResult, error) {
+	if r.Stage.Budget > 0 && r.Spent >= r.Stage.Budget {
+		return executor.AgentResult{}, executor.ErrOutOfBudget
+	}
 	result := executor.AgentResult{Cost: new(headless.USD(1))}
 	f.prompts = append(f.prompts, r.Prompt.String())
 	err := f.call(r.Stage.Name)
@@ -314,6 +317,7 @@ func TestFailingCommands(t *testing.T) {
 
 func TestRevisionsAreBounded(t *testing.T) {
 	f := newFixture(t)
+	f.define("extends = 'refactor'\n[[stage]]\nname = 'validator'\nbudget = 4\n")
 	f.verdicts = []bool{false, false, false}
 	const round = " builder lint test validator"
 	r := f.expect(f.start, Failed, "scout planner"+strings.Repeat(round, 3))
@@ -323,6 +327,16 @@ func TestRevisionsAreBounded(t *testing.T) {
 	}
 	f.expect(f.resume, Done, round[1:]+" deliver") // through the builder, not by asking again
 	f.contains(f.delivered, "+4 edits")
+}
+
+func TestBudgetIsForTheWholeStageAndAResumeGrantsAnother(t *testing.T) {
+	f := newFixture(t)
+	f.define("extends = 'refactor'\n[[stage]]\nname = 'builder'\nbudget = 2\n")
+	f.plan.Steps = []handoff.Step{edit("a"), command("lint", handoff.Stop), edit("b"), command("test", handoff.Revise)}
+	f.exits, f.verdicts = map[string][]int{"test": {1, 1}}, []bool{false}
+	f.contains(f.expect(f.start, Failed, "scout planner builder lint builder test").Cause, "used up its budget")
+	f.expect(f.resume, Failed, "builder test builder test validator")
+	f.expect(f.resume, Done, "builder lint test validator deliver")
 }
 
 func TestReviewGatePausesBeforeItsStep(t *testing.T) {

@@ -64,6 +64,8 @@ type StageRecord struct {
 	Cost     *headless.USD `json:"Cost"` // nil if unknown
 	Duration time.Duration `json:"Duration"`
 	Summary  string        `json:"Summary"`
+
+	BudgetFrom headless.USD `json:"BudgetFrom,omitempty"` // the Cost at which its budget last ran out
 }
 
 // A Gate is a question to a person.

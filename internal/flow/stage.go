@@ -72,15 +72,22 @@ func (f *activeFlow) getHandoff(ctx context.Context, inputsDir string, check fun
 }
 
 // runAgent runs the current stage's agent, and records its cost even if it fails.
+// All runs of a stage share its budget.
 func (f *activeFlow) runAgent(ctx context.Context, request executor.AgentRequest) (executor.AgentResult, error) {
+	r := f.stageRecord()
 	request.Stage, request.Activity = f.stage(), f.report
+	if r.Cost != nil {
+		request.Spent = *r.Cost - r.BudgetFrom
+	}
 	began := time.Now()
 	result, err := f.executor.RunAgent(ctx, request)
-	r := f.stageRecord()
 	r.Try += max(result.Tries-1, 0)
 	r.Runs = append(r.Runs, result.Runs...)
 	r.Duration += time.Since(began)
 	r.Cost = headless.AddCost(r.Cost, result.Cost)
+	if errors.Is(err, executor.ErrOutOfBudget) && r.Cost != nil {
+		r.BudgetFrom = *r.Cost // the flow fails, so it takes a person's resume to spend more
+	}
 	return result, err
 }
 

@@ -33,6 +33,7 @@ type AgentRequest struct {
 	Dir    string // gets the records
 
 	// The rest is optional.
+	Spent     headless.USD                // of the stage's budget, by earlier requests
 	InputsDir string                      // for the agent to read, at InputsPath
 	Check     func(json.RawMessage) error // judges a hand-off that fits the schema
 	Activity  func(string)                // gets printable lines, from several goroutines
@@ -76,6 +77,9 @@ type agentRun struct {
 }
 
 func (a *agentRun) tryUntilValid(ctx context.Context) error {
+	if err := a.checkLimits(); err != nil {
+		return err
+	}
 	prompt := a.Prompt.String()
 	for {
 		answer, err := a.try(ctx, prompt)

@@ -119,6 +119,18 @@ func TestRetriesShareTheLimitsAndGetTheRefusal(t *testing.T) {
 	}
 }
 
+func TestEarlierRequestsCountAgainstTheBudget(t *testing.T) {
+	s, stage := newReplay(t, 0, answer(`{"n":1}`)), scout()
+	stage.Budget = 2
+	_, err := s.RunAgent(t.Context(), AgentRequest{Stage: stage, Dir: t.TempDir(), Spent: 1.5})
+	if err != nil || !slices.Contains(s.jobs[0].Command, "--max-budget-usd=0.5") {
+		t.Fatalf("got %v after %+v", err, s.requests)
+	}
+	if got, err := s.RunAgent(t.Context(), AgentRequest{Stage: stage, Dir: t.TempDir(), Spent: 2}); !errors.Is(err, ErrOutOfBudget) || got.Tries != 0 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestFailuresNameTheirCause(t *testing.T) {
 	const limited = `{"type":"assistant","error":"rate_limit"}` + "\n" + `{"type":"result","subtype":"success","is_error":true,"result":"later"}`
 	for cause, c := range map[string]struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"sbx/internal/agent/headless"
 	"sbx/internal/flow/spec"
 	"sbx/internal/hint"
 	"sbx/internal/text/units"
@@ -20,8 +21,8 @@ func (a *agentRun) remainingLimits() spec.Stage {
 	if left.MaxTurns > 0 {
 		left.MaxTurns -= a.total.Turns
 	}
-	if left.Budget > 0 && a.total.Cost != nil {
-		left.Budget -= *a.total.Cost
+	if left.Budget > 0 {
+		left.Budget -= *headless.AddCost(&a.Spent, a.total.Cost)
 	}
 	return left
 }
@@ -47,8 +48,12 @@ func outOfTurns(s spec.Stage) error {
 	return overLimit("it used up its "+units.Count(s.MaxTurns, "turn"), "max_turns")
 }
 
+// ErrOutOfBudget is the error of a stage that may spend no more.
+var ErrOutOfBudget = errors.New("it used up its budget")
+
 func outOfBudget(s spec.Stage) error {
-	return overLimit(fmt.Sprintf("it used up its budget of $%v", s.Budget), "budget")
+	return hint.With(fmt.Errorf("%w of $%v", ErrOutOfBudget, s.Budget),
+		"a resume lets the stage spend that much again; for a new flow, narrow the goal or raise the stage's `budget`")
 }
 
 func overLimit(cause, key string) error {
