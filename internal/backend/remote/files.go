@@ -159,14 +159,18 @@ func (s *session) deliver(ctx context.Context, record *Record, mounts []launcher
 	}
 	record.Undelivered = false
 	_, _ = call[bool](s, wire.OpRelease, nil) // at worst, a copy stays there
-	if slices.ContainsFunc(leftOut, func(l transfer.LeftOut) bool { return errors.Is(l.Why, transfer.ErrConflict) }) {
-		return delivery.Len(), fmt.Errorf("%w; the rest of it is in %s", errPartial, keepDir)
+	// What a mount would have refused would be missing after a local run too.
+	if i := slices.IndexFunc(leftOut, func(l transfer.LeftOut) bool { return !errors.Is(l.Why, transfer.ErrClosed) }); i >= 0 {
+		err = fmt.Errorf("%w: %s: %s", errPartial, printable.Word(leftOut[i].Path), wire.Clean(leftOut[i].Why.Error()))
+		if _, missing := os.Lstat(keepDir); missing == nil {
+			err = fmt.Errorf("%w; the files that were left out are in %s", err, keepDir)
+		}
 	}
-	return delivery.Len(), nil
+	return delivery.Len(), err
 }
 
 // errPartial makes a failure of the run, since nobody may read its notices.
-var errPartial = errors.New("only some of the work has come back, since files were changed here too")
+var errPartial = errors.New("only some of the work has come back")
 
 func reportLeftOut(leftOut []transfer.LeftOut, project, keepDir string, notice func(string)) {
 	const most = 10

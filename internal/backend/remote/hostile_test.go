@@ -234,6 +234,15 @@ func TestOnlyAllowedFilesComeBack(t *testing.T) {
 	}
 }
 
+func TestChangeThatCannotBeMadeFailsTheRun(t *testing.T) {
+	for cause, name := range map[string]string{"too deep": strings.Repeat("/d", 200), "too long": "/" + strings.Repeat("n", 300)} {
+		r := newScriptedRun(t, script{wire.OpDownload: say(newFiles("/p/control", wire.Name("/p"+name)), transfer.Change{})}.serve)
+		if _, err := r.run(); !errors.Is(err, errPartial) || !strings.Contains(err.Error(), cause) || r.read("project/control") != "new" {
+			t.Errorf("%s: got %v", cause, err)
+		}
+	}
+}
+
 func TestHiddenFilesAreNotSent(t *testing.T) {
 	sent := make(chan string, 1)
 	r := newScriptedRun(t, script{wire.OpUpload: func(s *wire.Stream) {

@@ -132,7 +132,7 @@ func (a *applier) open(name string, makeDirs bool) (o opened, err error) {
 	top, below := m.Source, strings.TrimPrefix(name, m.Path+"/")
 	if name == m.Path { // which only the mount of a file lets change
 		if info, err := fstree.Lstat(m.Source); err != nil || !info.Mode.IsRegular() {
-			return o, ErrClosed
+			return o, cmp.Or(err, ErrClosed)
 		}
 		top, below, o.outside = filepath.Dir(m.Source), filepath.Base(m.Source), true
 	} else if fstree.IsTooDeep(below) {
@@ -156,7 +156,7 @@ func (a *applier) open(name string, makeDirs bool) (o opened, err error) {
 		} else if err != nil {
 			return o, err
 		} else if info, err := o.dir.Lstat(""); err != nil || o.closed[identify(info)] {
-			return o, errors.Join(ErrClosed, o.dir.Close())
+			return o, errors.Join(cmp.Or(err, ErrClosed), o.dir.Close())
 		}
 	}
 	o.name = names[len(names)-1]
