@@ -1,6 +1,8 @@
 package transfer
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sbx/internal/backend/wire"
+	"sbx/internal/fstree"
+	"sbx/internal/git"
 )
 
 // Git's refs and its index make sense only together. If the user has used git here meanwhile,
@@ -40,8 +46,14 @@ func (a *applier) reconcileGit(changes []received) (rest []received) {
 			diverged = append(diverged, dir)
 		}
 	}
-	branches := map[string][]string{}
+	var unpacked []received
 	for _, c := range changes {
+		if c.isFile() && path.Base(c.path) == "packed-refs" && slices.Contains(diverged, gitDirOf(c.path)) {
+			unpacked = append(unpacked, a.unpackRefs(c, changes, maxUnpacked-len(unpacked))...)
+		}
+	}
+	branches := map[string][]string{}
+	for _, c := range append(slices.Clip(changes), unpacked...) {
 		dir := gitDirOf(c.path)
 		switch ref := rescuedRef(c, filepath.Base(a.keepDir)); {
 		case !slices.Contains(diverged, dir), !c.Gone && !isGitState(c.path) && strings.Contains(c.path[len(dir):], "/objects/"):
@@ -65,6 +77,39 @@ func (a *applier) reconcileGit(changes []received) (rest []received) {
 }
 
 const headsDir = "/refs/heads/"
+
+// maxUnpacked bounds the files of unpacked refs, for which Receive has counted no disk.
+const maxUnpacked = 1000
+
+// unpackRefs returns a loose ref for each branch or stash that the command has moved and
+// then packed, as `git gc` does. changes are sorted by path.
+func (a *applier) unpackRefs(packed received, changes []received, most int) (refs []received) {
+	ours := map[string]bool{}
+	if o, err := a.open(packed.path, false); err == nil {
+		text, _ := o.dir.ReadFile(o.name) // there need be none
+		_ = o.dir.Close()
+		for line := range strings.Lines(string(text)) {
+			ours[line] = true
+		}
+	}
+	theirs, _ := git.HostFiles{}.ReadFile(packed.file) // in any case it is kept
+	for line := range strings.Lines(string(theirs)) {
+		commit, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if len(refs) == most || ours[line] || name != "refs/stash" && !strings.HasPrefix("/"+name, headsDir) {
+			continue
+		}
+		ref := received{path: path.Dir(packed.path) + "/" + name, file: fmt.Sprint(packed.file, "-", len(refs))}
+		ref.Change = Change{Path: wire.Name(ref.path), Mode: packed.Mode, Size: int64(len(commit) + 1), Modified: packed.Modified}
+		ref.sum, _ = fstree.Sum(context.Background(), strings.NewReader(commit+"\n"))
+		i, isLoose := slices.BinarySearchFunc(changes, ref.path, func(c received, name string) int { return cmp.Compare(c.path, name) })
+		if !ref.isSound() || isLoose && (changes[i].isFile() || changes[i].Was == ref.content()) {
+			continue // a loose ref overrides it, or it is as it was sent
+		}
+		a.err = cmp.Or(a.err, os.WriteFile(ref.file, []byte(commit+"\n"), 0o600))
+		refs = append(refs, ref)
+	}
+	return refs
+}
 
 // rescuedRef returns the path below prefix for a branch, a stash or a detached HEAD, or "".
 func rescuedRef(c received, prefix string) string {

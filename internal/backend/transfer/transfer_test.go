@@ -198,18 +198,32 @@ func TestReadOnlyDirectoriesTakeChanges(t *testing.T) {
 	wantSame(t, list(t, p.host), list(t, p.far.Dir))
 }
 
-func TestGitIndexIsComparedByWhatIsStaged(t *testing.T) {
-	program := testnet.Program(t, "git")
-	git := func(t *testing.T, dir string, commands ...string) (output []byte) {
-		for _, command := range commands {
-			cmd := exec.Command(program, strings.Fields("-c user.name=a -c user.email=a@example.com -c maintenance.auto=false "+command)...)
-			cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_NOSYSTEM=1"}
-			var err error
-			output, err = cmd.Output()
-			check(t, err)
-		}
-		return output
+// runGit returns the output of the last command.
+func runGit(t *testing.T, dir string, commands ...string) (output []byte) {
+	for _, command := range commands {
+		cmd := exec.Command(testnet.Program(t, "git"), strings.Fields("-c user.name=a -c user.email=a@example.com -c maintenance.auto=false "+command)...)
+		cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_NOSYSTEM=1"}
+		var err error
+		output, err = cmd.Output()
+		check(t, err)
 	}
+	return output
+}
+
+func TestPackedBranchesAreRescued(t *testing.T) {
+	p := newProject(t, "a", "b", "c")
+	runGit(t, p.host, "init --template= -b main", "add a", "commit -m a", "branch packed", "pack-refs --all", "branch loose")
+	p.send()
+	runGit(t, p.host, "add b", "commit -m user")
+	runGit(t, p.far.Dir, "add c", "commit -m far", "branch new", "switch -c again", "gc", "commit --allow-empty -m later")
+	p.bringBack(".git")
+	const want = "keep/again:later\nkeep/main:far\nkeep/new:far\nloose:a\nmain:user\npacked:a\n"
+	if got := string(runGit(t, p.host, "fsck", "for-each-ref --format=%(refname:short):%(subject)")); got != want {
+		t.Errorf("the branches are %q, want %q", got, want)
+	}
+}
+
+func TestGitIndexIsComparedByWhatIsStaged(t *testing.T) {
 	for name, c := range map[string]struct {
 		user, far, conflicts []string
 		status               string
@@ -220,13 +234,13 @@ func TestGitIndexIsComparedByWhatIsStaged(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t, "a", "b", "c")
-			git(t, p.host, "init --template=", "add a", "commit -m a")
+			runGit(t, p.host, "init --template=", "add a", "commit -m a")
 			p.send()
 			check(t, write(p.host+"/a", "old"))
-			git(t, p.host, c.user...)
-			git(t, p.far.Dir, c.far...)
+			runGit(t, p.host, c.user...)
+			runGit(t, p.far.Dir, c.far...)
 			p.bringBack(c.conflicts...)
-			if got := string(git(t, p.host, "status --porcelain")); got != c.status {
+			if got := string(runGit(t, p.host, "status --porcelain")); got != c.status {
 				t.Errorf("the status is %q, want %q", got, c.status)
 			}
 		})
