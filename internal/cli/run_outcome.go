@@ -112,6 +112,9 @@ func gitLines(project string, s summary.Summary) (lines []string) {
 
 func printWorkTree(c *cli.Context, w inplace.WorkTree) {
 	text := fmt.Sprintf("the command made the work tree %s outside the project, on %s", w.Path, w.Head)
+	if w.NewBranch != "" {
+		text += ", which is now the branch " + w.NewBranch
+	}
 	switch {
 	case w.Real:
 		notice(c, "%s; undo does not cover its files", text)

@@ -95,7 +95,7 @@ func (p *Project) whatIsLeft(ctx context.Context, outcome *Outcome) (*snapshot.T
 	if err := p.closeCopies(ctx); err != nil {
 		p.host.noticef("cannot tidy the private copies: %v", err)
 	}
-	outcome.WorkTrees = p.releaseWorkTrees()
+	outcome.WorkTrees = p.releaseWorkTrees(context.WithoutCancel(ctx))
 	left, err := p.scan(ctx, p.before, p.sources())
 	if err != nil {
 		return nil, err

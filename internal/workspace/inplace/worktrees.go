@@ -1,6 +1,7 @@
 package inplace
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -8,16 +9,21 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"sbx/internal/fstree"
 	"sbx/internal/git"
 	"sbx/internal/snapshot"
 	"sbx/internal/snapshot/history"
+	"sbx/internal/text/lazy"
 )
 
 // A WorkTree is one that a run made outside the project.
 type WorkTree struct {
 	Path string // as the command named it
 	Head string // "branch NAME" or "commit NAME"
+
+	NewBranch string // made for the commits of a detached HEAD
 
 	// Real says that the host has it at Path, through --write. Git has been made to
 	// forget any other, so that its branch is not "already checked out".
@@ -26,7 +32,7 @@ type WorkTree struct {
 }
 
 // releaseWorkTrees finds the new work trees outside the project.
-func (p *Project) releaseWorkTrees() (found []WorkTree) {
+func (p *Project) releaseWorkTrees(ctx context.Context) (found []WorkTree) {
 	old := p.before
 	if !p.run.Baseline.IsZero() { // that run may have left its work trees to this one
 		if baseline, err := p.store.Load(p.run.Baseline); err == nil {
@@ -45,7 +51,7 @@ func (p *Project) releaseWorkTrees() (found []WorkTree) {
 		entries, _ := os.ReadDir(list) // git cannot read it either
 		for _, entry := range entries {
 			if dir := list + "/" + entry.Name(); entry.IsDir() && old.Find(dir) == nil && !p.mayBeInUse(dir) {
-				if w, ok := p.releaseWorkTree(dir); ok {
+				if w, ok := p.releaseWorkTree(ctx, dir); ok {
 					found = append(found, w)
 				}
 			}
@@ -65,7 +71,7 @@ func (p *Project) mayBeInUse(dir string) bool {
 }
 
 // releaseWorkTree looks at the work tree whose git directory is dir.
-func (p *Project) releaseWorkTree(dir string) (w WorkTree, outside bool) {
+func (p *Project) releaseWorkTree(ctx context.Context, dir string) (w WorkTree, outside bool) {
 	read := func(name string) string {
 		text, _ := git.HostFiles{}.ReadFile(dir + "/" + name)
 		return strings.TrimSpace(string(text))
@@ -74,8 +80,9 @@ func (p *Project) releaseWorkTree(dir string) (w WorkTree, outside bool) {
 	if !filepath.IsAbs(pointer) {
 		pointer = filepath.Join(dir, pointer)
 	}
-	w = WorkTree{Path: filepath.Dir(pointer), Head: "commit " + read("HEAD")}
-	if branch, ok := strings.CutPrefix(w.Head, "commit ref: refs/heads/"); ok {
+	head := read("HEAD")
+	w = WorkTree{Path: filepath.Dir(pointer), Head: "commit " + head}
+	if branch, ok := strings.CutPrefix(head, "ref: refs/heads/"); ok {
 		w.Head = "branch " + branch
 	}
 	if filepath.Base(pointer) != ".git" || fstree.Within(w.Path, p.run.Project) {
@@ -90,9 +97,51 @@ func (p *Project) releaseWorkTree(dir string) (w WorkTree, outside bool) {
 			w.Files = filepath.Join(p.run.HomeDir, name)
 		}
 	}
+	if gitDir, _ := history.CommonDir(dir); commitName().MatchString(head) && !p.wasReachable(ctx, gitDir, head) {
+		w.NewBranch = "sbx-" + p.run.Run + "-" + head[:8]
+		if err := makeBranch(gitDir, w.NewBranch, head); err != nil {
+			p.host.noticef("git still lists the work tree %s, since no branch can be made for its commit %s: %v", w.Path, head, err)
+			return w, false
+		}
+	}
 	if err := fstree.Remove(dir); err != nil {
 		p.host.noticef("cannot make git forget the work tree %s: %v", w.Path, err)
 	}
 	_ = os.Remove(filepath.Dir(dir)) // if it is empty, as git does
 	return w, true
+}
+
+var commitName = lazy.Regexp(`^[0-9a-f]{40,64}$`)
+
+// wasReachable reports whether a ref from before the run leads to commit. In doubt, none does.
+func (p *Project) wasReachable(ctx context.Context, gitDir, commit string) bool {
+	r, err := history.Snapshot{Store: p.store, Tree: p.before}.OpenCurrent(gitDir) // the old refs, with today's objects
+	if err != nil {
+		return false
+	}
+	defer r.Close()
+	old, _ := r.Refs(ctx)
+	n, err := r.Count(ctx, commit, old)
+	return err == nil && n == 0
+}
+
+// makeBranch runs no git and follows no link, since the command could write gitDir.
+func makeBranch(gitDir, name, commit string) error {
+	heads, err := fstree.OpenReal(gitDir + "/refs/heads")
+	if err != nil {
+		return err
+	}
+	defer heads.Close()
+	if text, _ := (git.HostFiles{}).ReadFile(gitDir + "/refs/heads/" + name); string(text) == commit+"\n" {
+		return nil // for another work tree, or by an sbx that was killed
+	}
+	fd, err := unix.Openat(heads.Fd(), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o666)
+	if err != nil {
+		return err
+	}
+	f := os.NewFile(uintptr(fd), name)
+	if _, err = f.WriteString(commit + "\n"); err != nil {
+		_ = unix.Unlinkat(heads.Fd(), name, 0) // git fails on an empty ref
+	}
+	return errors.Join(err, f.Close())
 }
