@@ -174,6 +174,10 @@ type Setup struct {
 	// their names, Env must override Host.Given.
 	Credentials []Credential
 
+	// LoginConcealed says that the agent signs in with one of Credentials, and
+	// so needs no other at its vendor's hosts.
+	LoginConcealed bool
+
 	// State gives the new content of writable files in the private home. The
 	// old content is untrusted, and may be empty or broken.
 	State map[string]func(old []byte) ([]byte, error)
@@ -200,6 +204,8 @@ func (a *Agent) Prepare(host Host) (Setup, error) {
 	if err := a.prepare(b); err != nil {
 		return Setup{}, err
 	}
+	b.LoginConcealed = !b.offline && b.NoCredential == "" &&
+		slices.ContainsFunc(b.Credentials, func(c Credential) bool { return c.Label == "" && !c.Shared }) // an MCP server's has a label
 	if err := b.concealGiven(); err != nil {
 		return Setup{}, err
 	}

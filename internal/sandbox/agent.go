@@ -44,6 +44,7 @@ func (s *Setup) loadAgent(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	s.closeUnusedHosts()
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"sbx/allowlists"
 	"sbx/internal/agent"
@@ -31,6 +32,13 @@ func (set *secretSet) add(s proxy.Secret, value string) {
 
 func (set *secretSet) isPlaceholder(text string) bool {
 	return slices.ContainsFunc(set.forProxy, func(s proxy.Secret) bool { return s.Placeholder == text })
+}
+
+// covers reports whether target has a secret.
+func (set *secretSet) covers(target allowlists.Target) bool {
+	return slices.ContainsFunc(set.forProxy, func(s proxy.Secret) bool {
+		return slices.ContainsFunc(s.Hosts, func(p allowlists.Pattern) bool { return p.Matches(target) })
+	})
 }
 
 // placeholderFor is for an agent's credential, which --secret may have replaced already.
@@ -90,17 +98,47 @@ func (s *Setup) addCredential(c agent.Credential) error {
 		}
 	}
 	// It must not open a host that another secret has closed to other credentials.
-	closed := slices.ContainsFunc(s.secrets.forProxy, func(other proxy.Secret) bool {
-		return slices.ContainsFunc(c.Hosts, func(host string) bool {
-			target, err := allowlists.ParseTarget(host, 443)
-			return err != nil || slices.ContainsFunc(other.Hosts, func(p allowlists.Pattern) bool { return p.Matches(target) })
-		})
+	closed := slices.ContainsFunc(c.Hosts, func(host string) bool {
+		target, err := allowlists.ParseTarget(host, 443)
+		return err != nil || s.secrets.covers(target)
 	})
 	s.secrets.add(proxy.Secret{
 		Name: cmp.Or(c.Label, c.Name), Placeholder: c.Placeholder, Hosts: hosts, Value: c.Value, Refused: c.Refused,
 		Foreign: s.request.Profile.ForeignCredentials || c.Shared && !closed,
 	}, value)
 	return nil
+}
+
+// closeUnusedHosts keeps other credentials from the vendor's hosts that only the agent's
+// preset opens, since a stranger's account there could receive data.
+func (s *Setup) closeUnusedHosts() {
+	if !s.agentSetup.LoginConcealed || s.request.Profile.ForeignCredentials {
+		return
+	}
+	var hosts []allowlists.Pattern
+	rules, preset := s.request.Rules.Rules(), "@"+s.agent.Name
+	for _, r := range rules {
+		if r.Origin.List != preset || !r.Requests.IsZero() {
+			continue
+		}
+		target, err := allowlists.ParseTarget(r.Pattern.String(), 443)
+		wanted := slices.ContainsFunc(rules, func(other allowlists.Rule) bool {
+			return other.Origin.List != preset && !other.Deny && other.Requests.IsZero() && !other.Expired(time.Now()) && other.Pattern.Matches(target)
+		})
+		if err == nil && !wanted && !s.secrets.covers(target) {
+			hosts = append(hosts, r.Pattern)
+		}
+	}
+	if hosts == nil {
+		return
+	}
+	// An agent may send its placeholder there, which passes as it is and is no denial.
+	for _, c := range s.agentSetup.Credentials {
+		s.secrets.forProxy = append(s.secrets.forProxy, proxy.Secret{
+			Name: "no credential", Placeholder: c.Placeholder, Hosts: hosts,
+			Value: func() (string, error) { return c.Placeholder, nil },
+		})
+	}
 }
 
 // secretHelper runs the user's commands that print a secret, unless a sandbox

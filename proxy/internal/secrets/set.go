@@ -76,6 +76,8 @@ func (s *Set) value(secret Secret) (string, error) {
 		return "", fmt.Errorf("the secret %s is empty", secret.Name)
 	case !httpguts.ValidHeaderFieldValue(value):
 		return "", fmt.Errorf("the secret %s has a line break or another control character", secret.Name)
+	case value == secret.Placeholder: // it only closes its hosts, and has nothing to scrub
+		return value, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
