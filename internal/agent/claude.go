@@ -106,7 +106,7 @@ func passClaudeVariables(b *builder, c claudeConfig) (cloud bool) {
 	// Keys in --settings and managed settings override any variable, so they are
 	// concealed like one.
 	strongest := c.layers.trusted().between(claudeFlag, claudeManaged).env()
-	for _, name := range claudeKeys() {
+	for _, name := range append(claudeKeys(), claudeHeaders) {
 		if key := strongest[name]; key != "" {
 			b.Env[name] = key
 		}

@@ -5,6 +5,8 @@ import (
 	"slices"
 )
 
+const claudeHeaders = "ANTHROPIC_CUSTOM_HEADERS"
+
 // claudeKeys returns every variable that holds a key or token of Claude Code's.
 func claudeKeys() []string {
 	names := slices.Clone(claudeCredentials)
@@ -20,7 +22,7 @@ func claudeURLs(name string, env map[string]string) (urls []string) {
 		urls = claudeTokenURLs(env)
 	}
 	for _, p := range claudeProvidersOf(env) {
-		if slices.Contains(p.keys, name) {
+		if name == claudeHeaders || slices.Contains(p.keys, name) {
 			urls = append(urls, p.baseURLs(env)...)
 		}
 	}
@@ -50,12 +52,17 @@ func claudeTokenURLs(env map[string]string) (urls []string) {
 
 // concealClaude binds each credential to the API that the user's own settings give.
 func concealClaude(b *builder, c claudeConfig) error {
-	b.warnExposed("ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_BASE_URL")
+	b.warnLoginInURL("ANTHROPIC_BASE_URL")
 	env := c.layers.trusted().env()
 	for _, name := range append(claudeKeys(), claudeHelperKey) {
 		if err := b.conceal(name, claudeURLs(name, env)...); err != nil {
 			return err
 		}
+	}
+	if err := b.concealHeaders(claudeHeaders, "\n", claudeURLs(claudeHeaders, env)); err != nil {
+		return err
+	}
+	for _, name := range append(claudeKeys(), claudeHelperKey, claudeHeaders) {
 		for _, l := range c.layers.trusted().between(claudeFlag, claudeManaged) {
 			if l.env[name] != "" && b.concealed(name) {
 				l.set(b.Env[name], "env", name)

@@ -13,7 +13,7 @@ var (
 	claudeCredentials = []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}
 
 	// claudeRouting may hold credentials too, so it stays out of copied files.
-	claudeRouting = []string{"ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"}
+	claudeRouting = []string{"ANTHROPIC_BASE_URL", claudeHeaders}
 
 	claudeSafeVariables = []string{
 		"ANTHROPIC_BETAS", "ANTHROPIC_MODEL", "ANTHROPIC_SMALL_FAST_MODEL", "ANTHROPIC_CUSTOM_MODEL_OPTION",

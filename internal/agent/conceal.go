@@ -87,7 +87,7 @@ var (
 func (b *builder) untrustedRoute(value string, baseURLs []string) (variable string) {
 	for _, name := range slices.Sorted(maps.Keys(b.host.Untrusted)) {
 		text := b.host.Untrusted[name]
-		if text == value {
+		if strings.Contains(text, value) {
 			return "" // that sandbox could read the credential too
 		}
 		if text != "" && text != b.host.Environ[name] && routeVariable().MatchString(name) && !vendorRoute().MatchString(name+"="+text) &&
@@ -131,15 +131,9 @@ func (b *builder) warnUnboundAPI(file, advice string) {
 	}
 }
 
-// warnExposed warns of variables that may hold a credential among other things.
-func (b *builder) warnExposed(headers, baseURL string) {
-	if b.host.Conceal == nil {
-		return
-	}
-	if b.Env[headers] != "" {
-		b.differencef("%s goes into the sandbox as it is; a credential in it needs --foreign-credentials", headers)
-	}
-	if u, err := url.Parse(b.Env[baseURL]); err == nil && u.User != nil {
+// warnLoginInURL warns if a variable's base URL holds a credential.
+func (b *builder) warnLoginInURL(baseURL string) {
+	if u, err := url.Parse(b.Env[baseURL]); err == nil && u.User != nil && b.host.Conceal != nil {
 		b.differencef("the login in %s goes into the sandbox as it is, and needs --foreign-credentials", baseURL)
 	}
 }

@@ -54,6 +54,10 @@ func TestCredentialsStayOutsideBoundToTheUsersHost(t *testing.T) {
 		{"claude tainted", Host{Environ: claudeKey, Tainted: anyFile}, files{"~/.claude/settings.json": redirect}, "api.anthropic.com"},
 		{"claude bedrock", Host{Environ: vars{"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "r", "AWS_BEARER_TOKEN_BEDROCK": realKey}}, nil, "bedrock-runtime.r.amazonaws.com bedrock.r.amazonaws.com"},
 		{"claude tainted foundry", Host{Environ: vars{"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_API_KEY": realKey}, Tainted: anyFile}, files{"~/.claude/settings.json": `{"env": {"ANTHROPIC_FOUNDRY_RESOURCE": "other"}}`}, ""},
+		{"claude header", Host{Environ: vars{claudeHeaders: "A: b\nX-Api-Key: " + realKey + "\r\n", "ANTHROPIC_BASE_URL": "https://g.test"}}, nil, "g.test"},
+		{"claude cloud header", Host{Given: vars{claudeHeaders: "cf-aig-authorization: Bearer " + realKey, "CLAUDE_CODE_USE_BEDROCK": "1", "ANTHROPIC_BEDROCK_BASE_URL": "https://g.test"}}, nil, "g.test"},
+		{"claude flag header", Host{Args: []string{"--settings", `{"env": {"ANTHROPIC_CUSTOM_HEADERS": "api-key: ` + realKey + `"}}`}}, nil, "api.anthropic.com"},
+		{"gemini header", Host{Environ: vars{"GEMINI_CLI_CUSTOM_HEADERS": "A: b,c, Authorization: Bearer " + realKey + ",D:e"}}, nil, "generativelanguage.googleapis.com"},
 		{"codex variable", Host{Environ: codexKey}, nil, "api.openai.com"},
 		{"codex given", Host{Given: vars{"OPENAI_API_KEY": realKey}}, nil, "api.openai.com"},
 		{"codex offline", Host{Given: codexKey, Args: []string{"mcp"}}, nil, "api.openai.com"},
@@ -195,8 +199,9 @@ func TestWhatCannotBeConcealed(t *testing.T) {
 			t.Errorf("%v: got %v and %q", c, s.Credentials, notices)
 		}
 	}
-	s := mustPrepare(t, "claude", concealing(Host{Environ: vars{"ANTHROPIC_API_KEY": realKey, "ANTHROPIC_CUSTOM_HEADERS": "A: b\nC: d"}}), nil)
-	wantText(t, fmt.Sprint(s.Differences), "ANTHROPIC_CUSTOM_HEADERS goes into the sandbox")
+	s := mustPrepare(t, "claude", concealing(Host{Environ: vars{"ANTHROPIC_API_KEY": realKey, "ANTHROPIC_CUSTOM_HEADERS": "X-Team: blue\nX-Portkey-Api-Key: made-up-1"}}), nil)
+	wantText(t, fmt.Sprint(s.Differences), `"X-Portkey-Api-Key" of ANTHROPIC_CUSTOM_HEADERS goes into the sandbox`)
+	wantNoText(t, fmt.Sprint(s.Differences), "X-Team")
 }
 
 func TestLineBreakIsRefusedByName(t *testing.T) {

@@ -57,7 +57,7 @@ func prepareGemini(b *builder) error {
 	if err != nil {
 		return err
 	}
-	if err := concealGemini(b, envFile, env); err != nil {
+	if err := concealGemini(b, method, envFile, env); err != nil {
 		return err
 	}
 	if other := selectedGeminiMethod(project); other != "" && other != method {
@@ -86,18 +86,27 @@ func prepareGemini(b *builder) error {
 }
 
 // concealGemini binds each credential to the API that the user's own variables
-// give. settings are those of the user's file.
-func concealGemini(b *builder, file string, settings map[string]string) error {
+// give. settings are those of the user's file. method is "" for another command.
+func concealGemini(b *builder, method, file string, settings map[string]string) error {
 	if b.tainted(file) {
 		settings = nil
 	}
 	trusted := func(name string) string { return lastValue(name, settings, b.host.Environ, b.host.Given) }
-	b.warnExposed("GEMINI_CLI_CUSTOM_HEADERS", "GOOGLE_GEMINI_BASE_URL")
-	return cmp.Or(
-		b.conceal("GEMINI_API_KEY", cmp.Or(trusted("GOOGLE_GEMINI_BASE_URL"), geminiKeyAPI)),
-		b.conceal("GOOGLE_CLOUD_ACCESS_TOKEN", cmp.Or(trusted("CODE_ASSIST_ENDPOINT"), geminiLoginAPI)),
-		b.conceal("GOOGLE_API_KEY", vertexKeyURLs(trusted("GOOGLE_VERTEX_BASE_URL"), trusted("GOOGLE_CLOUD_LOCATION"))...),
+	urls := map[string][]string{
+		geminiKey:    {cmp.Or(trusted("GOOGLE_GEMINI_BASE_URL"), geminiKeyAPI)},
+		geminiLogin:  {cmp.Or(trusted("CODE_ASSIST_ENDPOINT"), geminiLoginAPI)},
+		geminiVertex: vertexKeyURLs(trusted("GOOGLE_VERTEX_BASE_URL"), trusted("GOOGLE_CLOUD_LOCATION")),
+	}
+	b.warnLoginInURL("GOOGLE_GEMINI_BASE_URL")
+	err := cmp.Or(
+		b.conceal("GEMINI_API_KEY", urls[geminiKey]...),
+		b.conceal("GOOGLE_CLOUD_ACCESS_TOKEN", urls[geminiLogin]...),
+		b.conceal("GOOGLE_API_KEY", urls[geminiVertex]...),
 	)
+	if err != nil || method == "" {
+		return err
+	}
+	return b.concealHeaders("GEMINI_CLI_CUSTOM_HEADERS", ",", urls[method])
 }
 
 func selectedGeminiMethod(settings document) string {

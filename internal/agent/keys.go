@@ -164,5 +164,5 @@ func concealGivenGemini(b *builder) error {
 			return err
 		}
 	}
-	return concealGemini(b, "", nil)
+	return concealGemini(b, "", "", nil)
 }
