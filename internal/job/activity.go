@@ -59,7 +59,7 @@ func (a *activity) setReport(report agentReport) {
 // followTranscripts returns the directory for the agent's registry, or "".
 func (r *run) followTranscripts() string {
 	name, wrapped := r.setup.Agent()
-	o := transcript.Options{Agent: headless.Agent(name), Home: r.setup.PrivateHome(), Script: wrapped}
+	o := transcript.Options{Agent: headless.Agent(name), Home: r.setup.PrivateHome(), Script: wrapped, Mark: r.setup.TranscriptMark}
 	if name == "" || o.Home == "" || r.activity.streamed && r.Profile.Retry == 0 {
 		return ""
 	} else if !r.activity.streamed {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +25,16 @@ func (s *Setup) instructions() string {
 - A refused host shows as a 403, or as a name that does not resolve (ENOTFOUND). That is the user's rule and no fault. Do not work around it with a mirror, a proxy or another host.
 - `+"`sbx check HOST` says whether a host is allowed, and `sbx allow list` shows the rules. sbx is at %s."+`
 - If the task needs another host, run `+"`sbx request HOST --reason \"why\"`"+`. That grants nothing, and the user reads it later. Then do what you can without it, and say what is left.
-`, s.describeWrites(), s.describeNetwork(), inside.Program)
+%s`, s.describeWrites(), s.describeNetwork(), inside.Program, s.TranscriptMark)
+}
+
+// newTranscriptMark is only for Codex. Claude Code registers its conversations, and
+// Gemini CLI does not save its instructions.
+func (s *Setup) newTranscriptMark() string {
+	if s.agent == nil || s.agent.Name != "codex" {
+		return ""
+	}
+	return "- sbx finds this conversation by the mark " + rand.Text() + ", which you can ignore."
 }
 
 func (s *Setup) describeWrites() string {

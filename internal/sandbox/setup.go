@@ -24,6 +24,9 @@ type Setup struct {
 	Command []string
 	Prompt  string // for its stdin, from --prompt-file
 
+	// TranscriptMark is a text that only this run's agent has in its transcripts, or "".
+	TranscriptMark string
+
 	agent        *agent.Agent // nil for other commands
 	wrapped      bool         // the command is not the agent, and starts it
 	agentSetup   agent.Setup
@@ -46,6 +49,7 @@ func (a *Access) Resolve(ctx context.Context) (*Setup, error) {
 	if s.agent, s.wrapped, err = agent.Choose(s.Command[0], a.request.Profile.Agent); err != nil {
 		return nil, err
 	}
+	s.TranscriptMark = s.newTranscriptMark()
 	if err := s.loadEnv(); err != nil {
 		return nil, err
 	}

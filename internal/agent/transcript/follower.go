@@ -36,6 +36,7 @@ const (
 	maxRead     = 64 << 20 // likewise
 	maxSessions = 256
 	earlierSize = 1 << 20
+	markWithin  = 1 << 20
 )
 
 var sessionID = lazy.Regexp(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
@@ -45,6 +46,7 @@ type Options struct {
 	Agent   headless.Agent
 	Home    string // on the host
 	Script  bool   // the command may start the agent many times
+	Mark    string // if set, a text that this run's agent writes early in a transcript
 	OnEvent func(headless.Event)
 }
 
@@ -63,6 +65,7 @@ type file struct {
 	offset  int64
 	noticed time.Time // when it was first seen to have grown
 	foreign bool
+	marked  bool
 
 	// These are set once it is this run's.
 	id         string
@@ -138,28 +141,46 @@ func (f *Follower) poll() {
 			s = &file{}
 			f.files[name] = s
 		}
-		if s != nil && size > s.offset && (s.transcript != nil || f.claim(name, s)) {
+		if s == nil || size <= s.offset {
+			return
+		}
+		if f.Mark != "" && s.transcript == nil && !s.foreign {
+			room -= f.findMark(name, s, min(room, markWithin))
+		}
+		if s.transcript != nil || f.claim(name, s) {
 			room -= f.read(name, s, room)
 		}
 	})
 }
 
+// findMark returns how much it has read.
+func (f *Follower) findMark(name string, s *file, most int64) int64 {
+	data, err := open(f.home, name, 0)
+	if err != nil {
+		return 0
+	}
+	defer data.Close()
+	text, _ := io.ReadAll(io.NewSectionReader(data, s.offset, most)) // the next poll tries again
+	s.marked = bytes.Contains(text, []byte(f.Mark))
+	return int64(len(text))
+}
+
 // claim reports whether a file that has grown is this run's.
 func (f *Follower) claim(name string, s *file) bool {
-	const headStart = time.Second // of a run that has no conversation yet
+	const headStart = time.Second // of the run whose mark it has, or else of one that has no conversation yet
 	if s.noticed.IsZero() {
 		s.noticed = time.Now()
 	}
 	switch {
 	case len(f.sessions) >= maxSessions:
 		return false
-	case f.peers.isRegistered(sessionID().FindString(path.Base(name))):
+	case s.marked, f.peers.isRegistered(sessionID().FindString(path.Base(name))):
 		return f.peers.claim(name, surely) == ours
 	case s.foreign:
 		return false
 	}
-	how := ifAlone
-	if f.Agent != headless.Claude && (len(f.sessions) == 0 || f.Script && time.Since(s.noticed) > headStart) {
+	how, waited := ifAlone, time.Since(s.noticed) > headStart
+	if f.Agent != headless.Claude && (len(f.sessions) == 0 && (f.Mark == "" || waited) || f.Script && waited) {
 		how = ifFirst
 	}
 	owner := f.peers.claim(name, how)
