@@ -28,10 +28,10 @@ const startFile = "start"
 
 // holdScript gives up after a minute, or after ten if the kit is on its way. A container that is
 // restarted runs nothing that the command could have written, and waits a day for a new kit.
-const holdScript = `trap 'exit 0' TERM; k=` + wire.KitDir + `; n=0; pause=0.1; most=550
+const holdScript = `trap 'exit 0' TERM; k=` + wire.KitDir + `; n=0; pause=0.25; most=220
 if [ $1 = ` + wire.Hold + ` ] && { [ -e $k ] || [ -L $k ]; }; then command -p mv $k $k.old || exit 0; pause=1; most=86400; fi
 until [ -e $k/` + startFile + ` ]; do
-n=$((n+1)); [ $n -lt $most ] || { [ $n -lt 6000 ] && [ "$(echo $k.new*)" != "$k.new*" ]; } || exit 0; command -p sleep $pause; done
+n=$((n+1)); [ $n -lt $most ] || { [ $n -lt 2400 ] && [ "$(echo $k.new*)" != "$k.new*" ]; } || exit 0; command -p sleep $pause; done
 . $k/` + startFile
 
 var joinInContainer = start{

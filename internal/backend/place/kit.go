@@ -53,7 +53,7 @@ func newKitFile(name, path string, size int64) kitFile {
 		return data.Bytes(), err
 	}), sync.OnceValues(func() ([]byte, error) {
 		var data bytes.Buffer
-		w, _ := gzip.NewWriterLevel(&data, gzip.BestSpeed)
+		w, _ := gzip.NewWriterLevel(&data, 4) // the higher levels take twice as long, to save 3%
 		err := errors.Join(copyTo(w), w.Close())
 		return data.Bytes(), err
 	})}

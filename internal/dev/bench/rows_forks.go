@@ -70,15 +70,15 @@ func (l *testbed) forksRow() ([]line, error) {
 // jobsRow sets forks on the cluster beside Jobs that a script makes and waits for.
 func jobsRow(l *placeTestbed) ([]line, error) {
 	// The cluster shares this machine. With more at a time, only the processor time counts.
-	few, err := l.jobsLines(runtime.NumCPU())
+	few, err := l.jobsLines(runtime.NumCPU(), 1)
 	if err != nil {
 		return nil, err
 	}
-	many, err := l.jobsLines(5 * runtime.NumCPU())
+	many, err := l.jobsLines(5*runtime.NumCPU(), min(l.rounds, 3))
 	return append(few, many...), err
 }
 
-func (l *placeTestbed) jobsLines(parallel int) ([]line, error) {
+func (l *placeTestbed) jobsLines(parallel, rounds int) ([]line, error) {
 	const (
 		jobs       = 50
 		bare, work = "bare Jobs", "echo work >work.txt"
@@ -93,7 +93,7 @@ func (l *placeTestbed) jobsLines(parallel int) ([]line, error) {
 	forks := l.inNewRepository(sbx, smallProject, func() *exec.Cmd {
 		return l.sbxCommand(h, "fork", ".", "-f", strconv.Itoa(jobs), "--parallel", strconv.Itoa(parallel), "--on", l.On, "--", "sh", "-c", work)
 	})
-	m, err := l.compare(1, candidate{sbx, func() ([]float64, error) {
+	m, err := l.compare(rounds, candidate{sbx, func() ([]float64, error) {
 		sample, err := forks.sample()
 		return sample, cmp.Or(err, idle())
 	}}, candidate{bare, func() ([]float64, error) {
