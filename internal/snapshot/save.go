@@ -32,7 +32,10 @@ func (t *taker) needsSaving(e *Entry) bool {
 
 // saveEntries stores the files below e, which is the directory dir.
 func (t *taker) saveEntries(dir fstree.Dir, path string, e *Entry) error {
-	var vanished []string
+	// The directories come first, so that the other workers have something to do.
+	if err := t.eachDir(dir, path, e, t.needsSaving, t.saveEntries); err != nil {
+		return err
+	}
 	for i := range e.Children {
 		c := &e.Children[i]
 		if !c.IsFile() || !t.needsSaving(c) {
@@ -41,7 +44,8 @@ func (t *taker) saveEntries(dir fstree.Dir, path string, e *Entry) error {
 		size := c.Size
 		switch err := t.saveFile(dir, c); {
 		case errors.Is(err, fstree.ErrVanished):
-			vanished = append(vanished, c.Name)
+			c.Name = "" // for dropVanished, since workers may point to its neighbours
+			t.vanished.Store(true)
 		case errors.Is(err, errUnreadable):
 			c.Skipped = Unreadable
 		case err != nil && !t.AfterRun:
@@ -51,11 +55,18 @@ func (t *taker) saveEntries(dir fstree.Dir, path string, e *Entry) error {
 			t.Progress(t.saved.Add(onDisk(size)), t.toSave)
 		}
 	}
-	if vanished != nil {
-		e.Children = slices.DeleteFunc(e.Children, func(c Entry) bool { return slices.Contains(vanished, c.Name) })
-		e.racy = true
+	return nil
+}
+
+// dropVanished removes the files below e that had gone when they were to be saved.
+func dropVanished(e *Entry) {
+	isGone := func(c Entry) bool { return c.Name == "" }
+	if slices.ContainsFunc(e.Children, isGone) {
+		e.Children, e.racy = slices.DeleteFunc(e.Children, isGone), true
 	}
-	return t.eachDir(dir, path, e, t.needsSaving, t.saveEntries)
+	for i := range e.Children {
+		dropVanished(&e.Children[i])
+	}
 }
 
 var errUnreadable = errors.New("the file cannot be read")

@@ -62,6 +62,9 @@ func (s *Store) Take(ctx context.Context, req Request) (*Tree, error) {
 	if err := t.run(func() error { return t.saveEntries(fstree.WorkingDir(), "", &tree.top) }); err != nil {
 		return nil, err
 	}
+	if t.vanished.Load() {
+		dropVanished(&tree.top)
+	}
 	t.settleCopies(tree)
 	shareUnchanged(&tree.top, previous)
 	return tree, nil
@@ -79,8 +82,9 @@ type taker struct {
 	entries atomic.Int64
 	largest int64 // the size above which a file is not saved
 
-	saved  atomic.Int64
-	toSave int64
+	saved    atomic.Int64
+	toSave   int64
+	vanished atomic.Bool
 }
 
 // source returns where the entry at path, in dir, is read from.
