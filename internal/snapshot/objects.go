@@ -53,6 +53,8 @@ func (s *Store) putFile(ctx context.Context, from *os.File) (sum Sum, size int64
 	if err = fstree.CopyFile(ctx, tmp, from); err == nil {
 		sum, size, err = sumOf(ctx, tmp)
 	}
+	s.publishing.Lock()
+	defer s.publishing.Unlock()
 	if err == nil && s.has(sum, size) {
 		return sum, size, errors.Join(tmp.Close(), os.Remove(tmp.Name()))
 	} else if err == nil {

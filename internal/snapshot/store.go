@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"sbx/internal/config"
@@ -25,6 +26,8 @@ type Store struct {
 
 	dir   string
 	added atomic.Int64
+
+	publishing sync.Mutex // so that equal large files count once
 
 	checked bool // Latest has looked for missing objects, and SetLatest has yet to record that
 }
