@@ -122,10 +122,11 @@ func delegated(wanted []Limit) (base string, controllers []Limit) {
 	}
 	if writableCgroup(own) && len(listed(own, "cgroup.controllers", wanted)) > 0 {
 		// Below the root, a group that hands controllers down can hold no process.
-		pid := strconv.Itoa(os.Getpid())
-		if slices.Equal(readSetting(own, "cgroup.procs"), []string{pid}) && filepath.Base(own) != "sbx-host" {
+		if members := readSetting(own, "cgroup.procs"); !slices.ContainsFunc(members, isStranger) && filepath.Base(own) != "sbx-host" {
 			_ = os.Mkdir(own+"/sbx-host", 0o755)
-			_ = writeSetting(own+"/sbx-host", "cgroup.procs", pid)
+			for _, pid := range members {
+				_ = writeSetting(own+"/sbx-host", "cgroup.procs", pid)
+			}
 		}
 		// Among processes, enabling just pids or cpu would turn the group into one for threads.
 		if _, err := os.Stat(own + "/cgroup.type"); err != nil || len(readSetting(own, "cgroup.procs")) == 0 {
@@ -141,6 +142,13 @@ func delegated(wanted []Limit) (base string, controllers []Limit) {
 		return parent, enable(parent, wanted)
 	}
 	return "", nil
+}
+
+// isStranger reports whether a process is neither this one nor its child, such as a standby.
+func isStranger(pid string) bool {
+	own := strconv.Itoa(os.Getpid())
+	status, _ := os.ReadFile("/proc/" + pid + "/status")
+	return pid != own && !strings.Contains(string(status), "\nPPid:\t"+own+"\n")
 }
 
 // ownCgroup returns our directory in the version 2 hierarchy, or "".
