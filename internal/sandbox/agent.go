@@ -8,10 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"sbx/internal/agent"
 	"sbx/internal/fstree"
+	"sbx/internal/secret"
 	"sbx/launcher"
 )
 
@@ -121,6 +123,9 @@ func (b *specBuilder) addAgentFiles() error {
 		if r, err := b.history.Resolve(b.agentSetup.Dirs[name]); err == nil && r.IsDir() && b.safeToShow(r.Path) {
 			b.add(launcher.Mount{Kind: launcher.ReadOnly, Path: filepath.Join(b.home, name), Source: r.Path})
 			for _, key := range keyFilesIn(r.Path) {
+				if b.isGuardData(name, filepath.Join(r.Path, key)) {
+					continue
+				}
 				b.add(launcher.Mount{Kind: launcher.Hidden, Path: filepath.Join(b.home, name, key)})
 				if filepath.Base(key) != ".git" {
 					b.differencef("%s is hidden, since its name is that of a key file", filepath.Join("~", name, key))
@@ -129,6 +134,17 @@ func (b *specBuilder) addAgentFiles() error {
 		}
 	}
 	return b.addAgentReferences()
+}
+
+// isGuardData reports whether a file in one of the agent's directories is only about
+// secrets, as a hook's secret-patterns.json is. To hide it would switch that guard off.
+func (b *specBuilder) isGuardData(dir, file string) bool {
+	name := filepath.Base(file)
+	if !slices.Contains([]string{"hooks", "policies", "rules"}, filepath.Base(dir)) || !strings.Contains(name, "secret") && !strings.Contains(name, "credential") {
+		return false
+	}
+	text, err := b.history.Read(file)
+	return err == nil && !secret.HoldsKey(string(text))
 }
 
 // AgentAPI returns the agent's name and the base URL at which it asks its model.
