@@ -58,7 +58,7 @@ func startBatch(c *cli.Context, paths config.Paths) error {
 	}
 	var editor *logEditor
 	if c.Bool("open") {
-		if editor, err = findEditor(); err != nil {
+		if editor, err = findEditor(paths); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,9 @@ import (
 	"syscall"
 
 	"sbx/internal/audit"
+	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/taint"
 	"sbx/internal/term"
 )
 
@@ -29,12 +31,13 @@ var windowEditors = []string{
 type logEditor struct {
 	line     string // for a shell, as git reads it
 	windowed bool
+	history  taint.History
 
 	running    sync.WaitGroup
 	inTerminal atomic.Bool
 }
 
-func findEditor() (*logEditor, error) {
+func findEditor(paths config.Paths) (*logEditor, error) {
 	const advice = "set VISUAL or EDITOR, or leave --open out and use `sbx fork logs`"
 	line := cmp.Or(strings.TrimSpace(os.Getenv("VISUAL")), strings.TrimSpace(os.Getenv("EDITOR")))
 	if line == "" {
@@ -44,7 +47,7 @@ func findEditor() (*logEditor, error) {
 	if _, err := exec.LookPath(program); err != nil && !strings.ContainsAny(program, `"'\$~`) {
 		return nil, hint.With(fmt.Errorf("--open: %w", err), advice)
 	}
-	return &logEditor{line: line, windowed: slices.Contains(windowEditors, filepath.Base(program))}, nil
+	return &logEditor{line: line, history: taint.Open(paths), windowed: slices.Contains(windowEditors, filepath.Base(program))}, nil
 }
 
 // open starts the editor. The forks go on meanwhile.
@@ -61,10 +64,11 @@ func (e *logEditor) open(ctx context.Context, b audit.Batch, view *forkView) {
 			printError(view, fmt.Errorf("--open: %s: %w", e.line, err))
 		}
 	}
+	env := e.history.CleanPath(os.Environ())
 	if e.windowed {
 		// In a session of its own it outlives sbx, and Ctrl-C.
 		cmd := exec.CommandContext(context.WithoutCancel(ctx), "/bin/sh", args...)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		cmd.Env, cmd.SysProcAttr = env, &syscall.SysProcAttr{Setsid: true}
 		if err := cmd.Start(); err != nil {
 			warn(err)
 			return
@@ -73,6 +77,7 @@ func (e *logEditor) open(ctx context.Context, b audit.Batch, view *forkView) {
 		return
 	}
 	cmd := exec.CommandContext(ctx, "/bin/sh", args...)
+	cmd.Env = env
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr // stdout is the summary's
 	if term.IsTerminal(os.Stdin) {

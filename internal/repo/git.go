@@ -66,8 +66,11 @@ func (r *Repo) git(ctx context.Context, args ...string) (string, error) {
 
 // run returns the command's output without its last newline.
 func (r *Repo) run(ctx context.Context, c command) (string, error) {
+	if r.tainted.Steered(r.program) { // as by a fork's --write, since Open
+		return "", fmt.Errorf("%s is in a folder that a sandbox could write", r.program)
+	}
 	cmd := exec.CommandContext(ctx, r.program, c.args...)
-	cmd.Dir, cmd.Env = c.dir, slices.Clone(r.env)
+	cmd.Dir, cmd.Env = c.dir, r.tainted.CleanPath(slices.Clone(r.env))
 	if c.dir == "" {
 		cmd.Dir, cmd.Env = r.Dir, append(cmd.Env, "GIT_DIR="+r.headDir)
 	}

@@ -20,9 +20,10 @@ type History struct{ repo *Repo }
 
 // OpenHistory returns the History of gitDir.
 func OpenHistory(paths config.Paths, gitDir string) (History, error) {
-	program, err := taint.Open(paths).LookPath("git", os.Getenv("PATH"))
+	tainted := taint.Open(paths)
+	program, err := tainted.LookPath("git", os.Getenv("PATH"))
 	env := append(hostEnv(nil), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_LITERAL_PATHSPECS=1")
-	return History{&Repo{Dir: gitDir, GitDir: gitDir, headDir: gitDir, program: program, env: env}}, err
+	return History{&Repo{Dir: gitDir, GitDir: gitDir, headDir: gitDir, program: program, tainted: tainted, env: env}}, err
 }
 
 // lines runs git with a line of input for each of input, and returns its lines.

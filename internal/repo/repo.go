@@ -31,6 +31,7 @@ type Repo struct {
 	URL    string // without credentials; "" for a path
 
 	program     string
+	tainted     taint.History
 	env         []string
 	headDir     string // holds HEAD; not GitDir in a linked worktree
 	bare        bool
@@ -55,12 +56,11 @@ type Repo struct {
 // brings it up to date.
 func Open(ctx context.Context, paths config.Paths, where string, environ []string) (*Repo, error) {
 	history := taint.Open(paths)
-	environ = history.CleanPath(environ)
 	program, err := history.LookPath("git", os.Getenv("PATH"))
 	if err != nil {
 		return nil, hint.With(err, "install git 2.31 or later")
 	}
-	r := &Repo{program: program, env: hostEnv(environ), filters: map[string]filter{}, reserved: map[string]string{}}
+	r := &Repo{program: program, tainted: history, env: hostEnv(environ), filters: map[string]filter{}, reserved: map[string]string{}}
 	if _, err := os.Stat(where); err != nil && isURL(where) {
 		if where, err = r.updateClone(ctx, paths, where, environ); err != nil {
 			return nil, err

@@ -16,6 +16,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/config/parentproxy"
 	"sbx/internal/hint"
+	"sbx/internal/taint"
 	"sbx/internal/text/environ"
 )
 
@@ -24,6 +25,7 @@ type hosted struct {
 	*e2b.Client
 	template  string
 	transport *http.Transport
+	history   taint.History
 }
 
 func newE2B(p config.Place, h Host) (_ *hosted, err error) {
@@ -32,7 +34,7 @@ func newE2B(p config.Place, h Host) (_ *hosted, err error) {
 	if err != nil {
 		return nil, err
 	}
-	place := &hosted{template: p.Target, transport: &http.Transport{
+	place := &hosted{template: p.Target, history: h.history(), transport: &http.Transport{
 		Proxy:             func(r *http.Request) (*url.URL, error) { return parents.For(r.URL) },
 		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 100, IdleConnTimeout: time.Minute,
 	}}
@@ -87,7 +89,7 @@ func (h *hosted) join(ctx context.Context, s e2b.Sandbox, notice func(string)) (
 		}
 	}()
 	link, err := holder{
-		start: joinOnMachine, advice: "the template needs a shell with the usual tools, and what `sbx doctor --on` asks for",
+		start: joinOnMachine, history: h.history, advice: "the template needs a shell with the usual tools, and what `sbx doctor --on` asks for",
 		shell: func(context.Context) (conn, error) { return h.shell(s) },
 		check: func(ctx context.Context) error {
 			resumed, err := h.Connect(ctx, s.ID)

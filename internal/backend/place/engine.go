@@ -109,7 +109,7 @@ func (e *engine) Start(ctx context.Context, l remote.Launch) (link *remote.Link,
 }
 
 func (e *engine) startMounted(ctx context.Context, l remote.Launch, info engineInfo) (*remote.Link, error) {
-	k, err := kitFor(runtime.GOARCH)
+	k, err := kitFor(runtime.GOARCH, e.history())
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +200,7 @@ func (e *engine) startHeld(ctx context.Context, l remote.Launch) (*remote.Link, 
 
 func (e *engine) Reopen(ctx context.Context, name string) (*remote.Link, error) {
 	link, err := holder{
-		start: joinInContainer, advice: needsShell,
+		start: joinInContainer, history: e.history(), advice: needsShell,
 		shell: func(context.Context) (conn, error) {
 			if e.kind == config.Podman { // which would take a lone Ctrl-P and Ctrl-Q in the stream for an order
 				return e.start("exec", "--interactive", "--detach-keys=", name, "sh")

@@ -15,6 +15,7 @@ import (
 
 	"sbx/internal/backend/wire"
 	"sbx/internal/hint"
+	"sbx/internal/taint"
 )
 
 // A greeter reads a conn up to a guest's greeting. What comes before may be a login's banner.
@@ -93,11 +94,11 @@ type start struct {
 
 // bring starts a guest through a shell, and first sends its kit unless that is there. A shell may
 // read ahead, so nothing is sent until the shell has said that it is ready for just that.
-func (s start) bring(g greeter) (kit, error) {
+func (s start) bring(g greeter, history taint.History) (kit, error) {
 	runIn := func(k kit) string { return s.run(strings.Join(k.command(s.dir(k)), " ")) }
 	script := `m=$(uname -sm); echo; echo "` + shellSays + `$m"; case $m in`
 	for _, system := range slices.Sorted(maps.Keys(processors)) {
-		if k, err := kitFor(processors[system]); err == nil {
+		if k, err := kitFor(processors[system], history); err == nil {
 			script += fmt.Sprintf(` '%s') if [ -x %s/sbx ]; then %s; fi;;`, system, s.dir(k), runIn(k))
 		}
 	}
@@ -105,7 +106,7 @@ func (s start) bring(g greeter) (kit, error) {
 	if err != nil {
 		return kit{}, err
 	}
-	k, err := kitFor(processors[system])
+	k, err := kitFor(processors[system], history)
 	if err != nil {
 		return k, fmt.Errorf("it is %s: %w", wire.Clean(system), err)
 	}
@@ -151,10 +152,10 @@ func (g greeter) ask(line string) (string, error) {
 }
 
 // connect returns the stream to the guest that s starts through the shell on c.
-func (s start) connect(ctx context.Context, c conn, notice func(string)) (conn, kit, error) {
+func (s start) connect(ctx context.Context, c conn, history taint.History, notice func(string)) (conn, kit, error) {
 	var k kit
 	c, err := greet(ctx, c, notice, func(g greeter) (err error) {
-		k, err = s.bring(g)
+		k, err = s.bring(g, history)
 		return err
 	})
 	if err != nil {

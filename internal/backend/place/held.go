@@ -17,6 +17,7 @@ import (
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/sandbox"
+	"sbx/internal/taint"
 	"sbx/launcher"
 )
 
@@ -49,8 +50,9 @@ const rejoinTimeout = 25 * time.Second
 
 // A holder is a guest that holds its session.
 type holder struct {
-	start start
-	shell func(ctx context.Context) (conn, error)
+	start   start
+	history taint.History
+	shell   func(ctx context.Context) (conn, error)
 	// check returns what has become of the guest, such as remote.ErrGone, or nil if it may be there.
 	check func(ctx context.Context) error
 	// advice is for a guest that cannot be started.
@@ -100,7 +102,7 @@ func (h holder) link(ctx context.Context, notice func(string)) (*remote.Link, er
 
 func (h holder) join(ctx context.Context, token string, notice func(string)) (c conn, k kit, err error) {
 	if c, err = h.shell(ctx); err == nil {
-		c, k, err = h.start.connect(ctx, c, notice)
+		c, k, err = h.start.connect(ctx, c, h.history, notice)
 	}
 	if err == nil {
 		_, _ = io.WriteString(c, token) // or the carrying fails

@@ -101,7 +101,7 @@ func (c *cluster) startPod(ctx context.Context, l remote.Launch, isolate bool) (
 
 func (c *cluster) join(ctx context.Context, p pod, notice func(string)) (*remote.Link, error) {
 	link, err := holder{
-		start: joinInContainer, advice: needsShell,
+		start: joinInContainer, history: c.kubectl.history(), advice: needsShell,
 		shell: func(context.Context) (conn, error) {
 			return c.kubectl.start("exec", "--stdin", "--container", guestContainer, p.Metadata.Name, "--", "/bin/sh")
 		},
@@ -147,7 +147,7 @@ func (c *cluster) Remove(ctx context.Context, name string) error {
 
 func (*cluster) IsLocal() bool { return false }
 
-func (c *cluster) Close() { c.api.close() }
+func (c *cluster) Close() { c.api.stop(true) }
 
 func (c *cluster) Where() string {
 	return fmt.Sprintf("the context %q, namespace %q", c.Context, c.Namespace)

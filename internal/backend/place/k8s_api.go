@@ -35,6 +35,7 @@ type kubeAPI struct {
 	mu        sync.Mutex
 	socket    string
 	stopProxy func()
+	closed    bool
 }
 
 // A resource is a kind of object.
@@ -57,7 +58,9 @@ func newKubeAPI(kubectl program, namespace string) *kubeAPI {
 func (a *kubeAPI) dial(context.Context, string, string) (net.Conn, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.socket != "" {
+	if a.closed { // a poller may wake late
+		return nil, net.ErrClosed
+	} else if a.socket != "" {
 		if conn, err := attach.Connect(a.socket); err == nil {
 			return conn, nil
 		}
@@ -97,11 +100,13 @@ func (a *kubeAPI) startProxy() error {
 	return cmp.Or(proxy.cause(), errors.New("kubectl proxy has ended"))
 }
 
-func (a *kubeAPI) close() {
+// stop ends the proxy. Unless that is for good, the next call starts another.
+func (a *kubeAPI) stop(forGood bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.transport.CloseIdleConnections()
+	a.closed = a.closed || forGood
 	a.stopProxy()
+	a.transport.CloseIdleConnections()
 }
 
 // An apiError is the API server's answer to a call that failed, or the proxy's.
@@ -117,10 +122,13 @@ func (a *kubeAPI) call(ctx context.Context, method string, r resource, rest stri
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	address := "http://localhost" + r.group + "/namespaces/" + url.PathEscape(a.namespace) + "/" + r.name + rest
-	for {
+	for restarted := false; ; {
 		answer, err = a.request(ctx, method, address, body)
 		switch failure, _ := errors.AsType[*apiError](err); {
 		case failure != nil && failure.Code == http.StatusTooManyRequests && sleep(ctx, time.Second) == nil:
+		case failure != nil && failure.Code == http.StatusUnauthorized && !restarted:
+			restarted = true
+			a.stop(false) // kubectl reads its config once, and the login there may have been renewed
 		case failure != nil && failure.Code == http.StatusForbidden && strings.Contains(failure.Message, " cannot "):
 			return nil, hint.With(err, "docs/reference/places.md has the Role that sbx needs")
 		default:

@@ -21,6 +21,7 @@ import (
 	"sbx/internal/fstree"
 	"sbx/internal/hint"
 	"sbx/internal/inside"
+	"sbx/internal/taint"
 	"sbx/launcher"
 )
 
@@ -62,30 +63,42 @@ func newKitFile(name, path string, size int64) kitFile {
 // processors has the GOARCH for each system that `uname -sm` can name.
 var processors = map[string]string{"Linux x86_64": "amd64", "Linux aarch64": "arm64"}
 
-var kits = map[string]func() (kit, error){
-	"amd64": sync.OnceValues(func() (kit, error) { return findKit("amd64") }),
-	"arm64": sync.OnceValues(func() (kit, error) { return findKit("arm64") }),
-}
+// kits has, for each program that has been a guest, a function that makes its kit once.
+var kits sync.Map
 
-func kitFor(processor string) (kit, error) {
-	if find := kits[processor]; find != nil {
-		return find()
+func kitFor(processor string, history taint.History) (kit, error) {
+	if processor == "" {
+		return kit{}, errors.New("sbx runs only on Linux, on amd64 and arm64")
 	}
-	return kit{}, errors.New("sbx runs only on Linux, on amd64 and arm64")
-}
-
-func findKit(processor string) (k kit, err error) {
 	self, err := os.Executable()
 	if err != nil {
-		return k, err
+		return kit{}, err
 	}
-	self = config.RealPath(self)
-	path, isOwn := guestFile(filepath.Dir(self), processor), runtime.GOOS == "linux" && runtime.GOARCH == processor
-	if isOwn && !sameBuild(self, path) {
-		path = self
+	path, err := chooseGuest(config.RealPath(self), processor, history)
+	if err != nil {
+		return kit{}, err
 	}
+	once, _ := kits.LoadOrStore(path, sync.OnceValues(func() (kit, error) { return newKit(path, processor) }))
+	return once.(func() (kit, error))()
+}
+
+func isOwn(processor string) bool { return runtime.GOOS == "linux" && runtime.GOARCH == processor }
+
+// chooseGuest never takes a file that a sandbox could have put beside sbx, since the guest is not confined.
+func chooseGuest(self, processor string, history taint.History) (string, error) {
+	path := guestFile(filepath.Dir(self), processor)
+	switch planted := history.Steered(path); {
+	case isOwn(processor) && (planted || !sameBuild(self, path)):
+		return self, nil
+	case planted:
+		return "", hint.With(fmt.Errorf("%s is in a folder that a sandbox could write", path), "install sbx and that file outside your projects")
+	}
+	return path, nil
+}
+
+func newKit(path, processor string) (k kit, err error) {
 	loader, err := k.add("sbx", path)
-	if err != nil && !isOwn || loader != "" && !isOwn {
+	if (err != nil || loader != "") && !isOwn(processor) {
 		return k, hint.With(fmt.Errorf("the far side is Linux on %s, and needs a static build at %s", processor, path),
 			fmt.Sprintf("take that file from this version's release, or build it: CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s ./cmd/sbx-guest", processor, path))
 	} else if err != nil || loader == "" {

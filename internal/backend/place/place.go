@@ -13,6 +13,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/hint"
 	"sbx/internal/sandbox"
+	"sbx/internal/taint"
 	"sbx/launcher"
 )
 
@@ -22,6 +23,8 @@ type Host struct {
 	Config  *config.Config
 	Environ []string // for the programs that reach the place
 }
+
+func (h Host) history() taint.History { return taint.Open(h.Paths) }
 
 // A Place is a remote.Place, which must be closed.
 type Place interface {

@@ -18,7 +18,6 @@ import (
 	"sbx/internal/attach"
 	"sbx/internal/backend/wire"
 	"sbx/internal/hint"
-	"sbx/internal/taint"
 	"sbx/internal/text/environ"
 )
 
@@ -53,7 +52,7 @@ func (h Host) find(name string) (program, error) {
 }
 
 func (h Host) checkUntainted(path string) error {
-	if taint.Open(h.Paths).Steered(path) {
+	if h.history().Steered(path) {
 		return hint.With(fmt.Errorf("%s is in a folder that a sandbox could write", path), "keep it outside your projects")
 	}
 	return nil
@@ -69,7 +68,8 @@ func (p program) command(ctx context.Context, args []string) *exec.Cmd {
 	if cmd.SysProcAttr = (&syscall.SysProcAttr{Setsid: true}); p.asks {
 		cmd = exec.CommandContext(ctx, "/bin/sh", slices.Concat([]string{"-c", `trap '' HUP INT QUIT TERM TSTP; exec "$@"`, "sh"}, cmd.Args)...)
 	}
-	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", taint.Open(p.Paths).CleanPath(p.Environ), 200*time.Millisecond // a connection that ssh shares may keep stderr
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", p.history().CleanPath(p.Environ), 200*time.Millisecond // a connection that ssh shares may keep stderr
+	cmd.Err = cmp.Or(cmd.Err, p.checkUntainted(p.path))                                           // as by a --write of this very run
 	return cmd
 }
 

@@ -77,7 +77,7 @@ func (s *shell) connect(ctx context.Context, notice func(string)) (*remote.Link,
 	if err != nil {
 		return nil, err
 	}
-	c, k, err := start{inHome, func(sbx string) string { return "exec " + sbx + " " + wire.Command }}.connect(ctx, c, notice)
+	c, k, err := start{inHome, func(sbx string) string { return "exec " + sbx + " " + wire.Command }}.connect(ctx, c, s.history(), notice)
 	if err != nil {
 		return nil, hint.With(err, cmp.Or(hint.Of(err), s.advice))
 	}
