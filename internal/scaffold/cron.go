@@ -25,6 +25,7 @@ const envTemplate = `# Variables for the runs that cron starts, as NAME=VALUE. C
 #
 # CLAUDE_CODE_OAUTH_TOKEN=
 # ANTHROPIC_API_KEY=
+# ANTHROPIC_AUTH_TOKEN=
 # CODEX_API_KEY=
 # GEMINI_API_KEY=
 `
@@ -219,6 +220,7 @@ func (c *cron) words() (words []string, err error) {
 			args = append(args, flag[:]...)
 		}
 	}
+	words = append(words, c.agentVariables()...)
 	for _, arg := range slices.Concat(args, []string{"--"}, c.Command) {
 		words = append(words, cronWord(arg))
 	}
@@ -242,7 +244,7 @@ func (c *cron) fit(words []string) (string, error) {
 			return command, nil
 		case i < 0:
 			return "", hint.With(fmt.Errorf("the command would be longer than cron's limit of %d bytes", maxCommand),
-				"put a long prompt in a file, and name that with --prompt-file")
+				"put a long prompt in a file for --prompt-file, and the agent's exported variables in "+c.envFile())
 		case !slices.Contains(c.essential, c.path[i]):
 			dropped, c.path = append(dropped, c.path[i]), slices.Delete(c.path, i, i+1)
 		}

@@ -8,7 +8,10 @@ import (
 	"strings"
 
 	"sbx/internal/agent"
+	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/secret"
+	"sbx/internal/text/environ"
 	"sbx/internal/text/textfile"
 )
 
@@ -46,6 +49,24 @@ func (c *cron) nameAgent() error {
 		c.notef("the command starts %s, so the line has --agent %[1]s, which gives it your login for that", a.Name)
 	}
 	return nil
+}
+
+// agentVariables returns the exported settings that the file of variables lacks, as words of
+// the line. Without them the job would ask another host or model than a run from the shell.
+func (c *cron) agentVariables() (words []string) {
+	text, _ := textfile.Read(c.envFile(), 1<<20)
+	inFile, _ := config.ParseEnvFile(c.envFile(), text) // the run reports a broken one
+	env := environ.Map(os.Environ())
+	for _, name := range agent.SettingVariables(env) {
+		switch _, given := inFile[name]; {
+		case given:
+		case strings.HasSuffix(name, "_HEADERS") || secret.InCommand(env[name]):
+			c.notef("%s may hold a credential, so it is not in the line; copy it to %s, or the job will run without it", name, c.envFile())
+		default:
+			words = append(words, name+"="+cronWord(env[name]))
+		}
+	}
+	return words
 }
 
 // script returns the text of the shell script that the command is or names, or "".
