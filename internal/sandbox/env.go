@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -43,6 +44,10 @@ func (s *Setup) loadEnv() error {
 	safe := slices.Concat(safeVariables, toolconfig.RootVariables(), certificateVariables)
 	maps.DeleteFunc(base, func(name, _ string) bool { return !slices.Contains(safe, name) && !strings.HasPrefix(name, "LC_") })
 	base["PATH"] = cmp.Or(base["PATH"], "/usr/local/bin:/usr/bin:/bin")
+	// A crontab line names the project's virtual environment, but keeps it off the host's PATH.
+	if bin := filepath.Join(s.hostEnv["VIRTUAL_ENV"], "bin"); filepath.IsAbs(bin) && fstree.Within(bin, s.project) && !slices.Contains(filepath.SplitList(base["PATH"]), bin) {
+		base["PATH"] = bin + ":" + base["PATH"]
+	}
 	base["HOME"], base["PWD"] = s.paths.Home, s.project
 	if s.isElsewhere() {
 		dropHostPrograms(base)

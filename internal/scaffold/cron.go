@@ -75,6 +75,7 @@ type cron struct {
 	CronOptions
 	path      []string // the directories of PATH
 	essential []string // those that the command cannot start without
+	venv      string   // the project's active virtual environment
 	notes     []string
 }
 
@@ -117,15 +118,25 @@ func resolved(path string) string {
 // the project is left out: a sandbox could plant a program there for the host.
 func (c *cron) findPath() {
 	c.essential = []string{"/usr/bin", "/bin"}
+	venv := resolved(os.Getenv("VIRTUAL_ENV"))
+	var all, leftOut []string
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), c.essential...) {
 		dir = filepath.Clean(dir)
 		switch info, err := os.Stat(dir); {
-		case err != nil || !info.IsDir() || !filepath.IsAbs(dir) || slices.Contains(c.path, dir):
-		case c.inProject(dir):
-			c.notef("%s is left out of PATH, because it is in the project", dir)
-		default:
+		case err != nil || !info.IsDir() || !filepath.IsAbs(dir) || slices.Contains(all, dir):
+			continue
+		case !c.inProject(dir):
 			c.path = append(c.path, dir)
+		case resolved(dir) == filepath.Join(venv, "bin") && fstree.Within(venv, resolved(c.Dir)):
+			c.venv = venv // the run puts it on the sandbox's PATH
+		default:
+			leftOut = append(leftOut, dir)
 		}
+		all = append(all, dir)
+	}
+	if len(leftOut) > 0 {
+		c.notef("PATH lacks the project's %s, where a sandbox could plant a program; for the sandbox alone, add after `run`: --env PATH=%s",
+			strings.Join(leftOut, ", "), cronWord(strings.Join(all, ":")))
 	}
 }
 
@@ -213,6 +224,9 @@ func (c *cron) words() (words []string, err error) {
 		if filepath.IsAbs(value) {
 			words = append(words, name+"="+cronWord(value))
 		}
+	}
+	if c.venv != "" {
+		words = append(words, "VIRTUAL_ENV="+cronWord(c.venv))
 	}
 	args := []string{sbx, "run", "--exclusive", "--dir", c.Dir, "--env-file", c.envFile(), "--timeout", c.Timeout}
 	for _, flag := range [][2]string{{"--retry", c.Retry}, {"--agent", c.Agent}, {"--prompt-file", c.PromptFile}, {"--list", c.List}} {

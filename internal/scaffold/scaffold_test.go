@@ -108,7 +108,7 @@ func TestCronPath(t *testing.T) {
 	opts := CronOptions{Paths: config.Paths{Home: home, Config: home + "/c", State: home + "/s"}, Dir: home + "/project", Schedule: "@daily", Timeout: "1h", Command: []string{"agent"}}
 	line, notes, err := Cron(opts)
 	if err != nil || len(line) > len("@daily ")+maxCommand || strings.Contains(line, "project/bin") || !strings.Contains(line, home+"/agents:") ||
-		!strings.Contains(line, home+"/tools") || !strings.Contains(strings.Join(notes, "\n"), "PATH lacks") {
+		!strings.Contains(line, home+"/tools") || !strings.Contains(strings.Join(notes, "\n"), "for cron, PATH lacks") {
 		t.Errorf("got %s, %q, %v", line, notes, err)
 	}
 	for _, command := range [][]string{{"missing"}, {"agent", "two\nlines"}, {"agent", strings.Repeat(long, 5)}} {
