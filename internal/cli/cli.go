@@ -43,6 +43,7 @@ Usage: sbx COMMAND [FLAG...] [ARGUMENT...]
    {{printf "%-11s" .Name}} {{.Usage}}{{end}}{{end}}
 
 "sbx COMMAND --help" has the flags and an example, and "sbx --version" the version.
+The manual starts at README.md, in /usr/share/doc/sbx, /usr/local/share/doc/sbx or the source.
 `
 
 // Main runs sbx with args, which start with the program's name, and returns

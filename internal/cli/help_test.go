@@ -18,7 +18,7 @@ func TestHelpLeadsWithTheDailyCommands(t *testing.T) {
 	for _, match := range regexp.MustCompile(`(?m)^   (\w+) `).FindAllStringSubmatch(out.String(), -1) {
 		names = append(names, match[1])
 	}
-	if len(names) != len(commands()) || !slices.Equal(names[:3], []string{"run", "report", "allow"}) {
+	if len(names) != len(commands()) || !slices.Equal(names[:3], []string{"run", "report", "allow"}) || !strings.Contains(out.String(), "share/doc/sbx") {
 		t.Errorf("the help lists %q:\n%s", names, &out)
 	}
 }

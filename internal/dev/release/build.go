@@ -25,6 +25,9 @@ const guestTags = "urfave_cli_no_docs"
 // guestArchs are those of the machines on which --on can start a guest.
 var guestArchs = []string{"amd64", "arm64"}
 
+// docFiles are the manual, and the files that its reference links to.
+var docFiles = []string{"LICENSE", "README.md", "docs/*", "internal/plan/plan.schema.json", "internal/flow/spec/builtin"}
+
 func guestName(arch string) string { return "sbx-linux-" + arch }
 
 // A product is everything that is packed, before it has a place.
@@ -73,7 +76,7 @@ func build(src source, trimpath bool) (product, error) {
 	if built.licences, err = licences(src.dir); err != nil {
 		return product{}, err
 	}
-	built.docs, err = readFiles(os.DirFS(src.dir), "LICENSE", "README.md", "docs/*")
+	built.docs, err = readFiles(os.DirFS(src.dir), docFiles...)
 	return built, err
 }
 

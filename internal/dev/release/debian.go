@@ -30,7 +30,7 @@ Description: sandbox for coding agents, behind a logged allowlist
 
 const changelog = `sbx (%s) unstable; urgency=medium
 
-  * The changes are in the git history.
+  * The changes and upgrade steps are in /usr/share/doc/sbx/docs/changelog.md.
 
  -- %s  %s
 `

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -118,6 +120,21 @@ func TestSystemToolsReadThePackages(t *testing.T) {
 	again, err := pack(example, built, "arm64")
 	if last := len(files) - 1; err != nil || !bytes.Equal(again[last].data, files[last].data) {
 		t.Errorf("a second packing differs: %v", err)
+	}
+}
+
+func TestReferenceLinksOnlyToWhatIsShipped(t *testing.T) {
+	docs, err := readFiles(os.DirFS("../../.."), docFiles...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	outside := regexp.MustCompile(`\]\(\.\./\.\./([^)#]+)`)
+	for _, page := range docs {
+		for _, link := range outside.FindAllStringSubmatch(string(page.data), -1) {
+			if !slices.ContainsFunc(docs, func(f file) bool { return strings.HasPrefix(f.name, link[1]) }) {
+				t.Errorf("%s links to %s", page.name, link[1])
+			}
+		}
 	}
 }
 
