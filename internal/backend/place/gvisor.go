@@ -83,7 +83,7 @@ func (g gVisor) Start(ctx context.Context, l remote.Launch) (*remote.Link, error
 		if err == nil {
 			_ = c.Close()
 		}
-		return nil, hint.With(errors.New("--memory cannot be had on gvisor without a cgroup"), "see `sbx doctor` for how to delegate one")
+		return nil, hint.With(errors.New("--memory needs a delegated cgroup"), "leave it out, or start sbx with `systemd-run --user --scope -p Delegate=yes sbx run ...`")
 	} else if err != nil {
 		return nil, hint.With(err, cmp.Or(hint.Of(err), "check that `runsc --rootless --network=none do true` works"))
 	}
