@@ -12,6 +12,7 @@ import (
 	"sbx/allowlists"
 	"sbx/internal/config"
 	"sbx/internal/config/parentproxy"
+	"sbx/internal/notify"
 )
 
 // checkSettings checks the user's own files, and returns the default profile,
@@ -35,6 +36,8 @@ func checkSettings(scratch string) ([]Check, config.Profile) {
 		parent = checkParent(settings, profile)
 		if _, err := os.Lstat(paths.File()); err != nil {
 			file.Detail = "the defaults, since there is no " + paths.File()
+		} else if err := notify.CheckCommand(paths, settings); err != nil {
+			file = problem(name, Warning, fmt.Errorf("[notify]: %w", err))
 		}
 	}
 	return slices.Concat([]Check{file}, checkLists(paths, profile), []Check{parent, checkLog(paths.Log(), scratch)}), profile

@@ -106,12 +106,23 @@ func (s sender) parent(req *http.Request) (*url.URL, error) {
 	return parents.Router()(target), nil
 }
 
-// command gives the message on stdin and in variables, never in the command line.
-func (s sender) command(ctx context.Context) error {
+// CheckCommand returns the error with which Send would refuse the command. It runs nothing.
+func CheckCommand(paths config.Paths, settings *config.Config) error {
+	_, err := sender{settings: settings, history: taint.Open(paths)}.newCommand(context.Background())
+	return err
+}
+
+func (s sender) newCommand(ctx context.Context) (*exec.Cmd, error) {
 	helper := secret.Helper{Environ: environ.Map(os.Environ()), Tainted: s.history.Steered}
 	cmd, err := helper.Command(ctx, s.settings.Notify.Command)
+	return cmd, hint.With(err, "keep what the notification's command uses outside your projects")
+}
+
+// command gives the message on stdin and in variables, never in the command line.
+func (s sender) command(ctx context.Context) error {
+	cmd, err := s.newCommand(ctx)
 	if err != nil {
-		return hint.With(err, "keep what the notification's command uses outside your projects")
+		return err
 	}
 	cmd.Stdin = strings.NewReader(s.Text + "\n")
 	cmd.Env = append(cmd.Env, "PWD=/", "SBX_EVENT="+string(s.Event), "SBX_TITLE="+s.Title, "SBX_TEXT="+s.Text, "SBX_URL="+s.link)

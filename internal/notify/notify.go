@@ -3,6 +3,7 @@
 package notify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,5 +91,6 @@ func Send(ctx context.Context, paths config.Paths, settings *config.Config, gete
 		}
 	}
 	all.Wait()
-	return hint.With(errors.Join(failures...), "check [notify] in config.toml")
+	err := errors.Join(failures...)
+	return hint.With(err, cmp.Or(hint.Of(err), "check [notify] in config.toml"))
 }
