@@ -23,6 +23,14 @@ func TestHelpLeadsWithTheDailyCommands(t *testing.T) {
 	}
 }
 
+func TestHelpInsideHasNoExampleThatIsRefused(t *testing.T) {
+	var out strings.Builder
+	GuestMain([]string{"sbx", "check", "--help"}, &out, &out)
+	if !strings.Contains(out.String(), "sbx check github.com") || strings.Contains(out.String(), "--profile nightly") {
+		t.Errorf("got:\n%s", &out)
+	}
+}
+
 func TestEveryCommandHasAnExample(t *testing.T) {
 	var check func(path string, commands []*cli.Command)
 	check = func(path string, commands []*cli.Command) {

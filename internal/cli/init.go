@@ -27,7 +27,7 @@ func initCommand() *cli.Command {
 		Usage:     "give a project a list and a profile of its own, or print a crontab line",
 		ArgsUsage: "[--cron -- COMMAND [ARGUMENT...]]",
 		Description: "The project's manifests and git remotes choose presets. A list that exists only gains\n" +
-			"what it lacks. With --list the folder is not bound to it, and with --cron nothing changes.\n\n" +
+			"what it lacks. With --list the folder is not bound to it, and --cron only makes cron.env.\n\n" +
 			"Examples:\n  sbx init\n  sbx init --cron --schedule '0 3 * * 1-5' -- claude -p \"update the dependencies\" --dangerously-skip-permissions",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "dir", Usage: "use `DIR` as the project, in place of the working directory"},

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -44,10 +46,18 @@ func runInside(args []string, stdout, stderr io.Writer, more ...*cli.Command) in
 	}
 	allow := &cli.Command{
 		Name: "allow", Usage: "`sbx allow list` shows the hosts that this sandbox may reach",
-		Subcommands: []*cli.Command{allowListCommand(listInside)}, Action: refuseInside,
+		Subcommands: []*cli.Command{withoutSourceExamples(allowListCommand(listInside))}, Action: refuseInside,
 	}
-	commands := append(group("Inside a sandbox", checkCommand(checkInside), allow, requestCommand(requestHost)), more...)
+	commands := append(group("Inside a sandbox", withoutSourceExamples(checkCommand(checkInside)), allow, requestCommand(requestHost)), more...)
 	return runApp(newApp(commands, refuseInside), args, stdout, stderr)
+}
+
+// withoutSourceExamples drops the examples that rulesInside would refuse.
+func withoutSourceExamples(c *cli.Command) *cli.Command {
+	c.Description = strings.Join(slices.DeleteFunc(strings.Split(c.Description, "\n"), func(line string) bool {
+		return strings.Contains(line, " --list ") || strings.Contains(line, " --profile ")
+	}), "\n")
+	return c
 }
 
 func requestCommand(action cli.ActionFunc) *cli.Command {
