@@ -3,6 +3,7 @@ package runs
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +35,7 @@ func Report(paths config.Paths, db *audit.DB, q report.Query, now time.Time) (r 
 		}
 	}
 
+	r.Protected = withoutHeld(paths, r.Protected, plans)
 	for _, run := range slices.Backward(runs) {
 		if item, ok := badEnd(run); ok {
 			r.Attention = append(r.Attention, item)
@@ -61,6 +63,23 @@ func Report(paths config.Paths, db *audit.DB, q report.Query, now time.Time) (r 
 		return slices.Index(report.Kinds(), a.Kind) - slices.Index(report.Kinds(), b.Kind)
 	})
 	return r, nil
+}
+
+// withoutHeld drops the changes that are only in a plan, and so cannot run on the host.
+func withoutHeld(paths config.Paths, changes []report.ProtectedChange, plans []store.Record) []report.ProtectedChange {
+	for _, p := range plans {
+		ofRun := func(c report.ProtectedChange) bool { return c.Run == p.Origin.Run && c.Project == p.Origin.Root }
+		if p.Origin.Kind != store.Held || p.State == store.Applied || p.State.Busy() || !slices.ContainsFunc(changes, ofRun) {
+			continue
+		}
+		operations, _ := store.PeekOperations(paths, p) // in doubt, the warning stays
+		held := map[string]bool{}
+		for _, o := range operations {
+			held[filepath.Join(p.Root, o.Path)] = true
+		}
+		changes = slices.DeleteFunc(changes, func(c report.ProtectedChange) bool { return ofRun(c) && held[c.Path] && c.MovedTo == "" })
+	}
+	return changes
 }
 
 func runItem(kind report.Kind, run audit.Summary, text, command string) report.Item {

@@ -63,8 +63,15 @@ func (s *Store) NewKeptDir() (string, error) {
 }
 
 // Operations returns those of a plan, with no dry run.
-func (s *Store) Operations(r Record) ([]plan.Operation, error) {
-	p, err := s.planDir(r.ID).readPlan(r)
+func (s *Store) Operations(r Record) ([]plan.Operation, error) { return operationsIn(s.dir, r) }
+
+// PeekOperations is Operations for a record from [Peek].
+func PeekOperations(paths config.Paths, r Record) ([]plan.Operation, error) {
+	return operationsIn(plansDir(paths), r)
+}
+
+func operationsIn(dir string, r Record) ([]plan.Operation, error) {
+	p, err := planDir(filepath.Join(dir, string(r.ID))).readPlan(r)
 	if err != nil {
 		return nil, err
 	}
