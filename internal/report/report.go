@@ -76,8 +76,9 @@ const (
 	Gate     Kind = "gate"
 )
 
-// Kinds returns the kinds, the most pressing first.
-func Kinds() []Kind { return []Kind{Deletion, BadEnd, Held, Plan, Gate} }
+// Kinds returns the kinds, the most pressing first. What waits for a decision comes
+// before the runs that ended badly, of which a night can have more than a page shows.
+func Kinds() []Kind { return []Kind{Deletion, Held, Plan, Gate, BadEnd} }
 
 // Requests counts requests by verdict.
 type Requests struct {
