@@ -140,6 +140,34 @@ func (db *DB) HostsOf(id RunID) (hosts []HostTotal, err error) {
 	return hosts, err
 }
 
+// Unreached is a target to which a run was allowed to connect, and never could.
+type Unreached struct {
+	Host  string
+	Port  uint16
+	Cause string // of the first failure, since the run's end may have cut the last short
+}
+
+// HostPort returns the target as "host:port".
+func (u Unreached) HostPort() string { return hostPort(u.Host, u.Port) }
+
+// UnreachedBy goes by a run's requests that have ended, and finds none once some were
+// deleted. A request through a parent proxy has no address even if it worked.
+func (db *DB) UnreachedBy(id RunID) ([]Unreached, error) {
+	run, err := findRun(db.sql, id)
+	if err != nil {
+		return nil, err
+	}
+	return collect(db.sql, func(rows *sql.Rows) (u Unreached, err error) {
+		var first int64
+		err = rows.Scan(&u.Host, &u.Port, &u.Cause, &first)
+		return u, err
+	}, `SELECT host, port, error, min(id) AS first
+		FROM requests, (SELECT first_request, last_request FROM runs WHERE id = ?1 AND pruned IS NULL)
+		WHERE id BETWEEN first_request AND last_request AND run = ?1 AND verdict != 'denied' AND port != 0 AND NOT wrapper
+			AND (duration IS NOT NULL OR bytes_down > 0)
+		GROUP BY host, port HAVING count(*) = sum(error != '' AND address = '' AND bytes_down = 0) ORDER BY first`, run)
+}
+
 // A Search chooses a page of entries.
 type Search struct {
 	Run    RunID // empty for all

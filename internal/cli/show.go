@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -220,7 +221,9 @@ func hostRows(d runs.Details) (rows [][]string) {
 		if h.Denied > 0 {
 			counts = append(counts, fmt.Sprintf("%d DENIED", h.Denied))
 		}
-		if h.Allowed > 0 {
+		if i := slices.IndexFunc(d.Unreached, func(u audit.Unreached) bool { return u.HostPort() == name }); i >= 0 {
+			counts = append(counts, fmt.Sprintf("%d allowed, but every connection FAILED: %s", h.Allowed, d.Unreached[i].Cause))
+		} else if h.Allowed > 0 {
 			counts = append(counts, fmt.Sprintf("%d allowed; %s sent, %s received", h.Allowed, units.Bytes(h.BytesUp), units.Bytes(h.BytesDown)))
 		}
 		rows = append(rows, []string{name, strings.Join(counts, ", ")})

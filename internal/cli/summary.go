@@ -36,6 +36,9 @@ func printSummary(c *cli.Context, profile config.Profile, r job.Result) {
 	if r.UnnamedAgent != "" {
 		notice(c, "the command starts %s, which gets its login and settings only with --agent %[1]s", r.UnnamedAgent)
 	}
+	for _, u := range r.Unreached[:min(len(r.Unreached), maxSummaryRows)] {
+		notice(c, "every connection to %s failed: %s", u.HostPort(), u.Cause)
+	}
 	if len(r.Denied) > 0 {
 		notice(c, "%s denied in run %s (%s allowed)", units.Count(r.DeniedHosts(), "host"), r.ID, units.Count(r.Allowed, "request"))
 		t := table.New(c.App.ErrWriter)

@@ -115,6 +115,8 @@ type Result struct {
 	Changes  []protect.Change // to protected paths, on the host
 	Blocked  []string         // git's config files that the command tried to change
 
+	Unreached []audit.Unreached // only if the run did not end well
+
 	InPlace inplace.Outcome // if the project was saved
 	Saved   int64           // bytes that its snapshots and its output took
 

@@ -85,6 +85,9 @@ func (r *run) endRecord(err error) {
 		r.result.UnnamedAgent = r.setup.UnnamedAgent(r.began)
 	}
 	r.warnIf(r.recorder.End(audit.Ending{Exit: r.result.Code, Outcome: r.result.Outcome, Cause: r.setup.Redact(r.result.Cause)}))
+	if r.result.Outcome != audit.OutcomeDone && r.result.Allowed > 0 {
+		r.result.Unreached, _ = r.log.UnreachedBy(r.result.ID) // End has warned of a log that fails
+	}
 	r.stopBackground(r.notification(changes))
 	r.result.Saved += r.activity.output.Close()
 }

@@ -20,18 +20,23 @@ import (
 // Details are all that is on record of a run. Its texts are not escaped.
 type Details struct {
 	audit.Summary
-	Message  string            // the agent's last
-	Hosts    []audit.HostTotal // those with denials first
-	Requests []audit.HostRequest
-	Execs    []audit.Summary
-	Denied   []report.Entry // still to be decided
-	Check    *int           // the exit code of a fork's --check, if that has run
-	Plans    []store.Record // that came of it, or undo it
+	Message   string            // the agent's last
+	Hosts     []audit.HostTotal // those with denials first
+	Requests  []audit.HostRequest
+	Execs     []audit.Summary
+	Denied    []report.Entry // still to be decided
+	Unreached []audit.Unreached
+	Check     *int           // the exit code of a fork's --check, if that has run
+	Plans     []store.Record // that came of it, or undo it
 }
 
 // Describe gathers a run's details.
 func Describe(paths config.Paths, db *audit.DB, run audit.Summary) (Details, error) {
 	d, err := Outline(paths, db, run)
+	silent := func(h audit.HostTotal) bool { return h.Port != 0 && h.Allowed > 0 && h.BytesDown == 0 }
+	if err == nil && slices.ContainsFunc(d.Hosts, silent) { // or no request need be read
+		d.Unreached, err = db.UnreachedBy(run.ID)
+	}
 	if err != nil || d.Summary.Denied+len(d.Requests) == 0 {
 		return d, err
 	}
@@ -42,7 +47,7 @@ func Describe(paths config.Paths, db *audit.DB, run audit.Summary) (Details, err
 	return d, err
 }
 
-// Outline is Describe without Denied, which takes the longest.
+// Outline is Describe without Denied and Unreached, which take the longest.
 func Outline(paths config.Paths, db *audit.DB, run audit.Summary) (d Details, err error) {
 	if countKilled(paths, run) {
 		if run, err = db.Run(run.ID); err != nil {
