@@ -33,6 +33,9 @@ type Summary struct {
 	Usage   Usage
 	Waits   Waits
 	Changes *Changes // nil if they are unknown
+
+	// Legacy says that it ended under an sbx that kept no outcome, output or snapshot.
+	Legacy bool
 }
 
 // Words returns the rest of a sentence that says how the run is, or how it ended.
@@ -132,6 +135,7 @@ func scanSummary(rows *sql.Rows) (Summary, error) {
 	if s.Waits.Total = time.Duration(waited) * time.Millisecond; until != 0 {
 		s.Waits.Until = time.UnixMilli(until)
 	}
+	s.Legacy = exit.Valid && s.Outcome == "" && s.Project != "" && s.Role == "" // `sbx proxy` has no project
 	switch s.State, s.Exit = Finished, exit.V; {
 	case !exit.Valid:
 		s.State, s.Outcome = Interrupted, OutcomeInterrupted

@@ -50,6 +50,10 @@ func noticeNoOutput(c *cli.Context, run audit.Summary) {
 		notice(c, "run %s did not start; `sbx show %[1]s` says why", run.ID)
 	case run.Role == audit.RoleExec:
 		notice(c, "the output of `sbx exec` is not kept")
+	case run.Legacy:
+		notice(c, "there is no output of run %s: it is from an older sbx, which kept none", run.ID)
+	case run.State == audit.Running:
+		notice(c, "there is no output of run %s: it has printed nothing yet, or has --keep-output=false", run.ID)
 	default:
 		notice(c, "there is no output of run %s: it has printed nothing, had --keep-output=false, or was pruned", run.ID)
 	}

@@ -15,6 +15,7 @@ import (
 	"sbx/internal/audit"
 	"sbx/internal/config"
 	"sbx/internal/hint"
+	"sbx/internal/plan/store"
 	"sbx/internal/snapshot"
 	"sbx/internal/snapshot/summary"
 	"sbx/internal/statefile"
@@ -55,14 +56,47 @@ func Find(paths config.Paths, id audit.RunID, dir string, logged []audit.Summary
 	} else if unreadable != nil {
 		return snapshot.Record{}, fmt.Errorf("cannot find the snapshot of run %s: %w", run.ID, unreadable)
 	}
-	if slices.ContainsFunc(logged, func(s audit.Summary) bool { return s.ID == run.ID && s.Outcome == audit.OutcomeNotStarted }) {
-		return snapshot.Record{}, hint.With(fmt.Errorf("run %s did not start, so it changed nothing", run.ID), LastChange(paths, run.Project))
+	// It has no snapshot, so it came from the log.
+	i := slices.IndexFunc(logged, func(s audit.Summary) bool { return s.ID == run.ID })
+	return snapshot.Record{}, whyNoSnapshot(paths, logged[i])
+}
+
+// whyNoSnapshot names only the causes that the run's record leaves open.
+func whyNoSnapshot(paths config.Paths, run audit.Summary) error {
+	because := func(cause, advice string) error {
+		return hint.With(fmt.Errorf("run %s has no snapshot: %s", run.ID, cause), advice)
 	}
-	err := fmt.Errorf("run %s has no snapshot: it worked on a stage or a checkout, had --snapshot=false, or was pruned", run.ID)
-	if run.Parent != "" && run.Role != audit.RoleStage {
-		return snapshot.Record{}, hint.With(err, "it is of a batch of forks, whose work is on branches: sbx fork show "+run.Parent)
+	plans, _, _ := store.Peek(paths, nil) // `sbx plan list` reports those that cannot be read
+	for _, p := range slices.Backward(plans) {
+		if p.Origin.Run != run.ID || p.Origin.Root != run.Project || p.Origin.Kind != store.Stage && p.Origin.Kind != store.Inbox {
+			continue
+		}
+		advice := fmt.Sprintf("to look: sbx plan show %s", p.ID)
+		if p.State == store.Applied {
+			advice += fmt.Sprintf("; to take it back: sbx plan rollback %s", p.ID)
+		}
+		return because(fmt.Sprintf("its changes went into plan %s, which is %s", p.ID, p.State), advice)
 	}
-	return snapshot.Record{}, hint.With(err, LastChange(paths, run.Project))
+	cause := "it worked on a stage, or had --snapshot=false"
+	switch {
+	case run.Outcome == audit.OutcomeNotStarted:
+		return hint.With(fmt.Errorf("run %s did not start, so it changed nothing", run.ID), LastChange(paths, run.Project))
+	case run.Role == audit.RoleStage:
+		return because("it worked in a flow's workspace", "to look: sbx flow show "+run.Parent)
+	case run.Role == audit.RoleExec:
+		return because("its changes count as those of run "+run.Parent, "to look: sbx diff "+run.Parent)
+	case run.Role != "":
+		return because("it worked on a fork's checkout", "the forks' work is on branches: sbx fork show "+run.Parent)
+	case run.Legacy:
+		return because("it is from an older sbx, which saved none", "")
+	case run.Changes != nil && run.Changes.Undoable:
+		return because("it was pruned", "`sbx show "+string(run.ID)+"` still sums up its changes")
+	case run.Changes != nil:
+		cause = "it changed nothing in the project"
+	case run.State == audit.Finished:
+		cause = "the project was not saved for it, as with --snapshot=false"
+	}
+	return because(cause, LastChange(paths, run.Project))
 }
 
 func whereToLook(logged []audit.Summary) string {
@@ -79,8 +113,8 @@ func isRun(r snapshot.Record, run audit.Run) bool {
 
 func allRecords(paths config.Paths) (all []snapshot.Record, err error) {
 	stores, err := snapshot.Stores(paths)
-	for _, store := range stores {
-		records, readErr := store.Records()
+	for _, s := range stores {
+		records, readErr := s.Records()
 		all, err = append(all, records...), errors.Join(err, readErr)
 	}
 	return all, err
