@@ -27,7 +27,7 @@ type activeFlow struct {
 type stageExecutor interface {
 	Check(context.Context, spec.Stage) error
 	RunAgent(context.Context, executor.AgentRequest) (executor.AgentResult, error)
-	RunCommand(ctx context.Context, stage spec.Stage, step handoff.Step, dir string) (handoff.Entry, audit.RunID, error)
+	RunCommand(ctx context.Context, stage spec.Stage, step handoff.Step, dir string, activity func(string)) (handoff.Entry, audit.RunID, error)
 	Snapshot(ctx context.Context, dir string) error
 	Deliver(ctx context.Context, dir string) (executor.Delivery, error)
 	Close() error

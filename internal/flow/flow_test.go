@@ -101,7 +101,7 @@ func (f *fixture) RunAgent(_ context.Context, r executor.AgentRequest) (executor
 
 func (f *fixture) Check(_ context.Context, s spec.Stage) error { return f.before("check " + s.Name) }
 
-func (f *fixture) RunCommand(_ context.Context, _ spec.Stage, step handoff.Step, _ string) (handoff.Entry, audit.RunID, error) {
+func (f *fixture) RunCommand(_ context.Context, _ spec.Stage, step handoff.Step, _ string, _ func(string)) (handoff.Entry, audit.RunID, error) {
 	exit := 0
 	if queue := f.exits[step.Command]; queue != nil {
 		exit = pop(&queue, 0)

@@ -94,9 +94,8 @@ func (f *activeFlow) runAgent(ctx context.Context, request executor.AgentRequest
 // runCommand runs a step's command, and logs how it ended. A command that fails
 // is no error: an error means that its result is unknown.
 func (f *activeFlow) runCommand(ctx context.Context, step handoff.Step, dir string) (handoff.Entry, error) {
-	f.report("$ " + step.Command)
 	began := time.Now()
-	entry, id, err := f.executor.RunCommand(ctx, f.stage(), step, dir)
+	entry, id, err := f.executor.RunCommand(ctx, f.stage(), step, dir, f.report)
 	r, p := f.stageRecord(), f.progress()
 	r.Duration += time.Since(began)
 	if id != "" {

@@ -59,7 +59,7 @@ func (e *Executor) RunAgent(ctx context.Context, r AgentRequest) (AgentResult, e
 	if r.Activity == nil {
 		r.Activity = func(string) {}
 	}
-	if err := e.setUp(ctx, r.Stage, records); err != nil {
+	if err := e.setUp(ctx, r.Stage, records, r.Activity); err != nil {
 		return AgentResult{}, records.close(err)
 	}
 	a := &agentRun{AgentRequest: r, executor: e, records: records, began: time.Now()}

@@ -163,7 +163,7 @@ func TestCommandKeepsTheEndAndTheTrueCode(t *testing.T) {
 	for want, result := range map[int]job.Result{3: {Code: 3}, job.ExitTimeout: {Exit: launcher.Exit{TimedOut: true}}} {
 		s := newReplay(t, 0, strings.Repeat("é", maxOutput)+"FAILED\n")
 		s.result.Result = result
-		got, id, err := s.RunCommand(t.Context(), scout(), handoff.Step{ID: "test", Sandbox: "lab", Command: "make test"}, t.TempDir())
+		got, id, err := s.RunCommand(t.Context(), scout(), handoff.Step{ID: "test", Sandbox: "lab", Command: "make test"}, t.TempDir(), func(string) {})
 		if err != nil || id == "" || got.Exit != want || len(got.Output) > maxOutput+100 || !strings.HasSuffix(got.Output, "FAILED\n") {
 			t.Errorf("got code %d and %d bytes, %v; want code %d", got.Exit, len(got.Output), err, want)
 		}

@@ -16,8 +16,8 @@ import (
 const maxOutput = 16 << 10
 
 // RunCommand runs a step's shell line, and adds to the records in dir. A line that
-// fails or runs out of time is no error: the entry says so.
-func (e *Executor) RunCommand(ctx context.Context, stage spec.Stage, step handoff.Step, dir string) (_ handoff.Entry, _ audit.RunID, err error) {
+// fails or runs out of time is no error: the entry says so. activity gets each line as it starts.
+func (e *Executor) RunCommand(ctx context.Context, stage spec.Stage, step handoff.Step, dir string, activity func(string)) (_ handoff.Entry, _ audit.RunID, err error) {
 	entry := handoff.Entry{Step: step.ID, Command: step.Command, Exit: -1}
 	records, err := openRecords(e.db, dir)
 	if err != nil {
@@ -27,9 +27,10 @@ func (e *Executor) RunCommand(ctx context.Context, stage spec.Stage, step handof
 
 	// A builder's step has the builder's access, but is not an agent.
 	stage.Role, stage.Workspace = spec.Command, spec.Workspace(step.Sandbox)
-	if err := e.setUp(ctx, stage, records); err != nil {
+	if err := e.setUp(ctx, stage, records, activity); err != nil {
 		return entry, "", err
 	}
+	activity("$ " + step.Command)
 	command := shellCommand(step.Command)
 	records.noteCommand(command)
 	j, err := e.job(ctx, stage, command, "")

@@ -13,13 +13,14 @@ import (
 
 // setUp makes the checkout with the profile's setup, before the first stage that sees it.
 // The setup has a command stage's access, and is logged in that stage's records.
-func (e *Executor) setUp(ctx context.Context, before spec.Stage, records *records) error {
+func (e *Executor) setUp(ctx context.Context, before spec.Stage, records *records, activity func(string)) error {
 	line := e.options.Template.Profile.Setup
 	target, isRepo := e.target.(*repoTarget)
 	if line == "" || !isRepo || before.Workspace != spec.Repo || target.checkout.Ready() {
 		return nil
 	}
 	records.log.Note("setup", line)
+	activity("setup: $ " + line)
 	stage := spec.Stage{Name: "setup", Role: spec.Command, Workspace: spec.Repo, Writes: true, Timeout: before.Timeout}
 	j, err := e.job(ctx, stage, shellCommand(line), "")
 	if err != nil {
@@ -38,7 +39,8 @@ func (e *Executor) setUp(ctx context.Context, before spec.Stage, records *record
 		return fmt.Errorf("cannot run the setup: %w", err)
 	case result.Status != job.Done:
 		cause := strings.TrimSuffix(fmt.Sprintf("exit code %d: %s", result.Code, result.LastStderr), ": ")
-		return hint.With(fmt.Errorf("the setup failed: %s", cause), "mend the profile's `setup`, or allow the hosts that it needs, and resume")
+		return hint.With(fmt.Errorf("the setup failed: %s", cause),
+			fmt.Sprintf("mend the profile's `setup`, or allow the hosts that it needs, which `sbx show %s` lists", result.ID))
 	}
 	return setup.Finish()
 }
