@@ -74,13 +74,18 @@ var modelInPath = regexp.MustCompile(`/models?/(.+)(?:/invoke|/invoke-with-respo
 
 const geminiStream = ":streamGenerateContent"
 
-// promptOf leaves out a client's probes, which do not stream.
+// promptOf leaves out a client's probes, which do not stream, and Claude Code's request
+// for a title, which offers no tools and races with the prompt.
 func promptOf(r *http.Request, body []byte) (Prompt, bool) {
 	var request struct {
-		Model  string
-		Stream bool
+		Model           string
+		Stream          bool
+		Messages, Tools []json.RawMessage
 	}
-	if json.Unmarshal(body, &request) != nil || !request.Stream && !strings.HasSuffix(r.URL.Path, "-stream") && !strings.HasSuffix(r.URL.Path, geminiStream) {
+	if json.Unmarshal(body, &request) != nil || len(request.Messages) > 0 && len(request.Tools) == 0 {
+		return Prompt{}, false
+	}
+	if !request.Stream && !strings.HasSuffix(r.URL.Path, "-stream") && !strings.HasSuffix(r.URL.Path, geminiStream) {
 		return Prompt{}, false
 	}
 	if match := modelInPath.FindStringSubmatch(r.URL.Path); match != nil {
