@@ -16,7 +16,7 @@ func TestRunsRoundTrip(t *testing.T) {
 	}
 	r := must(db.StartRun(run))
 	record(r, allowed("a.test"), denied("b.test"), denied("b.test"))
-	check(r.End(Ending{Exit: 3}))
+	check(r.End(Ending{Exit: 3, Outcome: OutcomeFailed}))
 	touches := []ProtectedChange{{".envrc", "created", ""}, {".git/commondir", "set-aside", ".git/commondir.1"}}
 	check(db.RecordProtectedChanges(r.ID(), touches))
 	check(db.RecordProtectedChanges(Last, touches[:1]))
