@@ -114,6 +114,7 @@ type download struct {
 	status   int
 	transfer *transfer
 	client   *http.ResponseController
+	conn     *batchConn  // optional
 	header   http.Header // the client's, which has been sent by the time of WriteTo
 	err      error
 }
@@ -129,12 +130,15 @@ func (d *download) WriteTo(w io.Writer) (int64, error) {
 
 	for read := d.readFirst; d.err == nil; read = d.Read {
 		n, readErr := read(buf[:])
-		n, writeErr := w.Write(buf[:n])
-		d.transfer.down.Add(int64(n))
 		last := errors.Is(readErr, io.EOF)
-		if writeErr == nil && !last {
-			writeErr = d.client.Flush()
-		}
+		writeErr := d.conn.batch(func() error {
+			written, err := w.Write(buf[:n])
+			d.transfer.down.Add(int64(written))
+			if err != nil || last {
+				return err
+			}
+			return d.client.Flush()
+		})
 		switch {
 		case last && writeErr == nil:
 			return d.transfer.down.Load(), nil

@@ -27,6 +27,7 @@ type clientConn struct {
 	captured  bool           // the client thinks that it is connected to its target
 	relayedTo netip.AddrPort // that target, if the client is on another machine
 	outer     *transfer      // the tunnel from which these requests come, if any
+	belowTLS  *batchConn     // set for intercepted HTTP/1, which has one response at a time
 
 	onRelease func()
 	released  sync.Once

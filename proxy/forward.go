@@ -238,7 +238,10 @@ func (x *exchange) deliver(resp *http.Response) *http.Response {
 		resp.Header.Del("Content-Length")
 	}
 	if x.failure == nil {
-		x.download = &download{ReadCloser: resp.Body, status: resp.StatusCode, transfer: x.transfer, client: x.upload.client, header: x.w.Header()}
+		x.download = &download{
+			ReadCloser: resp.Body, status: resp.StatusCode, transfer: x.transfer,
+			client: x.upload.client, conn: x.transfer.client.belowTLS, header: x.w.Header(),
+		}
 		resp.Body = x.download
 	}
 	return resp

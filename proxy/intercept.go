@@ -93,8 +93,10 @@ func (t *transfer) unwrap() (inner *clientConn, secure bool, err error) {
 	}
 	inner, since := &clientConn{Conn: conn}, time.Now()
 	switch {
-	case inner.speaksHTTP(t.ctx, idleTimeout),
-		conn.ConnectionState().NegotiatedProtocol == alpnHTTP2 && sniff.StartsHTTP2(inner.peeked):
+	case inner.speaksHTTP(t.ctx, idleTimeout):
+		inner.belowTLS = conn.NetConn().(*batchConn)
+		return inner, true, nil
+	case conn.ConnectionState().NegotiatedProtocol == alpnHTTP2 && sniff.StartsHTTP2(inner.peeked):
 		return inner, true, nil
 	case len(inner.peeked) > 0:
 		return nil, false, uninspectable("what is inside the TLS is not HTTP")
@@ -109,7 +111,7 @@ func (t *transfer) handshake() (*tls.Conn, error) {
 	s, client, target := t.session, t.client, t.request.Target
 	var greeted bool
 	var refused error
-	conn := tls.Server(client, &tls.Config{
+	conn := tls.Server(&batchConn{Conn: client}, &tls.Config{
 		NextProtos:             []string{alpnHTTP2, alpnHTTP1},
 		SessionTicketsDisabled: true, // their key would not outlive the tunnel
 		GetCertificate: func(hello *tls.ClientHelloInfo) (certificate *tls.Certificate, _ error) {
