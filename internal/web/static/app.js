@@ -141,6 +141,9 @@ async function navigate(event) {
   shown = { ...here, state: stays ? last.state : {} };
   drawnAt = undefined;
   main.inert = !stays; // the last page's buttons do not belong to this address
+  // The search field follows the address now, since the reply may come when more has been typed.
+  const field = main.querySelector('input[type=search]');
+  if (field && last?.query.get('q') !== here.query.get('q')) field.value = here.query.get('q') ?? '';
   document.querySelector('dialog')?.close();
   clearOutcome();
   say();

@@ -78,7 +78,7 @@ export function search(path, values, placeholder, ...more) {
     location.hash = address(path, { ...values, q: event.target.q.value });
   }
   return h('form', { role: 'search', onsubmit },
-    h('input', { type: 'search', name: 'q', value: values.q, 'data-key': values.q, maxlength: 256, placeholder, 'aria-label': placeholder, autocapitalize: 'off' }),
+    h('input', { type: 'search', name: 'q', value: values.q, maxlength: 256, placeholder, 'aria-label': placeholder, autocapitalize: 'off' }),
     h('button', {}, 'Search'), more);
 }
 
